@@ -11,6 +11,7 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_types::service_config::ServiceConfigKey;
 
 use crate::domain::text::Text;
+use crate::store::s3::whole::{Flaw, WholeAnswers};
 
 /// The standard environment and profiles, with a limit on every request.
 pub async fn config() -> SdkConfig {
@@ -28,6 +29,7 @@ pub fn s3_client(config: &SdkConfig) -> aws_sdk_s3::Client {
     let key = ServiceConfigKey::builder().service_id("S3").env("AWS_ENDPOINT_URL").profile("endpoint_url").build();
     let own_endpoint = config.service_config().zip(key.ok()).and_then(|(services, key)| services.load_config(key));
     let builder = aws_sdk_s3::config::Builder::from(config)
+        .interceptor(WholeAnswers)
         .force_path_style(config.endpoint_url().is_some() || own_endpoint.is_some())
         .region(config.region().cloned().unwrap_or(Region::from_static("us-east-1")));
     aws_sdk_s3::Client::from_conf(builder.build())
@@ -61,7 +63,8 @@ impl Fault {
             _ if mentions("region") => "NoRegion",
             _ => "Unreachable",
         };
-        let detail = match (error.message(), status) {
+        let flaw = std::iter::successors(error.source(), |&cause| cause.source()).find(|cause| cause.is::<Flaw>());
+        let detail = match (flaw.map(ToString::to_string).as_deref().or(error.message()), status) {
             (Some(message), _) => message.into(),
             (None, Some(status)) => format!("HTTP {status}"),
             (None, None) => causes.last().cloned().unwrap_or_default(),

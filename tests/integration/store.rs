@@ -9,6 +9,9 @@ use scratch_reaper::demo::{BUCKET, World};
 use scratch_reaper::store::s3::{S3Store, Versions};
 use scratch_reaper::store::{Depth, Entry, Kind, Page, Severity, Store};
 
+mod odd;
+mod whole;
+
 const AWKWARD: [&str; 8] = ["r/ padded ", "r/a b", "r/a%3Ab", "r/a+b", "r/c\x10", "r/l\r\n", "r/é<&>", "r/\u{ffff}"];
 
 async fn bucket(keys: &[&str]) -> (World, S3Store) {

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
+use aws_sdk_s3::config::Intercept;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
+use self::whole::WholeAnswers;
 use super::{Cursor, Depth, Entry, Page, Severity, Store, StoreError};
 use crate::aws::Fault;
 use crate::domain::text::Text;
@@ -20,6 +22,7 @@ mod garbled;
 mod list;
 mod server;
 mod uploads;
+pub(crate) mod whole;
 
 /// Requests under way at once. It bounds the sockets, and the memory that answers take.
 const MOST_REQUESTS: usize = 32;
@@ -57,8 +60,12 @@ impl S3Store {
     /// It makes no request.
     pub fn new(client: &Client, bucket: &str, versions: Versions) -> Self {
         let server = server::Traits::default();
+        let mut config = client.config().to_builder().interceptor(server.clone());
+        if !client.config().interceptors().any(|present| present.name() == WholeAnswers.name()) {
+            config = config.interceptor(WholeAnswers);
+        }
         Self {
-            client: Client::from_conf(client.config().to_builder().interceptor(server.clone()).build()),
+            client: Client::from_conf(config.build()),
             bucket: bucket.into(),
             versions,
             versioned: OnceCell::new(),
