@@ -14,7 +14,7 @@ Metadata:
       - Label: { default: Cluster }
         Parameters: [ScratchBucket, ScratchPath, Coordinators, Mode, CoordinatorSecret, AllowHosts]
       - Label: { default: Other engines }
-        Parameters: [Engine, Layout, PrivateScratch]
+        Parameters: [Engine, Layout, Files, PrivateScratch]
       - Label: { default: Rules }
         Parameters: [QueryGrace, HostTimeout, OrphanAge, ClusterTimeout]
       - Label: { default: Finding and deleting }
@@ -68,6 +68,10 @@ Parameters:
     Type: String
     Default: ""
     Description: A regular expression for keys below ScratchPath, in place of the engine's own layout.
+  Files:
+    Type: String
+    Default: ""
+    Description: With a Layout, a regular expression for the keys in a prefix. Any other key keeps its whole prefix.
   PrivateScratch:
     Type: String
     Default: ""
@@ -187,6 +191,11 @@ Rules:
     Assertions:
       - Assert: !Not [!Or [!Equals [!Ref ScratchPath, ""], !Equals [!Ref ScratchPath, /]]]
         AssertDescription: With a Layout or any Engine but impala, ScratchPath is the root and must not be empty.
+  DorisAndFilesNeedALayout:
+    RuleCondition: !Or [!Equals [!Ref Engine, doris], !Not [!Equals [!Ref Files, ""]]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref Layout, ""]]
+        AssertDescription: Engine=doris and Files need a Layout. Doris's own layout is for local disks.
   SubnetsNeedSecurityGroups:
     RuleCondition: !Not [!Equals [!Ref SubnetIds, ""]]
     Assertions:
@@ -226,6 +235,7 @@ Globals:
         SCRATCH_REAPER_PATH: !Ref ScratchPath
         SCRATCH_REAPER_ENGINE: !Ref Engine
         SCRATCH_REAPER_LAYOUT: !Ref Layout
+        SCRATCH_REAPER_FILES: !Ref Files
         SCRATCH_REAPER_PRIVATE_SCRATCH: !Ref PrivateScratch
         SCRATCH_REAPER_COORDINATORS: !Ref Coordinators
         SCRATCH_REAPER_MODE: !Ref Mode

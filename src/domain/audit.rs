@@ -9,7 +9,8 @@ use super::id::QueryId;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
-    Held = 1,
+    NotScratch = 0,
+    Held,
     QueryRunning,
     RecentlyWritten,
     QueryEnded,
@@ -20,7 +21,8 @@ pub enum Reason {
 }
 
 impl Reason {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
+        Self::NotScratch,
         Self::Held,
         Self::QueryRunning,
         Self::RecentlyWritten,
@@ -46,6 +48,7 @@ impl Reason {
 
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::NotScratch => "not-scratch",
             Self::Held => "held",
             Self::QueryRunning => "query-running",
             Self::RecentlyWritten => "recently-written",

@@ -90,6 +90,14 @@ pub struct Found {
 pub trait Layout: Debug + Send + Sync {
     fn find(&self, below_root: &str) -> Option<Found>;
 
+    /// Whether a key is one that the engine writes. `prefix` is what `find` has read of it, and `rest` is what follows:
+    /// nothing, for the prefix's own marker. One key that does not fit keeps its whole prefix.
+    fn fits(&self, prefix: &str, rest: &str) -> bool;
+
+    /// Names the test that `fits` applies, so that what has passed another is not taken on trust. `None` if every key
+    /// fits, which is right only where a prefix's name can be nothing but scratch.
+    fn key_test(&self) -> Option<&str>;
+
     /// The host, if the key is exactly a host's directory.
     fn host_directory<'k>(&self, _below_root: &'k str) -> Option<&'k str> {
         None
@@ -169,6 +177,12 @@ impl Scope {
             },
             None => self.layout.host_directory(below).map_or(Place::Foreign, |host| Place::HostDirectory(host.into())),
         }
+    }
+
+    /// Whether this key is scratch of this prefix. That it starts with the prefix is not enough.
+    pub fn fits(&self, prefix: &Prefix, key: &str) -> bool {
+        let parts = prefix.key().strip_prefix(self.root.path()).zip(key.strip_prefix(prefix.key()));
+        parts.is_some_and(|(name, rest)| self.layout.fits(name, rest))
     }
 
     /// The prefix that holds this key, if any.

@@ -60,6 +60,16 @@ pub struct Notes {
     pub recorded: Option<Timestamp>,
     pub setback: Option<Box<Setback>>,
     pub check: Option<Box<Check>>,
+    /// A key in it that does not fit the layout, until a scan finds none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub misfit: Option<Box<str>>,
+}
+
+impl Notes {
+    /// Nothing of the prefix may go now, so what was noted on the way to deleting it is void.
+    pub fn keep_for(&mut self, misfit: Box<str>) {
+        *self = Self { size: self.size, misfit: Some(misfit), ..Self::default() };
+    }
 }
 
 /// How far the check of a prefix too large to hold has come, so that it can span several runs.
@@ -70,6 +80,9 @@ pub struct Check {
     pub size: Size,
     /// `None` once all of the prefix has been seen.
     pub next: Option<Cursor>,
+    /// The layout's test that the keys so far have passed. Another one voids the check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_test: Option<String>,
 }
 
 /// Where a listing goes on. Only the store that made it reads it.

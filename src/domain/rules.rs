@@ -22,7 +22,7 @@ const FRESH_SCAN: Duration = Duration::from_secs(300);
 /// A verdict for each row, in order. Every row's last write must have been noted in the watch.
 pub fn decide(facts: &Facts, settings: &Settings, now: Timestamp, rows: impl IntoIterator<Item = Row>) -> Vec<Verdict> {
     let rules = Rules::new(facts, settings, now);
-    rows.into_iter().map(|row| Verdict { evidence: rules.apply(&Case::of_row(facts, &row)), row }).collect()
+    rows.into_iter().map(|row| Verdict { evidence: rules.judge(&row), row }).collect()
 }
 
 /// The same rules for the markers of hosts that have nothing under them. Having no query, they skip rules 2 and 4.
@@ -55,7 +55,7 @@ pub fn awaits_scan<'r>(
 ) -> bool {
     let rules = Rules::new(facts, settings, now);
     let coordinators_await = matches!(rules.cluster_silence(), Err(NotYet::Needs(Missing::FreshScan)));
-    rows.into_iter().any(|row| match rules.apply(&Case::of_row(facts, row)) {
+    rows.into_iter().any(|row| match rules.judge(row) {
         Evidence::Listed { .. } => coordinators_await,
         evidence => evidence.missing() == Some(&Missing::FreshScan),
     })
@@ -110,6 +110,14 @@ impl<'a> Rules<'a> {
         Self { facts, settings, now, census, coordinators }
     }
 
+    /// Rule 0 comes before all others: one key that does not fit the layout keeps its whole prefix.
+    fn judge(&self, row: &Row) -> Evidence {
+        match row.notes.misfit.as_deref() {
+            Some(key) => Evidence::Misfit(key.into()),
+            None => self.apply(&Case::of_row(self.facts, row)),
+        }
+    }
+
     /// The first rule that fits decides.
     fn apply(&self, case: &Case) -> Evidence {
         if let Some(keep) = self.held(case).or_else(|| self.query_running(case)).or_else(|| self.recently_written(case))
@@ -153,10 +161,11 @@ impl<'a> Rules<'a> {
     /// Rule 4: its writer is known, and its query is absent from two complete censuses taken after its last write.
     fn query_ended(&self, case: &Case) -> Finding {
         let query = case.query.ok_or(NotYet::Inapplicable)?;
-        let counted = !case.known.is_empty() || self.settings.lossless;
+        let counted = !case.known.is_empty() && !self.settings.lists_omit_queries || self.settings.lossless;
         match self.census.absence(Some(query), case.last_write) {
             Ok(censuses) if counted => Ok(Evidence::Absent { censuses }),
             _ if self.facts.testimony.running.is_some() => self.absent_from_file(case),
+            Ok(_) if !case.known.is_empty() => Err(NotYet::Needs(Missing::WholeList)),
             Ok(_) => Err(NotYet::Inapplicable),
             Err(missing) => Err(NotYet::Needs(missing)),
         }

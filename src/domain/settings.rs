@@ -17,6 +17,9 @@ pub struct Settings {
     pub private_scratch: bool,
     /// Only empty directories are removed, so that any writer counts as known (rule 4).
     pub lossless: bool,
+    /// Coordinators leave some running queries out of their lists, so that absence ends none unless `lossless` (rule 4).
+    #[serde(default)]
+    pub lists_omit_queries: bool,
     /// Keys carry a daemon id, so that host names count only for heartbeats without one.
     pub keys_name_daemon: bool,
     /// Views list the daemons that write, so that a writer which they leave out is a stranger (rule 6).
@@ -35,6 +38,7 @@ impl Default for Settings {
             cluster_timeout: Some(DAY),
             private_scratch: true,
             lossless: false,
+            lists_omit_queries: false,
             keys_name_daemon: true,
             views_list_writers: true,
             polled: false,

@@ -37,6 +37,8 @@ impl Verdict {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Evidence {
+    /// This key is in it, and does not fit the layout.
+    Misfit(Arc<str>),
     Paused {
         at: Timestamp,
     },
@@ -90,12 +92,14 @@ pub enum Missing {
     Resume(Arc<str>),
     FreshScan,
     NewerFile,
+    WholeList,
     HostDeath,
 }
 
 impl Evidence {
     pub fn reason(&self) -> Reason {
         match self {
+            Self::Misfit(_) => Reason::NotScratch,
             Self::Paused { .. } | Self::Hold { .. } => Reason::Held,
             Self::Listed { .. } | Self::ListedInFile => Reason::QueryRunning,
             Self::Written { .. } => Reason::RecentlyWritten,
@@ -127,6 +131,7 @@ impl Evidence {
 impl Display for Evidence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
+            Self::Misfit(ref key) => write!(f, "it holds a key that does not look like scratch: {}", Text(key)),
             Self::Paused { at } => write!(f, "the reaper has been paused since {}", At(at)),
             Self::Hold { at, .. } => write!(f, "an operator put a hold on it at {}", At(at)),
             Self::Listed { ref coordinator, at } => write!(f, "{} listed its query at {}", Text(coordinator), At(at)),
@@ -183,6 +188,9 @@ impl Display for Missing {
             Self::FreshScan => write!(f, "waiting for a fresh scan to show that nothing was written unnoticed"),
             Self::NewerFile => {
                 write!(f, "the file of running queries was not saved a query grace after its last write")
+            }
+            Self::WholeList => {
+                write!(f, "this engine leaves some running queries out of its list, so absence proves nothing")
             }
             Self::HostDeath => write!(f, "its host is not dead"),
         }

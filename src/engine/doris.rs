@@ -36,6 +36,15 @@ impl Layout for DorisLayout {
         Some(QueryId::new(&format!("{:x}-{:x}", half(high)?, half(low)?)))
     }
 
+    /// This layout is for local disks alone, where no file is ever deleted.
+    fn fits(&self, _: &str, _: &str) -> bool {
+        true
+    }
+
+    fn key_test(&self) -> Option<&str> {
+        None
+    }
+
     fn names_daemon(&self) -> bool {
         false
     }

@@ -64,6 +64,7 @@ impl registry::Engine {
             lossless: root.bucket().is_none(),
             keys_name_daemon: self.layout.names_daemon(),
             views_list_writers: self.lists_writers,
+            lists_omit_queries: self.omits_queries,
             ..Settings::default()
         }
     }

@@ -6,7 +6,7 @@ use super::custom::{CustomLayout, OwnIdsOnly};
 use super::web::Access;
 use super::{Cluster, doris, impala, starrocks, trino};
 use crate::domain::BadInput;
-use crate::domain::prefix::Layout;
+use crate::domain::prefix::{Layout, Root};
 use crate::domain::text::Text;
 
 /// Every engine, the default first.
@@ -16,7 +16,7 @@ fn all() -> Vec<Engine> {
             .private()
             .listing_writers()
             .within("impala-scratch"),
-        Engine::new("doris", doris::DorisLayout, doris::connect),
+        Engine::new("doris", doris::DorisLayout, doris::connect).local().omitting_queries(),
         Engine::new("trino", trino::TrinoLayout, trino::connect),
         Engine::new("starrocks", starrocks::StarRocksLayout, starrocks::connect),
     ]
@@ -34,6 +34,10 @@ pub struct Engine {
     pub subdirectory: Option<&'static str>,
     /// Its views list the daemons that write, and not only the coordinators.
     pub(super) lists_writers: bool,
+    /// Its list leaves out some queries that run.
+    pub(super) omits_queries: bool,
+    /// Its own layout is that of local disks, and would misread its keys on S3.
+    is_local: bool,
     /// The engine's own layout, where `layout` is a custom one.
     replaced: Option<Arc<dyn Layout>>,
     connect: Connect,
@@ -47,6 +51,8 @@ impl Engine {
             private_scratch: false,
             subdirectory: None,
             lists_writers: false,
+            omits_queries: false,
+            is_local: false,
             replaced: None,
             connect,
         }
@@ -58,6 +64,14 @@ impl Engine {
 
     fn listing_writers(self) -> Self {
         Self { lists_writers: true, ..self }
+    }
+
+    fn omitting_queries(self) -> Self {
+        Self { omits_queries: true, ..self }
+    }
+
+    fn local(self) -> Self {
+        Self { is_local: true, ..self }
     }
 
     fn within(self, subdirectory: &'static str) -> Self {
@@ -77,16 +91,31 @@ impl Engine {
 
     /// The same coordinators, with keys that a regular expression describes.
     pub fn with_layout(&self, regex: &str) -> Result<Self, BadInput> {
+        self.with_keys(Some(regex), None)
+    }
+
+    /// The same, if a layout is given. `files` describes the keys in its prefixes.
+    pub fn with_keys(&self, layout: Option<&str>, files: Option<&str>) -> Result<Self, BadInput> {
+        let Some(regex) = layout else {
+            let why =
+                "a pattern of files is for a custom layout: give --layout (the stack's Layout) too, or leave it out";
+            return if files.is_some() { Err(BadInput(why.into())) } else { Ok(self.clone()) };
+        };
         let own = self.replaced.as_ref().unwrap_or(&self.layout);
-        let layout = Arc::new(CustomLayout::new(regex, own.clone())?);
+        let layout = Arc::new(CustomLayout::new(regex, files, own.clone())?);
         Ok(Self { layout, private_scratch: false, subdirectory: None, replaced: Some(own.clone()), ..self.clone() })
     }
 
-    pub fn with_layout_if_given(self, regex: Option<&str>) -> Result<Self, BadInput> {
-        match regex {
-            Some(regex) => self.with_layout(regex),
-            None => Ok(self),
+    /// Refuses a root whose keys this layout would misread.
+    pub fn check_root(&self, root: &Root) -> Result<(), BadInput> {
+        if self.is_local && self.replaced.is_none() && root.bucket().is_some() {
+            return Err(BadInput(format!(
+                "{}'s own layout is for local disks, and in {root} it could take a backend's directory for a query's: \
+                 describe the keys there with --layout (the stack's Layout)",
+                self.name
+            )));
         }
+        Ok(())
     }
 
     /// Checks the addresses. Nothing is sent until the cluster is asked.
@@ -107,6 +136,16 @@ mod tests {
     fn a_name_is_read_in_any_case_and_an_unknown_one_lists_the_choices() {
         assert_eq!(Engine::named(" StarRocks").unwrap().name, "starrocks");
         assert!(Engine::named("hive").unwrap_err().0.contains("impala, doris, trino, starrocks"));
+    }
+
+    #[test]
+    fn doris_on_s3_needs_a_layout_and_its_list_is_not_whole() {
+        let (doris, s3) = (Engine::named("doris").unwrap(), Root::s3("lake", "spill").unwrap());
+        let custom = doris.with_layout("(?<query>[^/]+)/").unwrap();
+        assert!(doris.check_root(&s3).unwrap_err().0.contains("--layout"));
+        assert_eq!([doris.check_root(&Root::local("/spill").unwrap()), custom.check_root(&s3)], [Ok(()), Ok(())]);
+        assert!(custom.settings(&s3).lists_omit_queries);
+        assert!(!Engine::named("impala").unwrap().settings(&s3).lists_omit_queries);
     }
 
     #[test]

@@ -10,6 +10,10 @@ use crate::domain::heartbeat::{Member, QueryList};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
 
+/// In characters, with the hyphens.
+const UUID: usize = 36;
+const HIGH_HALF: usize = 18;
+
 #[derive(Debug)]
 pub struct StarRocksLayout;
 
@@ -29,6 +33,21 @@ impl Layout for StarRocksLayout {
             return None;
         }
         Some(QueryId::new(&[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")))
+    }
+
+    /// Spill files are `<fragment uuid>-<operator>-<node>-<seq>`, and a fragment's id starts with its query's first 64
+    /// bits. A shared-data cluster keeps its tables under a UUID too, on a volume that may also take the spill.
+    fn fits(&self, prefix: &str, rest: &str) -> bool {
+        let is_spill = |(fragment, name): (&str, &str)| {
+            self.query_id(fragment).is_some_and(|id| id.as_str() == fragment)
+                && fragment.get(..HIGH_HALF) == prefix.get(..HIGH_HALF)
+                && name.strip_prefix('-').is_some_and(|name| !name.is_empty() && !name.contains('/'))
+        };
+        rest.is_empty() || rest.split_at_checked(UUID).is_some_and(is_spill)
+    }
+
+    fn key_test(&self) -> Option<&str> {
+        Some("starrocks")
     }
 
     fn names_daemon(&self) -> bool {
@@ -77,6 +96,26 @@ mod tests {
             [ID.into(), format!("load_spill/{ID}/0"), format!("{ID}.bak/0"), format!("{}/0", ID.replace('-', ""))]
         {
             assert_eq!(StarRocksLayout.find(&foreign), None, "{foreign}");
+        }
+    }
+
+    #[test]
+    fn a_prefix_holds_its_marker_and_the_files_of_its_own_fragments() {
+        let (prefix, fragment) = (format!("{ID}/"), ID.replace("b6f4", "b6f5"));
+        assert!(StarRocksLayout.fits(&prefix, ""));
+        assert!(StarRocksLayout.fits(&prefix, &format!("{fragment}-hash-join-build-4-0")));
+        for other in [
+            "db10328/11906/11905/data/0000000000000bb8.dat".into(),
+            "db10328/".into(),
+            "é".repeat(40),
+            fragment.clone(),
+            format!("{fragment}-"),
+            format!("{fragment}.dat"),
+            format!("{fragment}-sort-4-0/0"),
+            format!("{}-sort-4-0", fragment.replace("b6f5", "B6F5")),
+            format!("{}-0-00001.parquet", fragment.replace("11ee", "11ef")),
+        ] {
+            assert!(!StarRocksLayout.fits(&prefix, &other), "{other}");
         }
     }
 

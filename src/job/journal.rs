@@ -89,6 +89,9 @@ pub struct Setup {
     pub settings: Settings,
     pub options: Options,
     pub stack: Stack,
+    /// The layout's test of the keys in a prefix.
+    #[serde(default)]
+    pub key_test: Option<String>,
 }
 
 /// What only the deployment knows.
@@ -98,6 +101,7 @@ pub struct Stack {
     pub name: String,
     pub engine: String,
     pub layout: Option<String>,
+    pub files: Option<String>,
     pub keep_versions: bool,
     /// `eventbridge`, `notification` or `none`.
     pub events: String,

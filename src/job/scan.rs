@@ -29,6 +29,9 @@ pub struct Progress {
     host_directories: BTreeMap<String, HostDirectory>,
     /// Directories of the root that hold a foreign key, and so are never empty.
     occupied: BTreeSet<String>,
+    /// The prefixes that hold a key that does not fit, each with the first such key.
+    #[serde(default)]
+    misfits: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -124,6 +127,7 @@ impl Progress {
             foreign: Foreign::default(),
             host_directories: BTreeMap::new(),
             occupied: BTreeSet::new(),
+            misfits: BTreeMap::new(),
         }
     }
 
@@ -134,6 +138,11 @@ impl Progress {
             finished: now,
             newest_write: self.newest_write,
         })
+    }
+
+    /// A key in this prefix that does not fit the layout, if the scan has met one in any of its runs.
+    pub fn misfit_in(&self, prefix: &Prefix) -> Option<Box<str>> {
+        self.misfits.get(prefix.key()).map(|key| key.as_str().into())
     }
 
     /// The markers of hosts that hold nothing foreign.
@@ -151,11 +160,8 @@ impl Survey {
     /// Takes the prefixes out, as rows in key order.
     pub fn take_rows(&mut self) -> Vec<Row> {
         let row = |(prefix, tally): (Prefix, Tally)| {
-            Some(Row {
-                prefix,
-                last_write: tally.last_write()?,
-                notes: Notes { size: Some(tally.size), ..Notes::default() },
-            })
+            let notes = Notes { size: Some(tally.size), misfit: self.progress.misfit_in(&prefix), ..Notes::default() };
+            Some(Row { prefix, last_write: tally.last_write()?, notes })
         };
         std::mem::take(&mut self.prefixes).into_iter().filter_map(row).collect()
     }
@@ -185,8 +191,11 @@ impl Survey {
                     Place::Root | Place::Outside => None,
                 };
             }
-            if let Some((_, tally)) = &mut current {
+            if let Some((prefix, tally)) = &mut current {
                 tally.add(entry, now);
+                if !scope.fits(prefix, &entry.key) {
+                    progress.add_misfit(prefix, &entry.key);
+                }
             }
         }
     }
@@ -202,6 +211,13 @@ impl Survey {
 }
 
 impl Progress {
+    /// The first in key order, so that each scan names the same one however the store lists.
+    fn add_misfit(&mut self, prefix: &Prefix, key: &str) {
+        if self.misfits.get(prefix.key()).is_none_or(|first| key < first.as_str()) {
+            self.misfits.insert(prefix.key().into(), key.into());
+        }
+    }
+
     fn add_foreign(&mut self, scope: &Scope, entry: &Entry) {
         self.foreign.size += entry.size();
         self.foreign.examples.insert(entry.key.clone());

@@ -93,10 +93,14 @@ impl Config {
         let engine =
             env.optional(Setting("Engine", "ENGINE"), Engine::named)?.map_or_else(|| Engine::named("impala"), Ok)?;
         let engine = env.optional(Setting("Layout", "LAYOUT"), |regex| engine.with_layout(regex))?.unwrap_or(engine);
+        let layout = env.text("LAYOUT");
+        let with_files = |files: &str| engine.with_keys(layout.as_deref(), Some(files));
+        let engine = env.optional(Setting("Files", "FILES"), with_files)?.unwrap_or(engine);
         let bucket =
             env.required(Setting("ScratchBucket", "BUCKET"), |name| Root::s3(name, "any").map(|_| name.to_owned()))?;
         let path = format!("{}/{}", env.text("PATH").unwrap_or_default(), engine.subdirectory.unwrap_or_default());
         let root = Root::s3(&bucket, &path).map_err(|cause| Setting("ScratchPath", "PATH").refuse(&cause.0))?;
+        engine.check_root(&root).map_err(|cause| Setting("Layout", "LAYOUT").refuse(&cause.0))?;
 
         let coordinators = env.optional(Setting("Coordinators", "COORDINATORS"), |list| {
             let addresses: Vec<String> =
@@ -145,7 +149,8 @@ impl Config {
         let stack = Stack {
             name: env.text("STACK").unwrap_or_else(|| table.clone()),
             engine: engine.name.into(),
-            layout: env.text("LAYOUT"),
+            layout,
+            files: env.text("FILES"),
             keep_versions: env.optional(Setting("KeepVersions", "KEEP_VERSIONS"), one_of(BOOLEANS))?.unwrap_or(false),
             events: env.optional(Setting("Events", "EVENTS"), one_of(&routes))?.unwrap_or(routes[0].0).into(),
             queue_arn: env.text("QUEUE_ARN"),
@@ -201,6 +206,15 @@ mod tests {
     }
 
     #[test]
+    fn doris_needs_a_layout_whose_files_may_be_named() {
+        let doris = [("ENGINE", "doris"), ("PATH", "spill"), ("LAYOUT", "(?<query>[^/]+)/"), ("FILES", "[0-9]+")];
+        assert!(read(&doris[..2]).unwrap_err().0.starts_with("bad setting Layout"));
+        let config = read(&doris).unwrap();
+        assert_eq!(["7", "x"].map(|rest| config.scope.layout.fits("q/", rest)), [true, false]);
+        assert_eq!((config.stack.files.as_deref(), config.settings.lists_omit_queries), (Some("[0-9]+"), true));
+    }
+
+    #[test]
     fn a_bad_setting_is_named() {
         let cases = [
             ("FUNCTION", "reap", "SCRATCH_REAPER_FUNCTION"),
@@ -210,6 +224,7 @@ mod tests {
             ("ENGINE", "trino", "ScratchPath"),
             ("ENGINE", "hive", "Engine"),
             ("LAYOUT", "(?<query>.*)", "Layout"),
+            ("FILES", "[0-9]+", "Files"),
             ("COORDINATORS", "ftp://c1", "Coordinators"),
             ("MODE", "Delete!", "Mode"),
             ("QUERY_GRACE", "5", "QueryGrace"),

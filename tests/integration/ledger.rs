@@ -38,6 +38,14 @@ impl Layout for Simple {
         (id.contains(':') && id.bytes().all(|b| b == b':' || b.is_ascii_hexdigit())).then_some(id)
     }
 
+    fn fits(&self, _: &str, _: &str) -> bool {
+        true
+    }
+
+    fn key_test(&self) -> Option<&str> {
+        None
+    }
+
     fn names_daemon(&self) -> bool {
         true
     }

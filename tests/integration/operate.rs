@@ -6,4 +6,5 @@ mod events;
 mod fixture;
 mod heartbeat;
 mod init;
+mod misfits;
 mod reading;

@@ -15,6 +15,7 @@ mod control;
 mod evidence;
 mod faults;
 mod input;
+mod misfits;
 mod report;
 mod signals;
 

@@ -101,7 +101,9 @@ fn the_fixed_seeds_keep_every_property_and_reach_every_fault_and_rule() {
     for seed in FIXED_SEEDS.chain(PAST_FAILURES) {
         coverage.add(&check(Plan::new(seed)).unwrap_or_else(|failure| panic!("{failure}")));
     }
-    let wanted = Fault::ALL.map(Fault::text).into_iter().chain(Reason::ALL.map(Reason::as_str)).chain(MUST_HAPPEN);
+    // Every key in one of Impala's prefixes is scratch.
+    let reasons = Reason::ALL.into_iter().filter(|&reason| reason != Reason::NotScratch).map(Reason::as_str);
+    let wanted = Fault::ALL.map(Fault::text).into_iter().chain(reasons).chain(MUST_HAPPEN);
     let missed: Vec<_> = wanted.filter(|what| !coverage.0.contains_key(what)).collect();
     assert!(missed.is_empty(), "no fixed seed reaches {missed:?}");
 }

@@ -80,6 +80,8 @@ def test_a_sweeper_pointed_outside_its_root_is_refused_and_reports_it(aws, deplo
         *({"ScratchPath": path} for path in ("*", "a/b?", "${aws:username}", "a//b", "s3a://b/p", "p:150G", " a")),
         {"ScratchPath": "", "Engine": "trino"},
         {"ScratchPath": "/", "Layout": "(?<query>[^/]+)/"},
+        {"Engine": "doris", "ScratchPath": "spill"},
+        {"Files": "[0-9]+"},
         *({"ScratchBucket": bucket} for bucket in ("", "*", "s3://bucket", "bucket/path", "fast--use1-az4--x-s3")),
         {"Coordinators": "https://a:25000,https://user:secret@b:25000"},
         {"Mode": "Delete"},

@@ -100,7 +100,7 @@ impl Deployed {
             )));
         };
         let engine = Engine::named(&setup.stack.engine)
-            .and_then(|own| own.with_layout_if_given(setup.stack.layout.as_deref()))
+            .and_then(|own| own.with_keys(setup.stack.layout.as_deref(), setup.stack.files.as_deref()))
             .map_err(|cause| Error::Failed(format!("the stack is newer than this command, so upgrade it: {cause}")))?;
         let scope = Scope { root: setup.root.clone(), layout: engine.layout.clone() };
         Ok(Self { ledger: ledger_of(&aws, table), aws, journal, setup, engine, scope })
@@ -131,6 +131,12 @@ impl Snapshot {
     /// One for each prefix whose delete has failed.
     pub fn setbacks(&self) -> Vec<&Setback> {
         self.verdicts.iter().filter_map(|verdict| verdict.row().notes.setback.as_deref()).collect()
+    }
+
+    /// The prefixes that are not scratch, each with a key that does not fit the layout.
+    pub fn misfits(&self) -> impl Iterator<Item = (&str, &str)> {
+        let rows = self.verdicts.iter().map(Verdict::row);
+        rows.filter_map(|row| Some((row.prefix.key(), row.notes.misfit.as_deref()?)))
     }
 
     /// Every host that was lately heard, or has scratch.

@@ -90,6 +90,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     parameters.extend(
         [("Engine", engine.name)].into_iter().chain(args.site.layout.as_deref().map(|regex| ("Layout", regex))),
     );
+    parameters.extend(args.site.files.as_deref().map(|regex| ("Files", regex)));
     let text = config(&stack_name, &parameters)?;
     write(&text, args.force).map_err(|error| Error::Failed(format!("cannot write {FILE} here: {error}")))?;
 

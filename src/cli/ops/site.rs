@@ -25,6 +25,10 @@ pub struct SiteArgs {
     #[arg(long, value_name = "REGEX")]
     pub layout: Option<String>,
 
+    /// With --layout: a regular expression for the whole of each key below a query's directory
+    #[arg(long, value_name = "REGEX")]
+    pub files: Option<String>,
+
     #[command(flatten)]
     pub access: AccessArgs,
 }
@@ -32,7 +36,7 @@ pub struct SiteArgs {
 impl SiteArgs {
     pub fn engine(&self) -> Result<Engine, BadInput> {
         let engine = self.engine.clone().map_or_else(|| Engine::named("impala"), Ok)?;
-        engine.with_layout_if_given(self.layout.as_deref())
+        engine.with_keys(self.layout.as_deref(), self.files.as_deref())
     }
 
     pub fn cluster(&self, engine: &Engine) -> Result<Option<Box<dyn Cluster>>, BadInput> {
@@ -47,7 +51,7 @@ impl SiteArgs {
             return ScratchDir::parse(text).map(|dir| Some(dir.itself().unwrap_or(dir.root().clone())));
         }
         match &roots(text)?[..] {
-            [root] if root.bucket().is_some() => Ok(Some(root.clone())),
+            [root] if root.bucket().is_some() => engine.check_root(root).map(|()| Some(root.clone())),
             _ => Err(BadInput(
                 "a stack serves one root on S3: deploy one for each, and use `scratch-reaper sweep` on local disks"
                     .into(),

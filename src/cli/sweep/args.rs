@@ -105,6 +105,10 @@ pub struct Args {
     #[arg(long, help_heading = ENGINES, value_name = "REGEX")]
     pub layout: Option<String>,
 
+    /// With --layout: matches the whole of each key below a query's directory; any other key keeps that directory
+    #[arg(long, help_heading = ENGINES, value_name = "REGEX")]
+    pub files: Option<String>,
+
     /// Keep running, and sweep this often; the only evidence that stays fresh is --coordinator
     #[arg(long, help_heading = ENGINES, value_name = "DURATION", value_parser = parse_duration)]
     pub every: Option<Duration>,

@@ -57,6 +57,8 @@ struct PrefixEntry<'a> {
     outcome: Outcome<'a>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     leftovers: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    misfit: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -149,6 +151,7 @@ fn prefix_entry(item: Item<'_>) -> PrefixEntry<'_> {
         freed_bytes: item.outcome.freed.bytes,
         outcome: if item.passed_over { Outcome::NotInPlan } else { Outcome::new(&item.outcome.fate) },
         leftovers: &item.outcome.leftovers,
+        misfit: item.misfit(),
     }
 }
 

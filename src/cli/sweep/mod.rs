@@ -61,7 +61,7 @@ pub async fn run(args: Args, typed: &[OsString]) -> Result<Status, Error> {
 impl Sweep {
     async fn prepare(args: Args) -> Result<Self, Error> {
         let started = Timestamp::now();
-        let engine = Engine::named(&args.engine)?.with_layout_if_given(args.layout.as_deref())?;
+        let engine = Engine::named(&args.engine)?.with_keys(args.layout.as_deref(), args.files.as_deref())?;
         let roots = Roots::read(&args.scratch_dirs, &engine)?;
         input::check(&args)?;
         let testimony = input::testimony(&args, &*engine.layout, started)?;

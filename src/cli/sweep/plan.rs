@@ -122,6 +122,11 @@ impl<'a> Item<'a> {
         self.outcome.verdict.deletes() && !self.passed_over
     }
 
+    /// The key that keeps it by not fitting the layout.
+    pub fn misfit(&self) -> Option<&'a str> {
+        self.outcome.verdict.row().notes.misfit.as_deref()
+    }
+
     /// As the scan found it.
     pub fn size(&self) -> Size {
         self.outcome.verdict.row().notes.size.unwrap_or_default()

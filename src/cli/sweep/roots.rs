@@ -21,12 +21,13 @@ pub struct Roots {
 
 impl Roots {
     pub fn read(argument: &str, engine: &Engine) -> Result<Self, BadInput> {
-        let given = if engine.subdirectory.is_some() {
+        let given: Vec<_> = if engine.subdirectory.is_some() {
             let dir = ScratchDir::parse(argument)?;
             vec![(dir.root().clone(), dir.itself())]
         } else {
             without_aliases(scratch_dirs::roots(argument)?)?.into_iter().map(|root| (root, None)).collect()
         };
+        given.iter().try_for_each(|(root, _)| engine.check_root(root))?;
         Ok(Self { given, client: None })
     }
 

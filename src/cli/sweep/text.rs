@@ -70,6 +70,7 @@ pub fn write(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
         largest(plan, out)?;
         kept(plan, out)?;
     }
+    misfits(plan, out)?;
     strays(plan, out)?;
     match (plan.args.delete, plan.freed().objects + plan.freed_markers()) {
         (true, _) => Ok(()),
@@ -187,6 +188,7 @@ fn kept(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
         let evidence = item.outcome.verdict.evidence();
         let why = match evidence {
             _ if item.passed_over => "it is not in the plan that --only names".into(),
+            Evidence::Misfit(_) => "it holds a key that does not look like scratch".into(),
             Evidence::Listed { .. } => "a coordinator lists its query as running".into(),
             Evidence::Written { .. } => {
                 format!("it was written within the query grace of {}", Age(plan.args.query_grace))
@@ -205,6 +207,25 @@ fn kept(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     }
     if groups.len() > MOST_ROWS {
         writeln!(out, "  and more; --json has everything")?;
+    }
+    Ok(())
+}
+
+/// One key of each prefix that is not scratch, the largest prefix first.
+fn misfits(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
+    let mut keys: Vec<_> =
+        plan.items().filter_map(|item| Some((Reverse(weight(item.size())), item.misfit()?))).collect();
+    if keys.is_empty() {
+        return Ok(());
+    }
+    keys.sort_unstable();
+    writeln!(out, "\nKeys that do not look like scratch, each of which keeps its whole prefix")?;
+    keys.iter().take(MOST_ROWS).try_for_each(|(_, key)| writeln!(out, "  {}", Text(key)))?;
+    if keys.len() > MOST_ROWS {
+        writeln!(out, "  and more; --json has everything")?;
+    }
+    if plan.args.layout.is_some() {
+        writeln!(out, "  If they are scratch, describe them with --files.")?;
     }
     Ok(())
 }

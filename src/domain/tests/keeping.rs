@@ -110,8 +110,8 @@ fn the_word_that_the_cluster_is_stopped_covers_every_writer() {
 #[test]
 fn each_reason_has_its_rule_its_action_and_its_name() {
     let all = Reason::ALL.map(|reason| format!("{} {} {}", reason.rule(), reason.action(), reason.as_str())).join(", ");
-    let expected = "1 keep held, 2 keep query-running, 3 keep recently-written, 4 delete query-ended, 5 delete host-dead, \
-                    6 delete orphaned, 7 delete cluster-gone, 8 keep no-evidence";
+    let expected = "0 keep not-scratch, 1 keep held, 2 keep query-running, 3 keep recently-written, \
+                    4 delete query-ended, 5 delete host-dead, 6 delete orphaned, 7 delete cluster-gone, 8 keep no-evidence";
     assert_eq!(all, expected);
     assert!(Reason::ALL.iter().all(|reason| serde_json::to_value(reason).unwrap() == reason.as_str()));
 }

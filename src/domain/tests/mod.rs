@@ -18,6 +18,7 @@ use super::verdict::{Evidence, Missing};
 
 mod censuses;
 mod keeping;
+mod misfits;
 mod orphans;
 mod prefixes;
 mod silence;
@@ -40,6 +41,14 @@ impl Layout for Plain {
 
     fn query_id(&self, word: &str) -> Option<QueryId> {
         Some(QueryId::new(word))
+    }
+
+    fn fits(&self, _: &str, rest: &str) -> bool {
+        !rest.contains("table")
+    }
+
+    fn key_test(&self) -> Option<&str> {
+        None
     }
 
     fn names_daemon(&self) -> bool {

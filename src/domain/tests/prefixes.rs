@@ -40,6 +40,14 @@ fn a_layout_cannot_make_a_prefix_without_its_slash() {
         fn query_id(&self, _: &str) -> Option<QueryId> {
             None
         }
+        fn fits(&self, _: &str, _: &str) -> bool {
+            true
+        }
+
+        fn key_test(&self) -> Option<&str> {
+            None
+        }
+
         fn names_daemon(&self) -> bool {
             false
         }

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use regex::{Captures, Regex, RegexBuilder};
 use regex_syntax::hir::Hir;
 
+use self::files::Files;
 use super::{Cluster, Question};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Failure, MAX_QUERIES, Round};
@@ -13,6 +14,7 @@ use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
 use crate::domain::text::{Text, is_unprintable};
 
+mod files;
 mod pattern;
 
 #[derive(Debug)]
@@ -21,22 +23,28 @@ pub struct CustomLayout {
     prefix: Regex,
     /// Matches a whole word that the `query` group could capture, give or take case and separators.
     query: Regex,
+    files: Files,
     /// Ids that the engine can read are spelled its way, in keys as in lists.
     engine: Arc<dyn Layout>,
 }
 
+/// The error says what is wrong and where, and ends in the `example` of a good one.
+fn parse(regex: &str, example: &str) -> Result<Hir, String> {
+    regex_syntax::parse(regex).map_err(|error| {
+        let (cause, span) = match &error {
+            regex_syntax::Error::Parse(error) => (error.kind().to_string(), Some(error.span())),
+            regex_syntax::Error::Translate(error) => (error.kind().to_string(), Some(error.span())),
+            other => (other.to_string(), None),
+        };
+        let place = span.map(|span| format!(" at character {}", span.start.column)).unwrap_or_default();
+        format!("is no regular expression ({}{place}): write it like {example}", Text(&cause))
+    })
+}
+
 impl CustomLayout {
-    pub fn new(regex: &str, engine: Arc<dyn Layout>) -> Result<Self, BadInput> {
+    pub fn new(regex: &str, files: Option<&str>, engine: Arc<dyn Layout>) -> Result<Self, BadInput> {
         let refuse = |why: &str| BadInput(format!("the layout `{}` {why}", Text(regex)));
-        let parsed = regex_syntax::parse(regex).map_err(|error| {
-            let (cause, span) = match &error {
-                regex_syntax::Error::Parse(error) => (error.kind().to_string(), Some(error.span())),
-                regex_syntax::Error::Translate(error) => (error.kind().to_string(), Some(error.span())),
-                other => (other.to_string(), None),
-            };
-            let place = span.map(|span| format!(" at character {}", span.start.column)).unwrap_or_default();
-            refuse(&format!("is no regular expression ({}{place}): write it like (?<query>[0-9a-f]+)/", Text(&cause)))
-        })?;
+        let parsed = parse(regex, "(?<query>[0-9a-f]+)/").map_err(|why| refuse(&why))?;
         let query = pattern::check(&parsed).map_err(|why| refuse(&why))?;
         // Printed from the parsed form, so that no flag or comment in it can reach past the anchors.
         let whole = |pattern: &Hir| RegexBuilder::new(&format!(r"\A(?:{pattern})\z"));
@@ -44,6 +52,7 @@ impl CustomLayout {
         let layout = Self {
             prefix: whole(&parsed).build().map_err(too_large)?,
             query: whole(&pattern::with_any_separator(query)).case_insensitive(true).build().map_err(too_large)?,
+            files: Files::new(files)?,
             engine,
         };
         // Otherwise a directory of many queries, running ones among them, would pass for one query that has ended.
@@ -93,6 +102,14 @@ impl Layout for CustomLayout {
 
     fn daemon_id(&self, word: &str) -> Option<String> {
         self.engine.daemon_id(word).or_else(|| (!word.is_empty()).then(|| word.into()))
+    }
+
+    fn fits(&self, prefix: &str, rest: &str) -> bool {
+        self.files.admits(prefix, rest)
+    }
+
+    fn key_test(&self) -> Option<&str> {
+        Some(self.files.name())
     }
 
     fn names_daemon(&self) -> bool {

@@ -98,6 +98,67 @@ fn padding_in_a_key_or_a_list_does_not_hide_a_running_query() {
     assert_eq!(layout.query_id("00000000000000A1:00000000000000B2").unwrap().as_str(), "a1-b2");
 }
 
+#[test]
+fn without_a_pattern_of_files_whatever_looks_like_a_table_does_not_fit() {
+    let layout = layout("doris", "(?<query>[^/]+)/");
+    let fits = |key: &str| {
+        let (prefix, rest) = key.split_at(layout.find(key).unwrap().len);
+        layout.fits(prefix, rest)
+    };
+    for scratch in ["q/", "q/sort-3-0-12/0", "q/0_0.data", "q/a=b", "q/orc/force.orchard", "q/metadata/0", "q/x.db"] {
+        assert!(fits(scratch), "{scratch}");
+    }
+    for table in [
+        "q/part-0.snappy.parquet",
+        "q/.part-0.parquet.crc",
+        "q/a_data.0.parq",
+        "q/t/A.ORC",
+        "q/a.avro",
+        "q/t.parquet/0",
+        "q/day=1/",
+        "q/t/day=/0",
+        "day=1/0",
+        "sales.db/t/0",
+        "q/000000_0",
+        "q/delta_1_1/bucket_00000",
+        "q/metadata/00001-a.metadata.json",
+        "metadata/v1.metadata.json.gz",
+        "q/metadata/version-hint.text",
+        "q/_delta_log/0.json",
+        "_delta_log/0.json",
+        "q/.hoodie/0.commit",
+        "q/p/.hoodie_partition_metadata",
+        "q/db10328/11906/11905/data/0.dat",
+    ] {
+        assert!(!fits(table), "{table}");
+    }
+}
+
+#[test]
+fn a_pattern_of_files_is_matched_against_all_that_follows_the_prefix() {
+    let layout = |files| Engine::named("doris").unwrap().with_keys(Some(VAULT), Some(files)).unwrap().layout;
+    for files in [r"\d+|\d+\.parquet", r"(?xm) ^\d+$ | \d+\.parquet # results"] {
+        let rests = ["", "12", "1.parquet", "x12", "12x", "1/2", "1/", "1\n2"];
+        let fit = rests.map(|rest| layout(files).fits("h_1/a-b/", rest));
+        assert_eq!(fit, [true, true, true, false, false, false, false, false], "{files}");
+    }
+    assert_ne!(layout("a").key_test(), layout("b").key_test());
+}
+
+#[test]
+fn a_pattern_of_files_that_cannot_be_used_is_refused_with_its_fault() {
+    for (layout, files, fault) in [
+        (Some(VAULT), "(", "unclosed group"),
+        (Some(VAULT), "a)|(.*", "unopened group"),
+        (Some(VAULT), "", "is empty"),
+        (Some(VAULT), r"(\w{900}){900}", "too large"),
+        (None, "a", "--layout"),
+    ] {
+        let refusal = Engine::named("impala").unwrap().with_keys(layout, Some(files)).unwrap_err().0;
+        assert!(refusal.contains(fault), "{files}: {refusal}");
+    }
+}
+
 proptest! {
     #[test]
     fn every_key_in_a_prefix_has_that_prefix(key in "[ab/_é]{0,12}", more in "[ab/_]{0,6}") {

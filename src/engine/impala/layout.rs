@@ -39,6 +39,15 @@ impl Layout for ImpalaLayout {
         id(word)
     }
 
+    /// A directory that is named for a backend and a query can be nothing else.
+    fn fits(&self, _: &str, _: &str) -> bool {
+        true
+    }
+
+    fn key_test(&self) -> Option<&str> {
+        None
+    }
+
     fn names_daemon(&self) -> bool {
         true
     }

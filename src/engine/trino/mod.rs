@@ -43,6 +43,15 @@ impl Layout for TrinoLayout {
         (word.len() == 5 && word.bytes().all(|b| b.is_ascii_alphanumeric())).then(|| word.to_ascii_lowercase())
     }
 
+    /// A directory that is named for a query's exchange can be nothing else.
+    fn fits(&self, _: &str, _: &str) -> bool {
+        true
+    }
+
+    fn key_test(&self) -> Option<&str> {
+        None
+    }
+
     fn names_daemon(&self) -> bool {
         true
     }

@@ -15,6 +15,7 @@ use crate::domain::verdict::Verdict;
 use crate::job::Reaper;
 use crate::job::listen::Coverage;
 use crate::ledger::{Ledger, LedgerError};
+use crate::store::Entry;
 
 /// A long run reads the heartbeats again this often.
 const REFRESH: Duration = Duration::from_secs(30);
@@ -73,6 +74,17 @@ impl<L: Ledger> Run<'_, L> {
         row.last_write = written;
         self.facts.borrow_mut().watch.note_write(&row.prefix, written, self.reaper.clock.now());
         self.newer_writes.borrow_mut().push(row.clone());
+        self.decide_on(vec![(at, row)]);
+        true
+    }
+
+    /// Takes in entries that a listing shows of a prefix, and says whether one of them does not fit the layout.
+    /// Whatever is to be deleted comes through here first: the row may be from an event, or older than the key.
+    pub(super) fn saw_misfit<'e>(&self, at: usize, entries: impl IntoIterator<Item = &'e Entry>) -> bool {
+        let mut row = self.row(at);
+        let keys = entries.into_iter().map(|entry| entry.key.as_str());
+        let Some(key) = keys.filter(|key| !self.reaper.scope.fits(&row.prefix, key)).min() else { return false };
+        row.notes.keep_for(key.into());
         self.decide_on(vec![(at, row)]);
         true
     }
@@ -197,8 +209,14 @@ impl<L: Ledger> Run<'_, L> {
             }
             _ => {}
         }
-        let row = Row { notes, ..self.row(at) };
-        let is_empty = row.notes.size.is_some_and(|size| size.objects == 0) && !matches!(fate, Fate::Failed(_));
+        let mut row = self.row(at);
+        if let Some(key) = row.notes.misfit {
+            notes.keep_for(key);
+        }
+        row.notes = notes;
+        let is_empty = row.notes.size.is_some_and(|size| size.objects == 0)
+            && row.notes.misfit.is_none()
+            && !matches!(fate, Fate::Failed(_));
         let _turn = self.ledger_calls.acquire().await;
         let written = match is_empty {
             // There may be thousands of these, and the next run can drop them as well.

@@ -93,6 +93,7 @@ impl<L: Ledger> Run<'_, L> {
                 }
                 if !markers.contains(entry.key.as_str()) {
                     remains.add(entry);
+                    self.saw_misfit(*at, [entry]);
                 }
             }
             from = page.next;

@@ -75,6 +75,10 @@ fn cover(rows: &[(&Row, bool)], all: Range<usize>, size: u64) -> Vec<Group> {
 }
 
 fn weight((row, due): (&Row, bool)) -> u64 {
+    // It may be a table of any size, and stays for good: no listing of its neighbours should pass through it.
+    if row.notes.misfit.is_some() {
+        return u64::MAX;
+    }
     row.notes.size.map_or(if due { DUE_GUESS } else { KEPT_GUESS }, |size| size.objects.max(1))
 }
 

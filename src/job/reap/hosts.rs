@@ -59,8 +59,10 @@ impl<L: Ledger> Run<'_, L> {
         let (store, clock) = (self.reaper.store, self.reaper.clock);
         let uploads = self.uploads_under(&directory.key).await?;
         // In a dry run the host's scratch is still there; and uploads that this run aborted are still in the cache.
-        let is_scratch =
-            |key: &str| self.reaper.scope.prefix_of(key).is_some_and(|prefix| self.is_tracked(prefix.key()));
+        let scope = self.reaper.scope;
+        let is_scratch = |key: &str| {
+            scope.prefix_of(key).is_some_and(|prefix| self.is_tracked(prefix.key()) && scope.fits(&prefix, key))
+        };
         let (mut versions, mut from) = (Vec::new(), None);
         loop {
             let mut page = store.list(&directory.key, Depth::All, from.as_ref()).await?;

@@ -13,7 +13,10 @@ impl<L: Ledger> Run<'_, L> {
     pub(super) async fn clear_large(&self, at: usize) {
         let (known, started) = (self.row(at), self.reaper.clock.now());
         let mut notes = known.notes.clone();
-        notes.check.take_if(|check| check.last_write != known.last_write);
+        let key_test = self.reaper.scope.layout.key_test();
+        notes.check.take_if(|check| check.last_write != known.last_write || check.key_test.as_deref() != key_test);
+        // A misfit may have come since an earlier run ended its check, and the delete would meet it too late.
+        notes.check.take_if(|check| check.next.is_none() && key_test.is_some());
         if let Err(error) = self.check_and_delete(at, known.prefix.key(), &mut notes).await {
             self.fail(at, &error.code, &error.message);
         }
@@ -26,6 +29,7 @@ impl<L: Ledger> Run<'_, L> {
         let uploads = self.uploads_under(key).await?;
         let pending = Tally::of(&uploads, self.reaper.clock.now());
         self.saw_write(at, pending.newest);
+        self.saw_misfit(at, &uploads);
         let size = loop {
             let (mut size, from) = match notes.check.as_deref() {
                 None => (pending.size, None),
@@ -38,9 +42,15 @@ impl<L: Ledger> Run<'_, L> {
             let page = self.page(key, from).await?;
             let tally = Tally::of(&page.entries, self.reaper.clock.now());
             self.saw_write(at, tally.newest);
+            self.saw_misfit(at, &page.entries);
             size += tally.size;
-            notes.check = Some(Box::new(Check { last_write: self.row(at).last_write, size, next: page.next }));
+            let (last_write, key_test) = (self.row(at).last_write, self.reaper.scope.layout.key_test().map(Into::into));
+            notes.check = Some(Box::new(Check { last_write, size, next: page.next, key_test }));
         };
+        if self.reaper.scope.layout.key_test().is_some() {
+            // The check took time, and no page of the delete would show an upload that has begun since.
+            self.saw_misfit(at, &self.uploads_under(key).await?);
+        }
         notes.size = Some(size);
         if size.objects == 0 {
             self.with(at, |outcome| outcome.fate = Fate::AlreadyEmpty);
@@ -76,7 +86,8 @@ impl<L: Ledger> Run<'_, L> {
         let mut ahead = Some(self.page(key, None).await?);
         loop {
             let newest = ahead.as_ref().and_then(|page| Tally::of(&page.entries, self.reaper.clock.now()).newest);
-            if self.saw_write(at, newest) {
+            let has_misfit = self.saw_misfit(at, ahead.iter().flat_map(|page| &page.entries));
+            if self.saw_write(at, newest) || has_misfit {
                 remains.unfinished.insert(at);
             }
             if remains.unfinished.contains(&at) {

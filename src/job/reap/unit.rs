@@ -137,6 +137,7 @@ impl<L: Ledger> Run<'_, L> {
         let mut candidates = Vec::new();
         for row in groups.iter().flatten() {
             self.saw_write(row.at, row.tally.last_write());
+            self.saw_misfit(row.at, &row.entries);
             match (row.due, row.entries.is_empty()) {
                 (true, true) => self.with(row.at, |outcome| outcome.fate = Fate::AlreadyEmpty),
                 (true, false) => candidates.push(row.at),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
 
-use crate::domain::row::{Notes, Row};
+use crate::domain::row::Row;
 use crate::domain::time::{MINUTE, before};
 use crate::job::journal::Journal;
 use crate::job::scan::Progress;
@@ -43,14 +43,24 @@ impl<L: Ledger> Reaper<'_, L> {
         found.retain(|key, _| !unreadable.contains_key(key));
         let mut changes = Vec::with_capacity(rows.len().max(found.len()));
         for known in rows.drain(..) {
-            changes.push(match found.remove(known.prefix.key()) {
-                None => (if saw_everything { Change::Drop } else { Change::None }, known),
+            let mut row = known.clone();
+            match found.remove(known.prefix.key()) {
                 Some(listed) => {
-                    let notes = Notes { size: listed.notes.size, ..known.notes.clone() };
-                    let row = Row { last_write: listed.last_write.max(known.last_write), notes, ..listed };
-                    (if row == known { Change::None } else { Change::Store }, row)
+                    (row.last_write, row.notes.size) = (listed.last_write.max(known.last_write), listed.notes.size)
                 }
-            });
+                None if saw_everything => {
+                    changes.push((Change::Drop, known));
+                    continue;
+                }
+                None => {}
+            }
+            match survey.progress.misfit_in(&row.prefix) {
+                Some(key) => row.notes.keep_for(key),
+                // Only a whole scan shows that the key has gone.
+                None if scan.is_some() => row.notes.misfit = None,
+                None => {}
+            }
+            changes.push((if row == known { Change::None } else { Change::Store }, row));
         }
         let was_owed_an_event =
             |row: &&Row| Some(row.last_write) > journal.first_sweep && row.last_write < before(started, 5 * MINUTE);

@@ -105,15 +105,17 @@ impl<L: Ledger> Reaper<'_, L> {
 
     async fn open_journal(&self, stack: &Stack) -> Result<Journal, LedgerError> {
         let mut journal = self.ledger.load::<Journal>().await?.value;
-        // A scan says nothing about another root, nor what a new layout would have found.
+        // A scan says nothing about another root, nor what a new layout or a new test of its keys would have found.
+        let key_test = self.scope.layout.key_test().map(String::from);
         let is_same = |old: &Setup| {
             (&old.root, &old.stack.engine, &old.stack.layout) == (&self.scope.root, &stack.engine, &stack.layout)
+                && old.key_test == key_test
         };
         if !journal.setup.as_ref().is_some_and(is_same) {
             journal = Journal { days: journal.days, first_sweep: Some(self.clock.now()), ..Journal::default() };
         }
         let (root, settings, options) = (self.scope.root.clone(), self.settings.clone(), self.options.clone());
-        journal.setup = Some(Setup { root, settings, options, stack: stack.clone() });
+        journal.setup = Some(Setup { root, settings, options, stack: stack.clone(), key_test });
         Ok(journal)
     }
 

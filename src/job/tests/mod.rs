@@ -19,6 +19,7 @@ use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::controls::{Controls, Hold, Pause, Target};
 use crate::domain::heartbeat::Round;
 use crate::domain::id::QueryId;
+use crate::domain::prefix::Scope;
 use crate::domain::row::{Row, Size};
 use crate::domain::settings::Settings;
 use crate::domain::tests::{answer, minute, scope};
@@ -32,6 +33,7 @@ mod deleting;
 mod hosts;
 mod large;
 mod listing;
+mod misfits;
 
 const PAGE: usize = 4;
 
@@ -158,6 +160,7 @@ impl Observer for Counter {
 
 /// Daemon `e` on host `h` is a member, and only query `live` runs.
 struct Bench {
+    scope: Scope,
     store: Memory,
     ledger: MemoryLedger,
     clock: Arc<ManualClock>,
@@ -191,7 +194,15 @@ impl Bench {
     fn with<K: AsRef<str>>(keys: &[K]) -> Self {
         let options = Options { mode: Mode::Delete, max_delete_rate: 0, hold_limit: 12, ..Options::default() };
         let (store, ledger, stop, counter) = Default::default();
-        let bench = Self { store, ledger, clock: Arc::new(ManualClock::new(minute(0))), options, stop, counter };
+        let bench = Self {
+            scope: scope(),
+            store,
+            ledger,
+            clock: Arc::new(ManualClock::new(minute(0))),
+            options,
+            stop,
+            counter,
+        };
         keys.iter().for_each(|key| bench.shelf().put(key.as_ref(), minute(0)));
         bench.sweep();
         bench.pass(10);
@@ -252,9 +263,9 @@ impl Bench {
 
     fn sweep(&self) -> Report {
         self.shelf().calls.clear();
-        let Self { store, ledger, clock, options, stop, counter } = self;
+        let Self { scope, store, ledger, clock, options, stop, counter } = self;
         let reaper = Reaper {
-            scope: &scope(),
+            scope,
             store,
             ledger,
             clock: &**clock,

@@ -107,6 +107,7 @@ async fn notes_and_last_writes_leave_each_other_alone(ledger: &impl Ledger) {
         last_write: at(written),
         notes: Notes {
             check: None,
+            misfit: Some("a table".into()),
             size: Some(Size { objects: 2, bytes: u64::MAX }),
             recorded: Some(at(1)),
             setback: Some(Box::new(Setback { attempts, retry_at: at(99), error: String::new() })),

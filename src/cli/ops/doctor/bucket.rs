@@ -116,6 +116,9 @@ pub async fn sample(aws: &SdkConfig, scope: &Scope) -> Result<Sample, StoreError
                 Place::Prefix(prefix) => {
                     let row = rows.entry(prefix.key().into()).or_insert(Row::new(prefix, written));
                     row.last_write = row.last_write.max(written);
+                    if row.notes.misfit.is_none() && !scope.fits(&row.prefix, &entry.key) {
+                        row.notes.keep_for(entry.key.into());
+                    }
                 }
                 Place::Foreign => foreign.push(entry.key),
                 _ => {}

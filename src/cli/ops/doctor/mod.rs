@@ -18,6 +18,7 @@ use crate::ledger::Ledger;
 mod bucket;
 mod cluster;
 mod delivery;
+mod files;
 mod sweeper;
 
 /// Of one check in the text, where a cluster of thousands could fail it thousands of times.
@@ -165,6 +166,7 @@ async fn before_deploying(site: &SiteArgs) -> Result<Vec<Check>, Error> {
     if let Some(scope) = &scope {
         checks.extend(cluster::scratch_dirs(site, &engine, &scope.root).await?);
     }
+    checks.extend(sample.as_ref().and_then(|(sample, _)| files::misfits(&sample.as_ref().ok()?.rows)));
     checks
         .extend(sample.into_iter().flat_map(|(sample, settings)| cluster::writers(sample, watch.as_ref(), &settings)));
     Ok(checks)
@@ -200,6 +202,7 @@ async fn with_stack(table: &str, site: &SiteArgs) -> Result<Vec<Check>, Error> {
     checks.push(delivery::dead_letters(&stack).await);
     if let Ok(snapshot) = &snapshot {
         checks.extend(sweeper::inspect(&stack, snapshot));
+        checks.extend(files::inspect(&stack, snapshot));
     }
     match (cluster, &snapshot) {
         (Some(cluster), _) => {

@@ -24,6 +24,11 @@ pub fn next(verdict: &Verdict, unheld: Reason, stack: &Deployed, now: Timestamp)
     let at = |time| at_and_ago(now, time);
     let then = format!("as things stand it would then be: {}, {}", unheld.action(), unheld.as_str());
     match verdict.evidence() {
+        Evidence::Misfit(_) => format!(
+            "all of it stays until a scan, which comes every {}, finds no such key in it{}",
+            Age(stack.setup.options.scan_interval),
+            if stack.setup.stack.layout.is_some() { "; if that key is scratch, describe it in Files" } else { "" }
+        ),
         Evidence::Paused { .. } => format!("it stays until `scratch-reaper resume`; {then}"),
         Evidence::Hold { until: None, .. } => format!("it stays until `scratch-reaper release`; {then}"),
         Evidence::Hold { until: Some(end), .. } => format!("the hold ends at {}; {then}", at(*end)),
@@ -54,7 +59,7 @@ fn remedy(missing: &Missing) -> Option<&'static str> {
         Missing::ReadableHeartbeat(_) => Some("once that heartbeat is mended or retired"),
         Missing::Resume(_) => Some("after `scratch-reaper resume`"),
         Missing::FreshScan => Some("at the next sweep, which makes that scan"),
-        Missing::OrphanAge | Missing::NewerFile | Missing::HostDeath => None,
+        Missing::OrphanAge | Missing::NewerFile | Missing::WholeList | Missing::HostDeath => None,
     }
 }
 

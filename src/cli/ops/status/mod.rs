@@ -67,6 +67,8 @@ struct Overview {
     by_reason: BTreeMap<Reason, Share>,
     by_host: BTreeMap<String, Share>,
     foreign: Size,
+    /// Prefixes that are kept whole, each with a key in it that does not fit the layout.
+    not_scratch: BTreeMap<String, String>,
     freed: Periods,
     would_free: Periods,
     price: f64,
@@ -183,6 +185,7 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
         by_reason,
         by_host,
         foreign: journal.foreign.size,
+        not_scratch: snapshot.misfits().map(|(prefix, key)| (prefix.into(), key.into())).collect(),
         freed: Periods::of(&journal.days, *now, price, |day| (day.deleted_prefixes, day.freed)),
         would_free: Periods::of(&journal.days, *now, price, |day| (day.would_delete_prefixes, day.would_free)),
         price,

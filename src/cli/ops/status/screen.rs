@@ -138,6 +138,11 @@ impl Overview {
             let keys = count(self.foreign.objects, "foreign key", "foreign keys");
             line(out, "Also", &format!("{keys} ({}), never deleted", Bytes(self.foreign.bytes)))?;
         }
+        if !self.not_scratch.is_empty() {
+            let (kept, keys) =
+                (prefixes(self.not_scratch.len() as u64), some_of(self.not_scratch.values(), MOST_NAMES));
+            line(out, "Not scratch", &format!("{kept}, kept whole for {keys}"))?;
+        }
         if all == 0 {
             return Ok(());
         }

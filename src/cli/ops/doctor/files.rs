@@ -1,0 +1,27 @@
+//! Whether the prefixes hold what the layout says they do.
+
+use super::{Check, Link, Outcome};
+use crate::cli::ops::deployed::{Deployed, Snapshot};
+use crate::cli::ops::words::{prefixes, some_of};
+use crate::domain::row::Row;
+
+const FILES: Link = Link("files");
+
+/// Nothing, if every key fits.
+pub fn misfits<'r>(rows: impl IntoIterator<Item = &'r Row>) -> Option<Check> {
+    let keys: Vec<&str> = rows.into_iter().filter_map(|row| row.notes.misfit.as_deref()).collect();
+    (!keys.is_empty()).then(|| {
+        FILES.warn(
+            format!("keys that do not look like scratch keep {}: {}", prefixes(keys.len() as u64), some_of(&keys, 3)),
+            "give scratch a path of its own; or, if they are scratch of a custom layout, describe them with --files \
+             (the stack's Files)",
+        )
+    })
+}
+
+pub fn inspect(stack: &Deployed, snapshot: &Snapshot) -> Option<Check> {
+    match stack.engine.check_root(&stack.scope.root) {
+        Ok(()) => misfits(snapshot.verdicts.iter().map(|verdict| verdict.row())),
+        Err(refusal) => Some(FILES.error(Outcome::Fail, &refusal.0)),
+    }
+}

@@ -1,0 +1,50 @@
+//! A stack whose root holds more than scratch.
+
+use scratch_reaper::domain::time::DAY;
+
+use super::fixture::{Site, finish};
+
+const LAYOUT: &str = "(?<query>[0-9a-f:]+)/";
+
+#[tokio::test]
+async fn a_stack_names_the_key_that_keeps_a_prefix_and_frees_it_once_files_allows_it() {
+    let mut site = Site::deleting(10).await;
+    site.set("LAYOUT", LAYOUT);
+    site.set("FILES", "[0-9]+");
+    let prefix = format!("scratch/{}/", site.world.impala.new_id());
+    let misfit = format!("{prefix}notes");
+    site.world.s3.put_aged(&format!("{prefix}0"), 5, DAY);
+    site.world.s3.put_aged(&misfit, 5, DAY);
+    site.minutes(3).await;
+    site.world.s3.tap.reset_counts();
+    site.minutes(3).await;
+    assert_eq!((site.world.s3.tap.count(""), site.world.s3.keys(&prefix).len()), (0, 2));
+
+    site.run(&["status"]).await.says(0, &["keep: not-scratch", &misfit]);
+    assert_eq!(site.json(&["status"]).await["not_scratch"][&prefix], misfit);
+    site.run(&["explain", &prefix]).await.says(0, &["not-scratch (rule 0)", &misfit, "Files"]);
+    assert!(site.run(&["doctor"]).await.out.contains(&misfit));
+
+    site.set("FILES", "[0-9]+|notes");
+    site.minutes(3).await;
+    assert_eq!(site.world.s3.keys(&prefix).len(), 0);
+}
+
+#[tokio::test]
+async fn init_and_doctor_take_files_and_refuse_doris_without_a_layout() {
+    let site = Site::deployed(0).await;
+    let without_table = async |arguments: &[&str]| {
+        let mut command = site.command(arguments);
+        command.env_remove("SCRATCH_REAPER_TABLE");
+        finish(command).await
+    };
+    for command in ["init", "doctor"] {
+        without_table(&[command, "s3://lake/spill", "--engine", "doris"]).await.says(2, &["local disks", "--layout"]);
+    }
+    site.world.s3.put("spill/a:1/notes", 5);
+    let keys = ["s3://lake/spill", "--engine", "doris", "--layout", LAYOUT, "--files", "[0-9]+"];
+    without_table(&[&["doctor"], &keys[..]].concat()).await.says(0, &["WARN files", "spill/a:1/notes"]);
+    without_table(&[&["init"], &keys[..]].concat()).await.says(0, &[]);
+    let written = std::fs::read_to_string(site.directory.path().join("samconfig.toml")).unwrap();
+    assert!(written.contains("\"Files=[0-9]+\""), "{written}");
+}
