@@ -72,13 +72,12 @@ impl Trust {
 /// A name without its first label, unless that leaves a domain in which anyone can have a host.
 fn domain(name: &str) -> Option<&str> {
     let (_, domain) = name.split_once('.')?;
-    let (first, rest) = domain.split_once('.')?;
-    let national =
-        rest.len() == 2 && matches!(first, "ac" | "co" | "com" | "edu" | "gov" | "ne" | "net" | "or" | "org");
+    let is_owned = psl::domain_str(name).is_some_and(|owned| owned.len() <= domain.len());
+    // The public suffix list has only some of these clouds' names. It lacks those of network load balancers.
     let shared = ["amazonaws.com", "amazonaws.com.cn", "cloudfront.net", "cloudapp.azure.com", "on.aws"]
         .iter()
         .any(|cloud| name.strip_suffix(cloud).is_some_and(|start| start.ends_with('.')));
-    (!national && !shared).then_some(domain)
+    (is_owned && !shared).then_some(domain)
 }
 
 #[cfg(test)]
@@ -108,6 +107,9 @@ mod tests {
             ("10.0.0.1", "11.0.0.1"),
             ("example.com", "other.com"),
             ("example.co.uk", "other.co.uk"),
+            ("example.ltd.uk", "other.ltd.uk"),
+            ("ours.duckdns.org", "theirs.duckdns.org"),
+            ("a.elb.us-east-1.amazonaws.com", "b.elb.us-east-1.amazonaws.com"),
             ("a.corp.example", "b.notcorp.example"),
             ("a.corp.example", "a.corp.example.other.example"),
             ("a.us-east-1.elb.amazonaws.com", "b.us-east-1.elb.amazonaws.com"),
