@@ -8,7 +8,7 @@ use clap::Args;
 
 use crate::domain::BadInput;
 use crate::domain::text::Text;
-use crate::engine::web::{Access, KerberosFiles, KerberosSettings, Secrets};
+use crate::engine::web::{Access, KerberosSettings, Secrets};
 
 const HEADING: &str = "Logging in (also SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD, or SCRATCH_REAPER_TOKEN)";
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -36,9 +36,13 @@ pub struct AccessArgs {
     #[arg(long, help_heading = HEADING, value_name = "NAME", requires = "keytab")]
     principal: Option<String>,
 
-    /// The KDC of your own realm, if krb5.conf names none
+    /// The KDC of your own realm, if neither krb5.conf nor DNS names one
     #[arg(long, help_heading = HEADING, value_name = "HOST[:PORT]")]
     kdc: Option<String>,
+
+    /// What precedes /HOST in the coordinators' principals [default: HTTP, and then trino for Trino]
+    #[arg(long, help_heading = HEADING, value_name = "NAME")]
+    kerberos_service: Option<String>,
 
     /// Send the login to this discovered host, or *.domain, outside the given coordinators' domains
     #[arg(long, help_heading = HEADING, value_name = "HOST")]
@@ -63,8 +67,9 @@ impl AccessArgs {
                 keytab: self.keytab.as_deref().map(|path| read("--keytab", path)).transpose()?,
                 principal: self.principal.clone(),
                 kdc: self.kdc.clone(),
+                service: self.kerberos_service.clone(),
                 config: None,
-                files: Some(KerberosFiles { config: variable("KRB5_CONFIG")?, cache: variable("KRB5CCNAME")? }),
+                system_config: Some(variable("KRB5_CONFIG")?.unwrap_or("/etc/krb5.conf".into())),
             },
         };
         Access::new(secrets)?.allow_hosts(&self.allow_host)

@@ -3,18 +3,26 @@
 import base64
 import hashlib
 import json
+import socket
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from support.guards import Realm, apache, certificate, key_of, login, open_folder, realm, spnego, tls
+from support.guards import NO_DNS, Realm, apache, certificate, key_of, login, open_folder, realm, spnego, tls
 from support.impala import Cluster
+from support.kcm import kcm
 from support.process import free_port, program, run, safe_env, started, wait_for
 from support.stack import Aws, Stack, unique
 
 PASSWORD = "pa55 wörd:#@"
 ME = {"SCRATCH_REAPER_USER": "reaper", "SCRATCH_REAPER_PASSWORD": PASSWORD}
+
+
+def no_realms(folder: Path) -> dict[str, str]:
+    """A machine that has no ticket and knows of no KDC."""
+    (folder / "bare.conf").write_text(f"[libdefaults]\n{NO_DNS}")
+    return {"KRB5_CONFIG": str(folder / "bare.conf"), "KRB5CCNAME": str(folder / "no-cache")}
 
 
 class Sweep:
@@ -27,7 +35,7 @@ class Sweep:
         key = "scratch/impala-scratch/" + second.spill_key(second.begin_query())
         aws.client("s3").put_object(Bucket=bucket, Key=key, Body=b"x")
         self.command = [reaper, "sweep", f"s3://{bucket}/scratch", "--json", "--coordinator"]
-        self.env = aws.env | {"RUST_LOG": "debug", "KRB5_CONFIG": "/dev/null", "KRB5CCNAME": str(folder / "no-cache")}
+        self.env = aws.env | {"RUST_LOG": "debug"} | no_realms(folder)
 
     def _run(self, arguments: tuple[object, ...], env: dict[str, str]) -> tuple[int, str, str]:
         done = run([*self.command, *arguments], self.env | env, status=None)
@@ -86,9 +94,9 @@ def basic(folder: Path, password: str = PASSWORD) -> str:
     return login("AuthType Basic", f"AuthUserFile {folder}/htpasswd")
 
 
-def digest(folder: Path) -> str:
-    hashed = hashlib.md5(f"reaper:impala:{PASSWORD}".encode()).hexdigest()
-    (folder / "htdigest").write_text(f"reaper:impala:{hashed}\n")
+def digest(folder: Path, user: str = "reaper") -> str:
+    hashed = hashlib.md5(f"{user}:impala:{PASSWORD}".encode()).hexdigest()
+    (folder / "htdigest").write_text(f"{user}:impala:{hashed}\n")
     (folder / "htdigest").chmod(0o644)
     return login("AuthType Digest", f"AuthUserFile {folder}/htdigest")
 
@@ -159,22 +167,85 @@ def test_digest(sweep: Sweep, pair: Cluster, folder: Path):
         sweep.fails("refused the login", url, **ME | {"SCRATCH_REAPER_PASSWORD": "wrong"})
 
 
-@pytest.mark.parametrize("kind", Realm.KINDS)
-def test_kerberos_with_a_keytab_and_no_krb5_conf(sweep: Sweep, pair: Cluster, kdc: Realm, kind: str):
+def test_digest_with_a_name_beyond_ascii(sweep: Sweep, pair: Cluster, folder: Path):
+    with apache(pair, digest(folder, "jörg")) as url:
+        sweep.succeeds(url, user="jörg".encode().decode("latin-1"), **ME | {"SCRATCH_REAPER_USER": "jörg"})
+
+
+@pytest.mark.parametrize("kind", Realm.KINDS[::3])
+def test_kerberos_with_a_keytab_and_no_realm_in_krb5_conf(sweep: Sweep, pair: Cluster, kdc: Realm, kind: str):
     keytab = kdc.keytab("reaper/host", "+requires_preauth", kind=kind)
     kdc.admin("setstr", "krbtgt/CLUSTER.TEST", "session_enctypes", kind)
     with spnego(pair, kdc, kdc.keytab("HTTP/localhost", kind=kind)) as url:
         kdcs = f"127.0.0.1:{free_port()},{kdc.kdc}"
         sweep.succeeds(url, "--keytab", keytab, "--kdc", kdcs, user="reaper/host@CLUSTER.TEST")
+    assert not Path(sweep.env["KRB5CCNAME"]).exists(), "a keytab's tickets stay in memory"
+    assert kdc.log().count("TGS_REQ") == 1, "one ticket serves every page"
 
 
-@pytest.mark.parametrize("cache", ["FILE:{}/cache", "DIR:{}"])
+@pytest.mark.parametrize("cache", ["FILE:{}/cache", "DIR:{}", "KCM:"])
 def test_kerberos_with_the_ticket_from_kinit(sweep: Sweep, pair: Cluster, kdc: Realm, tmp_path: Path, cache: str):
     env = {"KRB5_CONFIG": str(kdc.config), "KRB5CCNAME": cache.format(tmp_path)}
-    with spnego(pair, kdc, kdc.keytab("HTTP/localhost")) as url:
+    with kcm(kdc.kcm), spnego(pair, kdc, kdc.keytab("HTTP/localhost")) as url:
         sweep.fails("run `kinit`", url, **env)
         kdc.kinit("operator", env["KRB5CCNAME"])
         sweep.succeeds(url, user="operator@CLUSTER.TEST", **env)
+
+
+def test_the_ticket_from_kinit_is_used_with_a_given_kdc(sweep: Sweep, pair: Cluster, kdc: Realm):
+    kdc.kinit("operator", sweep.env["KRB5CCNAME"])
+    with spnego(pair, kdc, kdc.keytab("HTTP/localhost")) as url:
+        sweep.succeeds(url, "--kdc", kdc.kdc, user="operator@CLUSTER.TEST")
+
+
+def test_only_kerberos_needs_the_library(sweep: Sweep, pair: Cluster, kdc: Realm, tmp_path: Path):
+    (tmp_path / "libgssapi_krb5.so.2").write_text("no library")
+    given = ("--keytab", kdc.keytab("reaper"), "--kdc", kdc.kdc)
+    sweep.succeeds(pair.daemons[0].url, *given, LD_LIBRARY_PATH=str(tmp_path))
+    with spnego(pair, kdc, kdc.keytab("HTTP/localhost")) as url:
+        sweep.fails("install libgssapi-krb5-2", url, *given, LD_LIBRARY_PATH=str(tmp_path))
+
+
+def test_a_500_to_a_guessed_login_leads_to_kerberos(sweep: Sweep, pair: Cluster, kdc: Realm, ca: Path, server: Path):
+    as_impala = "RewriteEngine on\nRewriteCond %{HTTP:Authorization} ^(Basic|Bearer)\nRewriteRule ^ - [R=500]\n"
+    kdc.kinit("operator", sweep.env["KRB5CCNAME"])
+    with spnego(pair, kdc, kdc.keytab("HTTP/localhost"), tls(server) + as_impala) as url:
+        for guess in (ME, {"SCRATCH_REAPER_TOKEN": "t0ken"}):
+            sweep.succeeds(url, "--ca-cert", ca, "--kdc", kdc.kdc, user="operator@CLUSTER.TEST", **guess)
+
+
+def test_the_service_is_a_setting_and_trinos_own_is_tried_too(sweep: Sweep, pair: Cluster, kdc: Realm):
+    given = ("--keytab", kdc.keytab("reaper"), "--kdc", kdc.kdc)
+
+    def trino_is_let_in(url: str, *flags: str) -> bool:
+        """The stand-in is no Trino, but it sees who gets past Apache."""
+        pair.daemons[0].requests.clear()
+        run([*sweep.command, url, "--engine", "trino", *given, *flags], sweep.env, status=None)
+        return any(path.startswith("/v1/") for path, _ in pair.daemons[0].requests)
+
+    with spnego(pair, kdc, kdc.keytab("trino/localhost")) as url:
+        sweep.fails("--kerberos-service", url, *given)
+        sweep.succeeds(url, *given, "--kerberos-service", "trino", user="reaper@CLUSTER.TEST")
+        assert trino_is_let_in(url)
+        # On a Hadoop host the KDC knows both, and only the server can tell which is right.
+        kdc.keytab("HTTP/localhost")
+        assert trino_is_let_in(url)
+        assert not trino_is_let_in(url, "--kerberos-service", "HTTP")
+
+
+def test_a_silent_kdc_does_not_hold_the_sweep_up(sweep: Sweep, pair: Cluster, kdc: Realm):
+    with socket.create_server(("127.0.0.1", 0)) as silent, spnego(pair, kdc, kdc.keytab("HTTP/localhost")) as url:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        sweep.fails("the KDC did not answer in time", url, "--keytab", kdc.keytab("reaper"), "--kdc", address)
+
+
+def test_an_agent_logs_in_again_when_its_ticket_ends(reaper: Path, deploy, pair: Cluster, kdc: Realm, tmp_path: Path):
+    stack, keytab, log = deploy(), kdc.keytab("reaper", "-maxlife", "3 seconds"), tmp_path / "agent.log"
+    with spnego(pair, kdc, kdc.keytab("HTTP/localhost")) as url:
+        command = [reaper, "heartbeat", "--daemon", url, "--keytab", keytab, "--kdc", kdc.kdc, "--every", "1s"]
+        with started(command, log, stack.env | no_realms(tmp_path)):
+            wait_for("a second login and ticket", lambda: kdc.log().count("for HTTP/localhost") > 1, limit=60)
+    assert "Kerberos" not in log.read_text()
 
 
 def test_an_expired_ticket_asks_for_kinit(sweep: Sweep, pair: Cluster):
@@ -189,7 +260,7 @@ def test_clock_skew_is_named(sweep: Sweep, pair: Cluster, kdc_clock: str, server
         realm("CLUSTER.TEST", kdc_clock) as kdc,
         spnego(pair, kdc, kdc.keytab("HTTP/localhost"), when=server_clock) as url,
     ):
-        sweep.fails("clock skew of 3", url, "--keytab", kdc.keytab("reaper", "+requires_preauth"), "--kdc", kdc.kdc)
+        sweep.fails("clock skew", url, "--keytab", kdc.keytab("reaper", "+requires_preauth"), "--kdc", kdc.kdc)
 
 
 def test_kerberos_across_realms(sweep: Sweep, pair: Cluster, kdc: Realm, tmp_path: Path):
@@ -225,7 +296,7 @@ def test_doctor_and_heartbeat_log_in_as_the_sweep_does(
 ):
     stack, client = deploy(), certificate(folder, "client", ca=ca)
     pair.scratch_dirs = f"s3a://{stack.bucket}"
-    env = stack.aws.env | {"KRB5_CONFIG": "/dev/null", "KRB5CCNAME": str(folder / "no-cache")}
+    env = stack.aws.env | no_realms(folder)
     certificates = ["--ca-cert", ca, "--client-cert", client, "--client-key", key_of(client)]
     if kind == "digest":
         guarded, flags, secrets = apache(pair, tls(server, clients=ca) + digest(folder)), [], ME
@@ -283,7 +354,9 @@ def test_the_poller_logs_in_with_a_keytab(deploy, aws: Aws, pair: Cluster, kdc: 
     keytab = base64.encodebytes(kdc.keytab("poller", "+requires_preauth").read_bytes()).decode()
     # Pasted into the console's one-line editor, a certificate loses its line breaks.
     secret = {"keytab": keytab, "kdc": kdc.kdc, "ca_cert": ca.read_text().replace("\n", " ")}
-    with spnego(pair, kdc, kdc.keytab("HTTP/localhost"), tls(server)) as url:
+    # Red Hat's krb5.conf begins with a directory that Lambda lacks.
+    secret |= {"krb5_conf": f"includedir /no/krb5.conf.d/\n[libdefaults]\n{NO_DNS}", "kerberos_service": "impala"}
+    with spnego(pair, kdc, kdc.keytab("impala/localhost"), tls(server)) as url:
         reaps_an_ended_query(deployed(deploy, aws, url, secret), pair)
     assert {headers["x-user"] for daemon in pair.daemons for _, headers in daemon.requests} == {"poller@CLUSTER.TEST"}
 

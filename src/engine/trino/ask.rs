@@ -28,7 +28,7 @@ const AT_ONCE: usize = 8;
 const SECONDS_IN_TURN: i64 = 600;
 
 pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>, BadInput> {
-    let web = Web::new(addresses, &UI, access)?;
+    let web = Web::new(addresses, &UI, access)?.or_kerberos_service("trino");
     let mut seen = BTreeSet::new();
     if let Some(address) = web.given().iter().map(|given| member(given).address()).find(|a| !seen.insert(a.clone())) {
         return Err(BadInput(format!(

@@ -77,7 +77,8 @@ impl Access {
 
     /// Reads the poller's secret, a JSON object of strings. Other keys are left to whatever rotates it.
     pub fn from_secret(json: &str) -> Result<Self, BadInput> {
-        const KEYS: &str = "user, password, token, ca_cert, client_cert, client_key, keytab, principal, kdc, krb5_conf";
+        const KEYS: &str = "user, password, token, ca_cert, client_cert, client_key, keytab, principal, kdc, \
+                            kerberos_service, krb5_conf";
         let object: Map<String, Value> =
             serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
                 BadInput(format!(
@@ -109,8 +110,9 @@ impl Access {
                 keytab: text(&["keytab"])?.map(|text| keytab(&text)).transpose()?,
                 principal: text(&["principal"])?,
                 kdc: text(&["kdc"])?,
+                service: text(&["kerberos_service"])?,
                 config: text(&["krb5_conf"])?,
-                files: None,
+                system_config: None,
             },
         };
         if !found {
@@ -163,6 +165,10 @@ impl Access {
 
     pub(super) fn kerberos(&self) -> Option<&Kerberos> {
         self.kerberos.as_deref()
+    }
+
+    pub(super) fn kerberos_service(&self) -> Option<&str> {
+        self.kerberos()?.service.as_deref()
     }
 
     pub(super) fn tls(&self) -> &Tls {
@@ -221,6 +227,7 @@ mod tests {
             (r#"{"keytab": "hunter2"}"#, "not base64"),
             (r#"{"keytab": "hunter2A"}"#, "damaged"),
             (r#"{"principal": "hunter2"}"#, "without its keytab"),
+            (r#"{"kerberos_service": "HTTP/hunter2"}"#, "precedes the slash"),
             (r#"{"ca_cert": "hunter2"}"#, "no PEM certificate"),
             (r#"{"client_key": "hunter2"}"#, "without its certificate"),
         ] {

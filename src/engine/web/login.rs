@@ -14,7 +14,7 @@ use super::kerberos::Kerberos;
 use super::trust::Withheld;
 use super::{Access, Call, Endpoint, Problem, digest};
 
-/// The most requests for one page: one to learn the login, and some for nonces that went stale.
+/// The most requests for one page: one to learn the login, and some for other services and stale nonces.
 const MAX_REQUESTS: usize = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,7 +23,20 @@ enum Method {
     Bearer,
     Basic,
     Digest(Challenge),
-    Kerberos,
+    /// With the position of its service among those to try.
+    Kerberos(usize),
+}
+
+impl Method {
+    /// As a challenge names it, if it is one that is sent unasked.
+    fn guessed_scheme(&self) -> Option<&'static str> {
+        match self {
+            Self::Bearer => Some("bearer"),
+            Self::Basic => Some("basic"),
+            Self::Digest(_) => Some("digest"),
+            Self::Anonymous | Self::Kerberos(_) => None,
+        }
+    }
 }
 
 /// The method that last worked at each endpoint, and how often it has been used.
@@ -47,8 +60,19 @@ impl Logins {
         });
         let mut guessed = true;
         let (mut method, mut uses) = remembered.unwrap_or((first_method(access, endpoint), 1));
+        let mut refused_ticket = None;
         for _ in 0..MAX_REQUESTS {
-            let response = call.send(authorization(&method, uses, call).await?.as_deref()).await?;
+            let login = authorization(&mut method, uses, call).await;
+            let response =
+                call.send(login.map_err(|problem| refused_ticket.take().unwrap_or(problem))?.as_deref()).await?;
+            if guessed && let Some(offered) = wants_kerberos_instead(&method, &response, call).await {
+                if access.kerberos().is_none() {
+                    access.note_refusal();
+                    return Err(unauthorized(endpoint, &why_refused(access, &Method::Anonymous, &offered)));
+                }
+                (method, uses, guessed) = (Method::Kerberos(0), 1, false);
+                continue;
+            }
             if response.status() != StatusCode::UNAUTHORIZED {
                 // Some UIs refuse with a 200 or a redirect. It wants no Digest, so the password may go as it is.
                 if method == Method::Anonymous && access.password().is_some() && !response.status().is_server_error() {
@@ -62,19 +86,26 @@ impl Logins {
                 return Ok(response);
             }
             let offered = Challenge::all(&response);
+            // Impala makes no new offer when it refuses a ticket.
+            if let (Method::Kerberos(service), Some(kerberos)) = (&mut method, access.kerberos())
+                && (offered.is_empty() || offers(&offered, "negotiate"))
+            {
+                let problem = unauthorized(endpoint, &why_ticket_refused(call, *service, &response));
+                *service += 1;
+                refused_ticket = Some(problem.clone());
+                kerberos.forget();
+                if *service < call.web.services.len() {
+                    continue;
+                }
+                access.note_refusal();
+                return Err(problem);
+            }
             // A refused login is not tried again: directories lock accounts for that.
             match choose(access, &offered).filter(|next| is_worth_trying(&method, next, guessed)) {
                 Some(next) => (method, uses, guessed) = (next, 1, false),
                 None => {
                     access.note_refusal();
-                    let why = match access.kerberos().filter(|_| method == Method::Kerberos) {
-                        Some(kerberos) => {
-                            kerberos.forget(host(endpoint)).await;
-                            why_ticket_refused(endpoint, &response)
-                        }
-                        None => why_refused(access, &method, &offered),
-                    };
-                    return Err(unauthorized(endpoint, &why));
+                    return Err(unauthorized(endpoint, &why_refused(access, &method, &offered)));
                 }
             }
         }
@@ -84,6 +115,17 @@ impl Logins {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<Endpoint, (Method, u32)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn offers(offered: &[Challenge], scheme: &str) -> bool {
+    offered.iter().any(|challenge| challenge.scheme == scheme)
+}
+
+/// Impala with SPNEGO answers any other login with a 500 and no challenge. Only a request without one shows that.
+async fn wants_kerberos_instead(method: &Method, response: &Response, call: &Call<'_>) -> Option<Vec<Challenge>> {
+    let scheme = method.guessed_scheme().filter(|_| response.status() == StatusCode::INTERNAL_SERVER_ERROR)?;
+    let bare = call.send(None).await.ok().filter(|bare| bare.status() == StatusCode::UNAUTHORIZED)?;
+    Some(Challenge::all(&bare)).filter(|offered| offers(offered, "negotiate") && !offers(offered, scheme))
 }
 
 fn first_method(access: &Access, endpoint: &Endpoint) -> Method {
@@ -97,19 +139,19 @@ fn first_method(access: &Access, endpoint: &Endpoint) -> Method {
 }
 
 fn choose(access: &Access, offered: &[Challenge]) -> Option<Method> {
-    let offers = |scheme: &str| offered.iter().any(|challenge| challenge.scheme == scheme);
+    let offers = |scheme| offers(offered, scheme);
     if access.token().is_some() {
         return Some(Method::Bearer);
     }
     let kerberos = access.kerberos().filter(|_| offers("negotiate"));
     let Some(login) = access.password().filter(|_| !kerberos.is_some_and(Kerberos::has_keytab)) else {
-        return kerberos.map(|_| Method::Kerberos);
+        return kerberos.map(|_| Method::Kerberos(0));
     };
     let usable =
         |challenge: &&Challenge| challenge.scheme == "digest" && digest::answer(challenge, login, "/", 1, "").is_some();
     match offered.iter().find(usable) {
         Some(challenge) => Some(Method::Digest(challenge.clone())),
-        None if kerberos.is_some() && !offers("basic") => Some(Method::Kerberos),
+        None if kerberos.is_some() && !offers("basic") => Some(Method::Kerberos(0)),
         // Not every UI that takes Basic says so, but one that wants Digest must not be shown the password.
         None => (offers("basic") || !offers("digest") && !offers("negotiate")).then_some(Method::Basic),
     }
@@ -125,7 +167,7 @@ fn is_worth_trying(refused: &Method, next: &Method, guessed: bool) -> bool {
     }
 }
 
-async fn authorization(method: &Method, uses: u32, call: &Call<'_>) -> Result<Option<String>, Problem> {
+async fn authorization(method: &mut Method, uses: u32, call: &Call<'_>) -> Result<Option<String>, Problem> {
     let access = &call.web.access;
     Ok(match method {
         Method::Anonymous => None,
@@ -133,8 +175,8 @@ async fn authorization(method: &Method, uses: u32, call: &Call<'_>) -> Result<Op
         Method::Basic => access.password().map(|login| {
             format!("Basic {}", BASE64_STANDARD.encode([&login.user, ":", login.password.expose_secret()].concat()))
         }),
-        Method::Kerberos => match access.kerberos() {
-            Some(kerberos) => Some(negotiate(kerberos, call).await?),
+        Method::Kerberos(service) => match access.kerberos() {
+            Some(kerberos) => Some(negotiate(kerberos, service, call).await?),
             None => None,
         },
         Method::Digest(challenge) => {
@@ -146,22 +188,31 @@ async fn authorization(method: &Method, uses: u32, call: &Call<'_>) -> Result<Op
     })
 }
 
-async fn negotiate(kerberos: &Kerberos, call: &Call<'_>) -> Result<String, Problem> {
-    let token = tokio::time::timeout_at(call.deadline, kerberos.authorization(host(call.endpoint))).await;
-    token.unwrap_or_else(|_| Err("the KDC did not answer in time; check its address, and TCP to it".into())).map_err(
-        |why| {
-            call.web.access.note_refusal();
-            unauthorized(call.endpoint, &format!("it asks for Kerberos, but {why}"))
-        },
-    )
+/// Moves `service` on past those that the KDC does not know.
+async fn negotiate(kerberos: &Kerberos, service: &mut usize, call: &Call<'_>) -> Result<String, Problem> {
+    let mut why = None;
+    while let Some(name) = call.web.services.get(*service) {
+        let late = "the KDC did not answer in time; check its address, and TCP to it";
+        let token = tokio::time::timeout_at(call.deadline, kerberos.authorization(name, host(call.endpoint))).await;
+        match token.unwrap_or_else(|_| Err(late.to_owned().into())) {
+            Ok(token) => return Ok(token),
+            Err(failure) if failure.is_unknown_service => why = why.or(Some(failure.why)),
+            Err(failure) => {
+                why = Some(failure.why);
+                break;
+            }
+        }
+        *service += 1;
+    }
+    call.web.access.note_refusal();
+    Err(unauthorized(call.endpoint, &format!("it asks for Kerberos, but {}", why.unwrap_or_default())))
 }
 
-/// As it is written: a lookup could be made to name another service.
 fn host(endpoint: &Endpoint) -> &str {
     endpoint.name().unwrap_or(endpoint.host())
 }
 
-fn why_ticket_refused(endpoint: &Endpoint, response: &Response) -> String {
+fn why_ticket_refused(call: &Call<'_>, service: usize, response: &Response) -> String {
     const USUAL_TOLERANCE_SECONDS: i64 = 300;
     let date = response.headers().get(DATE).and_then(|date| date.to_str().ok());
     let theirs = date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
@@ -170,9 +221,11 @@ fn why_ticket_refused(endpoint: &Endpoint, response: &Response) -> String {
             format!("it refused the Kerberos ticket, and there is a clock skew of {skew} s to it; set both by NTP")
         }
         _ => format!(
-            "it refused the Kerberos ticket; check that its keytab has the current key of HTTP/{}, and that it admits \
-             this principal",
-            host(endpoint)
+            "it refused the Kerberos ticket; check that its keytab has the current key of {}/{}, and that it admits \
+             this principal{}",
+            call.web.services.get(service).map_or("", String::as_str),
+            host(call.endpoint),
+            if call.web.access.kerberos().is_some_and(Kerberos::has_keytab) { "" } else { ", then run `kinit` again" }
         ),
     }
 }
@@ -193,7 +246,7 @@ fn why_withheld(withheld: Withheld, endpoint: &Endpoint) -> String {
 }
 
 fn why_refused(access: &Access, method: &Method, offered: &[Challenge]) -> String {
-    let offers = |scheme: &str| offered.iter().any(|challenge| challenge.scheme == scheme);
+    let offers = |scheme| offers(offered, scheme);
     let password = access.setting("SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD", "`user` and `password`");
     let token = access.setting("SCRATCH_REAPER_TOKEN", "`token`");
     let takes_password = offers("basic") || offers("digest");

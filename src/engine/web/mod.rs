@@ -25,7 +25,7 @@ mod trust;
 
 pub use access::{Access, Secrets};
 pub use endpoint::{Endpoint, Ui};
-pub use kerberos::{KerberosFiles, KerberosSettings};
+pub use kerberos::KerberosSettings;
 pub use problem::Problem;
 
 use login::Logins;
@@ -86,6 +86,8 @@ pub struct Web {
     given: Vec<Endpoint>,
     trust: Trust,
     logins: Logins,
+    /// The Kerberos services to try, in order.
+    services: Vec<String>,
     /// By whether they speak TLS, and whether they go to loopback. Loading the system's CAs is slow, so each is
     /// built when first needed.
     clients: [[OnceLock<Result<Client, String>>; 2]; 2],
@@ -109,7 +111,14 @@ impl Web {
             return Err(BadInput(format!("no coordinator is given: name one as host, host:{} or a URL", ui.port)));
         }
         let trust = Trust::new(&given, access.allowed_hosts());
-        Ok(Self { access, given, trust, logins: Logins::default(), clients: Default::default() })
+        let services = vec![access.kerberos_service().unwrap_or("HTTP").into()];
+        Ok(Self { access, given, trust, logins: Logins::default(), services, clients: Default::default() })
+    }
+
+    /// Tries this Kerberos service after `HTTP`, unless the operator has named one.
+    pub fn or_kerberos_service(mut self, service: &str) -> Self {
+        self.services.extend(self.access.kerberos_service().is_none().then(|| service.into()));
+        self
     }
 
     /// The operator's addresses, each once. There is at least one.

@@ -130,3 +130,24 @@ async fn https_to_a_plain_port_says_so_and_is_not_silence() {
     );
     assert!(!failure.silent);
 }
+
+/// As Impala with SPNEGO: a login of any other kind gets a 500 and no challenge.
+fn only_kerberos(net: &Net, offer: &'static str) -> String {
+    net.odd(move |_, request| match request.headers().contains_key("authorization") {
+        true => status(500, &[]),
+        false => challenge(offer)(),
+    })
+}
+
+#[tokio::test]
+async fn a_500_to_a_guessed_login_is_put_down_to_kerberos_only_if_the_server_takes_no_such_login() {
+    for (secret, offer, cause) in [
+        (r#"{"token": "t0ken"}"#, "Negotiate", "it asks for Kerberos; set `keytab`"),
+        (r#"{"user": "me"}"#, "Negotiate", "it asks for Kerberos; set `keytab`"),
+        (r#"{"user": "me"}"#, "Negotiate, Basic realm=x", "answered 500"),
+    ] {
+        let net = Net::default();
+        let url = only_kerberos(&net, offer);
+        assert!(!failure(&ask_with(&[&url], &access(secret)).await, &url, cause).silent);
+    }
+}

@@ -11,8 +11,10 @@ from support.process import free_port, program, run, safe_env, started
 
 MODULES = (
     *("mpm_event", "headers", "proxy", "proxy_http", "ssl", "authn_core", "authn_file", "authz_core", "authz_user"),
-    *("auth_basic", "auth_digest", "auth_gssapi"),
+    *("auth_basic", "auth_digest", "auth_gssapi", "rewrite"),
 )
+# For [libdefaults]: no test may look for a KDC beyond loopback.
+NO_DNS = "".join(f"{each} = false\n" for each in ("dns_lookup_kdc", "dns_canonicalize_hostname", "rdns"))
 
 
 @contextmanager
@@ -94,8 +96,9 @@ class Realm:
         self.kdc = f"127.0.0.1:{self.port}"
         self.section = f"[realms]\n{name} = {{\n kdc = {self.kdc}\n}}\n"
         self.config = folder / "krb5.conf"
-        no_dns = "".join(f"{each} = false\n" for each in ("dns_lookup_kdc", "dns_canonicalize_hostname", "rdns"))
-        self.config.write_text(f"[libdefaults]\ndefault_realm = {name}\n{no_dns}{self.section}")
+        self.kcm = folder / "kcm.socket"
+        defaults = f"[libdefaults]\ndefault_realm = {name}\nkcm_socket = {self.kcm}\n{NO_DNS}"
+        self.config.write_text(defaults + self.section)
         (folder / "kdc.conf").write_text(
             f"[kdcdefaults]\nkdc_listen = {self.kdc}\nkdc_tcp_listen = {self.kdc}\n"
             f"[realms]\n{name} = {{\n database_name = {folder}/db\n key_stash_file = {folder}/stash\n"

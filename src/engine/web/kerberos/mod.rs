@@ -1,38 +1,31 @@
-//! A Kerberos client for SPNEGO, with no system library: a Lambda has none, nor any krb5.conf.
+//! Kerberos for SPNEGO, through the system's library.
 //!
-//! It starts from a keytab or from the ticket that `kinit` left, gets a ticket for `HTTP/<host>`, across realms if
-//! need be, and keeps tickets in memory only. The server is authenticated by TLS or not at all, as with other logins.
+//! It starts from a keytab, whose tickets stay in memory, or from the cache in which `kinit` left its ticket. The
+//! server is authenticated by TLS or not at all, as with other logins.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use jiff::Timestamp;
-use tokio::sync::Mutex;
-use tokio::time::Instant;
+use secrecy::ExposeSecret;
+use tokio::sync::{Mutex, oneshot};
 
 use crate::domain::BadInput;
-use crate::domain::text::Text;
 
 mod config;
-mod der;
-mod files;
-mod kdc;
-mod key;
-mod messages;
-
-pub use config::KerberosFiles;
+mod explain;
+mod keytab;
+mod library;
+mod private;
 
 use config::Config;
-use files::Keytab;
-use messages::{Principal, Refusal, Request, Ticket};
+use keytab::Keytab;
+use library::Session;
+use private::PrivateFile;
 
-/// A ticket this close to its end is replaced.
-const MARGIN: Duration = Duration::from_secs(60);
 /// How long a failed login stands for all coordinators: each wrong key counts towards locking the account.
 const PAUSE: Duration = Duration::from_secs(30);
-const MAX_REALMS: usize = 6;
-const NO_CRYPTO: &str = "the system gave no random bytes";
 
 #[derive(Default)]
 pub struct KerberosSettings {
@@ -41,145 +34,154 @@ pub struct KerberosSettings {
     pub principal: Option<String>,
     /// Those of the principal's own realm, each as `host` or `host:port`, comma-separated.
     pub kdc: Option<String>,
+    /// What precedes `/<host>` in the coordinators' principals.
+    pub service: Option<String>,
     /// The text of a krb5.conf.
     pub config: Option<String>,
-    /// Where to look for what is not given above. `None` reads no file.
-    pub files: Option<KerberosFiles>,
+    /// The paths of this machine's krb5.conf, with colons between them. Only with them is `kinit`'s ticket looked for.
+    pub system_config: Option<String>,
 }
 
 pub(super) struct Kerberos {
-    keytab: Option<Keytab>,
-    kdcs: Vec<String>,
-    config: Config,
-    files: Option<KerberosFiles>,
-    /// The keytab's ticket-granting ticket, or why there is none, and since when.
-    login: Mutex<Option<Result<Ticket, (String, Instant)>>>,
-    by_host: Mutex<BTreeMap<String, Ticket>>,
+    pub service: Option<String>,
+    has_keytab: bool,
+    is_stale: AtomicBool,
+    client: Arc<Mutex<Client>>,
+}
+
+/// Why there is no token.
+pub(super) struct NoTicket {
+    pub why: String,
+    /// The KDC knows no such service, and may know another on the same host.
+    pub is_unknown_service: bool,
+}
+
+impl From<String> for NoTicket {
+    fn from(why: String) -> Self {
+        Self { why, is_unknown_service: false }
+    }
 }
 
 impl Kerberos {
-    /// `None` if there is neither a keytab nor a ticket cache to look for.
+    /// `None` if there is neither a keytab nor a ticket cache to look for. It loads no library.
     pub fn new(settings: KerberosSettings) -> Result<Option<Self>, BadInput> {
-        let KerberosSettings { keytab, principal, kdc, config: text, files } = settings;
-        let keytab = keytab.map(|bytes| Keytab::read(&bytes, principal.as_deref())).transpose();
-        let keytab = keytab.map_err(|why| BadInput(why.into()))?;
-        let kdcs: Vec<_> = kdc.iter().flat_map(|list| list.split([',', ' '])).filter(|kdc| !kdc.is_empty()).collect();
-        let mut config = Config::default();
-        config.add(text.as_deref().unwrap_or_default());
-        match (&keytab, &files) {
-            (None, _) if principal.is_some() => {
-                Err(BadInput("a principal is set without its keytab: give both".into()))
-            }
-            (None, None) => Ok(None),
-            (Some(keytab), None) if kdcs.is_empty() && config.kdcs(&keytab.principal.realm).is_empty() => {
-                Err(BadInput("a keytab is set, but no KDC of its realm: add `kdc` to the secret".into()))
-            }
-            _ => {
-                let kdcs = kdcs.into_iter().map(Into::into).collect();
-                Ok(Some(Self { keytab, kdcs, config, files, login: Mutex::default(), by_host: Mutex::default() }))
-            }
+        let KerberosSettings { keytab, principal, kdc, service, config, system_config } = settings;
+        let refuse = |why: &str| BadInput(why.into());
+        let keytab = keytab.map(|bytes| Keytab::read(bytes, principal.as_deref())).transpose().map_err(refuse)?;
+        let service = service.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
+        if service.as_ref().is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c))) {
+            return Err(refuse("the Kerberos service is no name: give only what precedes the slash, such as HTTP"));
         }
+        match (&keytab, &system_config) {
+            (None, _) if principal.is_some() => return Err(refuse("a principal is set without its keytab: give both")),
+            (None, None) => return Ok(None),
+            _ => {}
+        }
+        let (has_keytab, config) = (keytab.is_some(), Config::new(kdc.as_deref(), config.as_deref())?);
+        let client =
+            Client { keytab, config, system_config: system_config.unwrap_or_default(), cache: None, failed: None };
+        Ok(Some(Self { service, has_keytab, is_stale: false.into(), client: Arc::new(client.into()) }))
     }
 
     pub fn has_keytab(&self) -> bool {
-        self.keytab.is_some()
+        self.has_keytab
     }
 
     /// An `Authorization` value for one request.
-    pub async fn authorization(&self, host: &str) -> Result<String, String> {
-        let kept = self.by_host.lock().await.get(host).filter(|ticket| lasts(ticket)).cloned();
-        let ticket = match kept {
-            Some(ticket) => ticket,
-            None => self.ticket_for(host).await?,
-        };
-        let token = ticket.spnego(Timestamp::now()).ok_or(NO_CRYPTO)?;
-        self.by_host.lock().await.insert(host.into(), ticket);
+    pub async fn authorization(&self, service: &str, host: &str) -> Result<String, NoTicket> {
+        let mut client = self.client.clone().lock_owned().await;
+        let is_stale = self.is_stale.swap(false, Ordering::Relaxed);
+        let (service, host, (send, receive)) = (service.to_owned(), host.to_owned(), oneshot::channel());
+        // The library waits long for a silent KDC, and a runtime would not end before its own threads.
+        std::thread::Builder::new()
+            .spawn(move || drop(send.send(client.token(&service, &host, is_stale))))
+            .map_err(|error| format!("no thread can be started ({error}); raise the limit on processes"))?;
+        let token = receive.await.map_err(|_| "its thread ended early; report this as a bug".to_owned())??;
         Ok(format!("Negotiate {}", BASE64_STANDARD.encode(token)))
     }
 
-    /// After a refusal: the server's key may have changed.
-    pub async fn forget(&self, host: &str) {
-        self.by_host.lock().await.remove(host);
+    /// After a refusal: the server's key may have changed, so a keytab's tickets are fetched anew.
+    pub fn forget(&self) {
+        self.is_stale.store(true, Ordering::Relaxed);
     }
+}
 
-    async fn ticket_for(&self, host: &str) -> Result<Ticket, String> {
-        let mut config = self.config.clone();
-        if let Some(files) = &self.files {
-            config.add_files(files);
-        }
-        let mut granting = match (&self.keytab, &self.files) {
-            (Some(keytab), _) => self.log_in(keytab, &config).await?,
-            (None, files) => from_cache(&config, &files.clone().unwrap_or_default())?,
-        };
-        for _ in 0..MAX_REALMS {
-            let Some(realm) = granting.service.grants() else { return Ok(granting) };
-            let service = match config.realm_of(host).filter(|home| *home != realm) {
-                Some(home) => Principal::new("krbtgt", home, realm),
-                None => Principal::new("HTTP", host, realm),
-            };
-            let request = Request::ticket(&granting, &service, Timestamp::now()).ok_or(NO_CRYPTO)?;
-            match self.ask(&config, &granting.client, realm, &request).await? {
-                Ok(ticket) => granting = ticket,
-                Err(refusal) => {
-                    // The realm's own key may have changed, and the ticket with it.
-                    if matches!(refusal, Refusal::Error { code: 20 | 31 | 32 | 44, .. }) {
-                        *self.login.lock().await = None;
-                    }
-                    return Err(kdc::explain(&refusal, &granting.client, &service));
-                }
+/// Its methods block.
+struct Client {
+    keytab: Option<Keytab>,
+    config: Config,
+    system_config: String,
+    /// The name of the keytab's cache, once there is one.
+    cache: Option<String>,
+    /// Why the last login failed, and when.
+    failed: Option<(String, Instant)>,
+}
+
+impl Client {
+    fn token(&mut self, service: &str, host: &str, is_stale: bool) -> Result<Vec<u8>, NoTicket> {
+        let client = match &self.keytab {
+            Some(keytab) => keytab.principal.clone(),
+            None => {
+                // It is read each time, so that a renewed ticket is found.
+                let empty = private(b"")?;
+                let session = Session::open(&self.configs(&empty), None).map_err(|error| error.in_general())?;
+                session.owner().map_err(|error| error.of_cache())?
             }
+        };
+        let own_realm = client.rsplit('@').next().unwrap_or_default();
+        let settings = private(self.config.text(own_realm, self.keytab.is_some()).as_bytes())?;
+        if self.keytab.is_some() {
+            self.cache.get_or_insert_with(|| format!("MEMORY:{:032x}", fastrand::u128(..)));
         }
-        Err(format!("the KDCs refer to each other in a circle; map {host} to its realm under [domain_realm]"))
+        let session =
+            Session::open(&self.configs(&settings), self.cache.as_deref()).map_err(|error| error.in_general())?;
+        // The host stays as it is written: a lookup could be made to name another service.
+        let realm = session.realm_of(host).map_err(|error| error.in_general())?;
+        let service = format!("{service}/{host}@{}", if realm.is_empty() { own_realm } else { &realm });
+        if is_stale {
+            self.log_in(&session)?;
+        }
+        let token = match session.token(&service) {
+            Err(error) if error.needs_a_login() && self.keytab.is_some() => {
+                self.log_in(&session)?;
+                session.token(&service)
+            }
+            token => token,
+        };
+        token.map_err(|error| NoTicket {
+            why: error.of_ticket(&service),
+            is_unknown_service: error.is_unknown_service(),
+        })
     }
 
-    async fn log_in(&self, keytab: &Keytab, config: &Config) -> Result<Ticket, String> {
-        let mut last = self.login.lock().await;
-        match &*last {
-            Some(Ok(ticket)) if lasts(ticket) => return Ok(ticket.clone()),
-            Some(Err((why, when))) if when.elapsed() < PAUSE => return Err(why.clone()),
-            _ => {}
+    fn configs(&self, ours: &PrivateFile) -> String {
+        format!("{}:{}", ours.path, self.system_config)
+    }
+
+    fn log_in(&mut self, session: &Session) -> Result<(), String> {
+        let Some(Keytab { principal, bytes }) = &self.keytab else { return Ok(()) };
+        if let Some((why, _)) = self.failed.as_ref().filter(|(_, when)| when.elapsed() < PAUSE) {
+            return Err(why.clone());
         }
-        let outcome = self.prove(keytab, config).await;
-        *last = Some(outcome.clone().map_err(|why| (why, Instant::now())));
+        let file = private(bytes.expose_secret())?;
+        let outcome =
+            session.log_in(&format!("FILE:{}", file.path), principal).map_err(|error| error.of_login(principal));
+        self.failed = outcome.clone().err().map(|why| (why, Instant::now()));
         outcome
     }
+}
 
-    async fn prove(&self, Keytab { principal, keys }: &Keytab, config: &Config) -> Result<Ticket, String> {
-        let realm = &principal.realm;
-        let request = |proof| Request::login(principal, keys, proof, Timestamp::now()).ok_or(NO_CRYPTO);
-        let mut reply = self.ask(config, principal, realm, &request(None)?).await?;
-        if let Err(Refusal::Error { code: kdc::PROOF_REQUIRED, kinds, .. }) = &reply {
-            let wanted = kinds.iter().find_map(|kind| keys.iter().find(|key| key.kind() == *kind));
-            reply = self.ask(config, principal, realm, &request(wanted.or(keys.first()))?).await?;
+impl Drop for Client {
+    /// The library would keep a cache in memory for as long as the process runs.
+    fn drop(&mut self) {
+        if let Some(Ok(session)) = self.cache.as_deref().map(|cache| Session::open("", Some(cache))) {
+            session.destroy_cache();
         }
-        reply.map_err(|refusal| kdc::explain(&refusal, principal, &Principal::new("krbtgt", realm, realm)))
-    }
-
-    async fn ask(
-        &self,
-        config: &Config,
-        client: &Principal,
-        realm: &str,
-        request: &Request,
-    ) -> Result<Result<Ticket, Refusal>, String> {
-        let kdcs = if realm == client.realm && !self.kdcs.is_empty() { self.kdcs.clone() } else { config.kdcs(realm) };
-        Ok(request.read_reply(&kdc::exchange(&kdcs, realm, &request.bytes).await?))
     }
 }
 
-/// The ticket-granting ticket of `kinit`. It is read each time, so that a renewed one is found.
-fn from_cache(config: &Config, files: &KerberosFiles) -> Result<Ticket, String> {
-    let path = config.cache_file(files)?;
-    let unusable = |why: &str| format!("{why} {}; run `kinit`, or give --keytab", Text(&path.to_string_lossy()));
-    let bytes = std::fs::read(&path).map_err(|_| unusable("there is no ticket at"))?;
-    let tickets = files::cached_tickets(&bytes).ok_or_else(|| unusable("there is no readable ticket cache at"))?;
-    match tickets.into_iter().find(|ticket| ticket.service.grants() == Some(&ticket.client.realm)) {
-        Some(ticket) if ticket.ends > Timestamp::now() => Ok(ticket),
-        Some(_) => Err(unusable("the ticket has expired in")),
-        None => Err(unusable("there is no ticket with an AES key in")),
-    }
-}
-
-fn lasts(ticket: &Ticket) -> bool {
-    ticket.ends > Timestamp::now() + MARGIN
+fn private(contents: &[u8]) -> Result<PrivateFile, String> {
+    PrivateFile::new(contents).map_err(|error| {
+        format!("no private file can be made ({error}); set TMPDIR to a directory that can be written")
+    })
 }
