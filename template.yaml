@@ -18,7 +18,7 @@ Metadata:
       - Label: { default: Rules }
         Parameters: [QueryGrace, HostTimeout, OrphanAge, ClusterTimeout]
       - Label: { default: Finding and deleting }
-        Parameters: [Events, ScanInterval, MaxDeleteRate, KeepVersions]
+        Parameters: [Events, ScanInterval, MaxDeleteRate, MaxDeleteBytes, KeepVersions]
       - Label: { default: Network and security }
         Parameters: [SubnetIds, SecurityGroupIds, VpcFunctions, PermissionsBoundary, KmsKey]
       - Label: { default: Operations }
@@ -120,6 +120,12 @@ Parameters:
     Description: The most keys deleted in a second. 0 is unlimited.
     AllowedPattern: ^[0-9]{1,9}$
     ConstraintDescription: must be a whole number, such as 2000
+  MaxDeleteBytes:
+    Type: String
+    Default: ""
+    Description: The most that is deleted in a UTC day. If more is due, the stack pauses itself. Empty is unlimited.
+    AllowedPattern: ^((?=[0-9.]*[1-9])[0-9]+(\.[0-9]+)? ?([KkMmGgTtPp]([Ii]?[Bb])?|[Bb])?)?$
+    ConstraintDescription: must be empty or a positive size, such as 500GiB or 2TB
   KeepVersions:
     Type: String
     Default: "false"
@@ -245,6 +251,7 @@ Globals:
         SCRATCH_REAPER_CLUSTER_TIMEOUT: !Ref ClusterTimeout
         SCRATCH_REAPER_SCAN_INTERVAL: !Ref ScanInterval
         SCRATCH_REAPER_MAX_DELETE_RATE: !Ref MaxDeleteRate
+        SCRATCH_REAPER_MAX_DELETE_BYTES: !Ref MaxDeleteBytes
         SCRATCH_REAPER_KEEP_VERSIONS: !Ref KeepVersions
         SCRATCH_REAPER_EVENTS: !Ref Events
         SCRATCH_REAPER_QUEUE_ARN: !GetAtt Queue.Arn
@@ -760,6 +767,24 @@ Resources:
       TreatMissingData: ignore
       AlarmActions: *notify
 
+  DeleteLimitAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-delete-limit
+      AlarmDescription: !Sub >-
+        More was due in one day than MaxDeleteBytes allows. Deleting is paused.
+        Run: scratch-reaper status --table ${Table}
+      Namespace: ScratchReaper
+      MetricName: PausedByLimit
+      Dimensions: *this-stack
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: ignore
+      AlarmActions: *notify
+
   FailingDeletesAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -821,7 +846,7 @@ Resources:
           {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms (mode: ${Mode})", "alarms": [
             "${NoSweepAlarm.Arn}", "${CensusIncompleteAlarm.Arn}", "${UnknownWriterAlarm.Arn}",
             "${ContradictedVerdictAlarm.Arn}", "${FailingDeletesAlarm.Arn}", "${UnreadableItemsAlarm.Arn}",
-            "${DeadLettersAlarm.Arn}"]}},
+            "${DeleteLimitAlarm.Arn}", "${DeadLettersAlarm.Arn}"]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Bytes freed", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
               ["ScratchReaper", "FreedBytes", "Stack", "${AWS::StackName}"],

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::allowance::{Overrun, Spent};
 use super::id::QueryId;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +18,9 @@ pub struct Controls {
     /// A coordinator's id, address or host, a given URL or a heartbeat's name, with when it was retired.
     /// A later sign of life undoes it.
     pub retired: BTreeMap<String, Timestamp>,
+    /// What counts against the daily limit, if there is one. It is here so that `resume` can start the count again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent: Option<Spent>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +28,14 @@ pub struct Pause {
     pub at: Timestamp,
     /// The condemned query that turned out to be running, if the reaper paused itself.
     pub contradiction: Option<QueryId>,
+    /// If the reaper paused itself at its daily limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overrun: Option<Overrun>,
 }
+
+/// How a stack names scratch whose keys a one-shot sweep reads otherwise, or which name no host: a query and a host,
+/// by the key of the sweep's prefix. The stack's holds go by these names.
+pub type Aliases = BTreeMap<String, Vec<(Option<QueryId>, Option<String>)>>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
@@ -53,6 +64,10 @@ impl Controls {
             Target::Query(held) => query == Some(held),
             Target::Host(held) => host.is_some_and(|host| host.eq_ignore_ascii_case(held)),
         })
+    }
+
+    pub fn hold_on_alias(&self, aliases: &Aliases, key: &str, now: Timestamp) -> Option<&Hold> {
+        aliases.get(key)?.iter().find_map(|(query, host)| self.hold_on(query.as_ref(), host.as_deref(), now))
     }
 
     /// Whether `name` was retired no earlier than its last sign of life.

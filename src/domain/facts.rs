@@ -1,11 +1,12 @@
 //! Everything that the rules may look at.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::controls::Controls;
+use super::controls::{Aliases, Controls};
 use super::id::QueryId;
 use super::watch::Watch;
 
@@ -13,6 +14,8 @@ use super::watch::Watch;
 pub struct Facts {
     pub watch: Watch,
     pub controls: Controls,
+    /// In a one-shot sweep that a stack's holds bind.
+    pub aliases: Arc<Aliases>,
     pub testimony: Testimony,
     /// The last scan that covered the whole root. Its writes must have been noted in `watch`.
     pub scan: Option<Scan>,

@@ -1,5 +1,6 @@
 //! What the reaper knows and how it decides. Nothing here does I/O or reads a clock.
 
+pub mod allowance;
 pub mod audit;
 pub mod census;
 pub mod controls;

@@ -32,11 +32,11 @@ pub fn decide_hosts(facts: &Facts, settings: &Settings, now: Timestamp, hosts: &
     for (key, writer) in &facts.watch.writers {
         daemons.entry(writer.host.as_deref().unwrap_or_default()).or_default().push((key.clone(), writer));
     }
-    let judge = |HostDirectory { host, last_write, .. }: &HostDirectory| {
+    let judge = |HostDirectory { key, host, last_write, .. }: &HostDirectory| {
         let all = daemons.get(host.as_str()).map_or(&[][..], Vec::as_slice);
         let known = all.iter().filter(|(_, writer)| writer.known).cloned().collect();
         let last_write = all.iter().filter_map(|(_, writer)| writer.last_write).fold(*last_write, Ord::max);
-        rules.apply(&Case { query: None, host: Some(host), last_write, known, writers_last_write: last_write })
+        rules.apply(&Case { key, query: None, host: Some(host), last_write, known, writers_last_write: last_write })
     };
     hosts.iter().map(judge).collect()
 }
@@ -62,6 +62,7 @@ pub fn awaits_scan<'r>(
 }
 
 struct Case<'a> {
+    key: &'a str,
     query: Option<&'a QueryId>,
     host: Option<&'a str>,
     last_write: Timestamp,
@@ -75,6 +76,7 @@ impl<'a> Case<'a> {
     fn of_row(facts: &'a Facts, Row { prefix, last_write, .. }: &'a Row) -> Self {
         let elsewhere = |prefix: &Prefix| facts.watch.writers.get(&WriterKey::of(prefix)?)?.last_write;
         Self {
+            key: prefix.key(),
             query: Some(prefix.query()),
             host: facts.watch.host_of(prefix),
             last_write: *last_write,
@@ -139,6 +141,7 @@ impl<'a> Rules<'a> {
         let controls = &self.facts.controls;
         let hold = controls
             .hold_on(case.query, case.host, self.now)
+            .or_else(|| controls.hold_on_alias(&self.facts.aliases, case.key, self.now))
             .map(|hold| Evidence::Hold { at: hold.at, until: hold.until });
         controls.pause.as_ref().map(|pause| Evidence::Paused { at: pause.at }).or(hold)
     }

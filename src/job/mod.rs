@@ -21,6 +21,7 @@ pub mod ingest;
 pub mod journal;
 pub mod listen;
 pub mod once;
+pub mod orders;
 pub mod poll;
 pub mod reap;
 pub mod scan;
@@ -43,6 +44,9 @@ pub struct Options {
     pub mode: Mode,
     /// Keys a second; 0 is unlimited.
     pub max_delete_rate: u32,
+    /// In a stack's UTC day, or in one run of a one-shot sweep.
+    #[serde(default)]
+    pub max_delete_bytes: Option<u64>,
     pub scan_interval: Duration,
     /// The most entries that one worker holds. A larger prefix is listed twice instead.
     pub hold_limit: usize,
@@ -50,7 +54,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { mode: Mode::DryRun, max_delete_rate: 2000, scan_interval: HOUR, hold_limit: 3000 }
+        Self {
+            mode: Mode::DryRun,
+            max_delete_rate: 2000,
+            max_delete_bytes: None,
+            scan_interval: HOUR,
+            hold_limit: 3000,
+        }
     }
 }
 

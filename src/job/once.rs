@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::orders::Orders;
 use super::poll::question_for;
-use super::reap::{Harvest, Order, Tense};
+use super::reap::{Extent, Harvest};
 use super::scan::{Foreign, Progress};
 use super::{Observer, Options, Reaper, Stop};
 use crate::clock::Clock;
@@ -15,7 +16,6 @@ use crate::domain::facts::{Facts, HostDirectory, Scan, Testimony};
 use crate::domain::heartbeat::Failure;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
-use crate::domain::rules::decide;
 use crate::domain::settings::Settings;
 use crate::domain::text::Text;
 use crate::domain::time::{Age, At, MINUTE, after, since};
@@ -24,6 +24,9 @@ use crate::domain::watch::Watch;
 use crate::engine::Cluster;
 use crate::ledger::memory::MemoryLedger;
 use crate::store::{Store, StoreError};
+
+mod carry_out;
+pub use carry_out::too_much;
 
 /// A clock further ahead of the store's than this would eat into the query grace.
 const MOST_CLOCK_LEAD: Duration = MINUTE;
@@ -35,8 +38,9 @@ pub struct Once<'a> {
     pub settings: Settings,
     pub options: &'a Options,
     pub testimony: Testimony,
-    /// Narrows what is deleted, by root and key.
-    pub chosen: &'a dyn Fn(&Root, &str) -> bool,
+    /// Narrows what is deleted, by root, key and what is there.
+    pub chosen: &'a dyn Fn(&Root, &str, Extent) -> bool,
+    pub orders: Option<&'a dyn Orders>,
     pub clock: &'a dyn Clock,
     pub stop: &'a Stop,
     pub observer: &'a dyn Observer,
@@ -56,6 +60,8 @@ pub struct Swept {
 pub struct SweptRoot {
     pub harvest: Harvest,
     pub foreign: Foreign,
+    /// The bytes that were due before the first delete, as the scan found them.
+    pub due: u64,
 }
 
 /// Why nothing was decided, and nothing deleted.
@@ -63,7 +69,7 @@ pub struct SweptRoot {
 pub enum Halt {
     #[error("stopped before the scan was over; nothing was deleted")]
     Stopped,
-    /// The facts contradict the operator's word.
+    /// The facts contradict the operator's word, or the operator's orders forbid the run or cannot be read.
     #[error("{0}")]
     Refused(String),
 }
@@ -108,21 +114,7 @@ impl Once<'_> {
         let scan = scanned.iter().all(Result::is_ok).then_some(Scan { finished: at, ..scan });
         let testimony = std::mem::take(&mut self.testimony);
         let facts = Facts { watch: polls.watch, testimony, scan, ..Facts::default() };
-        let mut roots = Vec::new();
-        // One after the other, since roots may share a bucket and so its request rate.
-        for ((scope, store), scanned) in self.roots.iter().zip(scanned) {
-            let reap = async {
-                let Scanned { rows, hosts, foreign } = scanned?;
-                let verdicts = decide(&facts, &self.settings, at, rows);
-                let chosen = &|key: &str| (self.chosen)(&scope.root, key);
-                let order = Order { facts: facts.clone(), tense: Tense::AsOf(at), verdicts, hosts, chosen };
-                Ok(SweptRoot {
-                    harvest: self.reaper(scope, &**store, &MemoryLedger::forgetful()).reap(order).await,
-                    foreign,
-                })
-            };
-            roots.push(reap.await);
-        }
+        let roots = self.carry_out(&facts, at, scanned).await?;
         Ok(Swept { at, facts, roots, census_gaps: polls.gaps, census_failures: polls.failures })
     }
 

@@ -25,7 +25,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let Some(first) = found.first() else { return Ok(0) };
         // The pause comes first: if we die in between, the next sweep finds the contradiction again.
         if self.options.mode == Mode::Delete {
-            let pause = Pause { at: self.clock.now(), contradiction: Some(first.query.clone()) };
+            let pause = Pause { at: self.clock.now(), contradiction: Some(first.query.clone()), overrun: None };
             facts.controls = update(self.ledger, async |controls: &mut Controls| {
                 controls.pause.take_if(|pause| pause.contradiction.is_none());
                 controls.pause.get_or_insert(pause.clone());

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::domain::BadInput;
+use crate::domain::allowance::parse_size;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::settings::Settings;
 use crate::domain::text::Text;
@@ -141,6 +142,7 @@ impl Config {
             max_delete_rate: env
                 .optional(Setting("MaxDeleteRate", "MAX_DELETE_RATE"), rate)?
                 .unwrap_or(defaults.max_delete_rate),
+            max_delete_bytes: env.optional(Setting("MaxDeleteBytes", "MAX_DELETE_BYTES"), parse_size)?,
             scan_interval: env.duration(Setting("ScanInterval", "SCAN_INTERVAL"), defaults.scan_interval)?,
             ..defaults
         };
@@ -233,6 +235,7 @@ mod tests {
             ("CLUSTER_TIMEOUT", "off", "ClusterTimeout"),
             ("SCAN_INTERVAL", "-1h", "ScanInterval"),
             ("MAX_DELETE_RATE", "-1", "MaxDeleteRate"),
+            ("MAX_DELETE_BYTES", "0", "MaxDeleteBytes"),
             ("KEEP_VERSIONS", "yes", "KeepVersions"),
             ("PRIVATE_SCRATCH", "1", "PrivateScratch"),
             ("EVENTS", "sns", "Events"),

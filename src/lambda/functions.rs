@@ -170,6 +170,9 @@ fn log_sweep(report: &Report) {
             "a daemon that is no member keeps writing under the root, so rule 6 is suspended: see `scratch-reaper status`"
         );
     }
+    if let Some(overrun) = report.harvest.overrun {
+        warn!("deleting is paused until `scratch-reaper resume`: {overrun}");
+    }
     if report.new_contradictions > 0 {
         warn!(paused = report.paused, "a condemned query was later listed as running: see `scratch-reaper status`");
     }

@@ -50,6 +50,7 @@ impl Metrics {
             ("UnknownActiveWriters", report.strangers as u64),
             ("ContradictedVerdicts", report.new_contradictions as u64),
             ("PausedByContradiction", report.paused_by_contradiction.into()),
+            ("PausedByLimit", report.paused_by_limit.into()),
             ("Paused", report.paused.into()),
             ("SilentHosts", report.silent_hosts as u64),
             ("UnreadableItems", report.unreadable.len() as u64),

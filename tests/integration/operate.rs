@@ -7,4 +7,5 @@ mod fixture;
 mod heartbeat;
 mod init;
 mod misfits;
+mod orders;
 mod reading;

@@ -199,7 +199,7 @@ impl World {
             0..3 => self.order(|controls| controls.holds.push(hold(Target::Query(query.clone())))),
             3..5 => self.order(|controls| controls.holds.push(hold(Target::Host(host.clone())))),
             5 if self.controls.pause.is_none() => {
-                self.order(|controls| controls.pause = Some(Pause { at, contradiction: None }));
+                self.order(|controls| controls.pause = Some(Pause { at, contradiction: None, overrun: None }));
             }
             _ => self.resume(),
         }

@@ -88,6 +88,7 @@ def test_a_sweeper_pointed_outside_its_root_is_refused_and_reports_it(aws, deplo
         {"QueryGrace": "5"},
         {"HostTimeout": "never"},
         {"MaxDeleteRate": "-1"},
+        *({"MaxDeleteBytes": size} for size in ("0", "0.0GB", "lots", "5Gi")),
         {"SubnetIds": "subnet-0a1"},
         {"VpcFunctions": "all"},
         {"CoordinatorSecret": "arn:aws:secretsmanager:us-east-1:000000000000:secret:*"},
@@ -112,7 +113,7 @@ def test_the_bucket_alone_gives_a_dry_run_on_arm64_with_no_poller_and_no_vpc(dep
     assert [stack.aws.client("events").describe_rule(Name=rule)["State"] for rule in rules] == ["DISABLED", "ENABLED"]
     groups = stack.aws.client("logs").describe_log_groups(logGroupNamePrefix=f"/aws/lambda/{stack.name}")["logGroups"]
     assert [int(group["retentionInDays"]) for group in groups] == [30] * 3
-    assert [alarm.get("AlarmActions", []) for alarm in alarms(stack)] == [[]] * 7
+    assert [alarm.get("AlarmActions", []) for alarm in alarms(stack)] == [[]] * len(resources("AWS::CloudWatch::Alarm"))
 
 
 def test_the_sweeper_alone_gets_the_memory_that_is_asked_for(deploy):

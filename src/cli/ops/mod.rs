@@ -2,7 +2,7 @@
 
 use super::exit::{Error, Status};
 
-mod deployed;
+pub(super) mod deployed;
 mod doctor;
 mod events;
 mod explain;

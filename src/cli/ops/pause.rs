@@ -9,6 +9,7 @@ use super::deployed::{TableArgs, change_controls, ledger_of};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Report, count, show};
 use crate::domain::controls::Pause;
+use crate::domain::text::Bytes;
 use crate::domain::time::At;
 use crate::domain::watch::Watch;
 use crate::ledger::Ledger;
@@ -21,7 +22,7 @@ struct Paused {
 
 pub async fn pause(args: TableArgs) -> Result<Status, Error> {
     let (ledger, now) = (ledger_of(&crate::aws::config().await, &args.table), Timestamp::now());
-    let ours = Pause { at: now, contradiction: None };
+    let ours = Pause { at: now, contradiction: None, overrun: None };
     let before = change_controls(&ledger, now, |controls| {
         controls.pause.get_or_insert(ours.clone());
     });
@@ -56,7 +57,8 @@ pub async fn resume(args: TableArgs) -> Result<Status, Error> {
     // This machine's clock may be behind the one that dated the strangers' writes.
     let resumed = watch.strangers.values().copied().max().max(Some(now));
     let before = change_controls(&ledger, now, |controls| {
-        (controls.pause, controls.resumed) = (None, controls.resumed.max(resumed));
+        controls.end_pause(now);
+        controls.resumed = controls.resumed.max(resumed);
     });
     let before = before.await?;
     let unknown_writers = watch.open_strangers(&before).count() as u64;
@@ -68,8 +70,13 @@ impl Report for Resumed {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         match &self.was_paused {
             None => writeln!(out, "The reaper was not paused.")?,
-            Some(Pause { at, contradiction: None }) => writeln!(out, "Resumed. The pause began at {}.", At(*at))?,
-            Some(Pause { at, contradiction: Some(query) }) => writeln!(
+            Some(Pause { at, overrun: Some(overrun), .. }) => {
+                writeln!(out, "Resumed. The reaper had paused itself at {}: {overrun}.", At(*at))?;
+                let allowed = Bytes(overrun.limit.max(overrun.wanted));
+                writeln!(out, "The count starts again: {allowed} more may go today, and then it pauses anew.")?;
+            }
+            Some(Pause { at, contradiction: None, .. }) => writeln!(out, "Resumed. The pause began at {}.", At(*at))?,
+            Some(Pause { at, contradiction: Some(query), .. }) => writeln!(
                 out,
                 "Resumed. The reaper had paused itself at {}, when it found condemned query {query} running.",
                 At(*at)

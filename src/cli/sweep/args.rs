@@ -6,6 +6,8 @@ use std::time::Duration;
 use clap::builder::PossibleValuesParser;
 
 use crate::cli::access::AccessArgs;
+use crate::cli::ops::deployed::table_name;
+use crate::domain::allowance::parse_size;
 use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
 use crate::job::Options;
@@ -83,9 +85,17 @@ pub struct Args {
     #[arg(long, help_heading = TUNING)]
     pub keep_versions: bool,
 
-    /// Delete only what this saved --json plan would, as far as it is still eligible
+    /// Delete only what this saved --json plan would, as far as it is still eligible and has not been written to
     #[arg(long, help_heading = CONTROL, value_name = "PLAN")]
     pub only: Option<PathBuf>,
+
+    /// Refuse a run that would delete more than this, such as 500GiB
+    #[arg(long, help_heading = CONTROL, value_name = "SIZE", value_parser = parse_size)]
+    pub max_delete_bytes: Option<u64>,
+
+    /// Obey the holds and the pause of the stack with this TableName, and add to its history [env: SCRATCH_REAPER_TABLE]
+    #[arg(long, help_heading = CONTROL, value_parser = table_name)]
+    pub table: Option<String>,
 
     /// Append a line of JSON to this file before each delete
     #[arg(long, help_heading = CONTROL, value_name = "FILE")]

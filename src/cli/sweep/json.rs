@@ -59,6 +59,8 @@ struct PrefixEntry<'a> {
     leftovers: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     misfit: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    outgrown: bool,
 }
 
 #[derive(Serialize)]
@@ -69,6 +71,7 @@ struct MarkerEntry<'a> {
     action: &'static str,
     reason: Reason,
     evidence: String,
+    last_write: Timestamp,
     #[serde(flatten)]
     outcome: Outcome<'a>,
 }
@@ -152,12 +155,13 @@ fn prefix_entry(item: Item<'_>) -> PrefixEntry<'_> {
         outcome: if item.passed_over { Outcome::NotInPlan } else { Outcome::new(&item.outcome.fate) },
         leftovers: &item.outcome.leftovers,
         misfit: item.misfit(),
+        outgrown: item.outgrown,
     }
 }
 
 fn marker_entry<'a>(plan: &Plan, root: &Root, marker: &'a HostOutcome) -> MarkerEntry<'a> {
     let HostOutcome { directory, evidence, fate, .. } = marker;
-    let passed_over = *fate == Fate::Postponed && !plan.is_chosen(root, &directory.key);
+    let passed_over = plan.passes_over(root, marker);
     let is_occupied = *fate == Fate::Kept && evidence.reason().deletes();
     MarkerEntry {
         root: root.url(),
@@ -166,6 +170,7 @@ fn marker_entry<'a>(plan: &Plan, root: &Root, marker: &'a HostOutcome) -> Marker
         action: action(*fate != Fate::Kept && !passed_over),
         reason: evidence.reason(),
         evidence: if is_occupied { "something is left under it".into() } else { evidence.to_string() },
+        last_write: directory.last_write,
         outcome: if passed_over { Outcome::NotInPlan } else { Outcome::new(fate) },
     }
 }

@@ -9,6 +9,7 @@ pub use self::args::Args;
 use self::only::SavedPlan;
 use self::plan::Plan;
 use self::roots::Roots;
+use self::stack::Stack;
 use self::watcher::Watcher;
 use super::exit::{Error, Status};
 use super::interrupt::Interrupt;
@@ -19,7 +20,8 @@ use crate::domain::prefix::Root;
 use crate::domain::settings::Settings;
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
-use crate::job::once::{Halt, Once};
+use crate::job::once::{Halt, Once, too_much};
+use crate::job::orders::Orders;
 use crate::job::{Mode, Options};
 
 mod args;
@@ -31,6 +33,7 @@ mod json;
 mod only;
 mod plan;
 mod roots;
+mod stack;
 mod text;
 mod watcher;
 
@@ -52,7 +55,7 @@ pub async fn run(args: Args, typed: &[OsString]) -> Result<Status, Error> {
     }
     let mut plan = sweep.once().await?;
     plan.command = command::to_delete(typed, &sweep.args);
-    plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    plan.warnings.iter().skip(plan.warned).for_each(|warning| tracing::warn!("{warning}"));
     let shown = output::show(&plan, sweep.args.json);
     plan.errors.values().for_each(|error| tracing::error!("{error}"));
     shown.map(|()| if plan.errors.is_empty() { Status::Done } else { Status::Incomplete })
@@ -65,7 +68,7 @@ impl Sweep {
         let roots = Roots::read(&args.scratch_dirs, &engine)?;
         input::check(&args)?;
         let testimony = input::testimony(&args, &*engine.layout, started)?;
-        let only = args.only.as_deref().map(SavedPlan::read).transpose()?;
+        let only = args.only.as_deref().map(|path| SavedPlan::read(path, args.query_grace, started)).transpose()?;
         let roots = roots.with_client().await;
         Ok(Self { args, engine, roots, testimony, only, interrupt: Interrupt::listen()? })
     }
@@ -94,6 +97,13 @@ impl Sweep {
         let opened = self.roots.open(engine, args.keep_versions).await?;
         let roots: Vec<Root> = opened.iter().map(|(scope, _)| scope.root.clone()).collect();
         self.only.iter().try_for_each(|only| only.check(&roots))?;
+        let mut warnings = Vec::new();
+        // Boxed, since the SDK's futures nest deeper than the compiler allows.
+        let stack = Box::pin(Stack::find(args.table.as_deref(), &roots, &mut warnings)).await?;
+        if args.every.is_none() {
+            // Now, while the operator can still stop the sweep.
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        }
         // One set of settings judges all roots, so it must be that of a root on which a delete can lose data.
         let strictest = roots.iter().max_by_key(|root| root.bucket().is_some());
         let settings = strictest.map(|root| engine.settings(root)).unwrap_or_default();
@@ -102,18 +112,28 @@ impl Sweep {
             roots: &opened,
             cluster,
             settings: Settings { query_grace: args.query_grace, orphan_age: args.orphan_age, ..settings },
-            options: &Options { mode, max_delete_rate: args.max_delete_rate, ..Options::default() },
+            options: &Options {
+                mode,
+                max_delete_rate: args.max_delete_rate,
+                max_delete_bytes: args.max_delete_bytes,
+                ..Options::default()
+            },
             testimony: self.testimony.clone(),
-            chosen: &|root, key| self.only.as_ref().is_none_or(|only| only.has(root, key)),
+            chosen: &|root, key, extent| self.only.as_ref().is_none_or(|only| only.approves(root, key, extent)),
+            orders: stack.as_ref().map(|stack| stack as &dyn Orders),
             clock: &SystemClock,
             stop: &self.interrupt.stop,
             observer: watcher,
         };
         let swept = once.sweep().await.map_err(|halt| Error::Failed(halt.to_string()))?;
         let mut plan = Plan::new(args, self.only.as_ref(), roots, swept)?;
+        (plan.warned, plan.warnings) = (warnings.len(), warnings);
+        plan.warnings.extend(stack.map(|stack| stack.warnings(&plan)).unwrap_or_default());
+        let due = plan.scanned().fold(0, |sum: u64, (_, swept)| sum.saturating_add(swept.due));
+        plan.warnings.extend(args.max_delete_bytes.filter(|&most| due > most).map(|most| too_much(due, most)));
         plan.warnings.extend(opened.iter().flat_map(|(_, store)| store.warnings()));
         plan.warnings.extend(hint::unmatched_hosts(&plan));
-        plan.warnings.extend(self.only.iter().filter_map(|only| only.no_longer_eligible(&plan)).collect::<Vec<_>>());
+        plan.warnings.extend(self.only.iter().flat_map(|only| only.kept(&plan)).collect::<Vec<_>>());
         if args.every.is_none() {
             let hints = tokio::select! {
                 hints = hint::wrong_roots(&plan, engine, &opened, cluster) => hints,

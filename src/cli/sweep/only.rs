@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::input;
@@ -12,6 +14,8 @@ use crate::domain::BadInput;
 use crate::domain::prefix::Root;
 use crate::domain::running::decode;
 use crate::domain::text::Text;
+use crate::domain::time::before;
+use crate::job::reap::Extent;
 
 const FLAG: &str = "--only";
 const LARGEST_PLAN: u64 = 1 << 30;
@@ -19,6 +23,7 @@ const MOST_NAMED: usize = 10;
 
 #[derive(Deserialize)]
 struct Saved {
+    at: Option<Timestamp>,
     #[serde(default)]
     roots: Vec<SavedRoot>,
     prefixes: Vec<Entry>,
@@ -31,12 +36,25 @@ struct SavedRoot {
     root: String,
 }
 
+/// A plan that was cut down to fewer fields may lack those that are optional.
 #[derive(Deserialize)]
 struct Entry {
-    /// A plan that was cut down to fewer fields may lack it.
     root: Option<String>,
     prefix: String,
     action: Action,
+    last_write: Option<Timestamp>,
+    objects: Option<u64>,
+    bytes: Option<u64>,
+    freed_bytes: Option<u64>,
+}
+
+/// The most that an entry lets go.
+struct Approval {
+    root: Option<String>,
+    /// `None` approves nothing.
+    last_write: Option<Timestamp>,
+    objects: Option<u64>,
+    bytes: Option<u64>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -49,20 +67,27 @@ enum Action {
 pub struct SavedPlan {
     path: PathBuf,
     roots: Vec<String>,
-    /// The keys to delete, each with its roots.
-    doomed: BTreeMap<String, Vec<Option<String>>>,
+    /// The keys to delete, each with one approval for each of its roots.
+    doomed: BTreeMap<String, Vec<Approval>>,
 }
 
 impl SavedPlan {
-    pub fn read(path: &Path) -> Result<Self, BadInput> {
-        let (bytes, _) = input::read(FLAG, path, LARGEST_PLAN)?;
-        let Saved { roots, prefixes, host_markers } = serde_json::from_str(&decode(&bytes)).map_err(|error| {
+    pub fn read(path: &Path, query_grace: Duration, started: Timestamp) -> Result<Self, BadInput> {
+        let (bytes, modified) = input::read(FLAG, path, LARGEST_PLAN)?;
+        let Saved { at, roots, prefixes, host_markers } = serde_json::from_str(&decode(&bytes)).map_err(|error| {
             let cause: String = error.to_string().chars().take(200).collect();
             input::refuse(FLAG, path, &format!("it is no plan ({}): save one with `sweep --json`", Text(&cause)))
         })?;
         let mut doomed: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for entry in prefixes.into_iter().chain(host_markers).filter(|entry| entry.action == Action::Delete) {
-            doomed.entry(entry.prefix).or_insert_with(|| Vec::with_capacity(1)).push(entry.root);
+            let Entry { root, prefix, last_write, objects, bytes, freed_bytes, .. } = entry;
+            let bytes = bytes.or(freed_bytes);
+            // Cutting a plan down renews the file's date, so that date alone cannot show a write since the plan.
+            let saved = objects.or(bytes).map(|_| modified.map_or(started, |modified| modified.min(started)));
+            // No plan deletes what was written within the query grace before it.
+            let last_write = last_write.or(at.or(saved).map(|planned| before(planned, query_grace)));
+            let approval = Approval { root, last_write, objects, bytes };
+            doomed.entry(prefix).or_insert_with(|| Vec::with_capacity(1)).push(approval);
         }
         Ok(Self { path: path.into(), roots: roots.into_iter().map(|saved| saved.root).collect(), doomed })
     }
@@ -70,7 +95,7 @@ impl SavedPlan {
     /// Refuses a plan that was made for another root.
     pub fn check(&self, roots: &[Root]) -> Result<(), BadInput> {
         let urls: Vec<String> = roots.iter().map(Root::url).collect();
-        let mut named = self.roots.iter().chain(self.doomed.values().flatten().flatten());
+        let mut named = self.roots.iter().chain(self.doomed.values().flatten().flat_map(|approval| &approval.root));
         let is_ours = |key: &&String| roots.iter().any(|root| key.starts_with(root.path()));
         match named.find(|url| !urls.contains(url)).or_else(|| self.doomed.keys().find(|key| !is_ours(key))) {
             None => Ok(()),
@@ -85,18 +110,53 @@ impl SavedPlan {
         }
     }
 
-    pub fn has(&self, root: &Root, key: &str) -> bool {
-        let is_this = |named: &Option<String>| named.as_ref().is_none_or(|url| *url == root.url());
-        self.doomed.get(key).is_some_and(|roots| roots.iter().any(is_this))
+    fn approvals(&self, root: &Root, key: &str) -> impl Iterator<Item = &Approval> {
+        let is_this = |approval: &&Approval| approval.root.as_ref().is_none_or(|url| *url == root.url());
+        self.doomed.get(key).into_iter().flatten().filter(is_this)
     }
 
-    /// Names the saved plan's prefixes that the rules now keep.
-    pub fn no_longer_eligible(&self, plan: &Plan) -> Option<String> {
-        let kept: Vec<_> = plan.items().filter(|item| !item.deletes() && self.has(item.root, item.key())).collect();
-        let named =
-            kept.iter().take(MOST_NAMED).map(|item| format!("\n  {}: {}", Text(item.key()), item.reason().as_str()));
-        let more = if kept.len() > MOST_NAMED { "\n  ... --json has them all" } else { "" };
-        let number = count(kept.len() as u64, "prefix of the plan is", "prefixes of the plan are");
-        (!kept.is_empty()).then(|| format!("{number} no longer eligible, and kept:{}{more}", named.collect::<String>()))
+    pub fn has(&self, root: &Root, key: &str) -> bool {
+        self.approvals(root, key).next().is_some()
+    }
+
+    /// A multipart object is dated at its start, so a prefix can grow with no newer write: both are compared.
+    pub fn approves(&self, root: &Root, key: &str, Extent { last_write, size }: Extent) -> bool {
+        self.approvals(root, key).any(|approved| {
+            approved.last_write.is_some_and(|newest| last_write <= newest)
+                && approved.bytes.is_none_or(|bytes| size.bytes <= bytes)
+                && approved.objects.is_none_or(|objects| size.objects <= objects)
+        })
+    }
+
+    /// Names the saved plan's prefixes that are now kept: a warning for each cause.
+    pub fn kept(&self, plan: &Plan) -> Vec<String> {
+        let (mut ineligible, mut changed, mut undated) = (Vec::new(), Vec::new(), Vec::new());
+        let mut outgrown = |root, key| match self.approvals(root, key).any(|approved| approved.last_write.is_some()) {
+            true => changed.push(Text(key).to_string()),
+            false => undated.push(Text(key).to_string()),
+        };
+        for item in plan.items().filter(|item| !item.deletes() && self.has(item.root, item.key())) {
+            match item.outgrown {
+                true => outgrown(item.root, item.key()),
+                false => ineligible.push(format!("{}: {}", Text(item.key()), item.reason().as_str())),
+            }
+        }
+        for (root, marker) in plan.host_markers() {
+            if plan.passes_over(root, marker) && self.has(root, &marker.directory.key) {
+                outgrown(root, &marker.directory.key);
+            }
+        }
+        let causes = [
+            (ineligible, "no longer eligible, and kept"),
+            (changed, "newer or larger than was approved, and kept; save a new plan to free that"),
+            (undated, "kept, since nothing says what was approved; leave `at` or `last_write` in the plan"),
+        ];
+        let warn = |(kept, why): (Vec<String>, &str)| {
+            let number = count(kept.len() as u64, "prefix of the plan is", "prefixes of the plan are");
+            let named: String = kept.iter().take(MOST_NAMED).map(|name| format!("\n  {name}")).collect();
+            let more = if kept.len() > MOST_NAMED { "\n  ... --json has them all" } else { "" };
+            format!("{number} {why}:{named}{more}")
+        };
+        causes.into_iter().filter(|(kept, _)| !kept.is_empty()).map(warn).collect()
     }
 }

@@ -13,7 +13,7 @@ use crate::domain::audit::Reason;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
 use crate::job::once::{Swept, SweptRoot};
-use crate::job::reap::{Fate, HostOutcome, Outcome};
+use crate::job::reap::{Extent, Fate, HostOutcome, Outcome};
 
 pub struct Plan<'a> {
     pub args: &'a Args,
@@ -21,6 +21,8 @@ pub struct Plan<'a> {
     pub roots: Vec<Root>,
     pub swept: Swept,
     pub warnings: Vec<String>,
+    /// How many of them came before the scan.
+    pub warned: usize,
     /// What makes the sweep incomplete, by kind.
     pub errors: BTreeMap<String, String>,
     /// The lines that tell how to carry a dry run out.
@@ -35,6 +37,8 @@ pub struct Item<'a> {
     pub host: Option<&'a str>,
     /// The rules would delete it, but `--only` leaves it out.
     pub passed_over: bool,
+    /// It is passed over although the saved plan has it, since it may hold more than was approved.
+    pub outgrown: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -65,7 +69,7 @@ impl<'a> Plan<'a> {
                 }
             }
         }
-        Ok(Self { args, only, roots, swept, warnings: Vec::new(), errors, command: String::new() })
+        Ok(Self { args, only, roots, swept, warnings: Vec::new(), warned: 0, errors, command: String::new() })
     }
 
     /// The roots that could be scanned.
@@ -77,8 +81,9 @@ impl<'a> Plan<'a> {
         self.scanned().flat_map(move |(root, swept)| {
             swept.harvest.prefixes.iter().map(move |outcome| {
                 let prefix = &outcome.verdict.row().prefix;
-                let passed_over = outcome.verdict.deletes() && !self.is_chosen(root, prefix.key());
-                Item { root, outcome, host: self.swept.facts.watch.host_of(prefix), passed_over }
+                let passed_over = outcome.verdict.deletes() && outcome.passed_over;
+                let outgrown = passed_over && self.only.is_some_and(|only| only.has(root, prefix.key()));
+                Item { root, outcome, host: self.swept.facts.watch.host_of(prefix), passed_over, outgrown }
             })
         })
     }
@@ -87,8 +92,10 @@ impl<'a> Plan<'a> {
         self.scanned().flat_map(|(root, swept)| swept.harvest.hosts.iter().map(move |marker| (root, marker)))
     }
 
-    pub fn is_chosen(&self, root: &Root, key: &str) -> bool {
-        self.only.is_none_or(|only| only.has(root, key))
+    /// The rules would delete this marker, but `--only` leaves it out.
+    pub fn passes_over(&self, root: &Root, HostOutcome { directory, fate, .. }: &HostOutcome) -> bool {
+        let is_approved = |only: &SavedPlan| only.approves(root, &directory.key, Extent::of_marker(directory));
+        *fate == Fate::Postponed && !self.only.is_none_or(is_approved)
     }
 
     /// What went, or would have, the markers of empty hosts aside.

@@ -187,6 +187,7 @@ fn kept(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     let groups = grouped(plan.items().filter(|item| !item.deletes()), |item| {
         let evidence = item.outcome.verdict.evidence();
         let why = match evidence {
+            _ if item.outgrown => "it may hold more than the plan that --only names has approved".into(),
             _ if item.passed_over => "it is not in the plan that --only names".into(),
             Evidence::Misfit(_) => "it holds a key that does not look like scratch".into(),
             Evidence::Listed { .. } => "a coordinator lists its query as running".into(),

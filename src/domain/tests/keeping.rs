@@ -17,7 +17,7 @@ fn ended(name: &str) -> (Story, Row) {
 #[test]
 fn a_pause_keeps_everything() {
     let (mut story, row) = ended("e1/e1/q");
-    story.facts.controls.pause = Some(Pause { at: minute(4), contradiction: None });
+    story.facts.controls.pause = Some(Pause { at: minute(4), contradiction: None, overrun: None });
     assert_eq!(story.evidence(&row), Evidence::Paused { at: minute(4) });
 }
 

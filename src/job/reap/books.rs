@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Fate, Run, Tense};
+use super::{Extent, Fate, Run, Tense};
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::id::QueryId;
 use crate::domain::row::{Notes, Row, Setback, Size};
@@ -43,7 +43,9 @@ impl<L: Ledger> Run<'_, L> {
 
     /// Reads the operator's orders again, and now and then the heartbeats. Nothing may be deleted if it fails.
     pub(super) async fn refresh(&self) -> Result<(), String> {
-        let Tense::Live = self.tense else { return Ok(()) };
+        let Tense::Live = self.tense else {
+            return self.read_orders().await.map_err(|error| self.table_failure(&error));
+        };
         let read = async {
             let mut refreshed = self.refreshed.lock().await;
             let now = self.now();
@@ -65,6 +67,29 @@ impl<L: Ledger> Run<'_, L> {
             Ok(())
         };
         read.await.map_err(|error| self.table_failure(&error))
+    }
+
+    /// A one-shot sweep keeps its evidence as it was, and reads only the orders of a stack.
+    async fn read_orders(&self) -> Result<(), LedgerError> {
+        let Some(orders) = self.orders else { return Ok(()) };
+        // One at a time, so that an older answer does not replace a newer one.
+        let _turn = self.refreshed.lock().await;
+        let controls = orders.controls().await?;
+        if controls.holds != self.facts.borrow().controls.holds {
+            let rows: Vec<Row> = (0..self.due.len()).map(|at| self.row(at)).collect();
+            let aliases = orders.aliases(&rows, self.reaper.clock.now()).await?;
+            self.facts.borrow_mut().aliases = aliases;
+        }
+        self.facts.borrow_mut().controls = controls;
+        Ok(())
+    }
+
+    /// Whether the order covers the prefix as it now is, at this size.
+    pub(super) fn is_still_chosen(&self, at: usize, size: Size) -> bool {
+        let Row { prefix, last_write, .. } = self.row(at);
+        let is_chosen = (self.chosen)(prefix.key(), Extent { last_write, size });
+        self.with(at, |outcome| outcome.passed_over = !is_chosen);
+        is_chosen
     }
 
     /// Takes in the newest write that a listing shows of a prefix. It is a sign of life of its writer, too.
@@ -146,7 +171,7 @@ impl<L: Ledger> Run<'_, L> {
         Ok(())
     }
 
-    fn table_failure(&self, error: &LedgerError) -> String {
+    pub(super) fn table_failure(&self, error: &LedgerError) -> String {
         let message = error.to_string();
         self.note_failure("table", &message);
         message

@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 
-use super::{Fate, HostOutcome, Run};
+use super::{Extent, Fate, HostOutcome, Run};
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::facts::HostDirectory;
 use crate::domain::rules::decide_hosts;
@@ -12,13 +12,16 @@ use crate::ledger::Ledger;
 use crate::store::{Depth, MAX_BATCH, StoreError};
 
 impl<L: Ledger> Run<'_, L> {
-    pub(super) async fn clear_hosts(&self, hosts: Vec<HostDirectory>, chosen: &dyn Fn(&str) -> bool) {
+    pub(super) async fn clear_hosts(&self, hosts: Vec<HostDirectory>) {
         let evidence = self.judge(&hosts);
         let clear = async |(mut directory, evidence): (HostDirectory, Evidence)| {
             let mut listed = false;
             let fate = if !evidence.reason().deletes() || self.holds_scratch(&directory.key) {
                 Fate::Kept
-            } else if !chosen(&directory.key) || self.is_dry() && directory.recorded || self.must_stop() {
+            } else if !(self.chosen)(&directory.key, Extent::of_marker(&directory))
+                || self.is_dry() && directory.recorded
+                || self.must_stop()
+            {
                 Fate::Postponed
             } else {
                 listed = true;

@@ -58,13 +58,15 @@ impl<L: Ledger> Run<'_, L> {
         }
         if self.refresh().await.is_err()
             || self.still_due([at]).is_empty()
+            || !self.is_still_chosen(at, size)
             || self.must_stop()
+            || self.within_limit(vec![(at, size)]).await.is_empty()
             || !self.condemn(&[(at, size)]).await
         {
             return Ok(());
         }
         let mut remains = Remains::default();
-        let listed = self.delete_pages(at, key, uploads, &mut remains).await?;
+        let listed = self.delete_pages(at, key, uploads, notes, &mut remains).await?;
         if remains.unfinished.is_empty() {
             notes.size = Some(listed);
         }
@@ -72,12 +74,13 @@ impl<L: Ledger> Run<'_, L> {
         Ok(())
     }
 
-    /// Returns the size of all that it listed.
+    /// Returns the size of all that it listed. `notes` have the size that was condemned.
     async fn delete_pages(
         &self,
         at: usize,
         key: &str,
         uploads: Vec<Entry>,
+        notes: &mut Notes,
         remains: &mut Remains,
     ) -> Result<Size, StoreError> {
         let (mut directories, mut listed) = (Vec::new(), Size::default());
@@ -88,6 +91,16 @@ impl<L: Ledger> Run<'_, L> {
             let newest = ahead.as_ref().and_then(|page| Tally::of(&page.entries, self.reaper.clock.now()).newest);
             let has_misfit = self.saw_misfit(at, ahead.iter().flat_map(|page| &page.entries));
             if self.saw_write(at, newest) || has_misfit {
+                remains.unfinished.insert(at);
+            }
+            // A multipart object is dated at its start, so a prefix can grow with no newer write. Only what was
+            // checked has been approved, counted against the limit and recorded.
+            let mut seen = listed;
+            seen += ahead.iter().flat_map(|page| &page.entries).map(Entry::size).sum();
+            let is_chosen = self.is_still_chosen(at, seen);
+            if !is_chosen || seen.bytes > notes.size.unwrap_or_default().bytes {
+                self.harvest.borrow_mut().stopped |= is_chosen;
+                notes.check = None;
                 remains.unfinished.insert(at);
             }
             if remains.unfinished.contains(&at) {

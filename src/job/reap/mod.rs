@@ -13,7 +13,10 @@ use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use tokio::sync::{Mutex, Semaphore};
 
+pub(super) use self::limit::Limit;
+use super::orders::Orders;
 use super::{CONCURRENCY, Mode, Reaper};
+use crate::domain::allowance::Overrun;
 use crate::domain::audit::AuditRecord;
 use crate::domain::facts::{Facts, HostDirectory};
 use crate::domain::id::QueryId;
@@ -29,6 +32,7 @@ mod erase;
 mod groups;
 mod hosts;
 mod large;
+mod limit;
 mod pace;
 mod unit;
 
@@ -57,6 +61,25 @@ pub struct Outcome {
     pub leftovers: Vec<String>,
     /// Its audit record was written, so that some of it may be gone.
     pub condemned: bool,
+    /// The order leaves it out, or leaves it out as a listing has since found it.
+    pub passed_over: bool,
+}
+
+/// How much is in a prefix, and how new it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Extent {
+    pub last_write: Timestamp,
+    pub size: Size,
+}
+
+impl Extent {
+    pub fn of(row: &Row) -> Self {
+        Self { last_write: row.last_write, size: row.notes.size.unwrap_or_default() }
+    }
+
+    pub fn of_marker(directory: &HostDirectory) -> Self {
+        Self { last_write: directory.last_write, size: Size::default() }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -78,6 +101,8 @@ pub struct Harvest {
     pub stopped: bool,
     /// Condemned queries that were found running while it worked.
     pub contradictions: usize,
+    /// The run has paused the stack at its daily limit.
+    pub overrun: Option<Overrun>,
 }
 
 impl Harvest {
@@ -88,6 +113,12 @@ impl Harvest {
 
     pub fn count(&self, wanted: impl Fn(&Fate) -> bool) -> u64 {
         self.prefixes.iter().filter(|outcome| wanted(&outcome.fate)).count() as u64
+    }
+
+    /// Whether any delete may have been sent, in a run that is not dry.
+    pub fn has_begun(&self) -> bool {
+        self.prefixes.iter().any(|outcome| outcome.condemned)
+            || self.hosts.iter().any(|host| matches!(host.fate, Fate::Deleted | Fate::Failed(_)))
     }
 
     /// One line for each kind of failure.
@@ -114,14 +145,21 @@ pub(super) struct Order<'a> {
     /// For all rows, kept ones included, in key order.
     pub verdicts: Vec<Verdict>,
     pub hosts: Vec<HostDirectory>,
-    /// Narrows what is due, by key.
-    pub chosen: &'a dyn Fn(&str) -> bool,
+    /// Narrows what is due, by key and by what is there. It is asked again after each listing.
+    pub chosen: &'a dyn Fn(&str, Extent) -> bool,
+    /// Those of a stack, which bind a one-shot sweep.
+    pub orders: Option<&'a dyn Orders>,
+    pub limit: Option<Limit<'a>>,
 }
 
 /// One run of the deleter. Its workers share one task, so no borrow of a cell is held across an `await`.
 struct Run<'a, L> {
     reaper: &'a Reaper<'a, L>,
     tense: Tense,
+    chosen: &'a dyn Fn(&str, Extent) -> bool,
+    orders: Option<&'a dyn Orders>,
+    limit: Option<Limit<'a>>,
+    account: Mutex<limit::Account>,
     facts: RefCell<Facts>,
     /// When the heartbeats were last read.
     refreshed: Mutex<Timestamp>,
@@ -146,10 +184,14 @@ pub(super) fn is_waiting(row: &Row, mode: Mode, now: Timestamp) -> bool {
 }
 
 impl<L: Ledger> Reaper<'_, L> {
-    pub(super) async fn reap(&self, Order { facts, tense, verdicts, hosts, chosen }: Order<'_>) -> Harvest {
+    pub(super) async fn reap(
+        &self,
+        Order { facts, tense, verdicts, hosts, chosen, orders, limit }: Order<'_>,
+    ) -> Harvest {
         let now = self.clock.now();
+        let is_chosen = |row: &Row| chosen(row.prefix.key(), Extent::of(row));
         let is_due = |verdict: &Verdict| {
-            verdict.deletes() && is_waiting(verdict.row(), self.options.mode, now) && chosen(verdict.row().prefix.key())
+            verdict.deletes() && is_waiting(verdict.row(), self.options.mode, now) && is_chosen(verdict.row())
         };
         let rows: Vec<(&Row, bool)> = verdicts.iter().map(|verdict| (verdict.row(), is_due(verdict))).collect();
         self.observer.planned(rows.iter().filter(|(_, due)| *due).filter_map(|(row, _)| row.notes.size).sum());
@@ -158,11 +200,16 @@ impl<L: Ledger> Reaper<'_, L> {
         let due = rows.iter().map(|&(_, due)| due).collect();
         let outcome = |verdict: Verdict| {
             let fate = if verdict.deletes() { Fate::Postponed } else { Fate::Kept };
-            Outcome { verdict, fate, freed: Size::default(), leftovers: Vec::new(), condemned: false }
+            let passed_over = !is_chosen(verdict.row());
+            Outcome { verdict, fate, freed: Size::default(), leftovers: Vec::new(), condemned: false, passed_over }
         };
         let run = Run {
             reaper: self,
             tense,
+            chosen,
+            orders,
+            limit: limit.filter(|_| self.options.mode == Mode::Delete),
+            account: Mutex::default(),
             facts: RefCell::new(facts),
             refreshed: Mutex::new(now),
             newer_writes: RefCell::default(),
@@ -178,7 +225,8 @@ impl<L: Ledger> Reaper<'_, L> {
             ledger_calls: Semaphore::new(CONCURRENCY),
         };
         run.work_through(units.into()).await;
-        run.clear_hosts(hosts, chosen).await;
+        run.clear_hosts(hosts).await;
+        run.close_account().await;
         run.harvest.into_inner()
     }
 }
@@ -236,8 +284,12 @@ impl<L: Ledger> Run<'_, L> {
             return Ok(());
         }
         let _turn = self.ledger_calls.acquire().await;
-        let stored = self.reaper.ledger.audit(records).await.map_err(|error| error.to_string());
+        let stored = match self.orders.filter(|_| !self.is_dry()) {
+            Some(orders) => orders.record(records).await,
+            None => self.reaper.ledger.audit(records).await,
+        };
         stored
+            .map_err(|error| error.to_string())
             .and_then(|()| self.reaper.observer.audit(records))
             .inspect_err(|message| self.note_failure("audit", message))
     }

@@ -140,8 +140,8 @@ impl<L: Ledger> Run<'_, L> {
             self.saw_misfit(row.at, &row.entries);
             match (row.due, row.entries.is_empty()) {
                 (true, true) => self.with(row.at, |outcome| outcome.fate = Fate::AlreadyEmpty),
-                (true, false) => candidates.push(row.at),
-                (false, _) => {}
+                (true, false) if self.is_still_chosen(row.at, row.tally.size) => candidates.push(row.at),
+                _ => {}
             }
         }
         if candidates.is_empty() || self.refresh().await.is_err() {
@@ -156,10 +156,15 @@ impl<L: Ledger> Run<'_, L> {
                 false => sizes.push((row.at, row.entries.iter().map(Entry::size).sum::<Size>())),
             }
         }
-        if sizes.is_empty() || self.must_stop() || !self.condemn(&sizes).await {
+        if sizes.is_empty() || self.must_stop() {
+            return;
+        }
+        let sizes = self.within_limit(sizes).await;
+        if !self.condemn(&sizes).await {
             return;
         }
 
+        let due: BTreeSet<usize> = sizes.iter().map(|&(at, _)| at).collect();
         let doomed = |row: &&Seen| due.contains(&row.at);
         let entries =
             groups.iter().flatten().filter(doomed).flat_map(|row| row.entries.iter().map(|entry| (row.at, entry)));

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 
 use super::journal::{Journal, Lease, Setup, Stack};
 use super::listen::Coverage;
-use super::reap::{Fate, Harvest, Order, Tense, is_waiting};
+use super::reap::{Fate, Harvest, Limit, Order, Tense, is_waiting};
 use super::{Mode, Reaper};
+use crate::domain::allowance::day_of;
 use crate::domain::census::Census;
 use crate::domain::facts::Facts;
 use crate::domain::row::Row;
@@ -33,6 +34,7 @@ pub struct Report {
     pub new_contradictions: usize,
     pub paused: bool,
     pub paused_by_contradiction: bool,
+    pub paused_by_limit: bool,
     /// Rows and heartbeats that cannot be read, with the cause.
     pub unreadable: Vec<String>,
     pub scanned: bool,
@@ -88,7 +90,11 @@ impl<L: Ledger> Reaper<'_, L> {
 
         let verdicts = decide(&facts, self.settings, self.clock.now(), rows);
         let hosts = std::mem::take(&mut journal.host_directories);
-        report.harvest = self.reap(Order { facts, tense: Tense::Live, verdicts, hosts, chosen: &|_| true }).await;
+        let limit = self.options.max_delete_bytes.map(|most| Limit::Day { most, days: &journal.days });
+        let order = Order { facts, tense: Tense::Live, verdicts, hosts, chosen: &|_, _| true, orders: None, limit };
+        report.harvest = self.reap(order).await;
+        report.paused |= report.harvest.overrun.is_some();
+        report.paused_by_limit |= report.harvest.overrun.is_some();
         report.problems.extend(report.harvest.problems());
         report.warnings = self.store.warnings();
         let is_done = |row: &Row| self.options.mode == Mode::DryRun && row.notes.recorded.is_some();
@@ -136,6 +142,7 @@ impl<L: Ledger> Reaper<'_, L> {
         report.strangers = watch.open_strangers(controls).count();
         report.paused = controls.pause.is_some();
         report.paused_by_contradiction = controls.pause.as_ref().is_some_and(|pause| pause.contradiction.is_some());
+        report.paused_by_limit = controls.pause.as_ref().is_some_and(|pause| pause.overrun.is_some());
         let unreadable =
             watch.beats.iter().filter(|(name, beat)| beat.unreadable && !controls.has_retired(name, beat.changed));
         report.unreadable = unreadable
@@ -159,7 +166,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let saved = update(self.ledger, async |stored: &mut Journal| {
             // Another sweeper may have added to the totals, if the lease ran out.
             *stored = Journal { days: std::mem::take(&mut stored.days), ..journal.clone() };
-            let day = stored.days.entry(now.strftime("%F").to_string()).or_default();
+            let day = stored.days.entry(day_of(now)).or_default();
             let (size, count, fate) = match self.options.mode {
                 Mode::Delete => (&mut day.freed, &mut day.deleted_prefixes, Fate::Deleted),
                 Mode::DryRun => (&mut day.would_free, &mut day.would_delete_prefixes, Fate::WouldDelete),

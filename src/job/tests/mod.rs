@@ -32,8 +32,10 @@ use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError
 mod deleting;
 mod hosts;
 mod large;
+mod limit;
 mod listing;
 mod misfits;
+mod one_shot;
 
 const PAGE: usize = 4;
 
@@ -161,7 +163,7 @@ impl Observer for Counter {
 /// Daemon `e` on host `h` is a member, and only query `live` runs.
 struct Bench {
     scope: Scope,
-    store: Memory,
+    store: Arc<Memory>,
     ledger: MemoryLedger,
     clock: Arc<ManualClock>,
     options: Options,
@@ -186,7 +188,7 @@ fn hold(query: &str) -> impl Fn(&mut Controls) {
 }
 
 fn pause(controls: &mut Controls) {
-    controls.pause = Some(Pause { at: minute(0), contradiction: None });
+    controls.pause = Some(Pause { at: minute(0), contradiction: None, overrun: None });
 }
 
 impl Bench {
@@ -266,7 +268,7 @@ impl Bench {
         let Self { scope, store, ledger, clock, options, stop, counter } = self;
         let reaper = Reaper {
             scope,
-            store,
+            store: &**store,
             ledger,
             clock: &**clock,
             settings: &Settings::default(),

@@ -124,8 +124,9 @@ async fn a_pause_stops_a_sweep_at_its_next_batch() {
     let site = slow_site().await;
     let prefix = site.garbage(20);
     site.ripen().await;
-    let pause =
-        async || site.order(|controls| controls.pause = Some(Pause { at: site.now(), contradiction: None })).await;
+    let pause = async || {
+        site.order(|controls| controls.pause = Some(Pause { at: site.now(), contradiction: None, overrun: None })).await
+    };
     site.sweep_held(&site.s3.tap, after_a_batch, pause).await;
     let report = site.minutes(1).await;
     assert_eq!((site.left(&prefix), reason(&report, &prefix), report.paused), (15, Reason::Held, true));

@@ -1,7 +1,9 @@
-//! `--only` and `--audit`.
+//! `--only`, `--audit` and `--max-delete-bytes`.
 
+use jiff::Timestamp;
 use scratch_reaper::demo::tap::Stage;
-use scratch_reaper::domain::time::{HOUR, MINUTE};
+use scratch_reaper::domain::time::{HOUR, MINUTE, before};
+use serde_json::json;
 
 use super::*;
 
@@ -72,4 +74,62 @@ async fn nothing_is_deleted_if_the_audit_file_cannot_be_opened_or_written() {
         site.sweep("ASK --audit /dev/full --delete").await.exits(3).says("--audit");
     }
     assert_eq!(site.left([&prefix]), [2]);
+}
+
+#[tokio::test]
+async fn a_prefix_that_is_newer_or_larger_than_its_plan_is_kept_and_named_whatever_fields_the_plan_has() {
+    for dropped in [&[][..], &["root", "freed_bytes"], &["last_write"], &["last_write", "at"]] {
+        let site = Site::start().await;
+        let [same, newer, larger, uploading] = [(); 4].map(|()| site.ended(&site.executor, 2 * HOUR));
+        let mut plan = site.sweep("ASK --json").await.exits(0).json();
+        plan.as_object_mut().unwrap().retain(|name, _| !dropped.contains(&name.as_str()));
+        for entry in plan["prefixes"].as_array_mut().unwrap() {
+            entry.as_object_mut().unwrap().retain(|name, _| !dropped.contains(&name.as_str()));
+        }
+        site.file("plan", plan.to_string(), Duration::ZERO);
+
+        let s3 = &site.world.s3;
+        s3.put_aged(&format!("{newer}more"), 0, HOUR);
+        s3.put_aged(&s3.keys(&larger)[0], 1 << 30, 3 * HOUR);
+        s3.start_upload(&format!("{uploading}more"), before(Timestamp::now(), 3 * HOUR));
+        let done = site.sweep("ASK --only plan --delete --json").await.exits(0);
+        let done = done.says("newer or larger").says(&newer).says(&larger).says(&uploading);
+        assert_eq!([&same, &newer, &larger, &uploading].map(|prefix| s3.keys(prefix).len().min(2)), [0, 2, 2, 2]);
+        assert_eq!(done.entry(&newer, &["action", "outcome", "outgrown"]), "keep not-in-plan true");
+    }
+}
+
+#[tokio::test]
+async fn a_plan_approves_no_write_after_its_dates_and_nothing_without_a_date_or_a_size() {
+    let site = Site::start().await;
+    let prefix = site.ended(&site.executor, HOUR);
+    let ago = |age| before(Timestamp::now(), age);
+    let entry = json!({"prefix": prefix, "action": "delete"});
+    for (plan, why) in [
+        (json!({"prefixes": [entry]}), "nothing says what was approved"),
+        (json!({"prefixes": [entry], "at": ago(58 * MINUTE)}), "newer or larger"),
+        (json!({"prefixes": [{"prefix": prefix, "action": "delete", "last_write": ago(2 * HOUR)}]}), "newer or larger"),
+    ] {
+        site.file("plan", plan.to_string(), Duration::ZERO);
+        site.sweep("ASK --only plan --delete").await.exits(0).says(why).says(&prefix);
+        assert_eq!(site.left([&prefix]), [2]);
+    }
+    site.file("plan", json!({"prefixes": [entry], "at": ago(50 * MINUTE)}).to_string(), Duration::ZERO);
+    site.sweep("ASK --only plan --delete").await.exits(0);
+    assert_eq!(site.left([&prefix]), [0]);
+}
+
+#[tokio::test]
+async fn a_run_over_the_limit_in_all_its_roots_is_refused_before_its_first_delete() {
+    let site = Site::start().await;
+    ["a/q/0", "b/q/0"].iter().for_each(|key| site.world.s3.put_aged(key, 1024, HOUR));
+    let sweep = async |flags| {
+        site.sweep_of("s3://lake/a,s3://lake/b", &format!("--layout (?<query>q)/ --cluster-stopped {flags}")).await
+    };
+    assert!(sweep("--max-delete-bytes 2kB").await.exits(0).says("--max-delete-bytes").out.contains("2.0 KiB"));
+    sweep("--max-delete-bytes 2kB --delete").await.exits(1).says("2048 bytes");
+    sweep("--max-delete-bytes 0 --delete").await.exits(2).says("positive size");
+    assert_eq!(site.left(["a/", "b/"]), [1, 1]);
+    sweep("--max-delete-bytes 2KiB --delete").await.exits(0);
+    assert_eq!(site.left(["a/", "b/"]), [0, 0]);
 }

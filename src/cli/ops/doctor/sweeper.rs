@@ -49,8 +49,14 @@ fn sweep(Deployed { journal, .. }: &Deployed, snapshot: &Snapshot) -> Vec<Check>
         let fix = "upgrade the stack and this command, or delete the item, which the next scan makes again";
         SWEEP.fail(format!("the row of {key} cannot be read: {cause}"), fix)
     }));
-    if let Some(Pause { at, contradiction: None }) = snapshot.facts.controls.pause {
-        checks.push(SWEEP.warn(format!("an operator paused it {}", ago(now, at)), "run `scratch-reaper resume`"));
+    if let Some(Pause { at, contradiction: None, overrun }) = snapshot.facts.controls.pause {
+        checks.push(match overrun {
+            Some(overrun) => SWEEP.fail(
+                format!("it paused itself {}: {overrun}", ago(now, at)),
+                "see in `scratch-reaper history` that the deletes were right, then `scratch-reaper resume`",
+            ),
+            None => SWEEP.warn(format!("an operator paused it {}", ago(now, at)), "run `scratch-reaper resume`"),
+        });
     }
     checks
 }
@@ -138,7 +144,7 @@ fn heartbeats(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<C
 fn verdicts(Snapshot { now, facts, condemned, .. }: &Snapshot) -> Check {
     let fix = |query| format!("find what was untrue with `scratch-reaper explain {query}`, and mend it");
     match (&facts.controls.pause, condemned.contradictions.last()) {
-        (Some(Pause { at, contradiction: Some(query) }), _) => VERDICTS.fail(
+        (Some(Pause { at, contradiction: Some(query), .. }), _) => VERDICTS.fail(
             format!("the reaper paused itself {}, since condemned query {query} was found running", ago(*now, *at)),
             fix(query) + ", then `scratch-reaper resume`",
         ),

@@ -70,10 +70,12 @@ impl Overview {
             Mode::DryRun => "dry-run: nothing is deleted",
             Mode::Delete => "delete",
         };
-        let mut lines = vec![("Mode", mode.to_owned())];
-        if let Some(Pause { at, contradiction }) = &self.paused {
+        let limit = self.max_delete_bytes.filter(|_| self.mode == Mode::Delete);
+        let limit = limit.map(|most| format!(", at most {} a day", Bytes(most)));
+        let mut lines = vec![("Mode", mode.to_owned() + &limit.unwrap_or_default())];
+        if let Some(Pause { at, contradiction, overrun }) = &self.paused {
             let why = contradiction.as_ref().map(|query| format!("condemned query {query} was found running"));
-            let why = why.unwrap_or("by an operator".into());
+            let why = why.or(overrun.map(|overrun| overrun.to_string())).unwrap_or("by an operator".into());
             lines.push(("PAUSED", format!("{}, {why}; nothing goes until `scratch-reaper resume`", ago(self.at, *at))));
         }
         let heard = match self.polled {

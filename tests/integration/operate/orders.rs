@@ -1,0 +1,107 @@
+//! The operator's orders, as they bind a one-shot sweep; and the stack's daily limit.
+
+use scratch_reaper::demo::tap::{Refusal, Stage};
+use scratch_reaper::demo::{ROOT, SCRATCH_DIRS, TABLE};
+use scratch_reaper::domain::time::HOUR;
+
+use super::fixture::{Ran, Site, finish};
+
+impl Site {
+    /// The prefix and the query of a leak that is an hour old.
+    fn old_leak(&self) -> (String, String) {
+        let query = self.leak(2);
+        self.world.s3.backdate(&self.executor.prefix(&query), HOUR);
+        (self.executor.prefix(&query), query)
+    }
+
+    async fn sweep(&self, flags: &[&str]) -> Ran {
+        self.run(&[&["sweep", SCRATCH_DIRS, "--cluster-stopped"], flags].concat()).await
+    }
+
+    fn has(&self, prefix: &str) -> bool {
+        !self.world.s3.keys(prefix).is_empty()
+    }
+}
+
+#[tokio::test]
+async fn a_hold_and_the_pause_bind_a_sweep_whose_deletes_are_in_the_history() {
+    let site = Site::running(&[]).await;
+    let ((held, query), (free, other)) = (site.old_leak(), site.old_leak());
+    site.run(&["hold", &query]).await.says(0, &[]);
+    site.sweep(&[]).await.says(0, &["keep held", "holds in table"]);
+    site.run(&["pause"]).await.says(0, &[]);
+    site.sweep(&["--delete"]).await.says(0, &["is paused", "scratch-reaper resume"]);
+    assert!(site.has(&free));
+
+    site.run(&["resume"]).await.says(0, &[]);
+    site.sweep(&["--delete", "--table", TABLE]).await.says(0, &[]);
+    assert_eq!([site.has(&held), site.has(&free)], [true, false]);
+    let records = site.json(&["history"]).await["records"].take();
+    assert_eq!((records.as_array().unwrap().len(), &records[0]["query"]), (1, &other.into()));
+}
+
+#[tokio::test]
+async fn a_hold_on_a_host_covers_keys_that_name_only_its_daemon() {
+    let site = Site::running(&[]).await;
+    let hostless = site.executor.prefix(&site.world.impala.new_id()).replace("/e1/", "/");
+    site.world.s3.put_aged(&format!("{hostless}file"), 5, HOUR);
+    site.run(&["hold", "e1"]).await.says(0, &[]);
+    site.sweep(&["--delete"]).await.says(0, &["held"]);
+    assert!(site.has(&hostless));
+}
+
+#[tokio::test]
+async fn a_pause_binds_before_the_stacks_first_sweep() {
+    let site = Site::deployed(0).await;
+    site.old_leak();
+    site.run(&["pause"]).await.says(0, &[]);
+    site.sweep(&["--delete"]).await.says(0, &["is paused"]);
+    assert!(site.has(ROOT));
+}
+
+#[tokio::test]
+async fn a_table_that_cannot_be_read_or_written_or_is_of_another_root_stops_the_flag_and_not_the_variable() {
+    for (path, refused, status, words) in [
+        ("scratch", "GetItem", 1, "dynamodb:GetItem"),
+        ("scratch", "BatchWriteItem", 3, "dynamodb:BatchWriteItem"),
+        ("other", "Scan", 2, "serves s3://lake/other/impala-scratch/"),
+    ] {
+        let site = Site::running(&[("PATH", path)]).await;
+        site.old_leak();
+        site.world.dynamo.tap.refuse(Stage::Before, refused, usize::MAX, Refusal::new(400, "AccessDeniedException"));
+        site.sweep(&["--delete", "--table", TABLE]).await.says(status, &[words]);
+        assert!(site.has(ROOT));
+        site.sweep(&["--delete"]).await.says(0, &["warning:", words]);
+        assert!(!site.has(ROOT));
+    }
+}
+
+#[tokio::test]
+async fn nothing_more_goes_once_the_orders_can_no_longer_be_read() {
+    let site = Site::running(&[]).await;
+    site.old_leak();
+    let mut recorded = site.world.dynamo.tap.barrier(|call| call.is(Stage::Before, "BatchWriteItem"));
+    let sweep = finish(site.command(&["sweep", SCRATCH_DIRS, "--cluster-stopped", "--delete"]));
+    let cut_off = async {
+        recorded.reached().await;
+        site.world.dynamo.tap.refuse(Stage::Before, "GetItem", usize::MAX, Refusal::new(400, "AccessDeniedException"));
+        drop(recorded);
+    };
+    tokio::join!(sweep, cut_off).0.says(3, &["dynamodb:GetItem"]);
+    assert!(site.has(ROOT));
+}
+
+#[tokio::test]
+async fn a_stack_at_its_daily_limit_pauses_and_says_why_until_it_is_resumed() {
+    let mut site = Site::deleting(8).await;
+    site.set("MAX_DELETE_BYTES", "20MiB");
+    let (prefix, _) = site.old_leak();
+    site.catch_up().await;
+    assert!(site.has(&prefix));
+    let why = "MaxDeleteBytes allows 20.0 MiB a day, 0 B had gone, and a further prefix of 32.0 MiB was due";
+    site.run(&["status"]).await.says(0, &["at most 20.0 MiB a day", "PAUSED", why]);
+    site.run(&["doctor"]).await.says(3, &["FAIL sweep", why]);
+    site.run(&["resume"]).await.says(0, &[why, "32.0 MiB more may go today"]);
+    site.catch_up().await;
+    assert!(!site.has(&prefix) && site.json(&["status"]).await["paused"].is_null());
+}
