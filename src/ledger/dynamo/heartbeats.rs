@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::item::{self, Item, MAX_PAYLOAD, text};
@@ -30,12 +30,18 @@ type Fields = Map<String, Value>;
 /// A daemon in a view, or the one that the record is from.
 #[derive(Serialize, Deserialize)]
 struct Daemon {
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     port: Option<u16>,
     coordinator: bool,
     host: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     daemon: Option<String>,
+}
+
+/// An optional attribute that is there. A null is what a script writes when it failed to get the value, so it must
+/// not pass for an attribute that was left out.
+fn not_null<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(value).map(Some)
 }
 
 impl From<&Member> for Daemon {
@@ -154,13 +160,15 @@ fn unpack(item: &Item) -> Result<Fields, String> {
 fn heartbeat(mut fields: Fields) -> Result<Heartbeat, String> {
     let [queries, ended, view, aliases] = PACKABLE.map(|name| fields.remove(name));
     fields.entry("coordinator").or_insert(queries.is_some().into());
-    let daemon: Daemon = serde_json::from_value(fields.into()).map_err(item::malformed)?;
-    let view: Option<Vec<Daemon>> = serde_json::from_value(view.into()).map_err(|error| within("view", error))?;
-    let aliases: Option<_> = serde_json::from_value(aliases.into()).map_err(|error| within("aliases", error))?;
-    let list = json!({"running": queries, "confirmed_ended": ended});
+    let mut daemon: Daemon = serde_json::from_value(fields.into()).map_err(item::malformed)?;
+    let view: Option<Vec<Daemon>> = view.map_or(Ok(None), not_null).map_err(|error| within("view", error))?;
+    let aliases = aliases.map_or(Ok(None), not_null).map_err(|error| within("aliases", error))?;
+    // Whatever it calls itself, a daemon whose list is not plainly empty may run queries.
+    daemon.coordinator |= queries.as_ref().is_some_and(|list| *list != json!([]));
+    let lists = queries.and_then(|list| serde_json::from_value(list).ok()).zip(ended.map_or(Ok(None), not_null).ok());
     Ok(Heartbeat {
         daemon: daemon.into(),
-        queries: serde_json::from_value::<QueryList>(list).ok(),
+        queries: lists.map(|(running, confirmed_ended)| QueryList { running, confirmed_ended }),
         view: view.map(|view| view.into_iter().map(Member::from).collect()),
         aliases: aliases.unwrap_or_default(),
     })

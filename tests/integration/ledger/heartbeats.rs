@@ -71,6 +71,29 @@ async fn a_malformed_list_leaves_a_coordinator_that_has_not_answered() {
 }
 
 #[tokio::test]
+async fn a_null_never_passes_for_an_empty_list_or_for_an_attribute_that_was_left_out() {
+    let (world, nothing) = (world().await, json!({"NULL": true}));
+    for unanswered in [
+        json!({"queries": null, "coordinator": {"BOOL": false}}),
+        json!({"queries": {"L": [null]}, "coordinator": {"BOOL": false}}),
+        json!({"queries": {"L": []}, "confirmed_ended": null}),
+    ] {
+        let unanswered = serde_json::from_str(&unanswered.to_string().replace("null", &nothing.to_string())).unwrap();
+        assert_eq!(written(&world, &unanswered).await.content, bare(true, None), "{unanswered}");
+    }
+    for lists in [json!({"queries": null}), json!({"queries": [], "confirmed_ended": null})] {
+        assert_eq!(written(&world, &json!({"packed": packed(&lists)})).await.content, bare(true, None), "{lists}");
+    }
+    let names = ["view", "aliases", "daemon", "port", "coordinator", "host", "packed", "trouble"];
+    let member = json!({"host": "e1", "coordinator": false, "daemon": null});
+    let inside = [json!({"view": null}), json!({"aliases": null}), json!({"view": [member]}), json!(null)];
+    let plain = names.map(|name| json!({name: nothing}));
+    for changes in plain.into_iter().chain(inside.map(|lists| json!({"packed": packed(lists)}))) {
+        assert!(matches!(written(&world, &changes).await.content, Content::Unreadable(_)), "{changes}");
+    }
+}
+
+#[tokio::test]
 async fn any_other_mistake_makes_the_record_unreadable_and_is_named() {
     let world = world().await;
     let crowd = vec![json!({"host": "e", "coordinator": false}); MAX_MEMBERS + 1];
