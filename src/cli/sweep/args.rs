@@ -37,7 +37,8 @@ Examples:
 
 AWS settings come from the standard environment and profiles: AWS_PROFILE, AWS_REGION, AWS_ENDPOINT_URL.
 
-Exit status: 0 done; 1 could not run; 2 wrong usage; 3 ran, but a census was incomplete or a delete failed.";
+Exit status: 0 done; 1 could not run, and deleted nothing; 2 wrong usage; 3 ran, but a census was incomplete,
+a delete failed or the report was lost.";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -48,6 +49,10 @@ pub struct Args {
     /// Delete. Without this, only show the plan
     #[arg(long)]
     pub delete: bool,
+
+    /// Only show the plan, as is the default
+    #[arg(long, alias = "dryrun", conflicts_with = "delete")]
+    pub dry_run: bool,
 
     /// Print one JSON object, with every prefix
     #[arg(long)]

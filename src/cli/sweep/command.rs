@@ -10,10 +10,13 @@ use crate::cli::output::quoted;
 /// The parameters by which a gateway chooses a daemon. Any other may be a token.
 const GATEWAY: [&str; 3] = ["scheme=", "host=", "port="];
 
+/// Beside any of these, a last `--delete` would be refused.
+const LEFT_OUT: [&str; 3] = ["--", "--dry-run", "--dryrun"];
+
 /// What was typed, with `--delete` and without secrets, after any remark on what must be supplied again.
 pub fn to_delete(typed: &[OsString], args: &Args) -> String {
     let mut words = vec![NAME.to_owned()];
-    for word in typed.iter().skip(1).map(|word| word.to_string_lossy()).filter(|word| word != "--") {
+    for word in typed.iter().skip(1).map(|word| word.to_string_lossy()).filter(|word| !LEFT_OUT.contains(&&**word)) {
         words.push(match word.strip_prefix("--coordinator=") {
             Some(address) => format!("--coordinator={}", without_secrets(address)),
             None if words.last().is_some_and(|flag| flag == "--coordinator") => without_secrets(&word),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::Sweep;
 use super::plan::Plan;
+use super::{Sweep, report_lost};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::count;
 use crate::cli::{logs, output};
@@ -26,14 +26,17 @@ impl Logged {
 
 pub async fn run(sweep: &Sweep, period: Duration) -> Result<Status, Error> {
     logs::date_each_line();
-    let (mut logged, mut is_first) = (Logged::default(), true);
+    let (mut logged, mut is_first, mut has_deleted) = (Logged::default(), true, false);
     while !sweep.interrupt.has_come() {
         let started = Instant::now();
         match sweep.once().await {
             Ok(plan) => {
                 log(&plan, period, &mut logged, started);
-                if sweep.args.json {
-                    output::show(&plan, true)?;
+                has_deleted |= plan.has_deleted();
+                if sweep.args.json
+                    && let Err(error) = output::show(&plan, true)
+                {
+                    return report_lost(error, has_deleted);
                 }
             }
             Err(_) if sweep.interrupt.has_come() => {}

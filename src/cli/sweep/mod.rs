@@ -58,7 +58,19 @@ pub async fn run(args: Args, typed: &[OsString]) -> Result<Status, Error> {
     plan.warnings.iter().skip(plan.warned).for_each(|warning| tracing::warn!("{warning}"));
     let shown = output::show(&plan, sweep.args.json);
     plan.errors.values().for_each(|error| tracing::error!("{error}"));
-    shown.map(|()| if plan.errors.is_empty() { Status::Done } else { Status::Incomplete })
+    match shown {
+        Ok(()) => Ok(if plan.errors.is_empty() { Status::Done } else { Status::Incomplete }),
+        Err(error) => report_lost(error, plan.has_deleted()),
+    }
+}
+
+/// Status 1 says that nothing was deleted, so it is not for a sweep that fails after a delete.
+fn report_lost(error: Error, has_deleted: bool) -> Result<Status, Error> {
+    if !has_deleted {
+        return Err(error);
+    }
+    tracing::error!("{error}; scratch was deleted, and the report of it is lost");
+    Ok(Status::Incomplete)
 }
 
 impl Sweep {

@@ -98,6 +98,11 @@ impl<'a> Plan<'a> {
         *fate == Fate::Postponed && !self.only.is_none_or(is_approved)
     }
 
+    /// Whether anything may be gone.
+    pub fn has_deleted(&self) -> bool {
+        self.args.delete && self.scanned().any(|(_, swept)| swept.harvest.has_begun())
+    }
+
     /// What went, or would have, the markers of empty hosts aside.
     pub fn freed(&self) -> Size {
         self.scanned().map(|(_, swept)| swept.harvest.freed()).sum()

@@ -78,3 +78,34 @@ async fn a_shell_can_run_the_closing_command_and_it_does_what_the_plan_said() {
     run(shell.args(["-c", plan.lines().last().unwrap()]).stdout(Stdio::piped())).await.exits(0);
     assert_eq!(site.left([&listed, &ended]), [2, 0]);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_lost_report_is_status_1_only_if_nothing_was_deleted() {
+    let site = Site::start().await;
+    let lose_report = async |flags: &str| {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        run(site.command(SCRATCH_DIRS, flags).stdout(full)).await.says("standard output")
+    };
+    for flags in ["ASK", "ASK --json", "ASK --json --every 1s"] {
+        let prefix = site.ended(&site.executor, HOUR);
+        lose_report(flags).await.exits(1);
+        lose_report(&format!("{flags} --delete")).await.exits(3).says("scratch was deleted");
+        assert_eq!(site.left([&prefix]), [0]);
+        lose_report(&format!("{flags} --delete")).await.exits(1);
+    }
+    site.world.s3.put_aged(&format!("{ROOT}gone/"), 0, 7 * HOUR);
+    lose_report("ASK --delete").await.exits(3);
+}
+
+#[tokio::test]
+async fn dry_run_is_the_default_cannot_be_combined_with_delete_and_is_left_out_of_the_command() {
+    let site = Site::start().await;
+    let prefix = site.ended(&site.executor, HOUR);
+    for flag in ["--dry-run", "--dryrun"] {
+        let out = site.sweep(&format!("{flag} --cluster-stopped")).await.exits(0).out;
+        assert!(out.ends_with(&format!("sweep {SCRATCH_DIRS} --cluster-stopped --delete\n")), "{out}");
+        site.sweep(&format!("{flag} --cluster-stopped --delete")).await.exits(2).says("--dry-run");
+    }
+    assert_eq!(site.left([&prefix]), [2]);
+}
