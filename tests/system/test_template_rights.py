@@ -5,7 +5,8 @@ from collections.abc import Callable
 import pytest
 from botocore.exceptions import ClientError
 
-from support.stack import Aws, Stack
+from support.process import REGION, run, wait_for
+from support.stack import Aws, Stack, infra_policy
 
 PARTITIONS = {"prefixes#3", "heartbeats", "watch", "journal", "condemned", "controls", "lease", "writers", "audit"}
 
@@ -106,3 +107,22 @@ def test_only_the_poller_reads_the_login_and_no_other_secret(aws, deploy):
         if allowed(stack.role(function).client("secretsmanager").get_secret_value, SecretId=secret)
     }
     assert readable == {("poll", ours)}
+
+
+def test_two_of_the_operators_statements_let_a_sweep_obey_a_stack_and_add_to_its_history(aws, deploy, reaper):
+    stack = deploy()
+    stack.stop_schedules()
+    stack.invoke("sweep")
+    account, dead_letters = stack.outputs["DeadLetterQueueUrl"].split("/")[-2:]
+    words = {"REGION": REGION, "ACCOUNT": account, "TABLE": stack.table, "DEAD_LETTER_QUEUE": dead_letters}
+    words |= {"BUCKET": stack.bucket, "ROOT": stack.root.rstrip("/")}
+    policy, operator = infra_policy("one-shot", **words), infra_policy("operator", **words)
+    policy["Statement"] += [each for each in operator["Statement"] if each["Sid"] in ("LookAtTheTable", "RecordSweeps")]
+    user = aws.user(policy)
+
+    held, _ = (stack.put(f"{host}/{'_'.join(['a' * 16] * 4)}/spill") for host in ("held", "free"))
+    run([reaper, "hold", "--host", "held", "--table", stack.table], aws.env)
+    sweep = [reaper, "sweep", f"s3://{stack.bucket}", "--dead-host", "held,free", "--query-grace", "1s", "--delete"]
+    wait_for("a record", lambda: run([*sweep, "--table", stack.table], user.env) and stack.items("audit"))
+    assert stack.keys() == {held}
+    assert table_rights(user, stack) == (PARTITIONS, {"audit"})

@@ -99,7 +99,9 @@ impl<L: Ledger> Run<'_, L> {
             seen += ahead.iter().flat_map(|page| &page.entries).map(Entry::size).sum();
             let is_chosen = self.is_still_chosen(at, seen);
             if !is_chosen || seen.bytes > notes.size.unwrap_or_default().bytes {
-                self.harvest.borrow_mut().stopped |= is_chosen;
+                if is_chosen {
+                    self.harvest.borrow_mut().stopped = true;
+                }
                 notes.check = None;
                 remains.unfinished.insert(at);
             }
