@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::exit::{Error, Status};
@@ -33,6 +34,22 @@ Exit status: 0 done; 1 could not run; 2 wrong usage; 3 ran, but something is inc
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Use this AWS profile, and not AWS_PROFILE or keys in the environment
+    #[arg(long, global = true, help_heading = "AWS", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    profile: Option<String>,
+
+    /// Use this AWS region, and not AWS_REGION or the profile's
+    #[arg(long, global = true, help_heading = "AWS", value_name = "NAME", value_parser = region)]
+    region: Option<String>,
+}
+
+/// It becomes part of a host name.
+fn region(text: &str) -> Result<String, &'static str> {
+    match !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+        true => Ok(text.into()),
+        false => Err("this is no region's name: write it like eu-west-1"),
+    }
 }
 
 #[derive(Subcommand)]
@@ -53,7 +70,9 @@ enum Command {
 
 pub async fn run(arguments: impl Iterator<Item = OsString>) -> ExitCode {
     let arguments: Vec<OsString> = arguments.filter_map(without_impalas_flag).collect();
-    let result = match Cli::parse_from(&arguments).command {
+    let Cli { command, profile, region } = Cli::parse_from(&arguments);
+    crate::aws::Flags { profile, region }.apply();
+    let result = match command {
         Command::Sweep(args) => {
             logs::start();
             sweep::run(*args, &arguments).await

@@ -9,6 +9,8 @@ use scratch_reaper::demo::{BUCKET, World};
 use scratch_reaper::store::s3::{S3Store, Versions};
 use scratch_reaper::store::{Depth, Entry, Kind, Page, Severity, Store};
 
+mod batches;
+mod listings;
 mod odd;
 mod whole;
 

@@ -1,10 +1,11 @@
-"""`sweep` on real MinIO and SeaweedFS servers. Objects cannot be backdated there, so the query grace is a second."""
+"""`sweep` on real MinIO, SeaweedFS and rclone servers. Nothing can be backdated, so the query grace is a second."""
 
 import json
 import shutil
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import boto3
@@ -12,6 +13,7 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from support.guards import certificate, key_of
 from support.impala import Cluster, unique_id
 from support.process import REGION, free_port, program, run, safe_env, started, wait_for
 
@@ -35,6 +37,11 @@ def seaweedfs(folder: Path, port: int) -> tuple[list[object], dict[str, str]]:
         *(f"-{name}={free_port()}" for name in ports),
     ]
     return command, {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+
+
+def rclone(folder: Path, port: int) -> tuple[list[object], dict[str, str]]:
+    command = [program("rclone"), "serve", "s3", folder / "data", "--addr", f"127.0.0.1:{port}"]
+    return [*command, "--auth-key", f"{KEY},{SECRET}"], {}
 
 
 class Bucket:
@@ -82,7 +89,7 @@ class Bucket:
         assert not report["errors"]
         return report
 
-    def plan_then_delete(self, *flags: str) -> dict:
+    def plan_then_delete(self, *flags: str, may_warn: tuple[str, ...] = ()) -> dict:
         """Waits out the query grace, and checks that the delete frees what the dry run said."""
 
         def settled() -> dict | None:
@@ -92,15 +99,16 @@ class Bucket:
 
         plan = wait_for("the query grace to pass", settled, limit=60)
         done = self.sweep(*flags, "--delete")
-        assert (done["freed_bytes"], done["warnings"]) == (plan["freed_bytes"], [])
+        assert done["freed_bytes"] == plan["freed_bytes"]
+        assert [warning for warning in done["warnings"] if not warning.startswith(may_warn)] == []
         return done
 
 
-@pytest.fixture(scope="module", params=[minio, seaweedfs], ids=lambda server: server.__name__)
-def endpoint(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory, reaper: Path) -> Iterator[str]:
-    folder, port = tmp_path_factory.mktemp("store"), free_port()
+@contextmanager
+def serving(server, folder: Path, reaper: Path) -> Iterator[str]:
+    port = free_port()
     (folder / "data").mkdir()
-    command, env = request.param(folder, port)
+    command, env = server(folder, port)
     url = f"http://127.0.0.1:{port}"
 
     def takes_writes() -> bool:
@@ -113,6 +121,12 @@ def endpoint(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFa
         wait_for("the store to take writes", takes_writes)
         yield url
     shutil.rmtree(folder / "data", ignore_errors=True)
+
+
+@pytest.fixture(scope="module", params=[minio, seaweedfs], ids=lambda server: server.__name__)
+def endpoint(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory, reaper: Path) -> Iterator[str]:
+    with serving(request.param, tmp_path_factory.mktemp("store"), reaper) as url:
+        yield url
 
 
 @pytest.fixture
@@ -234,3 +248,38 @@ def test_a_missing_bucket_and_a_wrong_secret_each_get_a_one_line_cause(bucket: B
         command = [bucket.reaper, "sweep", f"s3a://{name}/scratch", "--cluster-stopped"]
         [line] = run(command, {**bucket.env, "AWS_SECRET_ACCESS_KEY": secret}, status=1).stderr.splitlines()
         assert cause in line
+
+
+def test_rclone_is_cleared_though_it_has_no_versions_and_may_refuse_to_list_uploads(
+    reaper: Path, scratch: Scratch, tmp_path: Path
+) -> None:
+    with serving(rclone, tmp_path, reaper) as url:
+        bucket = Bucket(url, reaper)
+        stays = bucket.put(scratch.live + "a+b", ROOT + "README", "scratch/impala-scratch-2/a")
+        names = ["a b", "a+b", "a%3Ab", "é<&>", "deep/a", *map(str, range(1100))]
+        bucket.put(*(scratch.dead + name for name in names))
+        done = bucket.plan_then_delete(*scratch.evidence, may_warn=("unfinished uploads",))
+        assert (bucket.keys(), done["freed_bytes"]) == (stays, len(names) * len(BODY))
+
+        uploads = [bucket.begin_upload(prefix + "part") for prefix in (scratch.dead, scratch.live)]
+        bucket.plan_then_delete(*scratch.evidence)
+        assert [bucket.is_open(upload) for upload in uploads] == [False, True]
+
+
+def test_a_private_ca_is_trusted_only_from_the_bundle(reaper: Path, tmp_path: Path) -> None:
+    ca, other, port = certificate(tmp_path, "ca"), certificate(tmp_path, "other"), free_port()
+    own = certificate(tmp_path, "server", ca=ca)
+    (tmp_path / "data/lake").mkdir(parents=True)
+    (tmp_path / "config").write_text(f"[default]\nca_bundle = {ca}\n")
+    server = [*rclone(tmp_path, port)[0], "--cert", own, "--key", key_of(own)]
+    env = safe_env(AWS_ENDPOINT_URL=f"https://localhost:{port}", AWS_ACCESS_KEY_ID=KEY, AWS_SECRET_ACCESS_KEY=SECRET)
+    sweep = [reaper, "sweep", "s3a://lake/scratch", "--cluster-stopped"]
+    with started(server, tmp_path / "server.log", safe_env(HOME=str(tmp_path)), port):
+        run(sweep, env | {"AWS_CA_BUNDLE": str(ca)})
+        run(sweep, env | {"AWS_CONFIG_FILE": str(tmp_path / "config")})
+        for settings, cause in [
+            ({"SSL_CERT_FILE": str(other)}, "unknown CA; set AWS_CA_BUNDLE"),
+            ({"SSL_CERT_FILE": str(ca), "AWS_CA_BUNDLE": str(other)}, "unknown CA"),
+            ({"AWS_CA_BUNDLE": str(ca), "AWS_ENDPOINT_URL": f"https://127.0.0.1:{port}"}, "certificate's names"),
+        ]:
+            assert cause in run(sweep, env | settings, status=1).stderr

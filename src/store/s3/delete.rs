@@ -1,4 +1,5 @@
-//! Deleting exactly the entries given: in one batch where XML can carry their keys, and otherwise one by one.
+//! Deleting exactly the entries given: in batches where XML can carry their keys and the store takes them, and
+//! otherwise one by one.
 
 use aws_config::retry::RetryConfig;
 use aws_sdk_s3::config::Builder;
@@ -9,6 +10,7 @@ use futures::future::{join, join_all};
 use md5::{Digest, Md5};
 
 use super::S3Store;
+use super::batching::Checksum;
 use crate::aws::Fault;
 use crate::store::{Entry, Kind, StoreError};
 
@@ -42,11 +44,21 @@ fn no_retries() -> Builder {
     Builder::default().retry_config(RetryConfig::disabled())
 }
 
-/// The SDK sends only a CRC32, and older stores insist on this.
-fn add_content_md5(request: &mut HttpRequest) {
+/// The SDK always sends a CRC32, and never an MD5.
+fn set_checksum(request: &mut HttpRequest, checksum: Checksum) {
+    if checksum == Checksum::Md5Only {
+        request.headers_mut().remove("x-amz-checksum-crc32");
+        request.headers_mut().remove("x-amz-sdk-checksum-algorithm");
+    }
     if let Some(digest) = request.body().bytes().map(Md5::digest) {
         request.headers_mut().insert("content-md5", BASE64_STANDARD.encode(digest));
     }
+}
+
+/// The border between two directories that is nearest to the middle.
+fn middle_border(batch: &[Numbered]) -> Option<usize> {
+    let directory = |at: usize| batch[at].1.key.rsplit_once('/').map(|(directory, _)| directory);
+    (1..batch.len()).filter(|&at| directory(at - 1) != directory(at)).min_by_key(|at| at.abs_diff(batch.len() / 2))
 }
 
 impl S3Store {
@@ -61,29 +73,58 @@ impl S3Store {
     async fn delete_together(&self, entries: &[Numbered<'_>]) -> Refusals {
         let (mut refusals, mut batches) = (Vec::new(), vec![entries]);
         while let Some(batch) = batches.pop().filter(|batch| !batch.is_empty()) {
+            let most = self.batching.most();
+            if most == 1 {
+                refusals.extend(self.delete_each(batch).await);
+                continue;
+            }
+            if batch.len() > most {
+                batches.extend(batch.chunks(most).rev());
+                continue;
+            }
             match self.delete_batch(batch).await {
                 Ok(more) => refusals.extend(more),
-                Err(error) if matches!(error.code.as_str(), "MalformedXML" | "NotImplemented") => {
-                    refusals.extend(self.delete_each(batch).await);
-                }
-                Err(error) => {
-                    // Some stores refuse a partly denied batch whole. One directory must not hold up the others.
-                    let directory = |at: usize| batch[at].1.key.rsplit_once('/').map(|(directory, _)| directory);
-                    let borders = (1..batch.len()).filter(|&at| directory(at - 1) != directory(at));
-                    match borders.min_by_key(|at| at.abs_diff(batch.len() / 2)).filter(|_| error.code == "AccessDenied")
-                    {
-                        Some(middle) => batches.extend([&batch[middle..], &batch[..middle]]),
-                        None => refusals.extend(batch.iter().map(|&(position, _)| (position, error.clone()))),
+                // Some stores refuse a partly denied batch whole. One directory must not hold up the others.
+                Err(fault) if fault.is_denied() => match middle_border(batch) {
+                    Some(middle) => batches.extend([&batch[middle..], &batch[..middle]]),
+                    None => refusals.extend(self.delete_denied(batch).await),
+                },
+                Err(fault) if fault.is_refusal() && self.batching.shrink(batch.len()) => batches.push(batch),
+                Err(fault) if fault.is_refusal() => refusals.extend(self.delete_each(batch).await),
+                Err(fault) => {
+                    if fault.is_passing() && !fault.is_throttled() {
+                        self.batching.failed(batch.len(), fault.code.ends_with("Timeout"));
                     }
+                    // A failure may have taken long, so the deleter checks the rules again before anything more goes.
+                    let error = self.explain(&fault, "delete", &batch[0].1.key, right(batch[0].1));
+                    let left = batch.iter().chain(batches.drain(..).flatten());
+                    refusals.extend(left.map(|&(position, _)| (position, error.clone())));
                 }
             }
         }
         refusals
     }
 
-    /// `batch` is not empty.
-    async fn delete_batch(&self, batch: &[Numbered<'_>]) -> Result<Refusals, StoreError> {
-        let first = batch[0].1;
+    /// A gateway may deny batches as such. The first key shows whether it is that, or the directory.
+    async fn delete_denied(&self, batch: &[Numbered<'_>]) -> Refusals {
+        match self.delete_each(&batch[..1]).await.pop() {
+            Some((_, error)) => batch.iter().map(|&(position, _)| (position, error.clone())).collect(),
+            None => self.delete_each(&batch[1..]).await,
+        }
+    }
+
+    /// Until one has worked, a refused batch is sent again without the checksum that the store may not know.
+    async fn delete_batch(&self, batch: &[Numbered<'_>]) -> Result<Refusals, Fault> {
+        let known = self.batching.checksum();
+        match self.send_batch(batch, known.unwrap_or(Checksum::Both)).await {
+            Err(fault) if known.is_none() && fault.is_refusal() && !fault.is_denied() => {
+                self.send_batch(batch, Checksum::Md5Only).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn send_batch(&self, batch: &[Numbered<'_>], checksum: Checksum) -> Result<Refusals, Fault> {
         let identify = |(_, entry): &Numbered| {
             ObjectIdentifier::builder().key(&entry.key).set_version_id(version(entry).map(Into::into)).build()
         };
@@ -92,13 +133,12 @@ impl S3Store {
             .map(identify)
             .collect::<Result<_, _>>()
             .and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build());
-        let delete = delete.map_err(|error| {
-            self.explain(&Fault::inside_answer("BadRequest", &error.to_string()), "delete", &first.key, right(first))
-        })?;
+        let delete = delete.map_err(|error| Fault::inside_answer("BadRequest", &error.to_string()))?;
         let _turn = self.turn().await;
         let request = self.client.delete_objects().bucket(&self.bucket).delete(delete).customize();
-        let answer = request.config_override(no_retries()).mutate_request(add_content_md5).send().await;
-        let answer = answer.map_err(|error| self.failure(&error, "delete", &first.key, right(first)))?;
+        let request = request.config_override(no_retries()).mutate_request(move |sent| set_checksum(sent, checksum));
+        let answer = request.send().await.map_err(|error| Fault::of(&error))?;
+        self.batching.worked(batch.len(), checksum);
 
         // Errors come for each key inside a 200.
         let mut causes: Vec<Option<StoreError>> = vec![None; batch.len()];
@@ -132,9 +172,9 @@ impl S3Store {
         if let Kind::Upload { id } = &entry.kind {
             let request = self.client.abort_multipart_upload().bucket(&self.bucket).key(&entry.key).upload_id(&**id);
             let answer = request.customize().config_override(no_retries()).send().await;
-            return answer
-                .map(drop)
-                .map_err(|error| self.failure(&error, "abort the upload to", &entry.key, "s3:AbortMultipartUpload"));
+            return answer.map(drop).map_err(|error| {
+                self.explain(&Fault::of(&error), "abort the upload to", &entry.key, "s3:AbortMultipartUpload")
+            });
         }
         let request = self
             .client
@@ -143,6 +183,6 @@ impl S3Store {
             .key(&entry.key)
             .set_version_id(version(entry).map(Into::into));
         let answer = request.customize().config_override(no_retries()).send().await;
-        answer.map(drop).map_err(|error| self.failure(&error, "delete", &entry.key, right(entry)))
+        answer.map(drop).map_err(|error| self.explain(&Fault::of(&error), "delete", &entry.key, right(entry)))
     }
 }

@@ -1,13 +1,25 @@
 //! Listing objects and versions.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use aws_sdk_s3::primitives::DateTime;
-use aws_sdk_s3::types::{CommonPrefix, EncodingType};
+use aws_sdk_s3::types::{CommonPrefix, DeleteMarkerEntry, EncodingType, Object, ObjectVersion};
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 
-use super::{Gap, S3Store, Versions, is_refusal};
+use super::{Gap, S3Store, Versions};
+use crate::aws::Fault;
 use crate::domain::text::Text;
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Versioning {
+    Never,
+    /// Enabled or suspended.
+    Used,
+    /// The store does not say. Listing versions works on a bucket without any, too.
+    Unknown,
+}
 
 /// Reads a key from a listing. We ask for them encoded, since XML cannot carry every character; the SDK does not
 /// decode them, and not every store obliges.
@@ -49,51 +61,124 @@ impl S3Store {
             _ => prefix,
         };
         let delimiter = (depth == Depth::Children).then(|| "/".to_owned());
-        let with_versions = match from {
-            Some(cursor) => cursor.version.is_some(),
-            None => self.may_have_versions(prefix).await? && !self.has_gap(Gap::Versions),
+        let versioning = match from {
+            Some(cursor) if cursor.version.is_some() => Versioning::Used,
+            None if !self.has_gap(Gap::Versions) => self.versioning(prefix).await?,
+            _ => Versioning::Never,
         };
         let _turn = self.turn().await;
-        let mut page = if with_versions {
-            match self.list_versions(asked, delimiter.clone(), from).await {
-                Err(refusal) if from.is_none() && is_refusal(&refusal) => {
-                    let page = self.list_objects(asked, delimiter, None).await?;
-                    self.warn(Gap::Versions, format!("old versions, if there are any, are not freed: {refusal}"));
-                    page
-                }
-                page => self.restore_keys(page?).await?,
+        let page = match (versioning, from) {
+            (Versioning::Never, _) => self.list_objects(asked, delimiter, from).await?,
+            (_, None) => self.first_versions(asked, delimiter, versioning).await?,
+            (_, Some(_)) => {
+                let page = self.list_versions(asked, delimiter, from).await;
+                self.restore_keys(page.map_err(|fault| self.no_versions(&fault, asked))?).await?
             }
-        } else {
-            self.list_objects(asked, delimiter, from).await?
         };
         // Half a listing must never pass for a whole one, nor go round in a circle.
         if page.next.as_ref().is_some_and(|next| next.token.is_empty() || Some(next) == from) {
             return Err(self.broken_listing(prefix));
         }
-        page.entries.retain(|entry| entry.key.starts_with(prefix));
-        Ok(page)
+        // Among versions, SeaweedFS lists the markers of directories above and beside the prefix.
+        let is_stray_marker = |key: &str| key.ends_with('/') && self.server.is_seaweedfs();
+        let keys = page.entries.iter().map(|entry| &entry.key).filter(|key| !is_stray_marker(key));
+        keys.chain(&page.directories).try_for_each(|key| self.check_inside(key, asked))?;
+        let Page { mut entries, mut directories, next } = page;
+        entries.retain(|entry| entry.key.starts_with(prefix));
+        directories.retain(|directory| directory.starts_with(prefix));
+        Ok(Page { entries, directories, next })
+    }
+
+    /// The first page of the versions, or of the current objects if the store turns out to list no versions.
+    async fn first_versions(
+        &self,
+        prefix: &str,
+        delimiter: Option<String>,
+        versioning: Versioning,
+    ) -> Result<Page, StoreError> {
+        const LOSS: &str = "old versions, if there are any, are not freed";
+        let is_empty = |page: &Page| page.entries.is_empty() && page.directories.is_empty() && page.next.is_none();
+        let mut current = None;
+        // An object may be written between two listings, so only a second empty answer shows that the store is at fault.
+        loop {
+            match self.list_versions(prefix, delimiter.clone(), None).await {
+                Ok(page) if !is_empty(&page) || self.lists_versions.load(Relaxed) => {
+                    self.lists_versions.fetch_or(!page.entries.is_empty(), Relaxed);
+                    return self.restore_keys(page).await;
+                }
+                Ok(_) => {}
+                Err(fault) if fault.is_refusal() || versioning == Versioning::Unknown && fault.status == Some(200) => {
+                    let page = self.list_objects(prefix, delimiter, None).await?;
+                    self.warn_of(Gap::Versions, LOSS, &self.no_versions(&fault, prefix));
+                    return Ok(page);
+                }
+                Err(fault) => return Err(self.no_versions(&fault, prefix)),
+            }
+            if let Some(page) = current {
+                let why = format!("the store lists objects in s3://{}, and no version of them", self.bucket);
+                self.warn(Gap::Versions, format!("{LOSS}: {why}"));
+                return Ok(page);
+            }
+            match self.list_objects(prefix, delimiter.clone(), None).await? {
+                // SeaweedFS shows an emptied directory for a while.
+                page if page.entries.is_empty() => return Ok(page),
+                page => current = Some(page),
+            }
+        }
+    }
+
+    fn no_versions(&self, fault: &Fault, prefix: &str) -> StoreError {
+        self.explain(fault, "list the versions in", prefix, "s3:ListBucketVersions")
     }
 
     pub(super) fn broken_listing(&self, prefix: &str) -> StoreError {
-        let place = format!("s3://{}/{}", self.bucket, Text(prefix));
-        let message = format!(
-            "cannot list {place}: the store cut the listing off and did not say where it goes on: upgrade the store"
-        );
+        self.misread(prefix, "the store cut the listing off and did not say where it goes on")
+    }
+
+    /// A key that was not asked for shows that the listing is misread. Dropping it could leave a full root looking empty.
+    pub(super) fn check_inside(&self, key: &str, prefix: &str) -> Result<(), StoreError> {
+        match key.starts_with(prefix) && !key.is_empty() {
+            true => Ok(()),
+            false => Err(self.misread(prefix, &format!("the store listed `{}`, which is not under it", Text(key)))),
+        }
+    }
+
+    fn misread(&self, prefix: &str, why: &str) -> StoreError {
+        let fix = "check AWS_ENDPOINT_URL and any proxy, or upgrade the store";
+        let message = format!("cannot list s3://{}/{}: {why}: {fix}", self.bucket, Text(prefix));
         StoreError { code: "BrokenListing".into(), severity: Severity::Lasting, message }
     }
 
-    async fn may_have_versions(&self, prefix: &str) -> Result<bool, StoreError> {
+    pub(super) fn encoding(&self) -> Option<EncodingType> {
+        (!self.lists_plainly.load(Relaxed)).then_some(EncodingType::Url)
+    }
+
+    /// Whether to ask again, without encoding. Some stores encode keys and do not say so, and others ignore the wish:
+    /// `a+b` may then be either of two keys, and deleting the wrong one would pass for a success.
+    pub(super) fn is_ambiguous<'k>(
+        &self,
+        wished: Option<&EncodingType>,
+        said: Option<&EncodingType>,
+        keys: impl Iterator<Item = Option<&'k str>>,
+    ) -> bool {
+        let is_ambiguous = wished.is_some() && said != wished && keys.flatten().any(|key| key.contains(['%', '+']));
+        self.lists_plainly.fetch_or(is_ambiguous, Relaxed);
+        is_ambiguous
+    }
+
+    async fn versioning(&self, prefix: &str) -> Result<Versioning, StoreError> {
         if self.versions == Versions::Keep || self.is_directory_bucket() {
-            return Ok(false);
+            return Ok(Versioning::Never);
         }
         let ask = async || match self.client.get_bucket_versioning().bucket(&self.bucket).send().await {
-            Ok(answer) => Ok(answer.status.is_some_and(|status| !status.as_str().is_empty())),
-            // Listing versions works on a bucket without any, too.
-            Err(error) => Some(self.failure(&error, "list", prefix, "s3:GetBucketVersioning"))
-                .filter(|error| !is_refusal(error))
-                .map_or(Ok(true), Err),
+            Ok(answer) if answer.status().is_some_and(|status| !status.as_str().is_empty()) => Ok(Versioning::Used),
+            Ok(_) => Ok(Versioning::Never),
+            Err(error) => match Fault::of(&error) {
+                fault if fault.is_refusal() || fault.status == Some(200) => Ok(Versioning::Unknown),
+                fault => Err(self.explain(&fault, "list", prefix, "s3:GetBucketVersioning")),
+            },
         };
-        self.versioned.get_or_try_init(ask).await.copied()
+        self.versioning.get_or_try_init(ask).await.copied()
     }
 
     pub(super) async fn list_objects(
@@ -103,9 +188,20 @@ impl S3Store {
         from: Option<&Cursor>,
     ) -> Result<Page, StoreError> {
         let request = self.client.list_objects_v2().bucket(&self.bucket).prefix(prefix).set_delimiter(delimiter);
-        let request =
-            request.encoding_type(EncodingType::Url).set_continuation_token(from.map(|from| from.token.clone()));
-        let answer = request.send().await.map_err(|error| self.failure(&error, "list", prefix, "s3:ListBucket"))?;
+        let request = request.set_continuation_token(from.map(|from| from.token.clone()));
+        let answer = loop {
+            let wished = self.encoding();
+            let answer = request.clone().set_encoding_type(wished.clone()).send().await;
+            let answer = answer.map_err(|error| self.explain(&Fault::of(&error), "list", prefix, "s3:ListBucket"))?;
+            let keys = answer.contents().iter().map(Object::key);
+            let keys = keys.chain(answer.common_prefixes().iter().map(CommonPrefix::prefix));
+            if !self.is_ambiguous(wished.as_ref(), answer.encoding_type(), keys) {
+                break answer;
+            }
+        };
+        if answer.key_count > Some(0) && answer.contents.is_none() && answer.common_prefixes.is_none() {
+            return Err(self.misread(prefix, "the store counts keys in a page, and shows none as S3 does"));
+        }
         let encoding = answer.encoding_type.as_ref();
         let entries = answer.contents.into_iter().flatten().map(|object| Entry {
             key: decoded(object.key, encoding),
@@ -127,15 +223,23 @@ impl S3Store {
         prefix: &str,
         delimiter: Option<String>,
         from: Option<&Cursor>,
-    ) -> Result<Page, StoreError> {
+    ) -> Result<Page, Fault> {
         let request = self.client.list_object_versions().bucket(&self.bucket).prefix(prefix).set_delimiter(delimiter);
-        let request = request.encoding_type(EncodingType::Url).set_key_marker(from.map(|from| from.token.clone()));
+        let request = request.set_key_marker(from.map(|from| from.token.clone()));
         let request =
             request.set_version_id_marker(from.and_then(|from| from.version.clone()).filter(|id| !id.is_empty()));
-        let answer = request
-            .send()
-            .await
-            .map_err(|error| self.failure(&error, "list the versions in", prefix, "s3:ListBucketVersions"))?;
+        let answer = loop {
+            let wished = self.encoding();
+            let answer = request.clone().set_encoding_type(wished.clone()).send().await;
+            let answer = answer.map_err(|error| Fault::of(&error))?;
+            let keys = answer.versions().iter().map(ObjectVersion::key);
+            let keys = keys.chain(answer.delete_markers().iter().map(DeleteMarkerEntry::key));
+            let keys = keys.chain(answer.common_prefixes().iter().map(CommonPrefix::prefix));
+            // SeaweedFS is known to encode none of these keys, and `restore_keys` needs it to encode the others.
+            if self.server.is_seaweedfs() || !self.is_ambiguous(wished.as_ref(), answer.encoding_type(), keys) {
+                break answer;
+            }
+        };
         let encoding = answer.encoding_type.as_ref();
         let id = |id: Option<String>| id.filter(|id| !id.is_empty()).unwrap_or_else(|| "null".into()).into();
         let versions = answer.versions.into_iter().flatten().map(|version| Entry {

@@ -1,22 +1,23 @@
 //! A bucket on S3, or on a store that speaks its protocol.
 
 use std::collections::BTreeMap;
-use std::error::Error;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::Intercept;
-use aws_sdk_s3::config::http::HttpResponse;
-use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
+use self::batching::Batching;
+use self::list::Versioning;
 use self::whole::WholeAnswers;
 use super::{Cursor, Depth, Entry, Page, Severity, Store, StoreError};
 use crate::aws::Fault;
 use crate::domain::text::Text;
 
+mod batching;
 mod delete;
 mod garbled;
 mod list;
@@ -40,8 +41,13 @@ pub struct S3Store {
     client: Client,
     bucket: String,
     versions: Versions,
-    /// Whether the bucket may have versions; asked on first use.
-    versioned: OnceCell<bool>,
+    /// Asked on first use.
+    versioning: OnceCell<Versioning>,
+    /// A listing of versions has had one in it, so an empty one can be believed.
+    lists_versions: AtomicBool,
+    /// The store does not say whether it has encoded its keys, so it is no longer asked to.
+    lists_plainly: AtomicBool,
+    batching: Batching,
     server: server::Traits,
     warnings: Mutex<BTreeMap<Gap, String>>,
     requests: Semaphore,
@@ -52,6 +58,7 @@ pub struct S3Store {
 enum Gap {
     Versions,
     Uploads,
+    Parts,
     /// Keys that a listing has garbled.
     Keys,
 }
@@ -68,7 +75,10 @@ impl S3Store {
             client: Client::from_conf(config.build()),
             bucket: bucket.into(),
             versions,
-            versioned: OnceCell::new(),
+            versioning: OnceCell::new(),
+            lists_versions: false.into(),
+            lists_plainly: false.into(),
+            batching: Batching::default(),
             server,
             warnings: Mutex::default(),
             requests: Semaphore::new(MOST_REQUESTS),
@@ -87,30 +97,20 @@ impl S3Store {
         self.warnings.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&gap)
     }
 
-    fn failure<E>(&self, error: &SdkError<E, HttpResponse>, doing: &str, key: &str, right: &str) -> StoreError
-    where
-        E: ProvideErrorMetadata + Error + 'static,
-    {
-        self.explain(&Fault::of(error), doing, key, right)
-    }
-
     fn explain(&self, fault: &Fault, doing: &str, key: &str, right: &str) -> StoreError {
-        let (code, severity) = match (fault.code.as_str(), fault.status) {
-            (code @ ("SlowDown" | "ServiceUnavailable" | "RequestLimitExceeded" | "TooManyRequests"), _)
-            | (code, Some(429 | 503)) => (code, Severity::Throttled),
-            (_, Some(405 | 501)) => ("NotImplemented", Severity::Lasting),
-            (code @ ("InternalError" | "RequestTimeout" | "OperationAborted" | "Timeout" | "Unreachable"), _)
-            | (code, Some(200 | 500..)) => (code, Severity::Passing),
-            (code, _) => (code, Severity::Lasting),
+        let severity = match (fault.is_throttled(), fault.is_passing()) {
+            (true, _) => Severity::Throttled,
+            (false, true) => Severity::Passing,
+            (false, false) => Severity::Lasting,
         };
         let message = fault.describe(&format!("{doing} s3://{}/{}", self.bucket, Text(key)), right);
-        StoreError { code: code.into(), severity, message }
+        StoreError { code: fault.code.clone(), severity, message }
     }
-}
 
-/// The store will not do this at all, as opposed to not now.
-fn is_refusal(error: &StoreError) -> bool {
-    error.code.starts_with("AccessDenied") || matches!(error.code.as_str(), "NotImplemented" | "MethodNotAllowed")
+    /// Of a request that the store will not serve at all. The sweep goes on without it.
+    fn warn_of(&self, gap: Gap, loss: &str, refusal: &StoreError) {
+        self.warn(gap, format!("{loss}: {refusal}"));
+    }
 }
 
 #[async_trait]

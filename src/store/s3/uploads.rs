@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use aws_sdk_s3::types::EncodingType;
+use aws_sdk_s3::types::MultipartUpload;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::list::{bytes, decoded, timestamp};
-use super::{Gap, S3Store, is_refusal};
+use super::{Gap, S3Store};
+use crate::aws::Fault;
 use crate::store::{Entry, Kind, StoreError};
 
 /// When each upload began, by key and id.
@@ -35,28 +36,31 @@ impl S3Store {
         while !self.has_gap(Gap::Uploads) {
             // SeaweedFS says that it has encoded these keys, and has not. Only an answer tells which store this is.
             let is_plain = self.server.is_seaweedfs();
-            let request = self
-                .client
-                .list_multipart_uploads()
-                .bucket(&self.bucket)
-                .prefix(prefix)
-                .set_encoding_type((!is_plain).then_some(EncodingType::Url));
-            let answer = match request.set_key_marker(from.0.clone()).set_upload_id_marker(from.1.clone()).send().await
-            {
+            let wished = self.encoding().filter(|_| !is_plain);
+            let request = self.client.list_multipart_uploads().bucket(&self.bucket).prefix(prefix);
+            let request = request.set_key_marker(from.0.clone()).set_upload_id_marker(from.1.clone());
+            let answer = match request.set_encoding_type(wished.clone()).send().await {
                 Ok(_) if self.server.is_seaweedfs() && !is_plain => continue,
                 Ok(answer) => answer,
                 Err(error) => {
-                    let error = self.failure(&error, "list the uploads in", prefix, "s3:ListBucketMultipartUploads");
-                    if !is_refusal(&error) {
+                    let fault = Fault::of(&error);
+                    let error = self.explain(&fault, "list the uploads in", prefix, "s3:ListBucketMultipartUploads");
+                    // A store that gave the first page can list uploads.
+                    if !fault.is_refusal() || from != (None, None) {
                         return Err(error);
                     }
-                    self.warn(Gap::Uploads, format!("unfinished uploads, if there are any, are not freed: {error}"));
+                    self.warn_of(Gap::Uploads, "unfinished uploads, if there are any, are not freed", &error);
                     break;
                 }
             };
+            let keys = answer.uploads().iter().map(MultipartUpload::key);
+            if self.is_ambiguous(wished.as_ref(), answer.encoding_type(), keys) {
+                continue;
+            }
             let encoding = answer.encoding_type.as_ref();
             for upload in answer.uploads.into_iter().flatten() {
                 let key = decoded(upload.key, encoding);
+                self.check_inside(&key, prefix)?;
                 begun.extend(
                     upload.upload_id.filter(|_| wanted(&key)).map(|id| ((key, id), timestamp(upload.initiated))),
                 );
@@ -81,23 +85,31 @@ impl S3Store {
         let mut pages =
             self.client.list_parts().bucket(&self.bucket).key(&entry.key).upload_id(id).into_paginator().send();
         while let Some(page) = pages.next().await {
-            match page
-                .map_err(|error| self.failure(&error, "list the parts of", &entry.key, "s3:ListMultipartUploadParts"))
-            {
+            let fault = match page {
                 Ok(page) => {
                     for part in page.parts() {
                         entry.bytes = entry.bytes.saturating_add(bytes(part.size));
                         entry.written = entry.written.max(timestamp(part.last_modified));
                     }
-                    if page.is_truncated != Some(true) {
-                        break;
+                    match page.is_truncated {
+                        Some(true) => continue,
+                        _ => return Ok(Some(entry)),
                     }
                 }
-                Err(error) if error.code == "NoSuchUpload" => return Ok(None),
-                Err(error) if is_refusal(&error) => break,
-                Err(error) => return Err(error),
-            }
+                Err(error) => Fault::of(&error),
+            };
+            let rights = "s3:ListMultipartUploadParts, and on an SSE-KMS bucket kms:Decrypt for the bucket's key";
+            let error = self.explain(&fault, "list the parts of", &entry.key, rights);
+            return match fault.code.as_str() {
+                "NoSuchUpload" => Ok(None),
+                _ if fault.is_refusal() => {
+                    self.warn_of(Gap::Parts, "unfinished uploads are dated by their start and count as empty", &error);
+                    Ok(Some(entry))
+                }
+                _ => Err(error),
+            };
         }
-        Ok(Some(entry))
+        // The parts that were not listed may be the newest.
+        Err(self.broken_listing(&entry.key))
     }
 }

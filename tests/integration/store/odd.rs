@@ -21,6 +21,10 @@ impl Asked {
 
 pub type Answer = (u16, String);
 
+pub fn error(status: u16, code: &str) -> Answer {
+    (status, format!("<Error><Code>{code}</Code></Error>"))
+}
+
 pub struct Odd {
     pub store: S3Store,
     pub server: Server,
@@ -33,7 +37,11 @@ impl Odd {
     }
 
     /// The bucket is asked only if `instead` has no answer.
-    pub fn start(
+    pub fn answering(world: &World, instead: impl Fn(&Asked) -> Option<Answer> + Send + Sync + 'static) -> Self {
+        Self::start(world, instead, |_, body| body)
+    }
+
+    fn start(
         world: &World,
         instead: impl Fn(&Asked) -> Option<Answer> + Send + Sync + 'static,
         edit: impl Fn(&Asked, String) -> String + Send + Sync + 'static,

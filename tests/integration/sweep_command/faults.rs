@@ -6,6 +6,8 @@ use scratch_reaper::domain::time::{DAY, HOUR};
 
 use super::*;
 
+mod settings;
+
 #[tokio::test]
 async fn a_coordinator_that_does_not_answer_is_named_and_the_census_frees_nothing() {
     let site = Site::start().await;
