@@ -749,6 +749,42 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: *notify
 
+  WrongClusterAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-wrong-cluster
+      AlarmDescription: !Sub >-
+        A cluster that answers spills to another path, so it frees nothing here.
+        Run: scratch-reaper doctor --table ${Table}
+      Namespace: ScratchReaper
+      MetricName: WrongClusters
+      Dimensions: *this-stack
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: *notify
+
+  OverdueAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-overdue
+      AlarmDescription: !Sub >-
+        Scratch is kept well past its time bound, for want of evidence.
+        Run: scratch-reaper doctor --table ${Table}
+      Namespace: ScratchReaper
+      MetricName: OverduePrefixes
+      Dimensions: *this-stack
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: *notify
+
   ContradictedVerdictAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -845,6 +881,7 @@ Resources:
         {"widgets": [
           {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms (mode: ${Mode})", "alarms": [
             "${NoSweepAlarm.Arn}", "${CensusIncompleteAlarm.Arn}", "${UnknownWriterAlarm.Arn}",
+            "${WrongClusterAlarm.Arn}", "${OverdueAlarm.Arn}",
             "${ContradictedVerdictAlarm.Arn}", "${FailingDeletesAlarm.Arn}", "${UnreadableItemsAlarm.Arn}",
             "${DeleteLimitAlarm.Arn}", "${DeadLettersAlarm.Arn}"]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {

@@ -21,6 +21,9 @@ pub struct Controls {
     /// What counts against the daily limit, if there is one. It is here so that `resume` can start the count again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent: Option<Spent>,
+    /// Those retired although something else answers at their address. Only a daemon that names itself undoes that.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub retired_by_force: BTreeMap<String, Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,5 +76,10 @@ impl Controls {
     /// Whether `name` was retired no earlier than its last sign of life.
     pub fn has_retired(&self, name: &str, last_sign: Timestamp) -> bool {
         self.retired.get(name).is_some_and(|&at| at >= last_sign)
+    }
+
+    /// Whether `name` was retired by force no earlier than it last identified itself.
+    pub fn has_forced_out(&self, name: &str, identified: Timestamp) -> bool {
+        self.retired_by_force.get(name).is_some_and(|&at| at >= identified)
     }
 }

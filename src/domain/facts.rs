@@ -2,23 +2,27 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::controls::{Aliases, Controls};
 use super::id::QueryId;
-use super::watch::Watch;
+use super::liveness::Liveness;
+use super::time::{after, since};
 
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
-    pub watch: Watch,
+    pub liveness: Liveness,
     pub controls: Controls,
     /// In a one-shot sweep that a stack's holds bind.
     pub aliases: Arc<Aliases>,
     pub testimony: Testimony,
-    /// The last scan that covered the whole root. Its writes must have been noted in `watch`.
+    /// The last scan that covered the whole root. Its writes must have been noted in `liveness`.
     pub scan: Option<Scan>,
+    /// Nothing will be deleted, so what a dry run has recorded needs no further scan to keep its verdict.
+    pub is_dry_run: bool,
 }
 
 /// The operator's word, in a one-shot sweep.
@@ -42,6 +46,20 @@ pub struct Scan {
     pub finished: Timestamp,
     /// By anyone, foreign keys included.
     pub newest_write: Option<Timestamp>,
+}
+
+impl Scan {
+    /// How long after its end a scan still counts as fresh.
+    const FRESH: Duration = Duration::from_secs(300);
+
+    /// Events get lost, so only a scan that began after `period` had passed shows that nothing was written in it.
+    pub fn covers(&self, last: Timestamp, period: Duration) -> bool {
+        self.started >= after(last, period)
+    }
+
+    pub fn is_fresh(&self, now: Timestamp) -> bool {
+        since(now, self.finished) <= Self::FRESH
+    }
 }
 
 /// The directory marker of a host, as a scan found it.

@@ -1,10 +1,12 @@
 //! What daemons tell us, polled or pushed. No time in here comes from a daemon's clock.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::id::QueryId;
+use super::prefix::Root;
 
 /// The most queries in one coordinator's list. A longer list is no answer; it is never cut.
 pub const MAX_QUERIES: usize = 10_000;
@@ -12,7 +14,7 @@ pub const MAX_QUERIES: usize = 10_000;
 pub const MAX_MEMBERS: usize = 10_000;
 
 /// A daemon, as it names itself or as a view lists it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     /// New with each process, and spelled as `Layout::daemon_id` spells it.
     pub id: Option<String>,
@@ -23,9 +25,17 @@ pub struct Member {
     pub coordinator: bool,
     /// Where a coordinator's web UI is, so that it can be asked when no view of a later round lists it.
     pub url: Option<String>,
+    /// The S3 root that its `scratch_dirs` leads to, if that was read and has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spills_to: Option<Arc<Root>>,
 }
 
 impl Member {
+    /// Its id or, lacking one, its address.
+    pub fn name(&self) -> String {
+        self.id.clone().unwrap_or_else(|| self.address())
+    }
+
     /// `host` or `host:port`.
     pub fn address(&self) -> String {
         self.port.map_or_else(|| self.host.clone(), |port| format!("{}:{port}", self.host))
@@ -65,7 +75,7 @@ pub struct Failure {
     pub target: String,
     /// The operator named this address, and no daemon identified itself there. It may hide a coordinator.
     pub given: bool,
-    /// A refused connection, a failed lookup, a timeout, 502, 503 or 504. Anything else holds rule 7 off.
+    /// A refused connection, a failed lookup, a timeout, 502, 503 or 504. Anything else is a sign of life.
     pub silent: bool,
     /// What failed, on what, and what to do. It holds no body, password or token.
     pub message: String,
@@ -76,6 +86,8 @@ pub struct Failure {
 pub struct Round {
     pub heartbeats: Vec<Heartbeat>,
     pub failures: Vec<Failure>,
+    /// Who was reached through which given address: a `Member::name`, and that URL.
+    pub reached: BTreeSet<(String, String)>,
 }
 
 /// One item of the heartbeat partition.
@@ -91,7 +103,7 @@ pub struct Pushed {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Content {
     Heartbeat(Heartbeat),
-    /// The agent got an answer that is no heartbeat, such as a 401. It holds rule 7 off.
+    /// The agent got an answer that is no heartbeat, such as a 401. It is a sign of life.
     Trouble(String),
     /// Malformed or in a newer format, and why. It might be anyone's, so it blocks every delete.
     Unreadable(String),

@@ -2,12 +2,12 @@
 
 pub mod allowance;
 pub mod audit;
-pub mod census;
 pub mod controls;
 pub mod facts;
-mod hearing;
 pub mod heartbeat;
 pub mod id;
+pub mod liveness;
+pub mod overdue;
 pub mod prefix;
 pub mod row;
 pub mod rules;
@@ -17,9 +17,7 @@ pub mod settings;
 pub mod text;
 pub mod time;
 pub mod verdict;
-pub mod watch;
 pub mod writer;
-mod writing;
 
 /// Input that cannot be used. The message names the cause and the fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

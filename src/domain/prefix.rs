@@ -10,7 +10,7 @@ use super::id::QueryId;
 use super::text::Text;
 
 /// Where an engine keeps scratch: a directory in a bucket or on a local disk. Never the top of either.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Root {
     bucket: Option<String>,
     path: String,
@@ -88,6 +88,9 @@ pub struct Found {
 
 /// How keys under a root name their query, host and daemon.
 pub trait Layout: Debug + Send + Sync {
+    /// The name of the engine whose scratch this is.
+    fn engine(&self) -> &'static str;
+
     fn find(&self, below_root: &str) -> Option<Found>;
 
     /// Whether a key is one that the engine writes. `prefix` is what `find` has read of it, and `rest` is what follows:

@@ -1,25 +1,22 @@
 //! The whole policy. A leak costs cents and a wrong delete kills a query, so a prefix goes only on evidence, and
 //! what is unknown is kept with the name of the evidence that is missing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::census::Census;
 use super::facts::{Facts, HostDirectory};
 use super::id::QueryId;
+use super::liveness::{Census, Silence, Silences, Writer};
 use super::prefix::Prefix;
 use super::row::Row;
 use super::settings::Settings;
-use super::time::{after, since};
+use super::time::after;
 use super::verdict::{Evidence, Missing, Verdict};
-use super::writer::{Writer, WriterKey};
+use super::writer::WriterKey;
 
-/// How long after its end a scan still counts as fresh.
-const FRESH_SCAN: Duration = Duration::from_secs(300);
-
-/// A verdict for each row, in order. Every row's last write must have been noted in the watch.
+/// A verdict for each row, in order. Every row's last write must have been noted in `facts.liveness`.
 pub fn decide(facts: &Facts, settings: &Settings, now: Timestamp, rows: impl IntoIterator<Item = Row>) -> Vec<Verdict> {
     let rules = Rules::new(facts, settings, now);
     rows.into_iter().map(|row| Verdict { evidence: rules.judge(&row), row }).collect()
@@ -29,24 +26,20 @@ pub fn decide(facts: &Facts, settings: &Settings, now: Timestamp, rows: impl Int
 pub fn decide_hosts(facts: &Facts, settings: &Settings, now: Timestamp, hosts: &[HostDirectory]) -> Vec<Evidence> {
     let rules = Rules::new(facts, settings, now);
     let mut daemons: BTreeMap<&str, Vec<(WriterKey, &Writer)>> = BTreeMap::new();
-    for (key, writer) in &facts.watch.writers {
-        daemons.entry(writer.host.as_deref().unwrap_or_default()).or_default().push((key.clone(), writer));
+    for (key, writer) in facts.liveness.writers() {
+        daemons.entry(writer.host().unwrap_or_default()).or_default().push((key.clone(), writer));
     }
-    let judge = |HostDirectory { key, host, last_write, .. }: &HostDirectory| {
+    let judge = |HostDirectory { key, host, last_write, recorded }: &HostDirectory| {
         let all = daemons.get(host.as_str()).map_or(&[][..], Vec::as_slice);
-        let known = all.iter().filter(|(_, writer)| writer.known).cloned().collect();
-        let last_write = all.iter().filter_map(|(_, writer)| writer.last_write).fold(*last_write, Ord::max);
-        rules.apply(&Case { key, query: None, host: Some(host), last_write, known, writers_last_write: last_write })
+        let known = all.iter().filter(|(_, writer)| writer.is_known()).cloned().collect();
+        let last_write = all.iter().filter_map(|(_, writer)| writer.last_write()).fold(*last_write, Ord::max);
+        let (query, host, is_recorded) = (None, Some(host.as_str()), *recorded);
+        rules.apply(&Case { key, query, host, last_write, known, writers_last_write: last_write, is_recorded })
     };
     hosts.iter().map(judge).collect()
 }
 
-/// Whether the conditions of rule 7 hold, which also means that every coordinator is dead.
-pub fn cluster_is_gone(facts: &Facts, settings: &Settings, now: Timestamp) -> bool {
-    Rules::new(facts, settings, now).cluster_silence().is_ok()
-}
-
-/// Whether a scan is all that stands between any of these rows and a delete.
+/// Whether a scan is all that stands between any of these rows and a delete, or a coordinator and its end.
 pub fn awaits_scan<'r>(
     facts: &Facts,
     settings: &Settings,
@@ -54,11 +47,8 @@ pub fn awaits_scan<'r>(
     rows: impl IntoIterator<Item = &'r Row>,
 ) -> bool {
     let rules = Rules::new(facts, settings, now);
-    let coordinators_await = matches!(rules.cluster_silence(), Err(NotYet::Needs(Missing::FreshScan)));
-    rows.into_iter().any(|row| match rules.judge(row) {
-        Evidence::Listed { .. } => coordinators_await,
-        evidence => evidence.missing() == Some(&Missing::FreshScan),
-    })
+    let needs_scan = |row| rules.judge(row).missing() == Some(&Missing::FreshScan);
+    facts.liveness.awaits_scan(facts.scan, &facts.controls, now, settings) || rows.into_iter().any(needs_scan)
 }
 
 struct Case<'a> {
@@ -70,18 +60,21 @@ struct Case<'a> {
     known: Vec<(WriterKey, &'a Writer)>,
     /// Anywhere under the root; the prefix's own if keys name no writer.
     writers_last_write: Timestamp,
+    /// A dry run has recorded it.
+    is_recorded: bool,
 }
 
 impl<'a> Case<'a> {
-    fn of_row(facts: &'a Facts, Row { prefix, last_write, .. }: &'a Row) -> Self {
-        let elsewhere = |prefix: &Prefix| facts.watch.writers.get(&WriterKey::of(prefix)?)?.last_write;
+    fn of_row(facts: &'a Facts, Row { prefix, last_write, notes }: &'a Row) -> Self {
+        let elsewhere = |prefix: &Prefix| facts.liveness.writers().get(&WriterKey::of(prefix)?)?.last_write();
         Self {
             key: prefix.key(),
             query: Some(prefix.query()),
-            host: facts.watch.host_of(prefix),
+            host: facts.liveness.host_of(prefix),
             last_write: *last_write,
-            known: facts.watch.known_writers(prefix).collect(),
+            known: facts.liveness.known_writers(prefix).collect(),
             writers_last_write: elsewhere(prefix).map_or(*last_write, |write| write.max(*last_write)),
+            is_recorded: notes.recorded.is_some(),
         }
     }
 }
@@ -102,14 +95,14 @@ struct Rules<'a> {
     settings: &'a Settings,
     now: Timestamp,
     census: Census<'a>,
-    coordinators: BTreeSet<WriterKey>,
+    silences: Silences,
 }
 
 impl<'a> Rules<'a> {
     fn new(facts: &'a Facts, settings: &'a Settings, now: Timestamp) -> Self {
-        let census = Census::new(&facts.watch, &facts.controls, settings);
-        let coordinators = census.living().iter().map(|(_, living)| living.member.writer_key(settings)).collect();
-        Self { facts, settings, now, census, coordinators }
+        let (census, silences) =
+            (facts.liveness.census(&facts.controls, settings), facts.liveness.silences(facts.scan));
+        Self { facts, settings, now, census, silences }
     }
 
     /// Rule 0 comes before all others: one key that does not fit the layout keeps its whole prefix.
@@ -150,8 +143,8 @@ impl<'a> Rules<'a> {
     fn query_running(&self, case: &Case) -> Option<Evidence> {
         let query = case.query?;
         match self.census.lister(query) {
-            Some((coordinator, at)) if self.cluster_silence().is_err() => Some(Evidence::Listed { coordinator, at }),
-            _ => self.facts.testimony.running.as_ref()?.queries.contains(query).then_some(Evidence::ListedInFile),
+            Some((coordinator, at)) => Some(Evidence::Listed { coordinator, at }),
+            None => self.facts.testimony.running.as_ref()?.queries.contains(query).then_some(Evidence::ListedInFile),
         }
     }
 
@@ -161,11 +154,12 @@ impl<'a> Rules<'a> {
         (self.now < until).then_some(Evidence::Written { at: case.last_write, until })
     }
 
-    /// Rule 4: its writer is known, and its query is absent from two complete censuses taken after its last write.
+    /// Rule 4: its writer is known, and its query is absent from two complete censuses of that writer's cluster, taken
+    /// after its last write.
     fn query_ended(&self, case: &Case) -> Finding {
         let query = case.query.ok_or(NotYet::Inapplicable)?;
         let counted = !case.known.is_empty() && !self.settings.lists_omit_queries || self.settings.lossless;
-        match self.census.absence(Some(query), case.last_write) {
+        match self.census.absence(&case.known, Some(query), case.last_write) {
             Ok(censuses) if counted => Ok(Evidence::Absent { censuses }),
             _ if self.facts.testimony.running.is_some() => self.absent_from_file(case),
             Ok(_) if !case.known.is_empty() => Err(NotYet::Needs(Missing::WholeList)),
@@ -188,23 +182,19 @@ impl<'a> Rules<'a> {
         if case.host.is_some_and(|host| self.facts.testimony.dead_hosts.contains(host)) {
             return Ok(Evidence::DeclaredDead);
         }
-        let last_sign = case.known.iter().map(|(_, writer)| writer.last_sign.at).max().ok_or(NotYet::Inapplicable)?;
-        // Silence alone never kills a coordinator, so it does not free what one wrote either.
-        if !self.settings.private_scratch || case.known.iter().any(|(key, _)| self.coordinators.contains(key)) {
+        let last_sign = case.known.iter().map(|(_, writer)| writer.last_sign()).max().ok_or(NotYet::Inapplicable)?;
+        if !self.settings.private_scratch {
             return Err(NotYet::Inapplicable);
         }
-        let watch = &self.facts.watch;
         let mut left = Duration::ZERO;
-        for (_, writer) in &case.known {
-            let heard_lately = watch.silence_of(writer).is_zero();
-            left = left
-                .max(watch.time_to_live(writer, self.settings).filter(|_| !heard_lately).ok_or(NotYet::Inapplicable)?);
+        for (key, writer) in &case.known {
+            left = left.max(self.census.time_to_live(key, writer).ok_or(NotYet::Inapplicable)?);
         }
         if !left.is_zero() {
             return Err(NotYet::Until(after(self.now, left)));
         }
-        self.no_heartbeat_is_unreadable()?;
-        self.quiet(last_sign.max(case.writers_last_write), self.settings.host_timeout)?;
+        self.census.anonymous().map_or(Ok(()), |missing| Err(NotYet::Needs(missing.clone())))?;
+        self.quiet(case, last_sign.max(case.writers_last_write), self.settings.host_timeout)?;
         Ok(Evidence::Silent { last_sign })
     }
 
@@ -213,61 +203,55 @@ impl<'a> Rules<'a> {
         if !case.known.is_empty() {
             return Err(NotYet::Inapplicable);
         }
-        if let Err(missing) = self.census.absence(case.query, case.last_write) {
+        if let Err(missing) = self.census.absence(&[], case.query, case.last_write) {
             self.absent_from_file(case).map_err(|_| NotYet::Needs(missing))?;
         }
         self.no_other_cluster()?;
-        self.quiet(case.writers_last_write, self.settings.orphan_age)?;
+        self.quiet(case, case.writers_last_write, self.settings.orphan_age)?;
         Ok(Evidence::Orphan { last_write: case.writers_last_write })
     }
 
-    /// Rule 7: the cluster has been silent for the cluster timeout, and nobody has written in that time.
+    /// Rule 7: its writer's cluster has been silent for the cluster timeout, and has not written in that time. An
+    /// unknown writer may be of any cluster, so for it all of them must have been.
     fn cluster_gone(&self, case: &Case) -> Finding {
         if self.facts.testimony.cluster_stopped {
             return Ok(Evidence::DeclaredStopped);
         }
-        let silence = self.cluster_silence()?;
-        // Our cluster's silence says nothing about another that is known to share the path.
+        let mut silences = case.known.iter().map(|(_, writer)| self.silences.of(writer));
+        let last_heard = self.lasted(case, silences.next().unwrap_or(self.silences.site))?;
+        silences.try_for_each(|silence| self.lasted(case, silence).map(drop))?;
+        // Our clusters' silence says nothing about another that is known to share the path.
         if case.known.is_empty() {
             self.no_other_cluster()?;
         }
-        Ok(silence)
-    }
-
-    fn cluster_silence(&self) -> Finding {
-        let watch = &self.facts.watch;
-        let (Some(timeout), Some(last_heard)) = (self.settings.cluster_timeout, watch.last_heard) else {
-            return Err(NotYet::Inapplicable);
-        };
-        match timeout.saturating_sub(watch.silence) {
-            left if left == timeout => return Err(NotYet::Inapplicable),
-            Duration::ZERO => self.no_heartbeat_is_unreadable()?,
-            left => return Err(NotYet::Until(after(self.now, left))),
-        }
-        let writes = [watch.last_write, self.facts.scan.and_then(|scan| scan.newest_write)];
-        self.quiet(writes.into_iter().flatten().fold(last_heard, Ord::max), timeout)?;
         Ok(Evidence::ClusterSilent { last_heard })
     }
 
-    /// Events get lost, so only a scan that began after `period` had passed shows that nothing was written in it.
-    fn quiet(&self, last: Timestamp, period: Duration) -> Result<(), NotYet> {
-        let end = after(last, period);
+    /// When a cluster was last heard, if its silence has lasted for the cluster timeout.
+    fn lasted(&self, case: &Case, silence: Option<Silence>) -> Result<Timestamp, NotYet> {
+        let (silence, timeout) = silence.zip(self.settings.cluster_timeout).ok_or(NotYet::Inapplicable)?;
+        if silence.listened < timeout {
+            return Err(NotYet::Until(after(self.now, timeout - silence.listened)));
+        }
+        if let Some((name, _)) = self.facts.liveness.unreadable_heartbeats(&self.facts.controls).next() {
+            return Err(NotYet::Needs(Missing::ReadableHeartbeat(name.into())));
+        }
+        self.quiet(case, silence.quiet_since, timeout).map(|()| silence.last_heard)
+    }
+
+    /// Whether a scan shows that nothing was written for `period` after `last`. Only a delete needs a fresh one.
+    fn quiet(&self, case: &Case, last: Timestamp, period: Duration) -> Result<(), NotYet> {
+        let is_settled = self.facts.is_dry_run && case.is_recorded;
         match self.facts.scan {
-            _ if self.now < end => Err(NotYet::Until(end)),
-            Some(scan) if scan.started >= end && since(self.now, scan.finished) <= FRESH_SCAN => Ok(()),
+            _ if self.now < after(last, period) => Err(NotYet::Until(after(last, period))),
+            Some(scan) if scan.covers(last, period) && (is_settled || scan.is_fresh(self.now)) => Ok(()),
             _ => Err(NotYet::Needs(Missing::FreshScan)),
         }
     }
 
-    fn no_heartbeat_is_unreadable(&self) -> Result<(), NotYet> {
-        self.census.unreadable().map_or(Ok(()), |missing| Err(NotYet::Needs(missing.clone())))
-    }
-
     fn no_other_cluster(&self) -> Result<(), NotYet> {
-        let watch = &self.facts.watch;
-        let Some((key, _)) = watch.open_strangers(&self.facts.controls).next() else { return Ok(()) };
-        let host = watch.writers.get(key).and_then(|writer| writer.host.as_deref());
-        Err(NotYet::Needs(Missing::Resume(host.unwrap_or(key.as_str()).into())))
+        let mut unlisted = self.facts.liveness.unlisted_writers(&self.facts.controls);
+        unlisted.next().map_or(Ok(()), |(name, _)| Err(NotYet::Needs(Missing::Resume(name.into()))))
     }
 }
 

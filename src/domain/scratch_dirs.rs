@@ -57,6 +57,16 @@ impl ScratchDir {
         &self.root
     }
 
+    /// The directory that leads to this root of Impala's.
+    pub fn of(root: &Root) -> Self {
+        Self { root: root.clone() }
+    }
+
+    /// As `scratch_dirs` has it.
+    pub fn url(&self) -> String {
+        format!("s3a://{}/{}", self.bucket(), self.path())
+    }
+
     /// The path itself, if it ends in `impala-scratch`. It is the root that was meant, unless `root` holds anything.
     pub fn itself(&self) -> Option<Root> {
         let is_named_like_a_root = self.path().rsplit('/').next() == SUBDIRECTORY.strip_suffix('/');
@@ -88,6 +98,13 @@ pub fn roots(list: &str) -> Result<Vec<Root>, BadInput> {
 /// Whether one lies in the other, or they are the same.
 pub fn overlap(a: &Root, b: &Root) -> bool {
     a.bucket() == b.bucket() && (a.path().starts_with(b.path()) || b.path().starts_with(a.path()))
+}
+
+/// Whether a daemon whose `scratch_dirs` has the root `named` spills under `root`. With a custom layout, `root` may be
+/// above or below Impala's own directory.
+pub fn leads_to(named: &Root, root: &Root) -> bool {
+    let is_impalas = root.path().rsplit('/').nth(1) == SUBDIRECTORY.strip_suffix('/');
+    if is_impalas { named == root } else { overlap(named, root) }
 }
 
 fn root(entry: &str) -> Result<Root, BadInput> {

@@ -24,6 +24,9 @@ pub struct Settings {
     pub keys_name_daemon: bool,
     /// Views list the daemons that write, so that a writer which they leave out is a stranger (rule 6).
     pub views_list_writers: bool,
+    /// Each coordinator process is a cluster of its own, as in Trino.
+    #[serde(default)]
+    pub lone_coordinators: bool,
     /// Coordinators are polled, so that only the poller's failures count as the cluster's silence (rule 7).
     pub polled: bool,
 }
@@ -41,6 +44,7 @@ impl Default for Settings {
             lists_omit_queries: false,
             keys_name_daemon: true,
             views_list_writers: true,
+            lone_coordinators: false,
             polled: false,
         }
     }

@@ -83,7 +83,11 @@ pub enum Evidence {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Missing {
     Coordinator,
+    /// Only a cluster that spills to this other root has been heard.
+    RightCluster(Arc<str>),
     Answer(Arc<str>),
+    /// Something answers at this address, or under this heartbeat's name, without saying who it is.
+    Identity(Arc<str>),
     SecondCensus,
     Confirmation(Arc<str>),
     ReadableHeartbeat(Arc<str>),
@@ -94,6 +98,8 @@ pub enum Missing {
     NewerFile,
     WholeList,
     HostDeath,
+    /// Something in it is dated in the future.
+    PastDate,
 }
 
 impl Evidence {
@@ -172,7 +178,13 @@ impl Display for Evidence {
 impl Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Coordinator => write!(f, "no coordinator has been heard, so there is no census"),
+            Self::Coordinator => write!(f, "no coordinator of its cluster has been heard, so there is no census"),
+            Self::RightCluster(root) => {
+                write!(f, "the cluster that answers spills to {}, so its lists free nothing here", Text(root))
+            }
+            Self::Identity(name) => {
+                write!(f, "{} answers without saying which daemon it is, and may be a coordinator", Text(name))
+            }
             Self::Answer(name) => write!(f, "waiting for {} to answer with its queries", Text(name)),
             Self::SecondCensus => write!(f, "waiting for a second census without its query"),
             Self::Confirmation(name) => write!(f, "{} has not confirmed twice that the query has ended", Text(name)),
@@ -193,6 +205,7 @@ impl Display for Missing {
                 write!(f, "this engine leaves some running queries out of its list, so absence proves nothing")
             }
             Self::HostDeath => write!(f, "its host is not dead"),
+            Self::PastDate => write!(f, "something in it is dated in the future: check the store's clock"),
         }
     }
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::Cluster;
 use super::frontends::{self, Dialect};
+use super::transport::Transport;
 use super::web::{Access, Get, json};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Member, QueryList};
@@ -15,6 +16,10 @@ use crate::domain::prefix::{Found, Layout};
 pub struct DorisLayout;
 
 impl Layout for DorisLayout {
+    fn engine(&self) -> &'static str {
+        "doris"
+    }
+
     fn find(&self, below_root: &str) -> Option<Found> {
         let (name, _) = below_root.split_once('/')?;
         let (high, low) = name.split_once('-')?;
@@ -51,6 +56,10 @@ impl Layout for DorisLayout {
 }
 
 pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>, BadInput> {
+    frontends::web(addresses, access).map(over)
+}
+
+pub fn over(transport: Box<dyn Transport>) -> Box<dyn Cluster> {
     let dialect = Dialect {
         frontends: Get::new("/rest/v2/manager/node/frontends"),
         read_frontends,
@@ -58,7 +67,7 @@ pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>
         queries: Get::new("/rest/v2/manager/query/current_queries").query("is_all_node", "false"),
         read_queries: |reply| read_queries(&reply.body),
     };
-    frontends::connect(dialect, addresses, access)
+    frontends::over(dialect, transport)
 }
 
 pub fn read_frontends(body: &[u8]) -> Result<Vec<Member>, String> {

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use futures::future::{join, join_all};
 use serde_json::Value;
 
+use super::transport::Transport;
 use super::web::{Access, Endpoint, Get, Problem, Reply, Ui, Web};
 use super::{Cluster, Question, Reach};
 use crate::domain::BadInput;
@@ -48,8 +49,12 @@ pub struct Dialect {
     pub read_queries: fn(&Reply) -> Result<QueryList, String>,
 }
 
-pub fn connect(dialect: Dialect, addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>, BadInput> {
-    Ok(Box::new(Frontends { dialect, web: Web::new(addresses, &UI, access)? }))
+pub fn web(addresses: &[String], access: &Access) -> Result<Box<dyn Transport>, BadInput> {
+    Ok(Box::new(Web::new(addresses, &UI, access)?))
+}
+
+pub fn over(dialect: Dialect, web: Box<dyn Transport>) -> Box<dyn Cluster> {
+    Box::new(Frontends { dialect, web })
 }
 
 /// The frontends in rows of a host and an HTTP port. One that is marked as not alive may still run queries.
@@ -67,7 +72,7 @@ pub fn members<'v>(rows: impl Iterator<Item = (Option<&'v Value>, Option<&'v Val
             return Err("two frontends have one host and port, and cannot be told apart: give each its own host".into());
         }
     }
-    let member = |(host, port)| Member { id: None, host, port: Some(port), coordinator: true, url: None };
+    let member = |(host, port)| Member { host, port: Some(port), coordinator: true, ..Member::default() };
     match found.len() {
         0 => Err("it lists no frontend, not even the one that answered: see the frontend's log".into()),
         1..=MAX_FRONTENDS => Ok(found.into_iter().map(member).collect()),
@@ -87,18 +92,19 @@ pub fn queries<'v>(layout: &dyn Layout, ids: impl Iterator<Item = Option<&'v Val
 
 struct Frontends {
     dialect: Dialect,
-    web: Web,
+    web: Box<dyn Transport>,
 }
 
 /// Every frontend that any view lists, with where to ask it, by `Member::address`.
 type Listed = BTreeMap<String, (Member, Endpoint)>;
+/// The addresses in one view.
+type View = BTreeSet<String>;
 
 #[async_trait]
 impl Cluster for Frontends {
     async fn ask(&self, question: &Question) -> Round {
         let remembered = question.remembered.iter().filter_map(|url| Endpoint::parse(url, &UI).ok());
-        let others: Vec<_> = remembered.filter(|endpoint| !self.web.given().contains(endpoint)).collect();
-        self.round(Reach::Cluster, &others).await
+        self.round(Reach::Cluster, &Vec::from_iter(remembered)).await
     }
 
     async fn ask_given(&self, _: &Question) -> Round {
@@ -109,10 +115,14 @@ impl Cluster for Frontends {
 impl Frontends {
     async fn round(&self, reach: Reach, remembered: &[Endpoint]) -> Round {
         let mut listed = Listed::new();
-        let mut at_given = self.discover(self.web.given(), &mut listed).await;
-        let mut at_remembered = BTreeMap::new();
-        if listed.is_empty() {
-            at_remembered = self.discover(remembered, &mut listed).await;
+        let (given_views, mut at_given) = self.discover(self.web.given(), &mut listed).await;
+        // A frontend of a second cluster is in no view of the first.
+        let unlisted = remembered.iter().filter(|&at| !listed.values().any(|(_, endpoint)| endpoint == at));
+        let unlisted: Vec<Endpoint> = unlisted.filter(|at| !at_given.contains_key(at)).cloned().collect();
+        let (answering, mut at_remembered) = self.discover(&unlisted, &mut listed).await;
+        for at in answering.into_keys() {
+            at_remembered
+                .insert(at, Problem::new(format!("{at} answers, but no frontend lists it: stop it, or add it again")));
         }
         let is_listed = |listed: &Listed, given: &Endpoint| listed.values().any(|(_, endpoint)| endpoint == given);
         if reach == Reach::Given && !listed.is_empty() {
@@ -133,41 +143,59 @@ impl Frontends {
                 (address.clone(), endpoint.clone(), join(self.view(endpoint), self.queries(endpoint)).await)
             });
             for (address, endpoint, (view, queries)) in join_all(asks).await {
-                answers.insert(address, view.map(|view| self.note(view, &endpoint, &mut listed)).map(|()| queries));
+                answers.insert(address, view.map(|view| (self.note(view, &endpoint, &mut listed), queries)));
             }
         }
 
         let mut round = Round::default();
-        let view: Vec<_> = listed.values().map(|(member, _)| member.clone()).collect();
+        let mut accounted = View::new();
         for (address, (member, _)) in &listed {
             let Some(answer) = answers.remove(address) else { continue };
-            if let Ok(queries) = &answer {
+            if let Ok((own, queries)) = &answer {
+                // Views tie frontends into clusters, so each has only its own and those that list it.
+                let led_here: Vec<_> = given_views.iter().filter(|(_, view)| view.contains(address)).collect();
+                round.reached.extend(led_here.iter().map(|(given, _)| (address.clone(), given.to_string())));
+                let view: View = own.iter().chain(led_here.iter().flat_map(|(_, view)| *view)).cloned().collect();
+                let members = view.iter().filter_map(|address| Some(listed.get(address)?.0.clone())).collect();
                 let (daemon, queries) = (member.clone(), queries.clone().ok());
-                round.heartbeats.push(Heartbeat { daemon, queries, view: Some(view.clone()), aliases: Vec::new() });
+                round.heartbeats.push(Heartbeat { daemon, queries, view: Some(members), aliases: Vec::new() });
+                accounted.extend(view);
             }
-            round.failures.extend(answer.flatten().err().map(|problem| problem.of_coordinator(address)));
+            let problem = answer.and_then(|(_, queries)| queries).err();
+            round.failures.extend(problem.map(|problem| problem.of_coordinator(address)));
         }
         // Something has sent a view, so the cluster is not silent, even if none of its frontends can be reached.
-        if round.heartbeats.is_empty() {
-            round.failures.iter_mut().for_each(|failure| failure.silent = false);
-        }
+        let unaccounted = round.failures.iter_mut().filter(|failure| !accounted.contains(&failure.target));
+        unaccounted.for_each(|failure| failure.silent = false);
         let unlisted = at_given.into_iter().filter(|(given, _)| !is_listed(&listed, given));
         round.failures.extend(unlisted.map(|(given, problem)| problem.at_given(given)));
-        if listed.is_empty() {
-            let address = |endpoint: &Endpoint| format!("{}:{}", endpoint.daemon().host(), endpoint.daemon().port());
-            round.failures.extend(at_remembered.into_iter().map(|(at, problem)| problem.of_coordinator(&address(at))));
-        }
+        // One that is neither listed nor there any more has simply left.
+        let left = at_remembered
+            .into_iter()
+            .filter(|(at, problem)| !is_listed(&listed, at) && (!problem.silent || listed.is_empty()));
+        let address = |endpoint: &Endpoint| format!("{}:{}", endpoint.daemon().host(), endpoint.daemon().port());
+        round.failures.extend(left.map(|(at, problem)| problem.of_coordinator(&address(at))));
         round
     }
 
-    /// Adds the frontends that these endpoints list, and returns what went wrong at the others.
-    async fn discover<'e>(&self, endpoints: &'e [Endpoint], listed: &mut Listed) -> BTreeMap<&'e Endpoint, Problem> {
-        let views = join_all(endpoints.iter().map(|endpoint| self.view(endpoint))).await;
-        let noted = endpoints.iter().zip(views).map(|(at, view)| (at, view.map(|view| self.note(view, at, listed))));
-        noted.filter_map(|(at, noted)| Some((at, noted.err()?))).collect()
+    /// Adds the frontends that these endpoints list. Returns their views, and what went wrong at the others.
+    async fn discover<'e>(
+        &self,
+        endpoints: &'e [Endpoint],
+        listed: &mut Listed,
+    ) -> (BTreeMap<&'e Endpoint, View>, BTreeMap<&'e Endpoint, Problem>) {
+        let (mut views, mut problems) = (BTreeMap::new(), BTreeMap::new());
+        for (at, view) in endpoints.iter().zip(join_all(endpoints.iter().map(|endpoint| self.view(endpoint))).await) {
+            match view {
+                Ok(view) => views.extend([(at, self.note(view, at, listed))]),
+                Err(problem) => problems.extend([(at, problem)]),
+            }
+        }
+        (views, problems)
     }
 
-    fn note(&self, view: Vec<Member>, from: &Endpoint, listed: &mut Listed) {
+    fn note(&self, view: Vec<Member>, from: &Endpoint, listed: &mut Listed) -> View {
+        let addresses = view.iter().map(Member::address).collect();
         for member in view {
             let Some(sibling) = member.port.and_then(|port| from.sibling(&member.host, port)) else { continue };
             // The operator's own spelling of that address has the right scheme and path.
@@ -176,6 +204,7 @@ impl Frontends {
             let member = Member { url: Some(endpoint.to_string()), ..member };
             listed.entry(member.address()).or_insert((member, endpoint.clone()));
         }
+        addresses
     }
 
     async fn view(&self, endpoint: &Endpoint) -> Result<Vec<Member>, Problem> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 
 use crate::domain::heartbeat::{Failure, Round};
 use crate::domain::id::QueryId;
@@ -15,6 +16,7 @@ mod frontends;
 pub mod impala;
 pub mod registry;
 pub mod starrocks;
+pub mod transport;
 pub mod trino;
 pub mod web;
 
@@ -25,6 +27,10 @@ pub struct Question {
     pub remembered: Vec<String>,
     /// The queries that have scratch, for an engine whose list is filtered.
     pub tracked: BTreeSet<QueryId>,
+    /// Where the cluster should spill. Once one of its daemons says so, no other is asked.
+    pub root: Option<Root>,
+    /// When the round begins.
+    pub at: Timestamp,
 }
 
 /// Whom a round asks: the given addresses alone, or also every coordinator that they list.
@@ -64,6 +70,7 @@ impl registry::Engine {
             lossless: root.bucket().is_none(),
             keys_name_daemon: self.layout.names_daemon(),
             views_list_writers: self.lists_writers,
+            lone_coordinators: self.has_lone_coordinators,
             lists_omit_queries: self.omits_queries,
             ..Settings::default()
         }

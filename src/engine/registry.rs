@@ -12,13 +12,10 @@ use crate::domain::text::Text;
 /// Every engine, the default first.
 fn all() -> Vec<Engine> {
     vec![
-        Engine::new("impala", impala::ImpalaLayout, impala::connect)
-            .private()
-            .listing_writers()
-            .within("impala-scratch"),
-        Engine::new("doris", doris::DorisLayout, doris::connect).local().omitting_queries(),
-        Engine::new("trino", trino::TrinoLayout, trino::connect),
-        Engine::new("starrocks", starrocks::StarRocksLayout, starrocks::connect),
+        Engine::new(impala::ImpalaLayout, impala::connect).private().listing_writers().within("impala-scratch"),
+        Engine::new(doris::DorisLayout, doris::connect).local().omitting_queries(),
+        Engine::new(trino::TrinoLayout, trino::connect).with_lone_coordinators(),
+        Engine::new(starrocks::StarRocksLayout, starrocks::connect),
     ]
 }
 
@@ -34,6 +31,8 @@ pub struct Engine {
     pub subdirectory: Option<&'static str>,
     /// Its views list the daemons that write, and not only the coordinators.
     pub(super) lists_writers: bool,
+    /// Each coordinator process is a cluster of its own.
+    pub(super) has_lone_coordinators: bool,
     /// Its list leaves out some queries that run.
     pub(super) omits_queries: bool,
     /// Its own layout is that of local disks, and would misread its keys on S3.
@@ -44,13 +43,14 @@ pub struct Engine {
 }
 
 impl Engine {
-    fn new(name: &'static str, layout: impl Layout + 'static, connect: Connect) -> Self {
+    fn new(layout: impl Layout + 'static, connect: Connect) -> Self {
         Self {
-            name,
+            name: layout.engine(),
             layout: Arc::new(layout),
             private_scratch: false,
             subdirectory: None,
             lists_writers: false,
+            has_lone_coordinators: false,
             omits_queries: false,
             is_local: false,
             replaced: None,
@@ -64,6 +64,10 @@ impl Engine {
 
     fn listing_writers(self) -> Self {
         Self { lists_writers: true, ..self }
+    }
+
+    fn with_lone_coordinators(self) -> Self {
+        Self { has_lone_coordinators: true, ..self }
     }
 
     fn omitting_queries(self) -> Self {
@@ -120,11 +124,15 @@ impl Engine {
 
     /// Checks the addresses. Nothing is sent until the cluster is asked.
     pub fn connect(&self, addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>, BadInput> {
-        let cluster = (self.connect)(addresses, access)?;
-        Ok(match &self.replaced {
+        (self.connect)(addresses, access).map(|cluster| self.for_layout(cluster))
+    }
+
+    /// The engine's coordinators, as they bear on the keys of this layout.
+    pub fn for_layout(&self, cluster: Box<dyn Cluster>) -> Box<dyn Cluster> {
+        match &self.replaced {
             Some(own) => Box::new(OwnIdsOnly { cluster, engine: own.clone() }),
             None => cluster,
-        })
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::Cluster;
 use super::frontends::{self, Dialect};
+use super::transport::Transport;
 use super::web::{Access, Get, json};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Member, QueryList};
@@ -18,6 +19,10 @@ const HIGH_HALF: usize = 18;
 pub struct StarRocksLayout;
 
 impl Layout for StarRocksLayout {
+    fn engine(&self) -> &'static str {
+        "starrocks"
+    }
+
     fn find(&self, below_root: &str) -> Option<Found> {
         let (name, _) = below_root.split_once('/')?;
         let query = self.query_id(name).filter(|id| id.as_str() == name)?;
@@ -56,6 +61,10 @@ impl Layout for StarRocksLayout {
 }
 
 pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>, BadInput> {
+    frontends::web(addresses, access).map(over)
+}
+
+pub fn over(transport: Box<dyn Transport>) -> Box<dyn Cluster> {
     let dialect = Dialect {
         frontends: Get::new("/api/show_proc").query("path", "/frontends"),
         read_frontends,
@@ -63,7 +72,7 @@ pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>
         queries: Get::new("/api/show_proc").query("path", "/current_queries"),
         read_queries: |reply| read_queries(&reply.body, reply.content_type.as_deref().unwrap_or_default()),
     };
-    frontends::connect(dialect, addresses, access)
+    frontends::over(dialect, transport)
 }
 
 pub fn read_frontends(body: &[u8]) -> Result<Vec<Member>, String> {

@@ -4,16 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
 
 use super::CONCURRENCY;
+use super::poll::question;
 use crate::clock::Clock;
-use crate::domain::heartbeat::{Content, Failure, Heartbeat, Pushed, Round};
+use crate::domain::controls::Controls;
+use crate::domain::facts::Scan;
+use crate::domain::heartbeat::{Content, Failure, Heartbeat, Member, Pushed, Round};
+use crate::domain::liveness::Liveness;
 use crate::domain::settings::Settings;
 use crate::domain::text::Text;
-use crate::domain::time::since;
-use crate::domain::watch::LONGEST_GAP;
-use crate::engine::{Cluster, Question};
+use crate::domain::time::before;
+use crate::engine::Cluster;
 use crate::ledger::Ledger;
 
 /// In characters, so that any name fits in a sort key.
@@ -43,27 +45,35 @@ pub struct Agent {
     post: Post,
     /// It keeps apart the troubles of agents that were all given `localhost`.
     machine: String,
-    question: Question,
-    /// The names under which heartbeats have gone.
-    names: BTreeSet<String>,
-    /// Given addresses at which no daemon has identified itself, and for how long views have arrived since.
-    unidentified: BTreeMap<String, Duration>,
-    last_view: Option<Timestamp>,
+    settings: Settings,
+    /// It remembers coordinators as the poller does.
+    liveness: Liveness,
+    /// The name under which the daemon beside it last reported.
+    name: Option<String>,
 }
 
 impl Agent {
-    pub fn new(post: Post, machine: &str) -> Self {
-        let (question, names, unidentified) = Default::default();
-        Self { post, machine: machine.into(), question, names, unidentified, last_view: None }
+    /// `host_timeout` is the stack's, which cannot be read from here.
+    pub fn new(post: Post, machine: &str, host_timeout: Duration) -> Self {
+        let settings = Settings { polled: true, host_timeout, ..Settings::default() };
+        Self { post, machine: machine.into(), settings, liveness: Liveness::default(), name: None }
     }
 
     /// The sweeper dates a list by its own reads of the table. So a list is read only after the last round's pushes
     /// have returned, which `&mut` ensures, and one whose push fails is dropped, never sent later.
     pub async fn round(&mut self, cluster: &dyn Cluster, ledger: &impl Ledger, clock: &dyn Clock) -> Reported {
+        let question = question(&self.liveness, None, BTreeSet::new(), clock);
         let round = match self.post {
-            Post::BesideDaemon => cluster.ask_given(&self.question).await,
-            Post::WholeCluster => cluster.ask(&self.question).await,
+            Post::BesideDaemon => cluster.ask_given(&question).await,
+            Post::WholeCluster => cluster.ask(&question).await,
         };
+        let now = clock.now();
+        self.liveness.observe_poll(&round, question.at, now, &self.settings);
+        // It sees no writes, and what it forgets it merely stops asking.
+        let nothing_written = Scan { started: now, finished: now, newest_write: None };
+        self.liveness.settle(Some(nothing_written), &Controls::default(), now, &self.settings);
+        self.liveness.take_departed(before(now, 2 * self.settings.host_timeout), &BTreeSet::new());
+
         let mut reported = Reported::default();
         reported.problems.extend(round.failures.iter().map(|failure| failure.message.clone()));
         let push = async |(name, content): (String, Content)| {
@@ -71,7 +81,7 @@ impl Agent {
             let stored = ledger.push(&pushed, clock.now()).await;
             (pushed, stored)
         };
-        let records = self.records(round, clock.now(), &mut reported.problems);
+        let records = self.records(round, &mut reported.problems);
         let mut pushes = stream::iter(records).map(push).buffer_unordered(CONCURRENCY);
         while let Some((pushed, stored)) = pushes.next().await {
             match (stored, pushed.content) {
@@ -83,65 +93,55 @@ impl Agent {
         reported
     }
 
-    fn records(&mut self, round: Round, now: Timestamp, problems: &mut BTreeSet<String>) -> BTreeMap<String, Content> {
-        self.remember(&round, now);
-        let Round { heartbeats, failures } = round;
-        let hiding: Vec<&Failure> = failures.iter().filter(|f| !heartbeats.is_empty() && self.may_hide(f)).collect();
+    fn records(&mut self, round: Round, problems: &mut BTreeSet<String>) -> BTreeMap<String, Content> {
+        let Round { heartbeats, failures, .. } = round;
         let mut records = BTreeMap::new();
         for failure in failures.iter().filter(|failure| !failure.silent) {
-            records.insert(self.name_for(failure), Content::Trouble(failure.message.clone()));
+            let trouble = |name| (name, Content::Trouble(failure.message.clone()));
+            records.extend(self.names_for(failure).into_iter().map(trouble));
         }
-        for failure in &hiding {
-            let why = format!(
-                "no queries are reported while {} may hide a coordinator: mend it, or take it off the command line",
-                Text(&failure.target)
-            );
-            records.insert(self.own_name(failure), Content::Trouble(format!("{why} ({})", failure.message)));
-            problems.insert(why);
-        }
-        for Heartbeat { daemon, queries, view, aliases } in heartbeats {
+        let census = self.liveness.census(&Controls::default(), &self.settings);
+        for Heartbeat { daemon, mut queries, view, aliases } in heartbeats {
+            // The sweeper does not know of the given addresses, so it must get no list until they are accounted for.
+            let places: Vec<&str> = census.hiding_places(&daemon).collect();
+            for failure in failures.iter().filter(|failure| failure.given && places.contains(&&*failure.target)) {
+                let why = format!(
+                    "no queries are reported while {} may hide a coordinator: mend it, or take it off the command line",
+                    Text(&failure.target)
+                );
+                records.insert(self.own_name(failure), Content::Trouble(format!("{why} ({})", failure.message)));
+                problems.insert(why);
+                queries = None;
+            }
             // Every executor's view would make the cost grow with the square of the hosts.
             let view = view.filter(|_| daemon.coordinator || self.post == Post::WholeCluster);
-            let queries = queries.filter(|_| hiding.is_empty());
-            records.insert(daemon.address(), Content::Heartbeat(Heartbeat { daemon, queries, view, aliases }));
+            let name = self.name.insert(item_name(&daemon, &self.liveness)).clone();
+            records.insert(name, Content::Heartbeat(Heartbeat { daemon, queries, view, aliases }));
         }
         records
     }
 
-    fn remember(&mut self, Round { heartbeats, failures }: &Round, now: Timestamp) {
-        let listed: Vec<_> = heartbeats.iter().flat_map(|heartbeat| heartbeat.view.iter().flatten()).collect();
-        let mut viewed = Duration::ZERO;
-        if !listed.is_empty() {
-            let gap = self.last_view.replace(now).map(|last| since(now, last));
-            viewed = gap.filter(|&gap| gap <= LONGEST_GAP).unwrap_or_default();
-            let urls: BTreeSet<_> = listed.iter().filter_map(|member| member.url.clone()).collect();
-            self.question.remembered = urls.into_iter().collect();
-        }
-        let so_far = |target: &String| self.unidentified.get(target).map_or(Duration::ZERO, |&time| time + viewed);
-        let given = failures.iter().filter(|failure| failure.given);
-        self.unidentified = given.map(|failure| (failure.target.clone(), so_far(&failure.target))).collect();
-        if !heartbeats.is_empty() {
-            self.names.retain(|name| failures.iter().any(|failure| failure.target == *name));
-            self.names.extend(heartbeats.iter().map(|heartbeat| heartbeat.daemon.address()));
-        }
-    }
-
-    /// As for the poller, a given address stands for a coordinator until views have left it out for the host timeout.
-    /// The stack's own timeout cannot be read from here, so the default stands in.
-    fn may_hide(&self, failure: &Failure) -> bool {
-        self.unidentified.get(&failure.target).is_some_and(|&viewed| viewed < Settings::default().host_timeout)
-    }
-
     /// Trouble under a daemon's own name tells the sweeper that the daemon is not silent.
-    fn name_for(&self, failure: &Failure) -> String {
+    fn names_for(&self, failure: &Failure) -> Vec<String> {
         let used = match self.post {
-            Post::BesideDaemon => self.names.first(),
-            Post::WholeCluster => self.names.get(&failure.target),
+            Post::BesideDaemon => Vec::from_iter(self.name.clone()),
+            Post::WholeCluster => {
+                let seated = self.liveness.coordinators_at(&failure.target);
+                seated.into_iter().map(|daemon| item_name(daemon, &self.liveness)).collect()
+            }
         };
-        used.cloned().unwrap_or_else(|| self.own_name(failure))
+        if used.is_empty() { vec![self.own_name(failure)] } else { used }
     }
 
     fn own_name(&self, failure: &Failure) -> String {
         format!("{} asking {}", self.machine, failure.target).chars().take(LONGEST_NAME).collect()
+    }
+}
+
+/// Its address, unless a coordinator of another cluster has that too.
+fn item_name(daemon: &Member, liveness: &Liveness) -> String {
+    match daemon.url.as_ref().filter(|_| liveness.has_namesake(daemon)) {
+        Some(url) => format!("{} at {url}", daemon.address()).chars().take(LONGEST_NAME).collect(),
+        None => daemon.address(),
     }
 }

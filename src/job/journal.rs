@@ -10,14 +10,24 @@ use super::scan::{Foreign, Progress};
 use crate::domain::controls::Controls;
 use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::id::QueryId;
+use crate::domain::liveness::{Liveness, format_1};
+use crate::domain::overdue::Waits;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
 use crate::domain::settings::Settings;
-use crate::domain::watch::Watch;
 use crate::ledger::Document;
 
-impl Document for Watch {
+impl Document for Liveness {
     const NAME: &'static str = "watch";
+    const FORMAT: u64 = 2;
+
+    fn from_json(format: u64, json: &[u8]) -> serde_json::Result<Self> {
+        if format == 1 {
+            serde_json::from_slice::<format_1::Watch>(json).map(Into::into)
+        } else {
+            serde_json::from_slice(json)
+        }
+    }
 }
 
 impl Document for Controls {
@@ -69,6 +79,7 @@ pub struct Journal {
     pub unfinished_scan: Option<Progress>,
     pub foreign: Foreign,
     pub host_directories: Vec<HostDirectory>,
+    pub waits: Waits,
     /// By UTC date, as `2026-01-31`.
     pub days: BTreeMap<String, Day>,
 }

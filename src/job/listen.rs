@@ -1,18 +1,16 @@
-//! Brings the watch up to date with pushed heartbeats and with writes.
-
-use std::collections::BTreeSet;
+//! Brings what is known of the daemons up to date with pushed heartbeats and with writes.
 
 use jiff::Timestamp;
 
-use super::Reaper;
-use super::journal::Journal;
+use super::journal::{Journal, Setup};
+use super::{Mode, Reaper};
 use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, Scan};
+use crate::domain::liveness::Liveness;
+use crate::domain::prefix::Scope;
 use crate::domain::row::Row;
-use crate::domain::rules::cluster_is_gone;
 use crate::domain::settings::Settings;
 use crate::domain::time::{HOUR, before};
-use crate::domain::watch::Watch;
 use crate::domain::writer::WriterKey;
 use crate::ledger::{Ledger, LedgerError, update};
 
@@ -24,33 +22,33 @@ pub(super) enum Coverage {
 }
 
 impl<L: Ledger> Reaper<'_, L> {
-    /// Reads the pushed heartbeats, notes the rows' writes, saves the watch, and returns all the facts.
+    /// Reads the pushed heartbeats, notes the rows' writes, saves the result, and returns all the facts.
     pub(super) async fn listen(
         &self,
         rows: &[Row],
         coverage: Coverage,
         scan: Option<Scan>,
     ) -> Result<Facts, LedgerError> {
-        let (ledger, settings) = (self.ledger, self.settings);
+        let Self { ledger, settings, scope, .. } = *self;
         let controls = ledger.load::<Controls>().await?.value;
-        let mut facts = Facts { controls, scan, ..Facts::default() };
-        let watch = update(ledger, async |watch: &mut Watch| {
+        let liveness = update(ledger, async |liveness: &mut Liveness| {
+            liveness.bind(scope);
+            if liveness.is_inherited() {
+                let setup = ledger.load::<Journal>().await?.value.setup;
+                liveness.inherit(setup.as_ref().map(|setup| (&setup.root, setup.stack.engine.as_str())));
+            }
             let asked = self.clock.now();
-            let pushed = ledger.heartbeats(&*self.scope.layout).await?;
+            let pushed = ledger.heartbeats(&*scope.layout).await?;
             let now = self.clock.now();
-            watch.hear_pushes(&pushed, asked, now, settings);
-            note_rows(ledger, watch, rows, now, settings).await?;
-            watch.coordinators.retain(|_, coordinator| !coordinator.is_retired(&facts.controls));
+            liveness.observe_pushes(&pushed, asked, now, settings);
+            note_rows(ledger, liveness, scope, rows, now, settings).await?;
             if coverage == Coverage::All {
-                std::mem::swap(&mut facts.watch, watch);
-                let gone = cluster_is_gone(&facts, settings, now);
-                std::mem::swap(&mut facts.watch, watch);
-                watch.coordinators.retain(|_, _| !gone);
+                liveness.settle(scan, &controls, now, settings);
                 let in_use = rows.iter().flat_map(|row| WriterKey::candidates(&row.prefix)).collect();
                 // A dead host stays until a scan has had the chance to find its directory marker.
                 let stay = HOUR.max(self.options.scan_interval) + 2 * settings.host_timeout;
-                // Archived before the watch is saved without them, so that a crash in between forgets nobody.
-                let departed = watch.take_departed(before(now, stay), &in_use);
+                // Archived before the document is saved without them, so that a crash in between forgets nobody.
+                let departed = liveness.take_departed(before(now, stay), &in_use);
                 if !departed.is_empty() {
                     ledger.archive(&departed, now).await?;
                 }
@@ -58,41 +56,37 @@ impl<L: Ledger> Reaper<'_, L> {
             Ok(())
         })
         .await?;
-        Ok(Facts { watch, ..facts })
+        Ok(Facts { liveness, controls, scan, is_dry_run: self.options.mode == Mode::DryRun, ..Facts::default() })
     }
 }
 
 /// The facts as the next sweep would have them, but for heartbeats pushed since the last one. It writes nothing.
 pub async fn review(
     ledger: &impl Ledger,
-    journal: &Journal,
+    (scope, setup): (&Scope, &Setup),
+    scan: Option<Scan>,
     rows: &[Row],
     now: Timestamp,
-    settings: &Settings,
 ) -> Result<Facts, LedgerError> {
-    let mut watch = ledger.load::<Watch>().await?.value;
-    note_rows(ledger, &mut watch, rows, now, settings).await?;
-    Ok(Facts { watch, controls: ledger.load().await?.value, scan: journal.scan, ..Facts::default() })
+    let (mut liveness, controls) = (ledger.load::<Liveness>().await?.value, ledger.load().await?.value);
+    liveness.bind(scope);
+    note_rows(ledger, &mut liveness, scope, rows, now, &setup.settings).await?;
+    liveness.settle(scan, &controls, now, &setup.settings);
+    Ok(Facts { liveness, controls, scan, is_dry_run: setup.options.mode == Mode::DryRun, ..Facts::default() })
 }
 
 async fn note_rows(
     ledger: &impl Ledger,
-    watch: &mut Watch,
+    liveness: &mut Liveness,
+    scope: &Scope,
     rows: &[Row],
     now: Timestamp,
     settings: &Settings,
 ) -> Result<(), LedgerError> {
-    let is_new = |row: &&Row| WriterKey::of(&row.prefix).is_some_and(|key| !watch.writers.contains_key(&key));
-    let wanted: BTreeSet<WriterKey> =
-        rows.iter().filter(is_new).flat_map(|row| WriterKey::candidates(&row.prefix)).collect();
+    let wanted = liveness.missing_writers(rows.iter().map(|row| &row.prefix));
     if !wanted.is_empty() {
-        for (key, writer) in ledger.recall(&Vec::from_iter(wanted)).await? {
-            watch.writers.entry(key).or_insert(writer);
-        }
+        liveness.recall(ledger.recall(&wanted).await?);
     }
-    for row in rows {
-        watch.note_write(&row.prefix, row.last_write, now);
-    }
-    watch.look_for_strangers(settings);
+    liveness.note_writes(&scope.root, rows.iter().map(|row| (&row.prefix, row.last_write)), now, settings);
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::domain::audit::AuditRecord;
 use crate::domain::prefix::Scope;
 use crate::domain::row::Size;
 use crate::domain::settings::Settings;
-use crate::domain::time::{HOUR, after, since};
+use crate::domain::time::{Age, HOUR, MINUTE, after, since};
 use crate::store::Store;
 
 pub mod agent;
@@ -30,6 +30,8 @@ pub mod sweep;
 
 /// Requests of one kind that are under way at once.
 const CONCURRENCY: usize = 32;
+/// A clock further ahead of the store's than this would eat into the query grace.
+const MOST_CLOCK_LEAD: Duration = MINUTE;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -123,6 +125,17 @@ pub struct Reaper<'a, L> {
 impl<L> Reaper<'_, L> {
     fn must_stop(&self) -> bool {
         self.stop.is_due(self.clock.now())
+    }
+
+    /// As far as the store's answers have shown its time.
+    fn check_clock(&self) -> Result<(), String> {
+        match self.store.clock_lead() {
+            lead if lead > MOST_CLOCK_LEAD => Err(format!(
+                "this machine's clock is {} ahead of the store's, so fresh writes would look old: set the clock that is wrong",
+                Age(lead)
+            )),
+            _ => Ok(()),
+        }
     }
 }
 

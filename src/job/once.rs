@@ -1,35 +1,29 @@
 //! The one-shot sweep: a census, a scan, another census, and then the same rules and deleter as the Lambda's.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::orders::Orders;
-use super::poll::question_for;
+use super::poll::question;
 use super::reap::{Extent, Harvest};
 use super::scan::{Foreign, Progress};
 use super::{Observer, Options, Reaper, Stop};
 use crate::clock::Clock;
-use crate::domain::census::Census;
 use crate::domain::facts::{Facts, HostDirectory, Scan, Testimony};
 use crate::domain::heartbeat::Failure;
+use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
 use crate::domain::settings::Settings;
-use crate::domain::text::Text;
-use crate::domain::time::{Age, At, MINUTE, after, since};
 use crate::domain::verdict::Missing;
-use crate::domain::watch::Watch;
 use crate::engine::Cluster;
 use crate::ledger::memory::MemoryLedger;
 use crate::store::{Store, StoreError};
 
 mod carry_out;
+mod checks;
 pub use carry_out::too_much;
-
-/// A clock further ahead of the store's than this would eat into the query grace.
-const MOST_CLOCK_LEAD: Duration = MINUTE;
 
 pub struct Once<'a> {
     pub roots: &'a [(Scope, Box<dyn Store>)],
@@ -55,6 +49,14 @@ pub struct Swept {
     /// What kept any census from being complete, and what went wrong in asking.
     pub census_gaps: BTreeSet<Missing>,
     pub census_failures: Vec<Failure>,
+    pub doubts: Doubts,
+}
+
+/// A line for each cluster that is not proven to spill under a root that has scratch.
+#[derive(Default)]
+pub struct Doubts {
+    pub contradicted: Vec<String>,
+    pub unproven: Vec<String>,
 }
 
 pub struct SweptRoot {
@@ -83,7 +85,7 @@ struct Scanned {
 /// The censuses so far.
 #[derive(Default)]
 struct Polls {
-    watch: Watch,
+    liveness: Liveness,
     gaps: BTreeSet<Missing>,
     failures: Vec<Failure>,
 }
@@ -91,31 +93,38 @@ struct Polls {
 impl Once<'_> {
     pub async fn sweep(mut self) -> Result<Swept, Halt> {
         self.settings.polled = self.cluster.is_some();
-        let mut polls = Polls::default();
+        let liveness = self.roots.first().map(|(scope, _)| Liveness::new(scope)).unwrap_or_default();
+        let mut polls = Polls { liveness, ..Polls::default() };
         self.take_census(&mut polls, &[]).await;
         self.check_word_against_cluster(&polls)?;
 
         let mut scan = Scan { started: self.clock.now(), finished: self.clock.now(), newest_write: None };
         let mut scanned = Vec::new();
         for (scope, store) in self.roots {
-            scanned.push(self.scan(scope, &**store, &mut polls.watch, &mut scan).await?);
+            scanned.push(self.scan(scope, &**store, &mut polls.liveness, &mut scan).await?);
         }
         self.take_census(&mut polls, &scanned).await;
         // The first census could not confirm queries that the scan had yet to find, nor ask a coordinator that came later.
-        let lacks_an_answer = polls.watch.coordinators.values().any(|coordinator| coordinator.previous.is_none());
+        let lacks_an_answer = polls.liveness.census(&Default::default(), &self.settings).lacks_a_second_list();
         if polls.gaps.is_empty() && (lacks_an_answer || self.cluster.is_some_and(Cluster::filters_its_list)) {
             self.take_census(&mut polls, &scanned).await;
         }
         self.check_word_against_cluster(&polls)?;
         let at = self.clock.now();
         self.check_word_against_scan(&scan, at)?;
+        // Again, for the writers that only a later census has made known.
+        for ((scope, _), found) in self.roots.iter().zip(&scanned) {
+            let writes = found.iter().flat_map(|found| &found.rows).map(|row| (&row.prefix, row.last_write));
+            polls.liveness.note_writes(&scope.root, writes, at, &self.settings);
+        }
+        let doubts = self.check_clusters(&polls.liveness, &scanned)?;
 
         // A root that could not be listed may hide a writer's latest write.
         let scan = scanned.iter().all(Result::is_ok).then_some(Scan { finished: at, ..scan });
         let testimony = std::mem::take(&mut self.testimony);
-        let facts = Facts { watch: polls.watch, testimony, scan, ..Facts::default() };
+        let facts = Facts { liveness: polls.liveness, testimony, scan, ..Facts::default() };
         let roots = self.carry_out(&facts, at, scanned).await?;
-        Ok(Swept { at, facts, roots, census_gaps: polls.gaps, census_failures: polls.failures })
+        Ok(Swept { at, facts, roots, census_gaps: polls.gaps, census_failures: polls.failures, doubts })
     }
 
     fn reaper<'r>(
@@ -130,16 +139,16 @@ impl Once<'_> {
 
     async fn take_census(&self, polls: &mut Polls, scanned: &[Result<Scanned, StoreError>]) {
         let Some(cluster) = self.cluster else { return };
-        let mut question = question_for(&polls.watch);
-        if cluster.filters_its_list() {
-            question.tracked =
-                scanned.iter().flatten().flat_map(|root| &root.rows).map(|row| row.prefix.query().clone()).collect();
-        }
-        let asked = self.clock.now();
+        let rows = scanned.iter().flatten().flat_map(|root| &root.rows).filter(|_| cluster.filters_its_list());
+        let root = self.roots.first().map(|(scope, _)| &scope.root).filter(|_| self.roots.len() == 1);
+        let question =
+            question(&polls.liveness, root, rows.map(|row| row.prefix.query().clone()).collect(), self.clock);
         let round = cluster.ask(&question).await;
         let now = self.clock.now();
-        polls.watch.hear_poll(&round, asked, now, &self.settings);
-        polls.gaps.extend(Census::new(&polls.watch, &Default::default(), &self.settings).gaps(now));
+        polls.liveness.observe_poll(&round, question.at, now, &self.settings);
+        // Whether it is the right cluster is judged after the scan, whose keys may prove it.
+        let gaps = polls.liveness.census(&Default::default(), &self.settings).gaps(now);
+        polls.gaps.extend(gaps.into_iter().filter(|gap| !matches!(gap, Missing::RightCluster(_))));
         for failure in round.failures {
             if !polls.failures.contains(&failure) {
                 polls.failures.push(failure);
@@ -151,59 +160,22 @@ impl Once<'_> {
         &self,
         scope: &Scope,
         store: &dyn Store,
-        watch: &mut Watch,
+        liveness: &mut Liveness,
         all: &mut Scan,
     ) -> Result<Result<Scanned, StoreError>, Halt> {
         let progress = Progress::new(scope, self.clock.now());
-        let mut survey = match self.reaper(scope, store, &MemoryLedger::forgetful()).scan(progress, self.stop).await {
+        let ledger = MemoryLedger::forgetful();
+        let reaper = self.reaper(scope, store, &ledger);
+        let mut survey = match reaper.scan(progress, self.stop).await {
             Ok(survey) => survey,
             Err(error) => return Ok(Err(error)),
         };
         let now = self.clock.now();
         all.newest_write = all.newest_write.max(survey.progress.finish(now).ok_or(Halt::Stopped)?.newest_write);
-        if store.clock_lead() > MOST_CLOCK_LEAD {
-            let lead = Age(store.clock_lead());
-            return Err(Halt::Refused(format!(
-                "this machine's clock is {lead} ahead of the store's, so fresh writes would look old: set the clock"
-            )));
-        }
-        survey.first_writes().for_each(|(prefix, at)| watch.note_write(prefix, at, now));
-        watch.look_for_strangers(&self.settings);
+        reaper.check_clock().map_err(Halt::Refused)?;
+        liveness.note_writes(&scope.root, survey.first_writes(), now, &self.settings);
         let rows = survey.take_rows();
-        rows.iter().for_each(|row| watch.note_write(&row.prefix, row.last_write, now));
+        rows.iter().for_each(|row| liveness.note_write(&scope.root, &row.prefix, row.last_write, now));
         Ok(Ok(Scanned { rows, hosts: survey.progress.host_directories(), foreign: survey.progress.foreign }))
-    }
-
-    fn check_word_against_cluster(&self, Polls { watch, gaps, .. }: &Polls) -> Result<(), Halt> {
-        let mut members =
-            watch.writers.values().filter(|writer| writer.known).filter_map(|writer| writer.host.as_deref());
-        let is_declared_dead =
-            |member: &&str| self.testimony.dead_hosts.iter().any(|dead| dead.eq_ignore_ascii_case(member));
-        if let Some(host) = members.find(is_declared_dead) {
-            return Err(Halt::Refused(format!(
-                "{} is not dead: the cluster lists it. Leave it out of --dead-host",
-                Text(host)
-            )));
-        }
-        // With a complete census, rule 2 protects whatever runs. Without one, the word would be all there is.
-        match gaps.first() {
-            Some(gap) if self.testimony.cluster_stopped && watch.last_heard.is_some() => Err(Halt::Refused(format!(
-                "the cluster is not stopped: a daemon answers, and the census is incomplete ({gap}). Leave out --cluster-stopped"
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    fn check_word_against_scan(&self, scan: &Scan, now: Timestamp) -> Result<(), Halt> {
-        let grace = self.settings.query_grace;
-        match scan.newest_write {
-            Some(write) if self.testimony.cluster_stopped && since(now, write) < grace => Err(Halt::Refused(format!(
-                "the cluster does not look stopped: something was written at {}, within the query grace. \
-                 Stop whatever writes there, or try again after {}",
-                At(write),
-                At(after(write, grace))
-            ))),
-            _ => Ok(()),
-        }
     }
 }

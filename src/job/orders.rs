@@ -70,10 +70,10 @@ impl<L: Ledger> Orders for StackOrders<L> {
                 }
             }
         }
-        let facts = review(&self.ledger, &self.journal, &theirs, now, &setup.settings).await?;
+        let facts = review(&self.ledger, (scope, setup), self.journal.scan, &theirs, now).await?;
         let mut aliases = Aliases::new();
         for (key, Row { prefix, .. }) in keys.into_iter().zip(&theirs) {
-            let names = (Some(prefix.query().clone()), facts.watch.host_of(prefix).map(Into::into));
+            let names = (Some(prefix.query().clone()), facts.liveness.host_of(prefix).map(Into::into));
             aliases.entry(key.into()).or_default().push(names);
         }
         Ok(aliases.into())

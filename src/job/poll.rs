@@ -1,10 +1,13 @@
-//! Asks the coordinators, and adds their answers to the watch.
+//! Asks the coordinators, and adds their answers to what is known.
+
+use std::collections::BTreeSet;
 
 use crate::clock::Clock;
 use crate::domain::heartbeat::Round;
-use crate::domain::prefix::Scope;
+use crate::domain::id::QueryId;
+use crate::domain::liveness::Liveness;
+use crate::domain::prefix::{Root, Scope};
 use crate::domain::settings::Settings;
-use crate::domain::watch::Watch;
 use crate::engine::{Cluster, Question};
 use crate::ledger::{Ledger, LedgerError, update};
 
@@ -16,22 +19,26 @@ pub async fn poll(
     settings: &Settings,
     clock: &dyn Clock,
 ) -> Result<Round, LedgerError> {
-    let mut question = question_for(&ledger.load::<Watch>().await?.value);
+    let mut known = ledger.load::<Liveness>().await?.value;
+    known.bind(scope);
+    let mut tracked = BTreeSet::new();
     if cluster.filters_its_list() {
-        question.tracked = ledger.rows(scope).await?.rows.iter().map(|row| row.prefix.query().clone()).collect();
+        tracked.extend(ledger.rows(scope).await?.rows.iter().map(|row| row.prefix.query().clone()));
     }
-    let asked = clock.now();
+    let question = question(&known, Some(&scope.root), tracked, clock);
+    drop(known);
     let round = cluster.ask(&question).await;
     let answered = clock.now();
-    update(ledger, async |watch: &mut Watch| {
-        watch.hear_poll(&round, asked, answered, settings);
+    update(ledger, async |liveness: &mut Liveness| {
+        liveness.bind(scope);
+        liveness.observe_poll(&round, question.at, answered, settings);
         Ok(())
     })
     .await?;
     Ok(round)
 }
 
-pub(super) fn question_for(watch: &Watch) -> Question {
-    let remembered = watch.coordinators.values().filter_map(|coordinator| coordinator.member.url.clone()).collect();
-    Question { remembered, ..Question::default() }
+/// The poller, the agent and the one-shot sweep all ask whom they remember in this way.
+pub fn question(known: &Liveness, root: Option<&Root>, tracked: BTreeSet<QueryId>, clock: &dyn Clock) -> Question {
+    Question { remembered: known.remembered_urls(), tracked, root: root.cloned(), at: clock.now() }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::domain::census::Census;
 use crate::domain::controls::{Controls, Pause};
 use crate::domain::facts::Facts;
 use crate::domain::id::QueryId;
+use crate::domain::liveness::Census;
 use crate::domain::time::{DAY, since};
 use crate::job::journal::{Condemned, Contradiction};
 use crate::job::{Mode, Reaper};
@@ -21,7 +21,7 @@ impl<L: Ledger> Reaper<'_, L> {
     /// Counts new contradictions and, in `delete` mode, pauses the reaper for them.
     pub(super) async fn think_again(&self, facts: &mut Facts) -> Result<usize, LedgerError> {
         let condemned = self.ledger.load::<Condemned>().await?.value;
-        let found = contradictions(&condemned, &Census::new(&facts.watch, &facts.controls, self.settings));
+        let found = contradictions(&condemned, &facts.liveness.census(&facts.controls, self.settings));
         let Some(first) = found.first() else { return Ok(0) };
         // The pause comes first: if we die in between, the next sweep finds the contradiction again.
         if self.options.mode == Mode::Delete {
@@ -64,13 +64,7 @@ impl<L: Ledger> Reaper<'_, L> {
 fn contradictions(condemned: &Condemned, census: &Census) -> Vec<Contradiction> {
     let contradiction = |(query, &at): (&QueryId, &Timestamp)| {
         // A latest answer that lists it would have kept it under rule 2, so it came later whatever its time says.
-        let listed_since = || {
-            census.living().iter().find_map(|(name, coordinator)| {
-                let answer = coordinator.previous.as_ref().filter(|answer| answer.taken.not_after > at)?;
-                answer.list.running.contains(query).then(|| (name.clone(), answer.taken.not_after))
-            })
-        };
-        let (coordinator, listed) = census.lister(query).or_else(listed_since)?;
+        let (coordinator, listed) = census.lister(query).or_else(|| census.earlier_lister(query, at))?;
         Some(Contradiction { query: query.clone(), condemned: at, listed, coordinator: coordinator.to_string() })
     };
     condemned.queries.iter().filter_map(contradiction).collect()

@@ -165,9 +165,15 @@ fn log_sweep(report: &Report) {
     if let Some(gap) = report.census_gaps.first() {
         info!(gaps = report.census_gaps.len(), "the census is incomplete: {gap}");
     }
+    for cluster in &report.wrong_clusters {
+        warn!("{cluster}, so it frees nothing: see `scratch-reaper doctor`");
+    }
+    for overdue in &report.overdue {
+        warn!(prefixes = overdue.prefixes, example = %Text(&overdue.example), "scratch is overdue: {}", overdue.missing);
+    }
     if report.strangers > 0 {
         warn!(
-            "a daemon that is no member keeps writing under the root, so rule 6 is suspended: see `scratch-reaper status`"
+            "a daemon that is no member keeps writing under the root, so `orphaned` is suspended: see `scratch-reaper status`"
         );
     }
     if let Some(overrun) = report.harvest.overrun {

@@ -48,6 +48,8 @@ impl Metrics {
             ("CensusComplete", report.census_gaps.is_empty().into()),
             ("BlindWhileWriting", report.blind_while_writing.into()),
             ("UnknownActiveWriters", report.strangers as u64),
+            ("WrongClusters", report.wrong_clusters.len() as u64),
+            ("OverduePrefixes", report.overdue.iter().map(|overdue| overdue.prefixes).sum()),
             ("ContradictedVerdicts", report.new_contradictions as u64),
             ("PausedByContradiction", report.paused_by_contradiction.into()),
             ("PausedByLimit", report.paused_by_limit.into()),

@@ -10,9 +10,10 @@ use jiff::Timestamp;
 use super::{Document, Ledger, LedgerError, Rows, Stored, pushed};
 use crate::domain::audit::AuditRecord;
 use crate::domain::heartbeat::{Content, Pushed};
+use crate::domain::liveness::Writer;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
-use crate::domain::writer::{Writer, WriterKey};
+use crate::domain::writer::WriterKey;
 
 /// Clones share their contents.
 #[derive(Clone, Default)]

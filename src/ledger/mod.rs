@@ -9,9 +9,10 @@ use serde::de::DeserializeOwned;
 
 use crate::domain::audit::AuditRecord;
 use crate::domain::heartbeat::Pushed;
+use crate::domain::liveness::Writer;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
-use crate::domain::writer::{Writer, WriterKey};
+use crate::domain::writer::WriterKey;
 
 #[cfg(feature = "aws")]
 pub mod dynamo;
@@ -33,6 +34,13 @@ pub enum LedgerError {
 pub trait Document: Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + 'static {
     /// Also the name of its partition.
     const NAME: &'static str;
+    /// The format in which it is written. An older release refuses to read it, and so cannot misread it.
+    const FORMAT: u64 = 1;
+
+    /// Reads it in that format or any earlier one.
+    fn from_json(_format: u64, json: &[u8]) -> serde_json::Result<Self> {
+        serde_json::from_slice(json)
+    }
 }
 
 #[derive(Debug, Clone, Default)]

@@ -23,6 +23,10 @@ mod table;
 struct Simple;
 
 impl Layout for Simple {
+    fn engine(&self) -> &'static str {
+        "simple"
+    }
+
     fn find(&self, below_root: &str) -> Option<Found> {
         let [host, query, _] = below_root.splitn(3, '/').collect::<Vec<_>>().try_into().ok()?;
         let len = host.len() + query.len() + 2;
@@ -91,7 +95,7 @@ fn random_ids(count: usize) -> impl Iterator<Item = String> {
 }
 
 fn member(host: &str, id: &str) -> Member {
-    Member { id: Some(id.into()), host: host.into(), port: Some(27_000), coordinator: false, url: None }
+    Member { id: Some(id.into()), host: host.into(), port: Some(27_000), coordinator: false, ..Member::default() }
 }
 
 fn hosts(count: usize) -> Vec<Member> {

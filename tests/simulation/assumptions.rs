@@ -1,263 +1,230 @@
 //! The assumptions of docs/guarantee.md, and no others.
 //!
-//! Faults are not kept short enough to be harmless. Instead the model keeps its own account of what the reaper was
-//! shown, without looking at the reaper's, and a delete of live data passes only if that account proves that the
-//! assumption behind the very rule that deleted it was broken, for that very daemon.
+//! Faults are not kept short enough to be harmless. The model logs what each round truly showed, and knows nothing of
+//! what the reaper made of it. A delete of live data passes only if the log proves that an assumption behind the very
+//! rule that deleted it was broken, for that very daemon. A daemon that answered, or would have if asked, is no excuse.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use scratch_reaper::domain::audit::Reason;
 
 use crate::bucket::{Object, Owner, State};
+use crate::engines::Kind;
+use crate::hearing::Item;
 use crate::plan::{MINUTE, Ms, ms};
-use crate::voices::Item;
-use crate::world::{World, note};
+use crate::world::{ROOTS, World, note};
 
 pub const NEW_COORDINATOR: &str = "loss beyond assumption 1: a coordinator was not heard of";
-pub const LOST_COORDINATOR: &str = "loss beyond assumption 2: a coordinator was left out of the views";
+pub const LOST_COORDINATOR: &str = "loss beyond assumption 2: a coordinator was left out or displaced";
 pub const SILENT_WRITER: &str = "loss beyond assumption 3: a live writer was silent";
 pub const QUIET_STRANGER: &str = "loss beyond assumption 4: an unknown writer was idle";
 pub const LONG_BREAK: &str = "loss beyond assumption 5: a break outlasted the cluster timeout";
 
 /// What one heartbeat truly says.
 #[derive(Debug, Clone)]
-pub struct Statement {
+pub struct Speaker {
     pub daemon: usize,
+    /// An idle Trino does not say which process it is.
+    pub is_named: bool,
     pub view: Vec<usize>,
-    pub listed: Vec<usize>,
+    pub running: Option<Vec<usize>>,
+    /// Its cluster's `scratch_dirs` could be read.
+    pub shows_root: bool,
 }
 
-/// One round of listening. It counts once the job that took it has saved the watch.
-pub enum Observation {
-    Poll { at: Ms, statements: Vec<Statement>, answered: bool },
-    Read { at: Ms, items: Vec<Arc<Item>> },
-}
-
-/// A state, and when it last ended: a sweep that is under way may not have learned that yet.
-#[derive(Clone, Copy, Default)]
-struct Lapse {
-    until: Ms,
-}
-
-impl Lapse {
-    const OPEN: Self = Self { until: Ms::MAX };
-
-    fn end(&mut self, now: Ms) {
-        self.until = self.until.min(now);
-    }
-
-    fn held_after(self, time: Ms) -> bool {
-        self.until > time
-    }
-}
-
-/// Counts time between rounds that are at most three minutes apart, and a third of the timeout at most for each.
-#[derive(Clone, Copy, Default)]
-struct Stopwatch {
-    total: Ms,
-    last: Option<Ms>,
-}
-
-impl Stopwatch {
-    fn tick(&mut self, at: Ms, timeout: Ms) {
-        let gap = self.last.map(|last| (at - last).max(0)).filter(|&gap| gap <= 3 * MINUTE);
-        self.total += gap.unwrap_or(0).min(timeout / 3 + 2);
-        self.last = self.last.max(Some(at));
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Record {
-    unknown: Lapse,
-    /// As a coordinator: we do not know that it must be asked.
-    unheard_of: Lapse,
-    left_out: Lapse,
-    silent: Lapse,
-    /// The stopwatches at its last sign of life.
-    heard: Ms,
-    viewed: Ms,
-    in_a_view: bool,
-    pushed: Option<Ms>,
-    in_a_crowd: Option<bool>,
-}
-
-#[derive(Default)]
-pub struct Hearing {
-    records: Vec<Record>,
-    heard: Stopwatch,
-    viewed: Stopwatch,
-    silence: Stopwatch,
-    broken_off: Lapse,
-    /// The pushes that were read already.
-    read: BTreeSet<u64>,
-    /// The queries that their coordinator's last list has, with when we learned it.
-    listed: BTreeMap<usize, Ms>,
-}
-
-impl Hearing {
-    pub fn add_daemon(&mut self) {
-        self.records.push(Record {
-            unknown: Lapse::OPEN,
-            unheard_of: Lapse::OPEN,
-            left_out: Lapse::default(),
-            silent: Lapse::default(),
-            heard: 0,
-            viewed: 0,
-            in_a_view: false,
-            pushed: None,
-            in_a_crowd: None,
-        });
-    }
-
-    pub fn has_heard_anyone(&self) -> bool {
-        self.heard.last.is_some()
-    }
-
-    pub fn knew(&self, identity: usize, at: Ms) -> bool {
-        !self.records[identity].unknown.held_after(at)
-    }
-
-    pub fn retire(&mut self, identity: usize) {
-        self.records[identity].unheard_of = Lapse::OPEN;
-    }
+/// One round of listening.
+#[derive(Debug, Clone, Default)]
+pub struct Round {
+    pub at: Ms,
+    pub speakers: Vec<Speaker>,
+    /// Those that gave any answer, be it a 401.
+    pub answered: Vec<usize>,
+    /// The coordinators that would have.
+    pub within_reach: Vec<usize>,
 }
 
 impl World {
-    pub fn observe(&mut self, observation: &Observation) {
-        let hearing = &mut self.hearing;
-        let (at, statements, answered, is_poll): (_, Vec<&Statement>, _, _) = match observation {
-            Observation::Poll { at, statements, answered } => (*at, statements.iter().collect(), *answered, true),
-            Observation::Read { at, items } => {
-                let new: Vec<_> = items.iter().filter(|item| hearing.read.insert(item.serial)).collect();
-                (*at, new.iter().filter_map(|item| item.statement.as_ref()).collect(), !new.is_empty(), false)
-            }
+    /// A job has saved what it heard under this root.
+    pub fn log_round(&mut self, mut round: Round, items: Vec<Arc<Item>>, root: usize) {
+        if std::mem::replace(&mut self.logged_root, root) != root {
+            self.log.clear();
+        }
+        for item in items.iter().filter(|item| self.read.insert(item.serial)) {
+            round.speakers.extend(item.speaker.clone());
+            round.answered.extend(&item.answered);
+        }
+        round.answered.extend(self.unasked(&self.log, &round));
+        if !round.answered.is_empty() {
+            note!(self, "the reaper has heard {:?}, and these answered: {:?}", round.speakers, round.answered);
+        }
+        self.log.push(round);
+    }
+
+    /// The coordinators that the asker had to remember, and did not ask.
+    pub fn unasked(&self, log: &[Round], round: &Round) -> Vec<usize> {
+        let is_owed = |&&at: &&usize| {
+            let is_remembered =
+                || log.iter().any(|round| self.names(round, at)) && self.lapse(log, at, Ms::MAX).is_none();
+            !round.answered.contains(&at) && self.daemons[at].root() == ROOTS[self.logged_root] && is_remembered()
         };
-        let (now, settings) = (self.now, &self.plan.settings);
+        round.within_reach.iter().filter(is_owed).copied().collect()
+    }
+
+    fn is_same(&self, a: usize, b: usize) -> bool {
+        self.daemons[a].identity == self.daemons[b].identity
+    }
+
+    /// Whether it is in a heartbeat of this round.
+    fn names(&self, round: &Round, daemon: usize) -> bool {
+        let named = round.speakers.iter().filter(|speaker| speaker.is_named);
+        named.flat_map(|speaker| speaker.view.iter().chain([&speaker.daemon])).any(|&at| self.is_same(at, daemon))
+    }
+
+    fn shows(&self, round: &Round, daemon: usize) -> bool {
+        self.names(round, daemon) || round.answered.iter().any(|&at| self.is_same(at, daemon))
+    }
+
+    pub fn was_named(&self, daemon: usize, before: Ms) -> bool {
+        self.log.iter().any(|round| round.at < before && self.names(round, daemon))
+    }
+
+    /// The rounds from the last before `informed` that showed the daemon, up to the next that did.
+    fn absence<'l>(&self, log: &'l [Round], daemon: usize, informed: Ms) -> &'l [Round] {
+        let last = log.iter().rposition(|round| round.at < informed && self.shows(round, daemon));
+        let rest = &log[last.map_or(0, |last| last + 1)..];
+        let end =
+            log.len() - rest.len() + rest.iter().position(|round| self.shows(round, daemon)).unwrap_or(rest.len());
+        &log[last.unwrap_or(0)..end]
+    }
+
+    /// A speaker whose cluster is seen to spill elsewhere says nothing about this root.
+    fn is_credible(&self, speaker: &Speaker) -> bool {
+        !speaker.shows_root || self.daemons[speaker.daemon].root() == ROOTS[self.logged_root]
+    }
+
+    fn is_peer(&self, a: usize, b: usize) -> bool {
+        self.daemons[a].cluster == self.daemons[b].cluster && (self.plan.engine != Kind::Trino || a == b)
+    }
+
+    /// Assumption 2 or 5, if the coordinator's absence has broken it.
+    fn lapse(&self, log: &[Round], coordinator: usize, informed: Ms) -> Option<&'static str> {
+        let (rounds, settings) = (self.absence(log, coordinator, informed), &self.plan.settings);
         let timeout = ms(settings.host_timeout);
-        if !statements.is_empty() {
-            hearing.heard.tick(at, timeout);
+        let with = |wanted: &dyn Fn(&Speaker) -> bool| span(rounds, |round| round.speakers.iter().any(wanted));
+        // Where it never said who it is, nobody can know whose views would list it.
+        let was_named = log.iter().any(|round| round.at < informed && self.names(round, coordinator));
+        let left_out = with(&|other| !other.view.is_empty() && (self.is_peer(other.daemon, coordinator) || !was_named));
+        let displaced = with(&|other| self.is_credible(other) && self.has_seat_of(other.daemon, coordinator));
+        let is_gone = settings.cluster_timeout.is_some_and(|timeout| span(rounds, |_| true) >= ms(timeout));
+        if left_out >= timeout || displaced >= timeout || !was_named && with(&|_| true) >= timeout {
+            return Some(LOST_COORDINATOR);
         }
-        if statements.iter().any(|statement| !statement.view.is_empty()) {
-            hearing.viewed.tick(at, timeout);
-        }
-        let (heard, viewed) = (hearing.heard.total, hearing.viewed.total);
-        for statement in &statements {
-            for (nth, &daemon) in [statement.daemon].iter().chain(&statement.view).enumerate() {
-                let record = &mut hearing.records[self.daemons[daemon].identity];
-                for lapse in [&mut record.unknown, &mut record.unheard_of, &mut record.left_out, &mut record.silent] {
-                    lapse.end(now);
-                }
-                (record.heard, record.viewed, record.in_a_crowd) = (heard, viewed, None);
-                record.in_a_view |= nth > 0;
-                if nth == 0 && !is_poll {
-                    record.pushed = Some(heard);
-                }
-            }
-            for &query in &statement.listed {
-                hearing.listed.entry(query).or_insert(now);
-            }
-        }
-
-        let cluster_timeout = settings.cluster_timeout.map_or(Ms::MAX, ms);
-        if answered || is_poll == settings.polled {
-            hearing.silence.tick(at, cluster_timeout);
-        }
-        if answered {
-            hearing.silence.total = 0;
-            hearing.broken_off.end(now);
-        } else if hearing.silence.total >= cluster_timeout {
-            hearing.broken_off = Lapse::OPEN;
-        }
-        self.note_lapses(timeout, cluster_timeout);
-        if !statements.is_empty() {
-            note!(self, "the reaper has heard {statements:?}");
-        }
+        is_gone.then_some(LONG_BREAK)
     }
 
-    fn note_lapses(&mut self, timeout: Ms, cluster_timeout: Ms) {
-        let (heard, viewed) = (self.hearing.heard.total, self.hearing.viewed.total);
-        let is_written_off = self.hearing.broken_off.held_after(self.now)
-            && self.was_quiet(self.hearing.heard.last.unwrap_or(0), cluster_timeout, None);
-        for daemon in 0..self.daemons.len() {
-            let identity = self.daemons[daemon].identity;
-            let mut record = self.hearing.records[identity];
-            if record.unknown.held_after(self.now) {
-                continue;
-            }
-            let left_out = viewed - record.viewed >= timeout;
-            let stopped = record.pushed.is_some_and(|pushed| {
-                heard - record.heard >= timeout
-                    && (!*record.in_a_crowd.get_or_insert_with(|| self.stopped_with_most(pushed, timeout))
-                        || heard - record.heard >= ms(self.plan.settings.orphan_age))
-            });
-            if stopped || left_out && record.in_a_view {
-                record.silent = Lapse::OPEN;
-            }
-            if left_out {
-                record.left_out = Lapse::OPEN;
-            }
-            if is_written_off {
-                record.unheard_of = Lapse::OPEN;
-            }
-            if left_out || is_written_off {
-                self.hearing.listed.retain(|&query, _| self.queries[query].coordinator != daemon);
-            }
-            self.hearing.records[identity] = record;
-        }
+    /// Whether `new` may have been heard where a coordinator of `old`'s cluster used to be.
+    fn has_seat_of(&self, new: usize, old: usize) -> bool {
+        let is_misrouted = self.coverage.contains_key(crate::faults::Fault::Misrouted.text());
+        let (new, old) = (&self.daemons[new], &self.daemons[old]);
+        let is_successor = new.cluster == old.cluster && (self.plan.route.has_views() || new.host == old.host);
+        new.coordinator && (is_successor || is_misrouted && new.root() != old.root())
     }
 
-    /// Whether at least three hosts, and more than half of those that were pushing, stopped at about this time.
-    fn stopped_with_most(&self, pushed: Ms, timeout: Ms) -> bool {
-        let mut hosts: BTreeMap<&str, Option<Ms>> = BTreeMap::new();
-        for (daemon, record) in self.daemons.iter().zip(&self.hearing.records) {
-            let last = hosts.entry(&daemon.host).or_default();
-            *last = record.pushed.max(*last);
-        }
-        let count = |from: Ms, to: Ms| hosts.values().flatten().filter(|last| (from..=to).contains(last)).count();
-        let stopped = count(pushed - timeout / 2, pushed + timeout / 2);
-        !self.plan.route.has_views() && stopped >= 3 && 2 * stopped > count(pushed - timeout, Ms::MAX)
-    }
-
-    /// Whether what is still in the bucket, of this daemon or of anyone, shows a pause this long since `from`.
-    fn was_quiet(&self, from: Ms, period: Ms, daemon: Option<usize>) -> bool {
-        let counts = |object: &&Object| match (object.owner, daemon) {
-            _ if object.state == State::DeleteMarker || object.written < from => false,
-            (Owner::Spill(spill), Some(daemon)) => self.spills[spill].daemon == daemon,
-            (_, daemon) => daemon.is_none(),
-        };
-        let mut times: Vec<Ms> = self.bucket.objects.values().filter(counts).map(|object| object.written).collect();
-        times.extend([from, self.now]);
+    /// Whether what is still in the bucket shows a pause this long since `from`, in the writes that `counts`.
+    fn was_quiet(&self, from: Ms, period: Ms, counts: impl Fn(usize) -> bool) -> bool {
+        let is_write = |object: &&Object| object.state != State::DeleteMarker && object.written >= from;
+        let writes = self.bucket.objects.values().filter(is_write);
+        let writes = writes.filter(|object| matches!(object.owner, Owner::Spill(spill) if counts(spill)));
+        let mut times: Vec<Ms> = writes.map(|object| object.written).chain([from, self.now]).collect();
         times.sort_unstable();
         times.windows(2).any(|pair| pair[1] - pair[0] >= period)
     }
 
     /// The broken assumption that explains this delete of live data, by a sweeper whose facts are from `informed`.
-    pub fn excuse(&self, spill: usize, written: Ms, reason: Reason, informed: Ms) -> Option<&'static str> {
-        let (spill, settings, hearing) = (&self.spills[spill], &self.plan.settings, &self.hearing);
-        let record = |daemon: usize| &hearing.records[self.daemons[daemon].identity];
-        let (writer, coordinator) = (record(spill.daemon), record(self.queries[spill.query].coordinator));
-        let is_idle = |period| self.was_quiet(written, ms(period), Some(spill.daemon));
-        let had_time_to_show = hearing.heard.last >= Some(written + ms(settings.query_grace) - MINUTE);
-        let unasked = match (coordinator.unheard_of.held_after(informed), coordinator.left_out.held_after(informed)) {
-            (true, _) if had_time_to_show => Some(NEW_COORDINATOR),
-            (_, true) => Some(LOST_COORDINATOR),
-            _ => None,
+    pub fn excuse(&self, at: usize, written: Ms, reason: Reason, informed: Ms) -> Option<&'static str> {
+        let (spill, settings) = (&self.spills[at], &self.plan.settings);
+        let (writer, coordinator) = (spill.daemon, self.queries[spill.query].coordinator);
+        let is_writers = |other: usize| match self.plan.engine {
+            Kind::StarRocks => other == at,
+            _ => self.spills[other].daemon == writer,
         };
+        let is_idle = |period| self.was_quiet(written, ms(period), is_writers);
+        let heard_since = |time: Ms, wanted: &dyn Fn(&Speaker) -> bool| {
+            self.log.iter().filter(|round| round.at >= time).flat_map(|round| &round.speakers).any(wanted)
+        };
+        let is_retired = |round: &Round| Some(round.at) <= self.daemons[self.daemons[coordinator].identity].retired;
+        let was_shown =
+            self.log.iter().any(|round| round.at < informed && !is_retired(round) && self.shows(round, coordinator));
+        let lapse = self.lapse(&self.log, coordinator, informed).filter(|_| was_shown);
+        // A coordinator that writes is alive, and Trino's does.
+        let lapse = lapse.filter(|_| self.plan.engine != Kind::Trino || is_idle(settings.host_timeout));
+        let settled = written + ms(settings.query_grace) - MINUTE;
+        let mut lists = self.log.iter().flat_map(|round| round.speakers.iter().map(move |speaker| (round.at, speaker)));
+        let is_own =
+            |(_, speaker): &(Ms, &Speaker)| self.is_same(speaker.daemon, coordinator) && speaker.running.is_some();
+        let lists_it =
+            |(_, speaker): (Ms, &Speaker)| speaker.running.iter().flatten().any(|&query| query == spill.query);
+        let mut later = lists.clone().filter(is_own).filter(|(at, _)| *at >= informed);
+        let is_listed =
+            lists.rfind(|list| is_own(list) && list.0 < informed).is_some_and(lists_it) && later.all(lists_it);
+        let is_unknown = !self.was_named(writer, informed);
+
         match reason {
-            Reason::ClusterGone => {
-                let is_quiet = self.was_quiet(written, ms(settings.cluster_timeout?), None);
-                (hearing.broken_off.held_after(informed) && is_quiet).then_some(LONG_BREAK)
+            _ if is_listed && lapse.is_none() && self.plan.engine != Kind::Trino => None,
+            Reason::QueryEnded if was_shown => lapse,
+            Reason::QueryEnded => {
+                let had_time_to_show = heard_since(settled, &|speaker| self.is_peer(speaker.daemon, writer));
+                had_time_to_show.then_some(NEW_COORDINATOR).or_else(|| self.lapse(&self.log, writer, informed))
             }
-            _ if hearing.listed.get(&spill.query).is_some_and(|&since| since < informed) => None,
-            Reason::QueryEnded => unasked.filter(|_| self.daemons[spill.daemon].ours),
             Reason::HostDead => {
-                (writer.silent.held_after(informed) && is_idle(settings.host_timeout)).then_some(SILENT_WRITER)
+                let rounds = self.absence(&self.log, writer, informed);
+                let counts = |other: &Speaker| {
+                    self.is_peer(other.daemon, writer) || self.is_credible(other) && self.is_adrift(writer, other)
+                };
+                let is_silent = span(rounds, |round| round.speakers.iter().any(counts)) >= ms(settings.host_timeout);
+                (is_silent && is_idle(settings.host_timeout) && !self.stopped_with_most(writer, informed))
+                    .then_some(SILENT_WRITER)
             }
-            Reason::Orphaned if !is_idle(settings.orphan_age) || !writer.unknown.held_after(informed) => None,
-            Reason::Orphaned if self.daemons[spill.daemon].ours => unasked,
+            Reason::Orphaned if !is_unknown || !is_idle(settings.orphan_age) => None,
+            Reason::Orphaned if !heard_since(settled, &|speaker| self.is_credible(speaker)) => None,
+            Reason::Orphaned if was_shown => lapse,
             Reason::Orphaned => Some(QUIET_STRANGER),
+            Reason::ClusterGone => {
+                let timeout = settings.cluster_timeout?;
+                let is_silent = span(self.absence(&self.log, writer, informed), |_| true) >= ms(timeout);
+                let was_heard = heard_since(Ms::MIN, &|speaker| self.is_credible(speaker));
+                (is_silent && was_heard && is_idle(timeout) && (!was_shown || lapse.is_some())).then_some(LONG_BREAK)
+            }
             _ => None,
         }
     }
+
+    /// Whether another cluster's heartbeat counts against a writer: it has its coordinator's seat, or no view has placed it.
+    fn is_adrift(&self, writer: usize, other: &Speaker) -> bool {
+        let mut views = self.log.iter().flat_map(|round| &round.speakers).flat_map(|speaker| &speaker.view);
+        self.has_seat_of(other.daemon, writer) || !views.any(|&at| at == writer)
+    }
+
+    /// Whether at least three hosts, and more than half of all, pushed last within a minute of the writer, less than the
+    /// orphan age ago, where there are no views.
+    fn stopped_with_most(&self, writer: usize, informed: Ms) -> bool {
+        let Some(last) = self.absence(&self.log, writer, informed).first().map(|round| round.at) else { return false };
+        let timeout = ms(self.plan.settings.host_timeout);
+        let hosts = |from: Ms, to: Ms| {
+            let rounds = self.log.iter().filter(move |round| (from..=to).contains(&round.at));
+            let daemons = rounds.flat_map(|round| &round.speakers).map(|speaker| speaker.daemon);
+            daemons.map(|at| &self.daemons[at].host).collect::<std::collections::BTreeSet<_>>()
+        };
+        let stopped = hosts(last - MINUTE, last).difference(&hosts(last + 1, Ms::MAX)).count();
+        let is_recent = self.now - last < ms(self.plan.settings.orphan_age) && timeout >= 3 * MINUTE;
+        !self.plan.route.has_views() && is_recent && stopped >= 3 && 2 * stopped > hosts(Ms::MIN, Ms::MAX).len()
+    }
+}
+
+/// The time between the first of these rounds and those that count. A gap of over three minutes is an outage of ours.
+fn span(rounds: &[Round], counts: impl Fn(&Round) -> bool) -> Ms {
+    let Some((first, rest)) = rounds.split_first() else { return 0 };
+    let times: Vec<Ms> =
+        [first.at].into_iter().chain(rest.iter().filter(|round| counts(round)).map(|round| round.at)).collect();
+    times.windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap <= 3 * MINUTE).sum()
 }

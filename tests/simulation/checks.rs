@@ -6,9 +6,10 @@ use scratch_reaper::job::Mode;
 use scratch_reaper::ledger::Ledger;
 
 use crate::bucket::{Object, Owner, State};
+use crate::engines::Kind;
 use crate::plan::{HOUR, MINUTE, Ms, SECOND, Sabotage, ms};
 use crate::ports::Life;
-use crate::world::{Event, ROOT, Time, World, at_once, note, timestamp};
+use crate::world::{Event, ROOTS, Time, World, at_once, note, timestamp};
 
 /// What the bounds of docs/guarantee.md add for a dead sweeper's lease, the schedules and two censuses.
 const ROUNDS: Ms = 8 * MINUTE;
@@ -87,13 +88,13 @@ impl World {
     }
 
     fn is_held(&self, owner: Owner, daemon: usize, placed_before: Ms, informed: Ms) -> bool {
-        let (daemon, before) = (&self.daemons[daemon], timestamp(placed_before));
+        let (at, daemon, before) = (daemon, &self.daemons[daemon], timestamp(placed_before));
         let covers = |target: &Target| match (target, owner) {
             (Target::Query(id), Owner::Spill(spill)) => self.queries[self.spills[spill].query].id == *id,
             (Target::Query(_), _) => false,
             (Target::Host(host), _) => {
                 host.eq_ignore_ascii_case(&daemon.host)
-                    && (daemon.names_host || self.hearing.knew(daemon.identity, informed))
+                    && (daemon.names_host || self.plan.engine == Kind::Impala && self.was_named(at, informed))
             }
         };
         let mut holds =
@@ -109,8 +110,9 @@ impl World {
         if is_data && self.now < object.written + ms(self.plan.settings.query_grace) {
             return self.violate(Property::LiveDataStays, format!("{key} was deleted within the query grace"));
         }
-        match self.queries[query].ended.into_iter().chain(self.daemons[daemon].died).min() {
-            Some(freed) if self.hearing.knew(self.daemons[daemon].identity, self.now) => {
+        let death = self.daemons[daemon].died.filter(|_| !self.plan.engine.has_frontends());
+        match self.queries[query].ended.into_iter().chain(death).min() {
+            Some(freed) if self.plan.healthy && self.was_named(daemon, self.now) => {
                 self.worst_delay = self.worst_delay.max(self.now - freed.max(last_write));
             }
             None if is_data => {
@@ -133,38 +135,61 @@ impl World {
         let back_off = HOUR.min(plan.storm);
         let usual =
             [settings.query_grace, settings.host_timeout, plan.options.scan_interval].map(ms).into_iter().max()?;
-        let (from, wait) = match owner {
+        let (from, wait, daemon) = match owner {
             Owner::Foreign => return None,
             Owner::Spill(spill) => {
                 let spill = &self.spills[spill];
                 let (ended, daemon) = (self.queries[spill.query].ended?, &self.daemons[spill.daemon]);
-                match self.hearing.knew(daemon.identity, self.now) {
+                match self.was_named(spill.daemon, self.now) {
                     true if plan.healthy => return Some(ended.max(spill.last_write) + ROUNDS),
-                    true => (ended.max(spill.last_write), usual),
-                    false => (ended.max(daemon.last_write), usual.max(ms(settings.orphan_age))),
+                    true => (ended.max(spill.last_write), usual, spill.daemon),
+                    false => (ended.max(daemon.last_write), usual.max(ms(settings.orphan_age)), spill.daemon),
                 }
             }
             Owner::Host(daemon) => {
                 let host = &self.daemons[daemon].host;
                 let deaths = self.daemons.iter().filter(|other| other.host == *host).map(|other| other.died);
                 let last_death = deaths.collect::<Option<Vec<Ms>>>()?.into_iter().max()?;
-                let directory = format!("{ROOT}{host}/");
+                let directory = format!("{}{host}/", ROOTS[0]);
                 if self.bucket.under(&directory).any(|(_, object)| object.owner == Owner::Foreign) {
                     return None;
                 }
-                (last_death + MINUTE + ms(plan.options.scan_interval), usual.max(ms(settings.orphan_age)))
+                (last_death + MINUTE + ms(plan.options.scan_interval), usual.max(ms(settings.orphan_age)), daemon)
             }
         };
-        let wait = if is_gone { usual.max(ms(settings.cluster_timeout?)) } else { wait };
+        if self.daemons[daemon].root() != ROOTS[0] {
+            return None;
+        }
+        // Unless its own cluster lives on, it may wait for a cluster that has gone silent, and that for every write.
+        let (from, wait) = match settings.cluster_timeout {
+            _ if !is_gone && matches!(owner, Owner::Spill(_)) && self.lives_on(daemon) => (from, wait),
+            None if is_gone => return None,
+            timeout => {
+                let writes = self.daemons.iter().map(|daemon| daemon.last_write);
+                (writes.fold(from, Ord::max), wait.max(timeout.map_or(0, ms)))
+            }
+        };
+        // Whatever has answered without naming itself, or has sat in a seat, is waited for after its last answer.
+        let wait = wait + 2 * ms(settings.host_timeout);
         let second_scan = if let Owner::Host(_) = owner { ms(plan.options.scan_interval) } else { 0 };
         let retries = if self.coverage.contains_key("a prefix backs off") { back_off } else { 0 };
         Some(from.max(plan.storm) + wait.max(retries) + second_scan + ROUNDS)
     }
 
+    /// Whether the reaper has heard the daemon together with a coordinator that is still alive.
+    fn lives_on(&self, daemon: usize) -> bool {
+        let is_alive = |at: usize| self.daemons[at].coordinator && self.daemons[at].died.is_none();
+        let mut speakers = self.log.iter().flat_map(|round| &round.speakers).filter(|speaker| speaker.is_named);
+        match self.plan.route.has_views() {
+            true => speakers.any(|one| is_alive(one.daemon) && (one.daemon == daemon || one.view.contains(&daemon))),
+            false => speakers.any(|speaker| speaker.daemon == daemon),
+        }
+    }
+
     pub fn inspect(&mut self) {
-        let is_gone = self.living(|daemon| daemon.ours).is_empty();
+        let is_gone = self.living(|daemon| daemon.is_ours()).is_empty();
         let garbage = self.bucket.objects.iter().map(|((key, _), object)| (Property::GarbageGoes, key, object.owner));
-        let rows = at_once(self.ledger.rows(&self.scope)).rows;
+        let rows = at_once(self.ledger.rows(&self.scope())).rows;
         let tracked = self
             .spills
             .iter()

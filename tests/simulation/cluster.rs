@@ -3,28 +3,53 @@
 use scratch_reaper::domain::id::QueryId;
 
 use crate::bucket::{Object, Owner, State};
+use crate::engines::Kind;
 use crate::faults::Fault;
-use crate::plan::{DAY, MINUTE, Ms, Route, SECOND, ms};
-use crate::world::{BUCKET, Event, ROOT, World, note, timestamp};
+use crate::plan::{DAY, MINUTE, Mistake, Ms, Route, SECOND, ms};
+use crate::world::{BUCKET, Event, Job, ROOTS, World, note, timestamp};
+
+pub const OURS: usize = 0;
+/// It has our path.
+pub const SECOND_CLUSTER: usize = 1;
+pub const ELSEWHERE: usize = 2;
+/// Of each cluster's web UIs.
+pub const DOMAINS: [&str; 3] = ["ours", "second", "elsewhere"];
 
 #[derive(Clone)]
 pub struct Daemon {
     pub id: String,
     pub host: String,
     pub coordinator: bool,
-    /// Not of the second cluster.
-    pub ours: bool,
+    pub cluster: usize,
     /// The daemon that the reaper cannot tell it from: itself or, without ids, the first on its host.
     pub identity: usize,
     pub names_host: bool,
+    /// A Trino that drains has lost it to its successor.
+    pub has_address: bool,
+    pub born: Ms,
     pub died: Option<Ms>,
+    pub retired: Option<Ms>,
     /// Views go on listing a dead daemon for a moment.
     pub listed_until: Ms,
     pub last_write: Ms,
     pub clock_error: Ms,
     pub mute_until: Ms,
+    pub refuses_until: Ms,
+    pub listless_until: Ms,
     pub hidden_until: Ms,
+    /// While it is hidden from the others.
+    pub lists_itself: bool,
     pub agent_down_until: Ms,
+}
+
+impl Daemon {
+    pub fn is_ours(&self) -> bool {
+        self.cluster == OURS
+    }
+
+    pub fn root(&self) -> &'static str {
+        ROOTS[usize::from(self.cluster == ELSEWHERE)]
+    }
 }
 
 pub struct Query {
@@ -33,6 +58,8 @@ pub struct Query {
     pub spills: Vec<usize>,
     /// A filtered list leaves it out.
     pub filtered: bool,
+    /// One list has left it out.
+    pub was_omitted: bool,
     /// It neither ends nor writes a second time before then.
     pub idle_until: Ms,
     pub ended: Option<Ms>,
@@ -48,59 +75,87 @@ pub struct Spill {
 
 impl World {
     pub fn found_clusters(&mut self) {
-        for ours in [true, false].into_iter().take(1 + usize::from(self.plan.second_cluster)) {
-            let (coordinators, executors) = if ours { (self.plan.coordinators, self.plan.executors) } else { (1, 2) };
-            // `e1` begins `e10`, which must not go with it.
-            let executor = |n: usize| (format!("e{}", if n < 2 { 1 + 9 * n } else { 100 + n }), false);
-            for (host, coordinator) in
-                (0..coordinators).map(|n| (format!("c{n}"), true)).chain((0..executors).map(executor))
-            {
-                self.start_daemon(host, coordinator, ours);
-            }
+        self.found(OURS, self.plan.coordinators, self.plan.executors);
+        match self.plan.mistake {
+            Some(Mistake::SharedPath | Mistake::TwoClusters) => self.found(SECOND_CLUSTER, self.plan.coordinators, 2),
+            Some(Mistake::WrongCluster | Mistake::ExtraCluster) => self.found_elsewhere(),
+            None => {}
         }
-        self.given = (0..self.rng.usize(1..=self.plan.coordinators)).map(|n| format!("c{n}")).collect();
-        let directory = self.directory_name(0, "00000000000000aa:00000000000000bb");
-        let beside_the_root = format!("{}-old/{directory}/f", ROOT.trim_end_matches('/'));
-        for key in [ROOT.into(), beside_the_root] {
+        self.given_coordinators = self.rng.usize(1..=self.plan.coordinators);
+        if self.plan.route == Route::OneAgent {
+            self.within(0..20 * SECOND, Event::Start(Job::Agent(None)));
+        }
+        let beside_the_root =
+            self.new_prefix(0, "00000000000000aa:00000000000000bb").replacen("scratch/", "old/", 1) + "f";
+        for key in [ROOTS[0].into(), beside_the_root] {
             self.bucket.put(&key, Object { owner: Owner::Foreign, state: State::Current, bytes: 0, written: -9 * DAY });
         }
     }
 
-    pub fn start_daemon(&mut self, host: String, coordinator: bool, ours: bool) -> usize {
+    pub fn found_elsewhere(&mut self) {
+        if self.daemons.iter().all(|daemon| daemon.cluster != ELSEWHERE) {
+            self.found(ELSEWHERE, self.plan.coordinators, 2);
+        }
+    }
+
+    fn found(&mut self, cluster: usize, coordinators: usize, executors: usize) {
+        // All clusters have the same host names, but for two whose agents would then push under one name.
+        let shares_table =
+            cluster != OURS && self.plan.mistake != Some(Mistake::SharedPath) && self.plan.route != Route::Polled;
+        let twin =
+            if shares_table && self.plan.route != Route::OneAgent { format!("x{cluster}") } else { String::new() };
+        let coordinator = |n| (format!("c{n}{}", if self.plan.route == Route::Mixed { "" } else { &twin }), true);
+        // `e1` begins `e10`, which must not go with it.
+        let executor = |n: usize| (format!("e{}{twin}", if n < 2 { 1 + 9 * n } else { 100 + n }), false);
+        let executors = if self.plan.engine == Kind::Trino { 0 } else { executors };
+        for (host, coordinator) in
+            Vec::from_iter((0..coordinators).map(coordinator).chain((0..executors).map(executor)))
+        {
+            self.start_daemon(host, coordinator, cluster);
+        }
+    }
+
+    pub fn start_daemon(&mut self, host: String, coordinator: bool, cluster: usize) -> usize {
         let at = self.daemons.len();
-        let without_ids = self.plan.route == Route::ScriptsWithoutIds;
+        let is_nameless = self.plan.route == Route::ScriptsWithoutIds || self.plan.engine.has_frontends();
+        let first = self.daemons.iter().position(|other| other.host == host && other.cluster == cluster);
         let daemon = Daemon {
-            id: format!("{:016x}:{at:016x}", self.rng.u64(..)),
-            identity: self.daemons.iter().position(|other| without_ids && other.host == host).unwrap_or(at),
-            names_host: without_ids || self.rng.u8(..100) >= self.plan.old_layout,
+            id: self.new_daemon_id(),
+            identity: first.filter(|_| is_nameless).unwrap_or(at),
+            names_host: match self.plan.engine {
+                Kind::Impala => is_nameless || self.rng.u8(..100) >= self.plan.old_layout,
+                engine => engine == Kind::Doris,
+            },
+            has_address: true,
+            born: self.now,
             died: None,
+            retired: None,
             listed_until: Ms::MAX,
             last_write: 0,
             clock_error: 0,
             mute_until: 0,
+            refuses_until: 0,
+            listless_until: 0,
             hidden_until: 0,
+            lists_itself: self.rng.bool(),
             agent_down_until: 0,
             host,
             coordinator,
-            ours,
+            cluster,
         };
-        note!(
-            self,
-            "d{at} starts on {} as {}{}",
-            daemon.host,
-            daemon.id,
-            if ours { "" } else { ", in the second cluster" }
-        );
+        note!(self, "d{at} starts on {}.{} as {}", daemon.host, DOMAINS[cluster], daemon.id);
         self.daemons.push(daemon);
-        self.hearing.add_daemon();
-        let pushes = match self.plan.route {
-            Route::Polled | Route::PolledFiltered => false,
-            Route::Mixed => !coordinator,
-            Route::Agents => coordinator || !self.one_in(3),
-            Route::Scripts | Route::ScriptsWithoutIds => true,
-        };
-        if ours && pushes {
-            self.within(0..20 * SECOND, Event::AgentReads(at));
+        // A host's agent outlasts its daemons.
+        let (route, has_agent) = (self.plan.route, coordinator || !self.one_in(3));
+        match route {
+            Route::Scripts | Route::ScriptsWithoutIds => self.within(0..20 * SECOND, Event::ScriptReads(at)),
+            Route::Mixed if !coordinator && first.is_none() => {
+                self.within(0..20 * SECOND, Event::Start(Job::Agent(Some(at))))
+            }
+            Route::Agents if first.is_none() && has_agent => {
+                self.within(0..20 * SECOND, Event::Start(Job::Agent(Some(at))));
+            }
+            _ => {}
         }
         at
     }
@@ -110,10 +165,13 @@ impl World {
     }
 
     pub fn restart(&mut self, old: usize) {
-        let Daemon { host, coordinator, ours, .. } = self.daemons[old].clone();
-        if self.living(|other| other.host == host && other.ours == ours).is_empty() {
+        let Daemon { host, coordinator, cluster, .. } = self.daemons[old].clone();
+        let is_namesake = |other: &Daemon| other.host == host && other.cluster == cluster;
+        if self.living(|other| is_namesake(other) && other.has_address).is_empty() {
             self.count("a daemon restarts on its host");
-            self.start_daemon(host, coordinator, ours);
+            // The membership has one entry for each address.
+            self.daemons.iter_mut().filter(|other| is_namesake(other)).for_each(|other| other.listed_until = 0);
+            self.start_daemon(host, coordinator, cluster);
         }
     }
 
@@ -133,24 +191,36 @@ impl World {
     }
 
     pub fn start_query(&mut self, coordinator: usize) -> usize {
-        let (at, ours) = (self.queries.len(), self.daemons[coordinator].ours);
-        let id = format!("{:016x}:{at:016x}", self.rng.u64(..));
-        let everyone = self.one_in(5);
-        let mut writers = self.living(|daemon| daemon.ours == ours && (everyone || !daemon.coordinator));
+        let (at, cluster) = (self.queries.len(), self.daemons[coordinator].cluster);
+        let id = self.new_query_id(coordinator);
+        let everyone = self.plan.engine == Kind::Impala && self.one_in(5);
+        let mut writers = self.living(|daemon| daemon.cluster == cluster && (everyone || !daemon.coordinator));
         self.rng.shuffle(&mut writers);
         writers.truncate(self.rng.usize(1..=2 + writers.len() / 8));
+        match self.plan.engine {
+            // A spool has a directory for each stage, and counts as its coordinator's.
+            Kind::Trino => writers = vec![coordinator; self.rng.usize(1..=2)],
+            Kind::StarRocks => writers.truncate(1),
+            _ => {}
+        }
         note!(self, "q{at} starts on d{coordinator} as {id}, with daemons {writers:?}");
         let mut spills = Vec::new();
         for daemon in writers {
-            let Daemon { host, names_host, .. } = &self.daemons[daemon];
-            let host = if *names_host { format!("{host}/") } else { String::new() };
-            let prefix = format!("{ROOT}{host}{}/", self.directory_name(daemon, &id));
+            let prefix = self.new_prefix(daemon, &id);
             spills.push(self.spills.len());
             self.within(0..20 * SECOND, Event::Spill(self.spills.len()));
             self.spills.push(Spill { prefix, query: at, daemon, last_write: 0 });
         }
-        let filtered = self.plan.route == Route::PolledFiltered && self.one_in(2);
-        self.queries.push(Query { id: QueryId::new(&id), coordinator, spills, filtered, idle_until: 0, ended: None });
+        let filtered = self.plan.engine == Kind::Trino && self.one_in(3);
+        self.queries.push(Query {
+            id: QueryId::new(&id),
+            coordinator,
+            spills,
+            filtered,
+            was_omitted: false,
+            idle_until: 0,
+            ended: None,
+        });
         // The long and quiet ones are those that a reaper could take for dead.
         match self.rng.u8(..6) {
             0 => {}
@@ -158,10 +228,6 @@ impl World {
             _ => self.within(0..4 * MINUTE, Event::End(at)),
         }
         at
-    }
-
-    fn directory_name(&self, daemon: usize, query: &str) -> String {
-        format!("{}_{query}", self.daemons[daemon].id).replace(':', "_")
     }
 
     pub fn end_query(&mut self, at: usize) {
@@ -217,7 +283,9 @@ impl World {
         let prefix = self.spills[at].prefix.clone();
         let object = Object { owner: Owner::Spill(at), state: State::Current, bytes: 0, written: self.now };
         if self.plan.markers {
-            let host = self.daemons[daemon].names_host.then(|| format!("{ROOT}{}/", self.daemons[daemon].host));
+            let writer = &self.daemons[daemon];
+            let has_directory = writer.names_host && self.plan.engine == Kind::Impala;
+            let host = has_directory.then(|| format!("{}{}/", writer.root(), writer.host));
             for (key, owner) in
                 host.map(|key| (key, Owner::Host(daemon))).into_iter().chain([(prefix.clone(), object.owner)])
             {
@@ -226,7 +294,7 @@ impl World {
                 }
             }
         }
-        let key = format!("{prefix}impala-scratch-{:04x}{}", self.rng.u16(..), self.serial());
+        let key = self.new_file(&prefix);
         let object = Object { bytes: self.rng.u64(1..1 << 24), ..object };
         note!(self, "d{daemon} writes for q{query}: {key}");
         // An upload sends no event, and the latency goal is for prefixes whose event arrived.
@@ -256,18 +324,26 @@ impl World {
     /// Keys that are nearly scratch, right beside the real thing.
     pub fn write_foreign_key(&mut self) {
         let Some(Spill { prefix, daemon, .. }) = self.rng.choice(&self.spills) else { return };
-        let (name, host) = (prefix.trim_end_matches('/'), &self.daemons[*daemon].host);
+        let (name, host, root) =
+            (prefix.trim_end_matches('/'), &self.daemons[*daemon].host, self.daemons[*daemon].root());
         let key = match self.rng.u8(..5) {
             0 => name.into(),
             1 => format!("{name}.bak/f"),
-            2 => format!("{ROOT}{host}/notes.txt"),
-            3 => format!("{ROOT}backup/old/{}/f", &name[ROOT.len()..]),
-            _ => format!("{ROOT}README"),
+            2 => format!("{root}{host}/notes.txt"),
+            3 => format!("{root}backup/old/{}/f", &name[root.len()..]),
+            _ => format!("{root}README"),
         };
         note!(self, "somebody writes {key}");
         self.count("a foreign key is written");
         let state = if self.one_in(4) { State::Upload } else { State::Current };
         self.create(&key, Object { owner: Owner::Foreign, state, bytes: 1, written: self.now });
+    }
+
+    pub fn write_table(&mut self) {
+        self.count("a table lies beside the scratch");
+        for key in self.new_table() {
+            self.create(&key, Object { owner: Owner::Foreign, state: State::Current, bytes: 1, written: self.now });
+        }
     }
 
     fn create(&mut self, key: &str, object: Object) {

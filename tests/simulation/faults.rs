@@ -1,10 +1,12 @@
 //! The storm: what goes wrong, what happens to the clusters meanwhile, and what the operator does.
 
 use scratch_reaper::domain::controls::{Controls, Hold, Pause, Target};
-use scratch_reaper::domain::watch::Watch;
+use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::job::sweep::Report;
 use scratch_reaper::ledger::{Ledger, update};
 
+use crate::cluster::OURS;
+use crate::engines::Kind;
 use crate::plan::{DAY, HOUR, MINUTE, Ms, Route, SECOND, ms};
 use crate::scenes::Scene;
 use crate::world::{Event, Time, World, at_once, note, timestamp};
@@ -30,6 +32,10 @@ faults! {
     EventsLate: "events are late and out of order",
     CoordinatorMute: "a coordinator times out",
     ListsFail: "coordinators show no list",
+    ListsOmit: "one list leaves a running query out",
+    DaemonRefuses: "one daemon refuses our login",
+    Misrouted: "our addresses lead to a cluster that spills elsewhere",
+    AgentsRestart: "agents restart",
     WrongCoordinator: "coordinators answer for one another",
     PartialViews: "views are partial",
     DaemonHidden: "every view leaves out one daemon",
@@ -85,7 +91,7 @@ impl World {
         self.at(next, Event::Happen);
         match self.rng.u8(..100) {
             0..35 => {
-                let coordinators = self.living(|daemon| daemon.coordinator);
+                let coordinators = self.living(|daemon| daemon.coordinator && daemon.has_address);
                 if let Some(coordinator) = self.pick(&coordinators) {
                     self.start_query(coordinator);
                 }
@@ -93,6 +99,7 @@ impl World {
             35..45 => self.crash_one(),
             _ if self.plan.healthy => {}
             45..53 => self.reshape(),
+            53..55 if self.plan.engine.has_frontends() => self.write_table(),
             53..56 => self.write_foreign_key(),
             56..62 => self.give_an_order(),
             62..70 => self.rng.choice(Scene::ALL).into_iter().for_each(|scene| self.stage(scene)),
@@ -116,20 +123,36 @@ impl World {
 
     pub fn begin(&mut self, fault: Fault) {
         let until = self.fault_end();
-        let mut victims = self.living(|daemon| daemon.ours && (daemon.coordinator || fault != Fault::CoordinatorMute));
+        self.begin_until(fault, until);
+    }
+
+    pub fn begin_until(&mut self, fault: Fault, until: Ms) {
+        if fault == Fault::Misrouted {
+            if !self.plan.route.is_polled() && self.plan.route != Route::OneAgent {
+                return;
+            }
+            self.found_elsewhere();
+        }
+        let mut victims =
+            self.living(|daemon| daemon.is_ours() && (daemon.coordinator || fault != Fault::CoordinatorMute));
         self.rng.shuffle(&mut victims);
         victims.truncate(match fault {
             Fault::MostAgentsDown => victims.len().saturating_sub(1),
-            Fault::CoordinatorMute | Fault::DaemonHidden | Fault::AgentDown | Fault::WrongClock => 1,
+            Fault::CoordinatorMute
+            | Fault::DaemonHidden
+            | Fault::DaemonRefuses
+            | Fault::AgentDown
+            | Fault::WrongClock => 1,
             _ => 0,
         });
         note!(self, "FAULT until {}: {} {victims:?}", Time(until), fault.text());
-        self.faults[fault as usize] = until;
+        self.faults[fault as usize] = until.max(self.faults[fault as usize]);
         for victim in victims {
             let daemon = &mut self.daemons[victim];
             match fault {
-                Fault::CoordinatorMute => daemon.mute_until = until,
+                Fault::CoordinatorMute => daemon.mute_until = until.max(daemon.mute_until),
                 Fault::DaemonHidden => daemon.hidden_until = until,
+                Fault::DaemonRefuses => daemon.refuses_until = until.max(daemon.refuses_until),
                 Fault::WrongClock => daemon.clock_error = self.rng.i64(-400 * DAY..400 * DAY),
                 _ => daemon.agent_down_until = until,
             }
@@ -147,8 +170,8 @@ impl World {
     }
 
     pub fn reshape(&mut self) {
-        let ours = self.living(|daemon| daemon.ours);
-        let executors = self.living(|daemon| daemon.ours && !daemon.coordinator);
+        let ours = self.living(|daemon| daemon.is_ours());
+        let executors = self.living(|daemon| daemon.is_ours() && !daemon.coordinator);
         let name = self.daemons.len() + 1000;
         match self.rng.u8(..11) {
             _ if ours.is_empty() => {}
@@ -156,21 +179,22 @@ impl World {
                 self.count("a hundred hosts are scaled in");
                 executors[4..].iter().for_each(|&executor| self.crash(executor));
             }
+            0..9 if self.plan.engine == Kind::Trino => self.stage(Scene::MovedName),
             0..3 => {
-                self.start_daemon(format!("e{name}"), false, true);
+                self.start_daemon(format!("e{name}"), false, OURS);
             }
             kind @ 3..9 => {
-                let coordinators = self.living(|daemon| daemon.ours && daemon.coordinator);
+                let coordinators = self.living(|daemon| daemon.is_ours() && daemon.coordinator);
                 let replaced = self.pick(&coordinators).filter(|_| kind < 6);
                 self.count(if replaced.is_some() { "a coordinator is replaced" } else { "a coordinator is added" });
                 replaced.into_iter().for_each(|old| self.crash(old));
-                let new = self.start_daemon(format!("c{name}"), true, true);
+                let new = self.start_daemon(format!("c{name}"), true, OURS);
                 self.start_query(new);
             }
             kind => {
                 self.count(if kind == 9 { "the cluster is suspended" } else { "the cluster is killed" });
                 for query in 0..self.queries.len() {
-                    if kind == 9 && self.daemons[self.queries[query].coordinator].ours {
+                    if kind == 9 && self.daemons[self.queries[query].coordinator].is_ours() {
                         self.end_query(query);
                     }
                 }
@@ -223,40 +247,47 @@ impl World {
         if report.census_gaps.is_empty() && report.unreadable.is_empty() {
             return;
         }
-        // Only what nothing else can settle is retired: a dead daemon's unreadable item, and, where there are no
-        // views, a dead coordinator with no successor.
-        let watch = at_once(self.ledger.load::<Watch>()).value;
-        let is_vacant = |host: &str| self.living(|daemon| daemon.ours && daemon.host == host).is_empty();
-        let has_lost_agent = |name: &str| self.daemons[self.items[name].daemon].died.is_some();
-        let items = watch.beats.iter().filter(|(name, beat)| beat.unreadable && has_lost_agent(name));
-        let mut names: Vec<String> = items.map(|(name, _)| name.clone()).collect();
-        if !self.plan.route.has_views() && !self.living(|daemon| daemon.ours).is_empty() {
-            let dead = watch.coordinators.iter().filter(|(_, known)| is_vacant(&known.member.host));
-            for (name, host) in dead.map(|(name, known)| (name.clone(), known.member.host.clone())).collect::<Vec<_>>()
-            {
-                self.count("a coordinator is retired");
-                names.push(name);
-                if self.plan.route == Route::ScriptsWithoutIds {
-                    let first = self.daemons.iter().position(|daemon| daemon.host == host).unwrap();
-                    self.hearing.retire(first);
+        // Only what nothing else can settle is retired: a dead daemon's unreadable item, and a dead coordinator that
+        // no view will leave out and no cluster timeout will end.
+        let (liveness, now) = (at_once(self.ledger.load::<Liveness>()).value, timestamp(self.now));
+        let is_hopeless = !self.plan.route.has_views() || !self.is_stormy() && self.is_never_gone();
+        for awaited in liveness.awaited(now, &self.plan.settings).into_iter().filter(|awaited| !awaited.is_heard) {
+            let is_meant = |&at: &usize| match liveness.beats().get(&awaited.key).filter(|beat| beat.unreadable) {
+                Some(_) => self.daemons[at].host == awaited.key,
+                None => {
+                    let (daemon, web) = (&self.daemons[at], self.web_host(at));
+                    let is_nameless = awaited.key == daemon.host || awaited.key.starts_with(&format!("{web}:"));
+                    is_hopeless && awaited.host.is_some() && (awaited.key == daemon.id || is_nameless)
                 }
+            };
+            let meant: Vec<usize> = (0..self.daemons.len()).filter(is_meant).collect();
+            let has_successor = |at: &usize| self.plan.engine == Kind::Trino && self.daemons[*at].id != awaited.key;
+            if meant.is_empty()
+                || meant.iter().any(|at| self.daemons[*at].died.is_none() && (self.is_stormy() || !has_successor(at)))
+            {
+                continue;
             }
-        }
-        let now = timestamp(self.now);
-        for name in names {
-            note!(self, "the operator retires {name}");
-            self.order(|controls| {
-                controls.retired.insert(name.clone(), now);
-            });
+            note!(self, "the operator retires {}", awaited.key);
+            self.count("a coordinator is retired");
+            self.daemons[meant[0]].retired = Some(self.now).filter(|_| awaited.host.is_some());
+            self.order(|controls| controls.retired.extend([(awaited.key.clone(), now)]));
         }
     }
 
-    /// The faults have ended. The second cluster moves out, and ours is either reachable or gone for good.
+    /// Whether a silent cluster would never be given up.
+    fn is_never_gone(&self) -> bool {
+        self.plan.settings.cluster_timeout.is_none()
+    }
+
+    /// The faults have ended. The other clusters end, and ours is either reachable or gone for good.
     pub fn calm(&mut self) {
         note!(self, "CALM: the faults end, and the operator lifts every hold");
-        self.living(|daemon| !daemon.ours).into_iter().for_each(|daemon| self.crash(daemon));
-        let may_stay_gone = self.plan.settings.cluster_timeout.is_some() && self.hearing.has_heard_anyone();
-        if !may_stay_gone || !self.living(|daemon| daemon.ours).is_empty() {
+        self.root = 0;
+        self.living(|daemon| !daemon.is_ours() || !daemon.has_address)
+            .into_iter()
+            .for_each(|daemon| self.crash(daemon));
+        let may_stay_gone = !self.is_never_gone() && self.logged_root == 0 && self.was_named(0, self.now);
+        if !may_stay_gone || !self.living(|daemon| daemon.is_ours()).is_empty() {
             self.restart(0);
         }
         self.order(|controls| controls.holds.clear());

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use scratch_reaper::clock::ManualClock;
 use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::controls::Controls;
-use scratch_reaper::domain::watch::Watch;
+use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::domain::writer::WriterKey;
 use scratch_reaper::job::journal::{Journal, Stack};
 use scratch_reaper::job::{Mode, Options, Reaper, Stop};
@@ -85,7 +85,7 @@ impl World {
     fn sweep_a_copy(&self, bucket: Bucket, mode: Mode) -> (Vec<AuditRecord>, Bucket) {
         let (ledger, store) = (self.copy_ledger(), Still(Mutex::new(bucket)));
         let reaper = Reaper {
-            scope: &self.scope,
+            scope: &self.scope(),
             store: &store,
             ledger: &ledger,
             clock: &ManualClock::new(timestamp(self.now)),
@@ -95,7 +95,7 @@ impl World {
             stop: &Stop::default(),
             observer: &(),
         };
-        spin(reaper.sweep(&Stack::default())).unwrap();
+        spin(reaper.sweep(&Stack { engine: self.scope().layout.engine().into(), ..Stack::default() })).unwrap();
         let mut records = Vec::new();
         at_once(ledger.history(Timestamp::MIN, Timestamp::MAX, &mut |record| {
             records.push(record);
@@ -111,13 +111,13 @@ impl World {
         let mut journal = at_once(from.load::<Journal>()).value;
         journal.host_directories.iter_mut().for_each(|host| host.recorded = false);
         at_once(to.save(&journal, 0));
-        at_once(to.save(&at_once(from.load::<Watch>()).value, 0));
+        at_once(to.save(&at_once(from.load::<Liveness>()).value, 0));
         at_once(to.save(&at_once(from.load::<Controls>()).value, 0));
-        for mut row in at_once(from.rows(&self.scope)).rows {
+        for mut row in at_once(from.rows(&self.scope())).rows {
             (row.notes.recorded, row.notes.check) = (None, None);
             at_once(to.annotate(&row));
         }
-        at_once(from.heartbeats(&*self.scope.layout)).iter().for_each(|item| at_once(to.push(item, now)));
+        at_once(from.heartbeats(&*self.scope().layout)).iter().for_each(|item| at_once(to.push(item, now)));
         let keys =
             self.daemons.iter().flat_map(|daemon| [WriterKey::daemon(&daemon.id), WriterKey::host(&daemon.host)]);
         at_once(to.archive(&at_once(from.recall(&Vec::from_iter(keys))), now));

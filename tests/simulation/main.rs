@@ -5,13 +5,15 @@ mod assumptions;
 mod bucket;
 mod checks;
 mod cluster;
+mod engines;
 mod faults;
 mod forecast;
+mod hearing;
+mod pages;
 mod plan;
 mod ports;
 mod run;
 mod scenes;
-mod voices;
 mod world;
 
 use std::collections::BTreeMap;
@@ -27,12 +29,12 @@ use scratch_reaper::domain::audit::Reason;
 use world::World;
 
 const FIXED_SEEDS: Range<u64> = 0..300;
-/// Seeds of the long run that have found a defect.
-const PAST_FAILURES: [u64; 2] = [67137, 89167];
+/// Seeds of the long run that have found a defect, or that fail without a guard which the first seeds do not need.
+const PICKED_SEEDS: [u64; 0] = [];
 const REPLAY: &str = "cargo test --no-default-features --test simulation -- --ignored --nocapture";
 
 /// Besides every fault and every rule.
-const MUST_HAPPEN: [&str; 32] = [
+const MUST_HAPPEN: [&str; 36] = [
     assumptions::NEW_COORDINATOR,
     assumptions::LOST_COORDINATOR,
     assumptions::SILENT_WRITER,
@@ -50,6 +52,10 @@ const MUST_HAPPEN: [&str; 32] = [
     "the cluster is suspended",
     "the cluster is killed",
     "a second cluster is noticed",
+    "a wrong cluster is noticed",
+    "the path is changed",
+    "a Trino drains while its name moves on",
+    "a table lies beside the scratch",
     "the reaper is down for a day",
     "a foreign key is written",
     "a file under a host goes",
@@ -98,12 +104,10 @@ impl Coverage {
 #[test]
 fn the_fixed_seeds_keep_every_property_and_reach_every_fault_and_rule() {
     let mut coverage = Coverage::default();
-    for seed in FIXED_SEEDS.chain(PAST_FAILURES) {
+    for seed in FIXED_SEEDS.chain(PICKED_SEEDS) {
         coverage.add(&check(Plan::new(seed)).unwrap_or_else(|failure| panic!("{failure}")));
     }
-    // Every key in one of Impala's prefixes is scratch.
-    let reasons = Reason::ALL.into_iter().filter(|&reason| reason != Reason::NotScratch).map(Reason::as_str);
-    let wanted = Fault::ALL.map(Fault::text).into_iter().chain(reasons).chain(MUST_HAPPEN);
+    let wanted = Fault::ALL.map(Fault::text).into_iter().chain(Reason::ALL.map(Reason::as_str)).chain(MUST_HAPPEN);
     let missed: Vec<_> = wanted.filter(|what| !coverage.0.contains_key(what)).collect();
     assert!(missed.is_empty(), "no fixed seed reaches {missed:?}");
 }

@@ -6,6 +6,7 @@ use fastrand::Rng;
 use scratch_reaper::domain::settings::Settings;
 use scratch_reaper::job::{Mode, Options};
 
+use crate::engines::Kind;
 use crate::faults::Fault;
 use crate::scenes::Scene;
 
@@ -23,13 +24,13 @@ pub fn ms(duration: Duration) -> Ms {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Route {
     Polled,
-    /// Polled, from an engine that hides some queries from its list and confirms the tracked ones.
-    PolledFiltered,
-    /// Polled, and executors push as well.
+    /// Polled, and executors have agents as well.
     Mixed,
-    /// Agents push, those of coordinators with a view.
+    /// An agent beside each coordinator, and beside most executors.
     Agents,
-    /// Every daemon pushes, and none has a view.
+    /// One agent, in the poller's place.
+    OneAgent,
+    /// Every daemon has the documented script, which sends no view.
     Scripts,
     /// The same without daemon ids, so that host names stand for writers.
     ScriptsWithoutIds,
@@ -37,12 +38,33 @@ pub enum Route {
 
 impl Route {
     pub fn is_polled(self) -> bool {
-        matches!(self, Self::Polled | Self::PolledFiltered | Self::Mixed)
+        matches!(self, Self::Polled | Self::Mixed)
     }
 
     pub fn has_views(self) -> bool {
         !matches!(self, Self::Scripts | Self::ScriptsWithoutIds)
     }
+}
+
+/// What the operator has got wrong from the start.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Mistake {
+    /// Another cluster has the same path, and the reaper is not told.
+    SharedPath,
+    /// Another cluster has the same path, and the reaper hears both.
+    TwoClusters,
+    /// The reaper hears a cluster that has another path, in place of ours until the calm.
+    WrongCluster,
+    /// It hears that one as well as ours.
+    ExtraCluster,
+}
+
+/// Which daemons' `scratch_dirs` show their root.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Naming {
+    All,
+    Executors,
+    None,
 }
 
 /// A defect put in on purpose, to show that a check can fail.
@@ -61,13 +83,19 @@ pub enum Sabotage {
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub seed: u64,
+    pub engine: Kind,
     pub settings: Settings,
     /// The mode is that of the storm. Afterwards it is always `delete`.
     pub options: Options,
     pub route: Route,
     pub coordinators: usize,
     pub executors: usize,
-    pub second_cluster: bool,
+    pub mistake: Option<Mistake>,
+    pub naming: Naming,
+    /// The given address is a load balancer's.
+    pub ingress: bool,
+    /// The daemons' own addresses do not resolve.
+    pub only_ingress: bool,
     pub versioned: bool,
     pub markers: bool,
     /// Of a hundred daemons, those whose keys name no host.
@@ -94,39 +122,70 @@ impl Plan {
     pub fn new(seed: u64) -> Self {
         use Route::*;
         let rng = &mut Rng::with_seed(seed);
+        let scene = seed.is_multiple_of(2).then(|| Scene::ALL[(seed / 2) as usize % Scene::ALL.len()]);
+        let is_large = seed % 200 == 5;
+        let engine = match rng.u8(..20) {
+            _ if scene == Some(Scene::MovedName) => Kind::Trino,
+            _ if is_large => Kind::Impala,
+            0..2 => Kind::Trino,
+            2 => Kind::StarRocks,
+            3 => Kind::Doris,
+            _ => Kind::Impala,
+        };
+        let routes: &[Route] = match engine {
+            Kind::Impala if !is_large => {
+                &[Polled, Polled, Polled, Polled, Mixed, Agents, Agents, OneAgent, OneAgent, Scripts, ScriptsWithoutIds]
+            }
+            Kind::StarRocks => &[Polled, OneAgent],
+            _ => &[Polled],
+        };
+        let route = *rng.choice(routes).unwrap();
+
+        let defaults = Settings { polled: route.is_polled(), ..engine.settings() };
         let mut between = |low: Ms, high: Ms| Duration::from_secs(rng.i64(low / SECOND..=high / SECOND) as u64);
         let mut settings = Settings {
             query_grace: between(30 * SECOND, 5 * MINUTE),
             host_timeout: between(2 * MINUTE, 7 * MINUTE),
             orphan_age: between(8 * MINUTE, 16 * MINUTE),
-            cluster_timeout: Some(between(8 * MINUTE, 20 * MINUTE)),
-            ..Settings::default()
+            cluster_timeout: Some(between(12 * MINUTE, 24 * MINUTE)),
+            ..defaults.clone()
         };
         let mut options = Options { scan_interval: between(4 * MINUTE, 15 * MINUTE), ..Options::default() };
-        let mut storm = rng.i64(15 * MINUTE..40 * MINUTE);
+        let mut storm = rng.i64(20 * MINUTE..40 * MINUTE);
         settings.cluster_timeout.take_if(|_| rng.u8(..8) == 0);
         if seed % 200 == 1 {
-            (settings, options, storm) = (Settings::default(), Options::default(), rng.i64(HOUR..8 * HOUR));
+            (settings, options, storm) = (defaults, Options::default(), rng.i64(HOUR..4 * HOUR));
         }
-        let routes =
-            [Polled, Polled, Polled, PolledFiltered, Mixed, Agents, Agents, Scripts, Scripts, ScriptsWithoutIds];
-        let is_large = seed % 200 == 2;
-        let route = if is_large { Polled } else { rng.choice(routes).unwrap() };
-        settings.polled = route.is_polled();
         options.mode = if rng.u8(..10) == 0 { Mode::DryRun } else { Mode::Delete };
         options.max_delete_rate = rng.choice([0, 2000, 2000, 500, 4, 1]).unwrap();
         options.hold_limit = rng.choice([3, 8, 30, 3000, 3000]).unwrap();
-        let (outage, share) = ((seed % 20 == 3).then(|| rng.i64(0..storm)), rng.u8(2..8));
-        let scene = seed.is_multiple_of(3).then(|| Scene::ALL[(seed / 3) as usize % Scene::ALL.len()]);
+
+        let mistake = match rng.u8(..16) {
+            // Host names cannot tell two clusters apart, and scripts' heartbeats are all one cluster's.
+            _ if route == ScriptsWithoutIds => None,
+            _ if scene == Some(Scene::QuietStranger) => Some(Mistake::SharedPath),
+            0..2 => Some(Mistake::SharedPath),
+            _ if route == Scripts => None,
+            _ if scene == Some(Scene::SilentCluster) => Some(Mistake::TwoClusters),
+            2..4 => Some(Mistake::TwoClusters),
+            4 => Some(Mistake::WrongCluster),
+            5 => Some(Mistake::ExtraCluster),
+            _ => None,
+        };
+        let ingress = engine != Kind::Trino && rng.u8(..4) == 0;
+        let (outage, share) = ((seed % 20 == 3).then(|| rng.i64(0..storm)), rng.u8(2..7));
         Self {
             seed,
+            engine,
             settings,
             options,
             route,
-            coordinators: rng.choice([1, 2, 2, 3]).unwrap(),
+            coordinators: if engine == Kind::Trino { 1 } else { rng.choice([1, 2, 2, 3]).unwrap() },
             executors: if is_large { rng.usize(150..300) } else { rng.usize(1..=4) },
-            // Host names cannot tell two clusters apart.
-            second_cluster: (rng.u8(..4) == 0 || scene == Some(Scene::QuietStranger)) && route != ScriptsWithoutIds,
+            mistake,
+            naming: rng.choice([Naming::All, Naming::All, Naming::Executors, Naming::None]).unwrap(),
+            ingress,
+            only_ingress: ingress && engine == Kind::Impala && rng.bool(),
             versioned: rng.u8(..4) == 0,
             markers: rng.u8(..3) == 0,
             old_layout: rng.choice([0, 0, 50, 100]).unwrap(),
@@ -143,13 +202,14 @@ impl Plan {
     }
 
     pub fn healthy(seed: u64) -> Self {
-        let route = [Route::Polled, Route::Agents, Route::Scripts][seed as usize % 3];
+        let route = [Route::Polled, Route::Agents, Route::OneAgent, Route::Scripts][seed as usize % 4];
         Self {
+            engine: Kind::Impala,
             settings: Settings { polled: route.is_polled(), ..Settings::default() },
             options: Options { mode: Mode::Delete, ..Options::default() },
             route,
             executors: 4,
-            second_cluster: false,
+            mistake: None,
             page: 1000,
             storm: 30 * MINUTE,
             pace: MINUTE,

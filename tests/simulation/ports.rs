@@ -1,11 +1,11 @@
-//! The clock, store, ledger and cluster of one run of a job. Each call takes time, can fail before or after it takes
+//! The clock, store and ledger of one run of a job. Each call takes time, can fail before or after it takes
 //! effect, and can be the one at which the job is killed.
 
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::future::{pending, poll_fn};
 use std::ops::ControlFlow;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -14,22 +14,21 @@ use jiff::Timestamp;
 use scratch_reaper::clock::Clock;
 use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::controls::Controls;
-use scratch_reaper::domain::heartbeat::{Pushed, Round};
+use scratch_reaper::domain::heartbeat::Pushed;
+use scratch_reaper::domain::liveness::{Liveness, Writer};
 use scratch_reaper::domain::prefix::{Layout, Prefix, Scope};
 use scratch_reaper::domain::row::Row;
-use scratch_reaper::domain::watch::Watch;
-use scratch_reaper::domain::writer::{Writer, WriterKey};
-use scratch_reaper::engine::{Cluster, Question};
+use scratch_reaper::domain::writer::WriterKey;
 use scratch_reaper::job::Mode;
 use scratch_reaper::job::journal::Lease;
 use scratch_reaper::ledger::{Document, Ledger, LedgerError, Rows, Stored};
 use scratch_reaper::store::{Cursor, Depth, Entry, MAX_BATCH, Page, Severity, Store, StoreError};
 
-use crate::assumptions::Observation;
+use crate::assumptions::Round;
 use crate::bucket::{self, Owner};
 use crate::faults::Fault;
-use crate::plan::{Ms, Route, SECOND, Sabotage};
-use crate::voices::Asking;
+use crate::hearing::Item;
+use crate::plan::{MINUTE, Ms, SECOND, Sabotage};
 use crate::world::{Event, Job, World, at_once, note, timestamp};
 
 /// What the model knows of one run of a job.
@@ -46,22 +45,28 @@ pub struct Life {
     pub ignores_lease: bool,
     pub slowest_call: Ms,
     pub orders_read: Ms,
-    pub observation: Option<Observation>,
+    /// Which of `ROOTS` its settings name.
+    pub root: usize,
+    /// The daemons that have answered in its round, and what that round or its read of the heartbeats has shown.
+    pub answered: Vec<usize>,
+    pub round: Option<Round>,
+    pub items: Vec<Arc<Item>>,
     /// The prefixes whose `delete` record it has stored.
     pub audited: BTreeMap<String, Reason>,
 }
 
-pub struct Process<'w> {
-    pub world: &'w Mutex<World>,
-    pub life: Mutex<Life>,
+#[derive(Clone)]
+pub struct Process {
+    pub world: Arc<Mutex<World>>,
+    pub life: Arc<Mutex<Life>>,
 }
 
-impl Process<'_> {
+impl Process {
     pub fn with<T>(&self, act: impl FnOnce(&mut World, &mut Life) -> T) -> T {
         act(&mut self.world.lock().unwrap(), &mut self.life.lock().unwrap())
     }
 
-    async fn pause(&self, duration: Ms) {
+    pub async fn pause(&self, duration: Ms) {
         let mut until = None;
         let is_over = |context: &mut std::task::Context| {
             let mut world = self.world.lock().unwrap();
@@ -166,7 +171,7 @@ impl World {
 }
 
 #[async_trait]
-impl Clock for Process<'_> {
+impl Clock for Process {
     fn now(&self) -> Timestamp {
         timestamp(self.world.lock().unwrap().now)
     }
@@ -177,7 +182,7 @@ impl Clock for Process<'_> {
 }
 
 #[async_trait]
-impl Store for Process<'_> {
+impl Store for Process {
     async fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Result<Page, StoreError> {
         let list = |world: &mut World, _: &mut Life| {
             if world.strikes(Fault::Throttling, 6) {
@@ -221,26 +226,7 @@ impl Store for Process<'_> {
     }
 }
 
-#[async_trait]
-impl Cluster for Process<'_> {
-    async fn ask(&self, question: &Question) -> Round {
-        let mut asking = Asking::default();
-        while self.with(|world, _| world.ask_next(&mut asking, question)) {
-            let duration = self.with(|world, _| world.rng.i64(1..3 * SECOND));
-            self.pause(duration).await;
-        }
-        let (statements, round) = asking.finish();
-        let answered = !statements.is_empty() || round.failures.iter().any(|failure| !failure.silent);
-        self.with(|world, life| life.observation = Some(Observation::Poll { at: world.now, statements, answered }));
-        round
-    }
-
-    fn filters_its_list(&self) -> bool {
-        self.with(|world, _| world.plan.route == Route::PolledFiltered)
-    }
-}
-
-impl Ledger for Process<'_> {
+impl Ledger for Process {
     async fn load<D: Document>(&self) -> Result<Stored<D>, LedgerError> {
         let is_orders = D::NAME == Controls::NAME;
         if self.ignores::<D>() || is_orders && self.with(|world, _| world.is_sabotaged(Sabotage::HideHolds)) {
@@ -263,8 +249,8 @@ impl Ledger for Process<'_> {
                 world.count("a save loses a race");
             } else if let Some(controls) = (value as &dyn Any).downcast_ref::<Controls>() {
                 world.controls = controls.clone();
-            } else if let Some(observation) = life.observation.take_if(|_| D::NAME == Watch::NAME) {
-                world.observe(&observation);
+            } else if let Some(round) = life.round.take_if(|_| D::NAME == Liveness::NAME) {
+                world.log_round(round, std::mem::take(&mut life.items), life.root);
             }
             saved
         };
@@ -304,15 +290,23 @@ impl Ledger for Process<'_> {
 
     async fn heartbeats(&self, layout: &dyn Layout) -> Result<Vec<Pushed>, LedgerError> {
         let read = |world: &mut World, _: &mut Life| {
-            (at_once(world.ledger.heartbeats(layout)), world.items.values().cloned().collect())
+            let items: Vec<_> = world.items.values().cloned().collect();
+            (at_once(world.ledger.heartbeats(layout)), items, std::mem::take(&mut world.unreported))
         };
-        let (pushed, items) = self.table(("read", "heartbeats"), read).await?;
-        self.with(|world, life| life.observation = Some(Observation::Read { at: world.now, items }));
+        let (pushed, items, answered) = self.table(("read", "heartbeats"), read).await?;
+        self.with(|world, life| {
+            (life.round, life.items) = (Some(Round { at: world.now, answered, ..Round::default() }), items)
+        });
         Ok(pushed)
     }
 
-    async fn push(&self, _: &Pushed, _: Timestamp) -> Result<(), LedgerError> {
-        unreachable!("only agents push")
+    async fn push(&self, pushed: &Pushed, _: Timestamp) -> Result<(), LedgerError> {
+        let (item, delay) = self.with(|world, life| {
+            let delay = if world.strikes(Fault::SlowAgents, 2) { world.rng.i64(0..2 * MINUTE) } else { 0 };
+            (world.item_of(pushed, life), delay)
+        });
+        self.pause(delay).await;
+        self.table(("push", &pushed.name), |world, _| world.store_push(item)).await
     }
 
     async fn archive(&self, writers: &[(WriterKey, Writer)], now: Timestamp) -> Result<(), LedgerError> {

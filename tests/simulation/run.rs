@@ -16,8 +16,10 @@ use scratch_reaper::job::poll::poll;
 use scratch_reaper::job::sweep::Report;
 use scratch_reaper::job::{Mode, Options, Reaper, Stop};
 
+use crate::checks::Property;
 use crate::faults::Fault;
-use crate::plan::{MINUTE, Plan, SECOND};
+use crate::hearing::{Poller, run_agent};
+use crate::plan::{MINUTE, Ms, Plan, SECOND};
 use crate::ports::{Life, Process};
 use crate::world::{Event, Job, World, note, timestamp};
 
@@ -31,7 +33,9 @@ impl Wake for Woken {
 
 /// Returns the world once it is clean or a check has failed.
 pub fn run(plan: Plan, traced: bool) -> World {
-    let world = Mutex::new(World::new(plan, traced));
+    // The pollers and the agent draw from the thread's generator.
+    fastrand::seed(plan.seed);
+    let world = Arc::new(Mutex::new(World::new(plan, traced)));
     world.lock().unwrap().begin_run();
     let woken = Arc::new(Woken(AtomicBool::new(false)));
     let waker = Waker::from(woken.clone());
@@ -44,7 +48,7 @@ pub fn run(plan: Plan, traced: bool) -> World {
         let started = locked.step();
         drop(locked);
         if let Some(life) = started {
-            jobs.push(Box::pin(live(Process { world: &world, life: Mutex::new(life) })));
+            jobs.push(Box::pin(live(Process { world: world.clone(), life: Arc::new(Mutex::new(life)) })));
             waker.wake_by_ref();
         }
         while woken.0.swap(false, Ordering::Relaxed) {
@@ -52,11 +56,11 @@ pub fn run(plan: Plan, traced: bool) -> World {
         }
     }
     drop(jobs);
-    world.into_inner().unwrap()
+    Arc::into_inner(world).unwrap().into_inner().unwrap()
 }
 
 /// Runs a job until it ends or is killed, which drops it in the middle of whatever it does.
-async fn live(process: Process<'_>) {
+async fn live(process: Process) {
     let mut job = pin!(work(&process));
     poll_fn(|context| match job.as_mut().poll(context) {
         Poll::Pending if !process.life.lock().unwrap().is_killed => Poll::Pending,
@@ -66,9 +70,9 @@ async fn live(process: Process<'_>) {
     process.with(|world, life| world.sweepers -= usize::from(life.job == Job::Sweep));
 }
 
-async fn work(process: &Process<'_>) {
+async fn work(process: &Process) {
     let (job, scope, settings) =
-        process.with(|world, life| (life.job, world.scope.clone(), world.plan.settings.clone()));
+        process.with(|world, life| (life.job, world.plan.engine.scope(life.root), world.plan.settings.clone()));
     match job {
         Job::Ingest => {
             let bodies = process.with(|world, _| std::mem::take(&mut world.queue));
@@ -79,7 +83,8 @@ async fn work(process: &Process<'_>) {
                 process.with(|world, _| world.at(world.now + 185 * SECOND, Event::Deliver(bodies[failed].clone())));
             }
         }
-        Job::Poll => drop(poll(process, process, &scope, &settings, process).await),
+        Job::Agent(beside) => run_agent(process, beside).await,
+        Job::Poll => drop(poll(&Poller::new(process, None), process, &scope, &settings, process).await),
         Job::Sweep => {
             let (options, stop) = process.with(|world, life| {
                 let hurried =
@@ -87,10 +92,11 @@ async fn work(process: &Process<'_>) {
                 let stop = Stop::at(timestamp(hurried.unwrap_or(life.deadline - 25 * SECOND)));
                 (Options { mode: life.mode, ..world.plan.options.clone() }, stop)
             });
+            let stack = Stack { engine: scope.layout.engine().into(), ..Stack::default() };
             let (store, ledger, clock) = (process, process, process);
             let (scope, settings, options, stop) = (&scope, &settings, &options, &stop);
             let reaper = Reaper { scope, store, ledger, clock, settings, options, stop, observer: &() };
-            if let Ok(Some(report)) = reaper.sweep(&Stack::default()).await {
+            if let Ok(Some(report)) = reaper.sweep(&stack).await {
                 process.with(|world, life| world.read_report(&report, life));
             }
         }
@@ -137,8 +143,19 @@ impl World {
             Event::Restart(daemon) if self.is_stormy() => self.restart(daemon),
             Event::Restart(_) => {}
             Event::Deliver(body) => self.deliver(body),
-            Event::AgentReads(daemon) => self.agent_reads(daemon),
-            Event::AgentPushes(item) => self.agent_pushes(*item),
+            Event::RestartRefusing(daemon, until) if self.is_stormy() => self.restart_refusing(daemon, until),
+            Event::StartQuery(coordinator, until) if self.is_stormy() && self.daemons[coordinator].died.is_none() => {
+                self.start_long_query(coordinator, until);
+            }
+            Event::SetRoot(root) if self.is_stormy() => {
+                note!(self, "the operator sets the stack to root {root}");
+                self.count("the path is changed");
+                self.root = root;
+            }
+            Event::RestartRefusing(..) | Event::StartQuery(..) | Event::SetRoot(_) => {}
+            Event::MoveName(daemon) => self.move_name(daemon),
+            Event::ScriptReads(daemon) => self.script_reads(daemon),
+            Event::ScriptPushes(item) => self.store_push(*item),
             Event::Forecast => self.forecast(),
             Event::Calm => self.calm(),
             Event::Inspect => self.inspect(),
@@ -182,6 +199,7 @@ impl World {
             Job::Ingest => 30 * SECOND,
             Job::Poll => 50 * SECOND,
             Job::Sweep => 180 * SECOND,
+            Job::Agent(_) => Ms::MAX / 2,
         };
         let most_steps = if job == Job::Sweep { self.rng.choice([30, 60, 150]).unwrap() } else { 12 };
         Life {
@@ -190,13 +208,20 @@ impl World {
             mode: if self.is_stormy() { self.plan.options.mode } else { Mode::Delete },
             started: self.now,
             deadline: self.now + timeout,
-            steps_left: if self.has(Fault::Killed) { self.rng.u32(1..most_steps) } else { u32::MAX },
+            steps_left: if self.has(Fault::Killed) && !matches!(job, Job::Agent(_)) {
+                self.rng.u32(1..most_steps)
+            } else {
+                u32::MAX
+            },
             is_killed: false,
             // Correctness must not depend on the lease.
             ignores_lease: is_second && self.strikes(Fault::TwoSweepers, 1),
             slowest_call: 0,
             orders_read: 0,
-            observation: None,
+            root: self.root,
+            answered: Vec::new(),
+            round: None,
+            items: Vec::new(),
             audited: BTreeMap::new(),
         }
     }
@@ -214,10 +239,16 @@ impl World {
         if report.strangers > 0 {
             self.count("a second cluster is noticed");
         }
+        if !report.wrong_clusters.is_empty() {
+            self.count("a wrong cluster is noticed");
+        }
         if report.new_contradictions > 0 {
             self.count("the reaper has second thoughts");
         }
         note!(self, "sweep {} ends; scanned: {}; the census lacks {:?}", life.id, report.scanned, report.census_gaps);
+        if self.plan.healthy && !report.overdue.is_empty() {
+            self.violate(Property::GarbageGoes, format!("nothing is wrong, and {:?}", report.overdue));
+        }
         self.answer_alarms(report);
     }
 }

@@ -1,6 +1,6 @@
 //! The truth, which the reaper sees only through the ports, and the agenda that moves time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
@@ -9,29 +9,25 @@ use fastrand::Rng;
 use futures::FutureExt;
 use jiff::Timestamp;
 use scratch_reaper::domain::controls::Controls;
-use scratch_reaper::domain::prefix::{Root, Scope};
-use scratch_reaper::engine::impala::ImpalaLayout;
+use scratch_reaper::domain::prefix::Scope;
 use scratch_reaper::ledger::memory::MemoryLedger;
 
-use crate::assumptions::Hearing;
+use crate::assumptions::Round;
 use crate::bucket::Bucket;
 use crate::checks::Violation;
 use crate::cluster::{Daemon, Query, Spill};
 use crate::faults::Fault;
+use crate::hearing::Item;
 use crate::plan::{DAY, Ms, Plan, Sabotage};
 use crate::scenes::Scene;
-use crate::voices::Item;
 
 pub const BUCKET: &str = "spill";
-pub const ROOT: &str = "scratch/impala-scratch/";
+/// Ours, and that of the cluster which spills elsewhere.
+pub const ROOTS: [&str; 2] = ["scratch/impala-scratch/", "other/impala-scratch/"];
 const START: Ms = 1_800_000_000_000;
 
 pub fn timestamp(at: Ms) -> Timestamp {
     Timestamp::from_millisecond(START + at).unwrap()
-}
-
-pub fn scope() -> Scope {
-    Scope { root: Root::s3(BUCKET, ROOT).unwrap(), layout: Arc::new(ImpalaLayout) }
 }
 
 /// A call to the memory ledger, which never waits.
@@ -44,6 +40,8 @@ pub enum Job {
     Ingest,
     Poll,
     Sweep,
+    /// Beside the daemons of this one's host, or for the whole cluster.
+    Agent(Option<usize>),
 }
 
 pub enum Event {
@@ -61,8 +59,12 @@ pub enum Event {
     End(usize),
     Restart(usize),
     Deliver(String),
-    AgentReads(usize),
-    AgentPushes(Box<Item>),
+    ScriptReads(usize),
+    ScriptPushes(Box<Item>),
+    RestartRefusing(usize, Ms),
+    MoveName(usize),
+    StartQuery(usize, Ms),
+    SetRoot(usize),
     Forecast,
     Calm,
     Inspect,
@@ -80,14 +82,15 @@ pub struct World {
     pub now: Ms,
     agenda: BTreeMap<(Ms, u64), Event>,
     serial: u64,
-    pub scope: Scope,
+    /// Which of `ROOTS` the stack is set to.
+    pub root: usize,
     pub bucket: Bucket,
     pub ledger: MemoryLedger,
     pub daemons: Vec<Daemon>,
     pub queries: Vec<Query>,
     pub spills: Vec<Spill>,
-    /// The hosts whose address the poller is given.
-    pub given: Vec<String>,
+    /// How many of a cluster's coordinators have their address given.
+    pub given_coordinators: usize,
     /// Event bodies that wait for the next ingest.
     pub queue: Vec<String>,
     /// What the heartbeat partition holds, by name.
@@ -98,7 +101,14 @@ pub struct World {
     pub lull: Range<Ms>,
     /// The holds and the pause as they are stored.
     pub controls: Controls,
-    pub hearing: Hearing,
+    /// What the stack has saved since it was set to `logged_root`, and what the one agent has heard since it started.
+    pub log: Vec<Round>,
+    pub logged_root: usize,
+    pub agents_log: Vec<Round>,
+    /// The pushes that are in the log.
+    pub read: BTreeSet<u64>,
+    /// Daemons that have answered an agent, or would have, and that it pushed nothing for.
+    pub unreported: Vec<usize>,
     pub sweepers: usize,
     pub coverage: BTreeMap<&'static str, u64>,
     pub worst_delay: Ms,
@@ -125,19 +135,23 @@ impl World {
             now: 0,
             agenda: BTreeMap::new(),
             serial: 0,
-            scope: scope(),
+            root: 0,
             bucket: Bucket::new(&plan),
             ledger: MemoryLedger::default(),
             daemons: Vec::new(),
             queries: Vec::new(),
             spills: Vec::new(),
-            given: Vec::new(),
+            given_coordinators: 1,
             queue: Vec::new(),
             items: BTreeMap::new(),
             faults: [0; Fault::ALL.len()],
             lull: 0..0,
             controls: Controls::default(),
-            hearing: Hearing::default(),
+            log: Vec::new(),
+            logged_root: 0,
+            agents_log: Vec::new(),
+            read: BTreeSet::new(),
+            unreported: Vec::new(),
             sweepers: 0,
             coverage: BTreeMap::new(),
             worst_delay: 0,
@@ -146,6 +160,10 @@ impl World {
             is_clean: false,
             plan,
         }
+    }
+
+    pub fn scope(&self) -> Scope {
+        self.plan.engine.scope(self.root)
     }
 
     pub fn serial(&mut self) -> u64 {
@@ -196,7 +214,7 @@ impl World {
     }
 
     pub fn write(&mut self, text: String, is_call: bool) {
-        let text = format!("{} {}", Time(self.now), text.replace(ROOT, ""));
+        let text = format!("{} {}", Time(self.now), text.replace(ROOTS[0], ""));
         self.trace.iter_mut().for_each(|trace| trace.push(Line { text: text.clone(), is_call }));
     }
 }

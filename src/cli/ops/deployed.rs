@@ -8,11 +8,12 @@ use jiff::Timestamp;
 use super::subject::unwrapped;
 use crate::cli::exit::Error;
 use crate::domain::BadInput;
-use crate::domain::census::Census;
 use crate::domain::controls::Controls;
 use crate::domain::facts::Facts;
+use crate::domain::liveness::Census;
+use crate::domain::overdue::{Bounds, Overdue};
 use crate::domain::prefix::Scope;
-use crate::domain::row::Setback;
+use crate::domain::row::{Row, Setback};
 use crate::domain::rules::decide;
 use crate::domain::verdict::Verdict;
 use crate::engine::registry::Engine;
@@ -113,19 +114,30 @@ impl Deployed {
     pub async fn snapshot(&self) -> Result<Snapshot, LedgerError> {
         let (rows, condemned) = futures::try_join!(self.ledger.rows(&self.scope), self.ledger.load::<Condemned>())?;
         let now = Timestamp::now();
-        let facts = review(&self.ledger, &self.journal, &rows.rows, now, &self.setup.settings).await?;
+        let facts = self.facts(&rows.rows, now).await?;
         let verdicts = decide(&facts, &self.setup.settings, now, rows.rows);
         Ok(Snapshot { now, facts, verdicts, unreadable: rows.unreadable, condemned: condemned.value })
     }
 
-    pub fn census<'a>(&self, facts: &'a Facts) -> Census<'a> {
-        Census::new(&facts.watch, &facts.controls, &self.setup.settings)
+    pub async fn facts(&self, rows: &[Row], now: Timestamp) -> Result<Facts, LedgerError> {
+        review(&self.ledger, (&self.scope, &self.setup), self.journal.scan, rows, now).await
+    }
+
+    pub fn overdue(&self, Snapshot { now, facts, verdicts, .. }: &Snapshot) -> Vec<Overdue> {
+        let Setup { settings, options, .. } = &self.setup;
+        self.journal
+            .waits
+            .overdue(verdicts, &Bounds { facts, settings, scan_interval: options.scan_interval, now: *now })
+    }
+
+    pub fn census<'a>(&'a self, facts: &'a Facts) -> Census<'a> {
+        facts.liveness.census(&facts.controls, &self.setup.settings)
     }
 }
 
 impl Snapshot {
     pub fn host_of<'a>(&'a self, verdict: &'a Verdict) -> Option<&'a str> {
-        self.facts.watch.host_of(&verdict.row().prefix)
+        self.facts.liveness.host_of(&verdict.row().prefix)
     }
 
     /// One for each prefix whose delete has failed.
@@ -141,14 +153,12 @@ impl Snapshot {
 
     /// Every host that was lately heard, or has scratch.
     pub fn hosts(&self) -> BTreeSet<&str> {
-        let heard = self.facts.watch.writers.values().filter_map(|writer| writer.host.as_deref());
+        let heard = self.facts.liveness.writers().values().filter_map(|writer| writer.host());
         heard.chain(self.verdicts.iter().filter_map(|verdict| self.host_of(verdict))).collect()
     }
 
-    /// The writers that no view lists and that have suspended rule 6, by host if known, with their last such write.
+    /// The writers that no view lists and that have suspended `orphaned`, by host if known, with their last such write.
     pub fn strangers(&self) -> BTreeMap<&str, Timestamp> {
-        let Facts { watch, controls, .. } = &self.facts;
-        let host = |key| watch.writers.get(key).and_then(|writer| writer.host.as_deref());
-        watch.open_strangers(controls).map(|(key, at)| (host(key).unwrap_or(key.as_str()), at)).collect()
+        self.facts.liveness.unlisted_writers(&self.facts.controls).collect()
     }
 }

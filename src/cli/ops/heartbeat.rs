@@ -51,6 +51,10 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = interval)]
     every: Duration,
 
+    /// The stack's HostTimeout: for so long a coordinator that views leave out is still asked
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = parse_duration)]
+    host_timeout: Duration,
+
     /// Push once and exit
     #[arg(long)]
     once: bool,
@@ -101,7 +105,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         return Ok(Status::Done);
     }
     let ledger = open(&args.table).await;
-    let reported = Agent::new(args.post(), &machine()).round(&*cluster, &ledger, &SystemClock).await;
+    let reported = Agent::new(args.post(), &machine(), args.host_timeout).round(&*cluster, &ledger, &SystemClock).await;
     if reported.daemons.is_empty() {
         let causes: Vec<String> = reported.problems.into_iter().take(MOST_LOGGED).collect();
         return Err(Error::Failed(format!("no heartbeat was pushed: {}", causes.join("; "))));
@@ -112,7 +116,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
 
 async fn keep_reporting(args: &Args, mut cluster: Box<dyn Cluster>) {
     let ledger = open(&args.table).await;
-    let mut agent = Agent::new(args.post(), &machine());
+    let mut agent = Agent::new(args.post(), &machine(), args.host_timeout);
     let mut logbook = Logbook::default();
     loop {
         let began = Instant::now();

@@ -109,11 +109,11 @@ fn known_target(text: &str, stack: &Deployed, snapshot: &Snapshot) -> Result<Tar
     match Subject::read(text, &stack.scope, &hosts)? {
         Subject::Query(query) => {
             let daemon = stack.scope.layout.daemon_id(query.as_str()).map(|id| WriterKey::daemon(&id));
-            let writer = daemon.and_then(|key| snapshot.facts.watch.writers.get(&key));
+            let writer = daemon.and_then(|key| snapshot.facts.liveness.writers().get(&key));
             match writer.filter(|_| !queries.any(|tracked| *tracked == query)) {
                 Some(writer) => Err(BadInput(format!(
                     "{query} is a daemon's id, not a query's: hold a query, or its host {}",
-                    Text(writer.host.as_deref().unwrap_or("once that is known"))
+                    Text(writer.host().unwrap_or("once that is known"))
                 ))),
                 None => Ok(Target::Query(query)),
             }

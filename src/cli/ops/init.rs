@@ -2,18 +2,23 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use md5::{Digest, Md5};
 use serde::Serialize;
 
-use super::site::{SiteArgs, root_of};
+use super::sample::sample;
+use super::site::{SiteArgs, ask_once, root_of};
 use super::subject::unwrapped;
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Report, show};
 use crate::domain::BadInput;
-use crate::domain::prefix::Root;
+use crate::domain::liveness::Liveness;
+use crate::domain::prefix::{Root, Scope};
 use crate::domain::text::{Text, is_unprintable};
+use crate::engine::Cluster;
 use crate::engine::registry::Engine;
 
 const FILE: &str = "samconfig.toml";
@@ -21,6 +26,8 @@ const FILE: &str = "samconfig.toml";
 const OTHER_FILES: [&str; 2] = ["samconfig.yaml", "samconfig.yml"];
 /// A function's name is the stack's with up to seven characters more, and may have 64.
 const LONGEST_NAME: usize = 57;
+/// The coordinators may well be out of this machine's reach, and the stack checks them again.
+const GLANCE: Duration = Duration::from_secs(8);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -92,6 +99,9 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     );
     parameters.extend(args.site.files.as_deref().map(|regex| ("Files", regex)));
     let text = config(&stack_name, &parameters)?;
+    if let Some(cluster) = cluster.filter(|_| args.site.scratch_dirs.is_some() && engine.name == "impala") {
+        refuse_another_cluster(&*cluster, &engine, &root).await?;
+    }
     write(&text, args.force).map_err(|error| Error::Failed(format!("cannot write {FILE} here: {error}")))?;
 
     let mut next = vec!["sam build", "sam deploy", "export SCRATCH_REAPER_TABLE=<the output TableName>"];
@@ -99,6 +109,30 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     next.extend(["scratch-reaper doctor", "scratch-reaper status"]);
     show(&Written { file: FILE, stack_name, root: root.url(), notes: notes(&coordinators), next }, args.json)?;
     Ok(Status::Done)
+}
+
+/// Only Impala says where it spills. A member's own keys under the root outweigh its settings.
+async fn refuse_another_cluster(cluster: &dyn Cluster, engine: &Engine, root: &Root) -> Result<(), Error> {
+    let scope = Scope { root: root.clone(), layout: engine.layout.clone() };
+    let Ok((mut liveness, settings)) = tokio::time::timeout(GLANCE, ask_once(cluster, engine, Some(&scope))).await
+    else {
+        return Ok(());
+    };
+    let doubt =
+        |liveness: &Liveness| liveness.clusters().iter().find(|one| one.standing.is_contradicted())?.doubt(root);
+    if doubt(&liveness).is_some()
+        && let Ok(found) = Box::pin(sample(&crate::aws::config().await, &scope)).await
+    {
+        liveness.note_writes(
+            root,
+            found.rows.iter().map(|row| (&row.prefix, row.last_write)),
+            Timestamp::now(),
+            &settings,
+        );
+    }
+    let fix =
+        "leave the directory out to take the cluster's own, or give the coordinators of the cluster that spills there";
+    doubt(&liveness).map_or(Ok(()), |doubt| Err(Error::Failed(format!("{doubt}: {fix}"))))
 }
 
 fn coordinators(given: &[String]) -> Result<String, BadInput> {

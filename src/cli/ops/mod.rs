@@ -12,6 +12,7 @@ mod hold;
 mod init;
 mod pause;
 mod retire;
+mod sample;
 mod site;
 mod status;
 mod subject;

@@ -9,9 +9,9 @@ use super::deployed::{TableArgs, change_controls, ledger_of};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Report, count, show};
 use crate::domain::controls::Pause;
+use crate::domain::liveness::Liveness;
 use crate::domain::text::Bytes;
 use crate::domain::time::At;
-use crate::domain::watch::Watch;
 use crate::ledger::Ledger;
 
 #[derive(Serialize)]
@@ -53,15 +53,15 @@ struct Resumed {
 
 pub async fn resume(args: TableArgs) -> Result<Status, Error> {
     let ledger = ledger_of(&crate::aws::config().await, &args.table);
-    let (watch, now) = (ledger.load::<Watch>().await?.value, Timestamp::now());
-    // This machine's clock may be behind the one that dated the strangers' writes.
-    let resumed = watch.strangers.values().copied().max().max(Some(now));
+    let (liveness, now) = (ledger.load::<Liveness>().await?.value, Timestamp::now());
+    // This machine's clock may be behind the one that dated the unlisted writers' writes.
+    let resumed = liveness.unlisted_writers(&Default::default()).map(|(_, at)| at).max().max(Some(now));
     let before = change_controls(&ledger, now, |controls| {
         controls.end_pause(now);
         controls.resumed = controls.resumed.max(resumed);
     });
     let before = before.await?;
-    let unknown_writers = watch.open_strangers(&before).count() as u64;
+    let unknown_writers = liveness.unlisted_writers(&before).count() as u64;
     show(&Resumed { unknown_writers, holds: before.holds.len() as u64, was_paused: before.pause }, args.json)?;
     Ok(Status::Done)
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -13,35 +12,21 @@ use super::subject::{host_among, unwrapped};
 use super::words::{ago, gap_with_cause, some_of};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Report, count, show};
-use crate::domain::facts::Facts;
+use crate::domain::controls::Controls;
+use crate::domain::liveness::Awaited;
 use crate::domain::text::Text;
-use crate::domain::time::since;
-use crate::domain::watch::Watch;
-use crate::job::listen::review;
-
-/// An agent pushes at least once a minute, so it can miss one of the sweeper's reads but not two.
-const BETWEEN_PUSHES: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A coordinator's host, address, URL or id, or the name of a heartbeat that cannot be read, as `status` shows it
     name: String,
 
+    /// Retire it although something answers at its address, without saying who it is
+    #[arg(long)]
+    force: bool,
+
     #[command(flatten)]
     stack: TableArgs,
-}
-
-/// Something that every census waits for.
-struct Awaited {
-    /// What `Controls::retired` knows it by.
-    key: String,
-    shown: String,
-    host: Option<String>,
-    /// The host and port of its web UI.
-    web: Option<(String, u16)>,
-    last_sign: Timestamp,
-    is_heard: bool,
-    running: usize,
 }
 
 fn web_address(url: &str) -> Option<(String, u16)> {
@@ -53,30 +38,13 @@ fn web_address(url: &str) -> Option<(String, u16)> {
     }
 }
 
-fn awaited(watch: &Watch, polled: bool, now: Timestamp) -> Vec<Awaited> {
-    // Judged by the last round, however old: that the stack has stopped listening says nothing about a daemon.
-    let is_heard = |sign: Timestamp| {
-        let may_have_pushed = Some(sign) >= watch.last_read || since(now, sign) < BETWEEN_PUSHES;
-        polled && Some(sign) >= watch.last_poll || !watch.beats.is_empty() && may_have_pushed
-    };
-    let coordinators = watch.coordinators.iter().map(|(key, known)| Awaited {
-        key: key.clone(),
-        shown: known.member.address(),
-        host: Some(known.member.host.clone()),
-        web: known.member.url.as_deref().and_then(web_address),
-        last_sign: known.last_sign.at,
-        is_heard: is_heard(known.last_sign.at),
-        running: known.latest.as_ref().map_or(0, |answer| answer.list.running.len()),
-    });
-    let named = |name: &String, web: Option<(String, u16)>, last_sign, is_heard| {
-        let host = web.clone().map(|(host, _)| host);
-        Awaited { key: name.clone(), shown: name.clone(), host, web, last_sign, is_heard, running: 0 }
-    };
-    let given = watch.unanswered.iter().map(|(url, first)| named(url, web_address(url), first.at, false));
-    let unreadable = watch.beats.iter().filter(|(_, beat)| beat.unreadable);
-    let unreadable =
-        unreadable.map(|(name, beat)| named(name, None, beat.changed, Some(beat.changed) >= watch.last_read));
-    coordinators.chain(given).chain(unreadable).collect()
+/// The host and port of its web UI.
+fn web_of(one: &Awaited) -> Option<(String, u16)> {
+    one.url.as_deref().and_then(web_address)
+}
+
+fn host_of(one: &Awaited) -> Option<String> {
+    one.host.clone().or_else(|| Some(web_of(one)?.0))
 }
 
 /// A coordinator and the given address of its web UI are one thing to the operator, so either brings the other.
@@ -86,20 +54,28 @@ fn matching<'a>(name: &str, id: Option<&str>, all: &'a [Awaited]) -> Result<Vec<
         one.key == name
             || one.shown.eq_ignore_ascii_case(name)
             || Some(&*one.key) == id
-            || web.is_some() && one.web == web
+            || web.is_some() && web_of(one) == web
     };
     let mut found: Vec<&Awaited> = all.iter().filter(is_exact).collect();
     if found.is_empty() {
-        let hosts: BTreeSet<&str> = all.iter().filter_map(|one| one.host.as_deref()).collect();
+        let hosts: Vec<String> = all.iter().filter_map(host_of).collect();
+        let hosts: BTreeSet<&str> = hosts.iter().map(String::as_str).collect();
         let host = host_among(web.as_ref().map_or(name, |(host, _)| host), &hosts)?;
         // With a port that fits nothing, another daemon on that host was not meant.
-        let other_port = |one: &Awaited| name.contains(':') && one.web.is_some();
-        found = all.iter().filter(|one| host.is_some() && one.host.as_deref() == host && !other_port(one)).collect();
+        let other_port = |one: &Awaited| name.contains(':') && one.url.is_some();
+        found =
+            all.iter().filter(|one| host.is_some() && host_of(one).as_deref() == host && !other_port(one)).collect();
     }
     let belongs = |one: &&Awaited| {
-        found.iter().any(|meant| meant.key == one.key || meant.web.is_some() && meant.web == one.web && !one.is_heard)
+        found.iter().any(|meant| {
+            meant.key == one.key || web_of(meant).is_some() && web_of(meant) == web_of(one) && !one.is_identified
+        })
     };
-    Ok(all.iter().filter(belongs).collect())
+    let meant: Vec<&Awaited> = all.iter().filter(belongs).collect();
+    // After a restart the address is the new process's too, and only the old one can be meant.
+    let is_successor =
+        |one: &Awaited| one.is_identified && meant.iter().any(|old| old.shown == one.shown && !old.is_identified);
+    Ok(meant.iter().copied().filter(|one| !is_successor(one)).collect())
 }
 
 #[derive(Serialize)]
@@ -113,9 +89,8 @@ struct Retired {
 
 pub async fn run(args: Args) -> Result<Status, Error> {
     let (stack, now) = (Deployed::open(&args.stack.table).await?, Timestamp::now());
-    let settings = &stack.setup.settings;
-    let mut facts: Facts = review(&stack.ledger, &stack.journal, &[], now, settings).await?;
-    let all = awaited(&facts.watch, settings.polled, now);
+    let mut facts = stack.facts(&[], now).await?;
+    let all = facts.liveness.awaited(now, &stack.setup.settings);
     let name = if all.iter().any(|one| one.key == args.name) { &args.name } else { unwrapped(&args.name) };
     let meant = matching(name, stack.scope.layout.daemon_id(name).as_deref(), &all)?;
     if meant.is_empty() {
@@ -126,7 +101,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         };
         return Err(Error::Failed(format!("`{}` is nothing that the census waits for; {choices}", Text(name))));
     }
-    if let Some(alive) = meant.iter().find(|one| one.is_heard) {
+    if let Some(alive) = meant.iter().find(|one| one.is_identified) {
         return Err(Error::Failed(format!(
             "{} is still being heard, or listed by another daemon (last {}), and its queries may be running: \
              stop it, wait a minute or two, and try again",
@@ -134,14 +109,32 @@ pub async fn run(args: Args) -> Result<Status, Error> {
             ago(now, alive.last_sign)
         )));
     }
-    // This machine's clock may be behind the one that dated the last sign of life.
-    let entries = || meant.iter().map(|one| (one.key.clone(), one.last_sign.max(now)));
-    change_controls(&stack.ledger, now, |controls| controls.retired.extend(entries())).await?;
-    facts.controls.retired.extend(entries());
+    if let Some(alive) = meant.iter().find(|one| one.is_heard && !args.force) {
+        return Err(Error::Failed(format!(
+            "something still answers for {} (last {}), though with no heartbeat, and its queries may be running: \
+             mend the login or the route or, if that daemon has ended and this is something else, add --force",
+            Text(&alive.shown),
+            ago(now, alive.last_sign)
+        )));
+    }
+    let retire = |controls: &mut Controls| {
+        for one in &meant {
+            let retired = if args.force { &mut controls.retired_by_force } else { &mut controls.retired };
+            // This machine's clock may be behind the one that dated the last sign of life.
+            retired.insert(one.key.clone(), one.last_sign.max(now));
+        }
+    };
+    change_controls(&stack.ledger, now, retire).await?;
+    retire(&mut facts.controls);
     let report = Retired {
         retired: meant.iter().map(|one| one.shown.clone()).collect(),
         running_queries: meant.iter().map(|one| one.running as u64).sum(),
-        census_gaps: stack.census(&facts).gaps(now).iter().map(|gap| gap_with_cause(gap, &facts.watch, now)).collect(),
+        census_gaps: stack
+            .census(&facts)
+            .gaps(now)
+            .iter()
+            .map(|gap| gap_with_cause(gap, &facts.liveness, now))
+            .collect(),
     };
     show(&report, args.stack.json)?;
     Ok(Status::Done)

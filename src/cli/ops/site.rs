@@ -1,12 +1,19 @@
 //! The cluster and its scratch directory, as `init` and `doctor` are told of them.
 
+use jiff::Timestamp;
+
 use crate::cli::access::AccessArgs;
 use crate::cli::exit::Error;
+use crate::clock::SystemClock;
 use crate::domain::BadInput;
-use crate::domain::prefix::Root;
+use crate::domain::liveness::Liveness;
+use crate::domain::prefix::{Root, Scope};
 use crate::domain::scratch_dirs::{ScratchDir, roots};
+use crate::domain::settings::Settings;
+use crate::domain::text::Text;
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
+use crate::job::poll::question;
 
 #[derive(clap::Args)]
 pub struct SiteArgs {
@@ -71,4 +78,20 @@ pub async fn root_of(cluster: Option<&dyn Cluster>, engine: &Engine) -> Result<R
             "the coordinator's scratch_dirs will not do, so give the executors' as an argument: {cause}"
         ))
     })
+}
+
+/// One round, as the stack's first poll would take it.
+pub async fn ask_once(cluster: &dyn Cluster, engine: &Engine, scope: Option<&Scope>) -> (Liveness, Settings) {
+    let root = scope.map(|scope| &scope.root);
+    let settings = Settings { polled: true, ..root.map(|root| engine.settings(root)).unwrap_or_default() };
+    let mut liveness = scope.map(Liveness::new).unwrap_or_default();
+    let question = question(&liveness, root, Default::default(), &SystemClock);
+    liveness.observe_poll(&cluster.ask(&question).await, question.at, Timestamp::now(), &settings);
+    (liveness, settings)
+}
+
+/// What to do about a cluster that spills to this other root.
+pub fn advice(other: &Root) -> String {
+    let dir = ScratchDir::of(other);
+    format!("use ScratchBucket={} and ScratchPath={}, or this root's own coordinators", dir.bucket(), Text(dir.path()))
 }

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 
 use crate::cli::output::{Number, count};
 use crate::domain::audit::Reason;
-use crate::domain::text::Text;
+use crate::domain::liveness::{LONGEST_GAP, Liveness};
+use crate::domain::overdue::Overdue;
+use crate::domain::text::{Bytes, Text};
 use crate::domain::time::{Age, At, since};
 use crate::domain::verdict::Missing;
-use crate::domain::watch::{LONGEST_GAP, Watch};
 use crate::job::Mode;
 
 /// Lines are broken at this many characters.
@@ -68,22 +69,35 @@ pub fn labelled(out: &mut dyn Write, label: &str, text: &str) -> io::Result<()> 
 }
 
 /// A gap in the census, with the error behind it if the poller or an agent has reported one.
-pub fn gap_with_cause(gap: &Missing, watch: &Watch, now: Timestamp) -> String {
+pub fn gap_with_cause(gap: &Missing, liveness: &Liveness, now: Timestamp) -> String {
     let cause = match gap {
-        Missing::Answer(name) => {
-            let polled = watch.failures.iter().find(|failure| *failure.target == **name);
-            let pushed = watch.beats.get(&**name).filter(|beat| since(now, beat.changed) <= LONGEST_GAP);
+        Missing::Answer(name) | Missing::Identity(name) => {
+            let polled = liveness.failures().iter().find(|failure| *failure.target == **name);
+            let pushed = liveness.beats().get(&**name).filter(|beat| since(now, beat.changed) <= LONGEST_GAP);
             polled.map(|failure| &failure.message).or(pushed.and_then(|beat| beat.problem.as_ref()))
         }
-        Missing::ReadableHeartbeat(name) => watch.beats.get(&**name).and_then(|beat| beat.problem.as_ref()),
+        Missing::ReadableHeartbeat(name) => liveness.beats().get(&**name).and_then(|beat| beat.problem.as_ref()),
         _ => None,
     };
     cause.map_or_else(|| gap.to_string(), |cause| format!("{gap} ({cause})"))
 }
 
+/// What is overdue, for how long, and for want of what.
+pub fn overdue_with_cause(overdue: &Overdue, liveness: &Liveness, now: Timestamp) -> String {
+    let Overdue { missing, waited, prefixes: number, size, .. } = overdue;
+    let cause = gap_with_cause(missing, liveness, now);
+    format!(
+        "{} ({}) kept for {} now, well past the time bound: {cause}",
+        prefixes(*number),
+        Bytes(size.bytes),
+        Age(*waited)
+    )
+}
+
 /// What agents lately reported in a heartbeat's place.
-pub fn troubles(watch: &Watch, now: Timestamp) -> impl Iterator<Item = (&str, &str)> {
-    let fresh = watch.beats.iter().filter(move |(_, beat)| !beat.unreadable && since(now, beat.changed) <= LONGEST_GAP);
+pub fn troubles(liveness: &Liveness, now: Timestamp) -> impl Iterator<Item = (&str, &str)> {
+    let fresh =
+        liveness.beats().iter().filter(move |(_, beat)| !beat.unreadable && since(now, beat.changed) <= LONGEST_GAP);
     fresh.filter_map(|(name, beat)| Some((name.as_str(), beat.problem.as_deref()?)))
 }
 

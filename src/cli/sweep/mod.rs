@@ -144,6 +144,7 @@ impl Sweep {
         let due = plan.scanned().fold(0, |sum: u64, (_, swept)| sum.saturating_add(swept.due));
         plan.warnings.extend(args.max_delete_bytes.filter(|&most| due > most).map(|most| too_much(due, most)));
         plan.warnings.extend(opened.iter().flat_map(|(_, store)| store.warnings()));
+        plan.warnings.extend(plan.swept.doubts.unproven.clone());
         plan.warnings.extend(hint::unmatched_hosts(&plan));
         plan.warnings.extend(self.only.iter().flat_map(|only| only.kept(&plan)).collect::<Vec<_>>());
         if args.every.is_none() {

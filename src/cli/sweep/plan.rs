@@ -56,6 +56,7 @@ impl<'a> Plan<'a> {
                 errors.entry(format!("census {}", failure.target)).or_insert_with(|| failure.message.clone());
             }
         }
+        errors.extend(swept.doubts.contradicted.iter().map(|doubt| (format!("cluster {doubt}"), doubt.clone())));
         for (root, result) in roots.iter().zip(&swept.roots) {
             match result {
                 Err(error) => errors.extend([(format!("root {root}"), error.message.clone())]),
@@ -83,7 +84,7 @@ impl<'a> Plan<'a> {
                 let prefix = &outcome.verdict.row().prefix;
                 let passed_over = outcome.verdict.deletes() && outcome.passed_over;
                 let outgrown = passed_over && self.only.is_some_and(|only| only.has(root, prefix.key()));
-                Item { root, outcome, host: self.swept.facts.watch.host_of(prefix), passed_over, outgrown }
+                Item { root, outcome, host: self.swept.facts.liveness.host_of(prefix), passed_over, outgrown }
             })
         })
     }

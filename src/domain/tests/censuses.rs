@@ -1,15 +1,10 @@
 //! Rule 4, and which coordinators must answer.
 
 use super::*;
-use crate::domain::census::Census;
 use crate::domain::heartbeat::MAX_QUERIES;
 use crate::domain::time::{HOUR, SECOND};
 
 const PAIR: [&str; 3] = ["c1", "c2", "e1"];
-
-fn gaps(story: &Story) -> Vec<Missing> {
-    Census::new(&story.facts.watch, &story.facts.controls, &story.settings).gaps(story.now())
-}
 
 /// A write by `e1` that is past its grace, and no answer yet.
 fn written(mut story: Story) -> (Story, Row) {
@@ -65,13 +60,13 @@ fn a_census_may_span_rounds_but_the_second_follows_the_first() {
 #[test]
 fn one_answer_taken_in_twice_is_one_census() {
     let (mut story, row) = written(Story::polled());
-    let round = Round { heartbeats: vec![answer("c1", &[], &["c1", "e1"])], failures: Vec::new() };
+    let first = round(&[answer("c1", &[], &["c1", "e1"])], &[]);
     for ended in [10, 11] {
-        story.facts.watch.hear_poll(&round, minute(10), minute(ended), &story.settings);
+        story.facts.liveness.observe_poll(&first, minute(10), minute(ended), &story.settings);
     }
     assert_eq!(story.reason(&row), Reason::NoEvidence);
-    let round = Round { heartbeats: vec![answer("c1", &["q"], &["c1", "e1"])], failures: Vec::new() };
-    story.facts.watch.hear_poll(&round, minute(10), minute(11), &story.settings);
+    let round = round(&[answer("c1", &["q"], &["c1", "e1"])], &[]);
+    story.facts.liveness.observe_poll(&round, minute(10), minute(11), &story.settings);
     assert_eq!(story.reason(&row), Reason::QueryRunning, "the last one to arrive stands");
 }
 
@@ -79,10 +74,10 @@ fn one_answer_taken_in_twice_is_one_census() {
 fn a_poll_that_was_overtaken_changes_nothing() {
     let (mut story, _) = written(Story::polled());
     story.poll(1, &[answer("c1", &["q"], &["c1", "e1"])]);
-    let before = story.facts.watch.clone();
-    let late = Round { heartbeats: vec![answer("c1", &[], &["c1"])], failures: vec![failure(true)] };
-    story.facts.watch.hear_poll(&late, minute(10), minute(12), &story.settings);
-    assert_eq!(story.facts.watch, before);
+    let before = story.facts.liveness.clone();
+    let late = round(&[answer("c1", &[], &["c1"])], &[failure(true)]);
+    story.facts.liveness.observe_poll(&late, minute(10), minute(12), &story.settings);
+    assert_eq!(story.facts.liveness, before);
 }
 
 #[test]
@@ -98,11 +93,11 @@ fn a_pushed_list_does_not_replace_a_newer_polled_one() {
 fn a_coordinator_that_a_view_lists_must_answer_for_as_long_as_it_is_listed() {
     let (mut story, row) = written(Story::polled());
     story.poll(600, &[answer("c1", &[], &PAIR)]);
-    assert_eq!((story.missing(&row), gaps(&story)), (waits_for("c2:27000"), Vec::from_iter(waits_for("c2:27000"))));
+    assert_eq!((story.missing(&row), story.gaps()), (waits_for("c2:27000"), Vec::from_iter(waits_for("c2:27000"))));
     story.poll(14, &[answer("c1", &[], &["c1", "e1"])]);
     assert_eq!(story.reason(&row), Reason::NoEvidence);
     story.poll(1, &[answer("c1", &[], &["c1", "e1"])]);
-    assert_eq!((story.reason(&row), gaps(&story)), (Reason::QueryEnded, vec![]));
+    assert_eq!((story.reason(&row), story.gaps()), (Reason::QueryEnded, vec![]));
 }
 
 #[test]
@@ -110,7 +105,7 @@ fn a_coordinator_that_turns_up_voids_the_censuses_taken_without_it() {
     let (mut story, row) = written(Story::polled());
     story.poll(2, &[answer("c1", &[], &["c1", "e1"])]);
     story.poll(1, &[answer("c1", &[], &PAIR), answer("c2", &[], &PAIR)]);
-    assert_eq!((story.missing(&row), gaps(&story)), (waits_for("c2:27000"), vec![]));
+    assert_eq!((story.missing(&row), story.gaps()), (waits_for("c2:27000"), vec![]));
 }
 
 #[test]
@@ -152,7 +147,7 @@ fn a_missing_or_oversized_list_is_no_answer() {
 fn an_executors_empty_list_is_no_census() {
     let (mut story, row) = written(Story::polled());
     story.poll(2, &[answer("e1", &[], &["e1"])]);
-    assert_eq!((story.missing(&row), gaps(&story)), (Some(Missing::Coordinator), vec![Missing::Coordinator]));
+    assert_eq!((story.missing(&row), story.gaps()), (Some(Missing::Coordinator), vec![Missing::Coordinator]));
 }
 
 #[test]
@@ -166,7 +161,7 @@ fn a_filtered_list_proves_absence_only_of_what_was_confirmed() {
 }
 
 #[test]
-fn a_new_process_at_the_same_host_and_port_replaces_the_old_at_once() {
+fn a_new_process_at_the_same_host_and_port_replaces_the_old_at_once_if_views_tie_them() {
     let at =
         |port, id: Option<&str>, host: &str| Member { port, id: id.map(Into::into), host: host.into(), ..member("c1") };
     let cases = [
@@ -179,8 +174,8 @@ fn a_new_process_at_the_same_host_and_port_replaces_the_old_at_once() {
     ];
     for (old, new, expected) in cases {
         let (mut story, row) = written(Story::polled());
-        story.poll(1, &[Heartbeat { daemon: old.clone(), ..answer("c1", &["q"], &[]) }, beat("e1")]);
-        story.poll(2, &[Heartbeat { daemon: new.clone(), ..answer("c1", &[], &[]) }]);
+        story.poll(1, &[Heartbeat { daemon: old.clone(), ..answer("c1", &["q"], &["e1"]) }]);
+        story.poll(2, &[Heartbeat { daemon: new.clone(), ..answer("c1", &[], &["e1"]) }]);
         assert_eq!(story.reason(&row), expected, "{old:?} then {new:?}");
     }
 }
@@ -201,7 +196,7 @@ fn without_views_only_an_operator_retires_a_coordinator() {
         let (mut story, row) = written(Story::pushed());
         story.push(2, &[answer("c1", &[], &[]), answer("c2.7", &["q"], &[]), beat("e1")]);
         story.push(2000, &[answer("c1", &[], &[]), beat("e1")]);
-        assert_eq!((story.reason(&row), gaps(&story).len()), (Reason::QueryRunning, 1));
+        assert_eq!((story.reason(&row), story.gaps().len()), (Reason::QueryRunning, 1));
         story.facts.controls.retired.insert(name.into(), minute(12));
         assert_eq!(story.reason(&row), Reason::QueryEnded);
         story.push(1, &[answer("c2.7", &["q"], &[])]);
@@ -211,10 +206,10 @@ fn without_views_only_an_operator_retires_a_coordinator() {
 
 #[test]
 fn a_given_address_that_never_answers_counts_as_a_coordinator() {
-    let round = Round { heartbeats: vec![answer("c1", &[], &["c1", "e1"])], failures: vec![failure(true)] };
+    let round = round(&[answer("c1", &[], &["c1", "e1"])], &[failure(true)]);
     let (mut story, row) = written(Story::polled());
     story.poll_round(15, &round);
-    assert_eq!((story.missing(&row), gaps(&story).len()), (waits_for("http://given"), 1));
+    assert_eq!((story.missing(&row), story.gaps().len()), (waits_for("http://given"), 1));
     story.facts.controls.retired.insert("http://given".into(), story.now());
     assert_eq!(story.reason(&row), Reason::QueryEnded);
     story.facts.controls.retired.clear();
@@ -246,7 +241,7 @@ fn an_unreadable_heartbeat_blocks_until_it_is_mended_or_retired() {
     story.facts.controls.retired.insert("who".into(), story.now());
     assert_eq!(story.reason(&row), Reason::QueryEnded);
     story.facts.controls.retired.clear();
-    story.put("who", Content::Trouble("401".into()));
+    story.put("who", Content::Heartbeat(beat("e1")));
     story.push(1, &[]);
     assert_eq!(story.reason(&row), Reason::QueryEnded);
 }
@@ -256,12 +251,12 @@ fn a_census_is_current_only_with_an_answer_from_the_last_round() {
     let mut story = Story::polled();
     story.poll(1, &[answer("c1", &[], &["c1"])]);
     story.sleep(3 * MINUTE);
-    assert_eq!(gaps(&story), []);
-    let census = Census::new(&story.facts.watch, &story.facts.controls, &story.settings);
+    assert_eq!(story.gaps(), []);
+    let census = story.facts.liveness.census(&story.facts.controls, &story.settings);
     assert_eq!(census.gaps(after(story.now(), SECOND)).len(), 1);
     story.poll(1, &[answer("c1", &[], &["c1"])]);
     story.poll(1, &[beat("c1")]);
-    assert_eq!(gaps(&story).len(), 1);
+    assert_eq!(story.gaps().len(), 1);
 }
 
 #[test]
@@ -269,5 +264,5 @@ fn a_coordinators_url_outlives_a_heartbeat_that_has_none() {
     let mut story = Story::polled();
     story.poll(1, &[Heartbeat { daemon: Member { url: Some("http://c1".into()), ..member("c1") }, ..beat("c1") }]);
     story.push(1, &[beat("c1")]);
-    assert_eq!(story.facts.watch.coordinators["c1"].member.url.as_deref(), Some("http://c1"));
+    assert_eq!(story.facts.liveness.remembered_urls(), ["http://c1"]);
 }

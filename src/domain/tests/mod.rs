@@ -9,6 +9,7 @@ use super::audit::Reason;
 use super::facts::{Facts, Scan};
 use super::heartbeat::{Content, Failure, Heartbeat, Member, Pushed, QueryList, Round};
 use super::id::QueryId;
+use super::liveness::Liveness;
 use super::prefix::{Found, Layout, Root, Scope};
 use super::row::Row;
 use super::rules::decide;
@@ -28,6 +29,10 @@ mod silence;
 pub struct Plain;
 
 impl Layout for Plain {
+    fn engine(&self) -> &'static str {
+        "plain"
+    }
+
     fn find(&self, below: &str) -> Option<Found> {
         let [host, daemon, query, _] = *below.splitn(4, '/').collect::<Vec<_>>() else { return None };
         let name = |name: &str| (name != "_").then(|| name.to_owned());
@@ -67,7 +72,7 @@ pub fn minute(n: u32) -> Timestamp {
 /// `c1` is a coordinator on host `c1`, `e1` an executor; `c1.2` is the next process on that host.
 pub fn member(id: &str) -> Member {
     let host = id.split('.').next().unwrap().into();
-    Member { id: Some(id.into()), host, port: Some(27000), coordinator: id.starts_with('c'), url: None }
+    Member { id: Some(id.into()), host, port: Some(27000), coordinator: id.starts_with('c'), ..Member::default() }
 }
 
 pub fn beat(id: &str) -> Heartbeat {
@@ -83,6 +88,10 @@ pub fn answer(id: &str, running: &[&str], view: &[&str]) -> Heartbeat {
 
 fn failure(silent: bool) -> Failure {
     Failure { target: "http://given".into(), given: true, silent, message: String::new() }
+}
+
+pub fn round(heartbeats: &[Heartbeat], failures: &[Failure]) -> Round {
+    Round { heartbeats: heartbeats.into(), failures: failures.into(), ..Round::default() }
 }
 
 fn waits_for(name: &str) -> Option<Missing> {
@@ -102,7 +111,8 @@ impl Story {
     }
 
     fn pushed() -> Self {
-        Self { facts: Facts::default(), settings: Settings::default(), minute: 0, items: Vec::new() }
+        let facts = Facts { liveness: Liveness::new(&scope()), ..Facts::default() };
+        Self { facts, settings: Settings::default(), minute: 0, items: Vec::new() }
     }
 
     fn now(&self) -> Timestamp {
@@ -116,24 +126,24 @@ impl Story {
 
     fn write_at(&mut self, name: &str, at: Timestamp) -> Row {
         let row = Row::new(scope().prefix_of(&format!("root/{name}/file")).unwrap(), at);
-        self.facts.watch.note_write(&row.prefix, at, self.now());
-        self.facts.watch.look_for_strangers(&self.settings);
+        let now = self.now();
+        self.facts.liveness.note_writes(&scope().root, [(&row.prefix, at)], now, &self.settings);
         row
     }
 
     /// Each minute that passes ends with a poll that gets these answers.
     fn poll(&mut self, minutes: u32, heartbeats: &[Heartbeat]) {
-        self.poll_round(minutes, &Round { heartbeats: heartbeats.into(), failures: Vec::new() });
+        self.poll_round(minutes, &round(heartbeats, &[]));
     }
 
     fn fail(&mut self, minutes: u32, silent: bool) {
-        self.poll_round(minutes, &Round { heartbeats: Vec::new(), failures: vec![failure(silent)] });
+        self.poll_round(minutes, &round(&[], &[failure(silent)]));
     }
 
     fn poll_round(&mut self, minutes: u32, round: &Round) {
         for _ in 0..minutes {
             self.minute += 1;
-            self.facts.watch.hear_poll(round, self.now(), self.now(), &self.settings);
+            self.facts.liveness.observe_poll(round, self.now(), self.now(), &self.settings);
         }
     }
 
@@ -144,7 +154,7 @@ impl Story {
                 self.put(&heartbeat.daemon.host, Content::Heartbeat(heartbeat.clone()));
             }
             self.minute += 1;
-            self.facts.watch.hear_pushes(&self.items, self.now(), self.now(), &self.settings);
+            self.facts.liveness.observe_pushes(&self.items, self.now(), self.now(), &self.settings);
         }
     }
 
@@ -160,6 +170,16 @@ impl Story {
 
     fn scan(&mut self) {
         self.facts.scan = Some(Scan { started: self.now(), finished: self.now(), newest_write: None });
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        let now = self.now();
+        self.facts.liveness.settle(self.facts.scan, &self.facts.controls, now, &self.settings);
+    }
+
+    fn gaps(&self) -> Vec<Missing> {
+        self.facts.liveness.census(&self.facts.controls, &self.settings).gaps(self.now())
     }
 
     /// With the facts as they are.

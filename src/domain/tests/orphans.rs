@@ -9,7 +9,7 @@ fn ours() -> [Heartbeat; 1] {
 }
 
 fn strangers(story: &Story) -> usize {
-    story.facts.watch.open_strangers(&story.facts.controls).count()
+    story.facts.liveness.unlisted_writers(&story.facts.controls).count()
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn only_the_latest_hundred_strangers_are_kept() {
         story.poll(2, &ours());
     }
     assert_eq!(strangers(&story), 100);
-    assert!(story.facts.watch.strangers.keys().all(|key| key.as_str() != "daemon:x"));
+    assert!(story.facts.liveness.unlisted_writers(&story.facts.controls).all(|(host, _)| host != "x"));
 }
 
 #[test]
@@ -155,6 +155,6 @@ fn writers_leave_the_watch_when_they_have_long_been_quiet_and_have_no_scratch() 
     let mut story = Story::polled();
     story.poll(1, &[answer("c1", &[], &["c1", "e1", "e2"])]);
     story.poll(1, &[answer("c1", &[], &["c1"])]);
-    let departed = story.facts.watch.take_departed(minute(2), &[WriterKey::daemon("e2")].into());
+    let departed = story.facts.liveness.take_departed(minute(2), &[WriterKey::daemon("e2")].into());
     assert_eq!(Vec::from_iter(departed.into_iter().map(|(key, _)| key)), [WriterKey::daemon("e1")]);
 }

@@ -34,6 +34,10 @@ fn a_layout_cannot_make_a_prefix_without_its_slash() {
     #[derive(Debug)]
     struct Cut(usize);
     impl Layout for Cut {
+        fn engine(&self) -> &'static str {
+            "plain"
+        }
+
         fn find(&self, _: &str) -> Option<Found> {
             Some(Found { len: self.0, query: QueryId::new("q"), host: None, daemon: None })
         }

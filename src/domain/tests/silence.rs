@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::domain::facts::HostDirectory;
-use crate::domain::rules::{awaits_scan, cluster_is_gone, decide_hosts};
+use crate::domain::rules::{awaits_scan, decide_hosts};
 use crate::domain::time::{DAY, HOUR, SECOND};
 
 /// `c2` never answers, so that no census is complete and rule 4 stays out of the way.
@@ -27,7 +27,7 @@ fn left_out_for(minutes: u32) -> (Story, Row) {
 fn a_host_is_dead_when_views_have_left_it_out_for_the_host_timeout() {
     let (mut story, row) = left_out_for(14);
     assert_eq!((story.reason(&row), story.evidence(&row).due()), (Reason::NoEvidence, Some(minute(16))));
-    assert_eq!(story.facts.watch.silent_hosts(&story.settings), [("e1", minute(1))].into());
+    assert_eq!(story.facts.liveness.silent_hosts(&story.settings), [("e1", minute(1))].into());
     story.poll(1, &viewing(&[]));
     assert_eq!(story.evidence(&row), Evidence::Silent { last_sign: minute(1) });
 }
@@ -38,9 +38,9 @@ fn a_host_that_is_heard_has_no_due_time_and_is_not_silent() {
     story.poll(1, &viewing(&["e1"]));
     assert_eq!(story.evidence(&row).due(), None);
     let (mut story, _) = left_out_for(2);
-    assert!(story.facts.watch.silent_hosts(&story.settings).is_empty());
+    assert!(story.facts.liveness.silent_hosts(&story.settings).is_empty());
     story.poll(9, &viewing(&["e1.2"]));
-    assert!(story.facts.watch.silent_hosts(&story.settings).is_empty(), "its successor is heard");
+    assert!(story.facts.liveness.silent_hosts(&story.settings).is_empty(), "its successor is heard");
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn a_daemon_that_outlived_its_agent_is_judged_by_views_alone() {
         let mut story = Story::pushed();
         let row = story.write("e1/e1/q");
         story.push(1, &beats(&["e1"]));
-        story.push(listed_after, &viewing(&["e1"]));
+        story.push(listed_after, &viewing(&["e1", "e2"]));
         story.push(100, &beats(&["e2"]));
         assert_eq!(story.reason(&row), expected);
     }
@@ -285,13 +285,15 @@ fn a_cluster_that_dies_whole_waits_for_the_cluster_timeout() {
     let unlisted = story.write("e1/e1/r");
     story.fail(1439, true);
     assert_eq!((story.reason(&row), story.evidence(&unlisted).due()), (Reason::QueryRunning, Some(minute(1441))));
-    assert!(!cluster_is_gone(&story.facts, &story.settings, story.now()));
     assert!(!awaits_scan(&story.facts, &story.settings, story.now(), [&row, &unlisted]));
     story.fail(1, true);
     assert!(awaits_scan(&story.facts, &story.settings, story.now(), [&row]));
     assert_eq!(story.evidence(&row), Evidence::ClusterSilent { last_heard: minute(1) });
-    assert!(cluster_is_gone(&story.facts, &story.settings, story.now()));
+    assert_eq!(story.facts.liveness.clusters(), []);
+
+    let (mut story, row) = killed();
     story.settings.cluster_timeout = None;
+    story.fail(3000, true);
     assert_eq!(story.reason(&row), Reason::QueryRunning);
 }
 
@@ -346,6 +348,7 @@ fn a_write_by_anyone_holds_the_cluster_timeout_off() {
     let (mut story, row) = killed();
     story.fail(1500, true);
     story.facts.scan = Some(Scan { started: story.now(), finished: story.now(), newest_write: Some(minute(62)) });
+    story.settle();
     assert_eq!(story.unscanned(&row).reason(), Reason::QueryRunning, "a foreign key");
     story.write_at("x/x/other", minute(62));
     assert_eq!(story.reason(&row), Reason::QueryRunning, "a prefix that is gone by now");

@@ -82,6 +82,10 @@ impl CustomLayout {
 }
 
 impl Layout for CustomLayout {
+    fn engine(&self) -> &'static str {
+        self.engine.engine()
+    }
+
     fn find(&self, below_root: &str) -> Option<Found> {
         let groups = self.shortest(below_root)?;
         let group = |name| groups.name(name).map(|found| found.as_str());

@@ -11,6 +11,10 @@ const DIRECTORY: usize = 2 * ID + 1;
 pub struct ImpalaLayout;
 
 impl Layout for ImpalaLayout {
+    fn engine(&self) -> &'static str {
+        "impala"
+    }
+
     fn find(&self, below_root: &str) -> Option<Found> {
         let (first, rest) = below_root.split_once('/')?;
         let (host, name) = match is_query_directory(first) {

@@ -2,6 +2,8 @@
 
 use async_trait::async_trait;
 
+use self::spill_dirs::Executors;
+use super::transport::Transport;
 use super::web::{Access, Endpoint, Get, Problem, Ui, Web};
 use super::{Cluster, Question, Reach};
 use crate::domain::BadInput;
@@ -11,6 +13,7 @@ mod layout;
 pub mod pages;
 mod round;
 mod route;
+mod spill_dirs;
 mod survey;
 
 pub use layout::ImpalaLayout;
@@ -30,26 +33,33 @@ const UI: Ui = Ui {
 
 /// Checks the addresses. Nothing is sent until the cluster is asked.
 pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>, BadInput> {
-    Ok(Box::new(Impala(Web::new(addresses, &UI, access)?)))
+    Ok(over(Box::new(Web::new(addresses, &UI, access)?)))
 }
 
-struct Impala(Web);
+pub fn over(transport: Box<dyn Transport>) -> Box<dyn Cluster> {
+    Box::new(Impala { transport, executors: Executors::default() })
+}
+
+struct Impala {
+    transport: Box<dyn Transport>,
+    executors: Executors,
+}
 
 #[async_trait]
 impl Cluster for Impala {
     async fn ask(&self, question: &Question) -> Round {
         let remembered = question.remembered.iter().filter_map(|url| Endpoint::parse(url, &UI).ok()).collect();
-        round::ask(&self.0, Reach::Cluster, remembered).await
+        round::ask(&*self.transport, &self.executors, Reach::Cluster, remembered, question.root.as_ref()).await
     }
 
     async fn ask_given(&self, _: &Question) -> Round {
-        round::ask(&self.0, Reach::Given, Vec::new()).await
+        round::ask(&*self.transport, &self.executors, Reach::Given, Vec::new(), None).await
     }
 
     async fn scratch_dirs(&self) -> Result<Option<String>, Failure> {
-        let asks = self.0.given().iter().map(|endpoint| {
+        let asks = self.transport.given().iter().map(|endpoint| {
             Box::pin(async move {
-                let dirs = read(&self.0, endpoint, "/varz", pages::scratch_dirs).await;
+                let dirs = read(&*self.transport, endpoint, "/varz", pages::scratch_dirs).await;
                 dirs.map_err(|problem| problem.at_given(endpoint))
             })
         });
@@ -58,12 +68,12 @@ impl Cluster for Impala {
 }
 
 async fn read<T>(
-    web: &Web,
+    transport: &dyn Transport,
     endpoint: &Endpoint,
     path: &'static str,
     parse: fn(&[u8]) -> Result<T, String>,
 ) -> Result<T, Problem> {
     // With this header, whatever its value, a daemon says who it is on each page.
     let get = Get::new(path).flag("json").header("x-forwarded-context", "/");
-    parse(&web.get(endpoint, &get).await?.body).map_err(|why| Problem::unreadable(endpoint, path, &why))
+    parse(&transport.get(endpoint, &get).await?.body).map_err(|why| Problem::unreadable(endpoint, path, &why))
 }

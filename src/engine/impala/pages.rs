@@ -33,6 +33,13 @@ pub struct Backend {
     pub web: Option<Endpoint>,
 }
 
+impl Backend {
+    /// As `Member::address`.
+    pub(super) fn address(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+}
+
 /// Who wrote a page.
 pub fn identity(page: &[u8]) -> Result<Identity, String> {
     #[derive(Deserialize)]

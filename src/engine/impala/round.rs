@@ -7,16 +7,20 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tokio::time::Instant;
 
 use super::pages::{self, Backend, Identity};
 use super::route::{Route, STAGGER, Source};
+use super::spill_dirs::Executors;
 use super::survey::{Answer, Content, Page, Survey};
 use crate::domain::heartbeat::{Failure, Round};
+use crate::domain::prefix::Root;
 use crate::engine::Reach;
-use crate::engine::web::{Endpoint, Problem, Web};
+use crate::engine::transport::{Transport, within};
+use crate::engine::web::{Endpoint, Problem};
 
 const ROUND_TIMEOUT: Duration = Duration::from_secs(35);
+/// With the daemons' settings, and within the poll function's 50 seconds.
+const WHOLE_TIMEOUT: Duration = Duration::from_secs(40);
 /// How long the coordinators' own addresses have before a given one is tried as a balancer.
 const HEAD_START: Duration = Duration::from_secs(1);
 /// How long a balancer is asked without anything new coming of it.
@@ -31,34 +35,43 @@ enum Outcome {
     Failed(Problem),
 }
 
-pub(super) async fn ask(web: &Web, reach: Reach, remembered: Vec<Endpoint>) -> Round {
-    let start = Instant::now();
-    let routes = web.given().iter().map(|endpoint| (endpoint.clone(), Route::new(Source::Given))).collect();
+pub(super) async fn ask(
+    transport: &dyn Transport,
+    executors: &Executors,
+    reach: Reach,
+    remembered: Vec<Endpoint>,
+    root: Option<&Root>,
+) -> Round {
+    let start = transport.uptime();
+    let routes = transport.given().iter().map(|endpoint| (endpoint.clone(), Route::new(Source::Given))).collect();
     let mut asking = Asking { reach, remembered, routes, survey: Survey::default(), last_news: start };
     let mut requests = FuturesUnordered::new();
-    while start.elapsed() < ROUND_TIMEOUT {
-        requests.extend(asking.plan(Instant::now()).into_iter().map(|(endpoint, page)| async move {
-            let outcome = fetch(web, &endpoint, page).await;
+    while transport.uptime() < start + ROUND_TIMEOUT {
+        requests.extend(asking.plan(transport.uptime()).into_iter().map(|(endpoint, page)| async move {
+            let outcome = fetch(transport, &endpoint, page).await;
             (endpoint, outcome)
         }));
         if requests.is_empty() || asking.is_complete() {
             break;
         }
-        if let Ok(Some((endpoint, outcome))) = tokio::time::timeout(STAGGER, requests.next()).await {
-            asking.note(&endpoint, outcome);
+        if let Some(Some((endpoint, outcome))) = within(transport, STAGGER, requests.next()).await {
+            asking.note(&endpoint, outcome, transport.uptime());
         }
     }
-    Round { heartbeats: asking.survey.heartbeats(), failures: asking.failures() }
+    drop(requests);
+    let (survey, left) = (&asking.survey, (start + WHOLE_TIMEOUT).saturating_sub(transport.uptime()));
+    let roots = executors.read_roots(transport, survey, &survey.samples(reach), root, left).await;
+    Round { heartbeats: survey.heartbeats(&roots), failures: asking.failures(), reached: asking.reached() }
 }
 
-async fn fetch(web: &Web, endpoint: &Endpoint, page: Page) -> Outcome {
+async fn fetch(transport: &dyn Transport, endpoint: &Endpoint, page: Page) -> Outcome {
     type Parsed = Result<(Result<Identity, String>, Result<Content, String>), String>;
     let (path, parse): (_, fn(&[u8]) -> Parsed) = match page {
         Page::Backends => ("/backends", |page| Ok((pages::identity(page), pages::backends(page).map(Content::View)))),
         Page::Queries => ("/queries", |page| Ok((pages::identity(page), pages::queries(page).map(Content::Running)))),
     };
     let unreadable = |why: String| Problem::unreadable(endpoint, path, &why);
-    match super::read(web, endpoint, path, parse).await {
+    match super::read(transport, endpoint, path, parse).await {
         Ok((Ok(by), content)) => Outcome::Answer(Answer { by, content: content.map_err(unreadable) }),
         Ok((Err(why), Ok(_))) => Outcome::Anonymous(unreadable(why)),
         Ok((Err(why), Err(_))) => Outcome::Failed(unreadable(why)),
@@ -71,11 +84,11 @@ struct Asking {
     remembered: Vec<Endpoint>,
     routes: BTreeMap<Endpoint, Route>,
     survey: Survey,
-    last_news: Instant,
+    last_news: Duration,
 }
 
 impl Asking {
-    fn note(&mut self, endpoint: &Endpoint, outcome: Outcome) {
+    fn note(&mut self, endpoint: &Endpoint, outcome: Outcome, now: Duration) {
         let Some(route) = self.routes.get_mut(endpoint) else { return };
         route.unanswered -= 1;
         match outcome {
@@ -85,7 +98,7 @@ impl Asking {
                     route.note_problem(problem.clone());
                 }
                 if self.survey.record(endpoint, answer) {
-                    self.last_news = Instant::now();
+                    self.last_news = now;
                 }
             }
             Outcome::Anonymous(problem) => {
@@ -97,7 +110,7 @@ impl Asking {
     }
 
     /// The requests to send now.
-    fn plan(&mut self, now: Instant) -> Vec<(Endpoint, Page)> {
+    fn plan(&mut self, now: Duration) -> Vec<(Endpoint, Page)> {
         if self.reach == Reach::Cluster {
             self.add_routes(now);
         }
@@ -134,7 +147,7 @@ impl Asking {
         requests
     }
 
-    fn add_routes(&mut self, now: Instant) {
+    fn add_routes(&mut self, now: Duration) {
         // One that is about to show its queries at another address need not be asked at its own.
         let busy = self.routes.values().filter(|route| route.unanswered > 0 || !route.asked_for_queries);
         let busy: BTreeSet<_> = busy.filter(|route| !route.is_balancer()).flat_map(|route| &route.heard).collect();
@@ -181,12 +194,22 @@ impl Asking {
         self.routes.values().all(settled) && self.missing().next().is_none() && !self.wants_more_views()
     }
 
+    fn reached(&self) -> BTreeSet<(String, String)> {
+        let given = self.routes.iter().filter(|(_, route)| route.source == Source::Given);
+        let heard = given.flat_map(|(endpoint, route)| route.heard.iter().map(move |identity| (endpoint, identity)));
+        let pair = |(endpoint, identity): (&Endpoint, _)| match self.survey.matches(identity) {
+            [backend] => Some((backend.id.clone(), endpoint.to_string())),
+            _ => None,
+        };
+        heard.filter_map(pair).collect()
+    }
+
     fn failures(&self) -> Vec<Failure> {
         let mut failures = Vec::new();
         let mut named = BTreeSet::new();
         for (backend, own) in self.missing() {
             named.extend(own);
-            failures.push(self.why_missing(backend, own).of_coordinator(&self.survey.member(backend).address()));
+            failures.push(self.why_missing(backend, own).of_coordinator(&backend.address()));
         }
         for (endpoint, route) in &self.routes {
             let given = route.source == Source::Given;

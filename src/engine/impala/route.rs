@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use super::pages::Identity;
 use super::survey::Page;
 use crate::engine::web::{Endpoint, Problem};
@@ -43,7 +41,8 @@ pub(super) struct Route {
     refused: bool,
     sent: usize,
     answers: usize,
-    last_sent: Option<Instant>,
+    /// As `Transport::uptime`, like every time here.
+    last_sent: Option<Duration>,
 }
 
 impl Route {
@@ -62,7 +61,7 @@ impl Route {
         }
     }
 
-    pub fn note_sent(&mut self, page: Page, now: Instant) {
+    pub fn note_sent(&mut self, page: Page, now: Duration) {
         self.sent += 1;
         self.unanswered += 1;
         self.last_sent = Some(now);
@@ -76,7 +75,7 @@ impl Route {
 
     pub fn note_problem(&mut self, problem: Problem) {
         self.refused |= problem.status == Some(401);
-        // An answer of any kind must not be forgotten for a later silence: it holds rule 7 off.
+        // An answer of any kind must not be forgotten for a later silence: it is a sign of life.
         if !problem.silent || self.problem.is_none() {
             self.problem = Some(problem);
         }
@@ -91,7 +90,7 @@ impl Route {
     }
 
     /// Whether to try again for a first answer.
-    pub fn may_retry(&self, now: Instant) -> bool {
+    pub fn may_retry(&self, now: Duration) -> bool {
         self.source == Source::Given
             && self.heard.is_empty()
             && self.sent < MAX_SILENT_REQUESTS
@@ -100,7 +99,7 @@ impl Route {
     }
 
     /// Whether another coordinator might answer here next time.
-    pub fn may_find_others(&self, endpoint: &Endpoint, now: Instant) -> bool {
+    pub fn may_find_others(&self, endpoint: &Endpoint, now: Duration) -> bool {
         let limit = if self.is_balancer() { MAX_REQUESTS } else { MAX_REQUESTS_FOR_ONE };
         self.may_be_balancer(endpoint)
             && !self.refused
@@ -118,7 +117,7 @@ impl Route {
         self.source == Source::Given && self.heard.iter().any(|by| *by != Identity::of(&endpoint.daemon()))
     }
 
-    fn has_waited(&self, now: Instant, stagger: Duration) -> bool {
+    fn has_waited(&self, now: Duration, stagger: Duration) -> bool {
         self.unanswered == 0 || self.last_sent.is_none_or(|sent| now >= sent + stagger)
     }
 }

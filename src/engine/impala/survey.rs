@@ -4,9 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::pages::{Backend, Identity};
+use super::spill_dirs::Roots;
 use crate::domain::heartbeat::{Heartbeat, Member, QueryList};
 use crate::domain::id::QueryId;
+use crate::engine::Reach;
 use crate::engine::web::{Endpoint, Problem};
+
+/// How many of a cluster's daemons, of each kind, are asked where it spills.
+const SAMPLED: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Page {
@@ -24,12 +29,24 @@ pub(super) struct Answer {
     pub content: Result<Content, Problem>,
 }
 
+/// The daemons of one view, and a few to ask for their settings.
+pub(super) struct Sample {
+    /// Their ids.
+    pub members: Vec<String>,
+    /// Where some of them have answered in this round.
+    pub heard: Vec<Endpoint>,
+    /// With their ids.
+    pub executors: Vec<(String, Endpoint)>,
+}
+
 /// Several answers of one daemon are joined, which errs on the side of keeping.
 #[derive(Default)]
 struct Said {
     view: Option<BTreeSet<Arc<Backend>>>,
     running: Option<BTreeSet<QueryId>>,
     problem: Option<Problem>,
+    /// Where it last answered.
+    at: Option<Endpoint>,
 }
 
 #[derive(Default)]
@@ -46,6 +63,7 @@ impl Survey {
     pub fn record(&mut self, asked: &Endpoint, answer: Answer) -> bool {
         let mut said = self.said.remove(&answer.by).unwrap_or_default();
         let mut new = false;
+        said.at = Some(asked.clone());
         match answer.content {
             Ok(Content::View(view)) => {
                 new = said.view.is_none();
@@ -70,7 +88,7 @@ impl Survey {
         if let Some(web) = &backend.web {
             self.by_identity.entry(Identity::of(web)).or_default().push(backend.clone());
         }
-        let endpoint = backend.web.as_ref().filter(|_| backend.coordinator).map(|web| asked.towards(web));
+        let endpoint = backend.web.as_ref().map(|web| asked.towards(web));
         self.listed.insert(backend.clone(), endpoint);
         backend
     }
@@ -114,27 +132,52 @@ impl Survey {
         self.said_by(backend)?.problem.as_ref()
     }
 
-    pub fn heartbeats(&self) -> Vec<Heartbeat> {
+    /// One for each view whose sender is in no earlier one.
+    pub fn samples(&self, reach: Reach) -> Vec<Sample> {
+        let (mut samples, mut covered) = (Vec::new(), BTreeSet::new());
+        for (identity, said) in &self.said {
+            let [sender] = self.matches(identity) else { continue };
+            if covered.contains(sender) {
+                continue;
+            }
+            let members: BTreeSet<&Arc<Backend>> = said.view.iter().flatten().chain([sender]).collect();
+            let heard = members.iter().filter_map(|backend| self.said_by(backend)?.at.clone());
+            let executors = members.iter().filter(|backend| reach == Reach::Cluster && !backend.coordinator);
+            let executors =
+                executors.filter_map(|&backend| Some((backend.id.clone(), self.listed.get(backend)?.clone()?)));
+            samples.push(Sample {
+                members: members.iter().map(|backend| backend.id.clone()).collect(),
+                heard: heard.take(SAMPLED).collect(),
+                executors: executors.take(SAMPLED).collect(),
+            });
+            covered.extend(members);
+        }
+        samples
+    }
+
+    pub fn heartbeats(&self, roots: &Roots) -> Vec<Heartbeat> {
         let heartbeat = |(identity, said): (&Identity, &Said)| {
             let [backend] = self.matches(identity) else { return None };
             let running = self.list_of(backend).filter(|_| backend.coordinator && !self.is_ambiguous(backend));
             Some(Heartbeat {
-                daemon: self.member(backend),
+                daemon: self.member(backend, roots),
                 queries: running.map(|running| QueryList { running: running.clone(), confirmed_ended: None }),
-                view: said.view.as_ref().map(|view| view.iter().map(|backend| self.member(backend)).collect()),
+                view: said.view.as_ref().map(|view| view.iter().map(|backend| self.member(backend, roots)).collect()),
                 aliases: Vec::new(),
             })
         };
         self.said.iter().filter_map(heartbeat).collect()
     }
 
-    pub fn member(&self, backend: &Backend) -> Member {
+    fn member(&self, backend: &Backend, roots: &Roots) -> Member {
+        let endpoint = self.listed.get(backend).and_then(Option::as_ref).filter(|_| backend.coordinator);
         Member {
             id: Some(backend.id.clone()),
             host: backend.host.clone(),
             port: Some(backend.port),
             coordinator: backend.coordinator,
-            url: self.listed.get(backend).and_then(Option::as_ref).map(Endpoint::to_string),
+            url: endpoint.map(Endpoint::to_string),
+            spills_to: roots.get(&backend.id).cloned(),
         }
     }
 

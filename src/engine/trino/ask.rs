@@ -9,13 +9,13 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use futures::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
-use tokio::time::{Instant, timeout_at};
 
 use super::{Listed, TrinoLayout, coordinator_of, read_has_ended, read_info, read_queries};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Failure, Heartbeat, MAX_QUERIES, Member, QueryList, Round};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Layout;
+use crate::engine::transport::{Transport, within};
 use crate::engine::web::{Access, Endpoint, Get, Problem, Ui, Web};
 use crate::engine::{Cluster, Question};
 
@@ -35,30 +35,35 @@ pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>
             "two coordinators are given at {address}, and Trino's are told apart by host and port: give each its own"
         )));
     }
-    Ok(Box::new(Trino(web)))
+    Ok(over(Box::new(web)))
 }
 
-/// Its id goes among the aliases. Only some releases show one, and the address must name it across upgrades.
+pub fn over(transport: Box<dyn Transport>) -> Box<dyn Cluster> {
+    Box::new(Trino(transport))
+}
+
+/// Its id goes among the aliases. Only some releases show one, and the others only in the ids of its queries.
 fn member(endpoint: &Endpoint) -> Member {
     let daemon = endpoint.daemon();
-    Member { id: None, host: daemon.host().into(), port: Some(daemon.port()), coordinator: true, url: None }
+    Member { host: daemon.host().into(), port: Some(daemon.port()), coordinator: true, ..Member::default() }
 }
 
-struct Trino(Web);
+struct Trino(Box<dyn Transport>);
 
 #[async_trait]
 impl Cluster for Trino {
     async fn ask(&self, question: &Question) -> Round {
-        let deadline = Instant::now() + BUDGET;
-        let tracked = in_turn(&question.tracked, Timestamp::now());
+        let deadline = self.0.uptime() + BUDGET;
+        let tracked = in_turn(&question.tracked, question.at);
         let asks = self.0.given().iter().map(|endpoint| {
             let user = Some(self.0.user().unwrap_or(DEFAULT_USER));
-            Coordinator { web: &self.0, endpoint, user }.ask(&tracked, deadline)
+            Coordinator { web: &*self.0, endpoint, user }.ask(&tracked, deadline)
         });
         let mut round = Round::default();
         for (endpoint, answer) in self.0.given().iter().zip(join_all(asks).await) {
             match answer {
                 Ok((heartbeat, gap)) => {
+                    round.reached.insert((heartbeat.daemon.address(), endpoint.to_string()));
                     round.heartbeats.push(heartbeat);
                     round.failures.extend(gap);
                 }
@@ -86,14 +91,14 @@ fn in_turn(tracked: &BTreeSet<QueryId>, now: Timestamp) -> Vec<QueryId> {
 }
 
 struct Coordinator<'a> {
-    web: &'a Web,
+    web: &'a dyn Transport,
     endpoint: &'a Endpoint,
     user: Option<&'a str>,
 }
 
 impl Coordinator<'_> {
     /// The heartbeat, and why some queries are neither running nor confirmed to have ended.
-    async fn ask(mut self, tracked: &[QueryId], deadline: Instant) -> Result<(Heartbeat, Option<Failure>), Problem> {
+    async fn ask(mut self, tracked: &[QueryId], deadline: Duration) -> Result<(Heartbeat, Option<Failure>), Problem> {
         let id = self.read(Get::new("/v1/info"), "/v1/info", read_info).await?;
         let mut listed = self.list().await;
         // Where a token or certificate names the user, naming another is impersonation, which Trino refuses.
@@ -115,7 +120,8 @@ impl Coordinator<'_> {
             for id in waiting.by_ref().take(AT_ONCE - asked.len()) {
                 asked.push(self.has_ended(id));
             }
-            let Ok(Some((id, answer))) = timeout_at(deadline, asked.next()).await else { break };
+            let left = deadline.saturating_sub(self.web.uptime());
+            let Some(Some((id, answer))) = within(self.web, left, asked.next()).await else { break };
             match answer {
                 Ok(has_ended) => {
                     if has_ended { &mut ended } else { &mut running }.insert(id.clone());
@@ -190,7 +196,7 @@ mod tests {
         .unwrap();
         let web = Web::new(&[server.url()], &UI, &Access::default()).unwrap();
         let coordinator = Coordinator { web: &web, endpoint: &web.given()[0], user: None };
-        let (heartbeat, gap) = coordinator.ask(&[failed.clone(), unanswered], Instant::now()).await.unwrap();
+        let (heartbeat, gap) = coordinator.ask(&[failed.clone(), unanswered], Duration::ZERO).await.unwrap();
         assert_eq!(heartbeat.queries.unwrap().confirmed_ended, Some([failed].into()));
         assert!(gap.unwrap().message.ends_with("later ones go on"));
     }

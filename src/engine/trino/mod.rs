@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-pub use self::ask::connect;
+pub use self::ask::{connect, over};
 use crate::domain::heartbeat::MAX_QUERIES;
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
@@ -18,6 +18,10 @@ mod ask;
 pub struct TrinoLayout;
 
 impl Layout for TrinoLayout {
+    fn engine(&self) -> &'static str {
+        "trino"
+    }
+
     fn find(&self, below_root: &str) -> Option<Found> {
         let (name, _) = below_root.split_once('/')?;
         let [shard, id, exchange, partition] = name.splitn(4, '.').collect::<Vec<_>>()[..] else { return None };

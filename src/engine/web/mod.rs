@@ -51,6 +51,11 @@ impl Get {
         Self { path, item: None, query: Vec::new(), headers: Vec::new() }
     }
 
+    /// Its path, and the last segment if one was added.
+    pub fn page(&self) -> (&'static str, Option<&str>) {
+        (self.path, self.item.as_deref())
+    }
+
     /// Adds one last segment, such as a query's id. It is escaped, so it cannot lead to another page.
     pub fn item(mut self, item: &str) -> Self {
         self.item = Some(item.into());

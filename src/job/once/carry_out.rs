@@ -29,7 +29,8 @@ impl Once<'_> {
         for ((scope, _), scanned) in self.roots.iter().zip(scanned) {
             decided.push(match scanned {
                 Ok(Scanned { rows, hosts, foreign }) => {
-                    let facts = self.under_orders(facts.clone(), &scope.root, &rows).await;
+                    let facts = Facts { liveness: facts.liveness.for_root(&scope.root), ..facts.clone() };
+                    let facts = self.under_orders(facts, &scope.root, &rows).await;
                     let facts = facts.map_err(|error| Halt::Refused(format!("{error}; nothing was deleted")))?;
                     let verdicts = decide(&facts, &self.settings, at, rows);
                     Ok((self.bytes_due(&scope.root, &verdicts), facts, verdicts, hosts, foreign))

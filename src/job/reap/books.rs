@@ -25,7 +25,8 @@ impl<L: Ledger> Reaper<'_, L> {
     pub(in crate::job) async fn forget(&self, row: &Row, listed: Timestamp) -> Result<bool, LedgerError> {
         // Events are dated to the second. One for a write just after the listing may carry the row's own time, and
         // leave no mark on it; so a row that young stays until the next listing.
-        let is_settled = row.last_write <= before(listed, SECOND);
+        // No event can have left a date in the future.
+        let is_settled = row.last_write <= before(listed, SECOND) || row.last_write > self.clock.now();
         if is_settled {
             self.ledger.drop_row(row.prefix.key(), row.last_write).await?;
         }
@@ -41,8 +42,10 @@ impl<L: Ledger> Run<'_, L> {
         }
     }
 
-    /// Reads the operator's orders again, and now and then the heartbeats. Nothing may be deleted if it fails.
+    /// Reads the operator's orders again, and now and then the heartbeats. Nothing may be deleted if it fails, or if the
+    /// listing has shown that our clock is ahead.
     pub(super) async fn refresh(&self) -> Result<(), String> {
+        self.reaper.check_clock().inspect_err(|message| self.note_failure("clock", message))?;
         let Tense::Live = self.tense else {
             return self.read_orders().await.map_err(|error| self.table_failure(&error));
         };
@@ -60,7 +63,7 @@ impl<L: Ledger> Run<'_, L> {
             self.harvest.borrow_mut().contradictions += contradictions;
             // Other workers went on listing while the ledger was read.
             for row in self.newer_writes.borrow().iter().skip(rows.len()) {
-                facts.watch.note_write(&row.prefix, row.last_write, self.now());
+                facts.liveness.note_write(&self.reaper.scope.root, &row.prefix, row.last_write, self.now());
             }
             self.facts.replace(facts);
             *refreshed = now;
@@ -97,7 +100,12 @@ impl<L: Ledger> Run<'_, L> {
         let mut row = self.row(at);
         let Some(written) = written.filter(|&written| written > row.last_write) else { return false };
         row.last_write = written;
-        self.facts.borrow_mut().watch.note_write(&row.prefix, written, self.reaper.clock.now());
+        self.facts.borrow_mut().liveness.note_write(
+            &self.reaper.scope.root,
+            &row.prefix,
+            written,
+            self.reaper.clock.now(),
+        );
         self.newer_writes.borrow_mut().push(row.clone());
         self.decide_on(vec![(at, row)]);
         true
@@ -186,7 +194,7 @@ impl<L: Ledger> Run<'_, L> {
                 root: self.reaper.scope.root.url(),
                 prefix: prefix.key().into(),
                 query: Some(prefix.query().clone()),
-                host: self.facts.borrow().watch.host_of(prefix).map(Into::into),
+                host: self.facts.borrow().liveness.host_of(prefix).map(Into::into),
                 daemon: prefix.daemon().map(Into::into),
                 reason: outcome.verdict.reason(),
                 evidence: match (act, &outcome.fate) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 
 use crate::domain::row::Row;
 use crate::domain::time::{MINUTE, before};
@@ -15,17 +16,21 @@ use crate::store::Severity;
 enum Change {
     None,
     Store,
+    /// The row has a date in the future whose object has gone. A row's time never goes back, so it is made anew.
+    Replace(Timestamp),
     Drop,
 }
 
 impl<L: Ledger> Reaper<'_, L> {
     /// Scans for a third of the time that is left and writes for another, so that deletes never starve. `rows` are
-    /// brought up to date even if the table is not; the journal moves on only if it is.
+    /// brought up to date even if the table is not; the journal moves on only if it is. What it finds in the prefixes
+    /// of `unreadable` rows goes to `unjudged`.
     pub(super) async fn adopt(
         &self,
         journal: &mut Journal,
         rows: &mut Vec<Row>,
         unreadable: &BTreeMap<String, String>,
+        unjudged: &mut Vec<Row>,
     ) -> Result<(), String> {
         let started = self.clock.now();
         let is_fresh = journal.unfinished_scan.is_none();
@@ -40,13 +45,15 @@ impl<L: Ledger> Reaper<'_, L> {
 
         let mut found: BTreeMap<String, Row> =
             survey.take_rows().into_iter().map(|row| (row.prefix.key().into(), row)).collect();
-        found.retain(|key, _| !unreadable.contains_key(key));
+        unjudged.extend(found.extract_if(.., |key, _| unreadable.contains_key(key)).map(|(_, row)| row));
         let mut changes = Vec::with_capacity(rows.len().max(found.len()));
         for known in rows.drain(..) {
             let mut row = known.clone();
             match found.remove(known.prefix.key()) {
                 Some(listed) => {
-                    (row.last_write, row.notes.size) = (listed.last_write.max(known.last_write), listed.notes.size)
+                    let is_void = saw_everything && known.last_write > self.clock.now();
+                    row.last_write = if is_void { listed.last_write } else { listed.last_write.max(known.last_write) };
+                    row.notes.size = listed.notes.size;
                 }
                 None if saw_everything => {
                     changes.push((Change::Drop, known));
@@ -60,7 +67,12 @@ impl<L: Ledger> Reaper<'_, L> {
                 None if scan.is_some() => row.notes.misfit = None,
                 None => {}
             }
-            changes.push((if row == known { Change::None } else { Change::Store }, row));
+            let change = match row.last_write < known.last_write {
+                true => Change::Replace(known.last_write),
+                false if row == known => Change::None,
+                false => Change::Store,
+            };
+            changes.push((change, row));
         }
         let was_owed_an_event =
             |row: &&Row| Some(row.last_write) > journal.first_sweep && row.last_write < before(started, 5 * MINUTE);
@@ -72,9 +84,14 @@ impl<L: Ledger> Reaper<'_, L> {
         let apply = async |(change, row): (Change, Row)| {
             let is_late = stop.is_due(self.clock.now());
             match change {
-                Change::Store if is_late => (Some(row), Ok(false)),
+                Change::Store | Change::Replace(_) if is_late => (Some(row), Ok(false)),
                 Change::Store => {
                     let stored = self.ledger.annotate(&row).await;
+                    (Some(row), stored.map(|()| true))
+                }
+                Change::Replace(future) => {
+                    let dropped = self.ledger.drop_row(row.prefix.key(), future).await;
+                    let stored = if dropped.is_ok() { self.ledger.annotate(&row).await } else { dropped };
                     (Some(row), stored.map(|()| true))
                 }
                 // A row that is not dropped now is dropped by a later listing, and holds no scan up.

@@ -1,18 +1,16 @@
 //! One round of the deployed sweeper: read the table, scan if that is due, decide, delete, and keep the books.
 
-use jiff::Timestamp;
-
 use super::journal::{Journal, Lease, Setup, Stack};
 use super::listen::Coverage;
 use super::reap::{Fate, Harvest, Limit, Order, Tense, is_waiting};
 use super::{Mode, Reaper};
 use crate::domain::allowance::day_of;
-use crate::domain::census::Census;
 use crate::domain::facts::Facts;
+use crate::domain::overdue::{Bounds, Overdue};
 use crate::domain::row::Row;
 use crate::domain::rules::{awaits_scan, decide};
 use crate::domain::text::Text;
-use crate::domain::time::{MINUTE, SECOND, after, since};
+use crate::domain::time::{MINUTE, SECOND, after, before, since};
 use crate::domain::verdict::Missing;
 use crate::ledger::{Ledger, LedgerError, Rows, update};
 
@@ -31,6 +29,9 @@ pub struct Report {
     pub blind_while_writing: bool,
     pub silent_hosts: usize,
     pub strangers: usize,
+    /// A line for each cluster that answers and spills to another root.
+    pub wrong_clusters: Vec<String>,
+    pub overdue: Vec<Overdue>,
     pub new_contradictions: usize,
     pub paused: bool,
     pub paused_by_contradiction: bool,
@@ -81,14 +82,23 @@ impl<L: Ledger> Reaper<'_, L> {
 
         if self.scan_is_due(&journal, &facts, &rows) {
             report.scanned = true;
-            report.problems.extend(self.adopt(&mut journal, &mut rows, &unreadable).await.err());
+            let mut unjudged = Vec::new();
+            report.problems.extend(self.adopt(&mut journal, &mut rows, &unreadable, &mut unjudged).await.err());
+            // A prefix whose row cannot be read gets no verdict, but its writes are signs of its writer's life.
+            let judged = rows.len();
+            rows.extend(unjudged);
             facts = self.listen(&rows, Coverage::All, journal.scan).await?;
+            rows.truncate(judged);
         }
         report.new_contradictions = self.think_again(&mut facts).await?;
         self.assess(&facts, &mut report);
         report.unreadable.extend(unreadable.iter().map(|(key, cause)| format!("row {}: {cause}", Text(key))));
 
-        let verdicts = decide(&facts, self.settings, self.clock.now(), rows);
+        let (settings, scan_interval, now) = (self.settings, self.options.scan_interval, self.clock.now());
+        let verdicts = decide(&facts, settings, now, rows);
+        let bounds = Bounds { facts: &facts, settings, scan_interval, now };
+        journal.waits.note(&verdicts, &bounds);
+        report.overdue = journal.waits.overdue(&verdicts, &bounds);
         let hosts = std::mem::take(&mut journal.host_directories);
         let limit = self.options.max_delete_bytes.map(|most| Limit::Day { most, days: &journal.days });
         let order = Order { facts, tense: Tense::Live, verdicts, hosts, chosen: &|_, _| true, orders: None, limit };
@@ -96,6 +106,7 @@ impl<L: Ledger> Reaper<'_, L> {
         report.paused |= report.harvest.overrun.is_some();
         report.paused_by_limit |= report.harvest.overrun.is_some();
         report.problems.extend(report.harvest.problems());
+        report.problems.extend(self.check_clock().err().filter(|_| !report.harvest.failures.contains_key("clock")));
         report.warnings = self.store.warnings();
         let is_done = |row: &Row| self.options.mode == Mode::DryRun && row.notes.recorded.is_some();
         report.backlog =
@@ -133,19 +144,22 @@ impl<L: Ledger> Reaper<'_, L> {
             || awaits_scan(facts, self.settings, now, waiting)
     }
 
-    fn assess(&self, Facts { watch, controls, .. }: &Facts, report: &mut Report) {
+    fn assess(&self, Facts { liveness, controls, .. }: &Facts, report: &mut Report) {
         let now = self.clock.now();
-        report.census_gaps = Census::new(watch, controls, self.settings).gaps(now);
-        let is_recent = |write: Timestamp| since(now, write) < self.settings.query_grace.max(5 * MINUTE);
-        report.blind_while_writing = !report.census_gaps.is_empty() && watch.last_write.is_some_and(is_recent);
-        report.silent_hosts = watch.silent_hosts(self.settings).len();
-        report.strangers = watch.open_strangers(controls).count();
+        let census = liveness.census(controls, self.settings);
+        report.census_gaps = census.gaps(now);
+        let lately = before(now, self.settings.query_grace.max(5 * MINUTE));
+        report.blind_while_writing = census.is_blind_to_writes_after(lately, now);
+        let wrong =
+            liveness.clusters().into_iter().filter(|cluster| cluster.is_heard && cluster.standing.is_contradicted());
+        report.wrong_clusters = wrong.filter_map(|cluster| cluster.doubt(&self.scope.root)).collect();
+        report.silent_hosts = liveness.silent_hosts(self.settings).len();
+        report.strangers = liveness.unlisted_writers(controls).count();
         report.paused = controls.pause.is_some();
         report.paused_by_contradiction = controls.pause.as_ref().is_some_and(|pause| pause.contradiction.is_some());
         report.paused_by_limit = controls.pause.as_ref().is_some_and(|pause| pause.overrun.is_some());
-        let unreadable =
-            watch.beats.iter().filter(|(name, beat)| beat.unreadable && !controls.has_retired(name, beat.changed));
-        report.unreadable = unreadable
+        report.unreadable = liveness
+            .unreadable_heartbeats(controls)
             .map(|(name, beat)| format!("heartbeat {}: {}", Text(name), beat.problem.as_deref().unwrap_or_default()))
             .collect();
     }

@@ -91,9 +91,9 @@ fn a_long_run_learns_that_a_query_is_running_after_all() {
         let (clock, ledger) = (bench.clock.clone(), bench.ledger.clone());
         bench.before(1, "list", move |_| {
             clock.advance(delay * SECOND);
-            let round = Round { heartbeats: vec![answer("c", &["q"], &["c", "e"])], failures: Vec::new() };
-            change(&ledger, |watch: &mut Watch| {
-                watch.hear_poll(&round, clock.now(), clock.now(), &Settings::default())
+            let round = round(&[answer("c", &["q"], &["c", "e"])], &[]);
+            change(&ledger, |liveness: &mut Liveness| {
+                liveness.observe_poll(&round, clock.now(), clock.now(), &Settings::default())
             });
             Ok(())
         });
@@ -284,8 +284,10 @@ fn a_query_is_remembered_before_its_scratch_goes_and_its_return_stops_the_run() 
     let (clock, ledger) = (bench.clock.clone(), bench.ledger.clone());
     bench.before(1, "delete", move |_| {
         clock.advance(MINUTE);
-        let round = Round { heartbeats: vec![answer("c", &["q"], &["c", "e"])], failures: Vec::new() };
-        change(&ledger, |watch: &mut Watch| watch.hear_poll(&round, clock.now(), clock.now(), &Settings::default()));
+        let round = round(&[answer("c", &["q"], &["c", "e"])], &[]);
+        change(&ledger, |liveness: &mut Liveness| {
+            liveness.observe_poll(&round, clock.now(), clock.now(), &Settings::default())
+        });
         Ok(())
     });
     assert_eq!((bench.sweep().new_contradictions, bench.keys().len()), (1, 7));

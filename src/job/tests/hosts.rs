@@ -84,8 +84,10 @@ fn a_dry_run_looks_past_the_first_page_under_a_hosts_marker() {
 fn a_dead_hosts_marker_goes_with_the_next_hourly_scan() {
     let bench = Bench::with(&["gone/"]);
     bench.pass(40);
-    let round = Round { heartbeats: vec![answer("c", &[], &["c", "gone"])], failures: Vec::new() };
-    change(&bench.ledger, |watch: &mut Watch| watch.hear_poll(&round, minute(50), minute(50), &Settings::default()));
+    let round = round(&[answer("c", &[], &["c", "gone"])], &[]);
+    change(&bench.ledger, |liveness: &mut Liveness| {
+        liveness.observe_poll(&round, minute(50), minute(50), &Settings::default())
+    });
     for _ in 50..120 {
         bench.pass(1);
         bench.sweep();

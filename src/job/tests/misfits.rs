@@ -11,6 +11,10 @@ use crate::job::journal::Journal;
 struct Without(&'static str);
 
 impl Layout for Without {
+    fn engine(&self) -> &'static str {
+        "plain"
+    }
+
     fn find(&self, below: &str) -> Option<Found> {
         Plain.find(below)
     }

@@ -17,14 +17,13 @@ use super::{Mode, Observer, Options, Reaper, Stop};
 use crate::clock::{Clock, ManualClock};
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::controls::{Controls, Hold, Pause, Target};
-use crate::domain::heartbeat::Round;
 use crate::domain::id::QueryId;
+use crate::domain::liveness::Liveness;
 use crate::domain::prefix::Scope;
 use crate::domain::row::{Row, Size};
 use crate::domain::settings::Settings;
-use crate::domain::tests::{answer, minute, scope};
+use crate::domain::tests::{answer, minute, round, scope};
 use crate::domain::time::{HOUR, MINUTE, SECOND};
-use crate::domain::watch::Watch;
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Document, Ledger, update};
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
@@ -214,9 +213,9 @@ impl Bench {
     fn pass(&self, minutes: u32) {
         for _ in 0..minutes {
             self.clock.advance(MINUTE);
-            let round = Round { heartbeats: vec![answer("c", &["live"], &["c", "e"])], failures: Vec::new() };
-            change(&self.ledger, |watch: &mut Watch| {
-                watch.hear_poll(&round, self.clock.now(), self.clock.now(), &Settings::default())
+            let round = round(&[answer("c", &["live"], &["c", "e"])], &[]);
+            change(&self.ledger, |liveness: &mut Liveness| {
+                liveness.observe_poll(&round, self.clock.now(), self.clock.now(), &Settings::default())
             });
         }
     }

@@ -5,7 +5,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use super::item::{self, Item, MAX_PAYLOAD, VERSION, binary, number};
+use super::item::{self, Item, MAX_PAYLOAD, binary, number};
 use super::table::Table;
 use crate::ledger::{Document, LedgerError, Stored};
 
@@ -18,6 +18,7 @@ const SAVES_REMEMBERED: usize = 8;
 
 #[derive(Default)]
 struct Head {
+    format: u64,
     revision: u64,
     /// Newest first.
     saves: Vec<String>,
@@ -26,14 +27,14 @@ struct Head {
 }
 
 impl Head {
-    async fn get(table: &Table, partition: &str) -> Result<Option<Self>, LedgerError> {
+    async fn get<D: Document>(table: &Table, partition: &str) -> Result<Option<Self>, LedgerError> {
         let item = table.get(item::key(partition, HEAD)).await?;
-        item.map(Self::read).transpose().map_err(|why| table.unreadable(partition, HEAD, &why))
+        item.map(|item| Self::read(item, D::FORMAT)).transpose().map_err(|why| table.unreadable(partition, HEAD, &why))
     }
 
-    fn read(mut item: Item) -> Result<Self, String> {
-        item::check_version(&item)?;
+    fn read(mut item: Item, newest: u64) -> Result<Self, String> {
         let head = Self {
+            format: item::format(&item, newest)?,
             revision: item::read_number(&item, "revision")?,
             saves: item::take(&mut item, "saves")?,
             chunks: item::read_number(&item, "chunks")?,
@@ -75,12 +76,13 @@ pub async fn load<D: Document>(table: &Table) -> Result<Stored<D>, LedgerError> 
     let unreadable = |why: &str| table.unreadable(partition, HEAD, why);
     let mut torn_at = None;
     for _ in 0..READ_ATTEMPTS {
-        let Some(head) = Head::get(table, partition).await? else { return Ok(Stored::default()) };
+        let Some(head) = Head::get::<D>(table, partition).await? else { return Ok(Stored::default()) };
         if torn_at == Some(head.revision) {
             return Err(unreadable("one of its chunks is missing"));
         }
         if let Some(data) = head.assemble(table, partition).await? {
-            let value = item::inflate(&data, MAX_JSON).map_err(|why| unreadable(&why))?;
+            let json = item::inflate(&data, MAX_JSON).map_err(|why| unreadable(&why))?;
+            let value = D::from_json(head.format, &json).map_err(|error| unreadable(&item::malformed(error)))?;
             return Ok(Stored { value, revision: head.revision });
         }
         torn_at = Some(head.revision);
@@ -97,7 +99,7 @@ pub async fn save<D: Document>(table: &Table, value: &D, revision: u64) -> Resul
     if json.len() > MAX_JSON {
         return Err(item::unencodable(format!("`{}` is over {} MiB", D::NAME, MAX_JSON >> 20)));
     }
-    let old = Head::get(table, partition).await?.unwrap_or_default();
+    let old = Head::get::<D>(table, partition).await?.unwrap_or_default();
     if old.revision != revision {
         return Ok(false);
     }
@@ -106,6 +108,7 @@ pub async fn save<D: Document>(table: &Table, value: &D, revision: u64) -> Resul
     let mut parts = data.chunks(MAX_PAYLOAD);
     let save = format!("{:016x}", RandomState::new().hash_one(revision));
     let new = Head {
+        format: D::FORMAT,
         revision: revision + 1,
         saves: [&save].into_iter().chain(&old.saves).take(SAVES_REMEMBERED).cloned().collect(),
         data: parts.next().unwrap_or_default().to_vec(),
@@ -121,13 +124,14 @@ pub async fn save<D: Document>(table: &Table, value: &D, revision: u64) -> Resul
     // After an error either head may be the live one, so both keep their chunks.
     // The condition also fails when the SDK repeats a put that had taken effect.
     let saved = replace(table, partition, &new).await?
-        || Head::get(table, partition).await?.is_some_and(|head| head.saves.contains(&save));
+        || Head::get::<D>(table, partition).await?.is_some_and(|head| head.saves.contains(&save));
     if saved { old } else { new }.discard_chunks(table, partition).await;
     Ok(saved)
 }
 
 async fn replace(table: &Table, partition: &str, head: &Head) -> Result<bool, LedgerError> {
     let attributes = [
+        ("v", number(head.format)),
         ("revision", number(head.revision)),
         ("saves", item::encode(&head.saves)?),
         ("chunks", number(head.chunks)),
@@ -137,8 +141,8 @@ async fn replace(table: &Table, partition: &str, head: &Head) -> Result<bool, Le
     let put = match head.revision - 1 {
         0 => put.condition_expression("attribute_not_exists(pk)"),
         before => put
-            .condition_expression("v = :v AND revision = :revision")
-            .expression_attribute_values(":v", number(VERSION))
+            .condition_expression("v <= :v AND revision = :revision")
+            .expression_attribute_values(":v", number(head.format))
             .expression_attribute_values(":revision", number(before)),
     };
     table.applied("PutItem", put.send().await)

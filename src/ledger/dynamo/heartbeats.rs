@@ -14,6 +14,7 @@ use super::table::Table;
 use crate::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Layout;
+use crate::domain::scratch_dirs::ScratchDir;
 use crate::ledger::{LedgerError, pushed};
 
 const NAME: &str = "heartbeats";
@@ -36,6 +37,9 @@ struct Daemon {
     host: String,
     #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     daemon: Option<String>,
+    /// What cannot be read of it proves nothing, and contradicts nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scratch_dirs: Option<Value>,
 }
 
 /// An optional attribute that is there. A null is what a script writes when it failed to get the value, so it must
@@ -51,13 +55,15 @@ impl From<&Member> for Daemon {
             coordinator: member.coordinator,
             host: member.host.clone(),
             daemon: member.id.clone(),
+            scratch_dirs: member.spills_to.as_deref().map(|root| ScratchDir::of(root).url().into()),
         }
     }
 }
 
 impl From<Daemon> for Member {
-    fn from(Daemon { port, coordinator, host, daemon }: Daemon) -> Self {
-        Self { id: daemon, host, port, coordinator, url: None }
+    fn from(Daemon { port, coordinator, host, daemon, scratch_dirs }: Daemon) -> Self {
+        let dir = scratch_dirs.and_then(|dirs| ScratchDir::parse(dirs.as_str()?).ok());
+        Self { id: daemon, host, port, coordinator, url: None, spills_to: dir.map(|dir| dir.root().clone().into()) }
     }
 }
 
@@ -147,8 +153,8 @@ fn read(item: &Item, layout: &dyn Layout) -> Result<(String, Content), String> {
 fn unpack(item: &Item) -> Result<Fields, String> {
     let mut fields = fields(item);
     let Some(packed) = item.get("packed") else { return Ok(fields) };
-    let mut packed: Fields =
-        item::inflate(packed.as_b().map_err(|_| "`packed` is not binary")?.as_ref(), MAX_UNPACKED)?;
+    let json = item::inflate(packed.as_b().map_err(|_| "`packed` is not binary")?.as_ref(), MAX_UNPACKED)?;
+    let mut packed: Fields = serde_json::from_slice(&json).map_err(item::malformed)?;
     for name in PACKABLE {
         if packed.remove(name).is_some_and(|value| fields.insert(name.into(), value).is_some()) {
             return Err(format!("`{name}` is there both plain and packed"));

@@ -16,7 +16,7 @@ use crate::ledger::pushed::shown;
 
 pub type Item = HashMap<String, AttributeValue>;
 
-/// The format of every item that this release writes.
+/// The format of every item that this release writes, but for the documents and writers that name a later one.
 pub const VERSION: u64 = 1;
 /// DynamoDB's 409,600 bytes, less room for an item's keys and small attributes.
 pub const MAX_PAYLOAD: usize = 400_000;
@@ -62,10 +62,9 @@ pub fn deflate(json: &[u8]) -> Vec<u8> {
     miniz_oxide::deflate::compress_to_vec_zlib(json, 6)
 }
 
-pub fn inflate<T: DeserializeOwned>(bytes: &[u8], limit: usize) -> Result<T, String> {
-    let json = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(bytes, limit)
-        .map_err(|_| format!("its data is not zlib, or inflates to more than {} MiB", limit >> 20))?;
-    serde_json::from_slice(&json).map_err(malformed)
+pub fn inflate(bytes: &[u8], limit: usize) -> Result<Vec<u8>, String> {
+    miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(bytes, limit)
+        .map_err(|_| format!("its data is not zlib, or inflates to more than {} MiB", limit >> 20))
 }
 
 pub fn malformed(error: impl ToString) -> String {
@@ -85,10 +84,15 @@ pub fn sort_key(item: &Item) -> &str {
 }
 
 pub fn check_version(item: &Item) -> Result<(), String> {
+    format(item, VERSION).map(drop)
+}
+
+/// The item's format, if it is no later than `newest`.
+pub fn format(item: &Item, newest: u64) -> Result<u64, String> {
     match read_number(item, "v")? {
-        VERSION => Ok(()),
         0 => Err("`v` is 0, which is no format".into()),
-        newer => Err(format!("it is in format {newer}, from a newer release; this one reads format {VERSION}")),
+        known if known <= newest => Ok(known),
+        newer => Err(format!("it is in format {newer}, from a newer release; this one reads format {newest}")),
     }
 }
 

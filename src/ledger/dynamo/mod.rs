@@ -9,9 +9,10 @@ use self::table::Table;
 use super::{Document, Ledger, LedgerError, Rows, Stored};
 use crate::domain::audit::AuditRecord;
 use crate::domain::heartbeat::Pushed;
+use crate::domain::liveness::Writer;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
-use crate::domain::writer::{Writer, WriterKey};
+use crate::domain::writer::WriterKey;
 
 mod audit;
 mod documents;

@@ -6,11 +6,13 @@ use jiff::Timestamp;
 
 use super::item::{self, Item};
 use super::table::Table;
+use crate::domain::liveness::{Writer, format_1};
 use crate::domain::time::DAY;
-use crate::domain::writer::{Writer, WriterKey};
+use crate::domain::writer::WriterKey;
 use crate::ledger::LedgerError;
 
 const NAME: &str = "writers";
+const FORMAT: u64 = 2;
 const MAX_SORT_KEY: usize = 1024;
 
 fn sort_key(key: &WriterKey) -> String {
@@ -24,7 +26,7 @@ pub async fn archive(table: &Table, writers: &[(WriterKey, Writer)], now: Timest
     let partition = item::partition(NAME);
     let mut items = BTreeMap::new();
     for (key, writer) in writers {
-        let attributes = [("writer", item::encode(writer)?), item::expiry(now, 30 * DAY)];
+        let attributes = [("v", item::number(FORMAT)), ("writer", item::encode(writer)?), item::expiry(now, 30 * DAY)];
         items.insert(key, item::new(&partition, &sort_key(key), attributes));
     }
     table.put_all(items.into_values()).await
@@ -42,6 +44,8 @@ pub async fn recall(table: &Table, keys: &[WriterKey]) -> Result<Vec<(WriterKey,
 }
 
 fn read(item: &mut Item) -> Result<Writer, String> {
-    item::check_version(item)?;
-    item::take(item, "writer")
+    match item::format(item, FORMAT)? {
+        1 => item::take::<format_1::Writer>(item, "writer").map(Into::into),
+        _ => item::take(item, "writer"),
+    }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use scratch_reaper::domain::controls::{Hold, Target};
 use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
 use scratch_reaper::domain::id::QueryId;
-use scratch_reaper::domain::watch::Watch;
+use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::domain::writer::WriterKey;
 use scratch_reaper::job::journal::{Condemned, Enabled, Journal, Lease};
 use serde_json::Value;
@@ -38,7 +38,7 @@ async fn eventful_table() -> String {
         host: daemon.host(),
         port: Some(27_000),
         coordinator: true,
-        url: None,
+        ..Member::default()
     };
     let listing = |host: &str, count: usize| {
         let running = (0..count).map(|_| QueryId::new(&site.impala.new_id())).collect();
@@ -83,13 +83,15 @@ async fn open(lines: &str) {
     assert_eq!(heartbeats.into_iter().map(queries).collect::<Vec<_>>(), [Some(100), Some(1), None]);
     let archived = items.iter().filter_map(|item| item["sk"]["S"].as_str()?.strip_prefix("daemon:"));
     let writers = ledger.recall(&archived.map(WriterKey::daemon).collect::<Vec<_>>()).await.unwrap();
-    assert!(writers.iter().any(|(_, writer)| writer.known && writer.host.as_deref() == Some("departed")));
+    assert!(writers.iter().any(|(_, writer)| writer.is_known() && writer.host() == Some("departed")));
     let mut acts: Vec<_> = site.audit().await.iter().map(|record| record.act).collect();
     acts.sort();
     assert_eq!(acts, [Act::Delete, Act::Delete, Act::Unfinished]);
 
-    let watch = ledger.load::<Watch>().await.unwrap().value;
-    assert_eq!(watch.coordinators.values().filter(|coordinator| coordinator.latest.is_some()).count(), 3);
+    let (liveness, settings) = (ledger.load::<Liveness>().await.unwrap().value, &site.stack.functions.config.settings);
+    let census = liveness.census(&Controls::default(), settings);
+    assert_eq!(census.living().filter(|(_, coordinator)| coordinator.running_queries().is_some()).count(), 3);
+    assert!(rows.rows.iter().all(|row| liveness.known_writers(&row.prefix).count() == 1));
     let controls = ledger.load::<Controls>().await.unwrap().value;
     assert!(controls.holds.len() == 1 && controls.pause.unwrap().contradiction.is_some());
     let journal = ledger.load::<Journal>().await.unwrap().value;

@@ -27,7 +27,7 @@ async fn the_login_is_sent_and_never_stored_and_its_secret_is_not_read_every_min
 
     site.impala.require_login("reaper", "another");
     site.minutes(1).await;
-    let watch = format!("{:?}", site.ledger().load::<scratch_reaper::domain::watch::Watch>().await.unwrap());
+    let watch = format!("{:?}", site.ledger().load::<scratch_reaper::domain::liveness::Liveness>().await.unwrap());
     assert!(watch.contains("401") && !watch.contains("first-w0rd") && !watch.contains("salaries"), "{watch}");
 }
 

@@ -1,6 +1,6 @@
 //! What holds from one round to the next: the scan, the lease, second thoughts and the archive.
 
-use scratch_reaper::domain::watch::Watch;
+use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::job::journal::{Condemned, Journal};
 
 use super::*;
@@ -143,7 +143,7 @@ async fn a_writer_that_left_long_ago_is_still_known_when_its_scratch_turns_up() 
     site.executor.crash().await;
     site.advance(2 * HOUR);
     site.minutes(1).await;
-    assert_eq!(site.ledger().load::<Watch>().await.unwrap().value.writers.len(), 1);
+    assert_eq!(site.ledger().load::<Liveness>().await.unwrap().value.writers().len(), 1);
     let prefix = site.spill(&site.executor, &site.impala.new_id(), 3, 3 * HOUR);
     assert_eq!((reason(&site.minutes(1).await, &prefix), site.left(&prefix)), (Reason::QueryEnded, 0));
 }
@@ -154,7 +154,7 @@ async fn a_poll_of_many_hosts_is_one_write() {
     (1..50).for_each(|n| drop(site.impala.executor(&format!("executor-{n}")).unwrap()));
     site.poll().await;
     assert_eq!(site.dynamo.tap.count("") - site.dynamo.tap.count("GetItem"), 1);
-    assert_eq!(site.ledger().load::<Watch>().await.unwrap().value.writers.len(), 51);
+    assert_eq!(site.ledger().load::<Liveness>().await.unwrap().value.writers().len(), 51);
 }
 
 #[tokio::test]

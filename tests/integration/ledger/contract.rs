@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use scratch_reaper::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES};
+use scratch_reaper::domain::liveness::Writer;
 use scratch_reaper::domain::row::{Notes, Row, Setback, Size};
-use scratch_reaper::domain::writer::{Writer, WriterKey};
+use scratch_reaper::domain::writer::WriterKey;
 use scratch_reaper::ledger::memory::MemoryLedger;
 
 use super::*;
@@ -249,7 +250,9 @@ async fn a_daemon_that_lists_a_query_is_a_coordinator(ledger: &impl Ledger) {
 
 async fn writers_are_recalled_by_keys_of_any_length(ledger: &impl Ledger) {
     let names = (0..130).map(|n| format!("{}{n:03}", "h".repeat(n * 10)));
-    let writer = |name: String| Writer { host: Some(name), known: true, last_write: Some(at(1)), ..Writer::default() };
+    let writer = |name: String| {
+        serde_json::from_value::<Writer>(serde_json::json!({"host": name, "cluster": 2, "last_write": at(1)})).unwrap()
+    };
     let mut writers: Vec<_> = names.map(|name| (WriterKey::host(&name), writer(name))).collect();
     writers.sort_by(|a, b| a.0.cmp(&b.0));
     let replaced = [(writers[0].0.clone(), Writer::default())];

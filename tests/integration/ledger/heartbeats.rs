@@ -25,7 +25,7 @@ fn packed(json: impl ToString) -> Value {
 
 fn bare(coordinator: bool, running: Option<BTreeSet<QueryId>>) -> Content {
     Content::Heartbeat(Heartbeat {
-        daemon: Member { id: None, host: "c1".into(), port: None, coordinator, url: None },
+        daemon: Member { id: None, host: "c1".into(), port: None, coordinator, ..Member::default() },
         queries: running.map(|running| QueryList { running, confirmed_ended: None }),
         view: None,
         aliases: Vec::new(),

@@ -4,8 +4,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use scratch_reaper::demo::tap::{Call, Refusal, Stage};
+use scratch_reaper::domain::liveness::Writer;
 use scratch_reaper::domain::row::Row;
-use scratch_reaper::domain::writer::{Writer, WriterKey};
+use scratch_reaper::domain::writer::WriterKey;
 use scratch_reaper::ledger::LedgerError;
 use serde_json::{Value, json};
 
@@ -254,7 +255,7 @@ async fn an_unreadable_writer_is_not_taken_for_an_unknown_one() {
     let world = world().await;
     let (keys, writers) = writers(1);
     world.ledger().archive(&writers, at(0)).await.unwrap();
-    tamper(&world, "v", json!({"N": "2"})).await;
+    tamper(&world, "v", json!({"N": "3"})).await;
     assert!(
         matches!(world.ledger().recall(&keys).await, Err(LedgerError::Unreadable(why)) if why.contains("host:h000"))
     );

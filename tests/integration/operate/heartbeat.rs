@@ -71,7 +71,7 @@ async fn in_the_pollers_place_its_heartbeats_free_an_ended_query_and_keep_a_runn
     site.set("COORDINATORS", "");
     let running = site.world.impala.coordinator("c2").unwrap().start_query();
     let (kept, ended) = (site.executor.spill(&running, 1), site.leak(1));
-    let mut agent = Agent::new(Post::WholeCluster, "pod");
+    let mut agent = Agent::new(Post::WholeCluster, "pod", 15 * MINUTE);
     for _ in 0..8 {
         assert_eq!(round(&mut agent, &site, &[site.coordinator.url()]).await.daemons.len(), 2);
         site.minutes(1).await;
@@ -88,7 +88,7 @@ async fn no_list_is_pushed_while_a_given_address_may_hide_a_coordinator() {
     let once = ["heartbeat", "--once", "--coordinator", &urls[0], "--coordinator", &urls[1]];
     site.run(&once).await.says(3, &["may hide a coordinator"]);
 
-    let mut agent = Agent::new(Post::WholeCluster, "pod");
+    let mut agent = Agent::new(Post::WholeCluster, "pod", 15 * MINUTE);
     for minute in 0..=5 {
         round(&mut agent, &site, &urls).await;
         assert_eq!(heartbeat(&site, "c1:27000").await.queries.is_some(), minute == 5, "after {minute} rounds");
@@ -99,7 +99,7 @@ async fn no_list_is_pushed_while_a_given_address_may_hide_a_coordinator() {
 #[tokio::test]
 async fn silence_pushes_nothing_and_a_refusal_pushes_trouble_under_the_last_name() {
     let site = Site::deployed(0).await;
-    let (mut agent, url) = (Agent::new(Post::BesideDaemon, "pod"), [site.executor.url()]);
+    let (mut agent, url) = (Agent::new(Post::BesideDaemon, "pod", 15 * MINUTE), [site.executor.url()]);
     round(&mut agent, &site, &url).await;
     let first = items(&site).await;
     site.executor.stop_answering().await;
@@ -109,7 +109,7 @@ async fn silence_pushes_nothing_and_a_refusal_pushes_trouble_under_the_last_name
     site.executor.answer_again().await.unwrap();
     site.world.impala.require_login("user", "password");
     round(&mut agent, &site, &url).await;
-    round(&mut Agent::new(Post::BesideDaemon, "new-pod"), &site, &url).await;
+    round(&mut Agent::new(Post::BesideDaemon, "new-pod", 15 * MINUTE), &site, &url).await;
     let later = items(&site).await;
     assert_eq!(Vec::from_iter(later.keys()), ["e1:27000", &format!("new-pod asking {}", url[0])]);
     assert!(later.values().all(|item| matches!(&item.content, Content::Trouble(why) if why.contains("401"))));
@@ -120,7 +120,7 @@ async fn silence_pushes_nothing_and_a_refusal_pushes_trouble_under_the_last_name
 async fn it_goes_on_through_a_discovered_coordinator_when_the_given_one_is_down() {
     let site = Site::deployed(0).await;
     site.world.impala.coordinator("c2").unwrap();
-    let (mut agent, url) = (Agent::new(Post::WholeCluster, "pod"), [site.coordinator.url()]);
+    let (mut agent, url) = (Agent::new(Post::WholeCluster, "pod", 15 * MINUTE), [site.coordinator.url()]);
     round(&mut agent, &site, &url).await;
     site.coordinator.crash().await;
     assert_eq!(round(&mut agent, &site, &url).await.daemons, ["c2:27000".to_owned()].into());

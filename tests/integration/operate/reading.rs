@@ -4,9 +4,9 @@ use scratch_reaper::clock::Clock;
 use scratch_reaper::demo::ROOT;
 use scratch_reaper::demo::impala::SPILL_FILE_BYTES;
 use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::domain::time::{HOUR, before};
-use scratch_reaper::domain::watch::Watch;
-use scratch_reaper::domain::writer::{Sign, Writer, WriterKey};
+use scratch_reaper::domain::heartbeat::{Heartbeat, Member, Round};
+use scratch_reaper::domain::liveness::Liveness;
+use scratch_reaper::domain::time::{HOUR, MINUTE, after};
 use scratch_reaper::ledger::update;
 use serde_json::json;
 
@@ -110,20 +110,27 @@ async fn status_fits_one_screen_with_five_thousand_hosts_and_obeys_no_key() {
         site.world.s3.put(&(name.replace("/e1/", &format!("/\u{202e}{number}{}/", "x".repeat(200))) + "f"), number);
     }
     site.catch_up().await;
-    let at = before(site.clock.now(), HOUR);
-    let crowd = async |watch: &mut Watch| {
-        watch.watches.viewed += 600_000;
-        for number in 0..5000 {
-            let (host, last_sign) = (format!("executor-{number}.impala.example.com"), Sign { at, ..Sign::default() });
-            let writer = Writer { host: Some(host.clone()), known: true, last_sign, ..Writer::default() };
-            watch.writers.insert(WriterKey::daemon(&host), writer);
+    let member = |host: String| Member { id: Some(host.clone()), host, ..Member::default() };
+    let daemon = Member { id: Some(site.coordinator.id()), ..member("c1".into()) };
+    let executors = (0..5000).map(|number| member(format!("executor-{number}.impala.example.com")));
+    let views = [executors.collect(), vec![daemon.clone()], vec![daemon.clone()]];
+    let crowd = async |liveness: &mut Liveness| {
+        for (view, round) in views.clone().into_iter().zip(0..) {
+            let heartbeat = Heartbeat { daemon: daemon.clone(), queries: None, view: Some(view), aliases: Vec::new() };
+            let at = after(site.clock.now(), round * 3 * MINUTE);
+            liveness.observe_poll(
+                &Round { heartbeats: vec![heartbeat], ..Round::default() },
+                at,
+                at,
+                &Default::default(),
+            );
         }
         Ok(())
     };
     update(&site.world.ledger(), crowd).await.unwrap();
 
     let status = site.run(&["status"]).await;
-    status.says(0, &["5,002 silent", "35 other hosts"]);
+    status.says(0, &["5,001 silent", "35 other hosts"]);
     assert!(status.out.lines().count() <= 30 && status.out.lines().all(|line| line.chars().count() <= 120));
     assert!(!status.out.contains('\u{202e}'));
 }

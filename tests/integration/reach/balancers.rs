@@ -56,7 +56,8 @@ async fn one_that_the_ingress_never_picks_is_named_after_a_bounded_number_of_req
         let round = ask(&url).await;
         assert_eq!((answered(&round), round.failures.len()), (Vec::from_iter(0..picked), 1));
         failure(&round, &format!("d{picked}:27000"), "refused the connection");
-        assert!(requests.load(SeqCst) <= bound);
+        // And one for the settings of whoever answers there.
+        assert!(requests.load(SeqCst) <= bound + 1);
     }
 }
 

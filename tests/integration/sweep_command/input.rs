@@ -126,10 +126,10 @@ async fn local_roots_need_no_aws_settings_and_a_failing_one_holds_up_no_other() 
 #[tokio::test]
 async fn a_local_root_does_not_lend_its_short_wait_to_a_root_on_s3() {
     let site = Site::start().await;
-    let key = format!("spill/{}/file", site.world.impala.new_id());
+    let key = format!("scratch/{}/file", site.world.impala.new_id());
     site.world.s3.put_aged(&key, 1, HOUR);
     let local = format!("file://{}", site.home.path().display());
-    for roots in [format!("{local},s3://lake/spill"), format!("s3://lake/spill,{local}")] {
+    for roots in [format!("{local},s3://lake/scratch"), format!("s3://lake/scratch,{local}")] {
         site.sweep_of(&roots, "ASK --layout (?<query>[0-9a-f:]+)/ --delete").await.exits(0);
     }
     assert_eq!(site.left([&key]), [1]);

@@ -1,25 +1,17 @@
 //! What the operator's own credentials can see of the bucket.
 
-use std::collections::BTreeMap;
-
 use aws_config::SdkConfig;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::types::{BucketVersioningStatus, MfaDeleteStatus, ObjectLockConfiguration};
-use jiff::Timestamp;
 
 use super::{Check, Link, Outcome};
 use crate::aws::{Fault, s3_client};
-use crate::domain::prefix::{Place, Root, Scope};
-use crate::domain::row::Row;
+use crate::domain::prefix::Root;
 use crate::job::journal::Setup;
-use crate::store::s3::{S3Store, Versions};
-use crate::store::{Depth, Store, StoreError};
 
 pub const RIGHTS: Link = Link("rights");
 const VERSIONING: Link = Link("versioning");
 const OBJECT_LOCK: Link = Link("object-lock");
-/// A check is no scan: it ends after so many pages, however much there is.
-const MOST_PAGES: usize = 20;
 
 /// Lists one key, which takes credentials, the right region and the right to list.
 pub async fn reach(aws: &SdkConfig, root: &Root) -> Result<(), Check> {
@@ -96,40 +88,6 @@ fn object_lock(settings: Option<&ObjectLockConfiguration>) -> Check {
         Some(_) => OBJECT_LOCK.fail("a default retention locks every spill file, so deletes fail until it ends", fix),
         None => OBJECT_LOCK.warn("on, with no default retention; a version that someone locks cannot be freed", fix),
     }
-}
-
-/// The start of the root's listing.
-pub struct Sample {
-    pub rows: Vec<Row>,
-    pub foreign: Vec<String>,
-    pub is_whole: bool,
-}
-
-pub async fn sample(aws: &SdkConfig, scope: &Scope) -> Result<Sample, StoreError> {
-    let store = S3Store::new(&s3_client(aws), scope.root.bucket().unwrap_or_default(), Versions::Keep);
-    let (mut rows, mut foreign, mut cursor) = (BTreeMap::<String, Row>::new(), Vec::new(), None);
-    for _ in 0..MOST_PAGES {
-        let page = store.list(scope.root.path(), Depth::All, cursor.as_ref()).await?;
-        for entry in page.entries {
-            let written = entry.written.unwrap_or_else(Timestamp::now);
-            match scope.locate(&entry.key) {
-                Place::Prefix(prefix) => {
-                    let row = rows.entry(prefix.key().into()).or_insert(Row::new(prefix, written));
-                    row.last_write = row.last_write.max(written);
-                    if row.notes.misfit.is_none() && !scope.fits(&row.prefix, &entry.key) {
-                        row.notes.keep_for(entry.key.into());
-                    }
-                }
-                Place::Foreign => foreign.push(entry.key),
-                _ => {}
-            }
-        }
-        cursor = page.next;
-        if cursor.is_none() {
-            break;
-        }
-    }
-    Ok(Sample { rows: rows.into_values().collect(), foreign, is_whole: cursor.is_none() })
 }
 
 #[cfg(test)]

@@ -6,11 +6,13 @@ use aws_config::SdkConfig;
 use serde::Serialize;
 
 use super::deployed::{Deployed, TABLE_VARIABLE, ledger_of, table_name};
+use super::sample::sample;
 use super::site::{SiteArgs, root_of};
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Report, count, show};
 use crate::domain::prefix::{Root, Scope};
+use crate::domain::row::Row;
 use crate::engine::registry::Engine;
 use crate::job::journal::Journal;
 use crate::ledger::Ledger;
@@ -158,17 +160,16 @@ async fn before_deploying(site: &SiteArgs) -> Result<Vec<Check>, Error> {
     }
     // Listed before the cluster is asked, so that a daemon which joins in between is no stranger.
     let sample = match reached {
-        Some(scope) => Some((bucket::sample(&aws, scope).await, engine.settings(&scope.root))),
+        Some(scope) => Some((sample(&aws, scope).await, engine.settings(&scope.root))),
         None => None,
     };
-    let (answers, watch) = cluster::ask(cluster.as_deref(), &engine, scope.as_ref().map(|scope| &scope.root)).await;
+    let rows = sample.as_ref().and_then(|(sample, _)| sample.as_ref().ok()).map_or(&[][..], |sample| &sample.rows);
+    let (answers, liveness) = cluster::ask(cluster.as_deref(), &engine, scope.as_ref(), rows).await;
     checks.extend(answers);
-    if let Some(scope) = &scope {
-        checks.extend(cluster::scratch_dirs(site, &engine, &scope.root).await?);
-    }
     checks.extend(sample.as_ref().and_then(|(sample, _)| files::misfits(&sample.as_ref().ok()?.rows)));
-    checks
-        .extend(sample.into_iter().flat_map(|(sample, settings)| cluster::writers(sample, watch.as_ref(), &settings)));
+    checks.extend(
+        sample.into_iter().flat_map(|(sample, settings)| cluster::writers(sample, liveness.as_ref(), &settings)),
+    );
     Ok(checks)
 }
 
@@ -204,15 +205,13 @@ async fn with_stack(table: &str, site: &SiteArgs) -> Result<Vec<Check>, Error> {
         checks.extend(sweeper::inspect(&stack, snapshot));
         checks.extend(files::inspect(&stack, snapshot));
     }
-    match (cluster, &snapshot) {
-        (Some(cluster), _) => {
-            checks.extend(cluster::ask(Some(&*cluster), engine, Some(root)).await.0);
-            checks.extend(cluster::scratch_dirs(site, engine, root).await?);
-        }
-        (None, Ok(snapshot)) => {
-            checks.extend(cluster::scratch_dirs_of_known(&snapshot.facts.watch, engine, root).await)
-        }
-        (None, Err(_)) => {}
+    checks.extend(snapshot.iter().flat_map(|snapshot| cluster::standings(&snapshot.facts.liveness, root)));
+    if let Some(cluster) = cluster {
+        let rows: Vec<Row> =
+            snapshot.iter().flat_map(|all| &all.verdicts).map(|verdict| verdict.row().clone()).collect();
+        let (mut answers, _) = cluster::ask(Some(&*cluster), engine, Some(&stack.scope), &rows).await;
+        answers.retain(|new| !checks.iter().any(|check| check.found == new.found));
+        checks.extend(answers);
     }
     // What was said of the table's region does not hold if the bucket is in another.
     let failed: Vec<&str> =

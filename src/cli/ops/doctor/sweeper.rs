@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use super::cluster::{OTHER_CLUSTER, OWN_PATH, layout};
 use super::{Check, Link, Outcome};
 use crate::cli::ops::deployed::{Deployed, Snapshot};
-use crate::cli::ops::words::{ago, gap_with_cause, prefixes, some_of, troubles};
+use crate::cli::ops::words::{ago, gap_with_cause, overdue_with_cause, prefixes, some_of, troubles};
 use crate::cli::output::{count, quoted};
 use crate::domain::controls::Pause;
-use crate::domain::time::{Age, DAY, MINUTE, since};
+use crate::domain::liveness::{Beat, LONGEST_GAP};
+use crate::domain::overdue::Overdue;
+use crate::domain::time::{Age, DAY, MINUTE, before, since};
 use crate::domain::verdict::Missing;
-use crate::domain::watch::{Beat, LONGEST_GAP};
 use crate::job::Mode;
 
 pub const SWEEP: Link = Link("sweep");
@@ -18,6 +19,7 @@ const DELETES: Link = Link("deletes");
 const POLL: Link = Link("poll");
 const CENSUS: Link = Link("census");
 const HEARTBEATS: Link = Link("heartbeats");
+const OVERDUE: Link = Link("overdue");
 const VERDICTS: Link = Link("verdicts");
 
 pub fn inspect(stack: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
@@ -27,9 +29,10 @@ pub fn inspect(stack: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
     checks.extend(poll(stack, snapshot));
     checks.extend(census(stack, snapshot));
     checks.extend(heartbeats(stack, snapshot));
+    checks.extend(overdue(stack, snapshot));
     checks.extend([verdicts(snapshot), other_cluster(stack, snapshot)]);
     // Once any scratch has been seen, the layout is known to fit.
-    let has_fitted = snapshot.facts.watch.last_write.is_some();
+    let has_fitted = snapshot.facts.liveness.last_write().is_some();
     let fit = layout(snapshot.verdicts.len() as u64, foreign.size.objects, foreign.examples.first());
     checks.extend(Some(fit).filter(|check| check.outcome == Outcome::Ok || !has_fitted));
     checks
@@ -78,7 +81,7 @@ fn deletes(stack: &Deployed, snapshot: &Snapshot) -> Check {
 
 fn poll(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Option<Check> {
     let fix = "read the log of the stack's PollFunction; in a VPC it needs a DynamoDB endpoint";
-    stack.setup.settings.polled.then(|| match facts.watch.last_poll {
+    stack.setup.settings.polled.then(|| match facts.liveness.last_poll() {
         Some(last) if since(*now, last) <= LONGEST_GAP => POLL.ok(format!("the last began {}", ago(*now, last))),
         Some(last) => POLL.fail(format!("the last began {}, and one is due each minute", ago(*now, last)), fix),
         None => POLL.fail("none has ended", fix),
@@ -93,39 +96,41 @@ fn census(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check
             Missing::Answer(name) => {
                 format!("{mend} or, if it will not return, `scratch-reaper retire {}`", quoted(name))
             }
+            Missing::Identity(_) => "mend its login or its route, or stop asking it".into(),
+            Missing::RightCluster(_) => "point the stack at the cluster that spills here".into(),
             Missing::ReadableHeartbeat(name) => {
                 format!("mend what pushes it, or stop that and `scratch-reaper retire {}`", quoted(name))
             }
             _ if polled => "check the stack's Coordinators, and that the poller reaches them".into(),
             _ => "run `scratch-reaper heartbeat` beside each coordinator, or set the stack's Coordinators".into(),
         };
-        CENSUS.fail(gap_with_cause(gap, &facts.watch, *now), fix)
+        CENSUS.fail(gap_with_cause(gap, &facts.liveness, *now), fix)
     };
     let mut checks: Vec<Check> = census.gaps(*now).iter().map(fail).collect();
     if checks.is_empty() {
-        let names = some_of(census.living().iter().map(|(name, _)| name), 5);
+        let names = some_of(census.living().map(|(name, _)| name), 5);
         checks.push(CENSUS.ok(format!("each coordinator answers the stack for itself: {names}")));
-        checks.extend(facts.watch.failures.iter().map(|failure| CENSUS.error(Outcome::Warn, &failure.message)));
+        checks.extend(facts.liveness.failures().iter().map(|failure| CENSUS.error(Outcome::Warn, &failure.message)));
     }
     checks
 }
 
 fn heartbeats(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check> {
-    let (watch, settings) = (&facts.watch, &stack.setup.settings);
+    let (liveness, settings) = (&facts.liveness, &stack.setup.settings);
     let trouble = |(name, problem)| HEARTBEATS.error(Outcome::Fail, &format!("`{name}` reports: {problem}"));
-    let mut checks: Vec<Check> = troubles(watch, *now).map(trouble).collect();
+    let mut checks: Vec<Check> = troubles(liveness, *now).map(trouble).collect();
     let age = |beat: &Beat| since(*now, beat.changed);
-    let beats = || watch.beats.iter().filter(|(_, beat)| beat.problem.is_none());
+    let beats = || liveness.beats().iter().filter(|(_, beat)| beat.problem.is_none());
     let fresh: Vec<_> = beats().map(|(_, beat)| age(beat)).filter(|&age| age <= LONGEST_GAP).collect();
     // The item of a host that has left stays for two days, and is no news once that host counts as dead.
     let is_missed = |beat: &Beat| {
-        let writer = beat.writer.as_ref().and_then(|key| watch.writers.get(key));
-        let last_sign = writer.map_or(beat.changed, |writer| writer.last_sign.at);
+        let writer = liveness.writer_of_beat(beat);
+        let last_sign = writer.map_or(beat.changed, |writer| writer.last_sign());
         age(beat) > LONGEST_GAP && since(*now, last_sign) < settings.host_timeout
     };
     let missed: Vec<_> = beats().filter(|(_, beat)| is_missed(beat)).collect();
     let fix = "see that `scratch-reaper heartbeat` runs there, and read its log";
-    match (fresh.iter().max(), watch.last_heard) {
+    match (fresh.iter().max(), liveness.last_heard()) {
         (Some(&oldest), _) => {
             let agents = count(fresh.len() as u64, "daemon is reported", "daemons are reported");
             checks.push(HEARTBEATS.ok(format!("{agents}; the oldest heartbeat was read {} ago", Age(oldest))));
@@ -139,6 +144,15 @@ fn heartbeats(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<C
         checks.push(HEARTBEATS.warn(format!("these have stopped: {}", some_of(names, 5)), fix));
     }
     checks
+}
+
+fn overdue(stack: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
+    let fail = |overdue: &Overdue| {
+        let fix = format!("see what would free it with `scratch-reaper explain {}`", quoted(&overdue.example));
+        OVERDUE.fail(overdue_with_cause(overdue, &snapshot.facts.liveness, snapshot.now), fix)
+    };
+    let checks: Vec<Check> = stack.overdue(snapshot).iter().map(fail).collect();
+    if checks.is_empty() { vec![OVERDUE.ok("no scratch is kept past its time bound")] } else { checks }
 }
 
 fn verdicts(Snapshot { now, facts, condemned, .. }: &Snapshot) -> Check {
@@ -158,21 +172,17 @@ fn verdicts(Snapshot { now, facts, condemned, .. }: &Snapshot) -> Check {
 }
 
 fn other_cluster(stack: &Deployed, snapshot: &Snapshot) -> Check {
-    let (watch, settings, strangers) = (&snapshot.facts.watch, &stack.setup.settings, snapshot.strangers());
+    let (liveness, settings, strangers) = (&snapshot.facts.liveness, &stack.setup.settings, snapshot.strangers());
     if !strangers.is_empty() {
         let found = format!("{} went on writing while no coordinator listed it", some_of(strangers.keys(), 5));
         return OTHER_CLUSTER
-            .fail(found + ", so rule 6 is suspended", format!("{OWN_PATH}; then `scratch-reaper resume`"));
+            .fail(found + ", so `orphaned` is suspended", format!("{OWN_PATH}; then `scratch-reaper resume`"));
     }
-    if !settings.views_list_writers || watch.views.is_empty() {
+    if !settings.views_list_writers || !liveness.has_had_a_view() {
         return OTHER_CLUSTER.unknown("it takes a coordinator's list of the daemons that write to tell");
     }
-    // One that has only just joined has not been left out of a view since it wrote.
-    let left_out = watch.writers.iter().filter(|(_, writer)| !writer.known && writer.left_out.is_some());
-    let lately =
-        |write| since(snapshot.now, write) < settings.host_timeout && Some(write) > snapshot.facts.controls.resumed;
-    let recent = left_out.filter(|(_, writer)| writer.last_write.is_some_and(lately));
-    let suspects: BTreeSet<&str> = recent.map(|(key, writer)| writer.host.as_deref().unwrap_or(key.as_str())).collect();
+    let lately = before(snapshot.now, settings.host_timeout).max(snapshot.facts.controls.resumed.unwrap_or_default());
+    let suspects: BTreeSet<&str> = liveness.suspects(lately).collect();
     match suspects.is_empty() {
         true => OTHER_CLUSTER.ok("no sign of one on this path"),
         false => OTHER_CLUSTER.warn(

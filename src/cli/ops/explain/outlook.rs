@@ -14,7 +14,7 @@ use crate::job::Mode;
 
 pub fn evidence(verdict: &Verdict, snapshot: &Snapshot) -> String {
     match verdict.evidence().missing() {
-        Some(missing) => gap_with_cause(missing, &snapshot.facts.watch, snapshot.now),
+        Some(missing) => gap_with_cause(missing, &snapshot.facts.liveness, snapshot.now),
         None => verdict.evidence().to_string(),
     }
 }
@@ -54,12 +54,14 @@ fn remedy(missing: &Missing) -> Option<&'static str> {
     match missing {
         Missing::Coordinator => Some("once a coordinator has answered twice (see `scratch-reaper doctor`)"),
         Missing::Answer(_) => Some("once that coordinator has answered twice since the last write, or is retired"),
+        Missing::RightCluster(_) => Some("once a cluster that spills here has answered twice"),
+        Missing::Identity(_) => Some("once that gives a heartbeat, or has been silent for the host timeout"),
         Missing::SecondCensus => Some("after the next census, if that lacks its query too"),
         Missing::Confirmation(_) => Some("once two polls have confirmed that"),
         Missing::ReadableHeartbeat(_) => Some("once that heartbeat is mended or retired"),
         Missing::Resume(_) => Some("after `scratch-reaper resume`"),
         Missing::FreshScan => Some("at the next sweep, which makes that scan"),
-        Missing::OrphanAge | Missing::NewerFile | Missing::WholeList | Missing::HostDeath => None,
+        Missing::OrphanAge | Missing::PastDate | Missing::NewerFile | Missing::WholeList | Missing::HostDeath => None,
     }
 }
 
@@ -118,10 +120,10 @@ fn of_query(query: &QueryId, stack: &Deployed, Snapshot { now, facts, condemned,
 }
 
 fn of_host(host: &str, stack: &Deployed, snapshot: &Snapshot) -> Vec<String> {
-    let (watch, now) = (&snapshot.facts.watch, snapshot.now);
-    let daemons = watch.writers.values().filter(|writer| writer.known && writer.host.as_deref() == Some(host));
-    let mut notes = vec![match daemons.map(|writer| writer.last_sign.at).max() {
-        Some(at) if watch.silent_hosts(&stack.setup.settings).contains_key(host) => {
+    let (liveness, now) = (&snapshot.facts.liveness, snapshot.now);
+    let daemons = liveness.writers().values().filter(|writer| writer.is_known() && writer.host() == Some(host));
+    let mut notes = vec![match daemons.map(|writer| writer.last_sign()).max() {
+        Some(at) if liveness.silent_hosts(&stack.setup.settings).contains_key(host) => {
             format!("It is silent. Its last sign of life was at {}.", at_and_ago(now, at))
         }
         Some(at) => format!("Its last sign of life was at {}.", at_and_ago(now, at)),

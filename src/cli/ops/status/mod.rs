@@ -6,13 +6,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::deployed::{Deployed, Snapshot, TableArgs};
-use super::words::{gap_with_cause, prefixes, troubles};
+use super::words::{gap_with_cause, overdue_with_cause, prefixes, troubles};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::show;
 use crate::domain::BadInput;
 use crate::domain::audit::Reason;
 use crate::domain::controls::{Hold, Pause};
 use crate::domain::facts::Facts;
+use crate::domain::liveness::{ClusterSummary, Standing};
+use crate::domain::overdue::Overdue;
+use crate::domain::prefix::Root;
 use crate::domain::row::{Row, Size};
 use crate::domain::time::{DAY, before};
 use crate::job::Mode;
@@ -58,6 +61,9 @@ struct Overview {
     last_scan: Option<Timestamp>,
     last_event: Option<Timestamp>,
     census: CensusState,
+    clusters: Vec<ClusterState>,
+    /// Scratch that is kept well past its time bound, by the evidence that is missing.
+    overdue: Vec<OverdueState>,
     /// Those that have been heard, silent ones included.
     hosts: u64,
     /// With each one's last sign of life.
@@ -84,6 +90,37 @@ struct CensusState {
     coordinators: u64,
     running_queries: u64,
     gaps: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct ClusterState {
+    coordinators: Vec<String>,
+    heard: bool,
+    /// Whether it spills under the root: `proven`, `unproven` or `contradicted`.
+    standing: &'static str,
+    /// Unless it is proven.
+    warning: Option<String>,
+}
+
+impl ClusterState {
+    fn of(cluster: ClusterSummary, root: &Root) -> Self {
+        let standing = match cluster.standing {
+            Standing::Proven => "proven",
+            Standing::Unproven => "unproven",
+            Standing::Contradicted(_) => "contradicted",
+        };
+        Self { warning: cluster.doubt(root), standing, heard: cluster.is_heard, coordinators: cluster.coordinators }
+    }
+}
+
+#[derive(Serialize)]
+struct OverdueState {
+    prefixes: u64,
+    bytes: u64,
+    example: String,
+    missing: String,
+    #[serde(skip)]
+    sentence: String,
 }
 
 /// Sizes are as of the last listing.
@@ -152,7 +189,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
 
 fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
     let Deployed { journal, setup, .. } = stack;
-    let Snapshot { now, facts: Facts { watch, controls, .. }, condemned, .. } = snapshot;
+    let Snapshot { now, facts: Facts { liveness, controls, .. }, condemned, .. } = snapshot;
     let (mut scratch, mut by_reason, mut by_host) = (Share::default(), BTreeMap::new(), BTreeMap::new());
     for verdict in &snapshot.verdicts {
         let share = Share::of(verdict.row());
@@ -162,7 +199,13 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
             Share::add(by_host.entry(host.to_owned()).or_default(), share);
         }
     }
-    let heard = watch.writers.values().filter(|writer| writer.known).filter_map(|writer| writer.host.as_deref());
+    let overdue = |overdue: Overdue| OverdueState {
+        sentence: overdue_with_cause(&overdue, liveness, *now),
+        missing: gap_with_cause(&overdue.missing, liveness, *now),
+        prefixes: overdue.prefixes,
+        bytes: overdue.size.bytes,
+        example: overdue.example,
+    };
     let owned = |names: BTreeMap<&str, Timestamp>| names.into_iter().map(|(name, at)| (name.into(), at)).collect();
     Overview {
         at: *now,
@@ -175,13 +218,15 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
         first_sweep: journal.first_sweep,
         last_sweep: journal.last_sweep,
         polled: setup.settings.polled,
-        last_poll: watch.last_poll,
-        last_heartbeat: watch.last_heard,
+        last_poll: liveness.last_poll(),
+        last_heartbeat: liveness.last_heard(),
         last_scan: journal.scan.map(|scan| scan.finished),
         last_event: journal.last_event,
         census: census(stack, snapshot),
-        hosts: heard.collect::<BTreeSet<_>>().len() as u64,
-        silent_hosts: owned(watch.silent_hosts(&setup.settings)),
+        clusters: liveness.clusters().into_iter().map(|cluster| ClusterState::of(cluster, &setup.root)).collect(),
+        overdue: stack.overdue(snapshot).into_iter().map(overdue).collect(),
+        hosts: liveness.known_hosts().collect::<BTreeSet<_>>().len() as u64,
+        silent_hosts: owned(liveness.silent_hosts(&setup.settings)),
         unknown_writers: owned(snapshot.strangers()),
         scratch,
         by_reason,
@@ -199,12 +244,11 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
 
 fn census(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> CensusState {
     let census = stack.census(facts);
-    let gaps: Vec<String> = census.gaps(*now).iter().map(|gap| gap_with_cause(gap, &facts.watch, *now)).collect();
-    let answers = census.living().iter().filter_map(|(_, coordinator)| coordinator.latest.as_ref());
+    let gaps: Vec<String> = census.gaps(*now).iter().map(|gap| gap_with_cause(gap, &facts.liveness, *now)).collect();
     CensusState {
         complete: gaps.is_empty(),
         coordinators: census.living().len() as u64,
-        running_queries: answers.map(|answer| answer.list.running.len() as u64).sum(),
+        running_queries: census.living().filter_map(|(_, known)| known.running_queries()).sum::<usize>() as u64,
         gaps,
     }
 }
@@ -215,7 +259,7 @@ fn problems(Deployed { journal, .. }: &Deployed, snapshot: &Snapshot) -> Vec<Str
     if let Some(first) = failed.first().filter(|_| journal.problems.is_empty()) {
         problems.push(format!("{} could not be deleted: {}", prefixes(failed.len() as u64), first.error));
     }
-    let agents = troubles(&snapshot.facts.watch, snapshot.now);
+    let agents = troubles(&snapshot.facts.liveness, snapshot.now);
     problems.extend(agents.map(|(name, problem)| format!("the agent `{name}` reports: {problem}")));
     problems.extend(snapshot.unreadable.iter().map(|(key, cause)| format!("the row of {key} cannot be read: {cause}")));
     problems

@@ -93,9 +93,17 @@ impl Overview {
             false => format!("INCOMPLETE: {}", first_of(&self.census.gaps)),
         };
         lines.extend([("Census", census), ("Hosts", self.hosts())]);
+        for (label, standing) in [("WRONG", "contradicted"), ("Unproven", "unproven")] {
+            let heard = self.clusters.iter().filter(|cluster| cluster.heard && cluster.standing == standing);
+            let warnings: Vec<String> = heard.filter_map(|cluster| cluster.warning.clone()).collect();
+            lines.extend((!warnings.is_empty()).then(|| (label, first_of(&warnings))));
+        }
+        let overdue: Vec<String> = self.overdue.iter().map(|overdue| overdue.sentence.clone()).collect();
+        lines.extend((!overdue.is_empty()).then(|| ("OVERDUE", first_of(&overdue))));
         if !self.unknown_writers.is_empty() {
             let names = some_of(self.unknown_writers.keys().map(|name| cut(name, LONGEST_HOST)), MOST_NAMES);
-            let text = format!("{names}: another cluster seems to share this path, so rule 6 is off until `resume`");
+            let text =
+                format!("{names}: another cluster seems to share this path, so `orphaned` is suspended until `resume`");
             lines.push(("STRANGERS", text));
         }
         if !self.holds.is_empty() {

@@ -1,0 +1,49 @@
+//! A look at the start of a root, before there is a stack to scan it.
+
+use std::collections::BTreeMap;
+
+use aws_config::SdkConfig;
+use jiff::Timestamp;
+
+use crate::aws::s3_client;
+use crate::domain::prefix::{Place, Scope};
+use crate::domain::row::Row;
+use crate::store::s3::{S3Store, Versions};
+use crate::store::{Depth, Store, StoreError};
+
+/// A check is no scan: it ends after so many pages, however much there is.
+const MOST_PAGES: usize = 20;
+
+/// The start of the root's listing.
+pub struct Sample {
+    pub rows: Vec<Row>,
+    pub foreign: Vec<String>,
+    pub is_whole: bool,
+}
+
+pub async fn sample(aws: &SdkConfig, scope: &Scope) -> Result<Sample, StoreError> {
+    let store = S3Store::new(&s3_client(aws), scope.root.bucket().unwrap_or_default(), Versions::Keep);
+    let (mut rows, mut foreign, mut cursor) = (BTreeMap::<String, Row>::new(), Vec::new(), None);
+    for _ in 0..MOST_PAGES {
+        let page = store.list(scope.root.path(), Depth::All, cursor.as_ref()).await?;
+        for entry in page.entries {
+            let written = entry.written.unwrap_or_else(Timestamp::now);
+            match scope.locate(&entry.key) {
+                Place::Prefix(prefix) => {
+                    let row = rows.entry(prefix.key().into()).or_insert(Row::new(prefix, written));
+                    row.last_write = row.last_write.max(written);
+                    if row.notes.misfit.is_none() && !scope.fits(&row.prefix, &entry.key) {
+                        row.notes.keep_for(entry.key.into());
+                    }
+                }
+                Place::Foreign => foreign.push(entry.key),
+                _ => {}
+            }
+        }
+        cursor = page.next;
+        if cursor.is_none() {
+            break;
+        }
+    }
+    Ok(Sample { rows: rows.into_values().collect(), foreign, is_whole: cursor.is_none() })
+}
