@@ -18,3 +18,4 @@ pub mod job;
 pub mod lambda;
 pub mod ledger;
 pub mod store;
+pub mod web;

@@ -8,7 +8,7 @@ use clap::Args;
 
 use crate::domain::BadInput;
 use crate::domain::text::Text;
-use crate::engine::web::{Access, KerberosSettings, Secrets};
+use crate::web::{Access, KerberosSettings, Secrets};
 
 const HEADING: &str = "Logging in (also SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD, or SCRATCH_REAPER_TOKEN)";
 const MAX_FILE_BYTES: u64 = 4 << 20;

@@ -5,12 +5,12 @@ use serde_json::Value;
 
 use super::Cluster;
 use super::frontends::{self, Dialect};
-use super::transport::Transport;
-use super::web::{Access, Get, json};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Member, QueryList};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
+use crate::web::transport::Transport;
+use crate::web::{Access, Get, json};
 
 #[derive(Debug)]
 pub struct DorisLayout;

@@ -9,13 +9,13 @@ use async_trait::async_trait;
 use futures::future::{join, join_all};
 use serde_json::Value;
 
-use super::transport::Transport;
-use super::web::{Access, Endpoint, Get, Problem, Reply, Ui, Web};
 use super::{Cluster, Question, Reach};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Heartbeat, MAX_QUERIES, Member, QueryList, Round};
 use crate::domain::prefix::Layout;
 use crate::domain::text::Text;
+use crate::web::transport::Transport;
+use crate::web::{Access, Endpoint, Get, Problem, Reply, Ui, Web};
 
 /// All are asked at once, so that a round takes no longer than four pages.
 const MAX_FRONTENDS: usize = 200;

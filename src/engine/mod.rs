@@ -16,9 +16,7 @@ mod frontends;
 pub mod impala;
 pub mod registry;
 pub mod starrocks;
-pub mod transport;
 pub mod trino;
-pub mod web;
 
 /// What the asker already knows.
 #[derive(Debug, Clone, Default)]

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::custom::{CustomLayout, OwnIdsOnly};
-use super::web::Access;
 use super::{Cluster, doris, impala, starrocks, trino};
 use crate::domain::BadInput;
 use crate::domain::prefix::{Layout, Root};
 use crate::domain::text::Text;
+use crate::web::Access;
 
 /// Every engine, the default first.
 fn all() -> Vec<Engine> {

@@ -4,12 +4,12 @@ use serde_json::{Map, Value};
 
 use super::Cluster;
 use super::frontends::{self, Dialect};
-use super::transport::Transport;
-use super::web::{Access, Get, json};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Member, QueryList};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
+use crate::web::transport::Transport;
+use crate::web::{Access, Get, json};
 
 /// In characters, with the hyphens.
 const UUID: usize = 36;

@@ -9,9 +9,9 @@ use crate::domain::settings::Settings;
 use crate::domain::text::Text;
 use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
-use crate::engine::web::Access;
 use crate::job::journal::Stack;
 use crate::job::{Mode, Options};
+use crate::web::Access;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Function {

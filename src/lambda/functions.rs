@@ -17,7 +17,6 @@ use crate::domain::heartbeat::Round;
 use crate::domain::text::Text;
 use crate::domain::time::{MINUTE, since};
 use crate::engine::Cluster;
-use crate::engine::web::Access;
 use crate::job::ingest::{Ingested, ingest};
 use crate::job::poll::poll;
 use crate::job::reap::Fate;
@@ -26,6 +25,7 @@ use crate::job::{Reaper, Stop};
 use crate::ledger::LedgerError;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::store::s3::{S3Store, Versions};
+use crate::web::Access;
 
 /// How long a secret is used before it is read again, unless a login is refused first.
 const SECRET_LIFE: Duration = Duration::from_secs(5 * MINUTE.as_secs());

@@ -8,7 +8,7 @@ use scratch_reaper::domain::heartbeat::{QueryList, Round};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::engine::Question;
 use scratch_reaper::engine::registry::Engine;
-use scratch_reaper::engine::web::{Access, Secrets};
+use scratch_reaper::web::{Access, Secrets};
 use serde_json::{Value, json};
 
 const UUID: &str = "0b9f2c41-d07b-11ee-a3c9-5e0d7712b6f4";

@@ -16,12 +16,12 @@ use scratch_reaper::clock::SystemClock;
 use scratch_reaper::domain::facts::Testimony;
 use scratch_reaper::domain::prefix::{Root, Scope};
 use scratch_reaper::engine::registry::Engine;
-use scratch_reaper::engine::web::Access;
 use scratch_reaper::job::once::Once;
 use scratch_reaper::job::reap::Harvest;
 use scratch_reaper::job::{self, Options, Stop};
 use scratch_reaper::store::local::{LocalStore, NOT_EMPTY};
 use scratch_reaper::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
+use scratch_reaper::web::Access;
 use tempfile::TempDir;
 use tokio::sync::Barrier;
 

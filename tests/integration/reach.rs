@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use scratch_reaper::demo::http::{Request, Response, Server, respond};
 use scratch_reaper::domain::heartbeat::Round;
-use scratch_reaper::engine::web::Access;
 use scratch_reaper::engine::{Question, impala};
+use scratch_reaper::web::Access;
 use serde_json::{Value, json};
 
 mod balancers;

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use scratch_reaper::domain::prefix::{Root, Scope};
 use scratch_reaper::domain::settings::Settings;
 use scratch_reaper::engine::registry::Engine;
-use scratch_reaper::engine::transport::Transport;
 use scratch_reaper::engine::{Cluster, doris, impala, starrocks, trino};
+use scratch_reaper::web::transport::Transport;
 
 use crate::world::{BUCKET, ROOTS, World};
 

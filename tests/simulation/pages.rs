@@ -1,6 +1,6 @@
 //! The model's web UIs, which the real pollers and agents ask.
 
-use scratch_reaper::engine::web::{Endpoint, Get, Problem, Reply};
+use scratch_reaper::web::{Endpoint, Get, Problem, Reply};
 use serde_json::{Value, json};
 
 use crate::cluster::{DOMAINS, ELSEWHERE, OURS, SECOND_CLUSTER};

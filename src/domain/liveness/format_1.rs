@@ -78,7 +78,7 @@ fn between(then: u64, now: u64) -> Duration {
 }
 
 impl Writer {
-    fn as_of(self, now: Stopwatches) -> daemons::Writer {
+    fn into_current(self, now: Stopwatches) -> daemons::Writer {
         let Self { host, last_sign, fell_silent_with_others, first_write, last_write, left_out, wrote_on, .. } = self;
         daemons::Writer {
             cluster: self.known.then_some(ClusterId::INHERITED),
@@ -100,7 +100,7 @@ impl Writer {
 /// The stopwatches were not archived with it, so its silence counts from when it is recalled.
 impl From<Writer> for daemons::Writer {
     fn from(writer: Writer) -> Self {
-        writer.as_of(Stopwatches::default())
+        writer.into_current(Stopwatches::default())
     }
 }
 
@@ -128,7 +128,7 @@ impl From<Watch> for Liveness {
             is_inherited: true,
             clusters: cluster.map(|cluster| (ClusterId::INHERITED, cluster)).into_iter().collect(),
             coordinators: old.coordinators.into_iter().map(|(name, known)| (name, coordinator(known))).collect(),
-            writers: old.writers.into_iter().map(|(key, writer)| (key, writer.as_of(watches))).collect(),
+            writers: old.writers.into_iter().map(|(key, writer)| (key, writer.into_current(watches))).collect(),
             unidentified: old.unanswered.into_iter().map(|(url, first)| (url, unidentified(first))).collect(),
             unlisted_writers: old.strangers,
             views: old.views,

@@ -3,11 +3,11 @@
 use async_trait::async_trait;
 
 use self::spill_dirs::Executors;
-use super::transport::Transport;
-use super::web::{Access, Endpoint, Get, Problem, Ui, Web};
 use super::{Cluster, Question, Reach};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Failure, Round};
+use crate::web::transport::Transport;
+use crate::web::{Access, Endpoint, Get, Problem, Ui, Web};
 
 mod layout;
 pub mod pages;

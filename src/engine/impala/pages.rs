@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::layout::id;
 use crate::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES};
 use crate::domain::id::QueryId;
-use crate::engine::web::{Endpoint, json};
+use crate::web::{Endpoint, json};
 
 /// The host and port of a daemon's own web UI, by which its pages and the views name it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

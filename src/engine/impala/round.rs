@@ -15,8 +15,8 @@ use super::survey::{Answer, Content, Page, Survey};
 use crate::domain::heartbeat::{Failure, Round};
 use crate::domain::prefix::Root;
 use crate::engine::Reach;
-use crate::engine::transport::{Transport, within};
-use crate::engine::web::{Endpoint, Problem};
+use crate::web::transport::{Transport, within};
+use crate::web::{Endpoint, Problem};
 
 const ROUND_TIMEOUT: Duration = Duration::from_secs(35);
 /// With the daemons' settings, and within the poll function's 50 seconds.

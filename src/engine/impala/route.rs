@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::pages::Identity;
 use super::survey::Page;
-use crate::engine::web::{Endpoint, Problem};
+use crate::web::{Endpoint, Problem};
 
 /// The most requests to a load balancer. Picking at random among five coordinators, it then leaves one of their ten
 /// pages unread less than once in a billion rounds.

@@ -10,8 +10,8 @@ use super::pages::{self, Identity};
 use super::survey::{Sample, Survey};
 use crate::domain::prefix::Root;
 use crate::domain::scratch_dirs::{ScratchDir, leads_to};
-use crate::engine::transport::{Transport, within};
-use crate::engine::web::Endpoint;
+use crate::web::Endpoint;
+use crate::web::transport::{Transport, within};
 
 /// Executors are often out of reach, and a round must not wait long for that.
 const EXECUTOR_TIMEOUT: Duration = Duration::from_secs(2);
@@ -21,9 +21,12 @@ const ROUNDS_REMEMBERED: u32 = 10;
 /// By daemon id.
 pub(super) type Roots = BTreeMap<String, Arc<Root>>;
 
-/// What the executors that were lately asked have said, by id, and how many rounds ago.
+/// What an executor has said, and how many rounds ago.
+type Said = (Option<Arc<Root>>, u32);
+
+/// Those that were lately asked, by id.
 #[derive(Default)]
-pub(super) struct Executors(Mutex<BTreeMap<String, (Option<Arc<Root>>, u32)>>);
+pub(super) struct Executors(Mutex<BTreeMap<String, Said>>);
 
 impl Executors {
     /// Dedicated coordinators may name no S3 directory, or another, so executors are asked unless one names `root`.

@@ -8,7 +8,7 @@ use super::spill_dirs::Roots;
 use crate::domain::heartbeat::{Heartbeat, Member, QueryList};
 use crate::domain::id::QueryId;
 use crate::engine::Reach;
-use crate::engine::web::{Endpoint, Problem};
+use crate::web::{Endpoint, Problem};
 
 /// How many of a cluster's daemons, of each kind, are asked where it spills.
 const SAMPLED: usize = 3;

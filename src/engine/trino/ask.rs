@@ -15,9 +15,9 @@ use crate::domain::BadInput;
 use crate::domain::heartbeat::{Failure, Heartbeat, MAX_QUERIES, Member, QueryList, Round};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Layout;
-use crate::engine::transport::{Transport, within};
-use crate::engine::web::{Access, Endpoint, Get, Problem, Ui, Web};
 use crate::engine::{Cluster, Question};
+use crate::web::transport::{Transport, within};
+use crate::web::{Access, Endpoint, Get, Problem, Ui, Web};
 
 const UI: Ui = Ui { port: 8080, pages: &["ui", "v1"] };
 const DEFAULT_USER: &str = "scratch-reaper";

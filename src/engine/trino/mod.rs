@@ -10,7 +10,7 @@ pub use self::ask::{connect, over};
 use crate::domain::heartbeat::MAX_QUERIES;
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
-use crate::engine::web::json;
+use crate::web::json;
 
 mod ask;
 

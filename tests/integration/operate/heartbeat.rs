@@ -9,9 +9,9 @@ use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Pushed};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::MINUTE;
 use scratch_reaper::engine::impala::{ImpalaLayout, connect};
-use scratch_reaper::engine::web::Access;
 use scratch_reaper::job::agent::{Agent, Post, Reported};
 use scratch_reaper::ledger::Ledger;
+use scratch_reaper::web::Access;
 
 use super::fixture::Site;
 use crate::common::send;

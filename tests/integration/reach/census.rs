@@ -1,6 +1,6 @@
 //! Who is asked, and what counts as an answer.
 
-use scratch_reaper::engine::web::MAX_PAGE_BYTES;
+use scratch_reaper::web::MAX_PAGE_BYTES;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::sync::watch;

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::future::{Either, select};
 use tokio::time::Instant;
 
-use super::web::{Endpoint, Get, Problem, Reply, Web};
+use super::{Endpoint, Get, Problem, Reply, Web};
 
 #[async_trait]
 pub trait Transport: Send + Sync {
@@ -27,7 +27,7 @@ pub trait Transport: Send + Sync {
 }
 
 /// `None` if the work is not done in time.
-pub(super) async fn within<T>(transport: &dyn Transport, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+pub async fn within<T>(transport: &dyn Transport, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     match select(pin!(work), transport.sleep(limit)).await {
         Either::Left((done, _)) => Some(done),
         Either::Right(_) => None,

@@ -21,6 +21,7 @@ mod kerberos;
 mod login;
 mod problem;
 mod tls;
+pub mod transport;
 mod trust;
 
 pub use access::{Access, Secrets};
