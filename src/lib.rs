@@ -17,5 +17,6 @@ pub mod job;
 #[cfg(feature = "aws")]
 pub mod lambda;
 pub mod ledger;
+pub mod site;
 pub mod store;
 pub mod web;

@@ -62,20 +62,20 @@ impl Bounds<'_> {
     }
 
     fn usual(&self) -> Duration {
-        self.settings.query_grace.max(self.settings.host_timeout).max(self.scan_interval) + MARGIN
+        self.settings.timeouts.query_grace.max(self.settings.timeouts.host_timeout).max(self.scan_interval) + MARGIN
     }
 
     /// An unknown writer's scratch waits for the orphan age, and so may that of hosts which fell silent together.
     fn limit(&self, verdict: &Verdict) -> Duration {
         let is_known = self.facts.liveness.known_writers(&verdict.row().prefix).next().is_some();
         let is_timed = matches!(verdict.evidence(), Evidence::Lacking { due: Some(_), .. });
-        self.usual() + if is_known && !is_timed { Duration::ZERO } else { self.settings.orphan_age }
+        self.usual() + if is_known && !is_timed { Duration::ZERO } else { self.settings.timeouts.orphan_age }
     }
 
     /// A suspended cluster's scratch has until the cluster timeout.
     fn is_asleep(&self, verdict: &Verdict) -> bool {
         let sleep = self.facts.liveness.sleep_of(&verdict.row().prefix);
-        !sleep.is_zero() && self.settings.cluster_timeout.is_none_or(|timeout| sleep < timeout)
+        !sleep.is_zero() && self.settings.timeouts.cluster_timeout.is_none_or(|timeout| sleep < timeout)
     }
 }
 

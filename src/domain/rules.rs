@@ -150,7 +150,7 @@ impl<'a> Rules<'a> {
 
     /// Rule 3: it was written within the query grace, or is dated in the future.
     fn recently_written(&self, case: &Case) -> Option<Evidence> {
-        let until = after(case.last_write, self.settings.query_grace);
+        let until = after(case.last_write, self.settings.timeouts.query_grace);
         (self.now < until).then_some(Evidence::Written { at: case.last_write, until })
     }
 
@@ -158,7 +158,8 @@ impl<'a> Rules<'a> {
     /// after its last write.
     fn query_ended(&self, case: &Case) -> Finding {
         let query = case.query.ok_or(NotYet::Inapplicable)?;
-        let counted = !case.known.is_empty() && !self.settings.lists_omit_queries || self.settings.lossless;
+        let counted =
+            !case.known.is_empty() && !self.settings.engine.lists_omit_queries || self.settings.store.lossless;
         match self.census.absence(&case.known, Some(query), case.last_write) {
             Ok(censuses) if counted => Ok(Evidence::Absent { censuses }),
             _ if self.facts.testimony.running.is_some() => self.absent_from_file(case),
@@ -171,7 +172,7 @@ impl<'a> Rules<'a> {
     /// A query that began after the operator copied the ids is not among them.
     fn absent_from_file(&self, case: &Case) -> Finding {
         let saved = self.facts.testimony.running.as_ref().ok_or(NotYet::Inapplicable)?.saved;
-        match saved >= after(case.last_write, self.settings.query_grace) {
+        match saved >= after(case.last_write, self.settings.timeouts.query_grace) {
             true => Ok(Evidence::AbsentFromFile { saved }),
             false => Err(NotYet::Needs(Missing::NewerFile)),
         }
@@ -183,7 +184,7 @@ impl<'a> Rules<'a> {
             return Ok(Evidence::DeclaredDead);
         }
         let last_sign = case.known.iter().map(|(_, writer)| writer.last_sign()).max().ok_or(NotYet::Inapplicable)?;
-        if !self.settings.private_scratch {
+        if !self.settings.engine.private_scratch {
             return Err(NotYet::Inapplicable);
         }
         let mut left = Duration::ZERO;
@@ -194,7 +195,7 @@ impl<'a> Rules<'a> {
             return Err(NotYet::Until(after(self.now, left)));
         }
         self.census.anonymous().map_or(Ok(()), |missing| Err(NotYet::Needs(missing.clone())))?;
-        self.quiet(case, last_sign.max(case.writers_last_write), self.settings.host_timeout)?;
+        self.quiet(case, last_sign.max(case.writers_last_write), self.settings.timeouts.host_timeout)?;
         Ok(Evidence::Silent { last_sign })
     }
 
@@ -207,7 +208,7 @@ impl<'a> Rules<'a> {
             self.absent_from_file(case).map_err(|_| NotYet::Needs(missing))?;
         }
         self.no_other_cluster()?;
-        self.quiet(case, case.writers_last_write, self.settings.orphan_age)?;
+        self.quiet(case, case.writers_last_write, self.settings.timeouts.orphan_age)?;
         Ok(Evidence::Orphan { last_write: case.writers_last_write })
     }
 
@@ -229,7 +230,7 @@ impl<'a> Rules<'a> {
 
     /// When a cluster was last heard, if its silence has lasted for the cluster timeout.
     fn lasted(&self, case: &Case, silence: Option<Silence>) -> Result<Timestamp, NotYet> {
-        let (silence, timeout) = silence.zip(self.settings.cluster_timeout).ok_or(NotYet::Inapplicable)?;
+        let (silence, timeout) = silence.zip(self.settings.timeouts.cluster_timeout).ok_or(NotYet::Inapplicable)?;
         if silence.listened < timeout {
             return Err(NotYet::Until(after(self.now, timeout - silence.listened)));
         }

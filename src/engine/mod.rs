@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use crate::domain::heartbeat::{Failure, Round};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Root;
-use crate::domain::settings::Settings;
 
 pub mod custom;
 pub mod doris;
@@ -57,20 +56,5 @@ pub trait Cluster: Send + Sync {
     /// The daemon's own `scratch_dirs` setting, where the engine shows it.
     async fn scratch_dirs(&self) -> Result<Option<String>, Failure> {
         Ok(None)
-    }
-}
-
-impl registry::Engine {
-    /// The default settings for this engine's scratch under `root`.
-    pub fn settings(&self, root: &Root) -> Settings {
-        Settings {
-            private_scratch: self.private_scratch,
-            lossless: root.bucket().is_none(),
-            keys_name_daemon: self.layout.names_daemon(),
-            views_list_writers: self.lists_writers,
-            lone_coordinators: self.has_lone_coordinators,
-            lists_omit_queries: self.omits_queries,
-            ..Settings::default()
-        }
     }
 }

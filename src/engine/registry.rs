@@ -6,6 +6,7 @@ use super::custom::{CustomLayout, OwnIdsOnly};
 use super::{Cluster, doris, impala, starrocks, trino};
 use crate::domain::BadInput;
 use crate::domain::prefix::{Layout, Root};
+use crate::domain::settings::EngineTraits;
 use crate::domain::text::Text;
 use crate::web::Access;
 
@@ -25,16 +26,12 @@ type Connect = fn(&[String], &Access) -> Result<Box<dyn Cluster>, BadInput>;
 pub struct Engine {
     pub name: &'static str,
     pub layout: Arc<dyn Layout>,
-    /// Only its writer ever reads scratch, so the writer's death is reason enough to free it.
-    pub private_scratch: bool,
+    pub traits: EngineTraits,
+    /// The regular expressions of a custom layout and of its files, as they were given.
+    pub layout_pattern: Option<String>,
+    pub files_pattern: Option<String>,
     /// The directory that the engine makes for itself under the configured path, and which is the root.
     pub subdirectory: Option<&'static str>,
-    /// Its views list the daemons that write, and not only the coordinators.
-    pub(super) lists_writers: bool,
-    /// Each coordinator process is a cluster of its own.
-    pub(super) has_lone_coordinators: bool,
-    /// Its list leaves out some queries that run.
-    pub(super) omits_queries: bool,
     /// Its own layout is that of local disks, and would misread its keys on S3.
     is_local: bool,
     /// The engine's own layout, where `layout` is a custom one.
@@ -46,12 +43,11 @@ impl Engine {
     fn new(layout: impl Layout + 'static, connect: Connect) -> Self {
         Self {
             name: layout.engine(),
+            traits: EngineTraits { keys_name_daemon: layout.names_daemon(), ..EngineTraits::NONE },
             layout: Arc::new(layout),
-            private_scratch: false,
+            layout_pattern: None,
+            files_pattern: None,
             subdirectory: None,
-            lists_writers: false,
-            has_lone_coordinators: false,
-            omits_queries: false,
             is_local: false,
             replaced: None,
             connect,
@@ -59,19 +55,19 @@ impl Engine {
     }
 
     fn private(self) -> Self {
-        Self { private_scratch: true, ..self }
+        Self { traits: EngineTraits { private_scratch: true, ..self.traits }, ..self }
     }
 
     fn listing_writers(self) -> Self {
-        Self { lists_writers: true, ..self }
+        Self { traits: EngineTraits { views_list_writers: true, ..self.traits }, ..self }
     }
 
     fn with_lone_coordinators(self) -> Self {
-        Self { has_lone_coordinators: true, ..self }
+        Self { traits: EngineTraits { lone_coordinators: true, ..self.traits }, ..self }
     }
 
     fn omitting_queries(self) -> Self {
-        Self { omits_queries: true, ..self }
+        Self { traits: EngineTraits { lists_omit_queries: true, ..self.traits }, ..self }
     }
 
     fn local(self) -> Self {
@@ -107,7 +103,15 @@ impl Engine {
         };
         let own = self.replaced.as_ref().unwrap_or(&self.layout);
         let layout = Arc::new(CustomLayout::new(regex, files, own.clone())?);
-        Ok(Self { layout, private_scratch: false, subdirectory: None, replaced: Some(own.clone()), ..self.clone() })
+        Ok(Self {
+            traits: EngineTraits { private_scratch: false, keys_name_daemon: layout.names_daemon(), ..self.traits },
+            layout,
+            layout_pattern: Some(regex.into()),
+            files_pattern: files.map(Into::into),
+            subdirectory: None,
+            replaced: Some(own.clone()),
+            ..self.clone()
+        })
     }
 
     /// Refuses a root whose keys this layout would misread.
@@ -152,13 +156,13 @@ mod tests {
         let custom = doris.with_layout("(?<query>[^/]+)/").unwrap();
         assert!(doris.check_root(&s3).unwrap_err().0.contains("--layout"));
         assert_eq!([doris.check_root(&Root::local("/spill").unwrap()), custom.check_root(&s3)], [Ok(()), Ok(())]);
-        assert!(custom.settings(&s3).lists_omit_queries);
-        assert!(!Engine::named("impala").unwrap().settings(&s3).lists_omit_queries);
+        assert!(custom.traits.lists_omit_queries);
+        assert!(!Engine::named("impala").unwrap().traits.lists_omit_queries);
     }
 
     #[test]
     fn only_impala_with_its_own_layout_has_private_scratch_and_a_subdirectory() {
-        let traits = |engine: Engine| (engine.private_scratch, engine.subdirectory);
+        let traits = |engine: Engine| (engine.traits.private_scratch, engine.subdirectory);
         let impala = Engine::named("impala").unwrap();
         assert_eq!(traits(impala.with_layout("(?<query>[^/]+)/").unwrap()), (false, None));
         assert_eq!(traits(impala), (true, Some("impala-scratch")));

@@ -12,7 +12,7 @@ use crate::domain::controls::Controls;
 use crate::domain::facts::Scan;
 use crate::domain::heartbeat::{Content, Failure, Heartbeat, Member, Pushed, Round};
 use crate::domain::liveness::Liveness;
-use crate::domain::settings::Settings;
+use crate::domain::settings::{Settings, Timeouts};
 use crate::domain::text::Text;
 use crate::domain::time::before;
 use crate::engine::Cluster;
@@ -55,7 +55,11 @@ pub struct Agent {
 impl Agent {
     /// `host_timeout` is the stack's, which cannot be read from here.
     pub fn new(post: Post, machine: &str, host_timeout: Duration) -> Self {
-        let settings = Settings { polled: true, host_timeout, ..Settings::default() };
+        let settings = Settings {
+            timeouts: Timeouts { host_timeout, ..Timeouts::default() },
+            polled: true,
+            ..Settings::default()
+        };
         Self { post, machine: machine.into(), settings, liveness: Liveness::default(), name: None }
     }
 
@@ -72,7 +76,7 @@ impl Agent {
         // It sees no writes, and what it forgets it merely stops asking.
         let nothing_written = Scan { started: now, finished: now, newest_write: None };
         self.liveness.settle(Some(nothing_written), &Controls::default(), now, &self.settings);
-        self.liveness.take_departed(before(now, 2 * self.settings.host_timeout), &BTreeSet::new());
+        self.liveness.take_departed(before(now, 2 * self.settings.timeouts.host_timeout), &BTreeSet::new());
 
         let mut reported = Reported::default();
         reported.problems.extend(round.failures.iter().map(|failure| failure.message.clone()));

@@ -5,16 +5,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Options;
 use super::scan::{Foreign, Progress};
+use super::stored_site::StoredSite;
 use crate::domain::controls::Controls;
 use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::id::QueryId;
 use crate::domain::liveness::{Liveness, format_1};
 use crate::domain::overdue::Waits;
-use crate::domain::prefix::Root;
 use crate::domain::row::Size;
-use crate::domain::settings::Settings;
 use crate::ledger::Document;
 
 impl Document for Liveness {
@@ -64,7 +62,8 @@ pub struct Enabled {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Journal {
-    pub setup: Option<Setup>,
+    #[serde(rename = "setup")]
+    pub site: Option<StoredSite>,
     pub first_sweep: Option<Timestamp>,
     pub last_sweep: Option<Timestamp>,
     /// What failed in the last sweep, one line for each kind.
@@ -91,34 +90,6 @@ pub struct Day {
     pub deleted_prefixes: u64,
     pub would_free: Size,
     pub would_delete_prefixes: u64,
-}
-
-/// How the sweeper is set up, so that a command needs nothing but the table's name.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Setup {
-    pub root: Root,
-    pub settings: Settings,
-    pub options: Options,
-    pub stack: Stack,
-    /// The layout's test of the keys in a prefix.
-    #[serde(default)]
-    pub key_test: Option<String>,
-}
-
-/// What only the deployment knows.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Stack {
-    pub name: String,
-    pub engine: String,
-    pub layout: Option<String>,
-    pub files: Option<String>,
-    pub keep_versions: bool,
-    /// `eventbridge`, `notification` or `none`.
-    pub events: String,
-    pub queue_arn: Option<String>,
-    pub queue_url: Option<String>,
-    pub dead_letter_url: Option<String>,
 }
 
 /// The queries whose scratch was lately deleted, or would have been, for second thoughts.

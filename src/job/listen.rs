@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::journal::{Journal, Setup};
-use super::{Mode, Reaper};
+use super::Reaper;
+use super::journal::Journal;
 use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::liveness::Liveness;
@@ -13,6 +13,7 @@ use crate::domain::settings::Settings;
 use crate::domain::time::{HOUR, before};
 use crate::domain::writer::WriterKey;
 use crate::ledger::{Ledger, LedgerError, update};
+use crate::site::Site;
 
 /// Whether the rows at hand are all the rows, so that a writer with none among them has no scratch.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,13 +30,13 @@ impl<L: Ledger> Reaper<'_, L> {
         coverage: Coverage,
         scan: Option<Scan>,
     ) -> Result<Facts, LedgerError> {
-        let Self { ledger, settings, scope, .. } = *self;
+        let Self { ledger, site: Site { settings, .. }, scope, .. } = *self;
         let controls = ledger.load::<Controls>().await?.value;
         let liveness = update(ledger, async |liveness: &mut Liveness| {
             liveness.bind(scope);
             if liveness.is_inherited() {
-                let setup = ledger.load::<Journal>().await?.value.setup;
-                liveness.inherit(setup.as_ref().map(|setup| (&setup.root, setup.stack.engine.as_str())));
+                let last = ledger.load::<Journal>().await?.value.site;
+                liveness.inherit(last.as_ref().map(|last| (&last.root, last.engine())));
             }
             let asked = self.clock.now();
             let pushed = ledger.heartbeats(&*scope.layout).await?;
@@ -46,7 +47,7 @@ impl<L: Ledger> Reaper<'_, L> {
                 liveness.settle(scan, &controls, now, settings);
                 let in_use = rows.iter().flat_map(|row| WriterKey::candidates(&row.prefix)).collect();
                 // A dead host stays until a scan has had the chance to find its directory marker.
-                let stay = HOUR.max(self.options.scan_interval) + 2 * settings.host_timeout;
+                let stay = HOUR.max(self.site.options.scan_interval) + 2 * settings.timeouts.host_timeout;
                 // Archived before the document is saved without them, so that a crash in between forgets nobody.
                 let departed = liveness.take_departed(before(now, stay), &in_use);
                 if !departed.is_empty() {
@@ -56,23 +57,23 @@ impl<L: Ledger> Reaper<'_, L> {
             Ok(())
         })
         .await?;
-        Ok(Facts { liveness, controls, scan, is_dry_run: self.options.mode == Mode::DryRun, ..Facts::default() })
+        Ok(Facts { liveness, controls, scan, is_dry_run: self.site.is_dry_run(), ..Facts::default() })
     }
 }
 
 /// The facts as the next sweep would have them, but for heartbeats pushed since the last one. It writes nothing.
 pub async fn review(
     ledger: &impl Ledger,
-    (scope, setup): (&Scope, &Setup),
+    site @ Site { scope, settings, .. }: &Site,
     scan: Option<Scan>,
     rows: &[Row],
     now: Timestamp,
 ) -> Result<Facts, LedgerError> {
     let (mut liveness, controls) = (ledger.load::<Liveness>().await?.value, ledger.load().await?.value);
     liveness.bind(scope);
-    note_rows(ledger, &mut liveness, scope, rows, now, &setup.settings).await?;
-    liveness.settle(scan, &controls, now, &setup.settings);
-    Ok(Facts { liveness, controls, scan, is_dry_run: setup.options.mode == Mode::DryRun, ..Facts::default() })
+    note_rows(ledger, &mut liveness, scope, rows, now, settings).await?;
+    liveness.settle(scan, &controls, now, settings);
+    Ok(Facts { liveness, controls, scan, is_dry_run: site.is_dry_run(), ..Facts::default() })
 }
 
 async fn note_rows(

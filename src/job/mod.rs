@@ -6,14 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::clock::Clock;
 use crate::domain::audit::AuditRecord;
 use crate::domain::prefix::Scope;
 use crate::domain::row::Size;
-use crate::domain::settings::Settings;
-use crate::domain::time::{Age, HOUR, MINUTE, after, since};
+use crate::domain::time::{Age, MINUTE, after, since};
+use crate::site::Site;
 use crate::store::Store;
 
 pub mod agent;
@@ -26,45 +25,13 @@ pub mod poll;
 pub mod reap;
 pub mod scan;
 mod second_thoughts;
+pub mod stored_site;
 pub mod sweep;
 
 /// Requests of one kind that are under way at once.
 const CONCURRENCY: usize = 32;
 /// A clock further ahead of the store's than this would eat into the query grace.
 const MOST_CLOCK_LEAD: Duration = MINUTE;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mode {
-    DryRun,
-    Delete,
-}
-
-/// How a sweep works, as opposed to what it decides.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Options {
-    pub mode: Mode,
-    /// Keys a second; 0 is unlimited.
-    pub max_delete_rate: u32,
-    /// In a stack's UTC day, or in one run of a one-shot sweep.
-    #[serde(default)]
-    pub max_delete_bytes: Option<u64>,
-    pub scan_interval: Duration,
-    /// The most entries that one worker holds. A larger prefix is listed twice instead.
-    pub hold_limit: usize,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            mode: Mode::DryRun,
-            max_delete_rate: 2000,
-            max_delete_bytes: None,
-            scan_interval: HOUR,
-            hold_limit: 3000,
-        }
-    }
-}
 
 /// When to stop starting new work. Clones share the request to stop.
 #[derive(Debug, Clone, Default)]
@@ -112,12 +79,12 @@ impl Observer for () {}
 
 /// All that a sweep of one root works with.
 pub struct Reaper<'a, L> {
+    pub site: &'a Site,
+    /// One of the site's.
     pub scope: &'a Scope,
     pub store: &'a dyn Store,
     pub ledger: &'a L,
     pub clock: &'a dyn Clock,
-    pub settings: &'a Settings,
-    pub options: &'a Options,
     pub stop: &'a Stop,
     pub observer: &'a dyn Observer,
 }

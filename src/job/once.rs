@@ -8,17 +8,17 @@ use super::orders::Orders;
 use super::poll::question;
 use super::reap::{Extent, Harvest};
 use super::scan::{Foreign, Progress};
-use super::{Observer, Options, Reaper, Stop};
+use super::{Observer, Reaper, Stop};
 use crate::clock::Clock;
 use crate::domain::facts::{Facts, HostDirectory, Scan, Testimony};
 use crate::domain::heartbeat::Failure;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
-use crate::domain::settings::Settings;
 use crate::domain::verdict::Missing;
 use crate::engine::Cluster;
 use crate::ledger::memory::MemoryLedger;
+use crate::site::Site;
 use crate::store::{Store, StoreError};
 
 mod carry_out;
@@ -26,11 +26,10 @@ mod checks;
 pub use carry_out::too_much;
 
 pub struct Once<'a> {
-    pub roots: &'a [(Scope, Box<dyn Store>)],
+    pub site: &'a Site,
+    /// One for each root.
+    pub stores: &'a [&'a dyn Store],
     pub cluster: Option<&'a dyn Cluster>,
-    /// `polled` is set here, from whether there is a cluster.
-    pub settings: Settings,
-    pub options: &'a Options,
     pub testimony: Testimony,
     /// Narrows what is deleted, by root, key and what is there.
     pub chosen: &'a dyn Fn(&Root, &str, Extent) -> bool,
@@ -92,20 +91,19 @@ struct Polls {
 
 impl Once<'_> {
     pub async fn sweep(mut self) -> Result<Swept, Halt> {
-        self.settings.polled = self.cluster.is_some();
-        let liveness = self.roots.first().map(|(scope, _)| Liveness::new(scope)).unwrap_or_default();
+        let liveness = Liveness::new(&self.site.scope);
         let mut polls = Polls { liveness, ..Polls::default() };
         self.take_census(&mut polls, &[]).await;
         self.check_word_against_cluster(&polls)?;
 
         let mut scan = Scan { started: self.clock.now(), finished: self.clock.now(), newest_write: None };
         let mut scanned = Vec::new();
-        for (scope, store) in self.roots {
-            scanned.push(self.scan(scope, &**store, &mut polls.liveness, &mut scan).await?);
+        for (scope, store) in self.roots() {
+            scanned.push(self.scan(scope, store, &mut polls.liveness, &mut scan).await?);
         }
         self.take_census(&mut polls, &scanned).await;
         // The first census could not confirm queries that the scan had yet to find, nor ask a coordinator that came later.
-        let lacks_an_answer = polls.liveness.census(&Default::default(), &self.settings).lacks_a_second_list();
+        let lacks_an_answer = polls.liveness.census(&Default::default(), &self.site.settings).lacks_a_second_list();
         if polls.gaps.is_empty() && (lacks_an_answer || self.cluster.is_some_and(Cluster::filters_its_list)) {
             self.take_census(&mut polls, &scanned).await;
         }
@@ -113,9 +111,9 @@ impl Once<'_> {
         let at = self.clock.now();
         self.check_word_against_scan(&scan, at)?;
         // Again, for the writers that only a later census has made known.
-        for ((scope, _), found) in self.roots.iter().zip(&scanned) {
+        for ((scope, _), found) in self.roots().zip(&scanned) {
             let writes = found.iter().flat_map(|found| &found.rows).map(|row| (&row.prefix, row.last_write));
-            polls.liveness.note_writes(&scope.root, writes, at, &self.settings);
+            polls.liveness.note_writes(&scope.root, writes, at, &self.site.settings);
         }
         let doubts = self.check_clusters(&polls.liveness, &scanned)?;
 
@@ -127,27 +125,31 @@ impl Once<'_> {
         Ok(Swept { at, facts, roots, census_gaps: polls.gaps, census_failures: polls.failures, doubts })
     }
 
+    fn roots(&self) -> impl Iterator<Item = (&Scope, &dyn Store)> {
+        self.site.scopes().zip(self.stores.iter().copied())
+    }
+
     fn reaper<'r>(
         &'r self,
         scope: &'r Scope,
         store: &'r dyn Store,
         ledger: &'r MemoryLedger,
     ) -> Reaper<'r, MemoryLedger> {
-        let Self { clock, ref settings, options, stop, observer, .. } = *self;
-        Reaper { scope, store, ledger, clock, settings, options, stop, observer }
+        let Self { clock, site, stop, observer, .. } = *self;
+        Reaper { site, scope, store, ledger, clock, stop, observer }
     }
 
     async fn take_census(&self, polls: &mut Polls, scanned: &[Result<Scanned, StoreError>]) {
         let Some(cluster) = self.cluster else { return };
         let rows = scanned.iter().flatten().flat_map(|root| &root.rows).filter(|_| cluster.filters_its_list());
-        let root = self.roots.first().map(|(scope, _)| &scope.root).filter(|_| self.roots.len() == 1);
+        let root = Some(&self.site.scope.root).filter(|_| self.stores.len() == 1);
         let question =
             question(&polls.liveness, root, rows.map(|row| row.prefix.query().clone()).collect(), self.clock);
         let round = cluster.ask(&question).await;
         let now = self.clock.now();
-        polls.liveness.observe_poll(&round, question.at, now, &self.settings);
+        polls.liveness.observe_poll(&round, question.at, now, &self.site.settings);
         // Whether it is the right cluster is judged after the scan, whose keys may prove it.
-        let gaps = polls.liveness.census(&Default::default(), &self.settings).gaps(now);
+        let gaps = polls.liveness.census(&Default::default(), &self.site.settings).gaps(now);
         polls.gaps.extend(gaps.into_iter().filter(|gap| !matches!(gap, Missing::RightCluster(_))));
         for failure in round.failures {
             if !polls.failures.contains(&failure) {
@@ -173,7 +175,7 @@ impl Once<'_> {
         let now = self.clock.now();
         all.newest_write = all.newest_write.max(survey.progress.finish(now).ok_or(Halt::Stopped)?.newest_write);
         reaper.check_clock().map_err(Halt::Refused)?;
-        liveness.note_writes(&scope.root, survey.first_writes(), now, &self.settings);
+        liveness.note_writes(&scope.root, survey.first_writes(), now, &self.site.settings);
         let rows = survey.take_rows();
         rows.iter().for_each(|row| liveness.note_write(&scope.root, &row.prefix, row.last_write, now));
         Ok(Ok(Scanned { rows, hosts: survey.progress.host_directories(), foreign: survey.progress.foreign }))

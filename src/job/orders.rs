@@ -9,10 +9,11 @@ use super::journal::Journal;
 use super::listen::review;
 use crate::domain::audit::AuditRecord;
 use crate::domain::controls::{Aliases, Controls};
-use crate::domain::prefix::{Root, Scope};
+use crate::domain::prefix::Root;
 use crate::domain::row::Row;
 use crate::domain::scratch_dirs::overlap;
 use crate::ledger::{Ledger, LedgerError};
+use crate::site::Site;
 
 #[async_trait(?Send)]
 pub trait Orders {
@@ -32,13 +33,13 @@ pub struct StackOrders<L> {
     pub ledger: L,
     pub journal: Journal,
     /// `None` before the stack's first sweep. It can be paused by then, and may be on any root.
-    pub scope: Option<Scope>,
+    pub site: Option<Site>,
 }
 
 #[async_trait(?Send)]
 impl<L: Ledger> Orders for StackOrders<L> {
     fn bind(&self, root: &Root) -> bool {
-        self.scope.as_ref().map_or(root.bucket().is_some(), |scope| overlap(&scope.root, root))
+        self.site.as_ref().map_or(root.bucket().is_some(), |site| overlap(&site.scope.root, root))
     }
 
     async fn controls(&self) -> Result<Controls, LedgerError> {
@@ -47,7 +48,7 @@ impl<L: Ledger> Orders for StackOrders<L> {
     }
 
     async fn aliases(&self, rows: &[Row], now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
-        let Some((scope, setup)) = self.scope.as_ref().zip(self.journal.setup.as_ref()) else {
+        let Some(site @ Site { scope, .. }) = &self.site else {
             return Ok(Arc::default());
         };
         let (mut keys, mut theirs, mut wider) = (Vec::new(), Vec::new(), Vec::new());
@@ -70,7 +71,7 @@ impl<L: Ledger> Orders for StackOrders<L> {
                 }
             }
         }
-        let facts = review(&self.ledger, (scope, setup), self.journal.scan, &theirs, now).await?;
+        let facts = review(&self.ledger, site, self.journal.scan, &theirs, now).await?;
         let mut aliases = Aliases::new();
         for (key, Row { prefix, .. }) in keys.into_iter().zip(&theirs) {
             let names = (Some(prefix.query().clone()), facts.liveness.host_of(prefix).map(Into::into));

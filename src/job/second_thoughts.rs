@@ -9,9 +9,10 @@ use crate::domain::facts::Facts;
 use crate::domain::id::QueryId;
 use crate::domain::liveness::Census;
 use crate::domain::time::{DAY, since};
+use crate::job::Reaper;
 use crate::job::journal::{Condemned, Contradiction};
-use crate::job::{Mode, Reaper};
 use crate::ledger::{Ledger, LedgerError, update};
+use crate::site::Mode;
 
 const DAYS_REMEMBERED: u32 = 7;
 const MOST_REMEMBERED: usize = 10_000;
@@ -21,10 +22,10 @@ impl<L: Ledger> Reaper<'_, L> {
     /// Counts new contradictions and, in `delete` mode, pauses the reaper for them.
     pub(super) async fn think_again(&self, facts: &mut Facts) -> Result<usize, LedgerError> {
         let condemned = self.ledger.load::<Condemned>().await?.value;
-        let found = contradictions(&condemned, &facts.liveness.census(&facts.controls, self.settings));
+        let found = contradictions(&condemned, &facts.liveness.census(&facts.controls, &self.site.settings));
         let Some(first) = found.first() else { return Ok(0) };
         // The pause comes first: if we die in between, the next sweep finds the contradiction again.
-        if self.options.mode == Mode::Delete {
+        if self.site.options.mode == Mode::Delete {
             let pause = Pause { at: self.clock.now(), contradiction: Some(first.query.clone()), overrun: None };
             facts.controls = update(self.ledger, async |controls: &mut Controls| {
                 controls.pause.take_if(|pause| pause.contradiction.is_none());

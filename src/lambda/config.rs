@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use crate::domain::BadInput;
 use crate::domain::allowance::parse_size;
-use crate::domain::prefix::{Root, Scope};
-use crate::domain::settings::Settings;
+use crate::domain::prefix::Root;
+use crate::domain::settings::Timeouts;
 use crate::domain::text::Text;
 use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
-use crate::job::journal::Stack;
-use crate::job::{Mode, Options};
+use crate::job::stored_site::Deployment;
+use crate::site::{Choices, Mode, Options, Site};
 use crate::web::Access;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,12 +24,8 @@ pub enum Function {
 pub struct Config {
     pub function: Function,
     pub table: String,
-    pub engine: Engine,
-    pub scope: Scope,
-    pub settings: Settings,
-    pub options: Options,
-    pub stack: Stack,
-    pub coordinators: Vec<String>,
+    pub site: Site,
+    pub deployment: Deployment,
     pub secret: Option<String>,
     pub allow_hosts: Vec<String>,
 }
@@ -112,22 +108,18 @@ impl Config {
             Access::default().allow_hosts(&[list]).map(|_| list.to_owned())
         })?;
 
-        let defaults = engine.settings(&root);
+        let defaults = Timeouts::default();
         let never_or_duration =
             |value: &str| (!value.eq_ignore_ascii_case("never")).then(|| parse_duration(value)).transpose();
-        let settings = Settings {
+        let timeouts = Timeouts {
             query_grace: env.duration(Setting("QueryGrace", "QUERY_GRACE"), defaults.query_grace)?,
             host_timeout: env.duration(Setting("HostTimeout", "HOST_TIMEOUT"), defaults.host_timeout)?,
             orphan_age: env.duration(Setting("OrphanAge", "ORPHAN_AGE"), defaults.orphan_age)?,
             cluster_timeout: env
                 .optional(Setting("ClusterTimeout", "CLUSTER_TIMEOUT"), never_or_duration)?
                 .unwrap_or(defaults.cluster_timeout),
-            private_scratch: env
-                .optional(Setting("PrivateScratch", "PRIVATE_SCRATCH"), one_of(BOOLEANS))?
-                .unwrap_or(defaults.private_scratch),
-            polled: coordinators.is_some(),
-            ..defaults
         };
+        let private_scratch = env.optional(Setting("PrivateScratch", "PRIVATE_SCRATCH"), one_of(BOOLEANS))?;
 
         let defaults = Options::default();
         let rate = |value: &str| {
@@ -148,26 +140,21 @@ impl Config {
         };
 
         let routes = ["eventbridge", "notification", "none"].map(|route| (route, route));
-        let stack = Stack {
+        let keep_versions = env.optional(Setting("KeepVersions", "KEEP_VERSIONS"), one_of(BOOLEANS))?.unwrap_or(false);
+        let deployment = Deployment {
             name: env.text("STACK").unwrap_or_else(|| table.clone()),
-            engine: engine.name.into(),
-            layout,
-            files: env.text("FILES"),
-            keep_versions: env.optional(Setting("KeepVersions", "KEEP_VERSIONS"), one_of(BOOLEANS))?.unwrap_or(false),
             events: env.optional(Setting("Events", "EVENTS"), one_of(&routes))?.unwrap_or(routes[0].0).into(),
             queue_arn: env.text("QUEUE_ARN"),
             queue_url: env.text("QUEUE_URL"),
             dead_letter_url: env.text("DEAD_LETTER_URL"),
         };
+        let choices =
+            Choices { other_roots: Vec::new(), coordinators, timeouts, private_scratch, options, keep_versions };
         Ok(Self {
             function,
             table,
-            scope: Scope { root, layout: engine.layout.clone() },
-            engine,
-            settings,
-            options,
-            stack,
-            coordinators: coordinators.unwrap_or_default(),
+            site: Site::new(&engine, root, choices),
+            deployment,
             secret: env.text("SECRET"),
             allow_hosts: allow_hosts.into_iter().collect(),
         })
@@ -177,6 +164,7 @@ impl Config {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::settings::Settings;
 
     fn read(changes: &[(&str, &str)]) -> Result<Config, BadInput> {
         let base = [("FUNCTION", "sweep"), ("TABLE", "t"), ("BUCKET", "lake")];
@@ -189,8 +177,8 @@ mod tests {
     #[test]
     fn with_only_a_bucket_it_is_a_dry_run_of_impala_at_the_defaults() {
         let config = read(&[("MODE", ""), ("PATH", "")]).unwrap();
-        assert_eq!(config.scope.root.url(), "s3://lake/impala-scratch/");
-        assert_eq!((config.settings, config.options.mode), (Settings::default(), Mode::DryRun));
+        assert_eq!(config.site.scope.root.url(), "s3://lake/impala-scratch/");
+        assert_eq!((config.site.settings, config.site.options.mode), (Settings::default(), Mode::DryRun));
     }
 
     #[test]
@@ -202,9 +190,12 @@ mod tests {
             ("QUERY_GRACE", "1s"),
         ];
         let config = read(&changes).unwrap();
-        assert_eq!(config.scope.root.path(), "a/b/impala-scratch/");
-        assert_eq!((config.settings.cluster_timeout, config.settings.query_grace.as_secs()), (None, 1));
-        assert!(config.settings.polled && config.coordinators.len() == 2);
+        assert_eq!(config.site.scope.root.path(), "a/b/impala-scratch/");
+        assert_eq!(
+            (config.site.settings.timeouts.cluster_timeout, config.site.settings.timeouts.query_grace.as_secs()),
+            (None, 1)
+        );
+        assert!(config.site.settings.polled && config.site.coordinators.unwrap().len() == 2);
     }
 
     #[test]
@@ -212,8 +203,11 @@ mod tests {
         let doris = [("ENGINE", "doris"), ("PATH", "spill"), ("LAYOUT", "(?<query>[^/]+)/"), ("FILES", "[0-9]+")];
         assert!(read(&doris[..2]).unwrap_err().0.starts_with("bad setting Layout"));
         let config = read(&doris).unwrap();
-        assert_eq!(["7", "x"].map(|rest| config.scope.layout.fits("q/", rest)), [true, false]);
-        assert_eq!((config.stack.files.as_deref(), config.settings.lists_omit_queries), (Some("[0-9]+"), true));
+        assert_eq!(["7", "x"].map(|rest| config.site.scope.layout.fits("q/", rest)), [true, false]);
+        assert_eq!(
+            (config.site.engine.files_pattern.as_deref(), config.site.settings.engine.lists_omit_queries),
+            (Some("[0-9]+"), true)
+        );
     }
 
     #[test]

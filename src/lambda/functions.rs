@@ -24,6 +24,7 @@ use crate::job::sweep::Report;
 use crate::job::{Reaper, Stop};
 use crate::ledger::LedgerError;
 use crate::ledger::dynamo::DynamoLedger;
+use crate::site::Site;
 use crate::store::s3::{S3Store, Versions};
 use crate::web::Access;
 
@@ -68,7 +69,7 @@ impl Functions {
     pub async fn ingest(&self, event: &SqsEvent) -> (SqsBatchResponse, Ingested) {
         let bodies: Vec<&str> =
             event.records.iter().map(|message| message.body.as_deref().unwrap_or_default()).collect();
-        let ingested = ingest(&bodies, &self.ledger, &self.config.scope, self.clock.now()).await;
+        let ingested = ingest(&bodies, &self.ledger, &self.config.site.scope, self.clock.now()).await;
         let mut response = SqsBatchResponse::default();
         for (nth, (&position, cause)) in ingested.failed.iter().enumerate() {
             // An empty id fails the whole batch, which is right when a message has none.
@@ -83,12 +84,9 @@ impl Functions {
 
     /// `None` where heartbeats are pushed: the sweeper reads those itself.
     pub async fn poll(&self) -> Result<Option<Round>, Failure> {
-        let Config { scope, settings, coordinators, .. } = &self.config;
-        if coordinators.is_empty() {
-            return Ok(None);
-        }
+        let Site { scope, settings, coordinators: Some(coordinators), .. } = &self.config.site else { return Ok(None) };
         let mut kept = self.connection.lock().await;
-        let connection = self.connect(kept.take()).await?;
+        let connection = self.connect(coordinators, kept.take()).await?;
         let round = poll(&*kept.insert(connection).cluster, &self.ledger, scope, settings, &*self.clock).await?;
         for failure in &round.failures {
             warn!(coordinator = %Text(&failure.target), silent = failure.silent, "{}", failure.message);
@@ -96,8 +94,8 @@ impl Functions {
         Ok(Some(round))
     }
 
-    async fn connect(&self, kept: Option<Connection>) -> Result<Connection, BadInput> {
-        let Config { engine, coordinators, secret, allow_hosts, .. } = &self.config;
+    async fn connect(&self, coordinators: &[String], kept: Option<Connection>) -> Result<Connection, BadInput> {
+        let Config { site, secret, allow_hosts, .. } = &self.config;
         let now = self.clock.now();
         let kept = match kept.filter(|kept| !kept.access.was_refused()) {
             Some(kept) if secret.is_none() || since(now, kept.checked) < SECRET_LIFE => return Ok(kept),
@@ -120,13 +118,13 @@ impl Functions {
             }
         };
         let access = access.allow_hosts(allow_hosts)?;
-        Ok(Connection { cluster: engine.connect(coordinators, &access)?, access, version, checked: now })
+        Ok(Connection { cluster: site.engine.connect(coordinators, &access)?, access, version, checked: now })
     }
 
     /// Starts no new work after `stop_by`. `None` if another sweeper is at work.
     pub async fn sweep(&self, stop_by: Timestamp) -> Result<Option<Report>, Failure> {
-        let Config { scope, settings, options, stack, .. } = &self.config;
-        let versions = if stack.keep_versions { Versions::Keep } else { Versions::Delete };
+        let Config { site: site @ Site { scope, .. }, deployment, .. } = &self.config;
+        let versions = if site.keep_versions { Versions::Keep } else { Versions::Delete };
         let store = S3Store::new(
             self.s3.get_or_init(|| s3_client(&self.aws)),
             scope.root.bucket().unwrap_or_default(),
@@ -134,7 +132,7 @@ impl Functions {
         );
         let (ledger, clock, stop) = (&self.ledger, &*self.clock, &Stop::at(stop_by));
         let report =
-            Reaper { scope, store: &store, ledger, clock, settings, options, stop, observer: &() }.sweep(stack).await?;
+            Reaper { site, scope, store: &store, ledger, clock, stop, observer: &() }.sweep(deployment).await?;
         match &report {
             Some(report) => log_sweep(report),
             None => info!("another sweep is at work"),

@@ -68,8 +68,11 @@ async fn answer(functions: &Functions, event: LambdaEvent<Value>) -> Result<Valu
         Diagnostic { error_type: "RoundFailed".into(), error_message: cause.to_string() }
     })?;
     if !metrics.0.is_empty() {
-        let _nowhere_to_report =
-            writeln!(std::io::stdout(), "{}", metrics.embedded(&functions.config.stack.name, functions.clock.now()));
+        let _nowhere_to_report = writeln!(
+            std::io::stdout(),
+            "{}",
+            metrics.embedded(&functions.config.deployment.name, functions.clock.now())
+        );
     }
     Ok(response.unwrap_or_else(|| metrics.values().into()))
 }

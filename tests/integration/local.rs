@@ -14,11 +14,12 @@ use jiff::Timestamp;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use scratch_reaper::clock::SystemClock;
 use scratch_reaper::domain::facts::Testimony;
-use scratch_reaper::domain::prefix::{Root, Scope};
+use scratch_reaper::domain::prefix::Root;
 use scratch_reaper::engine::registry::Engine;
+use scratch_reaper::job::Stop;
 use scratch_reaper::job::once::Once;
 use scratch_reaper::job::reap::Harvest;
-use scratch_reaper::job::{self, Options, Stop};
+use scratch_reaper::site::{self, Choices, Options, Site};
 use scratch_reaper::store::local::{LocalStore, NOT_EMPTY};
 use scratch_reaper::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
 use scratch_reaper::web::Access;
@@ -240,16 +241,18 @@ async fn a_tree_deeper_than_any_path_may_be_long_goes() {
 async fn sweep(disks: &[&Disk], running: &[&'static str]) -> Vec<Result<Harvest, StoreError>> {
     let (engine, frontend) = (Engine::named("doris").unwrap(), Frontend::start(Some(running)));
     let cluster = engine.connect(&[frontend.server.url()], &Access::default()).unwrap();
-    let root = |disk: &&Disk| {
-        disk.age_an_hour();
-        let store: Box<dyn Store> = Box::new(Spied(disk.store(), disk.spy.clone()));
-        (Scope { root: disk.root.clone(), layout: engine.layout.clone() }, store)
+    disks.iter().for_each(|disk| disk.age_an_hour());
+    let stores: Vec<Spied> = disks.iter().map(|disk| Spied(disk.store(), disk.spy.clone())).collect();
+    let choices = Choices {
+        other_roots: disks[1..].iter().map(|disk| disk.root.clone()).collect(),
+        coordinators: Some(vec![frontend.server.url()]),
+        options: Options { mode: site::Mode::Delete, ..Options::default() },
+        ..Choices::default()
     };
     let once = Once {
-        roots: &disks.iter().map(root).collect::<Vec<_>>(),
+        site: &Site::new(&engine, disks[0].root.clone(), choices),
+        stores: &Vec::from_iter(stores.iter().map(|store| store as &dyn Store)),
         cluster: Some(&*cluster),
-        settings: engine.settings(&disks[0].root),
-        options: &Options { mode: job::Mode::Delete, ..Options::default() },
         testimony: Testimony::default(),
         chosen: &|_, _, _| true,
         orders: None,

@@ -109,13 +109,13 @@ impl World {
     /// Assumption 2 or 5, if the coordinator's absence has broken it.
     fn lapse(&self, log: &[Round], coordinator: usize, informed: Ms) -> Option<&'static str> {
         let (rounds, settings) = (self.absence(log, coordinator, informed), &self.plan.settings);
-        let timeout = ms(settings.host_timeout);
+        let timeout = ms(settings.timeouts.host_timeout);
         let with = |wanted: &dyn Fn(&Speaker) -> bool| span(rounds, |round| round.speakers.iter().any(wanted));
         // Where it never said who it is, nobody can know whose views would list it.
         let was_named = log.iter().any(|round| round.at < informed && self.names(round, coordinator));
         let left_out = with(&|other| !other.view.is_empty() && (self.is_peer(other.daemon, coordinator) || !was_named));
         let displaced = with(&|other| self.is_credible(other) && self.has_seat_of(other.daemon, coordinator));
-        let is_gone = settings.cluster_timeout.is_some_and(|timeout| span(rounds, |_| true) >= ms(timeout));
+        let is_gone = settings.timeouts.cluster_timeout.is_some_and(|timeout| span(rounds, |_| true) >= ms(timeout));
         if left_out >= timeout || displaced >= timeout || !was_named && with(&|_| true) >= timeout {
             return Some(LOST_COORDINATOR);
         }
@@ -157,8 +157,8 @@ impl World {
             self.log.iter().any(|round| round.at < informed && !is_retired(round) && self.shows(round, coordinator));
         let lapse = self.lapse(&self.log, coordinator, informed).filter(|_| was_shown);
         // A coordinator that writes is alive, and Trino's does.
-        let lapse = lapse.filter(|_| self.plan.engine != Kind::Trino || is_idle(settings.host_timeout));
-        let settled = written + ms(settings.query_grace) - MINUTE;
+        let lapse = lapse.filter(|_| self.plan.engine != Kind::Trino || is_idle(settings.timeouts.host_timeout));
+        let settled = written + ms(settings.timeouts.query_grace) - MINUTE;
         let mut lists = self.log.iter().flat_map(|round| round.speakers.iter().map(move |speaker| (round.at, speaker)));
         let is_own =
             |(_, speaker): &(Ms, &Speaker)| self.is_same(speaker.daemon, coordinator) && speaker.running.is_some();
@@ -181,16 +181,17 @@ impl World {
                 let counts = |other: &Speaker| {
                     self.is_peer(other.daemon, writer) || self.is_credible(other) && self.is_adrift(writer, other)
                 };
-                let is_silent = span(rounds, |round| round.speakers.iter().any(counts)) >= ms(settings.host_timeout);
-                (is_silent && is_idle(settings.host_timeout) && !self.stopped_with_most(writer, informed))
+                let is_silent =
+                    span(rounds, |round| round.speakers.iter().any(counts)) >= ms(settings.timeouts.host_timeout);
+                (is_silent && is_idle(settings.timeouts.host_timeout) && !self.stopped_with_most(writer, informed))
                     .then_some(SILENT_WRITER)
             }
-            Reason::Orphaned if !is_unknown || !is_idle(settings.orphan_age) => None,
+            Reason::Orphaned if !is_unknown || !is_idle(settings.timeouts.orphan_age) => None,
             Reason::Orphaned if !heard_since(settled, &|speaker| self.is_credible(speaker)) => None,
             Reason::Orphaned if was_shown => lapse,
             Reason::Orphaned => Some(QUIET_STRANGER),
             Reason::ClusterGone => {
-                let timeout = settings.cluster_timeout?;
+                let timeout = settings.timeouts.cluster_timeout?;
                 let is_silent = span(self.absence(&self.log, writer, informed), |_| true) >= ms(timeout);
                 let was_heard = heard_since(Ms::MIN, &|speaker| self.is_credible(speaker));
                 (is_silent && was_heard && is_idle(timeout) && (!was_shown || lapse.is_some())).then_some(LONG_BREAK)
@@ -209,14 +210,14 @@ impl World {
     /// orphan age ago, where there are no views.
     fn stopped_with_most(&self, writer: usize, informed: Ms) -> bool {
         let Some(last) = self.absence(&self.log, writer, informed).first().map(|round| round.at) else { return false };
-        let timeout = ms(self.plan.settings.host_timeout);
+        let timeout = ms(self.plan.settings.timeouts.host_timeout);
         let hosts = |from: Ms, to: Ms| {
             let rounds = self.log.iter().filter(move |round| (from..=to).contains(&round.at));
             let daemons = rounds.flat_map(|round| &round.speakers).map(|speaker| speaker.daemon);
             daemons.map(|at| &self.daemons[at].host).collect::<std::collections::BTreeSet<_>>()
         };
         let stopped = hosts(last - MINUTE, last).difference(&hosts(last + 1, Ms::MAX)).count();
-        let is_recent = self.now - last < ms(self.plan.settings.orphan_age) && timeout >= 3 * MINUTE;
+        let is_recent = self.now - last < ms(self.plan.settings.timeouts.orphan_age) && timeout >= 3 * MINUTE;
         !self.plan.route.has_views() && is_recent && stopped >= 3 && 2 * stopped > hosts(Ms::MIN, Ms::MAX).len()
     }
 }

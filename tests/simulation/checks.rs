@@ -2,8 +2,8 @@
 
 use scratch_reaper::domain::audit::Reason;
 use scratch_reaper::domain::controls::Target;
-use scratch_reaper::job::Mode;
 use scratch_reaper::ledger::Ledger;
+use scratch_reaper::site::Mode;
 
 use crate::bucket::{Object, Owner, State};
 use crate::engines::Kind;
@@ -107,7 +107,7 @@ impl World {
         let spill = &self.spills[at];
         let (query, daemon, last_write) = (spill.query, spill.daemon, spill.last_write);
         let is_data = matches!(object.state, State::Current | State::Upload) && !key.ends_with('/');
-        if is_data && self.now < object.written + ms(self.plan.settings.query_grace) {
+        if is_data && self.now < object.written + ms(self.plan.settings.timeouts.query_grace) {
             return self.violate(Property::LiveDataStays, format!("{key} was deleted within the query grace"));
         }
         let death = self.daemons[daemon].died.filter(|_| !self.plan.engine.has_frontends());
@@ -133,8 +133,10 @@ impl World {
     fn deadline(&self, owner: Owner, is_gone: bool) -> Option<Ms> {
         let (plan, settings) = (&self.plan, &self.plan.settings);
         let back_off = HOUR.min(plan.storm);
-        let usual =
-            [settings.query_grace, settings.host_timeout, plan.options.scan_interval].map(ms).into_iter().max()?;
+        let usual = [settings.timeouts.query_grace, settings.timeouts.host_timeout, plan.options.scan_interval]
+            .map(ms)
+            .into_iter()
+            .max()?;
         let (from, wait, daemon) = match owner {
             Owner::Foreign => return None,
             Owner::Spill(spill) => {
@@ -143,7 +145,7 @@ impl World {
                 match self.was_named(spill.daemon, self.now) {
                     true if plan.healthy => return Some(ended.max(spill.last_write) + ROUNDS),
                     true => (ended.max(spill.last_write), usual, spill.daemon),
-                    false => (ended.max(daemon.last_write), usual.max(ms(settings.orphan_age)), spill.daemon),
+                    false => (ended.max(daemon.last_write), usual.max(ms(settings.timeouts.orphan_age)), spill.daemon),
                 }
             }
             Owner::Host(daemon) => {
@@ -154,14 +156,18 @@ impl World {
                 if self.bucket.under(&directory).any(|(_, object)| object.owner == Owner::Foreign) {
                     return None;
                 }
-                (last_death + MINUTE + ms(plan.options.scan_interval), usual.max(ms(settings.orphan_age)), daemon)
+                (
+                    last_death + MINUTE + ms(plan.options.scan_interval),
+                    usual.max(ms(settings.timeouts.orphan_age)),
+                    daemon,
+                )
             }
         };
         if self.daemons[daemon].root() != ROOTS[0] {
             return None;
         }
         // Unless its own cluster lives on, it may wait for a cluster that has gone silent, and that for every write.
-        let (from, wait) = match settings.cluster_timeout {
+        let (from, wait) = match settings.timeouts.cluster_timeout {
             _ if !is_gone && matches!(owner, Owner::Spill(_)) && self.lives_on(daemon) => (from, wait),
             None if is_gone => return None,
             timeout => {
@@ -170,7 +176,7 @@ impl World {
             }
         };
         // Whatever has answered without naming itself, or has sat in a seat, is waited for after its last answer.
-        let wait = wait + 2 * ms(settings.host_timeout);
+        let wait = wait + 2 * ms(settings.timeouts.host_timeout);
         let second_scan = if let Owner::Host(_) = owner { ms(plan.options.scan_interval) } else { 0 };
         let retries = if self.coverage.contains_key("a prefix backs off") { back_off } else { 0 };
         Some(from.max(plan.storm) + wait.max(retries) + second_scan + ROUNDS)

@@ -224,7 +224,9 @@ impl World {
         // The long and quiet ones are those that a reaper could take for dead.
         match self.rng.u8(..6) {
             0 => {}
-            1 | 2 => self.within(0..self.plan.storm.min(2 * ms(self.plan.settings.orphan_age)), Event::End(at)),
+            1 | 2 => {
+                self.within(0..self.plan.storm.min(2 * ms(self.plan.settings.timeouts.orphan_age)), Event::End(at))
+            }
             _ => self.within(0..4 * MINUTE, Event::End(at)),
         }
         at
@@ -300,7 +302,7 @@ impl World {
         // An upload sends no event, and the latency goal is for prefixes whose event arrived.
         if !self.plan.healthy && self.one_in(8) {
             self.bucket.put(&key, Object { state: State::Upload, ..object });
-            self.within(0..ms(self.plan.settings.query_grace) * 3 / 2, Event::CompleteUpload(key));
+            self.within(0..ms(self.plan.settings.timeouts.query_grace) * 3 / 2, Event::CompleteUpload(key));
         } else {
             self.create(&key, object);
         }

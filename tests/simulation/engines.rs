@@ -6,6 +6,7 @@ use scratch_reaper::domain::prefix::{Root, Scope};
 use scratch_reaper::domain::settings::Settings;
 use scratch_reaper::engine::registry::Engine;
 use scratch_reaper::engine::{Cluster, doris, impala, starrocks, trino};
+use scratch_reaper::site::{Choices, Site};
 use scratch_reaper::web::transport::Transport;
 
 use crate::world::{BUCKET, ROOTS, World};
@@ -39,7 +40,11 @@ impl Kind {
     }
 
     pub fn settings(self) -> Settings {
-        self.engine().settings(&self.scope(0).root)
+        self.site(0).settings
+    }
+
+    pub fn site(self, root: usize) -> Site {
+        Site::new(self.engine(), self.scope(root).root, Choices::default())
     }
 
     pub fn poller(self, transport: Box<dyn Transport>) -> Box<dyn Cluster> {

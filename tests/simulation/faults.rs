@@ -115,9 +115,16 @@ impl World {
     /// Faults last up to twice a timeout, so that some break an assumption and many come close.
     fn fault_end(&mut self) -> Ms {
         let settings = &self.plan.settings;
-        let long = settings.cluster_timeout.unwrap_or(settings.orphan_age);
-        let scale =
-            self.rng.choice([settings.query_grace, settings.host_timeout, settings.host_timeout, long]).unwrap();
+        let long = settings.timeouts.cluster_timeout.unwrap_or(settings.timeouts.orphan_age);
+        let scale = self
+            .rng
+            .choice([
+                settings.timeouts.query_grace,
+                settings.timeouts.host_timeout,
+                settings.timeouts.host_timeout,
+                long,
+            ])
+            .unwrap();
         self.plan.storm.min(self.now + self.rng.i64(0..2 * ms(scale)))
     }
 
@@ -276,7 +283,7 @@ impl World {
 
     /// Whether a silent cluster would never be given up.
     fn is_never_gone(&self) -> bool {
-        self.plan.settings.cluster_timeout.is_none()
+        self.plan.settings.timeouts.cluster_timeout.is_none()
     }
 
     /// The faults have ended. The other clusters end, and ours is either reachable or gone for good.

@@ -11,10 +11,12 @@ use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::domain::writer::WriterKey;
-use scratch_reaper::job::journal::{Journal, Stack};
-use scratch_reaper::job::{Mode, Options, Reaper, Stop};
+use scratch_reaper::job::journal::Journal;
+use scratch_reaper::job::stored_site::Deployment;
+use scratch_reaper::job::{Reaper, Stop};
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::ledger::memory::MemoryLedger;
+use scratch_reaper::site::Mode;
 use scratch_reaper::store::{Cursor, Depth, Entry, Page, Store, StoreError};
 
 use crate::bucket::{Bucket, Owner, State};
@@ -84,18 +86,19 @@ impl World {
 
     fn sweep_a_copy(&self, bucket: Bucket, mode: Mode) -> (Vec<AuditRecord>, Bucket) {
         let (ledger, store) = (self.copy_ledger(), Still(Mutex::new(bucket)));
+        let mut site = self.plan.site(self.root, mode);
+        // With no rate to keep, time stands still in both.
+        site.options.max_delete_rate = 0;
         let reaper = Reaper {
+            site: &site,
             scope: &self.scope(),
             store: &store,
             ledger: &ledger,
             clock: &ManualClock::new(timestamp(self.now)),
-            settings: &self.plan.settings,
-            // With no rate to keep, time stands still in both.
-            options: &Options { mode, max_delete_rate: 0, ..self.plan.options.clone() },
             stop: &Stop::default(),
             observer: &(),
         };
-        spin(reaper.sweep(&Stack { engine: self.scope().layout.engine().into(), ..Stack::default() })).unwrap();
+        spin(reaper.sweep(&Deployment::default())).unwrap();
         let mut records = Vec::new();
         at_once(ledger.history(Timestamp::MIN, Timestamp::MAX, &mut |record| {
             records.push(record);

@@ -128,7 +128,7 @@ impl Cluster for Poller {
 pub async fn run_agent(process: &Process, beside: Option<usize>) {
     let post = if beside.is_some() { Post::BesideDaemon } else { Post::WholeCluster };
     let (host_timeout, machine) =
-        process.with(|world, life| (world.plan.settings.host_timeout, format!("agent-{}", life.id)));
+        process.with(|world, life| (world.plan.settings.timeouts.host_timeout, format!("agent-{}", life.id)));
     let start = || {
         (Agent::new(post, &machine, host_timeout), Poller::new(process, beside), process.with(|world, _| world.given()))
     };

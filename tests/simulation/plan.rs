@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use scratch_reaper::domain::settings::Settings;
-use scratch_reaper::job::{Mode, Options};
+use scratch_reaper::domain::settings::{Settings, Timeouts};
+use scratch_reaper::site::{Mode, Options, Site};
 
 use crate::engines::Kind;
 use crate::faults::Fault;
@@ -143,16 +143,16 @@ impl Plan {
 
         let defaults = Settings { polled: route.is_polled(), ..engine.settings() };
         let mut between = |low: Ms, high: Ms| Duration::from_secs(rng.i64(low / SECOND..=high / SECOND) as u64);
-        let mut settings = Settings {
+        let timeouts = Timeouts {
             query_grace: between(30 * SECOND, 5 * MINUTE),
             host_timeout: between(2 * MINUTE, 7 * MINUTE),
             orphan_age: between(8 * MINUTE, 16 * MINUTE),
             cluster_timeout: Some(between(12 * MINUTE, 24 * MINUTE)),
-            ..defaults.clone()
         };
+        let mut settings = Settings { timeouts, ..defaults.clone() };
         let mut options = Options { scan_interval: between(4 * MINUTE, 15 * MINUTE), ..Options::default() };
         let mut storm = rng.i64(20 * MINUTE..40 * MINUTE);
-        settings.cluster_timeout.take_if(|_| rng.u8(..8) == 0);
+        settings.timeouts.cluster_timeout.take_if(|_| rng.u8(..8) == 0);
         if seed % 200 == 1 {
             (settings, options, storm) = (defaults, Options::default(), rng.i64(HOUR..4 * HOUR));
         }
@@ -199,6 +199,12 @@ impl Plan {
             healthy: false,
             sabotage: None,
         }
+    }
+
+    pub fn site(&self, root: usize, mode: Mode) -> Site {
+        let mut site = self.engine.site(root);
+        (site.settings, site.options) = (self.settings.clone(), Options { mode, ..self.options.clone() });
+        site
     }
 
     pub fn healthy(seed: u64) -> Self {

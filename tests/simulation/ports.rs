@@ -19,9 +19,9 @@ use scratch_reaper::domain::liveness::{Liveness, Writer};
 use scratch_reaper::domain::prefix::{Layout, Prefix, Scope};
 use scratch_reaper::domain::row::Row;
 use scratch_reaper::domain::writer::WriterKey;
-use scratch_reaper::job::Mode;
 use scratch_reaper::job::journal::Lease;
 use scratch_reaper::ledger::{Document, Ledger, LedgerError, Rows, Stored};
+use scratch_reaper::site::Mode;
 use scratch_reaper::store::{Cursor, Depth, Entry, MAX_BATCH, Page, Severity, Store, StoreError};
 
 use crate::assumptions::Round;

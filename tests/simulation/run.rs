@@ -11,10 +11,11 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use scratch_reaper::clock::Clock;
 use scratch_reaper::job::ingest::ingest;
-use scratch_reaper::job::journal::Stack;
 use scratch_reaper::job::poll::poll;
+use scratch_reaper::job::stored_site::Deployment;
 use scratch_reaper::job::sweep::Report;
-use scratch_reaper::job::{Mode, Options, Reaper, Stop};
+use scratch_reaper::job::{Reaper, Stop};
+use scratch_reaper::site::Mode;
 
 use crate::checks::Property;
 use crate::faults::Fault;
@@ -86,17 +87,15 @@ async fn work(process: &Process) {
         Job::Agent(beside) => run_agent(process, beside).await,
         Job::Poll => drop(poll(&Poller::new(process, None), process, &scope, &settings, process).await),
         Job::Sweep => {
-            let (options, stop) = process.with(|world, life| {
+            let (site, stop) = process.with(|world, life| {
                 let hurried =
                     world.strikes(Fault::Hurried, 1).then(|| world.now + world.rng.i64(0..80 * world.plan.latency));
                 let stop = Stop::at(timestamp(hurried.unwrap_or(life.deadline - 25 * SECOND)));
-                (Options { mode: life.mode, ..world.plan.options.clone() }, stop)
+                (world.plan.site(life.root, life.mode), stop)
             });
-            let stack = Stack { engine: scope.layout.engine().into(), ..Stack::default() };
             let (store, ledger, clock) = (process, process, process);
-            let (scope, settings, options, stop) = (&scope, &settings, &options, &stop);
-            let reaper = Reaper { scope, store, ledger, clock, settings, options, stop, observer: &() };
-            if let Ok(Some(report)) = reaper.sweep(&stack).await {
+            let reaper = Reaper { site: &site, scope: &scope, store, ledger, clock, stop: &stop, observer: &() };
+            if let Ok(Some(report)) = reaper.sweep(&Deployment::default()).await {
                 process.with(|world, life| world.read_report(&report, life));
             }
         }

@@ -62,7 +62,7 @@ impl World {
         let coordinators = self.living(|daemon| daemon.is_ours() && daemon.coordinator && daemon.has_address);
         let Some(coordinator) = self.pick(&coordinators) else { return };
         let settings = self.plan.settings.clone();
-        let long = settings.host_timeout.max(settings.query_grace) * 2 + Duration::from_secs(180);
+        let long = settings.timeouts.host_timeout.max(settings.timeouts.query_grace) * 2 + Duration::from_secs(180);
         match scene {
             Scene::NewCoordinator | Scene::UnplacedWriter if self.plan.engine == Kind::Trino => {}
             Scene::UnlistedCoordinator | Scene::ForgottenCoordinator | Scene::RefusingCoordinator => {
@@ -82,29 +82,29 @@ impl World {
             }
             Scene::RefusingNewcomer => {
                 // Its predecessor may have been given up, so that nobody is known at its address.
-                let (first, until) = (coordinators[0], self.about(long + settings.host_timeout));
+                let (first, until) = (coordinators[0], self.about(long + settings.timeouts.host_timeout));
                 self.crash(first);
-                let from = self.now + if self.rng.bool() { 0 } else { ms(settings.host_timeout) + 2 * MINUTE };
+                let from = self.now + if self.rng.bool() { 0 } else { ms(settings.timeouts.host_timeout) + 2 * MINUTE };
                 self.at(from, Event::RestartRefusing(first, until));
             }
             Scene::SilentCluster => {
                 let others = self.living(|daemon| daemon.cluster == SECOND_CLUSTER);
                 let Some(&other) = others.first().filter(|&&first| self.daemons[first].coordinator) else { return };
-                let (until, refuses) = (self.about(long + settings.host_timeout), self.rng.bool());
+                let (until, refuses) = (self.about(long + settings.timeouts.host_timeout), self.rng.bool());
                 note!(self, "SCENE until {}: the second cluster cannot be heard; it refuses: {refuses}", Time(until));
                 for at in others {
                     *if refuses { &mut self.daemons[at].refuses_until } else { &mut self.daemons[at].mute_until } =
                         until;
                 }
-                self.within(0..ms(settings.host_timeout) + 2 * MINUTE, Event::StartQuery(other, until));
+                self.within(0..ms(settings.timeouts.host_timeout) + 2 * MINUTE, Event::StartQuery(other, until));
             }
             Scene::Misroute => {
-                let until = self.about(long + settings.host_timeout);
+                let until = self.about(long + settings.timeouts.host_timeout);
                 self.within(0..2 * MINUTE, Event::StartQuery(coordinator, until));
                 self.begin_until(Fault::Misrouted, until);
             }
             Scene::MovedName if self.plan.engine == Kind::Trino => {
-                let until = self.about(settings.host_timeout + Duration::from_secs(120));
+                let until = self.about(settings.timeouts.host_timeout + Duration::from_secs(120));
                 let query = self.start_long_query(coordinator, until);
                 self.within(0..2 * MINUTE, Event::MoveName(coordinator));
                 // It may go on writing to one stage, unnoticed, while another waits.
@@ -122,7 +122,7 @@ impl World {
                     return;
                 };
                 self.start_long_query(other, self.plan.storm);
-                let from = self.about(settings.orphan_age);
+                let from = self.about(settings.timeouts.orphan_age);
                 self.at(from, Event::SetRoot(1));
                 // Our cluster's last word may stay in the table.
                 if self.rng.bool() {
@@ -136,7 +136,7 @@ impl World {
                 self.start_long_query(coordinator, until);
                 self.begin_until(Fault::ListsOmit, until);
                 let fault = if self.plan.route.is_polled() { Fault::PollerDown } else { Fault::Firewall };
-                self.begin_until(fault, self.plan.storm.min(self.now + ms(settings.query_grace)));
+                self.begin_until(fault, self.plan.storm.min(self.now + ms(settings.timeouts.query_grace)));
             }
             Scene::UnplacedWriter => {
                 let until = self.about(long);
@@ -150,20 +150,23 @@ impl World {
             }
             Scene::NewCoordinator => {
                 let new = self.start_daemon(format!("c{}", self.daemons.len() + 1000), true, OURS);
-                let until = self.about(settings.query_grace);
+                let until = self.about(settings.timeouts.query_grace);
                 self.cut_off(new, until);
                 self.start_long_query(new, until);
                 let blindness = self.rng.choice([Fault::PollerDown, Fault::Firewall, Fault::ListsFail]).unwrap();
                 self.within(MINUTE..4 * MINUTE, Event::Begin(blindness));
             }
             Scene::LostCoordinator => {
-                let until = self.about(settings.host_timeout.max(settings.query_grace) + Duration::from_secs(60));
+                let until = self
+                    .about(settings.timeouts.host_timeout.max(settings.timeouts.query_grace) + Duration::from_secs(60));
                 self.start_long_query(coordinator, until);
                 let from = self.now + self.rng.i64(0..2 * MINUTE);
                 self.at(from, Event::CutOff(coordinator, self.plan.storm.min(until + from - self.now)));
             }
             Scene::SilentWriter | Scene::SilentCrowd => {
-                let until = self.about(settings.host_timeout.max(settings.query_grace) + Duration::from_secs(120));
+                let until = self.about(
+                    settings.timeouts.host_timeout.max(settings.timeouts.query_grace) + Duration::from_secs(120),
+                );
                 self.lull = self.now + 20 * SECOND..until;
                 note!(self, "FAULT until {}: d{coordinator} times out", Time(until));
                 self.daemons[coordinator].mute_until = until.max(self.daemons[coordinator].mute_until);
@@ -182,13 +185,15 @@ impl World {
                 else {
                     return;
                 };
-                let until = self.about(settings.orphan_age + Duration::from_secs(120));
+                let until = self.about(settings.timeouts.orphan_age + Duration::from_secs(120));
                 self.start_long_query(other, until);
                 self.lull = self.now + self.rng.i64(20 * SECOND..4 * MINUTE)..until;
             }
             Scene::LongBreak => {
-                let until =
-                    self.about(settings.cluster_timeout.unwrap_or(settings.orphan_age) + Duration::from_secs(120));
+                let until = self.about(
+                    settings.timeouts.cluster_timeout.unwrap_or(settings.timeouts.orphan_age)
+                        + Duration::from_secs(120),
+                );
                 self.start_long_query(coordinator, until);
                 let fault = self.rng.choice(
                     [Fault::Firewall; 4]

@@ -12,15 +12,15 @@ use crate::domain::controls::Controls;
 use crate::domain::facts::Facts;
 use crate::domain::liveness::Census;
 use crate::domain::overdue::{Bounds, Overdue};
-use crate::domain::prefix::Scope;
 use crate::domain::row::{Row, Setback};
 use crate::domain::rules::decide;
 use crate::domain::verdict::Verdict;
-use crate::engine::registry::Engine;
-use crate::job::journal::{Condemned, Journal, Setup};
+use crate::job::journal::{Condemned, Journal};
 use crate::job::listen::review;
+use crate::job::stored_site::Deployment;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError, update};
+use crate::site::Site;
 
 pub const TABLE_VARIABLE: &str = "SCRATCH_REAPER_TABLE";
 
@@ -70,9 +70,8 @@ pub struct Deployed {
     pub aws: SdkConfig,
     pub ledger: DynamoLedger,
     pub journal: Journal,
-    pub setup: Setup,
-    pub engine: Engine,
-    pub scope: Scope,
+    pub site: Site,
+    pub deployment: Deployment,
 }
 
 /// What the sweeper would decide now, by the sweeper's own function.
@@ -94,44 +93,44 @@ impl Deployed {
     }
 
     pub fn from_journal(aws: SdkConfig, table: &str, journal: Journal) -> Result<Self, Error> {
-        let Some(setup) = journal.setup.clone() else {
+        let Some(stored) = &journal.site else {
             return Err(Error::Failed(format!(
                 "no sweep has written to table {table} yet: the first comes within a minute or two of deploying, \
                  so try again then, and if there is still none, read the log of the stack's SweepFunction"
             )));
         };
-        let engine = Engine::named(&setup.stack.engine)
-            .and_then(|own| own.with_keys(setup.stack.layout.as_deref(), setup.stack.files.as_deref()))
+        let (site, deployment) = stored
+            .open()
             .map_err(|cause| Error::Failed(format!("the stack is newer than this command, so upgrade it: {cause}")))?;
-        let scope = Scope { root: setup.root.clone(), layout: engine.layout.clone() };
-        Ok(Self { ledger: ledger_of(&aws, table), aws, journal, setup, engine, scope })
+        Ok(Self { ledger: ledger_of(&aws, table), aws, journal, site, deployment })
     }
 
     pub fn bucket(&self) -> &str {
-        self.scope.root.bucket().unwrap_or_default()
+        self.site.scope.root.bucket().unwrap_or_default()
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot, LedgerError> {
-        let (rows, condemned) = futures::try_join!(self.ledger.rows(&self.scope), self.ledger.load::<Condemned>())?;
+        let (rows, condemned) =
+            futures::try_join!(self.ledger.rows(&self.site.scope), self.ledger.load::<Condemned>())?;
         let now = Timestamp::now();
         let facts = self.facts(&rows.rows, now).await?;
-        let verdicts = decide(&facts, &self.setup.settings, now, rows.rows);
+        let verdicts = decide(&facts, &self.site.settings, now, rows.rows);
         Ok(Snapshot { now, facts, verdicts, unreadable: rows.unreadable, condemned: condemned.value })
     }
 
     pub async fn facts(&self, rows: &[Row], now: Timestamp) -> Result<Facts, LedgerError> {
-        review(&self.ledger, (&self.scope, &self.setup), self.journal.scan, rows, now).await
+        review(&self.ledger, &self.site, self.journal.scan, rows, now).await
     }
 
     pub fn overdue(&self, Snapshot { now, facts, verdicts, .. }: &Snapshot) -> Vec<Overdue> {
-        let Setup { settings, options, .. } = &self.setup;
+        let Site { settings, options, .. } = &self.site;
         self.journal
             .waits
             .overdue(verdicts, &Bounds { facts, settings, scan_interval: options.scan_interval, now: *now })
     }
 
     pub fn census<'a>(&'a self, facts: &'a Facts) -> Census<'a> {
-        facts.liveness.census(&facts.controls, &self.setup.settings)
+        facts.liveness.census(&facts.controls, &self.site.settings)
     }
 }
 

@@ -102,8 +102,8 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         return Err(Error::Usage(format!("--since {} is after --until {}: swap them", At(since), At(until))));
     }
     let stack = Deployed::open(&args.stack.table).await?;
-    let query = args.query.map(|text| query_named(&text, &stack.scope)).transpose()?;
-    let host = args.host.map(|text| match Subject::read(&text, &stack.scope, &Default::default()) {
+    let query = args.query.map(|text| query_named(&text, &stack.site.scope)).transpose()?;
+    let host = args.host.map(|text| match Subject::read(&text, &stack.site.scope, &Default::default()) {
         Ok(Subject::Host(name) | Subject::Unknown(name)) => name,
         _ => unwrapped(&text).into(),
     });

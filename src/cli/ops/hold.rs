@@ -106,9 +106,9 @@ pub async fn hold(args: HoldArgs) -> Result<Status, Error> {
 fn known_target(text: &str, stack: &Deployed, snapshot: &Snapshot) -> Result<Target, BadInput> {
     let hosts = snapshot.hosts();
     let mut queries = snapshot.verdicts.iter().map(|verdict| verdict.row().prefix.query());
-    match Subject::read(text, &stack.scope, &hosts)? {
+    match Subject::read(text, &stack.site.scope, &hosts)? {
         Subject::Query(query) => {
-            let daemon = stack.scope.layout.daemon_id(query.as_str()).map(|id| WriterKey::daemon(&id));
+            let daemon = stack.site.scope.layout.daemon_id(query.as_str()).map(|id| WriterKey::daemon(&id));
             let writer = daemon.and_then(|key| snapshot.facts.liveness.writers().get(&key));
             match writer.filter(|_| !queries.any(|tracked| *tracked == query)) {
                 Some(writer) => Err(BadInput(format!(
@@ -167,7 +167,7 @@ pub async fn release(args: ReleaseArgs) -> Result<Status, Error> {
     let mut holds = stack.ledger.load::<Controls>().await?.value.holds;
     holds.retain(|hold| hold.is_active(now));
     let hosts = holds.iter().filter(|hold| matches!(hold.target, Target::Host(_))).map(|hold| name_of(&hold.target));
-    let target = match Subject::read(&args.target, &stack.scope, &hosts.collect())? {
+    let target = match Subject::read(&args.target, &stack.site.scope, &hosts.collect())? {
         Subject::Query(query) => Target::Query(query),
         Subject::Prefix(prefix) => Target::Query(prefix.query().clone()),
         Subject::Host(name) | Subject::Foreign(name) | Subject::Unknown(name) => Target::Host(name),

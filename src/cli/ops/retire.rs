@@ -90,9 +90,9 @@ struct Retired {
 pub async fn run(args: Args) -> Result<Status, Error> {
     let (stack, now) = (Deployed::open(&args.stack.table).await?, Timestamp::now());
     let mut facts = stack.facts(&[], now).await?;
-    let all = facts.liveness.awaited(now, &stack.setup.settings);
+    let all = facts.liveness.awaited(now, &stack.site.settings);
     let name = if all.iter().any(|one| one.key == args.name) { &args.name } else { unwrapped(&args.name) };
-    let meant = matching(name, stack.scope.layout.daemon_id(name).as_deref(), &all)?;
+    let meant = matching(name, stack.site.scope.layout.daemon_id(name).as_deref(), &all)?;
     if meant.is_empty() {
         let open = all.iter().filter(|one| !one.is_heard && !facts.controls.has_retired(&one.key, one.last_sign));
         let choices = match some_of(open.map(|one| Text(&one.shown)), 10) {

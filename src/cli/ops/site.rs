@@ -14,6 +14,7 @@ use crate::domain::text::Text;
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
 use crate::job::poll::question;
+use crate::site::{Choices, Site};
 
 #[derive(clap::Args)]
 pub struct SiteArgs {
@@ -80,10 +81,17 @@ pub async fn root_of(cluster: Option<&dyn Cluster>, engine: &Engine) -> Result<R
     })
 }
 
+/// Those of a stack with the template's defaults that polls this engine, before its root is known too.
+pub fn polled_settings(engine: &Engine, scope: Option<&Scope>) -> Settings {
+    let choices = Choices { coordinators: Some(Vec::new()), ..Choices::default() };
+    let site = scope.map(|scope| Site::new(engine, scope.root.clone(), choices));
+    site.map_or(Settings { polled: true, ..Settings::default() }, |site| site.settings)
+}
+
 /// One round, as the stack's first poll would take it.
 pub async fn ask_once(cluster: &dyn Cluster, engine: &Engine, scope: Option<&Scope>) -> (Liveness, Settings) {
     let root = scope.map(|scope| &scope.root);
-    let settings = Settings { polled: true, ..root.map(|root| engine.settings(root)).unwrap_or_default() };
+    let settings = polled_settings(engine, scope);
     let mut liveness = scope.map(Liveness::new).unwrap_or_default();
     let question = question(&liveness, root, Default::default(), &SystemClock);
     liveness.observe_poll(&cluster.ask(&question).await, question.at, Timestamp::now(), &settings);

@@ -12,7 +12,7 @@ use crate::domain::overdue::Overdue;
 use crate::domain::text::{Bytes, Text};
 use crate::domain::time::{Age, At, since};
 use crate::domain::verdict::Missing;
-use crate::job::Mode;
+use crate::site::Mode;
 
 /// Lines are broken at this many characters.
 const WIDTH: usize = 110;

@@ -10,7 +10,7 @@ use crate::cli::ops::deployed::table_name;
 use crate::domain::allowance::parse_size;
 use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
-use crate::job::Options;
+use crate::site::Options;
 
 const EVIDENCE: &str = "Evidence (at least one)";
 const TUNING: &str = "Tuning";

@@ -5,13 +5,12 @@ use std::collections::{BTreeSet, VecDeque};
 use futures::future::join_all;
 
 use super::plan::Plan;
-use super::roots::Opened;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::scratch_dirs::ScratchDir;
 use crate::domain::text::Text;
 use crate::engine::Cluster;
-use crate::engine::registry::Engine;
 use crate::job::scan::Foreign;
+use crate::site::Site;
 use crate::store::{Depth, Store};
 
 /// The search for a likelier root: so many rounds of so many listings, one page each.
@@ -47,18 +46,18 @@ fn shared(a: &str, b: &str) -> usize {
 /// A line for each root that holds nothing of the engine's, if that looks like a mistake.
 pub async fn wrong_roots(
     plan: &Plan<'_>,
-    engine: &Engine,
-    opened: &[Opened],
+    site: &Site,
+    stores: &[&dyn Store],
     cluster: Option<&dyn Cluster>,
 ) -> Vec<String> {
     let mut hints = Vec::new();
-    for ((scope, store), result) in opened.iter().zip(&plan.swept.roots) {
+    for ((scope, store), result) in site.scopes().zip(stores).zip(&plan.swept.roots) {
         let Ok(swept) = result else { continue };
         if !swept.harvest.prefixes.is_empty() || !swept.harvest.hosts.is_empty() {
             continue;
         }
         let (root, deeper) = (&scope.root, deeper(scope, &swept.foreign));
-        let Some(subdirectory) = engine.subdirectory else {
+        let Some(subdirectory) = site.engine.subdirectory else {
             let advice = deeper.map_or("check the path, --engine and --layout".into(), |path| suggest(root, &path));
             hints.extend(
                 (swept.foreign.size.objects > 0).then(|| format!("nothing in {root} fits the layout: {advice}")),

@@ -8,21 +8,22 @@ use jiff::Timestamp;
 pub use self::args::Args;
 use self::only::SavedPlan;
 use self::plan::Plan;
-use self::roots::Roots;
 use self::stack::Stack;
 use self::watcher::Watcher;
 use super::exit::{Error, Status};
 use super::interrupt::Interrupt;
 use super::output;
 use crate::clock::SystemClock;
+use crate::domain::BadInput;
 use crate::domain::facts::Testimony;
 use crate::domain::prefix::Root;
-use crate::domain::settings::Settings;
+use crate::domain::settings::Timeouts;
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
 use crate::job::once::{Halt, Once, too_much};
 use crate::job::orders::Orders;
-use crate::job::{Mode, Options};
+use crate::site::{Choices, Mode, Options, Site};
+use crate::store::Store;
 
 mod args;
 mod command;
@@ -41,7 +42,8 @@ mod watcher;
 struct Sweep {
     args: Args,
     engine: Engine,
-    roots: Roots,
+    roots: Vec<roots::Given>,
+    client: Option<aws_sdk_s3::Client>,
     testimony: Testimony,
     only: Option<SavedPlan>,
     interrupt: Interrupt,
@@ -77,12 +79,12 @@ impl Sweep {
     async fn prepare(args: Args) -> Result<Self, Error> {
         let started = Timestamp::now();
         let engine = Engine::named(&args.engine)?.with_keys(args.layout.as_deref(), args.files.as_deref())?;
-        let roots = Roots::read(&args.scratch_dirs, &engine)?;
+        let roots = roots::read(&args.scratch_dirs, &engine)?;
         input::check(&args)?;
         let testimony = input::testimony(&args, &*engine.layout, started)?;
         let only = args.only.as_deref().map(|path| SavedPlan::read(path, args.query_grace, started)).transpose()?;
-        let roots = roots.with_client().await;
-        Ok(Self { args, engine, roots, testimony, only, interrupt: Interrupt::listen()? })
+        let client = roots::client(&roots).await;
+        Ok(Self { args, engine, roots, client, testimony, only, interrupt: Interrupt::listen()? })
     }
 
     async fn once(&self) -> Result<Plan<'_>, Error> {
@@ -104,10 +106,27 @@ impl Sweep {
         }
     }
 
+    fn site(&self, roots: &[Root]) -> Result<Site, BadInput> {
+        let Args { query_grace, orphan_age, max_delete_rate, max_delete_bytes, keep_versions, .. } = self.args;
+        let (root, others) = roots.split_first().ok_or_else(|| BadInput("name the scratch directory".into()))?;
+        let mode = if self.args.delete { Mode::Delete } else { Mode::DryRun };
+        let choices = Choices {
+            other_roots: others.into(),
+            coordinators: Some(self.args.coordinator.clone()).filter(|given| !given.is_empty()),
+            timeouts: Timeouts { query_grace, orphan_age, ..Timeouts::default() },
+            private_scratch: None,
+            options: Options { mode, max_delete_rate, max_delete_bytes, ..Options::default() },
+            keep_versions,
+        };
+        Ok(Site::new(&self.engine, root.clone(), choices))
+    }
+
     async fn sweep(&self, cluster: Option<&dyn Cluster>, watcher: &Watcher) -> Result<Plan<'_>, Error> {
-        let Self { args, engine, .. } = self;
-        let opened = self.roots.open(engine, args.keep_versions).await?;
-        let roots: Vec<Root> = opened.iter().map(|(scope, _)| scope.root.clone()).collect();
+        let args = &self.args;
+        let roots = roots::choose(&self.roots, self.client.as_ref()).await?;
+        let site = self.site(&roots)?;
+        let stores = roots::stores(&site, self.client.as_ref());
+        let stores: Vec<&dyn Store> = stores.iter().map(|store| &**store).collect();
         self.only.iter().try_for_each(|only| only.check(&roots))?;
         let mut warnings = Vec::new();
         // Boxed, since the SDK's futures nest deeper than the compiler allows.
@@ -116,20 +135,10 @@ impl Sweep {
             // Now, while the operator can still stop the sweep.
             warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         }
-        // One set of settings judges all roots, so it must be that of a root on which a delete can lose data.
-        let strictest = roots.iter().max_by_key(|root| root.bucket().is_some());
-        let settings = strictest.map(|root| engine.settings(root)).unwrap_or_default();
-        let mode = if args.delete { Mode::Delete } else { Mode::DryRun };
         let once = Once {
-            roots: &opened,
+            site: &site,
+            stores: &stores,
             cluster,
-            settings: Settings { query_grace: args.query_grace, orphan_age: args.orphan_age, ..settings },
-            options: &Options {
-                mode,
-                max_delete_rate: args.max_delete_rate,
-                max_delete_bytes: args.max_delete_bytes,
-                ..Options::default()
-            },
             testimony: self.testimony.clone(),
             chosen: &|root, key, extent| self.only.as_ref().is_none_or(|only| only.approves(root, key, extent)),
             orders: stack.as_ref().map(|stack| stack as &dyn Orders),
@@ -143,13 +152,13 @@ impl Sweep {
         plan.warnings.extend(stack.map(|stack| stack.warnings(&plan)).unwrap_or_default());
         let due = plan.scanned().fold(0, |sum: u64, (_, swept)| sum.saturating_add(swept.due));
         plan.warnings.extend(args.max_delete_bytes.filter(|&most| due > most).map(|most| too_much(due, most)));
-        plan.warnings.extend(opened.iter().flat_map(|(_, store)| store.warnings()));
+        plan.warnings.extend(stores.iter().flat_map(|store| store.warnings()));
         plan.warnings.extend(plan.swept.doubts.unproven.clone());
         plan.warnings.extend(hint::unmatched_hosts(&plan));
         plan.warnings.extend(self.only.iter().flat_map(|only| only.kept(&plan)).collect::<Vec<_>>());
         if args.every.is_none() {
             let hints = tokio::select! {
-                hints = hint::wrong_roots(&plan, engine, &opened, cluster) => hints,
+                hints = hint::wrong_roots(&plan, &site, &stores, cluster) => hints,
                 () = self.interrupt.wait() => Vec::new(),
             };
             plan.warnings.extend(hints);

@@ -4,59 +4,54 @@ use aws_sdk_s3::Client;
 
 use crate::aws;
 use crate::domain::BadInput;
-use crate::domain::prefix::{Root, Scope};
+use crate::domain::prefix::Root;
 use crate::domain::scratch_dirs::{self, ScratchDir, overlap};
 use crate::engine::registry::Engine;
+use crate::site::Site;
 use crate::store::local::LocalStore;
 use crate::store::s3::{S3Store, Versions};
 use crate::store::{Depth, Store, StoreError};
 
-pub type Opened = (Scope, Box<dyn Store>);
+/// A root, with the root that takes its place if it holds nothing.
+pub type Given = (Root, Option<Root>);
 
-pub struct Roots {
-    /// Each with the root that takes its place if it holds nothing.
-    given: Vec<(Root, Option<Root>)>,
-    client: Option<Client>,
+pub fn read(argument: &str, engine: &Engine) -> Result<Vec<Given>, BadInput> {
+    let given: Vec<_> = if engine.subdirectory.is_some() {
+        let dir = ScratchDir::parse(argument)?;
+        vec![(dir.root().clone(), dir.itself())]
+    } else {
+        without_aliases(scratch_dirs::roots(argument)?)?.into_iter().map(|root| (root, None)).collect()
+    };
+    given.iter().try_for_each(|(root, _)| engine.check_root(root))?;
+    Ok(given)
 }
 
-impl Roots {
-    pub fn read(argument: &str, engine: &Engine) -> Result<Self, BadInput> {
-        let given: Vec<_> = if engine.subdirectory.is_some() {
-            let dir = ScratchDir::parse(argument)?;
-            vec![(dir.root().clone(), dir.itself())]
-        } else {
-            without_aliases(scratch_dirs::roots(argument)?)?.into_iter().map(|root| (root, None)).collect()
-        };
-        given.iter().try_for_each(|(root, _)| engine.check_root(root))?;
-        Ok(Self { given, client: None })
-    }
+/// Local roots need no AWS settings, so none are looked for.
+pub async fn client(given: &[Given]) -> Option<Client> {
+    given.iter().find_map(|(root, _)| root.bucket())?;
+    Some(aws::s3_client(&aws::config().await))
+}
 
-    /// Local roots need no AWS settings, so none are looked for.
-    pub async fn with_client(mut self) -> Self {
-        if self.given.iter().any(|(root, _)| root.bucket().is_some()) {
-            self.client = Some(aws::s3_client(&aws::config().await));
-        }
-        self
+pub async fn choose(given: &[Given], client: Option<&Client>) -> Result<Vec<Root>, StoreError> {
+    let mut roots = Vec::new();
+    for (root, otherwise) in given {
+        roots.push(match otherwise {
+            Some(itself) if !holds_anything(&*store(root, client, Versions::Delete), root).await? => itself.clone(),
+            _ => root.clone(),
+        });
     }
+    Ok(roots)
+}
 
-    pub async fn open(&self, engine: &Engine, keep_versions: bool) -> Result<Vec<Opened>, StoreError> {
-        let mut opened = Vec::new();
-        for (root, otherwise) in &self.given {
-            let root = match otherwise {
-                Some(itself) if !holds_anything(&*self.store(root, Versions::Delete), root).await? => itself,
-                _ => root,
-            };
-            let store = self.store(root, if keep_versions { Versions::Keep } else { Versions::Delete });
-            opened.push((Scope { root: root.clone(), layout: engine.layout.clone() }, store));
-        }
-        Ok(opened)
-    }
+pub fn stores(site: &Site, client: Option<&Client>) -> Vec<Box<dyn Store>> {
+    let versions = if site.keep_versions { Versions::Keep } else { Versions::Delete };
+    site.scopes().map(|scope| store(&scope.root, client, versions)).collect()
+}
 
-    fn store(&self, root: &Root, versions: Versions) -> Box<dyn Store> {
-        match self.client.as_ref().zip(root.bucket()) {
-            Some((client, bucket)) => Box::new(S3Store::new(client, bucket, versions)),
-            None => Box::new(LocalStore::new(root)),
-        }
+fn store(root: &Root, client: Option<&Client>, versions: Versions) -> Box<dyn Store> {
+    match client.zip(root.bucket()) {
+        Some((client, bucket)) => Box::new(S3Store::new(client, bucket, versions)),
+        None => Box::new(LocalStore::new(root)),
     }
 }
 

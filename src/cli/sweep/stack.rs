@@ -55,10 +55,10 @@ impl Stack {
         let aws = crate::aws::config().await;
         let ledger = ledger_of(&aws, table);
         let journal = ledger.load::<Journal>().await?.value;
-        let deployed = journal.setup.is_some().then(|| Deployed::from_journal(aws, table, journal.clone()));
-        let orders = StackOrders { ledger, journal, scope: deployed.transpose()?.map(|deployed| deployed.scope) };
+        let deployed = journal.site.is_some().then(|| Deployed::from_journal(aws, table, journal.clone()));
+        let orders = StackOrders { ledger, journal, site: deployed.transpose()?.map(|deployed| deployed.site) };
         if !roots.iter().any(|root| orders.bind(root)) {
-            let theirs = orders.scope.map_or("a root on S3".into(), |scope| scope.root.to_string());
+            let theirs = orders.site.map_or("a root on S3".into(), |site| site.scope.root.to_string());
             let ours: Vec<String> = roots.iter().map(ToString::to_string).collect();
             return Err(Error::Usage(format!(
                 "the stack of table {table} serves {theirs}, and this sweep is of {}: name the table of this root's \

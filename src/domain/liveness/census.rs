@@ -94,7 +94,7 @@ impl Liveness {
             let missing = Missing::Answer(seat.as_str().into());
             if spot.answers(settings) && clusters.is_empty() {
                 spots.push(for_all(Missing::Identity(seat.as_str().into()), true));
-            } else if spot.is_given && spot.unviewed < settings.host_timeout {
+            } else if spot.is_given && spot.unviewed < settings.timeouts.host_timeout {
                 // A silent address counts as a coordinator until views have left it out for the host timeout.
                 spots.push(for_all(missing, false));
             } else if spot.answers(settings) {
@@ -163,7 +163,7 @@ impl<'a> Census<'a> {
         {
             return None;
         }
-        if cluster.ended.is_some() && cluster.displaced.elapsed >= self.settings.host_timeout {
+        if cluster.ended.is_some() && cluster.displaced.elapsed >= self.settings.timeouts.host_timeout {
             return Some(Duration::ZERO);
         }
         writer.time_to_live(self.settings).filter(|_| !writer.silence().is_zero())
@@ -200,7 +200,7 @@ impl<'a> Census<'a> {
         // No view will ever place a daemon that has died, or one of an engine whose views list only coordinators.
         let is_unplaceable = id == ClusterId::VIEWLESS
             && !self.is_staffed(writer)
-            && (!self.settings.views_list_writers || writer.time_to_live(self.settings) == Some(Duration::ZERO));
+            && (!self.settings.engine.views_list_writers || writer.time_to_live(self.settings) == Some(Duration::ZERO));
         if has_ended || is_unplaceable { Owner::Anyone } else { Owner::Cluster(id) }
     }
 
@@ -238,7 +238,7 @@ impl<'a> Census<'a> {
             Owner::Cluster(owner) => cluster.apart.get(&owner),
             Owner::Anyone => cluster.apart.values().max(),
         };
-        self.settings.lone_coordinators || time.is_some_and(|&time| time >= self.settings.host_timeout)
+        self.settings.engine.lone_coordinators || time.is_some_and(|&time| time >= self.settings.timeouts.host_timeout)
     }
 
     fn absence_for(
@@ -251,7 +251,7 @@ impl<'a> Census<'a> {
             return Err(spot.clone());
         }
         // The grace is also the time that a new coordinator has to show in a view, so we must have looked that late.
-        let settled = after(last_write, self.settings.query_grace.saturating_sub(MINUTE));
+        let settled = after(last_write, self.settings.timeouts.query_grace.saturating_sub(MINUTE));
         let mut answers = Vec::new();
         for Living { name, coordinator, .. } in self.electorate(owner)? {
             let (Some(previous), Some(latest)) = (&coordinator.previous, &coordinator.latest) else {

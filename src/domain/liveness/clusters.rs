@@ -123,7 +123,7 @@ impl Liveness {
         let known = members().filter_map(|member| self.cluster_of(member)).chain(of_aliases);
         let mut tied: BTreeSet<ClusterId> = known.filter(|id| !id.is_loose()).collect();
         let id = tied.pop_first().unwrap_or_else(|| {
-            if listed.is_empty() && !(settings.lone_coordinators && daemon.coordinator) {
+            if listed.is_empty() && !(settings.engine.lone_coordinators && daemon.coordinator) {
                 return ClusterId::VIEWLESS;
             }
             self.clusters_founded += 1;

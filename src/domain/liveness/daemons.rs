@@ -121,11 +121,11 @@ impl Writer {
 
     /// How much longer it must stay silent to be dead; `None` if nothing that we hear could show it.
     pub(super) fn time_to_live(&self, settings: &Settings) -> Option<Duration> {
-        let left_views = self.unviewed.map(|unviewed| settings.host_timeout.saturating_sub(unviewed));
+        let left_views = self.unviewed.map(|unviewed| settings.timeouts.host_timeout.saturating_sub(unviewed));
         // Most hosts falling silent at once looks like expired credentials or a cut route, not like crashes.
         let patience = match self.fell_silent_with_others {
-            true => settings.orphan_age.max(settings.host_timeout),
-            false => settings.host_timeout,
+            true => settings.timeouts.orphan_age.max(settings.timeouts.host_timeout),
+            false => settings.timeouts.host_timeout,
         };
         let stopped_pushing = self.unpushed.map(|_| patience.saturating_sub(self.unheard));
         left_views.into_iter().chain(stopped_pushing).min()
@@ -147,7 +147,7 @@ impl Member {
     /// The record that its keys lead to.
     pub(super) fn writer_key(&self, settings: &Settings) -> WriterKey {
         match &self.id {
-            Some(id) if settings.keys_name_daemon => WriterKey::daemon(id),
+            Some(id) if settings.engine.keys_name_daemon => WriterKey::daemon(id),
             _ => WriterKey::host(&self.host),
         }
     }

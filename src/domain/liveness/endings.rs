@@ -62,7 +62,7 @@ impl Liveness {
             }
         }
         // A nameless Trino's record has no writer, and goes without an end.
-        bereft.extend(self.clusters.keys().filter(|_| settings.lone_coordinators));
+        bereft.extend(self.clusters.keys().filter(|_| settings.engine.lone_coordinators));
         for id in bereft {
             if !self.has_coordinator(id) {
                 self.cluster_mut(id).ended.get_or_insert(now);
@@ -94,11 +94,16 @@ impl Liveness {
             }
         };
         for (name, known) in self.coordinators.iter().filter(|(_, known)| !known.displaced.elapsed.is_zero()) {
-            add(Ending::Displaced(name.clone()), known.displaced.elapsed, known.last_sign, settings.host_timeout);
+            add(
+                Ending::Displaced(name.clone()),
+                known.displaced.elapsed,
+                known.last_sign,
+                settings.timeouts.host_timeout,
+            );
         }
         for (&id, cluster) in self.clusters.iter().filter(|(_, cluster)| cluster.ended.is_none()) {
-            add(Ending::Succeeded(id), cluster.displaced.elapsed, cluster.last_sign, settings.host_timeout);
-            if let Some((silence, timeout)) = self.silence_of_cluster(id, scan).zip(settings.cluster_timeout) {
+            add(Ending::Succeeded(id), cluster.displaced.elapsed, cluster.last_sign, settings.timeouts.host_timeout);
+            if let Some((silence, timeout)) = self.silence_of_cluster(id, scan).zip(settings.timeouts.cluster_timeout) {
                 add(Ending::Gone(id), silence.listened, silence.quiet_since, timeout);
             }
         }

@@ -97,7 +97,9 @@ impl Liveness {
         // What a Trino could not confirm is its own trouble, and no sign of whichever process had its address before.
         let has_heartbeat =
             |target: &str| round.heartbeats.iter().any(|heartbeat| heartbeat.daemon.address() == target);
-        for failure in round.failures.iter().filter(|f| !(settings.lone_coordinators && has_heartbeat(&f.target))) {
+        for failure in
+            round.failures.iter().filter(|f| !(settings.engine.lone_coordinators && has_heartbeat(&f.target)))
+        {
             let target = failure.target.as_str();
             let source = if failure.given { Source::Given(vec![target]) } else { Source::Discovered(target) };
             observations
@@ -149,7 +151,7 @@ impl Liveness {
 /// Trino's coordinator may name its process only in its queries' ids.
 fn identified<'a>(heartbeat: &'a Heartbeat, settings: &Settings) -> Answer<'a> {
     Answer::Heartbeat(match heartbeat.aliases.first() {
-        Some(alias) if settings.lone_coordinators && heartbeat.daemon.id.is_none() => {
+        Some(alias) if settings.engine.lone_coordinators && heartbeat.daemon.id.is_none() => {
             let daemon = Member { id: Some(alias.clone()), ..heartbeat.daemon.clone() };
             Cow::Owned(Heartbeat { daemon, ..heartbeat.clone() })
         }

@@ -56,7 +56,7 @@ impl Liveness {
         self.note_other_answers(observations, now);
         self.note_newcomers(&heard, taken, settings);
 
-        self.coordinators.retain(|_, coordinator| coordinator.unviewed < settings.host_timeout);
+        self.coordinators.retain(|_, coordinator| coordinator.unviewed < settings.timeouts.host_timeout);
         self.unidentified.retain(|_, spot| spot.is_given || spot.answers(settings));
         self.mark_crowds(settings);
         self.look_for_unlisted_writers(settings);
@@ -87,14 +87,14 @@ impl Liveness {
     }
 
     fn count_cluster_silence(&mut self, now: Timestamp, settings: &Settings) {
-        let more = advance(&mut self.last_listened, now, settings.cluster_timeout.unwrap_or(Duration::MAX));
+        let more = advance(&mut self.last_listened, now, settings.timeouts.cluster_timeout.unwrap_or(Duration::MAX));
         let clusters = self.clusters.values_mut().map(|cluster| &mut cluster.clocks);
         clusters.chain([&mut self.site]).for_each(|clocks| clocks.silence += more);
     }
 
     /// A daemon's silence counts only while its own cluster is heard, and a view only against its own cluster.
     fn count_daemon_silence(&mut self, heard: &[Heard], taken: Span, settings: &Settings) {
-        let (now, timeout) = (taken.not_after, settings.host_timeout);
+        let (now, timeout) = (taken.not_after, settings.timeouts.host_timeout);
         let mut has_view: BTreeMap<ClusterId, bool> = BTreeMap::new();
         heard.iter().for_each(|heard| *has_view.entry(heard.cluster).or_default() |= !heard.listed.is_empty());
         self.last_heard = self.last_heard.max(Some(now));
@@ -126,7 +126,7 @@ impl Liveness {
         for known in self.coordinators.values_mut() {
             known.unviewed += credit(known.cluster).after(known.last_sign, now).viewed;
         }
-        for (id, cluster) in self.clusters.iter_mut().filter(|_| !settings.lone_coordinators) {
+        for (id, cluster) in self.clusters.iter_mut().filter(|_| !settings.engine.lone_coordinators) {
             for (&other, credit) in
                 credits.iter().filter(|(other, _)| *other != id && (has_viewless_cluster || !other.is_loose()))
             {
@@ -152,7 +152,7 @@ impl Liveness {
                 let Some(writer) = self.writers.get_mut(&key) else { continue };
                 writer.note_sign(now);
                 if index > 0 {
-                    writer.unviewed = settings.views_list_writers.then_some(Duration::ZERO);
+                    writer.unviewed = settings.engine.views_list_writers.then_some(Duration::ZERO);
                     // It outlives its agent, so from now on the agent's silence says nothing about it.
                     writer.unpushed.take_if(|unpushed| *unpushed > LONGEST_GAP);
                 } else if let Source::Pushed(_) = source {
@@ -230,7 +230,7 @@ impl Liveness {
         let mut clusters: BTreeMap<Option<ClusterId>, Vec<Duration>> = BTreeMap::new();
         hosts.into_iter().for_each(|((cluster, _), unpushed)| clusters.entry(cluster).or_default().push(unpushed));
         clusters.values_mut().for_each(|hosts| hosts.sort_unstable());
-        let (timeout, has_stopped) = (settings.host_timeout, settings.host_timeout / FEWEST_ROUNDS);
+        let (timeout, has_stopped) = (settings.timeouts.host_timeout, settings.timeouts.host_timeout / FEWEST_ROUNDS);
         for writer in self.writers.values_mut() {
             let Some(own) = writer.unpushed.filter(|&unpushed| unpushed >= has_stopped) else { continue };
             let hosts = clusters.get(&writer.cluster).map_or(&[][..], Vec::as_slice);

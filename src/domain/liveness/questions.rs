@@ -139,7 +139,7 @@ impl Liveness {
             let has_ended = self.clusters.get(&cluster).is_some_and(|cluster| cluster.ended.is_some());
             let (last, silent) = hosts.entry(host).or_insert((writer.last_sign, true));
             *last = writer.last_sign.max(*last);
-            *silent &= has_ended || writer.silence() >= LONGEST_GAP.min(settings.host_timeout);
+            *silent &= has_ended || writer.silence() >= LONGEST_GAP.min(settings.timeouts.host_timeout);
         }
         hosts.into_iter().filter_map(|(host, (last, silent))| silent.then_some((host, last))).collect()
     }

@@ -37,7 +37,7 @@ impl Unidentified {
 
     /// Whatever answers is alive, until it has been silent for the host timeout.
     pub fn answers(&self, settings: &Settings) -> bool {
-        self.last_answer.is_some() && self.unheard < settings.host_timeout
+        self.last_answer.is_some() && self.unheard < settings.timeouts.host_timeout
     }
 
     pub fn note_silence(&mut self, credit: Credit, now: Timestamp) {
@@ -102,7 +102,7 @@ impl Liveness {
     }
 
     pub(super) fn note_newcomers(&mut self, heard: &[Heard], taken: Span, settings: &Settings) {
-        let (now, timeout) = (taken.not_after, settings.host_timeout);
+        let (now, timeout) = (taken.not_after, settings.timeouts.host_timeout);
         let coordinators = || heard.iter().filter(|heard| heard.heartbeat.daemon.coordinator);
         let mut viewless: BTreeSet<ClusterId> =
             coordinators().filter(|heard| heard.heartbeat.view.is_none()).map(|heard| heard.cluster).collect();
@@ -130,7 +130,7 @@ impl Liveness {
             }
         }
         // A script has taken the place of the poller or the agent. The daemons that join from now on will be in no view.
-        for id in viewless.into_iter().filter(|id| !id.is_loose() && !settings.lone_coordinators) {
+        for id in viewless.into_iter().filter(|id| !id.is_loose() && !settings.engine.lone_coordinators) {
             let timer = &mut self.cluster_mut(id).viewless;
             timer.tick(now, timeout);
             if timer.elapsed >= timeout {
@@ -162,7 +162,7 @@ impl Liveness {
             return Some(Succession::Hides);
         }
         // An idle Trino does not name its process. Once it does, nothing is lost with the nameless record.
-        if settings.lone_coordinators && was.id.is_none() && same_address {
+        if settings.engine.lone_coordinators && was.id.is_none() && same_address {
             let running = new.heartbeat.queries.as_ref().map(|list| &list.running);
             if running.is_some_and(|new| old.latest.as_ref().is_none_or(|old| old.list.running.is_subset(new))) {
                 return Some(Succession::Replaces);

@@ -70,7 +70,7 @@ impl Liveness {
     /// Such a writer wrote, was left out of a view, wrote again and was left out again. A daemon that has just joined
     /// or just crashed does only half of that.
     pub(super) fn look_for_unlisted_writers(&mut self, settings: &Settings) {
-        if !settings.views_list_writers {
+        if !settings.engine.views_list_writers {
             return;
         }
         let vouched = self.vouching_hosts();

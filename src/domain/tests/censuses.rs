@@ -28,7 +28,7 @@ fn it_takes_two_censuses_without_the_query() {
 #[test]
 fn a_census_that_is_not_after_the_last_write_proves_nothing() {
     let mut story = Story::polled();
-    story.settings.query_grace = MINUTE;
+    story.settings.timeouts.query_grace = MINUTE;
     story.poll(2, &[answer("c1", &[], &["c1", "e1"])]);
     let (at_first, before_first) = (story.write_at("e1/e1/q", minute(1)), story.write_at("e1/e1/r", minute(0)));
     story.sleep(HOUR);

@@ -27,14 +27,14 @@ fn a_misfit_keeps_its_prefix_whatever_the_cluster_and_the_operator_say() {
 #[test]
 fn a_list_that_omits_queries_ends_none_where_a_delete_can_lose_data() {
     let mut story = Story::polled();
-    story.settings.lists_omit_queries = true;
+    story.settings.engine.lists_omit_queries = true;
     let (known, unknown) = (story.write("e1/e1/q"), story.write("x/x/q"));
     story.poll(6, &[answer("c1", &[], &["c1", "e1"])]);
     assert_eq!([story.missing(&known), story.missing(&unknown)], [Some(Missing::WholeList), Some(Missing::OrphanAge)]);
 
-    story.settings.lossless = true;
+    story.settings.store.lossless = true;
     assert_eq!(story.reason(&known), Reason::QueryEnded);
-    story.settings.lossless = false;
+    story.settings.store.lossless = false;
     story.facts.testimony.running = Some(RunningFile { queries: Default::default(), saved: story.now() });
     assert_eq!(story.evidence(&known), Evidence::AbsentFromFile { saved: story.now() });
 }

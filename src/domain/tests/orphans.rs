@@ -48,7 +48,7 @@ fn an_orphan_needs_two_complete_censuses_too() {
 #[test]
 fn where_only_empty_directories_go_the_grace_is_enough_for_any_writer() {
     let mut story = Story::polled();
-    story.settings.lossless = true;
+    story.settings.store.lossless = true;
     let row = story.write("_/_/q");
     story.poll(5, &ours());
     assert_eq!(story.reason(&row), Reason::QueryEnded);
@@ -120,7 +120,7 @@ fn nobody_is_a_stranger_without_views_of_the_writers_or_on_a_host_that_vouches_f
     ];
     for (heartbeats, views_list_writers, expected) in cases {
         let mut story = Story::polled();
-        story.settings.views_list_writers = views_list_writers;
+        story.settings.engine.views_list_writers = views_list_writers;
         for _ in 0..5 {
             story.write("x/theirs/q");
             story.poll(2, &heartbeats);

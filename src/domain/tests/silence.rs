@@ -78,7 +78,7 @@ fn a_gap_of_three_minutes_is_still_listening_and_one_of_four_is_not() {
 #[test]
 fn however_short_the_timeout_it_takes_three_rounds() {
     let (mut story, row) = left_out_for(0);
-    (story.settings.host_timeout, story.settings.query_grace) = (SECOND, SECOND);
+    (story.settings.timeouts.host_timeout, story.settings.timeouts.query_grace) = (SECOND, SECOND);
     story.poll(2, &viewing(&[]));
     assert_eq!(story.reason(&row), Reason::NoEvidence);
     story.poll(1, &viewing(&[]));
@@ -123,7 +123,7 @@ fn silence_counts_only_after_a_fresh_scan_that_began_when_it_was_over() {
 #[test]
 fn a_writers_death_frees_nothing_where_scratch_is_shared() {
     let (mut story, row) = left_out_for(100);
-    story.settings.private_scratch = false;
+    story.settings.engine.private_scratch = false;
     assert_eq!(story.reason(&row), Reason::NoEvidence);
 }
 
@@ -139,7 +139,7 @@ fn a_host_known_only_from_views_does_not_die_while_there_are_none() {
 #[test]
 fn a_view_that_does_not_list_writers_kills_none() {
     let mut story = Story::polled();
-    story.settings.views_list_writers = false;
+    story.settings.engine.views_list_writers = false;
     let row = story.write("e1/e1/q");
     story.poll(1, &viewing(&["e1"]));
     story.poll(100, &viewing(&[]));
@@ -263,7 +263,7 @@ fn host_names_count_only_where_keys_or_heartbeats_carry_no_id() {
     ];
     for (name, heartbeat, keys_name_daemon, expected) in cases {
         let mut story = Story::pushed();
-        story.settings.keys_name_daemon = keys_name_daemon;
+        story.settings.engine.keys_name_daemon = keys_name_daemon;
         let row = story.write(name);
         story.push(1, &[heartbeat, beat("e2")]);
         story.push(15, &beats(&["e2"]));
@@ -292,7 +292,7 @@ fn a_cluster_that_dies_whole_waits_for_the_cluster_timeout() {
     assert_eq!(story.facts.liveness.clusters(), []);
 
     let (mut story, row) = killed();
-    story.settings.cluster_timeout = None;
+    story.settings.timeouts.cluster_timeout = None;
     story.fail(3000, true);
     assert_eq!(story.reason(&row), Reason::QueryRunning);
 }

@@ -11,11 +11,11 @@ use crate::domain::row::Row;
 use crate::domain::rules::decide;
 use crate::domain::text::Bytes;
 use crate::domain::verdict::Verdict;
-use crate::job::Mode;
 use crate::job::orders::Orders;
 use crate::job::reap::{Extent, Limit, Order, Tense};
 use crate::ledger::LedgerError;
 use crate::ledger::memory::MemoryLedger;
+use crate::site::Mode;
 use crate::store::StoreError;
 
 impl Once<'_> {
@@ -26,19 +26,19 @@ impl Once<'_> {
         scanned: Vec<Result<Scanned, StoreError>>,
     ) -> Result<Vec<Result<SweptRoot, StoreError>>, Halt> {
         let mut decided = Vec::new();
-        for ((scope, _), scanned) in self.roots.iter().zip(scanned) {
+        for ((scope, _), scanned) in self.roots().zip(scanned) {
             decided.push(match scanned {
                 Ok(Scanned { rows, hosts, foreign }) => {
                     let facts = Facts { liveness: facts.liveness.for_root(&scope.root), ..facts.clone() };
                     let facts = self.under_orders(facts, &scope.root, &rows).await;
                     let facts = facts.map_err(|error| Halt::Refused(format!("{error}; nothing was deleted")))?;
-                    let verdicts = decide(&facts, &self.settings, at, rows);
+                    let verdicts = decide(&facts, &self.site.settings, at, rows);
                     Ok((self.bytes_due(&scope.root, &verdicts), facts, verdicts, hosts, foreign))
                 }
                 Err(error) => Err(error),
             });
         }
-        let most = self.options.max_delete_bytes.filter(|_| self.options.mode == Mode::Delete);
+        let most = self.site.options.max_delete_bytes.filter(|_| self.site.options.mode == Mode::Delete);
         let due = decided.iter().flatten().fold(0, |sum: u64, (due, ..)| sum.saturating_add(*due));
         if let Some(most) = most.filter(|&most| due > most) {
             return Err(Halt::Refused(too_much(due, most)));
@@ -47,13 +47,13 @@ impl Once<'_> {
         let left = most.map(Cell::new);
         let mut roots = Vec::new();
         // One after the other, since roots may share a bucket and so its request rate.
-        for ((scope, store), decided) in self.roots.iter().zip(decided) {
+        for ((scope, store), decided) in self.roots().zip(decided) {
             let reap = async {
                 let (due, facts, verdicts, hosts, foreign) = decided?;
                 let chosen = &|key: &str, extent| (self.chosen)(&scope.root, key, extent);
                 let (orders, limit) = (self.orders_on(&scope.root), left.as_ref().map(Limit::Run));
                 let order = Order { facts, tense: Tense::AsOf(at), verdicts, hosts, chosen, orders, limit };
-                let harvest = self.reaper(scope, &**store, &MemoryLedger::forgetful()).reap(order).await;
+                let harvest = self.reaper(scope, store, &MemoryLedger::forgetful()).reap(order).await;
                 Ok(SweptRoot { harvest, foreign, due })
             };
             roots.push(reap.await);

@@ -45,7 +45,7 @@ impl Once<'_> {
         scanned: &[Result<Scanned, StoreError>],
     ) -> Result<Doubts, Halt> {
         let (mut doubts, mut has_other) = (Doubts::default(), false);
-        for ((scope, _), found) in self.roots.iter().zip(scanned) {
+        for ((scope, _), found) in self.roots().zip(scanned) {
             if !found.as_ref().is_ok_and(|found| !found.rows.is_empty() || !found.hosts.is_empty()) {
                 continue;
             }
@@ -67,7 +67,7 @@ impl Once<'_> {
     }
 
     pub(super) fn check_word_against_scan(&self, scan: &Scan, now: Timestamp) -> Result<(), Halt> {
-        let grace = self.settings.query_grace;
+        let grace = self.site.settings.timeouts.query_grace;
         match scan.newest_write {
             Some(write) if self.testimony.cluster_stopped && since(now, write) < grace => Err(Halt::Refused(format!(
                 "the cluster does not look stopped: something was written at {}, within the query grace. \

@@ -129,7 +129,7 @@ impl<L: Ledger> Run<'_, L> {
 
     fn decide_on(&self, rows: Vec<(usize, Row)>) -> Vec<usize> {
         let (positions, rows): (Vec<usize>, Vec<Row>) = rows.into_iter().unzip();
-        let verdicts = decide(&self.facts.borrow(), self.reaper.settings, self.now(), rows);
+        let verdicts = decide(&self.facts.borrow(), &self.reaper.site.settings, self.now(), rows);
         let keep_due = |(at, verdict): (usize, Verdict)| {
             self.with(at, |outcome| {
                 if !verdict.deletes() && outcome.fate == Fate::Postponed {
@@ -236,7 +236,8 @@ impl<L: Ledger> Run<'_, L> {
             Fate::WouldDelete => notes.recorded = Some(now),
             Fate::Failed(error) => {
                 let attempts = notes.setback.map_or(0, |setback| setback.attempts).saturating_add(1);
-                let pause = MINUTE.min(self.reaper.settings.query_grace) * 2_u32.pow(attempts.min(13) - 1);
+                let pause =
+                    MINUTE.min(self.reaper.site.settings.timeouts.query_grace) * 2_u32.pow(attempts.min(13) - 1);
                 notes.setback =
                     Some(Box::new(Setback { attempts, retry_at: after(now, pause.min(HOUR)), error: error.clone() }));
             }

@@ -42,7 +42,7 @@ impl<L: Ledger> Run<'_, L> {
         if hosts.is_empty() {
             Vec::new()
         } else {
-            decide_hosts(&self.facts.borrow(), self.reaper.settings, self.now(), hosts)
+            decide_hosts(&self.facts.borrow(), &self.reaper.site.settings, self.now(), hosts)
         }
     }
 

@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 pub(super) use self::limit::Limit;
 use super::orders::Orders;
-use super::{CONCURRENCY, Mode, Reaper};
+use super::{CONCURRENCY, Reaper};
 use crate::domain::allowance::Overrun;
 use crate::domain::audit::AuditRecord;
 use crate::domain::facts::{Facts, HostDirectory};
@@ -24,6 +24,7 @@ use crate::domain::row::{Row, Size};
 use crate::domain::time::{after, since};
 use crate::domain::verdict::{Evidence, Verdict};
 use crate::ledger::Ledger;
+use crate::site::Mode;
 use crate::store::Entry;
 
 mod books;
@@ -191,12 +192,12 @@ impl<L: Ledger> Reaper<'_, L> {
         let now = self.clock.now();
         let is_chosen = |row: &Row| chosen(row.prefix.key(), Extent::of(row));
         let is_due = |verdict: &Verdict| {
-            verdict.deletes() && is_waiting(verdict.row(), self.options.mode, now) && is_chosen(verdict.row())
+            verdict.deletes() && is_waiting(verdict.row(), self.site.options.mode, now) && is_chosen(verdict.row())
         };
         let rows: Vec<(&Row, bool)> = verdicts.iter().map(|verdict| (verdict.row(), is_due(verdict))).collect();
         self.observer.planned(rows.iter().filter(|(_, due)| *due).filter_map(|(row, _)| row.notes.size).sum());
-        let pace = pace::Pace::new(self.options.max_delete_rate);
-        let units = groups::plan(&rows, pace.unit_size().min(self.options.hold_limit));
+        let pace = pace::Pace::new(self.site.options.max_delete_rate);
+        let units = groups::plan(&rows, pace.unit_size().min(self.site.options.hold_limit));
         let due = rows.iter().map(|&(_, due)| due).collect();
         let outcome = |verdict: Verdict| {
             let fate = if verdict.deletes() { Fate::Postponed } else { Fate::Kept };
@@ -208,7 +209,7 @@ impl<L: Ledger> Reaper<'_, L> {
             tense,
             chosen,
             orders,
-            limit: limit.filter(|_| self.options.mode == Mode::Delete),
+            limit: limit.filter(|_| self.site.options.mode == Mode::Delete),
             account: Mutex::default(),
             facts: RefCell::new(facts),
             refreshed: Mutex::new(now),
@@ -246,7 +247,7 @@ impl<L: Ledger> Run<'_, L> {
     }
 
     fn is_dry(&self) -> bool {
-        self.reaper.options.mode == Mode::DryRun
+        self.reaper.site.options.mode == Mode::DryRun
     }
 
     /// Asked only where there is work left, which it notes.

@@ -79,7 +79,7 @@ impl<L: Ledger> Run<'_, L> {
 
     /// `held` counts the entries that this worker has listed, in all its groups.
     async fn list_group(&self, group: &Group, held: &Cell<usize>, is_alone: bool) -> Result<Listed, StoreError> {
-        let limit = self.reaper.options.hold_limit;
+        let limit = self.reaper.site.options.hold_limit;
         if group.weight > limit as u64 {
             return Ok(Listed::TooLarge);
         }

@@ -1,9 +1,10 @@
 //! One round of the deployed sweeper: read the table, scan if that is due, decide, delete, and keep the books.
 
-use super::journal::{Journal, Lease, Setup, Stack};
+use super::Reaper;
+use super::journal::{Journal, Lease};
 use super::listen::Coverage;
 use super::reap::{Fate, Harvest, Limit, Order, Tense, is_waiting};
-use super::{Mode, Reaper};
+use super::stored_site::{Deployment, StoredSite};
 use crate::domain::allowance::day_of;
 use crate::domain::facts::Facts;
 use crate::domain::overdue::{Bounds, Overdue};
@@ -13,6 +14,7 @@ use crate::domain::text::Text;
 use crate::domain::time::{MINUTE, SECOND, after, before, since};
 use crate::domain::verdict::Missing;
 use crate::ledger::{Ledger, LedgerError, Rows, update};
+use crate::site::Mode;
 
 mod adopt;
 
@@ -48,13 +50,13 @@ pub struct Report {
 
 impl<L: Ledger> Reaper<'_, L> {
     /// `None` if another sweeper is at work.
-    pub async fn sweep(&self, stack: &Stack) -> Result<Option<Report>, LedgerError> {
+    pub async fn sweep(&self, deployment: &Deployment) -> Result<Option<Report>, LedgerError> {
         let Some(revision) = self.take_lease().await? else {
             // Pushed heartbeats must be read every minute, also while a long sweep goes on.
             self.listen(&[], Coverage::Some, None).await?;
             return Ok(None);
         };
-        let report = self.sweep_alone(stack).await;
+        let report = self.sweep_alone(deployment).await;
         let released = self.ledger.save(&Lease::default(), revision).await;
         report.and_then(|report| released.map(|_| Some(report)))
     }
@@ -72,9 +74,9 @@ impl<L: Ledger> Reaper<'_, L> {
         Ok(None)
     }
 
-    async fn sweep_alone(&self, stack: &Stack) -> Result<Report, LedgerError> {
+    async fn sweep_alone(&self, deployment: &Deployment) -> Result<Report, LedgerError> {
         let mut report = Report::default();
-        let mut journal = self.open_journal(stack).await?;
+        let mut journal = self.open_journal(deployment).await?;
         let Rows { mut rows, strays, unreadable } = self.ledger.rows(self.scope).await?;
         journal.last_event =
             rows.iter().filter(|row| row.notes.size.is_none()).map(|row| row.last_write).max().max(journal.last_event);
@@ -94,13 +96,13 @@ impl<L: Ledger> Reaper<'_, L> {
         self.assess(&facts, &mut report);
         report.unreadable.extend(unreadable.iter().map(|(key, cause)| format!("row {}: {cause}", Text(key))));
 
-        let (settings, scan_interval, now) = (self.settings, self.options.scan_interval, self.clock.now());
+        let (settings, scan_interval, now) = (&self.site.settings, self.site.options.scan_interval, self.clock.now());
         let verdicts = decide(&facts, settings, now, rows);
         let bounds = Bounds { facts: &facts, settings, scan_interval, now };
         journal.waits.note(&verdicts, &bounds);
         report.overdue = journal.waits.overdue(&verdicts, &bounds);
         let hosts = std::mem::take(&mut journal.host_directories);
-        let limit = self.options.max_delete_bytes.map(|most| Limit::Day { most, days: &journal.days });
+        let limit = self.site.options.max_delete_bytes.map(|most| Limit::Day { most, days: &journal.days });
         let order = Order { facts, tense: Tense::Live, verdicts, hosts, chosen: &|_, _| true, orders: None, limit };
         report.harvest = self.reap(order).await;
         report.paused |= report.harvest.overrun.is_some();
@@ -108,7 +110,7 @@ impl<L: Ledger> Reaper<'_, L> {
         report.problems.extend(report.harvest.problems());
         report.problems.extend(self.check_clock().err().filter(|_| !report.harvest.failures.contains_key("clock")));
         report.warnings = self.store.warnings();
-        let is_done = |row: &Row| self.options.mode == Mode::DryRun && row.notes.recorded.is_some();
+        let is_done = |row: &Row| self.site.options.mode == Mode::DryRun && row.notes.recorded.is_some();
         report.backlog =
             report.harvest.prefixes.iter().filter(|p| p.fate == Fate::Postponed && !is_done(p.verdict.row())).count();
         report.new_contradictions += report.harvest.contradictions;
@@ -120,40 +122,34 @@ impl<L: Ledger> Reaper<'_, L> {
         Ok(report)
     }
 
-    async fn open_journal(&self, stack: &Stack) -> Result<Journal, LedgerError> {
+    async fn open_journal(&self, deployment: &Deployment) -> Result<Journal, LedgerError> {
         let mut journal = self.ledger.load::<Journal>().await?.value;
-        // A scan says nothing about another root, nor what a new layout or a new test of its keys would have found.
-        let key_test = self.scope.layout.key_test().map(String::from);
-        let is_same = |old: &Setup| {
-            (&old.root, &old.stack.engine, &old.stack.layout) == (&self.scope.root, &stack.engine, &stack.layout)
-                && old.key_test == key_test
-        };
-        if !journal.setup.as_ref().is_some_and(is_same) {
+        let site = StoredSite::new(self.site, deployment);
+        if !journal.site.as_ref().is_some_and(|last| last.scans_as(&site)) {
             journal = Journal { days: journal.days, first_sweep: Some(self.clock.now()), ..Journal::default() };
         }
-        let (root, settings, options) = (self.scope.root.clone(), self.settings.clone(), self.options.clone());
-        journal.setup = Some(Setup { root, settings, options, stack: stack.clone(), key_test });
+        journal.site = Some(site);
         Ok(journal)
     }
 
     fn scan_is_due(&self, journal: &Journal, facts: &Facts, rows: &[Row]) -> bool {
         let now = self.clock.now();
-        let waiting = rows.iter().filter(|row| is_waiting(row, self.options.mode, now));
+        let waiting = rows.iter().filter(|row| is_waiting(row, self.site.options.mode, now));
         journal.unfinished_scan.is_some()
-            || journal.scan.is_none_or(|scan| since(now, scan.started) >= self.options.scan_interval)
-            || awaits_scan(facts, self.settings, now, waiting)
+            || journal.scan.is_none_or(|scan| since(now, scan.started) >= self.site.options.scan_interval)
+            || awaits_scan(facts, &self.site.settings, now, waiting)
     }
 
     fn assess(&self, Facts { liveness, controls, .. }: &Facts, report: &mut Report) {
         let now = self.clock.now();
-        let census = liveness.census(controls, self.settings);
+        let census = liveness.census(controls, &self.site.settings);
         report.census_gaps = census.gaps(now);
-        let lately = before(now, self.settings.query_grace.max(5 * MINUTE));
+        let lately = before(now, self.site.settings.timeouts.query_grace.max(5 * MINUTE));
         report.blind_while_writing = census.is_blind_to_writes_after(lately, now);
         let wrong =
             liveness.clusters().into_iter().filter(|cluster| cluster.is_heard && cluster.standing.is_contradicted());
         report.wrong_clusters = wrong.filter_map(|cluster| cluster.doubt(&self.scope.root)).collect();
-        report.silent_hosts = liveness.silent_hosts(self.settings).len();
+        report.silent_hosts = liveness.silent_hosts(&self.site.settings).len();
         report.strangers = liveness.unlisted_writers(controls).count();
         report.paused = controls.pause.is_some();
         report.paused_by_contradiction = controls.pause.as_ref().is_some_and(|pause| pause.contradiction.is_some());
@@ -181,7 +177,7 @@ impl<L: Ledger> Reaper<'_, L> {
             // Another sweeper may have added to the totals, if the lease ran out.
             *stored = Journal { days: std::mem::take(&mut stored.days), ..journal.clone() };
             let day = stored.days.entry(day_of(now)).or_default();
-            let (size, count, fate) = match self.options.mode {
+            let (size, count, fate) = match self.site.options.mode {
                 Mode::Delete => (&mut day.freed, &mut day.deleted_prefixes, Fate::Deleted),
                 Mode::DryRun => (&mut day.would_free, &mut day.would_delete_prefixes, Fate::WouldDelete),
             };

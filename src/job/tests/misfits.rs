@@ -44,7 +44,7 @@ impl Bench {
     /// As if the last scan had applied this test too.
     fn refuse(&mut self, word: &'static str) {
         self.scope.layout = Arc::new(Without(word));
-        change(&self.ledger, |journal: &mut Journal| journal.setup.as_mut().unwrap().key_test = Some(word.into()));
+        change(&self.ledger, |journal: &mut Journal| journal.site.as_mut().unwrap().key_test = Some(word.into()));
     }
 }
 

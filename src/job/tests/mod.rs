@@ -10,10 +10,10 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::Timestamp;
 
-use super::journal::Stack;
 use super::reap::Fate;
+use super::stored_site::Deployment;
 use super::sweep::Report;
-use super::{Mode, Observer, Options, Reaper, Stop};
+use super::{Observer, Reaper, Stop};
 use crate::clock::{Clock, ManualClock};
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::controls::{Controls, Hold, Pause, Target};
@@ -24,8 +24,10 @@ use crate::domain::row::{Row, Size};
 use crate::domain::settings::Settings;
 use crate::domain::tests::{answer, minute, round, scope};
 use crate::domain::time::{HOUR, MINUTE, SECOND};
+use crate::engine::registry::Engine;
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Document, Ledger, update};
+use crate::site::{Choices, Mode, Options, Site};
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
 
 mod deleting;
@@ -262,20 +264,18 @@ impl Bench {
         });
     }
 
+    fn site(&self, scope: &Scope) -> Site {
+        let mut engine = Engine::named("impala").unwrap();
+        engine.layout = scope.layout.clone();
+        Site::new(&engine, scope.root.clone(), Choices { options: self.options.clone(), ..Choices::default() })
+    }
+
     fn sweep(&self) -> Report {
         self.shelf().calls.clear();
-        let Self { scope, store, ledger, clock, options, stop, counter } = self;
-        let reaper = Reaper {
-            scope,
-            store: &**store,
-            ledger,
-            clock: &**clock,
-            settings: &Settings::default(),
-            options,
-            stop,
-            observer: counter,
-        };
-        now(reaper.sweep(&Stack::default())).unwrap().unwrap()
+        let Self { scope, store, ledger, clock, stop, counter, .. } = self;
+        let site = &self.site(scope);
+        let reaper = Reaper { site, scope, store: &**store, ledger, clock: &**clock, stop, observer: counter };
+        now(reaper.sweep(&Deployment::default())).unwrap().unwrap()
     }
 
     fn fates(&self) -> Vec<Fate> {

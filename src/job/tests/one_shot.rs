@@ -9,27 +9,6 @@ use crate::job::once::{Halt, Once};
 use crate::job::orders::{Orders, StackOrders};
 use crate::job::reap::{Extent, Harvest};
 
-struct Shared(Arc<Memory>);
-
-#[async_trait]
-impl Store for Shared {
-    async fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Result<Page, StoreError> {
-        self.0.list(prefix, depth, from).await
-    }
-
-    async fn uploads(
-        &self,
-        prefix: &str,
-        wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
-    ) -> Result<Vec<Entry>, StoreError> {
-        self.0.uploads(prefix, wanted).await
-    }
-
-    async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)> {
-        self.0.delete(entries).await
-    }
-}
-
 fn anything(_: &Root, _: &str, _: Extent) -> bool {
     true
 }
@@ -41,7 +20,7 @@ fn hold_host(host: &'static str) -> impl Fn(&mut Controls) {
 impl Bench {
     fn orders(&self) -> StackOrders<MemoryLedger> {
         let journal = now(self.ledger.load::<Journal>()).unwrap().value;
-        StackOrders { ledger: self.ledger.clone(), journal, scope: Some(scope()) }
+        StackOrders { ledger: self.ledger.clone(), journal, site: Some(self.site(&scope())) }
     }
 
     /// On the operator's word that the cluster is stopped.
@@ -49,10 +28,9 @@ impl Bench {
         let orders = self.orders();
         self.shelf().calls.clear();
         let once = Once {
-            roots: &[(self.scope.clone(), Box::new(Shared(self.store.clone())))],
+            site: &self.site(&self.scope),
+            stores: &[&*self.store],
             cluster: None,
-            settings: Settings::default(),
-            options: &self.options,
             testimony: Testimony { cluster_stopped: true, ..Testimony::default() },
             chosen,
             orders: Some(&orders),
@@ -124,7 +102,7 @@ fn a_stack_binds_the_roots_that_overlap_its_own_and_any_on_s3_before_its_first_s
     let roots = [Root::s3("lake", "root/h"), Root::s3("lake", "root2"), Root::s3("pond", "root"), Root::local("/root")];
     let roots = roots.map(Result::unwrap);
     assert_eq!(roots.each_ref().map(|root| orders.bind(root)), [true, false, false, false]);
-    orders.scope = None;
+    orders.site = None;
     assert_eq!(roots.each_ref().map(|root| orders.bind(root)), [true, true, true, false]);
 }
 

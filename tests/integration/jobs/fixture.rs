@@ -69,7 +69,7 @@ async fn open(lines: &str) {
     let partitions =
         ["audit", "condemned", "controls", "events", "heartbeats", "journal", "lease", "prefixes", "watch", "writers"];
     assert_eq!(Vec::from_iter(items.iter().map(partition).collect::<BTreeSet<_>>()), partitions);
-    let (ledger, scope) = (site.ledger(), &site.stack.functions.config.scope);
+    let (ledger, scope) = (site.ledger(), &site.stack.functions.config.site.scope);
 
     let rows = ledger.rows(scope).await.unwrap();
     assert_eq!((rows.rows.len(), rows.strays.len(), rows.unreadable.len()), (2, 0, 0));
@@ -88,14 +88,15 @@ async fn open(lines: &str) {
     acts.sort();
     assert_eq!(acts, [Act::Delete, Act::Delete, Act::Unfinished]);
 
-    let (liveness, settings) = (ledger.load::<Liveness>().await.unwrap().value, &site.stack.functions.config.settings);
+    let (liveness, settings) =
+        (ledger.load::<Liveness>().await.unwrap().value, &site.stack.functions.config.site.settings);
     let census = liveness.census(&Controls::default(), settings);
     assert_eq!(census.living().filter(|(_, coordinator)| coordinator.running_queries().is_some()).count(), 3);
     assert!(rows.rows.iter().all(|row| liveness.known_writers(&row.prefix).count() == 1));
     let controls = ledger.load::<Controls>().await.unwrap().value;
     assert!(controls.holds.len() == 1 && controls.pause.unwrap().contradiction.is_some());
     let journal = ledger.load::<Journal>().await.unwrap().value;
-    assert_eq!((&journal.setup.unwrap().root, journal.foreign.size.bytes), (&scope.root, 9));
+    assert_eq!((&journal.site.unwrap().root, journal.foreign.size.bytes), (&scope.root, 9));
     assert_eq!(journal.days["2026-01-05"].freed.bytes, 2 * SPILL_FILE_BYTES);
     let condemned = ledger.load::<Condemned>().await.unwrap().value;
     assert_eq!((condemned.queries.len(), condemned.contradicted), (1, 1));

@@ -7,7 +7,7 @@ use aws_sdk_s3::types::{BucketVersioningStatus, MfaDeleteStatus, ObjectLockConfi
 use super::{Check, Link, Outcome};
 use crate::aws::{Fault, s3_client};
 use crate::domain::prefix::Root;
-use crate::job::journal::Setup;
+use crate::site::Site;
 
 pub const RIGHTS: Link = Link("rights");
 const VERSIONING: Link = Link("versioning");
@@ -23,13 +23,11 @@ pub async fn reach(aws: &SdkConfig, root: &Root) -> Result<(), Check> {
     })
 }
 
-pub async fn inspect(aws: &SdkConfig, root: &Root, setup: Option<&Setup>) -> Vec<Check> {
+pub async fn inspect(aws: &SdkConfig, root: &Root, site: Option<&Site>) -> Vec<Check> {
     let (s3, bucket) = (s3_client(aws), root.bucket().unwrap_or_default());
     let mut checks = rights(&s3, root).await;
     checks.push(match s3.get_bucket_versioning().bucket(bucket).send().await {
-        Ok(found) => {
-            versioning(found.status(), found.mfa_delete(), setup.is_some_and(|setup| setup.stack.keep_versions))
-        }
+        Ok(found) => versioning(found.status(), found.mfa_delete(), site.is_some_and(|site| site.keep_versions)),
         Err(error) => unseen(VERSIONING, &Fault::of(&error), "read the bucket's versioning", "s3:GetBucketVersioning"),
     });
     checks.push(match s3.get_object_lock_configuration().bucket(bucket).send().await {

@@ -85,12 +85,15 @@ pub fn writers(sample: Result<Sample, StoreError>, liveness: Option<&Liveness>, 
     };
     let now = Timestamp::now();
     let is_suspect = |row: &&Row| {
-        since(now, row.last_write) < settings.host_timeout && liveness.known_writers(&row.prefix).next().is_none()
+        since(now, row.last_write) < settings.timeouts.host_timeout
+            && liveness.known_writers(&row.prefix).next().is_none()
     };
     let suspects: BTreeSet<&str> =
         rows.iter().filter(is_suspect).filter_map(|row| row.prefix.host().or(row.prefix.daemon())).collect();
     let others = match suspects.is_empty() {
-        _ if !settings.views_list_writers => OTHER_CLUSTER.unknown("this engine does not list the daemons that write"),
+        _ if !settings.engine.views_list_writers => {
+            OTHER_CLUSTER.unknown("this engine does not list the daemons that write")
+        }
         true => OTHER_CLUSTER.ok("all recent scratch is from this cluster's members"),
         false => OTHER_CLUSTER.warn(
             format!("scratch was lately written by {}, which no coordinator lists", some_of(suspects, 5)),

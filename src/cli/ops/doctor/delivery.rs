@@ -35,15 +35,15 @@ pub async fn routes(aws: &SdkConfig, root: &Root) -> Check {
 }
 
 pub async fn switched_on(stack: &Deployed) -> Check {
-    let Some(route) = Route::of(&stack.setup) else {
-        let interval = Age(stack.setup.options.scan_interval);
+    let Some(route) = Route::of(&stack.deployment) else {
+        let interval = Age(stack.site.options.scan_interval);
         return ON.ok(format!("the stack has Events=none, and finds scratch by a scan every {interval}"));
     };
     let wiring = match Wiring::read(&s3_client(&stack.aws), stack.bucket()).await {
         Ok(wiring) => wiring,
         Err(message) => return ON.error(Outcome::Warn, &message),
     };
-    let (ours, fix) = (Ours::of(&stack.setup), "run `scratch-reaper events enable`");
+    let (ours, fix) = (Ours::of(&stack.site, &stack.deployment), "run `scratch-reaper events enable`");
     let topic = wiring.entries().find(|entry| entry.target.contains(":sns:") && entry.covers(&ours.root));
     match (route, topic) {
         (Route::EventBridge, _) if wiring.has_event_bridge() => ON.ok("the bucket sends its events to EventBridge"),
@@ -57,7 +57,7 @@ pub async fn switched_on(stack: &Deployed) -> Check {
 }
 
 pub async fn arriving(stack: &Deployed) -> Check {
-    if Route::of(&stack.setup).is_none() {
+    if Route::of(&stack.deployment).is_none() {
         return ARRIVING.ok("none is expected");
     }
     let (journal, now) = (&stack.journal, Timestamp::now());
@@ -80,7 +80,7 @@ pub async fn arriving(stack: &Deployed) -> Check {
 }
 
 pub async fn dead_letters(stack: &Deployed) -> Check {
-    let Some(url) = &stack.setup.stack.dead_letter_url else {
+    let Some(url) = &stack.deployment.dead_letter_url else {
         return DEAD_LETTERS.unknown("the stack has not recorded a dead-letter queue");
     };
     let name = QueueAttributeName::ApproximateNumberOfMessages;

@@ -20,7 +20,7 @@ pub fn misfits<'r>(rows: impl IntoIterator<Item = &'r Row>) -> Option<Check> {
 }
 
 pub fn inspect(stack: &Deployed, snapshot: &Snapshot) -> Option<Check> {
-    match stack.engine.check_root(&stack.scope.root) {
+    match stack.site.engine.check_root(&stack.site.scope.root) {
         Ok(()) => misfits(snapshot.verdicts.iter().map(|verdict| verdict.row())),
         Err(refusal) => Some(FILES.error(Outcome::Fail, &refusal.0)),
     }

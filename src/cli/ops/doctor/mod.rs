@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::deployed::{Deployed, TABLE_VARIABLE, ledger_of, table_name};
 use super::sample::sample;
-use super::site::{SiteArgs, root_of};
+use super::site::{SiteArgs, polled_settings, root_of};
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Report, count, show};
@@ -160,7 +160,7 @@ async fn before_deploying(site: &SiteArgs) -> Result<Vec<Check>, Error> {
     }
     // Listed before the cluster is asked, so that a daemon which joins in between is no stranger.
     let sample = match reached {
-        Some(scope) => Some((sample(&aws, scope).await, engine.settings(&scope.root))),
+        Some(scope) => Some((sample(&aws, scope).await, polled_settings(&engine, Some(scope)))),
         None => None,
     };
     let rows = sample.as_ref().and_then(|(sample, _)| sample.as_ref().ok()).map_or(&[][..], |sample| &sample.rows);
@@ -187,16 +187,16 @@ async fn with_stack(table: &str, site: &SiteArgs) -> Result<Vec<Check>, Error> {
             return Ok(checks);
         }
     };
-    let (root, engine) = (&stack.scope.root, &stack.engine);
+    let (root, engine) = (&stack.site.scope.root, &stack.site.engine);
     let cluster = site.cluster(engine)?;
     checks.extend(same_root(site, engine, root)?);
     let snapshot = stack.snapshot().await;
     checks.push(match &snapshot {
-        Ok(_) => TABLE.ok(format!("{table} is of stack {}, which serves {root}", stack.setup.stack.name)),
+        Ok(_) => TABLE.ok(format!("{table} is of stack {}, which serves {root}", stack.deployment.name)),
         Err(error) => TABLE.blame(&error.to_string()),
     });
     match bucket::reach(&stack.aws, root).await {
-        Ok(()) => checks.extend(bucket::inspect(&stack.aws, root, Some(&stack.setup)).await),
+        Ok(()) => checks.extend(bucket::inspect(&stack.aws, root, Some(&stack.site)).await),
         Err(check) => checks.push(check),
     }
     checks.extend([delivery::switched_on(&stack).await, delivery::arriving(&stack).await]);
@@ -209,7 +209,7 @@ async fn with_stack(table: &str, site: &SiteArgs) -> Result<Vec<Check>, Error> {
     if let Some(cluster) = cluster {
         let rows: Vec<Row> =
             snapshot.iter().flat_map(|all| &all.verdicts).map(|verdict| verdict.row().clone()).collect();
-        let (mut answers, _) = cluster::ask(Some(&*cluster), engine, Some(&stack.scope), &rows).await;
+        let (mut answers, _) = cluster::ask(Some(&*cluster), engine, Some(&stack.site.scope), &rows).await;
         answers.retain(|new| !checks.iter().any(|check| check.found == new.found));
         checks.extend(answers);
     }

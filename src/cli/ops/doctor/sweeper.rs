@@ -12,7 +12,7 @@ use crate::domain::liveness::{Beat, LONGEST_GAP};
 use crate::domain::overdue::Overdue;
 use crate::domain::time::{Age, DAY, MINUTE, before, since};
 use crate::domain::verdict::Missing;
-use crate::job::Mode;
+use crate::site::Mode;
 
 pub const SWEEP: Link = Link("sweep");
 const DELETES: Link = Link("deletes");
@@ -67,7 +67,7 @@ fn sweep(Deployed { journal, .. }: &Deployed, snapshot: &Snapshot) -> Vec<Check>
 fn deletes(stack: &Deployed, snapshot: &Snapshot) -> Check {
     let failed = snapshot.setbacks();
     let last = stack.journal.days.iter().rfind(|(_, day)| day.deleted_prefixes > 0);
-    match (failed.first(), stack.setup.options.mode, last) {
+    match (failed.first(), stack.site.options.mode, last) {
         (Some(first), ..) => {
             DELETES.error(Outcome::Fail, &format!("{} could not go: {}", prefixes(failed.len() as u64), first.error))
         }
@@ -81,7 +81,7 @@ fn deletes(stack: &Deployed, snapshot: &Snapshot) -> Check {
 
 fn poll(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Option<Check> {
     let fix = "read the log of the stack's PollFunction; in a VPC it needs a DynamoDB endpoint";
-    stack.setup.settings.polled.then(|| match facts.liveness.last_poll() {
+    stack.site.settings.polled.then(|| match facts.liveness.last_poll() {
         Some(last) if since(*now, last) <= LONGEST_GAP => POLL.ok(format!("the last began {}", ago(*now, last))),
         Some(last) => POLL.fail(format!("the last began {}, and one is due each minute", ago(*now, last)), fix),
         None => POLL.fail("none has ended", fix),
@@ -89,7 +89,7 @@ fn poll(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Option<Chec
 }
 
 fn census(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check> {
-    let (census, polled) = (stack.census(facts), stack.setup.settings.polled);
+    let (census, polled) = (stack.census(facts), stack.site.settings.polled);
     let mend = if polled { "let the poller reach it" } else { "see that `scratch-reaper heartbeat` reports for it" };
     let fail = |gap: &Missing| {
         let fix = match gap {
@@ -116,7 +116,7 @@ fn census(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check
 }
 
 fn heartbeats(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check> {
-    let (liveness, settings) = (&facts.liveness, &stack.setup.settings);
+    let (liveness, settings) = (&facts.liveness, &stack.site.settings);
     let trouble = |(name, problem)| HEARTBEATS.error(Outcome::Fail, &format!("`{name}` reports: {problem}"));
     let mut checks: Vec<Check> = troubles(liveness, *now).map(trouble).collect();
     let age = |beat: &Beat| since(*now, beat.changed);
@@ -126,7 +126,7 @@ fn heartbeats(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<C
     let is_missed = |beat: &Beat| {
         let writer = liveness.writer_of_beat(beat);
         let last_sign = writer.map_or(beat.changed, |writer| writer.last_sign());
-        age(beat) > LONGEST_GAP && since(*now, last_sign) < settings.host_timeout
+        age(beat) > LONGEST_GAP && since(*now, last_sign) < settings.timeouts.host_timeout
     };
     let missed: Vec<_> = beats().filter(|(_, beat)| is_missed(beat)).collect();
     let fix = "see that `scratch-reaper heartbeat` runs there, and read its log";
@@ -172,16 +172,17 @@ fn verdicts(Snapshot { now, facts, condemned, .. }: &Snapshot) -> Check {
 }
 
 fn other_cluster(stack: &Deployed, snapshot: &Snapshot) -> Check {
-    let (liveness, settings, strangers) = (&snapshot.facts.liveness, &stack.setup.settings, snapshot.strangers());
+    let (liveness, settings, strangers) = (&snapshot.facts.liveness, &stack.site.settings, snapshot.strangers());
     if !strangers.is_empty() {
         let found = format!("{} went on writing while no coordinator listed it", some_of(strangers.keys(), 5));
         return OTHER_CLUSTER
             .fail(found + ", so `orphaned` is suspended", format!("{OWN_PATH}; then `scratch-reaper resume`"));
     }
-    if !settings.views_list_writers || !liveness.has_had_a_view() {
+    if !settings.engine.views_list_writers || !liveness.has_had_a_view() {
         return OTHER_CLUSTER.unknown("it takes a coordinator's list of the daemons that write to tell");
     }
-    let lately = before(snapshot.now, settings.host_timeout).max(snapshot.facts.controls.resumed.unwrap_or_default());
+    let lately =
+        before(snapshot.now, settings.timeouts.host_timeout).max(snapshot.facts.controls.resumed.unwrap_or_default());
     let suspects: BTreeSet<&str> = liveness.suspects(lately).collect();
     match suspects.is_empty() {
         true => OTHER_CLUSTER.ok("no sign of one on this path"),

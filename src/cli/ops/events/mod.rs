@@ -11,7 +11,8 @@ use super::words::labelled;
 use crate::aws::{Fault, s3_client};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{self, Report, show};
-use crate::job::journal::{Enabled, Setup};
+use crate::job::journal::Enabled;
+use crate::job::stored_site::Deployment;
 use crate::ledger::{Ledger, update};
 
 mod plan;
@@ -55,8 +56,8 @@ pub enum Route {
 }
 
 impl Route {
-    pub fn of(setup: &Setup) -> Option<Self> {
-        match setup.stack.events.as_str() {
+    pub fn of(deployment: &Deployment) -> Option<Self> {
+        match deployment.events.as_str() {
             "eventbridge" => Some(Self::EventBridge),
             "notification" => Some(Self::Notification),
             _ => None,
@@ -67,11 +68,11 @@ impl Route {
 pub async fn run(command: Command) -> Result<Status, Error> {
     let (Command::Enable { stack: args, yes, .. } | Command::Disable { stack: args, yes, .. }) = &command;
     let stack = Deployed::open(&args.table).await?;
-    let (bucket, ours) = (stack.bucket(), Ours::of(&stack.setup));
+    let (bucket, ours) = (stack.bucket(), Ours::of(&stack.site, &stack.deployment));
     let manner = Manner { yes: *yes, json: args.json };
     match command {
         Command::Enable { print, .. } => {
-            let route = Route::of(&stack.setup).ok_or_else(|| {
+            let route = Route::of(&stack.deployment).ok_or_else(|| {
                 let fix = "deploy it with Events=eventbridge or Events=notification first";
                 Error::Failed(format!("the stack has Events=none, so nothing would read them: {fix}"))
             })?;

@@ -10,7 +10,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use crate::aws::Fault;
 use crate::cli::exit::Error;
 use crate::domain::text::Text;
-use crate::job::journal::Setup;
+use crate::job::stored_site::Deployment;
+use crate::site::Site;
 
 pub const CREATED: &str = "s3:ObjectCreated:*";
 
@@ -33,11 +34,11 @@ pub struct Ours {
 }
 
 impl Ours {
-    pub fn of(setup: &Setup) -> Self {
-        let queue = setup.stack.queue_arn.clone().unwrap_or_default();
-        let name = &setup.stack.name;
+    pub fn of(site: &Site, deployment: &Deployment) -> Self {
+        let queue = deployment.queue_arn.clone().unwrap_or_default();
+        let name = &deployment.name;
         let id = if name.starts_with("scratch-reaper") { name.clone() } else { format!("scratch-reaper-{name}") };
-        Self { id, queue, root: setup.root.path().into() }
+        Self { id, queue, root: site.scope.root.path().into() }
     }
 
     /// S3 compares a filter with the key as its events spell it: encoded as in a form, but for `/`.

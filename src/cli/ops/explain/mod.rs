@@ -16,7 +16,7 @@ use crate::domain::row::Size;
 use crate::domain::rules::decide;
 use crate::domain::time::{DAY, before};
 use crate::domain::verdict::Verdict;
-use crate::job::Mode;
+use crate::site::Mode;
 
 mod outlook;
 mod page;
@@ -88,7 +88,7 @@ impl Subject {
 pub async fn run(args: Args) -> Result<Status, Error> {
     let stack = Deployed::open(&args.stack.table).await?;
     let snapshot = stack.snapshot().await?;
-    let subject = Subject::read(&args.subject, &stack.scope, &snapshot.hosts())?;
+    let subject = Subject::read(&args.subject, &stack.site.scope, &snapshot.hosts())?;
     let is_covered = |verdict: &&Verdict| {
         let prefix = &verdict.row().prefix;
         subject.covers(prefix.key(), Some(prefix.query()), snapshot.host_of(verdict), prefix.daemon())
@@ -117,7 +117,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     records.truncate(MOST_RECORDS);
     let explanation = Explanation {
         at: snapshot.now,
-        mode: stack.setup.options.mode,
+        mode: stack.site.options.mode,
         kind,
         name: name.into(),
         notes: if kind == "daemon" { Vec::new() } else { outlook::notes(&subject, &stack, &snapshot) },
@@ -159,7 +159,7 @@ fn current(verdicts: &[&Verdict], stack: &Deployed, snapshot: &Snapshot) -> Vec<
     let mut facts = snapshot.facts.clone();
     (facts.controls.pause, facts.controls.holds) = (None, Vec::new());
     let rows = verdicts.iter().map(|verdict| verdict.row().clone());
-    let unheld = decide(&facts, &stack.setup.settings, snapshot.now, rows);
+    let unheld = decide(&facts, &stack.site.settings, snapshot.now, rows);
     let describe = |(verdict, unheld): (&&Verdict, &Verdict)| {
         let (row, reason) = (verdict.row(), verdict.reason());
         Current {

@@ -10,7 +10,7 @@ use crate::domain::id::QueryId;
 use crate::domain::row::Notes;
 use crate::domain::time::{Age, At};
 use crate::domain::verdict::{Evidence, Missing, Verdict};
-use crate::job::Mode;
+use crate::site::Mode;
 
 pub fn evidence(verdict: &Verdict, snapshot: &Snapshot) -> String {
     match verdict.evidence().missing() {
@@ -26,8 +26,12 @@ pub fn next(verdict: &Verdict, unheld: Reason, stack: &Deployed, now: Timestamp)
     match verdict.evidence() {
         Evidence::Misfit(_) => format!(
             "all of it stays until a scan, which comes every {}, finds no such key in it{}",
-            Age(stack.setup.options.scan_interval),
-            if stack.setup.stack.layout.is_some() { "; if that key is scratch, describe it in Files" } else { "" }
+            Age(stack.site.options.scan_interval),
+            if stack.site.engine.layout_pattern.is_some() {
+                "; if that key is scratch, describe it in Files"
+            } else {
+                ""
+            }
         ),
         Evidence::Paused { .. } => format!("it stays until `scratch-reaper resume`; {then}"),
         Evidence::Hold { until: None, .. } => format!("it stays until `scratch-reaper release`; {then}"),
@@ -35,7 +39,7 @@ pub fn next(verdict: &Verdict, unheld: Reason, stack: &Deployed, now: Timestamp)
         Evidence::Listed { .. } | Evidence::ListedInFile => format!(
             "it stays while the query runs, and then until two complete censuses lack it and nothing has been \
              written to it for {}",
-            Age(stack.setup.settings.query_grace)
+            Age(stack.site.settings.timeouts.query_grace)
         ),
         Evidence::Written { until, .. } => format!("it is judged again at {}, unless more is written", at(*until)),
         Evidence::Lacking { missing, due } => {
@@ -46,7 +50,7 @@ pub fn next(verdict: &Verdict, unheld: Reason, stack: &Deployed, now: Timestamp)
                 false => format!("it can go {}", ways.join(", or ")),
             }
         }
-        _ => deleting(&verdict.row().notes, stack.setup.options.mode, now),
+        _ => deleting(&verdict.row().notes, stack.site.options.mode, now),
     }
 }
 
@@ -90,7 +94,7 @@ pub fn notes(subject: &Subject, stack: &Deployed, snapshot: &Snapshot) -> Vec<St
         Subject::Unknown(_) => vec!["It has not been heard lately.".into()],
     };
     for (key, cause) in &snapshot.unreadable {
-        let prefix = stack.scope.prefix_of(key);
+        let prefix = stack.site.scope.prefix_of(key);
         if prefix.is_some_and(|prefix| subject.covers(key, Some(prefix.query()), prefix.host(), prefix.daemon())) {
             notes.push(format!("{key} is kept, since its row cannot be read: {cause}"));
         }
@@ -123,7 +127,7 @@ fn of_host(host: &str, stack: &Deployed, snapshot: &Snapshot) -> Vec<String> {
     let (liveness, now) = (&snapshot.facts.liveness, snapshot.now);
     let daemons = liveness.writers().values().filter(|writer| writer.is_known() && writer.host() == Some(host));
     let mut notes = vec![match daemons.map(|writer| writer.last_sign()).max() {
-        Some(at) if liveness.silent_hosts(&stack.setup.settings).contains_key(host) => {
+        Some(at) if liveness.silent_hosts(&stack.site.settings).contains_key(host) => {
             format!("It is silent. Its last sign of life was at {}.", at_and_ago(now, at))
         }
         Some(at) => format!("Its last sign of life was at {}.", at_and_ago(now, at)),

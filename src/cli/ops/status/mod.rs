@@ -18,8 +18,8 @@ use crate::domain::overdue::Overdue;
 use crate::domain::prefix::Root;
 use crate::domain::row::{Row, Size};
 use crate::domain::time::{DAY, before};
-use crate::job::Mode;
 use crate::job::journal::{Contradiction, Day};
+use crate::site::Mode;
 
 mod screen;
 
@@ -188,7 +188,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
 }
 
 fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
-    let Deployed { journal, setup, .. } = stack;
+    let Deployed { journal, site, deployment, .. } = stack;
     let Snapshot { now, facts: Facts { liveness, controls, .. }, condemned, .. } = snapshot;
     let (mut scratch, mut by_reason, mut by_host) = (Share::default(), BTreeMap::new(), BTreeMap::new());
     for verdict in &snapshot.verdicts {
@@ -209,24 +209,24 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
     let owned = |names: BTreeMap<&str, Timestamp>| names.into_iter().map(|(name, at)| (name.into(), at)).collect();
     Overview {
         at: *now,
-        stack: setup.stack.name.clone(),
-        root: setup.root.url(),
-        mode: setup.options.mode,
-        max_delete_bytes: setup.options.max_delete_bytes,
+        stack: deployment.name.clone(),
+        root: site.scope.root.url(),
+        mode: site.options.mode,
+        max_delete_bytes: site.options.max_delete_bytes,
         paused: controls.pause.clone(),
         holds: controls.holds.iter().filter(|hold| hold.is_active(*now)).cloned().collect(),
         first_sweep: journal.first_sweep,
         last_sweep: journal.last_sweep,
-        polled: setup.settings.polled,
+        polled: site.settings.polled,
         last_poll: liveness.last_poll(),
         last_heartbeat: liveness.last_heard(),
         last_scan: journal.scan.map(|scan| scan.finished),
         last_event: journal.last_event,
         census: census(stack, snapshot),
-        clusters: liveness.clusters().into_iter().map(|cluster| ClusterState::of(cluster, &setup.root)).collect(),
+        clusters: liveness.clusters().into_iter().map(|cluster| ClusterState::of(cluster, &site.scope.root)).collect(),
         overdue: stack.overdue(snapshot).into_iter().map(overdue).collect(),
         hosts: liveness.known_hosts().collect::<BTreeSet<_>>().len() as u64,
-        silent_hosts: owned(liveness.silent_hosts(&setup.settings)),
+        silent_hosts: owned(liveness.silent_hosts(&site.settings)),
         unknown_writers: owned(snapshot.strangers()),
         scratch,
         by_reason,

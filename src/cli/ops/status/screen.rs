@@ -13,7 +13,7 @@ use crate::domain::audit::Reason;
 use crate::domain::controls::{Hold, Pause};
 use crate::domain::text::{Bytes, Text};
 use crate::domain::time::{MINUTE, since};
-use crate::job::Mode;
+use crate::site::Mode;
 
 const MOST_HOSTS: usize = 5;
 const MOST_NAMES: usize = 3;

@@ -1,0 +1,96 @@
+//! The one description of a cluster and its roots. The Lambda's environment, the command line and a stack's journal
+//! all become one through [`Site::new`].
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::prefix::{Root, Scope};
+use crate::domain::settings::{EngineTraits, Settings, StoreTraits, Timeouts};
+use crate::domain::time::HOUR;
+use crate::engine::registry::Engine;
+
+#[derive(Debug, Clone)]
+pub struct Site {
+    pub engine: Engine,
+    /// The first root, which is a stack's only one.
+    pub scope: Scope,
+    other_scopes: Vec<Scope>,
+    /// `None` where nothing is polled. The journal does not keep their addresses.
+    pub coordinators: Option<Vec<String>>,
+    pub settings: Settings,
+    pub options: Options,
+    pub keep_versions: bool,
+}
+
+/// What an operator may say of a site, besides its engine and its first root.
+#[derive(Debug, Clone, Default)]
+pub struct Choices {
+    pub other_roots: Vec<Root>,
+    pub coordinators: Option<Vec<String>>,
+    pub timeouts: Timeouts,
+    /// In place of the engine's own answer.
+    pub private_scratch: Option<bool>,
+    pub options: Options,
+    pub keep_versions: bool,
+}
+
+impl Site {
+    pub fn new(engine: &Engine, root: Root, choices: Choices) -> Self {
+        let Choices { other_roots, coordinators, timeouts, private_scratch, options, keep_versions } = choices;
+        let private_scratch = private_scratch.unwrap_or(engine.traits.private_scratch);
+        // One set of settings judges all roots, so one root on which a delete can lose data decides for all.
+        let lossless = other_roots.iter().chain([&root]).all(|root| root.bucket().is_none());
+        let settings = Settings {
+            timeouts,
+            engine: EngineTraits { private_scratch, ..engine.traits },
+            store: StoreTraits { lossless },
+            polled: coordinators.is_some(),
+        };
+        let scope = |root| Scope { root, layout: engine.layout.clone() };
+        let (scope, other_scopes) = (scope(root), other_roots.into_iter().map(scope).collect());
+        Self { engine: engine.clone(), scope, other_scopes, coordinators, settings, options, keep_versions }
+    }
+
+    /// Each root with its layout, in the order given.
+    pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        std::iter::once(&self.scope).chain(&self.other_scopes)
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.options.mode == Mode::DryRun
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    DryRun,
+    Delete,
+}
+
+/// How a sweep works, as opposed to what it decides.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Options {
+    pub mode: Mode,
+    /// Keys a second; 0 is unlimited.
+    pub max_delete_rate: u32,
+    /// In a stack's UTC day, or in one run of a one-shot sweep.
+    #[serde(default)]
+    pub max_delete_bytes: Option<u64>,
+    pub scan_interval: Duration,
+    /// The most entries that one worker holds. A larger prefix is listed twice instead.
+    pub hold_limit: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            mode: Mode::DryRun,
+            max_delete_rate: 2000,
+            max_delete_bytes: None,
+            scan_interval: HOUR,
+            hold_limit: 3000,
+        }
+    }
+}
