@@ -175,7 +175,7 @@ impl Liveness {
         let last_heard = self.clusters.get(&old.cluster)?.clocks.last_heard;
         let is_new = new.cluster.is_loose() || self.clusters.get(&new.cluster)?.first_heard > last_heard;
         // An ingress can be misrouted, so a daemon of another name behind it succeeds a proven cluster only if it is proven.
-        let is_as_sure = same_address || standing == Standing::Proven || self.standing(old.cluster) != Standing::Proven;
+        let is_as_sure = was.host == is.host || standing == Standing::Proven || self.standing(old.cluster) != Standing::Proven;
         (is_as_sure && (same_given || is_new)).then_some(Succession::DisplacesCluster)
     }
 }

@@ -18,10 +18,14 @@ use super::time::{MINUTE, after};
 use super::verdict::{Evidence, Missing};
 
 mod censuses;
+mod clusters;
+mod inherited;
 mod keeping;
 mod misfits;
 mod orphans;
+mod overdue;
 mod prefixes;
+mod seats;
 mod silence;
 
 /// `<host>/<daemon>/<query>/`, where `_` is a name that the key does not have.
@@ -200,4 +204,21 @@ impl Story {
     fn missing(&mut self, row: &Row) -> Option<Missing> {
         self.evidence(row).missing().cloned()
     }
+}
+
+/// The same heartbeat, from a daemon whose `scratch_dirs` leads to this directory of the bucket.
+fn spilling_to(path: &str, heartbeat: Heartbeat) -> Heartbeat {
+    let spills_to = Some(Root::s3("lake", path).unwrap().into());
+    Heartbeat { daemon: Member { spills_to, ..heartbeat.daemon }, ..heartbeat }
+}
+
+/// A round in which the given address of `failure` led to these daemons.
+fn through_given(heartbeats: &[Heartbeat]) -> Round {
+    let reached = heartbeats.iter().map(|heartbeat| (heartbeat.daemon.name(), failure(true).target));
+    Round { reached: reached.collect(), ..round(heartbeats, &[]) }
+}
+
+/// Something that is no heartbeat, at a coordinator's own address.
+fn refusal(address: &str) -> Failure {
+    Failure { target: address.into(), given: false, ..failure(false) }
 }

@@ -151,7 +151,7 @@ fn a_daemon_that_outlived_its_agent_is_judged_by_views_alone() {
     for (listed_after, expected) in [(3, Reason::HostDead), (4, Reason::NoEvidence)] {
         let mut story = Story::pushed();
         let row = story.write("e1/e1/q");
-        story.push(1, &beats(&["e1"]));
+        story.push(1, &[beats(&["e1"]), viewing(&["e1"]).into()].concat());
         story.push(listed_after, &viewing(&["e1", "e2"]));
         story.push(100, &beats(&["e2"]));
         assert_eq!(story.reason(&row), expected);

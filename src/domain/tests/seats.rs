@@ -1,0 +1,381 @@
+//! What answers in a coordinator's seat: a newcomer, or something that does not say who it is.
+
+use super::*;
+use crate::domain::rules::awaits_scan;
+use crate::domain::time::SECOND;
+
+fn woken() -> Heartbeat {
+    answer("c1.2", &[], &["c1.2", "e1.2"])
+}
+
+/// Query `q` runs on `e1`, and its coordinator answered at the given address at minute 1.
+fn running() -> (Story, Row) {
+    let mut story = Story::polled();
+    let row = story.write("e1/e1/q");
+    story.poll_round(1, &through_given(&[answer("c1", &["q"], &["c1", "e1"])]));
+    story.write_at("e1/e1/q", minute(0));
+    (story, row)
+}
+
+#[test]
+fn a_newcomer_that_no_view_ties_to_the_old_cluster_ends_it_after_the_host_timeout_and_a_scan() {
+    let (mut story, row) = running();
+    story.poll_round(15, &through_given(&[woken()]));
+    assert_eq!((story.reason(&row), story.gaps()), (Reason::QueryRunning, Vec::from_iter(waits_for("c1"))));
+    story.facts.scan = Some(Scan { started: minute(15), finished: minute(16), newest_write: None });
+    story.poll_round(1, &through_given(&[woken()]));
+    story.settle();
+    assert!(awaits_scan(&story.facts, &story.settings, story.now(), []) && story.gaps().len() == 1);
+    story.scan();
+    assert_eq!((story.unscanned(&row).reason(), story.gaps()), (Reason::QueryEnded, vec![]));
+    story.poll_round(1, &through_given(&[Heartbeat { queries: None, ..answer("c1.2", &[], &["c1.2", "c9"]) }]));
+    assert_eq!(story.reason(&row), Reason::HostDead, "the old cluster's daemons are dead with it");
+}
+
+#[test]
+fn a_stale_scan_or_an_unreadable_heartbeat_ends_no_cluster() {
+    let (mut story, row) = running();
+    story.poll_round(30, &through_given(&[woken()]));
+    story.facts.scan = Some(Scan { started: minute(20), finished: minute(25), newest_write: None });
+    story.settle();
+    assert_eq!(story.unscanned(&row).reason(), Reason::QueryRunning);
+    story.put("who", Content::Unreadable("version 2".into()));
+    story.push(1, &[]);
+    story.poll_round(30, &through_given(&[woken()]));
+    assert_eq!(story.reason(&row), Reason::QueryRunning);
+}
+
+#[test]
+fn any_sign_of_life_of_the_old_cluster_or_of_nobody_known_starts_that_wait_again() {
+    let signs: [fn(&mut Story); 4] = [
+        |story| drop(story.write("e1/e1/other")),
+        |story| story.push(1, &[beat("e1")]),
+        |story| story.poll_round(1, &round(&[], &[refusal("c1:27000")])),
+        |story| story.poll_round(1, &round(&[], &[refusal("unheard-of")])),
+    ];
+    for sign in signs {
+        let (mut story, row) = running();
+        story.poll_round(14, &through_given(&[woken()]));
+        sign(&mut story);
+        story.poll_round(15, &through_given(&[woken()]));
+        assert_eq!(story.reason(&row), Reason::QueryRunning);
+        story.poll_round(1, &through_given(&[woken()]));
+        assert_eq!(story.reason(&row), Reason::QueryEnded);
+    }
+}
+
+#[test]
+fn a_cluster_that_writes_after_its_end_has_not_ended() {
+    let (mut story, row) = running();
+    story.poll_round(16, &through_given(&[woken()]));
+    story.scan();
+    story.write_at("e1/e1/late", minute(17));
+    assert_eq!(story.reason(&row), Reason::QueryEnded);
+    story.poll_round(1, &through_given(&[woken()]));
+    story.write("e1/e1/later");
+    assert_eq!(story.missing(&row), Some(Missing::Coordinator));
+}
+
+#[test]
+fn a_newcomer_that_spills_elsewhere_ends_nothing_however_long_it_stays() {
+    let (mut story, row) = running();
+    story.poll_round(14, &through_given(&[woken()]));
+    story.poll_round(3000, &through_given(&[spilling_to("other", woken())]));
+    assert_eq!(story.reason(&row), Reason::QueryRunning);
+}
+
+#[test]
+fn a_daemon_of_another_name_behind_the_ingress_succeeds_a_proven_cluster_only_if_it_is_proven_too() {
+    let other = answer("c2", &[], &["c2", "e2"]);
+    for (newcomer, expected) in
+        [(other.clone(), Reason::QueryRunning), (spilling_to("root", other.clone()), Reason::QueryEnded)]
+    {
+        let (mut story, row) = running();
+        story.poll_round(30, &through_given(&[newcomer]));
+        assert_eq!(story.reason(&row), expected);
+    }
+    let mut story = Story::polled();
+    story.poll_round(1, &through_given(&[answer("c1", &[], &["c1", "e1"])]));
+    story.poll_round(30, &through_given(&[other]));
+    story.scan();
+    assert_eq!(story.gaps(), []);
+}
+
+#[test]
+fn a_namesake_at_another_address_or_an_executor_is_in_nobodys_seat() {
+    let executor = Heartbeat { daemon: Member { coordinator: false, ..member("c1.2") }, ..woken() };
+    for namesake in [round(&[woken()], &[]), through_given(&[executor])] {
+        let (mut story, row) = running();
+        story.poll_round(100, &namesake);
+        assert_eq!(story.reason(&row), Reason::QueryRunning);
+    }
+}
+
+#[test]
+fn a_coordinators_own_url_and_its_item_are_seats_but_not_for_a_cluster_that_was_heard_beside_it() {
+    let at_url = |heartbeat: Heartbeat| Heartbeat {
+        daemon: Member { url: Some("own".into()), ..heartbeat.daemon },
+        ..heartbeat
+    };
+    let hearings: [fn(&mut Story, u32, &[Heartbeat]); 2] = [Story::poll, Story::push];
+    for (hear, heard_beside) in hearings.into_iter().flat_map(|hear| [(hear, false), (hear, true)]) {
+        let mut story = Story::pushed();
+        let row = story.write("e1/e1/q");
+        if heard_beside {
+            hear(&mut story, 1, &[at_url(woken())]);
+        }
+        hear(&mut story, 1, &[at_url(answer("c1", &["q"], &["c1", "e1"]))]);
+        hear(&mut story, 30, &[at_url(woken())]);
+        assert_eq!(story.reason(&row) == Reason::QueryRunning, heard_beside);
+    }
+}
+
+fn scripted(id: &str, running: &[&str]) -> Heartbeat {
+    Heartbeat { daemon: Member { port: None, ..member(id) }, ..answer(id, running, &[]) }
+}
+
+#[test]
+fn under_a_script_a_restarted_coordinator_ends_after_the_host_timeout_while_its_cluster_lives_on() {
+    let mut story = Story::pushed();
+    let row = story.write("e1/e1/q");
+    story.push(2, &[scripted("c1", &["q"]), beat("e1")]);
+    story.push(15, &[scripted("c1.2", &[]), beat("e1")]);
+    assert_eq!(story.reason(&row), Reason::QueryRunning);
+    story.push(1, &[scripted("c1.2", &[]), beat("e1")]);
+    assert_eq!(story.reason(&row), Reason::QueryEnded);
+}
+
+#[test]
+fn under_a_script_a_newcomer_that_names_another_root_than_the_old_one_did_ends_nothing() {
+    for (old, new, ends) in [("root", "other", false), ("other", "other", true), ("other", "root", true)] {
+        let mut story = Story::pushed();
+        story.push(2, &[spilling_to(old, scripted("c1", &["q"])), beat("e1")]);
+        let row = story.write("e1/e1/q");
+        story.push(30, &[spilling_to(new, scripted("c1.2", &[])), beat("e1")]);
+        assert_eq!(story.reason(&row) == Reason::QueryEnded, ends, "{old} then {new}");
+    }
+}
+
+#[test]
+fn without_views_the_same_host_and_port_is_a_seat_and_the_same_host_alone_is_none() {
+    for (heartbeat, ends) in
+        [(answer as fn(&str, &[&str], &[&str]) -> Heartbeat, true), (|id, running, _| scripted(id, running), false)]
+    {
+        let mut story = Story::polled();
+        let row = story.write("e1/e1/q");
+        story.poll(1, &[heartbeat("c1", &["q"], &[]), beat("e1")]);
+        story.poll(30, &[heartbeat("c1.2", &[], &[])]);
+        assert_eq!(story.reason(&row) == Reason::QueryEnded, ends);
+    }
+}
+
+#[test]
+fn a_successor_under_the_same_item_replaces_at_once_if_views_tie_the_two() {
+    let viewing = |heartbeat: Heartbeat| Heartbeat { view: Some(vec![member("e1")]), ..heartbeat };
+    let mut story = Story::pushed();
+    let row = story.write("e1/e1/q");
+    story.push(5, &[viewing(scripted("c1", &["q"]))]);
+    story.push(1, &[viewing(scripted("c1.2", &[]))]);
+    assert_eq!(story.reason(&row), Reason::QueryRunning, "that push may be from before the old one's last");
+    story.push(1, &[viewing(scripted("c1.2", &[]))]);
+    assert_eq!(story.reason(&row), Reason::QueryEnded);
+}
+
+#[test]
+fn a_cluster_whose_agent_gives_way_to_a_script_becomes_the_viewless_one() {
+    for coordinator in ["c1", "c1.2", "c2"] {
+        let mut story = Story::pushed();
+        story.push(2, &[answer("c1", &[], &["c1", "e1"]), beat("e1")]);
+        let rows = [story.write("e1/e1/q"), story.write("e3/e3/q")];
+        if coordinator == "c2" {
+            story.facts.controls.retired.insert("c1".into(), story.now());
+            story.settle();
+        }
+        let scripts = [scripted(coordinator, &[]), beat("e1"), beat("e3")];
+        story.push(15, &scripts);
+        assert_eq!(story.reason(&rows[1]), Reason::NoEvidence, "{coordinator}");
+        story.push(17, &scripts);
+        assert_eq!(rows.map(|row| story.reason(&row)), [Reason::QueryEnded; 2], "{coordinator}");
+    }
+}
+
+fn trino(process: Option<&str>, running: &[&str]) -> Round {
+    let daemon = Member { id: None, ..member("c1") };
+    through_given(&[Heartbeat {
+        daemon,
+        aliases: Vec::from_iter(process.map(Into::into)),
+        ..answer("c1", running, &[])
+    }])
+}
+
+fn trino_story() -> Story {
+    let mut story = Story::polled();
+    (story.settings.lone_coordinators, story.settings.private_scratch) = (true, false);
+    story
+}
+
+#[test]
+fn a_trino_that_drains_keeps_its_spool_and_holds_its_successor_up_in_nothing() {
+    for successor in [Some("new"), None] {
+        let mut story = trino_story();
+        let (old, new) = (story.write("_/old/q"), story.write("_/new/r"));
+        story.poll_round(1, &trino(Some("old"), &["q"]));
+        let unconfirmed = Round { failures: vec![refusal("c1:27000")], ..trino(successor, &[]) };
+        story.poll_round(15, &unconfirmed);
+        assert_eq!((story.reason(&old), story.reason(&new).deletes()), (Reason::QueryRunning, successor.is_some()));
+        story.poll_round(1, &unconfirmed);
+        assert_eq!(story.reason(&old), Reason::QueryEnded);
+    }
+}
+
+#[test]
+fn a_nameless_trino_gives_way_at_once_to_a_named_one_that_lists_all_it_did() {
+    for (running, waits) in [(&["hidden"][..], false), (&[], true)] {
+        let mut story = trino_story();
+        story.poll_round(1, &trino(None, &["hidden"]));
+        story.poll_round(1, &trino(Some("new"), running));
+        assert_eq!(!story.gaps().is_empty(), waits);
+    }
+}
+
+/// `c2` runs `q` on `e1`, and at minute 2 drops out of the views.
+fn unlisted() -> (Story, Row) {
+    let mut story = Story::polled();
+    let row = story.write("e1/e1/q");
+    let c2 = Member { url: Some("http://c2".into()), ..member("c2") };
+    story.poll_round(1, &through_given(&[Heartbeat { daemon: c2, ..answer("c2", &["q"], &["c1", "c2", "e1"]) }]));
+    (story, row)
+}
+
+#[test]
+fn a_coordinator_that_answers_at_any_of_its_addresses_is_alive_though_no_view_lists_it() {
+    for failure in [failure(false), refusal("c2:27000"), refusal("http://c2")] {
+        let (mut story, row) = unlisted();
+        story.poll_round(3000, &round(&[answer("c1", &[], &["c1", "e1"])], &[failure]));
+        story.poll(14, &[answer("c1", &[], &["c1", "e1"])]);
+        assert_eq!(story.reason(&row), Reason::QueryRunning);
+        story.poll(1, &[answer("c1", &[], &["c1", "e1"])]);
+        assert_eq!(story.reason(&row), Reason::QueryEnded);
+    }
+}
+
+#[test]
+fn only_force_retires_a_coordinator_at_whose_address_something_answers() {
+    let (mut story, row) = unlisted();
+    let refusing = round(&[answer("c1", &[], &["c1", "e1"])], &[refusal("http://c2")]);
+    story.poll_round(10, &refusing);
+    story.facts.controls.retired.insert("c2".into(), minute(10));
+    assert_eq!(story.reason(&row), Reason::QueryRunning);
+    story.facts.controls.retired_by_force.insert("c2".into(), minute(0));
+    assert_eq!(story.reason(&row), Reason::QueryRunning, "it has named itself since");
+    story.facts.controls.retired_by_force.insert("c2".into(), minute(1));
+    assert_eq!(story.reason(&row), Reason::QueryEnded);
+}
+
+#[test]
+fn what_answers_without_a_name_may_be_any_daemon_until_it_has_been_silent_for_the_host_timeout() {
+    let ours = [answer("c1", &[], &["c1"])];
+    let answers: [fn(&mut Story); 3] = [
+        |story| story.poll_round(1, &round(&[answer("c1", &[], &["c1"])], &[failure(false)])),
+        |story| story.poll_round(1, &round(&[answer("c1", &[], &["c1"])], &[refusal("http://given")])),
+        |story| {
+            story.put("http://given", Content::Trouble("401".into()));
+            story.push(1, &[answer("c1", &[], &["c1"])]);
+        },
+    ];
+    for (index, hear) in answers.into_iter().enumerate() {
+        let mut story = Story::polled();
+        let row = story.write("e1/e1/q");
+        story.poll(1, &[answer("c1", &[], &["c1", "e1"])]);
+        (0..100).for_each(|_| hear(&mut story));
+        let quiet = round(&ours, &[failure(true)][..usize::from(index == 0)]);
+        story.poll_round(14, &quiet);
+        assert_eq!(story.missing(&row), Some(Missing::Identity("http://given".into())), "{index}");
+        story.poll_round(1, &quiet);
+        assert_eq!(story.reason(&row), Reason::QueryEnded, "{index}");
+    }
+}
+
+#[test]
+fn that_ends_at_once_with_a_heartbeat_in_its_place_the_items_removal_or_a_retirement() {
+    let ends: [fn(&mut Story); 4] = [
+        |story| story.put("who", Content::Heartbeat(beat("e1"))),
+        |story| story.items.retain(|item| item.name != "who"),
+        |story| story.facts.controls.retired.extend([("who".into(), minute(10))]),
+        |story| story.facts.controls.retired_by_force.extend([("who".into(), minute(1))]),
+    ];
+    for end in ends {
+        let mut story = Story::pushed();
+        let row = story.write("e1/e1/q");
+        for _ in 0..10 {
+            story.put("who", Content::Trouble("401".into()));
+            story.push(1, &[answer("c1", &[], &["c1", "e1"])]);
+        }
+        story.facts.controls.retired.insert("who".into(), minute(9));
+        assert_eq!(story.reason(&row), Reason::NoEvidence);
+        end(&mut story);
+        story.push(1, &[]);
+        assert_eq!(story.reason(&row), Reason::QueryEnded);
+    }
+}
+
+#[test]
+fn a_coordinator_that_was_given_up_is_waited_for_again_when_its_agent_reports_trouble() {
+    let mut story = Story::pushed();
+    let row = story.write("e1/e1/q");
+    story.push(1, &[answer("c2", &[], &["c1", "c2", "e1"])]);
+    story.push(20, &[answer("c1", &[], &["c1", "e1"])]);
+    story.put("c2", Content::Trouble("401".into()));
+    story.push(1, &[]);
+    assert_eq!(story.missing(&row), Some(Missing::Identity("c2".into())));
+}
+
+#[test]
+fn a_refusal_at_a_known_clusters_given_address_blocks_that_cluster_and_in_time_no_other() {
+    let mut story = Story::polled();
+    let (ours, theirs) = (answer("c1", &[], &["c1", "e1"]), answer("c2", &[], &["c2", "e2"]));
+    story.poll_round(20, &Round { heartbeats: vec![ours.clone(), theirs.clone()], ..through_given(&[theirs.clone()]) });
+    let rows = [story.write("e1/e1/q"), story.write("e2/e2/r")];
+    let refusing = round(&[ours, theirs], &[failure(false)]);
+    story.poll_round(15, &refusing);
+    assert_eq!(story.missing(&rows[0]), waits_for("http://given"));
+    story.poll_round(1, &refusing);
+    assert_eq!((story.reason(&rows[0]), story.missing(&rows[1])), (Reason::QueryEnded, waits_for("http://given")));
+    let census = story.facts.liveness.census(&story.facts.controls, &story.settings);
+    assert_eq!(
+        ["c1", "c2"].map(|id| Vec::from_iter(census.hiding_places(&member(id)))),
+        [vec![], vec!["http://given"]]
+    );
+}
+
+#[test]
+fn a_date_in_the_future_is_one_sign_of_life_and_not_one_in_every_round() {
+    let (mut story, row) = unlisted();
+    story.poll(10, &[answer("c1", &[], &["c1", "e1"])]);
+    for _ in 0..15 {
+        assert_eq!(story.reason(&row), Reason::QueryRunning);
+        story.write_at("c2/c2/r", minute(9000));
+        story.poll(1, &[answer("c1", &[], &["c1", "e1"])]);
+    }
+    assert_eq!(story.reason(&row), Reason::QueryEnded);
+}
+
+#[test]
+fn reading_staggered_pushes_again_within_a_sweep_voids_no_census_and_forgets_no_listed_query() {
+    let mut story = Story::pushed();
+    let rows = [story.write("e1/e1/q"), story.write("e1/e1/r")];
+    let (quick, slow) = (|running| answer("c1", running, &[]), answer("c2", &[], &[]));
+    story.push(10, &[quick(&[]), slow, beat("e1")]);
+    let read = |story: &mut Story, seconds: u32, heartbeat: Heartbeat| {
+        story.items[0] =
+            Pushed { name: "c1".into(), beat: format!("+{seconds}"), content: Content::Heartbeat(heartbeat) };
+        let at = after(story.now(), seconds * SECOND);
+        story.facts.liveness.observe_pushes(&story.items, at, at, &story.settings);
+    };
+    for (seconds, running) in [(3, &["r"][..]), (30, &[]), (49, &[])] {
+        read(&mut story, seconds, quick(running));
+        assert_eq!(rows.clone().map(|row| story.reason(&row).deletes()), [true, false], "after {seconds} s");
+    }
+    read(&mut story, 50, quick(&[]));
+    assert_eq!(story.missing(&rows[0]), waits_for("c2:27000"), "by now it has missed a push");
+}
