@@ -31,7 +31,7 @@ pub fn decide_hosts(facts: &Facts, settings: &Settings, now: Timestamp, hosts: &
     }
     let judge = |HostDirectory { key, host, last_write, recorded }: &HostDirectory| {
         let all = daemons.get(host.as_str()).map_or(&[][..], Vec::as_slice);
-        let known = all.iter().filter(|(_, writer)| writer.is_known()).cloned().collect();
+        let known = all.iter().filter(|(_, writer)| rules.census.may_write_here(writer)).cloned().collect();
         let last_write = all.iter().filter_map(|(_, writer)| writer.last_write()).fold(*last_write, Ord::max);
         let (query, host, is_recorded) = (None, Some(host.as_str()), *recorded);
         rules.apply(&Case { key, query, host, last_write, known, writers_last_write: last_write, is_recorded })

@@ -115,8 +115,14 @@ impl World {
         let was_named = log.iter().any(|round| round.at < informed && self.names(round, coordinator));
         let left_out = with(&|other| !other.view.is_empty() && (self.is_peer(other.daemon, coordinator) || !was_named));
         let displaced = with(&|other| self.is_credible(other) && self.has_seat_of(other.daemon, coordinator));
-        let is_gone = settings.timeouts.cluster_timeout.is_some_and(|timeout| span(rounds, |_| true) >= ms(timeout));
-        if left_out >= timeout || displaced >= timeout || !was_named && with(&|_| true) >= timeout {
+        let is_gone = settings.cluster_timeout.is_some_and(|timeout| span(rounds, |_| true) >= ms(timeout));
+        // Nor can anyone know that it is not the daemon which then names itself at its address.
+        let is_mistaken = |other: &Speaker| {
+            self.has_seat_of(other.daemon, coordinator)
+                && self.daemons[other.daemon].host == self.daemons[coordinator].host
+        };
+        let is_mistaken = !was_named && rounds.iter().flat_map(|round| &round.speakers).any(is_mistaken);
+        if is_mistaken || left_out >= timeout || displaced >= timeout || !was_named && with(&|_| true) >= timeout {
             return Some(LOST_COORDINATOR);
         }
         is_gone.then_some(LONG_BREAK)

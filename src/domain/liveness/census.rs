@@ -89,10 +89,12 @@ impl Liveness {
             if is_unreadable || spot.is_retired(seat, controls) || spot.is_given && !settings.polled {
                 continue;
             }
-            let seated = self.coordinators.values().filter(|known| known.sits_at(seat));
-            let clusters: BTreeSet<ClusterId> = seated.map(|known| known.cluster).collect();
+            let seated = self.coordinators.values().filter(|known| known.sits_at(seat)).map(|known| known.cluster);
+            let is_anyones = seated.clone().all(|id| self.standing(id).is_contradicted());
+            let former = self.clusters.iter().filter(|(_, cluster)| cluster.given.contains(seat)).map(|(&id, _)| id);
+            let clusters: BTreeSet<ClusterId> = seated.chain(former).collect();
             let missing = Missing::Answer(seat.as_str().into());
-            if spot.answers(settings) && clusters.is_empty() {
+            if spot.answers(settings) && is_anyones {
                 spots.push(for_all(Missing::Identity(seat.as_str().into()), true));
             } else if spot.is_given && spot.unviewed < settings.timeouts.host_timeout {
                 // A silent address counts as a coordinator until views have left it out for the host timeout.
@@ -151,6 +153,11 @@ impl<'a> Census<'a> {
         })
     }
 
+    /// Whether a daemon is known, in a cluster that may spill here.
+    pub fn may_write_here(&self, writer: &Writer) -> bool {
+        writer.cluster.is_some_and(|id| !self.liveness.standing(id).is_contradicted())
+    }
+
     /// How much longer a known writer must stay silent to be dead; `None` if it is not silent, or its silence says nothing.
     pub fn time_to_live(&self, key: &WriterKey, writer: &Writer) -> Option<Duration> {
         let id = writer.cluster?;
@@ -159,11 +166,13 @@ impl<'a> Census<'a> {
         // coordinators are accounted for, its writers may be of a cluster that is not being heard.
         if self.keys.contains(key)
             || id == ClusterId::INHERITED && self.staffed.contains(&id)
-            || self.liveness.standing(id).is_contradicted()
+            || !self.may_write_here(writer)
         {
             return None;
         }
-        if cluster.ended.is_some() && cluster.displaced.elapsed >= self.settings.timeouts.host_timeout {
+        // Its cluster has ended while another is heard, so no view of its own will ever leave it out.
+        let timeout = self.settings.host_timeout;
+        if cluster.ended.is_some() && cluster.clocks.silence >= timeout && self.liveness.site.silence < timeout {
             return Some(Duration::ZERO);
         }
         writer.time_to_live(self.settings).filter(|_| !writer.silence().is_zero())

@@ -37,7 +37,9 @@ impl Timer {
 pub(super) struct Clocks {
     pub last_heard: Option<Timestamp>,
     pub last_view: Option<Timestamp>,
-    /// How long we have listened since anything last answered.
+    /// With a heartbeat or not.
+    pub last_answer: Timestamp,
+    /// How long we have listened since then.
     pub silence: Duration,
 }
 
@@ -58,6 +60,10 @@ impl Credit {
 }
 
 impl Clocks {
+    pub fn note_answer(&mut self, now: Timestamp) {
+        (self.last_answer, self.silence) = (self.last_answer.max(now), Duration::ZERO);
+    }
+
     pub fn hear(&mut self, has_view: bool, now: Timestamp, timeout: Duration) -> Credit {
         let viewed = if has_view { advance(&mut self.last_view, now, timeout) } else { Duration::ZERO };
         Credit { heard: advance(&mut self.last_heard, now, timeout), viewed }

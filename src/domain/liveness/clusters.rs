@@ -54,6 +54,8 @@ impl Standing {
 #[serde(default)]
 pub(super) struct Cluster {
     pub clocks: Clocks,
+    /// The given addresses that have ever led to it.
+    pub given: BTreeSet<String>,
     pub first_heard: Option<Timestamp>,
     /// Of any of its daemons.
     pub last_sign: Timestamp,
@@ -89,9 +91,16 @@ impl Cluster {
         self.ended.take_if(|ended| *ended < at);
     }
 
+    /// Something has answered in its place, so that this round shows neither its silence nor a successor.
+    pub fn note_doubt(&mut self, now: Timestamp) {
+        self.clocks.note_answer(now);
+        self.displaced = Timer::default();
+    }
+
     fn absorb(&mut self, other: Self) {
         self.last_sign = self.last_sign.max(other.last_sign);
         self.last_write = self.last_write.max(other.last_write);
+        self.given.extend(other.given);
         self.named.extend(other.named);
         self.wrote_under.extend(other.wrote_under);
     }

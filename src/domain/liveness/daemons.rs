@@ -136,9 +136,9 @@ impl Writer {
         self.unviewed = self.unviewed.map(|_| Duration::ZERO);
     }
 
-    pub(super) fn note_silence(&mut self, credit: Credit) {
-        self.unheard += credit.heard;
-        self.unviewed = self.unviewed.map(|unviewed| unviewed + credit.viewed);
+    pub(super) fn note_silence(&mut self, credit: Credit, now: Timestamp) {
+        let Credit { heard, viewed } = credit.after(self.last_sign, now);
+        (self.unheard, self.unviewed) = (self.unheard + heard, self.unviewed.map(|unviewed| unviewed + viewed));
         self.unpushed = self.unpushed.map(|unpushed| unpushed + credit.heard);
     }
 }

@@ -61,8 +61,6 @@ impl Liveness {
                 }
             }
         }
-        // A nameless Trino's record has no writer, and goes without an end.
-        bereft.extend(self.clusters.keys().filter(|_| settings.engine.lone_coordinators));
         for id in bereft {
             if !self.has_coordinator(id) {
                 self.cluster_mut(id).ended.get_or_insert(now);

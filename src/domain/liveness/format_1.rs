@@ -107,7 +107,8 @@ impl From<Writer> for daemons::Writer {
 impl From<Watch> for Liveness {
     fn from(old: Watch) -> Self {
         let Watch { watches, last_heard, silence, last_listened, last_write, last_poll, last_read, beats, .. } = old;
-        let site = Clocks { last_heard, last_view: old.views.last().map(|view| view.not_after), silence };
+        let site =
+            Clocks { last_heard, last_view: old.views.last().map(|view| view.not_after), silence, ..Clocks::default() };
         let coordinator = |Coordinator { member, last_sign, latest, previous }| {
             let own = member.id.as_deref().map_or_else(|| WriterKey::host(&member.host), WriterKey::daemon);
             let pushed = beats.iter().find(|(_, beat)| beat.writer.as_ref() == Some(&own));

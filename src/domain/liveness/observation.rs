@@ -105,7 +105,16 @@ impl Liveness {
             observations
                 .push(Observation { source, answer: if failure.silent { Answer::Silent } else { Answer::Alive } });
         }
-        self.unidentified.retain(|seat, spot| !spot.is_given || round.failures.iter().any(|f| f.target == *seat));
+        // A load balancer that answers well now may only have missed whatever answered there before.
+        let is_own_url = |name: &String, seat: &str| {
+            let mut daemons = round.heartbeats.iter().map(|heartbeat| &heartbeat.daemon);
+            daemons.any(|daemon| daemon.name() == *name && daemon.url.as_ref().is_none_or(|url| url == seat))
+        };
+        let is_balancer = |seat: &str| round.reached.iter().any(|(name, url)| url == seat && !is_own_url(name, seat));
+        self.unidentified.retain(|seat, spot| {
+            let has_failed = round.failures.iter().any(|failure| failure.target == *seat);
+            !spot.is_given || has_failed || spot.answers(settings) && is_balancer(seat)
+        });
         self.observe(&observations, Span { not_before: Some(asked), not_after: now }, true, settings);
     }
 

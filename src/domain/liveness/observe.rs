@@ -46,7 +46,7 @@ impl Liveness {
             self.count_cluster_silence(now, settings);
         }
         if has_answer {
-            (self.site.silence, self.last_listened) = (Duration::ZERO, self.last_listened.max(Some(now)));
+            self.site.note_answer(now);
         }
         if !heard.is_empty() {
             self.count_daemon_silence(&heard, taken, settings);
@@ -89,7 +89,7 @@ impl Liveness {
     fn count_cluster_silence(&mut self, now: Timestamp, settings: &Settings) {
         let more = advance(&mut self.last_listened, now, settings.timeouts.cluster_timeout.unwrap_or(Duration::MAX));
         let clusters = self.clusters.values_mut().map(|cluster| &mut cluster.clocks);
-        clusters.chain([&mut self.site]).for_each(|clocks| clocks.silence += more);
+        clusters.chain([&mut self.site]).for_each(|clocks| clocks.silence += more.min(since(now, clocks.last_answer)));
     }
 
     /// A daemon's silence counts only while its own cluster is heard, and a view only against its own cluster.
@@ -121,7 +121,7 @@ impl Liveness {
             _ => credits.get(&id).copied().unwrap_or_default(),
         };
         for writer in self.writers.values_mut() {
-            writer.note_silence(writer.cluster.map(credit).unwrap_or_default().after(writer.last_sign, now));
+            writer.note_silence(writer.cluster.map(credit).unwrap_or_default(), now);
         }
         for known in self.coordinators.values_mut() {
             known.unviewed += credit(known.cluster).after(known.last_sign, now).viewed;
@@ -170,8 +170,9 @@ impl Liveness {
                 _ => known.given.extend(source.seats().iter().map(|&url| url.into())),
             }
         }
-        if let Source::Pushed(item) = source {
-            self.unidentified.remove(*item);
+        match source {
+            Source::Pushed(item) => drop(self.unidentified.remove(*item)),
+            _ => self.cluster_mut(id).given.extend(source.seats().iter().map(|&url| url.into())),
         }
     }
 
@@ -179,7 +180,8 @@ impl Liveness {
     pub(super) fn note_answer(&mut self, id: ClusterId, now: Timestamp) {
         let cluster = self.cluster_mut(id);
         cluster.note_sign(now);
-        (cluster.clocks.silence, cluster.ended) = (Duration::ZERO, None);
+        cluster.clocks.note_answer(now);
+        cluster.ended = None;
     }
 
     fn take_lists(&mut self, heard: &[Heard], taken: Span) {

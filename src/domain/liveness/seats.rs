@@ -53,6 +53,8 @@ impl Unidentified {
 /// What a newcomer does to the coordinator whose seat it has.
 enum Succession {
     Replaces,
+    /// It is the nameless Trino that was there, or as good as that.
+    Names,
     DisplacesCoordinator,
     DisplacesCluster,
     /// The seat leads elsewhere now, so we are not listening to the old one at all.
@@ -68,7 +70,7 @@ impl Liveness {
             let is_anonymous = is_alive && !self.note_answer_at(seat, now);
             if is_anonymous {
                 let living = self.clusters.values_mut().filter(|cluster| cluster.ended.is_none());
-                living.for_each(|cluster| (cluster.clocks.silence, cluster.displaced) = Default::default());
+                living.for_each(|cluster| cluster.note_doubt(now));
                 self.coordinators.values_mut().for_each(|known| known.displaced = Timer::default());
             }
             if is_given || is_anonymous {
@@ -80,7 +82,7 @@ impl Liveness {
         }
     }
 
-    /// Says whether the seat is anyone's.
+    /// Says whether the seat is that of a daemon which may spill here.
     fn note_answer_at(&mut self, seat: &str, now: Timestamp) -> bool {
         let mut clusters = BTreeSet::new();
         let beat = self.beats.get(seat);
@@ -98,7 +100,7 @@ impl Liveness {
             clusters.extend(writer.cluster);
         }
         clusters.iter().for_each(|&id| self.note_answer(id, now));
-        !clusters.is_empty()
+        clusters.into_iter().any(|id| !self.standing(id).is_contradicted())
     }
 
     pub(super) fn note_newcomers(&mut self, heard: &[Heard], taken: Span, settings: &Settings) {
@@ -121,12 +123,16 @@ impl Liveness {
             let cluster = self.clusters.entry(id).or_default();
             match succession {
                 Succession::Replaces => drop(self.coordinators.remove(&name)),
+                Succession::Names => {
+                    self.coordinators.remove(&name);
+                    cluster.ended = cluster.ended.or((!id.is_loose()).then_some(now));
+                }
                 Succession::DisplacesCoordinator => {
                     self.coordinators.entry(name).and_modify(|old| old.displaced.tick(now, timeout));
                 }
                 Succession::DisplacesCluster if cluster.last_sign < now => cluster.displaced.tick(now, timeout),
                 Succession::DisplacesCluster => {}
-                Succession::Hides => (cluster.clocks.silence, cluster.displaced) = Default::default(),
+                Succession::Hides => cluster.note_doubt(now),
             }
         }
         // A script has taken the place of the poller or the agent. The daemons that join from now on will be in no view.
@@ -165,7 +171,7 @@ impl Liveness {
         if settings.engine.lone_coordinators && was.id.is_none() && same_address {
             let running = new.heartbeat.queries.as_ref().map(|list| &list.running);
             if running.is_some_and(|new| old.latest.as_ref().is_none_or(|old| old.list.running.is_subset(new))) {
-                return Some(Succession::Replaces);
+                return Some(Succession::Names);
             }
         }
         if old.cluster.is_loose() {
@@ -175,7 +181,8 @@ impl Liveness {
         let last_heard = self.clusters.get(&old.cluster)?.clocks.last_heard;
         let is_new = new.cluster.is_loose() || self.clusters.get(&new.cluster)?.first_heard > last_heard;
         // An ingress can be misrouted, so a daemon of another name behind it succeeds a proven cluster only if it is proven.
-        let is_as_sure = was.host == is.host || standing == Standing::Proven || self.standing(old.cluster) != Standing::Proven;
+        let is_as_sure =
+            was.host == is.host || standing == Standing::Proven || self.standing(old.cluster) != Standing::Proven;
         (is_as_sure && (same_given || is_new)).then_some(Succession::DisplacesCluster)
     }
 }

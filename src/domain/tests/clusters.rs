@@ -65,6 +65,18 @@ fn a_cluster_that_is_silent_beside_another_is_gone_after_the_cluster_timeout_wha
 }
 
 #[test]
+fn pushes_between_the_polls_do_not_slow_another_clusters_silence() {
+    let mut story = two();
+    let row = story.write("e2/e2/r");
+    story.poll(1, &[first(), second(&["r"])]);
+    for _ in 0..720 {
+        story.push(1, &[beat("e1")]);
+        story.poll(1, &[first()]);
+    }
+    assert!(story.reason(&row).deletes());
+}
+
+#[test]
 fn a_write_that_may_be_its_own_holds_a_silent_clusters_end_off() {
     for name in ["e2/e2/later", "x/x/later", "_/_/later"] {
         let mut story = two();

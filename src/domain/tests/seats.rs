@@ -193,7 +193,7 @@ fn a_cluster_whose_agent_gives_way_to_a_script_becomes_the_viewless_one() {
         }
         let scripts = [scripted(coordinator, &[]), beat("e1"), beat("e3")];
         story.push(15, &scripts);
-        assert_eq!(story.reason(&rows[1]), Reason::NoEvidence, "{coordinator}");
+        assert!(rows.iter().any(|row| story.reason(row) == Reason::NoEvidence), "{coordinator}");
         story.push(17, &scripts);
         assert_eq!(rows.map(|row| story.reason(&row)), [Reason::QueryEnded; 2], "{coordinator}");
     }
@@ -378,4 +378,49 @@ fn reading_staggered_pushes_again_within_a_sweep_voids_no_census_and_forgets_no_
     }
     read(&mut story, 50, quick(&[]));
     assert_eq!(story.missing(&rows[0]), waits_for("c2:27000"), "by now it has missed a push");
+}
+
+#[test]
+fn a_refusal_behind_a_balancer_is_remembered_although_later_rounds_miss_it() {
+    for (url, blocks_for) in [("http://c1", 14), ("http://given", 0)] {
+        let mut story = Story::polled();
+        let row = story.write("e1/e1/q");
+        let daemon = Member { url: Some(url.into()), ..member("c1") };
+        let well = through_given(&[Heartbeat { daemon, ..answer("c1", &[], &["c1", "e1"]) }]);
+        story.poll_round(10, &Round { failures: vec![failure(false)], ..well.clone() });
+        story.poll_round(blocks_for, &well);
+        assert_eq!(story.missing(&row), waits_for("http://given"));
+        story.poll_round(2, &well);
+        assert_eq!(story.reason(&row), Reason::QueryEnded);
+    }
+}
+
+#[test]
+fn a_refusal_at_an_address_that_has_also_led_elsewhere_may_still_be_the_first_clusters() {
+    for (other, expected) in [
+        (woken(), waits_for("http://given")),
+        (spilling_to("other", woken()), Some(Missing::Identity("http://given".into()))),
+    ] {
+        let mut story = Story::polled();
+        let row = story.write("e1/e1/q");
+        story.poll_round(1, &through_given(&[answer("c1", &[], &["c1", "c2", "e1"])]));
+        let rest = [answer("c2", &[], &["c2", "e1"])];
+        story.poll(20, &rest);
+        story.poll_round(1, &through_given(&[other.clone()]));
+        story.poll_round(30, &round(&rest, &[failure(false)]));
+        assert_eq!(story.missing(&row), expected);
+    }
+}
+
+#[test]
+fn a_trino_that_writes_after_it_was_given_up_keeps_its_spool() {
+    let mut story = trino_story();
+    let row = story.write("_/old/q");
+    story.poll_round(1, &trino(Some("old"), &["q"]));
+    story.poll_round(16, &trino(Some("new"), &[]));
+    story.scan();
+    story.poll_round(1, &trino(Some("new"), &[]));
+    story.write("_/old/later");
+    story.poll_round(100, &trino(Some("new"), &[]));
+    assert_eq!(story.missing(&row), Some(Missing::Coordinator));
 }

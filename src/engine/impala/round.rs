@@ -105,7 +105,10 @@ impl Asking {
                 route.anonymous = Some(problem.clone());
                 route.note_problem(problem);
             }
-            Outcome::Failed(problem) => route.note_problem(problem),
+            Outcome::Failed(problem) => {
+                route.refusal = route.refusal.take().or_else(|| (!problem.silent).then(|| problem.clone()));
+                route.note_problem(problem);
+            }
         }
     }
 
@@ -228,7 +231,9 @@ impl Asking {
             return Some(route.problem.clone().unwrap_or_else(|| Problem::timeout(endpoint)));
         }
         let Some(stranger) = route.heard.iter().find(|identity| self.survey.matches(identity).len() != 1) else {
-            return route.anonymous.clone();
+            // Behind a balancer, a refusal that no listed coordinator's lack of an answer explains may be another's.
+            let is_unexplained = route.may_be_balancer(endpoint) && self.missing().next().is_none();
+            return route.anonymous.clone().or_else(|| route.refusal.clone().filter(|_| is_unexplained));
         };
         let why = match (self.survey.matches(stranger), &route.problem) {
             ([], Some(problem)) if !problem.silent && !route.is_balancer() => return Some(problem.clone()),

@@ -38,6 +38,8 @@ pub(super) struct Route {
     pub asked_for_queries: bool,
     /// A page came that names no daemon.
     pub anonymous: Option<Problem>,
+    /// An answer came that is no page at all.
+    pub refusal: Option<Problem>,
     refused: bool,
     sent: usize,
     answers: usize,
@@ -54,6 +56,7 @@ impl Route {
             unanswered: 0,
             asked_for_queries: false,
             anonymous: None,
+            refusal: None,
             refused: false,
             sent: 0,
             answers: 0,
@@ -113,7 +116,7 @@ impl Route {
     }
 
     /// It is not, if only the daemon whose own address it is has answered.
-    fn may_be_balancer(&self, endpoint: &Endpoint) -> bool {
+    pub fn may_be_balancer(&self, endpoint: &Endpoint) -> bool {
         self.source == Source::Given && self.heard.iter().any(|by| *by != Identity::of(&endpoint.daemon()))
     }
 
