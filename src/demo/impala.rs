@@ -36,6 +36,7 @@ struct Process {
     port: u16,
     coordinator: bool,
     member: bool,
+    scratch_dirs: String,
     /// Each query's state.
     in_flight: BTreeMap<String, &'static str>,
     completed: Vec<String>,
@@ -56,6 +57,13 @@ impl Impala {
         let random = fastrand::Rng::with_seed(25_000);
         let state = State { random, processes: Vec::new(), host_directories: true, authorization: None };
         Self { bucket, state: Arc::new(Mutex::new(state)), servers: Arc::default() }
+    }
+
+    /// A second cluster, with no daemon yet.
+    pub fn another(&self) -> Self {
+        let other = Self::new(self.bucket.clone());
+        lock(&other.state).random = lock(&self.state).random.fork();
+        other
     }
 
     /// A query or backend id that nobody has used, as the web UI spells it.
@@ -95,6 +103,7 @@ impl Impala {
             port: server.port(),
             coordinator: false,
             member: false,
+            scratch_dirs: format!("/var/impala/buffer:150G,{SCRATCH_DIRS}"),
             in_flight: BTreeMap::new(),
             completed: Vec::new(),
         });
@@ -129,6 +138,15 @@ impl Daemon {
 
     pub fn url(&self) -> String {
         self.server.url()
+    }
+
+    pub fn set_scratch_dirs(&self, dirs: &str) {
+        self.with(|process| process.scratch_dirs = dirs.into());
+    }
+
+    /// No view lists it from now on, though it still answers.
+    pub fn leave_views(&self) {
+        self.with(|process| process.member = false);
     }
 
     pub fn start_query(&self) -> String {
@@ -270,7 +288,7 @@ fn flags(process: &Process) -> Value {
         ("hostname", process.host.clone()),
         ("is_coordinator", process.coordinator.to_string()),
         ("krpc_port", "27000".into()),
-        ("scratch_dirs", format!("/var/impala/buffer:150G,{SCRATCH_DIRS}")),
+        ("scratch_dirs", process.scratch_dirs.clone()),
         ("webserver_port", process.port.to_string()),
     ];
     json!({"flags": flags.map(|(name, current)| json!({"name": name, "current": current}))})

@@ -18,6 +18,7 @@ use scratch_reaper::job::reap::{Fate, Outcome};
 use scratch_reaper::job::sweep::Report;
 use scratch_reaper::ledger::{Ledger, update};
 
+mod clusters;
 mod deleting;
 mod faults;
 mod fixture;

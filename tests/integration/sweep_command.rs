@@ -11,6 +11,7 @@ use scratch_reaper::demo::{ROOT, SCRATCH_DIRS, World};
 use serde_json::Value;
 use tempfile::TempDir;
 
+mod clusters;
 mod control;
 mod evidence;
 mod faults;

@@ -175,6 +175,12 @@ impl World {
             lists.rfind(|list| is_own(list) && list.0 < informed).is_some_and(lists_it) && later.all(lists_it);
         let is_unknown = !self.was_named(writer, informed);
 
+        let long_break = settings.cluster_timeout.and_then(|timeout| {
+            let is_silent = span(self.absence(&self.log, writer, informed), |_| true) >= ms(timeout);
+            let was_heard = heard_since(Ms::MIN, &|speaker| self.is_credible(speaker));
+            (is_silent && was_heard && is_idle(timeout) && (!was_shown || lapse.is_some())).then_some(LONG_BREAK)
+        });
+
         match reason {
             _ if is_listed && lapse.is_none() && self.plan.engine != Kind::Trino => None,
             Reason::QueryEnded if was_shown => lapse,
@@ -191,17 +197,13 @@ impl World {
                     span(rounds, |round| round.speakers.iter().any(counts)) >= ms(settings.timeouts.host_timeout);
                 (is_silent && is_idle(settings.timeouts.host_timeout) && !self.stopped_with_most(writer, informed))
                     .then_some(SILENT_WRITER)
+                    .or(long_break)
             }
             Reason::Orphaned if !is_unknown || !is_idle(settings.timeouts.orphan_age) => None,
             Reason::Orphaned if !heard_since(settled, &|speaker| self.is_credible(speaker)) => None,
             Reason::Orphaned if was_shown => lapse,
             Reason::Orphaned => Some(QUIET_STRANGER),
-            Reason::ClusterGone => {
-                let timeout = settings.timeouts.cluster_timeout?;
-                let is_silent = span(self.absence(&self.log, writer, informed), |_| true) >= ms(timeout);
-                let was_heard = heard_since(Ms::MIN, &|speaker| self.is_credible(speaker));
-                (is_silent && was_heard && is_idle(timeout) && (!was_shown || lapse.is_some())).then_some(LONG_BREAK)
-            }
+            Reason::ClusterGone => long_break,
             _ => None,
         }
     }

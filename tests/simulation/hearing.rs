@@ -13,6 +13,7 @@ use scratch_reaper::web::transport::Transport;
 use scratch_reaper::web::{Endpoint, Get, Problem, Reply};
 
 use crate::assumptions::{Round, Speaker};
+use crate::cluster::Daemon;
 use crate::engines::Kind;
 use crate::faults::Fault;
 use crate::pages::silence;
@@ -101,7 +102,8 @@ impl Poller {
             life.answered.sort_unstable();
             life.answered.dedup();
             let speakers = round.heartbeats.iter().filter_map(|heartbeat| world.speaker(heartbeat, began)).collect();
-            let within_reach = world.living(|daemon| daemon.coordinator);
+            // Trino is asked only at the given addresses.
+            let within_reach = world.living(|daemon| daemon.coordinator && world.plan.engine != Kind::Trino);
             let within_reach = within_reach.into_iter().filter(|&at| world.was_within_reach(at, began)).collect();
             life.round = Some(Round { at: world.now, speakers, answered: life.answered.clone(), within_reach });
         });
@@ -214,7 +216,9 @@ impl World {
     fn has_never_failed(&self, daemon: usize, from: Ms) -> bool {
         let since = if self.daemons[daemon].coordinator { from } else { self.daemons[daemon].born + 1 };
         let refusals = self.faults[Fault::LoginRefused as usize].max(self.daemons[daemon].refuses_until);
-        self.was_within_reach(daemon, since) && refusals <= since
+        let is_flaky = |other: &Daemon| other.coordinator && other.mute_until.max(other.refuses_until) > since;
+        let may_be_missed = self.plan.ingress && self.daemons[daemon].coordinator && self.daemons.iter().any(is_flaky);
+        self.was_within_reach(daemon, since) && refusals <= since && !may_be_missed
     }
 
     /// What an agent's push truly shows.

@@ -102,6 +102,7 @@ def test_the_stack_frees_what_a_killed_coordinator_left(deploy, spool, trino):
         Coordinators=trino.url,
         Mode="delete",
         QueryGrace="1s",
+        HostTimeout="5s",
     )
     stack.stop_schedules()
     crashed = Query(trino, "seen", SQL)
@@ -118,6 +119,6 @@ def test_the_stack_frees_what_a_killed_coordinator_left(deploy, spool, trino):
     trino.start()
     hidden = Query(trino, "hidden-by-access-control", SQL)
     wait_for("the query to spool its result", hidden.waits_for_its_client, 600)
-    # The orphan age is six hours, so only `query-ended` can free it.
+    # The orphan age is six hours, so only `query-ended` can free it, once the successor has ended the old coordinator.
     wait_for("the stack to free the spool", lambda: stack.round() or not spool.keys(crashed.id), 600)
     check_result(hidden)

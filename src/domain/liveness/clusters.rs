@@ -73,6 +73,8 @@ pub(super) struct Cluster {
     pub named: BTreeSet<Root>,
     pub wrote_under: BTreeSet<Root>,
     pub ended: Option<Timestamp>,
+    /// It has written since its end, and has not been heard.
+    pub is_revived: bool,
 }
 
 impl Cluster {
@@ -88,7 +90,7 @@ impl Cluster {
     pub fn note_sign(&mut self, at: Timestamp) {
         (self.last_sign, self.displaced) = (self.last_sign.max(at), Timer::default());
         self.apart.retain(|_, _| self.has_company);
-        self.ended.take_if(|ended| *ended < at);
+        self.is_revived |= self.ended.take_if(|ended| *ended < at).is_some();
     }
 
     /// Something has answered in its place, so that this round shows neither its silence nor a successor.

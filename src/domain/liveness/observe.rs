@@ -181,7 +181,7 @@ impl Liveness {
         let cluster = self.cluster_mut(id);
         cluster.note_sign(now);
         cluster.clocks.note_answer(now);
-        cluster.ended = None;
+        (cluster.ended, cluster.is_revived) = (None, false);
     }
 
     fn take_lists(&mut self, heard: &[Heard], taken: Span) {

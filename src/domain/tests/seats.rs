@@ -413,7 +413,7 @@ fn a_refusal_at_an_address_that_has_also_led_elsewhere_may_still_be_the_first_cl
 }
 
 #[test]
-fn a_trino_that_writes_after_it_was_given_up_keeps_its_spool() {
+fn a_trino_that_writes_after_it_was_given_up_keeps_its_spool_for_another_host_timeout() {
     let mut story = trino_story();
     let row = story.write("_/old/q");
     story.poll_round(1, &trino(Some("old"), &["q"]));
@@ -421,6 +421,8 @@ fn a_trino_that_writes_after_it_was_given_up_keeps_its_spool() {
     story.scan();
     story.poll_round(1, &trino(Some("new"), &[]));
     story.write("_/old/later");
-    story.poll_round(100, &trino(Some("new"), &[]));
+    story.poll_round(14, &trino(Some("new"), &[]));
     assert_eq!(story.missing(&row), Some(Missing::Coordinator));
+    story.poll_round(1, &trino(Some("new"), &[]));
+    assert_eq!(story.reason(&row), Reason::QueryEnded);
 }

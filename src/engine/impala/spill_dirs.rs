@@ -15,6 +15,8 @@ use crate::web::transport::{Transport, within};
 
 /// Executors are often out of reach, and a round must not wait long for that.
 const EXECUTOR_TIMEOUT: Duration = Duration::from_secs(2);
+/// A load balancer may pick a dead coordinator, and a wrong cluster must not pass for unproven because of that.
+const ATTEMPTS: usize = 3;
 /// Executors are asked again after so many rounds.
 const ROUNDS_REMEMBERED: u32 = 10;
 
@@ -39,7 +41,7 @@ impl Executors {
         limit: Duration,
     ) -> Roots {
         let heard = samples.iter().flat_map(|sample| &sample.heard).collect();
-        let mut roots = ask(transport, survey, heard, limit).await;
+        let mut roots = ask(transport, survey, heard, ATTEMPTS, limit).await;
 
         let names_root = |id: &String| roots.get(id).zip(root).is_some_and(|(named, root)| leads_to(named, root));
         let in_doubt = samples.iter().filter(|sample| !sample.members.iter().any(names_root));
@@ -51,7 +53,7 @@ impl Executors {
         let new: Vec<_> =
             in_doubt.flat_map(|sample| &sample.executors).filter(|(id, _)| !remembered.contains_key(id)).collect();
         let answers =
-            ask(transport, survey, new.iter().map(|(_, endpoint)| endpoint).collect(), EXECUTOR_TIMEOUT).await;
+            ask(transport, survey, new.iter().map(|(_, endpoint)| endpoint).collect(), 1, EXECUTOR_TIMEOUT).await;
         remembered.extend(new.iter().map(|(id, _)| (id.clone(), (answers.get(id).cloned(), 0))));
         roots.extend(remembered.iter().filter_map(|(id, (root, _))| Some((id.clone(), root.clone()?))));
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = remembered;
@@ -60,10 +62,25 @@ impl Executors {
 }
 
 /// A page belongs to the daemon that wrote it, wherever it was asked for.
-async fn ask(transport: &dyn Transport, survey: &Survey, endpoints: BTreeSet<&Endpoint>, limit: Duration) -> Roots {
+async fn ask(
+    transport: &dyn Transport,
+    survey: &Survey,
+    endpoints: BTreeSet<&Endpoint>,
+    attempts: usize,
+    limit: Duration,
+) -> Roots {
     let parse = |page: &[u8]| Ok::<(Identity, _), _>((pages::identity(page)?, pages::scratch_dirs(page)?));
+    let persist = async |endpoint| {
+        for _ in 0..attempts {
+            match super::read(transport, endpoint, "/varz", parse).await {
+                Err(problem) if problem.silent => {}
+                answer => return answer.ok(),
+            }
+        }
+        None
+    };
     let read = async |endpoint| {
-        let (by, dirs) = within(transport, limit, super::read(transport, endpoint, "/varz", parse)).await?.ok()?;
+        let (by, dirs) = within(transport, limit, persist(endpoint)).await??;
         let [backend] = survey.matches(&by) else { return None };
         Some((backend.id.clone(), Arc::new(ScratchDir::parse(&dirs?).ok()?.root().clone())))
     };

@@ -127,3 +127,19 @@ async fn a_table_that_this_code_writes_opens_whole() {
         std::fs::write(directory().join(concat!("table-", env!("CARGO_PKG_VERSION"), ".jsonl")), lines).unwrap();
     }
 }
+
+#[tokio::test]
+async fn an_upgrade_keeps_the_known_writers_unless_it_changes_the_path_too() {
+    for (path, keeps) in [("scratch", true), ("other", false)] {
+        let mut site = Site::new().await;
+        for line in std::fs::read_to_string(directory().join("table-0.1.0.jsonl")).unwrap().lines() {
+            site.dynamo.put(serde_json::from_str(line).unwrap()).await.unwrap();
+        }
+        site.coordinator.stop_answering().await;
+        site.set("PATH", path);
+        site.advance(2 * HOUR + 10 * MINUTE);
+        site.minutes(1).await;
+        let liveness = site.ledger().load::<Liveness>().await.unwrap().value;
+        assert_eq!(liveness.known_hosts().any(|host| host == "executor-0"), keeps);
+    }
+}
