@@ -115,7 +115,7 @@ impl World {
         let was_named = log.iter().any(|round| round.at < informed && self.names(round, coordinator));
         let left_out = with(&|other| !other.view.is_empty() && (self.is_peer(other.daemon, coordinator) || !was_named));
         let displaced = with(&|other| self.is_credible(other) && self.has_seat_of(other.daemon, coordinator));
-        let is_gone = settings.cluster_timeout.is_some_and(|timeout| span(rounds, |_| true) >= ms(timeout));
+        let is_gone = settings.timeouts.cluster_timeout.is_some_and(|timeout| span(rounds, |_| true) >= ms(timeout));
         // Nor can anyone know that it is not the daemon which then names itself at its address.
         let is_mistaken = |other: &Speaker| {
             self.has_seat_of(other.daemon, coordinator)
@@ -175,7 +175,7 @@ impl World {
             lists.rfind(|list| is_own(list) && list.0 < informed).is_some_and(lists_it) && later.all(lists_it);
         let is_unknown = !self.was_named(writer, informed);
 
-        let long_break = settings.cluster_timeout.and_then(|timeout| {
+        let long_break = settings.timeouts.cluster_timeout.and_then(|timeout| {
             let is_silent = span(self.absence(&self.log, writer, informed), |_| true) >= ms(timeout);
             let was_heard = heard_since(Ms::MIN, &|speaker| self.is_credible(speaker));
             (is_silent && was_heard && is_idle(timeout) && (!was_shown || lapse.is_some())).then_some(LONG_BREAK)

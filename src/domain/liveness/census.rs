@@ -171,7 +171,7 @@ impl<'a> Census<'a> {
             return None;
         }
         // Its cluster has ended while another is heard, so no view of its own will ever leave it out.
-        let timeout = self.settings.host_timeout;
+        let timeout = self.settings.timeouts.host_timeout;
         if cluster.ended.is_some() && cluster.clocks.silence >= timeout && self.liveness.site.silence < timeout {
             return Some(Duration::ZERO);
         }

@@ -102,8 +102,8 @@ impl Liveness {
         for (&id, cluster) in self.clusters.iter().filter(|(_, cluster)| cluster.ended.is_none()) {
             // It has no seat left for a successor to be heard in.
             let counted = if cluster.is_revived { cluster.clocks.silence } else { cluster.displaced.elapsed };
-            add(Ending::Succeeded(id), counted, cluster.last_sign, settings.host_timeout);
-            if let Some((silence, timeout)) = self.silence_of_cluster(id, scan).zip(settings.cluster_timeout) {
+            add(Ending::Succeeded(id), counted, cluster.last_sign, settings.timeouts.host_timeout);
+            if let Some((silence, timeout)) = self.silence_of_cluster(id, scan).zip(settings.timeouts.cluster_timeout) {
                 add(Ending::Gone(id), silence.listened, silence.quiet_since, timeout);
             }
         }

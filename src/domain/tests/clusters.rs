@@ -120,7 +120,7 @@ fn a_daemon_that_lists_nobody_else_may_be_of_any_cluster_while_it_answers() {
 #[test]
 fn a_view_that_has_daemons_of_both_makes_two_clusters_one() {
     let mut story = two();
-    story.settings.private_scratch = false;
+    story.settings.engine.private_scratch = false;
     let row = story.write("e2/e2/r");
     let archived = story.facts.liveness.take_departed(minute(21), &[WriterKey::daemon("c2")].into());
     story.poll(1, &[answer("c1", &[], &["c1", "c2"])]);
@@ -155,7 +155,7 @@ fn executors_agents_do_not_tie_two_clusters_together() {
 #[test]
 fn a_daemon_that_pushes_and_is_in_no_view_has_no_census_until_it_is_dead() {
     let mut story = Story::pushed();
-    story.settings.private_scratch = false;
+    story.settings.engine.private_scratch = false;
     let row = story.write("e2/e2/r");
     story.push(100, &[first(), beat("e2")]);
     story.push(14, &[first()]);
@@ -169,7 +169,7 @@ fn any_census_serves_a_pushing_daemon_that_no_view_could_place_or_that_one_has_u
     let nameless = Heartbeat { daemon: Member { id: None, ..member("e1") }, ..beat("e1") };
     for (name, heartbeat, views_list_writers) in [("e2/e2/r", beat("e2"), false), ("e1/e1/r", nameless, true)] {
         let mut story = Story::pushed();
-        story.settings.views_list_writers = views_list_writers;
+        story.settings.engine.views_list_writers = views_list_writers;
         let row = story.write(name);
         story.push(6, &[first(), heartbeat]);
         assert_eq!(story.reason(&row), Reason::QueryEnded, "{name}");
@@ -218,7 +218,7 @@ fn a_cluster_that_turns_out_to_spill_elsewhere_was_never_heard_here() {
 #[test]
 fn host_names_of_a_cluster_that_spills_elsewhere_are_not_ours() {
     let mut story = Story::polled();
-    story.settings.keys_name_daemon = false;
+    story.settings.engine.keys_name_daemon = false;
     let (early, late) = (story.write("e1/_/q"), story.write("e3/_/q"));
     story.poll(1, &[first()]);
     story.poll(1, &[spilling_to("other", answer("c1", &[], &["c1", "e3"]))]);

@@ -64,7 +64,7 @@ fn a_running_query_is_never_overdue_but_a_list_that_has_gone_stale_is() {
 fn a_suspended_clusters_scratch_is_not_overdue_before_the_cluster_timeout() {
     for (cluster_timeout, expected) in [(None, None), (Some(24 * HOUR), Some(1539))] {
         let mut story = Story::polled();
-        story.settings.cluster_timeout = cluster_timeout;
+        story.settings.timeouts.cluster_timeout = cluster_timeout;
         let rows = [story.write("e1/e1/live"), story.write("x/x/q")];
         story.poll_round(1, &blocked());
         // It holds the cluster timeout off.

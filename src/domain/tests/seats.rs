@@ -210,7 +210,7 @@ fn trino(process: Option<&str>, running: &[&str]) -> Round {
 
 fn trino_story() -> Story {
     let mut story = Story::polled();
-    (story.settings.lone_coordinators, story.settings.private_scratch) = (true, false);
+    (story.settings.engine.lone_coordinators, story.settings.engine.private_scratch) = (true, false);
     story
 }
 
@@ -334,7 +334,10 @@ fn a_coordinator_that_was_given_up_is_waited_for_again_when_its_agent_reports_tr
 fn a_refusal_at_a_known_clusters_given_address_blocks_that_cluster_and_in_time_no_other() {
     let mut story = Story::polled();
     let (ours, theirs) = (answer("c1", &[], &["c1", "e1"]), answer("c2", &[], &["c2", "e2"]));
-    story.poll_round(20, &Round { heartbeats: vec![ours.clone(), theirs.clone()], ..through_given(&[theirs.clone()]) });
+    story.poll_round(
+        20,
+        &Round { heartbeats: vec![ours.clone(), theirs.clone()], ..through_given(std::slice::from_ref(&theirs)) },
+    );
     let rows = [story.write("e1/e1/q"), story.write("e2/e2/r")];
     let refusing = round(&[ours, theirs], &[failure(false)]);
     story.poll_round(15, &refusing);
@@ -406,7 +409,7 @@ fn a_refusal_at_an_address_that_has_also_led_elsewhere_may_still_be_the_first_cl
         story.poll_round(1, &through_given(&[answer("c1", &[], &["c1", "c2", "e1"])]));
         let rest = [answer("c2", &[], &["c2", "e1"])];
         story.poll(20, &rest);
-        story.poll_round(1, &through_given(&[other.clone()]));
+        story.poll_round(1, &through_given(std::slice::from_ref(&other)));
         story.poll_round(30, &round(&rest, &[failure(false)]));
         assert_eq!(story.missing(&row), expected);
     }
