@@ -30,7 +30,7 @@ use world::World;
 
 const FIXED_SEEDS: Range<u64> = 0..300;
 /// Seeds of the long run that have found a defect, or that fail without a guard which the first seeds do not need.
-const PICKED_SEEDS: [u64; 0] = [];
+const PICKED_SEEDS: [u64; 12] = [433, 536, 630, 1079, 1234, 1880, 2019, 4276, 4421, 5144, 6874, 7919];
 const REPLAY: &str = "cargo test --no-default-features --test simulation -- --ignored --nocapture";
 
 /// Besides every fault and every rule.
