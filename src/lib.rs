@@ -17,6 +17,7 @@ pub mod job;
 #[cfg(feature = "aws")]
 pub mod lambda;
 pub mod ledger;
+pub mod report;
 pub mod site;
 pub mod store;
 pub mod web;

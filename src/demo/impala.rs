@@ -9,9 +9,9 @@ use hyper::header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
 use serde_json::{Value, json};
 
 use super::http::{Request, Response, Server, respond};
+use super::names::{ROOT, SCRATCH_DIRS};
 use super::s3::Bucket;
 use super::tap::{Call, Tap};
-use super::world::{ROOT, SCRATCH_DIRS};
 
 pub const SPILL_FILE_BYTES: u64 = 16 << 20;
 

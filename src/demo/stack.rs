@@ -7,13 +7,15 @@ use aws_lambda_events::sqs::{SqsEvent, SqsMessage};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::error::DemoError;
+use super::names::{BUCKET, SCRATCH_PATH, TABLE};
 use super::s3::Created;
-use super::{BUCKET, DemoError, SCRATCH_PATH, TABLE, World};
+use super::world::World;
 use crate::clock::{Clock, ManualClock};
 use crate::domain::BadInput;
 use crate::domain::time::{MINUTE, after};
-use crate::job::sweep::Report;
 use crate::lambda::{Config, Functions};
+use crate::report::Report;
 
 /// 2026-01-05 at 09:00 UTC.
 const START: Timestamp = Timestamp::constant(1_767_603_600, 0);

@@ -6,14 +6,16 @@ use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 
+use super::error::DemoError;
 use super::impala::Daemon;
-use super::{DemoError, ROOT, Stack};
+use super::names::ROOT;
+use super::stack::Stack;
 use crate::clock::Clock;
 use crate::domain::audit::Reason;
 use crate::domain::text::Bytes;
-use crate::job::reap::{Fate, Outcome};
 use crate::lambda::Failure;
 use crate::ledger::Ledger;
+use crate::report::{Outcome, PrefixReport};
 
 pub async fn run(out: &mut dyn Write) -> Result<(), DemoError> {
     play(Stack::start().await?, out).await
@@ -23,7 +25,7 @@ pub async fn run(out: &mut dyn Write) -> Result<(), DemoError> {
 pub async fn play(mut stack: Stack, out: &mut dyn Write) -> Result<(), DemoError> {
     let impala = stack.world.impala.clone();
     let (first, second) = (impala.coordinator("coordinator-1")?, impala.coordinator("coordinator-2")?);
-    let (doomed, sturdy) = (impala.executor("executor-1")?, impala.executor("executor-10")?);
+    let (fragile, sturdy) = (impala.executor("executor-1")?, impala.executor("executor-10")?);
     stack.set("COORDINATORS", &first.url())?;
     stack.set("MODE", "delete")?;
     writeln!(out, "The real Lambda functions, in delete mode, with S3, DynamoDB and an Impala cluster")?;
@@ -33,7 +35,7 @@ pub async fn play(mut stack: Stack, out: &mut dyn Write) -> Result<(), DemoError
     story.tell("Two queries spill to S3. Someone leaves a notes.txt among their files.")?;
     let (nightly, report) = (second.start_query(), first.start_query());
     let mut needed = story.spill("nightly", &nightly, &sturdy, 128);
-    story.spill("report", &report, &doomed, 96);
+    story.spill("report", &report, &fragile, 96);
     let notes = format!("{ROOT}executor-1/notes.txt");
     stack.world.s3.put(&notes, 300);
     story.pass(2).await?;
@@ -45,12 +47,12 @@ pub async fn play(mut stack: Stack, out: &mut dyn Write) -> Result<(), DemoError
     story.tell("coordinator-2 stops answering. A third query spills on both executors.")?;
     second.stop_answering().await;
     let join = first.start_query();
-    story.spill("join", &join, &doomed, 256);
+    story.spill("join", &join, &fragile, 256);
     story.spill("join", &join, &sturdy, 32);
     story.pass(1).await?;
 
     story.tell("executor-1 crashes and `join` fails with it.")?;
-    doomed.crash().await;
+    fragile.crash().await;
     first.end_query(&join);
     story.pass(16).await?;
 
@@ -93,23 +95,23 @@ impl Story<'_> {
     async fn pass(&mut self, minutes: u32) -> Result<(), DemoError> {
         for _ in 0..minutes {
             let report = self.stack.minute().await?;
-            report.harvest.prefixes.iter().try_for_each(|outcome| self.show(outcome))?;
-            if let Some(problem) = report.problems.first() {
+            report.items().try_for_each(|item| self.show(item.prefix))?;
+            if let Some(problem) = report.problems().first() {
                 writeln!(self.out, "{}    {problem}", self.time())?;
             }
         }
         Ok(())
     }
 
-    fn show(&mut self, Outcome { verdict, fate, freed, .. }: &Outcome) -> Result<(), DemoError> {
+    fn show(&mut self, PrefixReport { verdict, outcome, freed, .. }: &PrefixReport) -> Result<(), DemoError> {
         let (time, key, reason) = (self.time(), verdict.row().prefix.key(), verdict.reason());
         self.freed += freed.bytes;
         let Some(scratch) = self.scratch.get_mut(key).filter(|scratch| scratch.shown != Some(reason)) else {
             return Ok(());
         };
         scratch.shown = Some(reason);
-        let size = match fate {
-            Fate::Deleted => format!("{:>9} freed", Bytes(freed.bytes)),
+        let size = match outcome {
+            Outcome::Deleted => format!("{:>9} freed", Bytes(freed.bytes)),
             _ => format!("{:>9}", Bytes(self.stack.world.s3.bytes(key))),
         };
         writeln!(self.out, "{time}    {:<6}  {:<22}  {:<16}  {size}", reason.action(), scratch.name, reason.as_str())?;

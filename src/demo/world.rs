@@ -11,18 +11,11 @@ use aws_sdk_s3::config::{Credentials, SharedCredentialsProvider, StalledStreamPr
 use super::dynamo::{Dynamo, TARGET};
 use super::http::Server;
 use super::impala::Impala;
+use super::names::{BUCKET, REGION, TABLE};
 use super::s3::Bucket;
 use super::secret::Secret;
 use crate::clock::Clock;
 use crate::ledger::dynamo::DynamoLedger;
-
-pub const BUCKET: &str = "lake";
-pub const SCRATCH_PATH: &str = "scratch";
-pub const SCRATCH_DIRS: &str = "s3a://lake/scratch";
-/// What the key of every spill file starts with.
-pub const ROOT: &str = "scratch/impala-scratch/";
-pub const TABLE: &str = "scratch-reaper";
-pub(super) const REGION: &str = "us-east-1";
 
 /// An empty bucket, an empty table and a cluster with no daemon yet. They run on the caller's runtime, so a test
 /// that blocks on a child process needs a multi-threaded one.

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::BadInput;
-use super::controls::Controls;
 use super::text::{Bytes, Text};
 
 /// The bytes that were condemned since a day's first delete, or since the `resume` that ended a pause at the limit.
@@ -44,21 +43,6 @@ impl Spent {
             self.bytes += bytes;
         }
         fits
-    }
-}
-
-impl Controls {
-    /// Today's count. A new one starts at what was `freed` today, as when the limit is set in the middle of a day.
-    pub fn spent_today(&mut self, now: Timestamp, freed: u64) -> &mut Spent {
-        self.spent.take_if(|spent| day_of(spent.since) < day_of(now));
-        self.spent.get_or_insert(Spent { since: now, bytes: freed, granted: 0 })
-    }
-
-    /// Ends the pause. After one at the limit the count starts again; any other leaves it as it is.
-    pub fn end_pause(&mut self, now: Timestamp) {
-        if let Some(overrun) = self.pause.take().and_then(|pause| pause.overrun) {
-            self.spent = Some(Spent { since: now, bytes: 0, granted: overrun.wanted });
-        }
     }
 }
 

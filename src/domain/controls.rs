@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::allowance::{Overrun, Spent};
+use super::allowance::{Overrun, Spent, day_of};
 use super::id::QueryId;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +62,19 @@ impl Hold {
 }
 
 impl Controls {
+    /// Today's count. A new one starts at what was `freed` today, as when the limit is set in the middle of a day.
+    pub fn spent_today(&mut self, now: Timestamp, freed: u64) -> &mut Spent {
+        self.spent.take_if(|spent| day_of(spent.since) < day_of(now));
+        self.spent.get_or_insert(Spent { since: now, bytes: freed, granted: 0 })
+    }
+
+    /// Ends the pause. After one at the limit the count starts again; any other leaves it as it is.
+    pub fn end_pause(&mut self, now: Timestamp) {
+        if let Some(overrun) = self.pause.take().and_then(|pause| pause.overrun) {
+            self.spent = Some(Spent { since: now, bytes: 0, granted: overrun.wanted });
+        }
+    }
+
     pub fn hold_on(&self, query: Option<&QueryId>, host: Option<&str>, now: Timestamp) -> Option<&Hold> {
         self.holds.iter().filter(|hold| hold.is_active(now)).find(|hold| match &hold.target {
             Target::Query(held) => query == Some(held),

@@ -12,6 +12,7 @@ pub mod prefix;
 pub mod row;
 pub mod rules;
 pub mod running;
+pub mod scan;
 pub mod scratch_dirs;
 pub mod settings;
 pub mod text;

@@ -78,18 +78,11 @@ pub struct Check {
     /// The row's last write when the check began. A later one voids it.
     pub last_write: Timestamp,
     pub size: Size,
-    /// `None` once all of the prefix has been seen.
-    pub next: Option<Cursor>,
+    /// Where to go on, as the store writes it. `None` once all of the prefix has been seen.
+    pub next: Option<serde_json::Value>,
     /// The layout's test that the keys so far have passed. Another one voids the check.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_test: Option<String>,
-}
-
-/// Where a listing goes on. Only the store that made it reads it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cursor {
-    pub token: String,
-    pub version: Option<String>,
 }
 
 /// A delete that failed, and when to try again.

@@ -141,11 +141,7 @@ impl<'a> Rules<'a> {
 
     /// Rule 2: a coordinator that is not dead last listed its query.
     fn query_running(&self, case: &Case) -> Option<Evidence> {
-        let query = case.query?;
-        match self.census.lister(query) {
-            Some((coordinator, at)) => Some(Evidence::Listed { coordinator, at }),
-            None => self.facts.testimony.running.as_ref()?.queries.contains(query).then_some(Evidence::ListedInFile),
-        }
+        self.census.listing(case.query?)
     }
 
     /// Rule 3: it was written within the query grace, or is dated in the future.
@@ -160,28 +156,22 @@ impl<'a> Rules<'a> {
         let query = case.query.ok_or(NotYet::Inapplicable)?;
         let counted =
             !case.known.is_empty() && !self.settings.engine.lists_omit_queries || self.settings.store.lossless;
-        match self.census.absence(&case.known, Some(query), case.last_write) {
-            Ok(censuses) if counted => Ok(Evidence::Absent { censuses }),
-            _ if self.facts.testimony.running.is_some() => self.absent_from_file(case),
-            Ok(_) if !case.known.is_empty() => Err(NotYet::Needs(Missing::WholeList)),
-            Ok(_) => Err(NotYet::Inapplicable),
-            Err(missing) => Err(NotYet::Needs(missing)),
+        let mut obstacle = NotYet::Inapplicable;
+        for absence in self.census.absences(&case.known, Some(query), case.last_write) {
+            obstacle = match absence {
+                Ok(Evidence::Absent { .. }) if !counted && case.known.is_empty() => NotYet::Inapplicable,
+                Ok(Evidence::Absent { .. }) if !counted => NotYet::Needs(Missing::WholeList),
+                Ok(absent) => return Ok(absent),
+                Err(missing) => NotYet::Needs(missing),
+            };
         }
-    }
-
-    /// A query that began after the operator copied the ids is not among them.
-    fn absent_from_file(&self, case: &Case) -> Finding {
-        let saved = self.facts.testimony.running.as_ref().ok_or(NotYet::Inapplicable)?.saved;
-        match saved >= after(case.last_write, self.settings.timeouts.query_grace) {
-            true => Ok(Evidence::AbsentFromFile { saved }),
-            false => Err(NotYet::Needs(Missing::NewerFile)),
-        }
+        Err(obstacle)
     }
 
     /// Rule 5: its writer is known, and has given no sign of life for the host timeout.
     fn host_dead(&self, case: &Case) -> Finding {
-        if case.host.is_some_and(|host| self.facts.testimony.dead_hosts.contains(host)) {
-            return Ok(Evidence::DeclaredDead);
+        if let Some(death) = case.host.and_then(|host| self.census.death_of(host)) {
+            return Ok(death);
         }
         let last_sign = case.known.iter().map(|(_, writer)| writer.last_sign()).max().ok_or(NotYet::Inapplicable)?;
         if !self.settings.engine.private_scratch {
@@ -204,9 +194,11 @@ impl<'a> Rules<'a> {
         if !case.known.is_empty() {
             return Err(NotYet::Inapplicable);
         }
-        if let Err(missing) = self.census.absence(&[], case.query, case.last_write) {
-            self.absent_from_file(case).map_err(|_| NotYet::Needs(missing))?;
-        }
+        let absences = self.census.absences(&[], case.query, case.last_write);
+        absences
+            .reduce(|first, next| first.or_else(|missing| next.or(Err(missing))))
+            .transpose()
+            .map_err(NotYet::Needs)?;
         self.no_other_cluster()?;
         self.quiet(case, case.writers_last_write, self.settings.timeouts.orphan_age)?;
         Ok(Evidence::Orphan { last_write: case.writers_last_write })
@@ -215,8 +207,8 @@ impl<'a> Rules<'a> {
     /// Rule 7: its writer's cluster has been silent for the cluster timeout, and has not written in that time. An
     /// unknown writer may be of any cluster, so for it all of them must have been.
     fn cluster_gone(&self, case: &Case) -> Finding {
-        if self.facts.testimony.cluster_stopped {
-            return Ok(Evidence::DeclaredStopped);
+        if let Some(end) = self.census.end_of_all() {
+            return Ok(end);
         }
         let mut silences = case.known.iter().map(|(_, writer)| self.silences.of(writer));
         let last_heard = self.lasted(case, silences.next().unwrap_or(self.silences.site))?;

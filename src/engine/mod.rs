@@ -13,6 +13,7 @@ pub mod custom;
 pub mod doris;
 mod frontends;
 pub mod impala;
+pub mod manual;
 pub mod registry;
 pub mod starrocks;
 pub mod trino;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::scan::{Foreign, Progress};
+use super::scan::Progress;
 use super::stored_site::StoredSite;
 use crate::domain::controls::Controls;
 use crate::domain::facts::{HostDirectory, Scan};
@@ -13,6 +13,7 @@ use crate::domain::id::QueryId;
 use crate::domain::liveness::{Liveness, format_1};
 use crate::domain::overdue::Waits;
 use crate::domain::row::Size;
+use crate::domain::scan::Foreign;
 use crate::ledger::Document;
 
 impl Document for Liveness {
@@ -92,7 +93,7 @@ pub struct Day {
     pub would_delete_prefixes: u64,
 }
 
-/// The queries whose scratch was lately deleted, or would have been, for second thoughts.
+/// The queries whose scratch was lately deleted, or would have been, so that a contradiction is noticed.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Condemned {

@@ -1,29 +1,91 @@
-//! A deployed stack's holds and pause, as they bind a one-shot sweep of its root.
+//! The operator's holds and pause, and the history of deletes: a stack's own, or as they bind a one-shot sweep.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::journal::Journal;
-use super::listen::review;
-use crate::domain::audit::AuditRecord;
+use super::observe::review;
+use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::controls::{Aliases, Controls};
-use crate::domain::prefix::Root;
+use crate::domain::facts::Scan;
+use crate::domain::prefix::{Prefix, Root};
 use crate::domain::row::Row;
 use crate::domain::scratch_dirs::overlap;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::Site;
 
+/// Where the deleter of one root reads the operator's orders, and writes its history.
 #[async_trait(?Send)]
-pub trait Orders {
+pub(super) trait Orders {
+    async fn controls(&self) -> Result<Controls, LedgerError>;
+
+    /// The names that the holds go by, where they are not the sweep's own.
+    async fn aliases(&self, _now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
+        Ok(Arc::default())
+    }
+
+    /// An error prevents the deletes that these records announce.
+    async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError>;
+}
+
+/// A stack's sweeper has both in its own ledger.
+#[async_trait(?Send)]
+impl<L: Ledger> Orders for L {
+    async fn controls(&self) -> Result<Controls, LedgerError> {
+        Ok(self.load().await?.value)
+    }
+
+    async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
+        self.audit(records).await
+    }
+}
+
+/// A one-shot sweep has those of the stack that serves the root, or none and no history.
+pub(super) struct Borrowed<'a> {
+    stack: Option<&'a dyn Overseer>,
+    prefixes: Vec<(Prefix, Timestamp)>,
+}
+
+impl<'a> Borrowed<'a> {
+    pub fn new(stack: Option<&'a dyn Overseer>, root: &Root, rows: &[Row]) -> Self {
+        let stack = stack.filter(|stack| stack.bind(root));
+        let prefixes = stack.iter().flat_map(|_| rows).map(|row| (row.prefix.clone(), row.last_write)).collect();
+        Self { stack, prefixes }
+    }
+}
+
+#[async_trait(?Send)]
+impl Orders for Borrowed<'_> {
+    async fn controls(&self) -> Result<Controls, LedgerError> {
+        let Some(stack) = self.stack else { return Ok(Controls::default()) };
+        stack.controls().await
+    }
+
+    async fn aliases(&self, now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
+        let Some(stack) = self.stack else { return Ok(Arc::default()) };
+        stack.aliases(&self.prefixes, now).await
+    }
+
+    /// A dry run leaves the stack's history alone.
+    async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
+        let is_real = records.iter().all(|record| record.act != Act::WouldDelete);
+        let Some(stack) = self.stack.filter(|_| is_real) else { return Ok(()) };
+        stack.record(records).await
+    }
+}
+
+/// A deployed stack, as it binds a one-shot sweep of its root.
+#[async_trait(?Send)]
+pub trait Overseer {
     fn bind(&self, root: &Root) -> bool;
 
     /// The holds and the pause as they are now. They only ever keep: what the stack has retired or resumed is left out.
     async fn controls(&self) -> Result<Controls, LedgerError>;
 
-    /// The stack's own names for the scratch in these prefixes, which are in key order.
-    async fn aliases(&self, rows: &[Row], now: Timestamp) -> Result<Arc<Aliases>, LedgerError>;
+    /// The stack's own names for the scratch in these prefixes, which are in key order, each with its last write.
+    async fn aliases(&self, prefixes: &[(Prefix, Timestamp)], now: Timestamp) -> Result<Arc<Aliases>, LedgerError>;
 
     /// Adds to the stack's history. An error prevents the deletes that these records announce.
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError>;
@@ -31,13 +93,18 @@ pub trait Orders {
 
 pub struct StackOrders<L> {
     pub ledger: L,
-    pub journal: Journal,
+    /// Its last whole scan.
+    pub scan: Option<Scan>,
+    /// Whether a history that cannot be written prevents a delete.
+    pub is_required: bool,
+    /// Why it could not be written, where that prevents none.
+    pub unrecorded: OnceCell<LedgerError>,
     /// `None` before the stack's first sweep. It can be paused by then, and may be on any root.
     pub site: Option<Site>,
 }
 
 #[async_trait(?Send)]
-impl<L: Ledger> Orders for StackOrders<L> {
+impl<L: Ledger> Overseer for StackOrders<L> {
     fn bind(&self, root: &Root) -> bool {
         self.site.as_ref().map_or(root.bucket().is_some(), |site| overlap(&site.scope.root, root))
     }
@@ -47,18 +114,18 @@ impl<L: Ledger> Orders for StackOrders<L> {
         Ok(Controls { pause, holds, ..Controls::default() })
     }
 
-    async fn aliases(&self, rows: &[Row], now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
+    async fn aliases(&self, prefixes: &[(Prefix, Timestamp)], now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
         let Some(site @ Site { scope, .. }) = &self.site else {
             return Ok(Arc::default());
         };
         let (mut keys, mut theirs, mut wider) = (Vec::new(), Vec::new(), Vec::new());
-        for row in rows {
-            match scope.prefix_of(row.prefix.key()) {
+        for (ours, last_write) in prefixes {
+            match scope.prefix_of(ours.key()) {
                 Some(prefix) => {
-                    keys.push(row.prefix.key());
-                    theirs.push(Row::new(prefix, row.last_write));
+                    keys.push(ours.key());
+                    theirs.push(Row::new(prefix, *last_write));
                 }
-                None => wider.push(row.prefix.key()),
+                None => wider.push(ours.key()),
             }
         }
         // With another layout, one of our prefixes may hold many of the stack's.
@@ -71,7 +138,7 @@ impl<L: Ledger> Orders for StackOrders<L> {
                 }
             }
         }
-        let facts = review(&self.ledger, site, self.journal.scan, &theirs, now).await?;
+        let facts = review(&self.ledger, site, self.scan, &theirs, now).await?;
         let mut aliases = Aliases::new();
         for (key, Row { prefix, .. }) in keys.into_iter().zip(&theirs) {
             let names = (Some(prefix.query().clone()), facts.liveness.host_of(prefix).map(Into::into));
@@ -81,6 +148,12 @@ impl<L: Ledger> Orders for StackOrders<L> {
     }
 
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
-        self.ledger.audit(records).await
+        match self.ledger.audit(records).await {
+            Err(error) if !self.is_required => {
+                self.unrecorded.get_or_init(|| error);
+                Ok(())
+            }
+            recorded => recorded,
+        }
     }
 }

@@ -19,23 +19,36 @@ pub async fn poll(
     settings: &Settings,
     clock: &dyn Clock,
 ) -> Result<Round, LedgerError> {
-    let mut known = ledger.load::<Liveness>().await?.value;
-    known.bind(scope);
     let mut tracked = BTreeSet::new();
     if cluster.filters_its_list() {
         tracked.extend(ledger.rows(scope).await?.rows.iter().map(|row| row.prefix.query().clone()));
     }
-    let question = question(&known, Some(&scope.root), tracked, clock);
+    let question = Question { tracked, root: Some(scope.root.clone()), ..Question::default() };
+    ask(cluster, question, ledger, scope, settings, clock).await.map(|(round, _)| round)
+}
+
+/// The same, for these queries and this root. It also returns what is known afterwards.
+pub(super) async fn ask(
+    cluster: &dyn Cluster,
+    Question { tracked, root, .. }: Question,
+    ledger: &impl Ledger,
+    scope: &Scope,
+    settings: &Settings,
+    clock: &dyn Clock,
+) -> Result<(Round, Liveness), LedgerError> {
+    let mut known = ledger.load::<Liveness>().await?.value;
+    known.bind(scope);
+    let question = question(&known, root.as_ref(), tracked, clock);
     drop(known);
     let round = cluster.ask(&question).await;
     let answered = clock.now();
-    update(ledger, async |liveness: &mut Liveness| {
+    let known = update(ledger, async |liveness: &mut Liveness| {
         liveness.bind(scope);
         liveness.observe_poll(&round, question.at, answered, settings);
         Ok(())
     })
     .await?;
-    Ok(round)
+    Ok((round, known))
 }
 
 /// The poller, the agent and the one-shot sweep all ask whom they remember in this way.

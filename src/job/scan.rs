@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::{CONCURRENCY, Reaper, Stop};
 use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::prefix::{Place, Prefix, Scope};
-use crate::domain::row::{Cursor, Notes, Row, Size};
-use crate::store::{Depth, Entry, Kind, Page, StoreError};
+use crate::domain::row::{Notes, Row, Size};
+use crate::domain::scan::Foreign;
+use crate::store::{Cursor, Depth, Entry, Kind, Page, StoreError};
 
 /// A root with more directories than this has them listed in groups, not one by one.
 const MOST_LISTINGS: usize = 64;
@@ -67,17 +68,9 @@ impl Groups {
     }
 }
 
-/// Keys under the root that are in no prefix.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Foreign {
-    pub size: Size,
-    /// The first few, in key order.
-    pub examples: BTreeSet<String>,
-}
-
 /// What listings have shown of one prefix.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Tally {
+pub struct Tally {
     pub size: Size,
     first_write: Option<Timestamp>,
     /// Delete markers aside.
@@ -111,9 +104,18 @@ impl Tally {
 }
 
 /// What one run of a scan has found.
-pub struct Survey {
+pub struct Findings {
     pub progress: Progress,
     prefixes: BTreeMap<Prefix, Tally>,
+}
+
+/// A whole root, as a scan in one run found it.
+#[derive(Default)]
+pub struct Scanned {
+    pub rows: Vec<Row>,
+    pub hosts: Vec<HostDirectory>,
+    pub foreign: Foreign,
+    pub newest_write: Option<Timestamp>,
 }
 
 impl Progress {
@@ -151,10 +153,19 @@ impl Progress {
     }
 }
 
-impl Survey {
+impl Findings {
     /// Each prefix with its first write.
     pub fn first_writes(&self) -> impl Iterator<Item = (&Prefix, Timestamp)> {
         self.prefixes.iter().filter_map(|(prefix, tally)| Some((prefix, tally.first_write?)))
+    }
+
+    pub fn last_writes(&self) -> impl Iterator<Item = (&Prefix, Timestamp)> {
+        self.prefixes.iter().filter_map(|(prefix, tally)| Some((prefix, tally.last_write()?)))
+    }
+
+    pub fn into_scanned(mut self) -> Scanned {
+        let (rows, hosts) = (self.take_rows(), self.progress.host_directories());
+        Scanned { rows, hosts, foreign: self.progress.foreign, newest_write: self.progress.newest_write }
     }
 
     /// Takes the prefixes out, as rows in key order.
@@ -239,21 +250,22 @@ fn top_directory<'k>(scope: &Scope, key: &'k str) -> Option<&'k str> {
 
 impl<L> Reaper<'_, L> {
     /// Goes on with a scan until it is finished or `stop` is due.
-    pub(super) async fn scan(&self, progress: Progress, stop: &Stop) -> Result<Survey, StoreError> {
+    pub(super) async fn scan(&self, progress: Progress, stop: &Stop) -> Result<Findings, StoreError> {
         let (scope, root) = (self.scope, self.scope.root.path());
-        let mut survey = Survey { progress, prefixes: BTreeMap::new() };
+        let mut findings = Findings { progress, prefixes: BTreeMap::new() };
         let list = async |listing: Listing| {
             let page = self.store.list(&listing.prefix, listing.depth, listing.from.as_ref()).await;
             (listing, page)
         };
         // Uploads come first: one that completes meanwhile then shows as an object, and is not missed by both.
-        if survey.progress.pending.front().is_some_and(|first| first.depth == Depth::Children && first.from.is_none()) {
-            survey.add(scope, &self.store.uploads(root, &|_| true).await?, self.clock.now());
+        if findings.progress.pending.front().is_some_and(|first| first.depth == Depth::Children && first.from.is_none())
+        {
+            findings.add(scope, &self.store.uploads(root, &|_| true).await?, self.clock.now());
         }
         let mut under_way = FuturesUnordered::new();
         loop {
             while under_way.len() < CONCURRENCY && !stop.is_due(self.clock.now()) {
-                let Some(listing) = survey.progress.pending.pop_front() else { break };
+                let Some(listing) = findings.progress.pending.pop_front() else { break };
                 under_way.push(list(listing));
             }
             let Some((listing, page)) = under_way.next().await else { break };
@@ -262,9 +274,9 @@ impl<L> Reaper<'_, L> {
                 // A group's listing also shows the files directly in the root, which the root's own has counted.
                 entries.retain(|entry| top_directory(scope, &entry.key).is_some());
             }
-            survey.add(scope, &entries, self.clock.now());
+            findings.add(scope, &entries, self.clock.now());
             self.observer.scanned(entries.iter().map(Entry::size).sum());
-            let Progress { pending, groups, .. } = &mut survey.progress;
+            let Progress { pending, groups, .. } = &mut findings.progress;
             groups.add(directories.iter().filter_map(|directory| directory.strip_prefix(root)));
             match next {
                 Some(_) => pending.push_front(Listing { from: next, ..listing }),
@@ -275,7 +287,7 @@ impl<L> Reaper<'_, L> {
                 })),
             }
         }
-        survey.date_host_directories(scope);
-        Ok(survey)
+        findings.date_host_directories(scope);
+        Ok(findings)
     }
 }

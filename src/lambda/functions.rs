@@ -19,11 +19,10 @@ use crate::domain::time::{MINUTE, since};
 use crate::engine::Cluster;
 use crate::job::ingest::{Ingested, ingest};
 use crate::job::poll::poll;
-use crate::job::reap::Fate;
-use crate::job::sweep::Report;
 use crate::job::{Reaper, Stop};
 use crate::ledger::LedgerError;
 use crate::ledger::dynamo::DynamoLedger;
+use crate::report::Report;
 use crate::site::Site;
 use crate::store::s3::{S3Store, Versions};
 use crate::web::Access;
@@ -142,42 +141,44 @@ impl Functions {
 }
 
 fn log_sweep(report: &Report) {
-    for outcome in
-        report.harvest.prefixes.iter().filter(|p| matches!(p.fate, Fate::Deleted | Fate::WouldDelete)).take(MOST_LOGGED)
-    {
-        let (verdict, prefix) = (&outcome.verdict, &outcome.verdict.row().prefix);
+    for swept in report.items().map(|item| item.prefix).filter(|swept| swept.outcome.is_freed()).take(MOST_LOGGED) {
+        let (verdict, prefix) = (&swept.verdict, &swept.row().prefix);
         info!(
             %prefix,
             query = %prefix.query(),
             reason = verdict.reason().as_str(),
             evidence = %verdict.evidence(),
-            objects = outcome.freed.objects,
-            bytes = outcome.freed.bytes,
+            objects = swept.freed.objects,
+            bytes = swept.freed.bytes,
             "{}",
-            if outcome.fate == Fate::Deleted { "deleted" } else { "would delete" }
+            if report.is_dry_run { "would delete" } else { "deleted" }
         );
     }
-    for line in report.problems.iter().chain(&report.warnings).chain(report.unreadable.iter().take(MOST_LOGGED)) {
+    for line in report.errors.values().chain(&report.warnings).chain(report.health.unreadable.iter().take(MOST_LOGGED))
+    {
         warn!("{line}");
     }
-    if let Some(gap) = report.census_gaps.first() {
-        info!(gaps = report.census_gaps.len(), "the census is incomplete: {gap}");
+    if let Some(gap) = report.health.census_gaps.first() {
+        info!(gaps = report.health.census_gaps.len(), "the census is incomplete: {gap}");
     }
-    for cluster in &report.wrong_clusters {
+    for cluster in &report.health.wrong_clusters {
         warn!("{cluster}, so it frees nothing: see `scratch-reaper doctor`");
     }
-    for overdue in &report.overdue {
+    for overdue in &report.health.overdue {
         warn!(prefixes = overdue.prefixes, example = %Text(&overdue.example), "scratch is overdue: {}", overdue.missing);
     }
-    if report.strangers > 0 {
+    if report.health.unlisted_writers > 0 {
         warn!(
             "a daemon that is no member keeps writing under the root, so `orphaned` is suspended: see `scratch-reaper status`"
         );
     }
-    if let Some(overrun) = report.harvest.overrun {
+    for overrun in report.roots.iter().filter_map(|root| root.deletes.overrun) {
         warn!("deleting is paused until `scratch-reaper resume`: {overrun}");
     }
-    if report.new_contradictions > 0 {
-        warn!(paused = report.paused, "a condemned query was later listed as running: see `scratch-reaper status`");
+    if report.health.new_contradictions > 0 {
+        warn!(
+            paused = report.health.paused,
+            "a condemned query was later listed as running: see `scratch-reaper status`"
+        );
     }
 }

@@ -5,8 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::domain::heartbeat::Round;
 use crate::job::ingest::Ingested;
-use crate::job::reap::Fate;
-use crate::job::sweep::Report;
+use crate::report::Report;
 
 const NAMESPACE: &str = "ScratchReaper";
 
@@ -27,35 +26,27 @@ impl Metrics {
     }
 
     pub fn of_sweep(report: &Report) -> Self {
-        let harvest = &report.harvest;
-        let bytes = |dry: bool| {
-            harvest.prefixes.iter().filter(|p| (p.fate == Fate::WouldDelete) == dry).map(|p| p.freed.bytes).sum()
-        };
-        // One that waits to be tried again is still failing, and an alarm must not clear in between.
-        let failing = harvest.prefixes.iter().filter(|p| match p.fate {
-            Fate::Failed(_) => true,
-            Fate::Postponed => p.verdict.row().notes.setback.is_some(),
-            _ => false,
-        });
+        let Report { totals, health, .. } = report;
+        let (real, dry) = if report.is_dry_run { (0, 1) } else { (1, 0) };
         Self(vec![
             ("Sweeps", 1),
-            ("TrackedPrefixes", harvest.count(|fate| !matches!(fate, Fate::Deleted | Fate::AlreadyEmpty))),
-            ("DeletedPrefixes", harvest.count(|fate| *fate == Fate::Deleted)),
-            ("FreedBytes", bytes(false)),
-            ("WouldFreeBytes", bytes(true)),
-            ("FailedDeletes", failing.count().max(report.problems.len()) as u64),
-            ("Backlog", report.backlog as u64),
-            ("CensusComplete", report.census_gaps.is_empty().into()),
-            ("BlindWhileWriting", report.blind_while_writing.into()),
-            ("UnknownActiveWriters", report.strangers as u64),
-            ("WrongClusters", report.wrong_clusters.len() as u64),
-            ("OverduePrefixes", report.overdue.iter().map(|overdue| overdue.prefixes).sum()),
-            ("ContradictedVerdicts", report.new_contradictions as u64),
-            ("PausedByContradiction", report.paused_by_contradiction.into()),
-            ("PausedByLimit", report.paused_by_limit.into()),
-            ("Paused", report.paused.into()),
-            ("SilentHosts", report.silent_hosts as u64),
-            ("UnreadableItems", report.unreadable.len() as u64),
+            ("TrackedPrefixes", totals.tracked),
+            ("DeletedPrefixes", real * totals.completed),
+            ("FreedBytes", real * totals.freed.size.bytes),
+            ("WouldFreeBytes", dry * totals.freed.size.bytes),
+            ("FailedDeletes", totals.failing.max(report.errors.len() as u64)),
+            ("Backlog", totals.backlog),
+            ("CensusComplete", health.census_gaps.is_empty().into()),
+            ("BlindWhileWriting", health.blind_while_writing.into()),
+            ("UnknownActiveWriters", health.unlisted_writers as u64),
+            ("WrongClusters", health.wrong_clusters.len() as u64),
+            ("OverduePrefixes", health.overdue.iter().map(|overdue| overdue.prefixes).sum()),
+            ("ContradictedVerdicts", health.new_contradictions as u64),
+            ("PausedByContradiction", health.paused_by_contradiction.into()),
+            ("PausedByLimit", health.paused_by_limit.into()),
+            ("Paused", health.paused.into()),
+            ("SilentHosts", health.silent_hosts as u64),
+            ("UnreadableItems", health.unreadable.len() as u64),
         ])
     }
 

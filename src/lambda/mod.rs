@@ -23,7 +23,7 @@ pub use config::{Config, Function};
 pub use functions::{Failure, Functions};
 pub use metrics::Metrics;
 
-/// A sweep stops starting work this long before the function's deadline, to finish its batches and keep its books.
+/// A sweep stops starting work this long before the function's deadline, to finish its batches and write its journal.
 const MARGIN: Duration = Duration::from_secs(25);
 
 pub async fn run() -> ExitCode {

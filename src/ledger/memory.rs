@@ -21,7 +21,6 @@ pub struct MemoryLedger(Arc<Mutex<Contents>>);
 
 #[derive(Default)]
 struct Contents {
-    is_forgetful: bool,
     documents: BTreeMap<&'static str, Box<dyn Any + Send>>,
     rows: BTreeMap<String, Row>,
     heartbeats: BTreeMap<String, Pushed>,
@@ -30,11 +29,6 @@ struct Contents {
 }
 
 impl MemoryLedger {
-    /// Keeps no notes and no audit records, for a sweep that has no next round to read them.
-    pub fn forgetful() -> Self {
-        Self(Arc::new(Mutex::new(Contents { is_forgetful: true, ..Contents::default() })))
-    }
-
     fn contents(&self) -> MutexGuard<'_, Contents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -85,10 +79,7 @@ impl Ledger for MemoryLedger {
     }
 
     async fn annotate(&self, row: &Row) -> Result<(), LedgerError> {
-        let mut contents = self.contents();
-        if !contents.is_forgetful {
-            contents.touch(&row.prefix, row.last_write).notes = row.notes.clone();
-        }
+        self.contents().touch(&row.prefix, row.last_write).notes = row.notes.clone();
         Ok(())
     }
 
@@ -131,8 +122,8 @@ impl Ledger for MemoryLedger {
     }
 
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
-        let Contents { audit, is_forgetful, .. } = &mut *self.contents();
-        for record in records.iter().filter(|_| !*is_forgetful) {
+        let audit = &mut self.contents().audit;
+        for record in records {
             let alike = audit.entry((record.at, record.prefix.clone())).or_default();
             if !alike.contains(record) {
                 alike.push(record.clone());

@@ -6,7 +6,6 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use crate::domain::row::Cursor;
 use crate::domain::row::Size;
 
 pub mod local;
@@ -58,6 +57,24 @@ pub enum Depth {
     All,
     /// As S3 lists with the delimiter `/`: the prefix's own marker and files as entries, and its directories by name.
     Children,
+}
+
+/// Where a listing goes on. Only the store that made it reads it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub token: String,
+    pub version: Option<String>,
+}
+
+impl Cursor {
+    /// As a row keeps it.
+    pub fn stored(self) -> serde_json::Value {
+        serde_json::json!(self)
+    }
+
+    pub fn from_stored(value: &serde_json::Value) -> Option<Self> {
+        Self::deserialize(value).ok()
+    }
 }
 
 /// Part of a listing, in no promised order.

@@ -14,9 +14,9 @@ use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::row::Row;
 use scratch_reaper::domain::time::{DAY, HOUR, MINUTE, SECOND};
-use scratch_reaper::job::reap::{Fate, Outcome};
-use scratch_reaper::job::sweep::Report;
 use scratch_reaper::ledger::{Ledger, update};
+use scratch_reaper::report::Report;
+use scratch_reaper::report::{Outcome, PrefixReport};
 
 mod clusters;
 mod deleting;
@@ -193,17 +193,17 @@ struct Batch {
     keys: Vec<String>,
 }
 
-fn outcome<'r>(report: &'r Report, prefix: &str) -> &'r Outcome {
-    let found = report.harvest.prefixes.iter().find(|outcome| outcome.verdict.row().prefix.key() == prefix);
+fn swept<'r>(report: &'r Report, prefix: &str) -> &'r PrefixReport {
+    let found = report.roots[0].deletes.prefixes.iter().find(|swept| swept.key() == prefix);
     found.unwrap_or_else(|| panic!("no verdict on {prefix} in {report:#?}"))
 }
 
 fn reason(report: &Report, prefix: &str) -> Reason {
-    outcome(report, prefix).verdict.reason()
+    swept(report, prefix).verdict.reason()
 }
 
 fn evidence(report: &Report, prefix: &str) -> String {
-    outcome(report, prefix).verdict.evidence().to_string()
+    swept(report, prefix).verdict.evidence().to_string()
 }
 
 fn denied() -> Refusal {

@@ -13,12 +13,12 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use scratch_reaper::clock::SystemClock;
-use scratch_reaper::domain::facts::Testimony;
+use scratch_reaper::domain::liveness::Word;
 use scratch_reaper::domain::prefix::Root;
 use scratch_reaper::engine::registry::Engine;
 use scratch_reaper::job::Stop;
-use scratch_reaper::job::once::Once;
-use scratch_reaper::job::reap::Harvest;
+use scratch_reaper::job::one_shot::{self, Operator, Ports};
+use scratch_reaper::report::DeleteReport;
 use scratch_reaper::site::{self, Choices, Options, Site};
 use scratch_reaper::store::local::{LocalStore, NOT_EMPTY};
 use scratch_reaper::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
@@ -238,7 +238,7 @@ async fn a_tree_deeper_than_any_path_may_be_long_goes() {
 }
 
 /// A Doris sweep that deletes, an hour after the last write, beside a frontend that runs these queries.
-async fn sweep(disks: &[&Disk], running: &[&'static str]) -> Vec<Result<Harvest, StoreError>> {
+async fn sweep(disks: &[&Disk], running: &[&'static str]) -> Vec<Result<DeleteReport, StoreError>> {
     let (engine, frontend) = (Engine::named("doris").unwrap(), Frontend::start(Some(running)));
     let cluster = engine.connect(&[frontend.server.url()], &Access::default()).unwrap();
     disks.iter().for_each(|disk| disk.age_an_hour());
@@ -249,22 +249,19 @@ async fn sweep(disks: &[&Disk], running: &[&'static str]) -> Vec<Result<Harvest,
         options: Options { mode: site::Mode::Delete, ..Options::default() },
         ..Choices::default()
     };
-    let once = Once {
-        site: &Site::new(&engine, disks[0].root.clone(), choices),
-        stores: &Vec::from_iter(stores.iter().map(|store| store as &dyn Store)),
-        cluster: Some(&*cluster),
-        testimony: Testimony::default(),
-        chosen: &|_, _, _| true,
-        orders: None,
-        clock: &SystemClock,
-        stop: &Stop::default(),
-        observer: &(),
-    };
-    once.sweep().await.unwrap().roots.into_iter().map(|root| root.map(|root| root.harvest)).collect()
+    let (site, stores) = (
+        Site::new(&engine, disks[0].root.clone(), choices),
+        Vec::from_iter(stores.iter().map(|store| store as &dyn Store)),
+    );
+    let ports =
+        Ports { stores: &stores, cluster: Some(&*cluster), clock: &SystemClock, stop: &Stop::default(), observer: &() };
+    let operator = Operator { word: &Word::default(), chosen: &|_, _, _| true, stack: None };
+    let roots = one_shot::sweep(&site, ports, operator).await.unwrap().roots;
+    roots.into_iter().map(|root| root.error.map_or(Ok(root.deletes), Err)).collect()
 }
 
 /// Sweeps, and lets `writer` act after the sweep's last look and before its first `rmdir`.
-async fn sweep_around(disk: &Disk, writer: impl FnOnce()) -> Harvest {
+async fn sweep_around(disk: &Disk, writer: impl FnOnce()) -> DeleteReport {
     let barrier = Arc::new(Barrier::new(2));
     *disk.spy.barrier.lock().unwrap() = Some(barrier.clone());
     let write = async {
@@ -282,9 +279,9 @@ async fn sweep_around(disk: &Disk, writer: impl FnOnce()) -> Harvest {
 #[tokio::test]
 async fn a_file_written_between_the_look_and_the_rmdir_survives_and_its_tree_goes_after_it() {
     let disk = Disk::with(&["a1-b2/sort/", "a1-b2/join/"]);
-    let harvest = sweep_around(&disk, || disk.add(&["a1-b2/sort/nested/0"])).await;
+    let deletes = sweep_around(&disk, || disk.add(&["a1-b2/sort/nested/0"])).await;
     assert!(disk.spy.rmdirs.lock().unwrap().contains(&disk.key("a1-b2/sort/")));
-    assert_eq!(harvest.problems().count(), 0);
+    assert_eq!(deletes.problems().count(), 0);
     assert_eq!(disk.names(), ["a1-b2/", "a1-b2/sort/", "a1-b2/sort/nested/", "a1-b2/sort/nested/0"]);
 
     sweep(&[&disk], &[]).await;
@@ -298,8 +295,8 @@ async fn a_file_written_between_the_look_and_the_rmdir_survives_and_its_tree_goe
 #[tokio::test]
 async fn a_tree_that_doris_removes_between_the_look_and_the_rmdir_is_no_failure() {
     let disk = Disk::with(&["a1-b2/sort/"]);
-    let harvest = sweep_around(&disk, || fs::remove_dir_all(disk.path("a1-b2")).unwrap()).await;
-    assert_eq!(harvest.problems().count(), 0);
+    let deletes = sweep_around(&disk, || fs::remove_dir_all(disk.path("a1-b2")).unwrap()).await;
+    assert_eq!(deletes.problems().count(), 0);
 }
 
 #[tokio::test]
@@ -319,11 +316,11 @@ async fn files_links_and_foreign_names_stay_and_leftovers_are_reported() {
     }
     let mut expected = disk.names();
     expected.retain(|name| name != "a1-b2/empty/");
-    let mut harvest = sweep(&[&disk], &[]).await.remove(0).unwrap();
+    let mut deletes = sweep(&[&disk], &[]).await.remove(0).unwrap();
     assert_eq!(disk.names(), expected);
     assert!(disk.path("../elsewhere/empty").is_dir());
-    harvest.prefixes[0].leftovers.sort();
-    assert_eq!(harvest.prefixes[0].leftovers, [disk.key("a1-b2/full/0"), disk.key("a1-b2/link")]);
+    deletes.prefixes[0].leftovers.sort();
+    assert_eq!(deletes.prefixes[0].leftovers, [disk.key("a1-b2/full/0"), disk.key("a1-b2/link")]);
 }
 
 #[tokio::test]

@@ -2,8 +2,8 @@
 
 use scratch_reaper::domain::controls::{Controls, Hold, Pause, Target};
 use scratch_reaper::domain::liveness::Liveness;
-use scratch_reaper::job::sweep::Report;
 use scratch_reaper::ledger::{Ledger, update};
+use scratch_reaper::report::Report;
 
 use crate::cluster::OURS;
 use crate::engines::Kind;
@@ -247,11 +247,11 @@ impl World {
         if self.is_stormy() && !self.one_in(8) {
             return;
         }
-        if report.paused || report.strangers > 0 {
+        if report.health.paused || report.health.unlisted_writers > 0 {
             note!(self, "the operator resumes");
             self.resume();
         }
-        if report.census_gaps.is_empty() && report.unreadable.is_empty() {
+        if report.health.census_gaps.is_empty() && report.health.unreadable.is_empty() {
             return;
         }
         // Only what nothing else can settle is retired: a dead daemon's unreadable item, and a dead coordinator that

@@ -70,7 +70,7 @@ const MUST_HAPPEN: [&str; 36] = [
     "a save loses a race",
     "a writer is archived",
     "a dry run predicts deletes",
-    "the reaper has second thoughts",
+    "the reaper finds a contradiction",
 ];
 
 /// Runs a plan, and explains a failure by running it again with a trace.

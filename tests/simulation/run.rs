@@ -13,8 +13,8 @@ use scratch_reaper::clock::Clock;
 use scratch_reaper::job::ingest::ingest;
 use scratch_reaper::job::poll::poll;
 use scratch_reaper::job::stored_site::Deployment;
-use scratch_reaper::job::sweep::Report;
 use scratch_reaper::job::{Reaper, Stop};
+use scratch_reaper::report::Report;
 use scratch_reaper::site::Mode;
 
 use crate::checks::Property;
@@ -226,27 +226,33 @@ impl World {
     }
 
     fn read_report(&mut self, report: &Report, life: &Life) {
-        for outcome in &report.harvest.prefixes {
-            if !outcome.verdict.deletes() {
-                self.count(outcome.verdict.reason().as_str());
+        for swept in report.items().map(|item| item.prefix) {
+            if !swept.verdict.deletes() {
+                self.count(swept.verdict.reason().as_str());
             }
             if self.trace.is_some() {
-                let (prefix, evidence) = (&outcome.verdict.row().prefix, outcome.verdict.evidence());
-                self.write(format!("  Sweep {}: {prefix} is {:?}: {evidence}", life.id, outcome.fate), true);
+                let (prefix, evidence) = (&swept.verdict.row().prefix, swept.verdict.evidence());
+                self.write(format!("  Sweep {}: {prefix} is {:?}: {evidence}", life.id, swept.outcome), true);
             }
         }
-        if report.strangers > 0 {
+        if report.health.unlisted_writers > 0 {
             self.count("a second cluster is noticed");
         }
-        if !report.wrong_clusters.is_empty() {
+        if !report.health.wrong_clusters.is_empty() {
             self.count("a wrong cluster is noticed");
         }
-        if report.new_contradictions > 0 {
-            self.count("the reaper has second thoughts");
+        if report.health.new_contradictions > 0 {
+            self.count("the reaper finds a contradiction");
         }
-        note!(self, "sweep {} ends; scanned: {}; the census lacks {:?}", life.id, report.scanned, report.census_gaps);
-        if self.plan.healthy && !report.overdue.is_empty() {
-            self.violate(Property::GarbageGoes, format!("nothing is wrong, and {:?}", report.overdue));
+        note!(
+            self,
+            "sweep {} ends; scanned: {}; the census lacks {:?}",
+            life.id,
+            report.health.scanned,
+            report.health.census_gaps
+        );
+        if self.plan.healthy && !report.health.overdue.is_empty() {
+            self.violate(Property::GarbageGoes, format!("nothing is wrong, and {:?}", report.health.overdue));
         }
         self.answer_alarms(report);
     }

@@ -16,7 +16,7 @@ use crate::domain::row::{Row, Setback};
 use crate::domain::rules::decide;
 use crate::domain::verdict::Verdict;
 use crate::job::journal::{Condemned, Journal};
-use crate::job::listen::review;
+use crate::job::observe::review;
 use crate::job::stored_site::Deployment;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError, update};
@@ -157,7 +157,7 @@ impl Snapshot {
     }
 
     /// The writers that no view lists and that have suspended `orphaned`, by host if known, with their last such write.
-    pub fn strangers(&self) -> BTreeMap<&str, Timestamp> {
+    pub fn unlisted_writers(&self) -> BTreeMap<&str, Timestamp> {
         self.facts.liveness.unlisted_writers(&self.facts.controls).collect()
     }
 }

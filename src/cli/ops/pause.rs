@@ -84,7 +84,7 @@ impl Report for Resumed {
         }
         if self.unknown_writers > 0 {
             let writers = count(self.unknown_writers, "unknown writer", "unknown writers");
-            writeln!(out, "Rule 6 applies again, despite {writers}. More such writing suspends it anew.")?;
+            writeln!(out, "`orphaned` applies again, despite {writers}. More such writing suspends it anew.")?;
         }
         if self.holds > 0 {
             writeln!(out, "{} in force: see `scratch-reaper status`.", count(self.holds, "hold stays", "holds stay"))?;

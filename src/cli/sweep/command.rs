@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::Args;
+use super::args::Args;
 use crate::cli::NAME;
 use crate::cli::output::quoted;
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::plan::Plan;
-use super::{Sweep, report_lost};
+use super::prepared::{Sweep, report_lost};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::count;
 use crate::cli::{logs, output};
 use crate::domain::text::{Bytes, Text};
 use crate::domain::time::{Age, HOUR};
+use crate::report::Report;
 
 /// When each kind of trouble was last logged. One that lasts is repeated once an hour, and not in every round.
 #[derive(Default)]
@@ -30,11 +30,11 @@ pub async fn run(sweep: &Sweep, period: Duration) -> Result<Status, Error> {
     while !sweep.interrupt.has_come() {
         let started = Instant::now();
         match sweep.once().await {
-            Ok(plan) => {
-                log(&plan, period, &mut logged, started);
-                has_deleted |= plan.has_deleted();
+            Ok(report) => {
+                log(&report, period, &mut logged, started);
+                has_deleted |= report.has_deleted();
                 if sweep.args.json
-                    && let Err(error) = output::show(&plan, true)
+                    && let Err(error) = output::print(|out| output::json_line(out, &report))
                 {
                     return report_lost(error, has_deleted);
                 }
@@ -54,28 +54,28 @@ pub async fn run(sweep: &Sweep, period: Duration) -> Result<Status, Error> {
     Ok(Status::Done)
 }
 
-fn log(plan: &Plan, period: Duration, logged: &mut Logged, now: Instant) {
-    let emptied = plan.items().filter(|item| item.outcome.freed.objects > 0).count() as u64;
-    if logged.is_news("round", now) || emptied > 0 && plan.args.delete {
+fn log(report: &Report, period: Duration, logged: &mut Logged, now: Instant) {
+    let emptied = report.totals.freed.prefixes;
+    if logged.is_news("round", now) || emptied > 0 && !report.is_dry_run {
         tracing::info!(
             "{} {} in {}, {}; keeping {}; sweeping every {}",
-            if plan.args.delete { "freed" } else { "dry run: would free" },
-            Bytes(plan.freed().bytes),
+            if report.is_dry_run { "dry run: would free" } else { "freed" },
+            Bytes(report.totals.freed.size.bytes),
             count(emptied, "prefix", "prefixes"),
-            count(plan.freed().objects, "object", "objects"),
-            count(plan.items().filter(|item| !item.deletes()).count() as u64, "prefix", "prefixes"),
+            count(report.totals.freed.size.objects, "object", "objects"),
+            count(report.items().filter(|item| !item.prefix.deletes()).count() as u64, "prefix", "prefixes"),
             Age(period)
         );
     }
-    if let Some(file) = plan.items().find_map(|item| item.outcome.leftovers.first())
+    if let Some(file) = report.items().find_map(|item| item.prefix.leftovers.first())
         && logged.is_news("leftovers", now)
     {
         tracing::warn!("ended queries have left files, which are never deleted, such as {}", Text(file));
     }
-    for warning in plan.warnings.iter().filter(|warning| logged.is_news(warning, now)) {
+    for warning in report.warnings.iter().filter(|warning| logged.is_news(warning, now)) {
         tracing::warn!("{warning}");
     }
-    for (_, error) in plan.errors.iter().filter(|(kind, _)| logged.is_news(kind, now)) {
+    for (_, error) in report.errors.iter().filter(|(kind, _)| logged.is_news(kind, now)) {
         tracing::error!("{error}");
     }
 }

@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, VecDeque};
 
 use futures::future::join_all;
 
-use super::plan::Plan;
+use crate::domain::liveness::Word;
 use crate::domain::prefix::{Root, Scope};
+use crate::domain::scan::Foreign;
 use crate::domain::scratch_dirs::ScratchDir;
 use crate::domain::text::Text;
 use crate::engine::Cluster;
-use crate::job::scan::Foreign;
+use crate::report::Report;
 use crate::site::Site;
 use crate::store::{Depth, Store};
 
@@ -17,10 +18,10 @@ use crate::store::{Depth, Store};
 const ROUNDS: usize = 4;
 const LISTINGS: usize = 6;
 
-pub fn unmatched_hosts(plan: &Plan) -> Vec<String> {
-    let markers = plan.host_markers().map(|(_, marker)| marker.directory.host.as_str());
-    let hosts: BTreeSet<&str> = plan.items().filter_map(|item| item.host).chain(markers).collect();
-    let has_nameless = plan.items().any(|item| item.host.is_none());
+pub fn unmatched_hosts(report: &Report, word: &Word) -> Vec<String> {
+    let markers = report.host_markers().map(|(_, marker)| marker.directory.host.as_str());
+    let hosts: BTreeSet<&str> = report.items().filter_map(|item| item.host).chain(markers).collect();
+    let has_nameless = report.items().any(|item| item.host.is_none());
     let warn = |dead: &String| {
         let advice = match nearest(dead, &hosts) {
             Some(near) => format!("; names must match exactly, and the nearest is {}", Text(near)),
@@ -29,7 +30,7 @@ pub fn unmatched_hosts(plan: &Plan) -> Vec<String> {
         };
         format!("--dead-host {} matches no prefix{advice}", Text(dead))
     };
-    plan.swept.facts.testimony.dead_hosts.iter().filter(|dead| !hosts.contains(dead.as_str())).map(warn).collect()
+    word.dead_hosts.iter().filter(|dead| !hosts.contains(dead.as_str())).map(warn).collect()
 }
 
 /// The same name in another case or domain, or else the one that begins most alike.
@@ -45,15 +46,14 @@ fn shared(a: &str, b: &str) -> usize {
 
 /// A line for each root that holds nothing of the engine's, if that looks like a mistake.
 pub async fn wrong_roots(
-    plan: &Plan<'_>,
+    report: &Report,
     site: &Site,
     stores: &[&dyn Store],
     cluster: Option<&dyn Cluster>,
 ) -> Vec<String> {
     let mut hints = Vec::new();
-    for ((scope, store), result) in site.scopes().zip(stores).zip(&plan.swept.roots) {
-        let Ok(swept) = result else { continue };
-        if !swept.harvest.prefixes.is_empty() || !swept.harvest.hosts.is_empty() {
+    for ((scope, store), swept) in site.scopes().zip(stores).zip(&report.roots) {
+        if swept.error.is_some() || !swept.deletes.prefixes.is_empty() || !swept.deletes.hosts.is_empty() {
             continue;
         }
         let (root, deeper) = (&scope.root, deeper(scope, &swept.foreign));
@@ -64,7 +64,7 @@ pub async fn wrong_roots(
             );
             continue;
         };
-        let setting = configured(cluster.filter(|_| plan.swept.census_gaps.is_empty())).await;
+        let setting = configured(cluster.filter(|_| report.health.census_gaps.is_empty())).await;
         let likely = match (setting.as_ref().map(ScratchDir::root), deeper) {
             (Some(configured), _) if configured == root => Some(root.path().into()),
             (_, Some(path)) => Some(path),

@@ -7,11 +7,12 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::Args;
-use crate::domain::facts::{RunningFile, Testimony};
-use crate::domain::prefix::Layout;
+use super::args::Args;
+use crate::domain::liveness::{RunningFile, Word};
 use crate::domain::text::{Bytes, Text};
 use crate::domain::{BadInput, running};
+use crate::engine::manual;
+use crate::engine::registry::Engine;
 
 const LARGEST_LIST: u64 = 16 << 20;
 
@@ -33,15 +34,14 @@ pub fn check(args: &Args) -> Result<(), BadInput> {
     Err(BadInput(problem.into()))
 }
 
-pub fn testimony(args: &Args, layout: &dyn Layout, started: Timestamp) -> Result<Testimony, BadInput> {
+pub fn word(args: &Args, engine: &Engine, started: Timestamp) -> Result<Word, BadInput> {
     let running = args.running.as_deref().map(|path| {
         let (bytes, modified) = read("--running", path, LARGEST_LIST)?;
-        let queries = running::parse(&bytes, layout).map_err(|why| refuse("--running", path, &why))?;
+        let queries = running::parse(&bytes, &*engine.layout).map_err(|why| refuse("--running", path, &why))?;
         // A pipe has no date, and whatever fills it began no earlier than this command.
         Ok(RunningFile { queries, saved: modified.map_or(started, |modified| modified.min(started)) })
     });
-    let dead_hosts = args.dead_host.iter().map(|name| host(name, args.layout.is_some())).collect::<Result<_, _>>()?;
-    Ok(Testimony { running: running.transpose()?, dead_hosts, cluster_stopped: args.cluster_stopped })
+    manual::word(engine, running.transpose()?, &args.dead_host, args.cluster_stopped)
 }
 
 /// A file, or standard input for `-`; and when it was saved, if it is a regular file.
@@ -65,46 +65,4 @@ pub fn read(flag: &str, path: &Path, limit: u64) -> Result<(Vec<u8>, Option<Time
 
 pub fn refuse(flag: &str, path: &Path, why: &dyn std::fmt::Display) -> BadInput {
     BadInput(format!("{flag} {}: {why}", Text(&path.to_string_lossy())))
-}
-
-/// A host as it is pasted from `/backends` or from a listing. A custom layout's hosts may look like anything.
-fn host(pasted: &str, is_custom: bool) -> Result<String, BadInput> {
-    let mut name = pasted.trim().trim_matches('/');
-    if !is_custom {
-        name = name.split_once("://").map_or(name, |(_, rest)| rest);
-        if let Some((host, port)) = name.rsplit_once(':')
-            && port.parse::<u16>().is_ok()
-            && (!host.contains(':') || host.ends_with(']'))
-        {
-            name = host.trim_matches(['[', ']']);
-        }
-    }
-    if name.is_empty() || !is_custom && name.contains(['/', '*', '?', ' ']) {
-        return Err(BadInput(format!(
-            "--dead-host `{}` is not one host's name: give the name of its directory under the root",
-            Text(pasted)
-        )));
-    }
-    Ok(name.into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_pasted_host_loses_its_port_and_slash_and_nothing_else() {
-        for pasted in ["Host-1.a", " Host-1.a/", "Host-1.a:27000", "http://Host-1.a:25000/"] {
-            assert_eq!(host(pasted, false).unwrap(), "Host-1.a");
-        }
-        assert_eq!([host("fe80::1", false).unwrap(), host("[fe80::1]:27000", false).unwrap()], ["fe80::1"; 2]);
-        assert_eq!(host("rack/h:9050/", true).unwrap(), "rack/h:9050");
-    }
-
-    #[test]
-    fn an_empty_name_a_path_or_a_pattern_is_no_host() {
-        for pasted in ["", " ", "/", ":27000", "host*", "a/b", "a b"] {
-            assert!(host(pasted, false).is_err(), "{pasted}");
-        }
-    }
 }

@@ -8,14 +8,14 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::input;
-use super::plan::Plan;
 use crate::cli::output::count;
 use crate::domain::BadInput;
 use crate::domain::prefix::Root;
 use crate::domain::running::decode;
 use crate::domain::text::Text;
 use crate::domain::time::before;
-use crate::job::reap::Extent;
+use crate::job::delete::Extent;
+use crate::report::{Outcome, Report};
 
 const FLAG: &str = "--only";
 const LARGEST_PLAN: u64 = 1 << 30;
@@ -68,7 +68,7 @@ pub struct SavedPlan {
     path: PathBuf,
     roots: Vec<String>,
     /// The keys to delete, each with one approval for each of its roots.
-    doomed: BTreeMap<String, Vec<Approval>>,
+    approved: BTreeMap<String, Vec<Approval>>,
 }
 
 impl SavedPlan {
@@ -78,7 +78,7 @@ impl SavedPlan {
             let cause: String = error.to_string().chars().take(200).collect();
             input::refuse(FLAG, path, &format!("it is no plan ({}): save one with `sweep --json`", Text(&cause)))
         })?;
-        let mut doomed: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut approved: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for entry in prefixes.into_iter().chain(host_markers).filter(|entry| entry.action == Action::Delete) {
             let Entry { root, prefix, last_write, objects, bytes, freed_bytes, .. } = entry;
             let bytes = bytes.or(freed_bytes);
@@ -87,17 +87,17 @@ impl SavedPlan {
             // No plan deletes what was written within the query grace before it.
             let last_write = last_write.or(at.or(saved).map(|planned| before(planned, query_grace)));
             let approval = Approval { root, last_write, objects, bytes };
-            doomed.entry(prefix).or_insert_with(|| Vec::with_capacity(1)).push(approval);
+            approved.entry(prefix).or_insert_with(|| Vec::with_capacity(1)).push(approval);
         }
-        Ok(Self { path: path.into(), roots: roots.into_iter().map(|saved| saved.root).collect(), doomed })
+        Ok(Self { path: path.into(), roots: roots.into_iter().map(|saved| saved.root).collect(), approved })
     }
 
     /// Refuses a plan that was made for another root.
     pub fn check(&self, roots: &[Root]) -> Result<(), BadInput> {
         let urls: Vec<String> = roots.iter().map(Root::url).collect();
-        let mut named = self.roots.iter().chain(self.doomed.values().flatten().flat_map(|approval| &approval.root));
+        let mut named = self.roots.iter().chain(self.approved.values().flatten().flat_map(|approval| &approval.root));
         let is_ours = |key: &&String| roots.iter().any(|root| key.starts_with(root.path()));
-        match named.find(|url| !urls.contains(url)).or_else(|| self.doomed.keys().find(|key| !is_ours(key))) {
+        match named.find(|url| !urls.contains(url)).or_else(|| self.approved.keys().find(|key| !is_ours(key))) {
             None => Ok(()),
             Some(other) => {
                 let why = format!(
@@ -112,7 +112,7 @@ impl SavedPlan {
 
     fn approvals(&self, root: &Root, key: &str) -> impl Iterator<Item = &Approval> {
         let is_this = |approval: &&Approval| approval.root.as_ref().is_none_or(|url| *url == root.url());
-        self.doomed.get(key).into_iter().flatten().filter(is_this)
+        self.approved.get(key).into_iter().flatten().filter(is_this)
     }
 
     pub fn has(&self, root: &Root, key: &str) -> bool {
@@ -128,21 +128,28 @@ impl SavedPlan {
         })
     }
 
-    /// Names the saved plan's prefixes that are now kept: a warning for each cause.
-    pub fn kept(&self, plan: &Plan) -> Vec<String> {
+    /// Marks the prefixes that have outgrown the saved plan, and names all of its own that are kept: a warning for each cause.
+    pub fn explain(&self, report: &mut Report) -> Vec<String> {
+        for swept in &mut report.roots {
+            for prefix in &mut swept.deletes.prefixes {
+                prefix.outgrown = prefix.outcome == Outcome::NotChosen && self.has(&swept.root, prefix.key());
+            }
+        }
         let (mut ineligible, mut changed, mut undated) = (Vec::new(), Vec::new(), Vec::new());
         let mut outgrown = |root, key| match self.approvals(root, key).any(|approved| approved.last_write.is_some()) {
             true => changed.push(Text(key).to_string()),
             false => undated.push(Text(key).to_string()),
         };
-        for item in plan.items().filter(|item| !item.deletes() && self.has(item.root, item.key())) {
-            match item.outgrown {
-                true => outgrown(item.root, item.key()),
-                false => ineligible.push(format!("{}: {}", Text(item.key()), item.reason().as_str())),
+        for item in report.items().filter(|item| !item.prefix.deletes() && self.has(item.root, item.prefix.key())) {
+            match item.prefix.outgrown {
+                true => outgrown(item.root, item.prefix.key()),
+                false => {
+                    ineligible.push(format!("{}: {}", Text(item.prefix.key()), item.prefix.verdict.reason().as_str()))
+                }
             }
         }
-        for (root, marker) in plan.host_markers() {
-            if plan.passes_over(root, marker) && self.has(root, &marker.directory.key) {
+        for (root, marker) in report.host_markers() {
+            if marker.outcome == Outcome::NotChosen && self.has(root, &marker.directory.key) {
                 outgrown(root, &marker.directory.key);
             }
         }

@@ -6,14 +6,14 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 
-use super::plan::{Item, Plan, action};
+use super::args::Args;
 use crate::cli::output::{Number, bar, count, table};
 use crate::domain::audit::Reason;
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Text};
 use crate::domain::time::{Age, since};
 use crate::domain::verdict::Evidence;
-use crate::job::reap::Fate;
+use crate::report::{Item, Outcome, Report, Totals, action};
 
 const MOST_ROWS: usize = 12;
 const MOST_EXAMPLES: usize = 5;
@@ -52,7 +52,7 @@ fn grouped<'a, K: Ord>(
     let mut groups: BTreeMap<K, Group> = BTreeMap::new();
     for item in items {
         let (key, time) = key_and_time(&item);
-        groups.entry(key).or_default().add(item.size(), time);
+        groups.entry(key).or_default().add(item.prefix.size(), time);
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, group)| Reverse(weight(group.size)));
@@ -63,62 +63,55 @@ fn weight(size: Size) -> (u64, u64) {
     (size.bytes, size.objects)
 }
 
-pub fn write(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
-    totals(plan, out)?;
-    if plan.items().next().is_some() {
-        shares(plan, out)?;
-        largest(plan, out)?;
-        kept(plan, out)?;
+/// `command` carries a dry run out.
+pub fn write(report: &Report, args: &Args, command: &str, out: &mut dyn Write) -> io::Result<()> {
+    totals(report, args, out)?;
+    if report.items().next().is_some() {
+        shares(report, out)?;
+        largest(report, out)?;
+        kept(report, args, out)?;
     }
-    misfits(plan, out)?;
-    strays(plan, out)?;
-    match (plan.args.delete, plan.freed().objects + plan.freed_markers()) {
+    misfits(report, args, out)?;
+    strays(report, out)?;
+    match (args.delete, report.totals.freed.size.objects + report.totals.freed_markers) {
         (true, _) => Ok(()),
-        (false, 0) => writeln!(out, "\nNothing can be deleted now. Once something can:\n{}", plan.command),
-        (false, _) => writeln!(out, "\nNothing was deleted. To carry this out:\n{}", plan.command),
+        (false, 0) => writeln!(out, "\nNothing can be deleted now. Once something can:\n{command}"),
+        (false, _) => writeln!(out, "\nNothing was deleted. To carry this out:\n{command}"),
     }
 }
 
-fn totals(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
-    let (mut freed, mut kept, mut failed, mut stopped) = <(Group, Group, Group, Group)>::default();
-    for item in plan.items() {
-        let (found, gone) = (item.size(), item.outcome.freed);
-        let left = found.less(gone);
-        if gone.objects > 0 {
-            freed.add(gone, None);
-        }
-        match item.outcome.fate {
-            Fate::Failed(_) => failed.add(left, None),
-            Fate::Postponed if item.deletes() => stopped.add(left, None),
-            Fate::Kept | Fate::Postponed => kept.add(left, None),
-            _ => {}
-        }
-    }
-    let verbs = if plan.args.delete { ["Freed", "Kept"] } else { ["Would free", "Would keep"] };
+fn totals(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> {
+    let Totals { freed, kept, failed, not_reached: stopped, .. } = report.totals;
+    let verbs = if args.delete { ["Freed", "Kept"] } else { ["Would free", "Would keep"] };
     let lines =
         [(verbs[0], freed, true), (verbs[1], kept, true), ("Failed", failed, false), ("Not reached", stopped, false)];
-    let roots: Vec<String> = plan.scanned().map(|(root, _)| root.to_string()).collect();
-    writeln!(out, "{} of {}\n", if plan.args.delete { "Sweep" } else { "Dry run" }, roots.join(", "))?;
+    let roots: Vec<String> = report.scanned().map(|swept| swept.root.to_string()).collect();
+    writeln!(out, "{} of {}\n", if args.delete { "Sweep" } else { "Dry run" }, roots.join(", "))?;
     for (verb, group, _) in lines.iter().filter(|(_, group, always)| *always || group.prefixes > 0) {
         let objects = count(group.size.objects, "object", "objects");
-        writeln!(out, "  {verb:<11} {:>10}  in {}, {objects}", Bytes(group.size.bytes), group.prefixes())?;
+        writeln!(
+            out,
+            "  {verb:<11} {:>10}  in {}, {objects}",
+            Bytes(group.size.bytes),
+            count(group.prefixes, "prefix", "prefixes")
+        )?;
     }
-    if plan.freed_markers() > 0 {
-        let markers = count(plan.freed_markers(), "empty host directory", "empty host directories");
+    if report.totals.freed_markers > 0 {
+        let markers = count(report.totals.freed_markers, "empty host directory", "empty host directories");
         writeln!(out, "  {:<11} {:>10}  in {markers}", verbs[0], Bytes(0))?;
     }
-    if !plan.errors.is_empty() {
-        writeln!(out, "  Incomplete, with {}.", count(plan.errors.len() as u64, "error", "errors"))?;
+    if !report.errors.is_empty() {
+        writeln!(out, "  Incomplete, with {}.", count(report.errors.len() as u64, "error", "errors"))?;
     }
-    if plan.args.keep_versions {
+    if args.keep_versions {
         writeln!(out, "  With --keep-versions, a versioned bucket goes on billing what is deleted.")?;
     }
     Ok(())
 }
 
 /// The tables by reason, and by host and reason.
-fn shares(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
-    let all: Size = plan.items().map(|item| item.size()).sum();
+fn shares(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let all: Size = report.items().map(|item| item.prefix.size()).sum();
     let cells = |deletes: bool, reason: &str, group: &Group| {
         // Empty directories have no bytes to share out.
         let (part, whole) =
@@ -129,14 +122,16 @@ fn shares(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
             reason.into(),
             Number(group.prefixes).to_string(),
             Bytes(group.size.bytes).to_string(),
-            group.times.map(|(first, last)| range(age(plan, last), age(plan, first))).unwrap_or_default(),
+            group.times.map(|(first, last)| range(age(report, last), age(report, first))).unwrap_or_default(),
             format!("{:>3.0}% {}", share * 100.0, bar(share, BAR)),
         ]
     };
     let headings = ["HOST", "ACTION", "REASON", ">PREFIXES", ">SIZE", "AGE", "SHARE"];
 
     writeln!(out, "\nBy reason")?;
-    let mut reasons = grouped(plan.items(), |item| ((item.deletes(), item.reason()), Some(item.last_write())));
+    let mut reasons = grouped(report.items(), |item| {
+        ((item.prefix.deletes(), item.prefix.verdict.reason()), Some(item.prefix.row().last_write))
+    });
     reasons.sort_by_key(|((deletes, _), _)| !deletes);
     table(
         out,
@@ -144,11 +139,13 @@ fn shares(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
         reasons.iter().map(|((deletes, reason), group)| cells(*deletes, reason.as_str(), group)),
     )?;
 
-    if plan.items().all(|item| item.host.is_none()) {
+    if report.items().all(|item| item.host.is_none()) {
         return Ok(());
     }
     writeln!(out, "\nBy host")?;
-    let mut hosts = grouped(plan.items(), |item| ((item.host, item.deletes(), item.reason()), Some(item.last_write())));
+    let mut hosts = grouped(report.items(), |item| {
+        ((item.host, item.prefix.deletes(), item.prefix.verdict.reason()), Some(item.prefix.row().last_write))
+    });
     let rest = hosts.split_off(MOST_ROWS.min(hosts.len()));
     hosts.sort_by_key(|((_, deletes, _), _)| !deletes);
     let row = |((host, deletes, reason), group): &((Option<&str>, bool, Reason), Group)| {
@@ -166,33 +163,39 @@ fn shares(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn largest(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
-    let mut items: Vec<Item> = plan.items().collect();
-    items.sort_by_key(|item| Reverse(weight(item.size())));
+fn largest(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let mut items: Vec<Item> = report.items().collect();
+    items.sort_by_key(|item| Reverse(weight(item.prefix.size())));
     items.truncate(MOST_EXAMPLES);
-    let is_too_wide = items.iter().any(|item| item.host.is_some() && name(plan, item.key()).len() > WIDEST_PREFIX);
+    let is_too_wide =
+        items.iter().any(|item| item.host.is_some() && name(report, item.prefix.key()).len() > WIDEST_PREFIX);
     let row = |item: &Item| {
         let place = match item.host.filter(|_| is_too_wide) {
-            Some(host) => format!("{} on {}", item.outcome.verdict.row().prefix.query(), Text(host)),
-            None => name(plan, item.key()),
+            Some(host) => format!("{} on {}", item.prefix.verdict.row().prefix.query(), Text(host)),
+            None => name(report, item.prefix.key()),
         };
-        vec![action(item.deletes()).into(), Bytes(item.size().bytes).to_string(), age(plan, item.last_write()), place]
+        vec![
+            action(item.prefix.deletes()).into(),
+            Bytes(item.prefix.size().bytes).to_string(),
+            age(report, item.prefix.row().last_write),
+            place,
+        ]
     };
     writeln!(out, "\nLargest prefixes")?;
     table(out, &["ACTION", ">SIZE", ">AGE", if is_too_wide { "QUERY" } else { "PREFIX" }], items.iter().map(row))
 }
 
 /// For what is kept: what is missing, or when it falls due.
-fn kept(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
-    let groups = grouped(plan.items().filter(|item| !item.deletes()), |item| {
-        let evidence = item.outcome.verdict.evidence();
+fn kept(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> {
+    let groups = grouped(report.items().filter(|item| !item.prefix.deletes()), |item| {
+        let evidence = item.prefix.verdict.evidence();
         let why = match evidence {
-            _ if item.outgrown => "it may hold more than the plan that --only names has approved".into(),
-            _ if item.passed_over => "it is not in the plan that --only names".into(),
+            _ if item.prefix.outgrown => "it may hold more than the plan that --only names has approved".into(),
+            _ if item.prefix.outcome == Outcome::NotChosen => "it is not in the plan that --only names".into(),
             Evidence::Misfit(_) => "it holds a key that does not look like scratch".into(),
             Evidence::Listed { .. } => "a coordinator lists its query as running".into(),
             Evidence::Written { .. } => {
-                format!("it was written within the query grace of {}", Age(plan.args.query_grace))
+                format!("it was written within the query grace of {}", Age(args.query_grace))
             }
             other => other.to_string(),
         };
@@ -202,7 +205,7 @@ fn kept(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "\nWhy the rest is kept")?;
     }
     for (why, group) in groups.iter().take(MOST_ROWS) {
-        let wait = |due| Age(since(due, plan.swept.at)).to_string();
+        let wait = |due| Age(since(due, report.at)).to_string();
         let due = group.times.map(|(first, last)| format!(", due in {}", range(wait(first), wait(last))));
         writeln!(out, "  {}, {}{}\n    {why}", group.prefixes(), Bytes(group.size.bytes), due.unwrap_or_default())?;
     }
@@ -213,9 +216,11 @@ fn kept(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// One key of each prefix that is not scratch, the largest prefix first.
-fn misfits(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
-    let mut keys: Vec<_> =
-        plan.items().filter_map(|item| Some((Reverse(weight(item.size())), item.misfit()?))).collect();
+fn misfits(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> {
+    let mut keys: Vec<_> = report
+        .items()
+        .filter_map(|item| Some((Reverse(weight(item.prefix.size())), item.prefix.row().notes.misfit.as_deref()?)))
+        .collect();
     if keys.is_empty() {
         return Ok(());
     }
@@ -225,43 +230,43 @@ fn misfits(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     if keys.len() > MOST_ROWS {
         writeln!(out, "  and more; --json has everything")?;
     }
-    if plan.args.layout.is_some() {
+    if args.layout.is_some() {
         writeln!(out, "  If they are scratch, describe them with --files.")?;
     }
     Ok(())
 }
 
 /// What is never deleted: foreign keys, and the files in a local prefix.
-fn strays(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
-    let foreign: Size = plan.scanned().map(|(_, swept)| swept.foreign.size).sum();
+fn strays(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let foreign: Size = report.scanned().map(|swept| swept.foreign.size).sum();
     if foreign.objects > 0 {
         let objects = count(foreign.objects, "object", "objects");
         writeln!(out, "\nForeign files, which are never deleted: {objects}, {}", Bytes(foreign.bytes))?;
-        examples(plan, out, plan.scanned().flat_map(|(_, swept)| &swept.foreign.examples))?;
+        examples(report, out, report.scanned().flat_map(|swept| &swept.foreign.examples))?;
     }
-    let holders = plan.items().filter(|item| !item.outcome.leftovers.is_empty()).count() as u64;
+    let holders = report.items().filter(|item| !item.prefix.leftovers.is_empty()).count() as u64;
     if holders > 0 {
         writeln!(out, "\nLeftover files, which are never deleted, in {}", count(holders, "prefix", "prefixes"))?;
-        examples(plan, out, plan.items().flat_map(|item| &item.outcome.leftovers))?;
+        examples(report, out, report.items().flat_map(|item| &item.prefix.leftovers))?;
     }
     Ok(())
 }
 
-fn examples<'k>(plan: &Plan, out: &mut dyn Write, mut keys: impl Iterator<Item = &'k String>) -> io::Result<()> {
-    keys.by_ref().take(MOST_EXAMPLES).try_for_each(|key| writeln!(out, "  {}", name(plan, key)))?;
+fn examples<'k>(report: &Report, out: &mut dyn Write, mut keys: impl Iterator<Item = &'k String>) -> io::Result<()> {
+    keys.by_ref().take(MOST_EXAMPLES).try_for_each(|key| writeln!(out, "  {}", name(report, key)))?;
     keys.next().map_or(Ok(()), |_| writeln!(out, "  and more"))
 }
 
 /// A key below its root, if there is only one.
-fn name(plan: &Plan, key: &str) -> String {
-    match plan.roots.as_slice() {
-        [root] => Text(key.strip_prefix(root.path()).unwrap_or(key)).to_string(),
+fn name(report: &Report, key: &str) -> String {
+    match report.roots.as_slice() {
+        [only] => Text(key.strip_prefix(only.root.path()).unwrap_or(key)).to_string(),
         _ => Text(key).to_string(),
     }
 }
 
-fn age(plan: &Plan, written: Timestamp) -> String {
-    Age(since(plan.swept.at, written)).to_string()
+fn age(report: &Report, written: Timestamp) -> String {
+    Age(since(report.at, written)).to_string()
 }
 
 fn range(least: String, most: String) -> String {

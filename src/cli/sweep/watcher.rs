@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::Args;
+use super::args::Args;
 use crate::cli::exit::Error;
 use crate::cli::logs::BARS;
 use crate::cli::output::json_line;
@@ -48,6 +48,10 @@ impl Watcher {
     /// Whether deleting may have begun.
     pub fn has_decided(&self) -> bool {
         self.decided.get()
+    }
+
+    pub fn finish(&self) {
+        self.bar.finish_and_clear();
     }
 
     fn restyle(&self, template: &str) {
@@ -90,7 +94,7 @@ impl Observer for Watcher {
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        self.bar.finish_and_clear();
+        self.finish();
         BARS.remove(&self.bar);
     }
 }

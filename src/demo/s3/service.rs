@@ -289,7 +289,7 @@ impl S3 for Service {
     }
 
     async fn head_bucket(&self, request: S3Request<HeadBucketInput>) -> Answer<HeadBucketOutput> {
-        let output = HeadBucketOutput { bucket_region: Some(crate::demo::world::REGION.into()), ..Default::default() };
+        let output = HeadBucketOutput { bucket_region: Some(crate::demo::names::REGION.into()), ..Default::default() };
         self.serve(&request.input.bucket, call("HeadBucket", ""), |_| Ok(output)).await
     }
 

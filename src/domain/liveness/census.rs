@@ -15,7 +15,7 @@ use crate::domain::heartbeat::Member;
 use crate::domain::id::QueryId;
 use crate::domain::settings::Settings;
 use crate::domain::time::{MINUTE, after, since};
-use crate::domain::verdict::Missing;
+use crate::domain::verdict::{Evidence, Missing};
 use crate::domain::writer::WriterKey;
 
 /// The coordinators that are not dead, and anything that may hide one.
@@ -130,6 +130,33 @@ impl<'a> Census<'a> {
             Missing::Answer(seat) | Missing::Identity(seat) => Some(&**seat),
             _ => None,
         })
+    }
+
+    /// That some source lists this query as running.
+    pub fn listing(&self, query: &QueryId) -> Option<Evidence> {
+        let listed = self.lister(query).map(|(coordinator, at)| Evidence::Listed { coordinator, at });
+        listed.or_else(|| self.liveness.word.listing(query))
+    }
+
+    /// For each source of lists, the coordinators first: that it lacks a query which none lists, or what is missing.
+    pub fn absences(
+        &self,
+        writers: &[(WriterKey, &Writer)],
+        query: Option<&QueryId>,
+        last_write: Timestamp,
+    ) -> impl Iterator<Item = Result<Evidence, Missing>> {
+        let censuses = self.absence(writers, query, last_write).map(|censuses| Evidence::Absent { censuses });
+        [censuses].into_iter().chain(self.liveness.word.absence(last_write, self.settings.timeouts.query_grace))
+    }
+
+    /// That some source has seen this host die, so that no silence need be waited for.
+    pub fn death_of(&self, host: &str) -> Option<Evidence> {
+        self.liveness.word.dead_hosts.contains(host).then_some(Evidence::DeclaredDead)
+    }
+
+    /// The same, for every daemon that uses the root.
+    pub fn end_of_all(&self) -> Option<Evidence> {
+        self.liveness.word.cluster_stopped.then_some(Evidence::DeclaredStopped)
     }
 
     /// The coordinator that last listed this query, and when we learned of it. Any cluster's list keeps.

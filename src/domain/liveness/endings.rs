@@ -12,7 +12,7 @@ use super::clocks::Clocks;
 use super::clusters::ClusterId;
 use super::daemons::Writer;
 use crate::domain::controls::Controls;
-use crate::domain::facts::Scan;
+use crate::domain::scan::Scan;
 use crate::domain::settings::Settings;
 use crate::domain::time::after;
 

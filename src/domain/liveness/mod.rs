@@ -7,6 +7,7 @@
 //! | file | job |
 //! |---|---|
 //! | `observation` | what a poll or a read of the pushed heartbeats amounts to |
+//! | `word` | what the operator says |
 //! | `observe` | counts silence, and takes signs of life and lists |
 //! | `clusters` | ties daemons into clusters, and says whether each spills here |
 //! | `seats` | newcomers in a coordinator's seat, and answers from nobody in particular |
@@ -15,6 +16,7 @@
 //! | `census`, `questions` | what all that proves |
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -29,6 +31,7 @@ pub use self::endings::{Silence, Silences};
 pub use self::observation::{Beat, Span};
 pub use self::questions::{Awaited, ClusterSummary};
 use self::seats::Unidentified;
+pub use self::word::{RunningFile, Word};
 use super::heartbeat::Failure;
 use super::prefix::{Root, Scope};
 use super::writer::WriterKey;
@@ -43,6 +46,7 @@ mod observation;
 mod observe;
 mod questions;
 mod seats;
+mod word;
 mod writes;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +92,8 @@ pub struct Liveness {
     last_read: Option<Timestamp>,
     /// What that read showed, by item name.
     beats: BTreeMap<String, Beat>,
+    #[serde(skip)]
+    word: Arc<Word>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,6 +128,11 @@ impl Liveness {
         if std::mem::take(&mut self.is_inherited) && before.is_some() && before != now {
             self.start_again();
         }
+    }
+
+    /// Takes in what the operator says, in place of what they said before.
+    pub fn observe_word(&mut self, word: Word) {
+        self.word = Arc::new(word);
     }
 
     /// The same evidence, as it bears on another of the roots whose writes it has noted.

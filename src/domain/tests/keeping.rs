@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::domain::controls::{Hold, Pause, Target};
-use crate::domain::facts::RunningFile;
+use crate::domain::liveness::RunningFile;
 use crate::domain::time::{DAY, HOUR};
 
 /// Query `q` on `e1` has ended, and rule 4 would delete its prefix.
@@ -47,8 +47,8 @@ fn a_listed_query_stays_however_old_its_scratch_and_however_dead_its_host() {
     let row = story.write("e1/e1/q");
     story.poll(1, &[answer("c1", &["q"], &["c1", "e1"])]);
     story.poll(600, &[answer("c1", &["q"], &["c1"])]);
-    story.facts.testimony.dead_hosts.insert("e1".into());
-    story.facts.testimony.cluster_stopped = true;
+    story.say(|word| word.dead_hosts.extend(["e1".into()]));
+    story.say(|word| word.cluster_stopped = true);
     assert_eq!(story.evidence(&row), Evidence::Listed { coordinator: "c1:27000".into(), at: minute(601) });
 }
 
@@ -56,7 +56,7 @@ fn a_listed_query_stays_however_old_its_scratch_and_however_dead_its_host() {
 fn a_write_within_the_grace_or_in_the_future_stays() {
     let mut story = Story::polled();
     let (row, future) = (story.write("e1/e1/q"), story.write_at("e1/e1/r", minute(100)));
-    story.facts.testimony.cluster_stopped = true;
+    story.say(|word| word.cluster_stopped = true);
     story.poll(4, &[answer("c1", &[], &["c1", "e1"])]);
     assert_eq!(story.evidence(&row), Evidence::Written { at: minute(0), until: minute(5) });
     story.sleep(MINUTE);
@@ -81,7 +81,7 @@ fn a_file_of_running_queries_covers_only_writes_a_grace_before_it_was_saved() {
     story.sleep(HOUR);
     let [listed, old, late] =
         [("q", 0), ("r", 25), ("s", 26)].map(|(q, at)| story.write_at(&format!("x/x/{q}"), minute(at)));
-    story.facts.testimony.running = Some(RunningFile { queries: [QueryId::new("q")].into(), saved: minute(30) });
+    story.say(|word| word.running = Some(RunningFile { queries: [QueryId::new("q")].into(), saved: minute(30) }));
     assert_eq!(story.evidence(&listed), Evidence::ListedInFile);
     assert_eq!(story.evidence(&old), Evidence::AbsentFromFile { saved: minute(30) });
     story.sleep(DAY);
@@ -92,7 +92,7 @@ fn a_file_of_running_queries_covers_only_writes_a_grace_before_it_was_saved() {
 fn the_word_that_a_host_is_dead_covers_that_host_alone() {
     let mut story = Story::pushed();
     let rows = ["host1/a/q", "host10/b/q", "_/a/r"].map(|name| story.write(name));
-    story.facts.testimony.dead_hosts.insert("host1".into());
+    story.say(|word| word.dead_hosts.extend(["host1".into()]));
     story.sleep(HOUR);
     let reasons = rows.map(|row| story.reason(&row));
     assert_eq!(reasons, [Reason::HostDead, Reason::NoEvidence, Reason::HostDead], "the third is by the same daemon");
@@ -102,7 +102,7 @@ fn the_word_that_a_host_is_dead_covers_that_host_alone() {
 fn the_word_that_the_cluster_is_stopped_covers_every_writer() {
     let mut story = Story::pushed();
     let row = story.write("_/_/q");
-    story.facts.testimony.cluster_stopped = true;
+    story.say(|word| word.cluster_stopped = true);
     story.sleep(5 * MINUTE);
     assert_eq!(story.evidence(&row), Evidence::DeclaredStopped);
 }

@@ -1,7 +1,7 @@
 //! What is not scratch, and lists that prove nothing.
 
 use super::*;
-use crate::domain::facts::RunningFile;
+use crate::domain::liveness::RunningFile;
 
 #[test]
 fn a_key_fits_only_its_own_prefix_and_only_if_the_layout_says_so() {
@@ -15,8 +15,8 @@ fn a_misfit_keeps_its_prefix_whatever_the_cluster_and_the_operator_say() {
     let mut story = Story::polled();
     let mut row = story.write("e1/e1/q");
     story.poll(6, &[answer("c1", &[], &["c1", "e1"])]);
-    story.facts.testimony.cluster_stopped = true;
-    story.facts.testimony.dead_hosts.insert("e1".into());
+    story.say(|word| word.cluster_stopped = true);
+    story.say(|word| word.dead_hosts.extend(["e1".into()]));
     assert_eq!(story.reason(&row), Reason::QueryEnded);
     row.notes.keep_for("root/e1/e1/q/table\n".into());
     let evidence = story.evidence(&row);
@@ -35,6 +35,7 @@ fn a_list_that_omits_queries_ends_none_where_a_delete_can_lose_data() {
     story.settings.store.lossless = true;
     assert_eq!(story.reason(&known), Reason::QueryEnded);
     story.settings.store.lossless = false;
-    story.facts.testimony.running = Some(RunningFile { queries: Default::default(), saved: story.now() });
+    let saved = story.now();
+    story.say(|word| word.running = Some(RunningFile { queries: Default::default(), saved }));
     assert_eq!(story.evidence(&known), Evidence::AbsentFromFile { saved: story.now() });
 }

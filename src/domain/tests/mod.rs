@@ -9,7 +9,7 @@ use super::audit::Reason;
 use super::facts::{Facts, Scan};
 use super::heartbeat::{Content, Failure, Heartbeat, Member, Pushed, QueryList, Round};
 use super::id::QueryId;
-use super::liveness::Liveness;
+use super::liveness::{Liveness, Word};
 use super::prefix::{Found, Layout, Root, Scope};
 use super::row::Row;
 use super::rules::decide;
@@ -105,18 +105,24 @@ fn waits_for(name: &str) -> Option<Missing> {
 struct Story {
     facts: Facts,
     settings: Settings,
+    word: Word,
     minute: u32,
     items: Vec<Pushed>,
 }
 
 impl Story {
+    fn say(&mut self, more: impl FnOnce(&mut Word)) {
+        more(&mut self.word);
+        self.facts.liveness.observe_word(self.word.clone());
+    }
+
     fn polled() -> Self {
         Self { settings: Settings { polled: true, ..Settings::default() }, ..Self::pushed() }
     }
 
     fn pushed() -> Self {
         let facts = Facts { liveness: Liveness::new(&scope()), ..Facts::default() };
-        Self { facts, settings: Settings::default(), minute: 0, items: Vec::new() }
+        Self { facts, settings: Settings::default(), word: Word::default(), minute: 0, items: Vec::new() }
     }
 
     fn now(&self) -> Timestamp {

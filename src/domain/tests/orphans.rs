@@ -8,7 +8,7 @@ fn ours() -> [Heartbeat; 1] {
     [answer("c1", &[], &["c1", "e1"])]
 }
 
-fn strangers(story: &Story) -> usize {
+fn unlisted_writers(story: &Story) -> usize {
     story.facts.liveness.unlisted_writers(&story.facts.controls).count()
 }
 
@@ -61,17 +61,17 @@ fn shared() -> (Story, Row) {
     story.write("x/x/q");
     story.poll(2, &ours());
     story.write("x/x/q");
-    assert_eq!(strangers(&story), 0);
+    assert_eq!(unlisted_writers(&story), 0);
     story.poll(1, &ours());
     (story, orphan)
 }
 
 #[test]
-fn a_stranger_that_goes_on_writing_suspends_rule_6_until_an_operator_resumes() {
+fn an_unlisted_writer_that_goes_on_writing_suspends_orphaned_until_an_operator_resumes() {
     let (mut story, orphan) = shared();
     let own = story.write("e1/e1/q");
     story.poll(2000, &ours());
-    assert_eq!((strangers(&story), story.missing(&orphan)), (1, Some(Missing::Resume("x".into()))));
+    assert_eq!((unlisted_writers(&story), story.missing(&orphan)), (1, Some(Missing::Resume("x".into()))));
     assert_eq!(story.reason(&own), Reason::QueryEnded);
     story.facts.controls.resumed = Some(minute(2));
     assert_eq!(story.reason(&orphan), Reason::Orphaned);
@@ -89,14 +89,14 @@ fn our_clusters_end_frees_nothing_of_a_cluster_that_shares_its_path() {
 }
 
 #[test]
-fn a_stranger_that_turns_out_to_be_ours_is_none() {
+fn an_unlisted_writer_that_turns_out_to_be_ours_is_none() {
     let (mut story, _) = shared();
     story.poll(1, &[answer("c1", &[], &["c1", "x"])]);
-    assert_eq!(strangers(&story), 0);
+    assert_eq!(unlisted_writers(&story), 0);
 }
 
 #[test]
-fn old_writes_seen_again_and_dates_in_the_future_prove_no_stranger() {
+fn old_writes_seen_again_and_dates_in_the_future_prove_no_unlisted_writer() {
     let mut story = Story::polled();
     story.write("x/x/q");
     for _ in 0..5 {
@@ -106,11 +106,11 @@ fn old_writes_seen_again_and_dates_in_the_future_prove_no_stranger() {
         story.write_at("x/x/s", minute(100));
     }
     story.poll(200, &ours());
-    assert_eq!(strangers(&story), 0);
+    assert_eq!(unlisted_writers(&story), 0);
 }
 
 #[test]
-fn nobody_is_a_stranger_without_views_of_the_writers_or_on_a_host_that_vouches_for_it() {
+fn nobody_is_an_unlisted_writer_without_views_of_the_writers_or_on_a_host_that_vouches_for_it() {
     let nameless = Heartbeat { daemon: Member { id: None, ..member("x") }, ..beat("x") };
     let cases = [
         (vec![answer("c1", &[], &[])], true, 0),
@@ -125,7 +125,7 @@ fn nobody_is_a_stranger_without_views_of_the_writers_or_on_a_host_that_vouches_f
             story.write("x/theirs/q");
             story.poll(2, &heartbeats);
         }
-        assert_eq!(strangers(&story), expected);
+        assert_eq!(unlisted_writers(&story), expected);
     }
 }
 
@@ -136,17 +136,17 @@ fn an_unknown_host_does_not_vouch_for_itself() {
         story.write("x/_/q");
         story.poll(2, &ours());
     }
-    assert_eq!(strangers(&story), 1);
+    assert_eq!(unlisted_writers(&story), 1);
 }
 
 #[test]
-fn only_the_latest_hundred_strangers_are_kept() {
+fn only_the_latest_hundred_unlisted_writers_are_kept() {
     let (mut story, _) = shared();
     for _ in 0..2 {
         (0..100).for_each(|n| drop(story.write(&format!("h/s{n}/q"))));
         story.poll(2, &ours());
     }
-    assert_eq!(strangers(&story), 100);
+    assert_eq!(unlisted_writers(&story), 100);
     assert!(story.facts.liveness.unlisted_writers(&story.facts.controls).all(|(host, _)| host != "x"));
 }
 

@@ -35,16 +35,16 @@ impl<L: Ledger> Reaper<'_, L> {
         let started = self.clock.now();
         let is_fresh = journal.unfinished_scan.is_none();
         let progress = journal.unfinished_scan.clone().unwrap_or_else(|| Progress::new(self.scope, started));
-        let mut survey = self.scan(progress, &self.stop.after_one_of(3, started)).await.map_err(|error| {
+        let mut findings = self.scan(progress, &self.stop.after_one_of(3, started)).await.map_err(|error| {
             // The store may no longer take the place where we left off.
             journal.unfinished_scan.take_if(|_| error.severity == Severity::Lasting);
             error.message
         })?;
-        let scan = survey.progress.finish(self.clock.now());
+        let scan = findings.progress.finish(self.clock.now());
         let saw_everything = is_fresh && scan.is_some();
 
         let mut found: BTreeMap<String, Row> =
-            survey.take_rows().into_iter().map(|row| (row.prefix.key().into(), row)).collect();
+            findings.take_rows().into_iter().map(|row| (row.prefix.key().into(), row)).collect();
         unjudged.extend(found.extract_if(.., |key, _| unreadable.contains_key(key)).map(|(_, row)| row));
         let mut changes = Vec::with_capacity(rows.len().max(found.len()));
         for known in rows.drain(..) {
@@ -61,7 +61,7 @@ impl<L: Ledger> Reaper<'_, L> {
                 }
                 None => {}
             }
-            match survey.progress.misfit_in(&row.prefix) {
+            match findings.progress.misfit_in(&row.prefix) {
                 Some(key) => row.notes.keep_for(key),
                 // Only a whole scan shows that the key has gone.
                 None if scan.is_some() => row.notes.misfit = None,
@@ -115,14 +115,14 @@ impl<L: Ledger> Reaper<'_, L> {
         if scan.is_some() {
             let recorded: Vec<_> =
                 journal.host_directories.drain(..).filter(|host| host.recorded).map(|host| host.key).collect();
-            journal.host_directories = survey.progress.host_directories();
+            journal.host_directories = findings.progress.host_directories();
             journal
                 .host_directories
                 .iter_mut()
                 .for_each(|host| host.recorded = recorded.binary_search(&host.key).is_ok());
-            (journal.scan, journal.foreign, journal.unfinished_scan) = (scan, survey.progress.foreign, None);
+            (journal.scan, journal.foreign, journal.unfinished_scan) = (scan, findings.progress.foreign, None);
         } else {
-            journal.unfinished_scan = Some(survey.progress);
+            journal.unfinished_scan = Some(findings.progress);
         }
         Ok(())
     }

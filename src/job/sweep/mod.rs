@@ -1,59 +1,33 @@
-//! One round of the deployed sweeper: read the table, scan if that is due, decide, delete, and keep the books.
+//! One round of the deployed sweeper: read the table, scan if that is due, decide, delete, and record.
+
+use std::collections::BTreeMap;
 
 use super::Reaper;
+use super::delete::{Decided, Limit, Terms};
 use super::journal::{Journal, Lease};
-use super::listen::Coverage;
-use super::reap::{Fate, Harvest, Limit, Order, Tense, is_waiting};
+use super::observe::Coverage;
 use super::stored_site::{Deployment, StoredSite};
 use crate::domain::allowance::day_of;
 use crate::domain::facts::Facts;
-use crate::domain::overdue::{Bounds, Overdue};
+use crate::domain::overdue::Bounds;
 use crate::domain::row::Row;
 use crate::domain::rules::{awaits_scan, decide};
 use crate::domain::text::Text;
 use crate::domain::time::{MINUTE, SECOND, after, before, since};
-use crate::domain::verdict::Missing;
 use crate::ledger::{Ledger, LedgerError, Rows, update};
-use crate::site::Mode;
+use crate::report::{Health, Outcome, Report, RootReport};
 
 mod adopt;
 
 /// Totals are kept for this many days: enough for this month and the last.
 const DAYS_KEPT: usize = 70;
 
-/// What one round saw and did.
-#[derive(Debug, Clone, Default)]
-pub struct Report {
-    pub harvest: Harvest,
-    /// What keeps the census from being complete. Empty if it is.
-    pub census_gaps: Vec<Missing>,
-    /// The census is incomplete while scratch is being written, so the cluster is not merely suspended.
-    pub blind_while_writing: bool,
-    pub silent_hosts: usize,
-    pub strangers: usize,
-    /// A line for each cluster that answers and spills to another root.
-    pub wrong_clusters: Vec<String>,
-    pub overdue: Vec<Overdue>,
-    pub new_contradictions: usize,
-    pub paused: bool,
-    pub paused_by_contradiction: bool,
-    pub paused_by_limit: bool,
-    /// Rows and heartbeats that cannot be read, with the cause.
-    pub unreadable: Vec<String>,
-    pub scanned: bool,
-    /// Due prefixes that are left for a later sweep.
-    pub backlog: usize,
-    /// One line for each kind of failure.
-    pub problems: Vec<String>,
-    pub warnings: Vec<String>,
-}
-
 impl<L: Ledger> Reaper<'_, L> {
     /// `None` if another sweeper is at work.
     pub async fn sweep(&self, deployment: &Deployment) -> Result<Option<Report>, LedgerError> {
         let Some(revision) = self.take_lease().await? else {
             // Pushed heartbeats must be read every minute, also while a long sweep goes on.
-            self.listen(&[], Coverage::Some, None).await?;
+            self.observe(&[], Coverage::Some, None).await?;
             return Ok(None);
         };
         let report = self.sweep_alone(deployment).await;
@@ -75,45 +49,47 @@ impl<L: Ledger> Reaper<'_, L> {
     }
 
     async fn sweep_alone(&self, deployment: &Deployment) -> Result<Report, LedgerError> {
-        let mut report = Report::default();
+        let (mut health, mut scan_error) = (Health::default(), None);
         let mut journal = self.open_journal(deployment).await?;
         let Rows { mut rows, strays, unreadable } = self.ledger.rows(self.scope).await?;
         journal.last_event =
             rows.iter().filter(|row| row.notes.size.is_none()).map(|row| row.last_write).max().max(journal.last_event);
-        let mut facts = self.listen(&rows, Coverage::All, journal.scan).await?;
+        let mut facts = self.observe(&rows, Coverage::All, journal.scan).await?;
 
         if self.scan_is_due(&journal, &facts, &rows) {
-            report.scanned = true;
+            health.scanned = true;
             let mut unjudged = Vec::new();
-            report.problems.extend(self.adopt(&mut journal, &mut rows, &unreadable, &mut unjudged).await.err());
+            scan_error = self.adopt(&mut journal, &mut rows, &unreadable, &mut unjudged).await.err();
             // A prefix whose row cannot be read gets no verdict, but its writes are signs of its writer's life.
             let judged = rows.len();
             rows.extend(unjudged);
-            facts = self.listen(&rows, Coverage::All, journal.scan).await?;
+            facts = self.observe(&rows, Coverage::All, journal.scan).await?;
             rows.truncate(judged);
         }
-        report.new_contradictions = self.think_again(&mut facts).await?;
-        self.assess(&facts, &mut report);
-        report.unreadable.extend(unreadable.iter().map(|(key, cause)| format!("row {}: {cause}", Text(key))));
+        health.new_contradictions = self.check_contradictions(&mut facts).await?;
+        self.assess(&facts, &mut health);
+        health.unreadable.extend(unreadable.iter().map(|(key, cause)| format!("row {}: {cause}", Text(key))));
 
         let (settings, scan_interval, now) = (&self.site.settings, self.site.options.scan_interval, self.clock.now());
         let verdicts = decide(&facts, settings, now, rows);
         let bounds = Bounds { facts: &facts, settings, scan_interval, now };
         journal.waits.note(&verdicts, &bounds);
-        report.overdue = journal.waits.overdue(&verdicts, &bounds);
+        health.overdue = journal.waits.overdue(&verdicts, &bounds);
         let hosts = std::mem::take(&mut journal.host_directories);
         let limit = self.site.options.max_delete_bytes.map(|most| Limit::Day { most, days: &journal.days });
-        let order = Order { facts, tense: Tense::Live, verdicts, hosts, chosen: &|_, _| true, orders: None, limit };
-        report.harvest = self.reap(order).await;
-        report.paused |= report.harvest.overrun.is_some();
-        report.paused_by_limit |= report.harvest.overrun.is_some();
-        report.problems.extend(report.harvest.problems());
-        report.problems.extend(self.check_clock().err().filter(|_| !report.harvest.failures.contains_key("clock")));
-        report.warnings = self.store.warnings();
-        let is_done = |row: &Row| self.site.options.mode == Mode::DryRun && row.notes.recorded.is_some();
-        report.backlog =
-            report.harvest.prefixes.iter().filter(|p| p.fate == Fate::Postponed && !is_done(p.verdict.row())).count();
-        report.new_contradictions += report.harvest.contradictions;
+        let terms = Terms { orders: self.ledger, chosen: &|_, _| true, rules_clock: self.clock };
+        let liveness = facts.liveness.clone();
+        let deletes = self.delete(Decided { facts, verdicts, hosts }, terms, limit).await;
+        health.paused |= deletes.overrun.is_some();
+        health.paused_by_limit |= deletes.overrun.is_some();
+        health.new_contradictions += deletes.contradictions;
+        let clock_error = self.check_clock().err().filter(|_| !deletes.failures.contains_key("clock"));
+        let mut errors = BTreeMap::from_iter(deletes.problems().map(|(kind, line)| (format!("delete {kind}"), line)));
+        errors.extend(scan_error.map(|line| ("adopt".into(), line)));
+        errors.extend(clock_error.map(|line| ("time".into(), line)));
+        let root = RootReport { root: self.scope.root.clone(), error: None, foreign: journal.foreign.clone(), deletes };
+        let mut report = Report::new(now, self.site.is_dry_run(), vec![root], &liveness);
+        (report.errors, report.warnings, report.health) = (errors, self.store.warnings(), health);
         // They are from another root or layout, and no rule can ever apply to them.
         for (key, last_write) in strays.iter().take_while(|_| !self.must_stop()) {
             self.ledger.drop_row(key, *last_write).await?;
@@ -134,55 +110,54 @@ impl<L: Ledger> Reaper<'_, L> {
 
     fn scan_is_due(&self, journal: &Journal, facts: &Facts, rows: &[Row]) -> bool {
         let now = self.clock.now();
-        let waiting = rows.iter().filter(|row| is_waiting(row, self.site.options.mode, now));
+        let waiting = rows.iter().filter(|row| self.postponement(row).is_none());
         journal.unfinished_scan.is_some()
             || journal.scan.is_none_or(|scan| since(now, scan.started) >= self.site.options.scan_interval)
             || awaits_scan(facts, &self.site.settings, now, waiting)
     }
 
-    fn assess(&self, Facts { liveness, controls, .. }: &Facts, report: &mut Report) {
+    fn assess(&self, Facts { liveness, controls, .. }: &Facts, health: &mut Health) {
         let now = self.clock.now();
         let census = liveness.census(controls, &self.site.settings);
-        report.census_gaps = census.gaps(now);
+        health.census_gaps = census.gaps(now);
         let lately = before(now, self.site.settings.timeouts.query_grace.max(5 * MINUTE));
-        report.blind_while_writing = census.is_blind_to_writes_after(lately, now);
+        health.blind_while_writing = census.is_blind_to_writes_after(lately, now);
         let wrong =
             liveness.clusters().into_iter().filter(|cluster| cluster.is_heard && cluster.standing.is_contradicted());
-        report.wrong_clusters = wrong.filter_map(|cluster| cluster.doubt(&self.scope.root)).collect();
-        report.silent_hosts = liveness.silent_hosts(&self.site.settings).len();
-        report.strangers = liveness.unlisted_writers(controls).count();
-        report.paused = controls.pause.is_some();
-        report.paused_by_contradiction = controls.pause.as_ref().is_some_and(|pause| pause.contradiction.is_some());
-        report.paused_by_limit = controls.pause.as_ref().is_some_and(|pause| pause.overrun.is_some());
-        report.unreadable = liveness
+        health.wrong_clusters = wrong.filter_map(|cluster| cluster.doubt(&self.scope.root)).collect();
+        health.silent_hosts = liveness.silent_hosts(&self.site.settings).len();
+        health.unlisted_writers = liveness.unlisted_writers(controls).count();
+        health.paused = controls.pause.is_some();
+        health.paused_by_contradiction = controls.pause.as_ref().is_some_and(|pause| pause.contradiction.is_some());
+        health.paused_by_limit = controls.pause.as_ref().is_some_and(|pause| pause.overrun.is_some());
+        health.unreadable = liveness
             .unreadable_heartbeats(controls)
             .map(|(name, beat)| format!("heartbeat {}: {}", Text(name), beat.problem.as_deref().unwrap_or_default()))
             .collect();
     }
 
     async fn close_journal(&self, mut journal: Journal, report: &Report) -> Result<(), LedgerError> {
-        let (now, harvest) = (self.clock.now(), &report.harvest);
+        let now = self.clock.now();
         journal.last_sweep = Some(now);
-        journal.problems.clone_from(&report.problems);
-        if report.scanned {
+        journal.problems = report.problems();
+        if report.health.scanned {
             journal.warnings.clone_from(&report.warnings);
         }
         // One that has been listed is not tried again before the next scan, so that it costs no request every minute.
-        let hosts = harvest
-            .hosts
-            .iter()
-            .filter(|host| !host.listed || matches!(host.fate, Fate::WouldDelete | Fate::Postponed));
+        let hosts = report.host_markers().map(|(_, host)| host);
+        let hosts =
+            hosts.filter(|host| !host.listed || matches!(host.outcome, Outcome::WouldDelete | Outcome::Unfinished));
         journal.host_directories = hosts.map(|host| host.directory.clone()).collect();
         let saved = update(self.ledger, async |stored: &mut Journal| {
             // Another sweeper may have added to the totals, if the lease ran out.
             *stored = Journal { days: std::mem::take(&mut stored.days), ..journal.clone() };
             let day = stored.days.entry(day_of(now)).or_default();
-            let (size, count, fate) = match self.site.options.mode {
-                Mode::Delete => (&mut day.freed, &mut day.deleted_prefixes, Fate::Deleted),
-                Mode::DryRun => (&mut day.would_free, &mut day.would_delete_prefixes, Fate::WouldDelete),
+            let (size, count) = match report.is_dry_run {
+                false => (&mut day.freed, &mut day.deleted_prefixes),
+                true => (&mut day.would_free, &mut day.would_delete_prefixes),
             };
-            *size += harvest.freed();
-            *count += harvest.count(|other| *other == fate);
+            *size += report.totals.freed.size;
+            *count += report.totals.completed;
             while stored.days.len() > DAYS_KEPT {
                 stored.days.pop_first();
             }

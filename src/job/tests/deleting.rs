@@ -7,7 +7,7 @@ fn an_ended_prefix_goes_whole_after_its_audit_record_and_nothing_else_does() {
     let report = bench.sweep();
     let size = Size { objects: 3, bytes: 30 };
     assert_eq!(
-        (bench.keys(), report.harvest.freed(), report.harvest.stopped),
+        (bench.keys(), report.totals.freed.size, report.roots[0].deletes.stopped),
         (kept.map(String::from).into(), size, false)
     );
     assert_eq!([*bench.counter.planned.lock().unwrap(), *bench.counter.freed.lock().unwrap()], [size; 2]);
@@ -23,7 +23,7 @@ fn without_an_audit_record_nothing_goes() {
     for mode in [Mode::Delete, Mode::DryRun] {
         let mut bench = Bench::with(&["h/e/q/1"]);
         (bench.counter.refuses_audit, bench.options.mode) = (true, mode);
-        assert_eq!((bench.fates(), bench.keys().len()), (vec![Fate::Failed("disk full".into())], 1));
+        assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Failed("disk full".into())], 1));
         assert_eq!(*bench.counter.freed.lock().unwrap(), Size::default());
     }
 }
@@ -33,16 +33,16 @@ fn a_dry_run_records_each_prefix_once_and_the_real_run_takes_it_up() {
     let mut bench = Bench::with(&["h/e/q/", "h/e/q/1"]);
     bench.options.mode = Mode::DryRun;
     let report = bench.sweep();
-    assert_eq!((report.harvest.freed().objects, report.harvest.count(|fate| *fate == Fate::WouldDelete)), (2, 1));
-    assert_eq!(report.harvest.count(|fate| *fate == Fate::Deleted), 0);
-    assert_eq!((bench.fates(), bench.calls("")), (vec![Fate::Postponed], vec![]));
+    assert_eq!((report.totals.freed.size.objects, report.totals.completed), (2, 1));
+    assert_eq!(report.roots[0].deletes.prefixes[0].outcome, Outcome::WouldDelete);
+    assert_eq!((bench.outcomes(), bench.calls("")), (vec![Outcome::AlreadyRecorded], vec![]));
     assert_eq!(
         (bench.acts(), bench.keys().len(), bench.counter.freed.lock().unwrap().objects),
         (vec![(Act::WouldDelete, 2)], 2, 2)
     );
     assert_eq!(bench.rows()[0].notes.size, Some(Size { objects: 2, bytes: 10 }));
     bench.options.mode = Mode::Delete;
-    assert_eq!((bench.fates(), bench.keys()), (vec![Fate::Deleted], vec![]));
+    assert_eq!((bench.outcomes(), bench.keys()), (vec![Outcome::Deleted], vec![]));
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_newer_write_in_the_listing_keeps_the_whole_prefix_and_is_remembered() {
     for key in ["h/e/q/2", "h/e/q/2.upload"] {
         let bench = Bench::with(&["h/e/q/1"]);
         bench.shelf().put(key, minute(9));
-        assert_eq!((bench.fates(), bench.keys().len(), bench.acts()), (vec![Fate::Kept], 2, vec![]));
+        assert_eq!((bench.outcomes(), bench.keys().len(), bench.acts()), (vec![Outcome::Kept], 2, vec![]));
         assert_eq!(bench.rows()[0].last_write, minute(9));
     }
 }
@@ -59,14 +59,14 @@ fn a_newer_write_in_the_listing_keeps_the_whole_prefix_and_is_remembered() {
 fn a_newer_write_that_the_evidence_still_covers_changes_nothing() {
     let bench = Bench::with(&["h/e/q/1"]);
     bench.shelf().put("h/e/q/2", minute(3));
-    assert_eq!((bench.fates(), bench.keys(), bench.rows()), (vec![Fate::Deleted], vec![], vec![]));
+    assert_eq!((bench.outcomes(), bench.keys(), bench.rows()), (vec![Outcome::Deleted], vec![], vec![]));
 }
 
 #[test]
 fn an_entry_without_a_date_counts_as_just_written() {
     let bench = Bench::with(&["h/e/q/1.upload"]);
     bench.shelf().entries.values_mut().for_each(|entry| entry.written = None);
-    assert_eq!(bench.fates(), [Fate::Kept]);
+    assert_eq!(bench.outcomes(), [Outcome::Kept]);
 }
 
 #[test]
@@ -80,13 +80,13 @@ fn a_write_seen_in_one_prefix_saves_the_others_of_its_writer_also_after_the_fact
             clock.advance(delay);
             Ok(())
         });
-        assert_eq!(bench.fates(), [Fate::Kept, Fate::Kept]);
+        assert_eq!(bench.outcomes(), [Outcome::Kept, Outcome::Kept]);
     }
 }
 
 #[test]
 fn a_long_run_learns_that_a_query_is_running_after_all() {
-    for (delay, fate) in [(29, Fate::Deleted), (30, Fate::Kept)] {
+    for (delay, outcome) in [(29, Outcome::Deleted), (30, Outcome::Kept)] {
         let bench = Bench::with(&["h/e/q/1"]);
         let (clock, ledger) = (bench.clock.clone(), bench.ledger.clone());
         bench.before(1, "list", move |_| {
@@ -97,14 +97,14 @@ fn a_long_run_learns_that_a_query_is_running_after_all() {
             });
             Ok(())
         });
-        assert_eq!(bench.fates(), [fate]);
+        assert_eq!(bench.outcomes(), [outcome]);
     }
 }
 
 #[test]
 fn markers_go_deepest_first_after_a_second_look() {
     let bench = Bench::with(&["h/e/q/", "h/e/q/a/", "h/e/q/a/1", "h/e/r/", "h/e/s/1"]);
-    assert_eq!(bench.fates(), vec![Fate::Deleted; 3]);
+    assert_eq!(bench.outcomes(), vec![Outcome::Deleted; 3]);
     let expected = [
         "list h/e/",
         "list h/e/+",
@@ -136,7 +136,7 @@ fn whatever_else_turns_up_under_a_marker_keeps_it() {
     for (key, at) in [("h/e/q/a/old", minute(0)), ("h/e/q/a/new.marker", minute(10))] {
         let bench = Bench::with(&["h/e/q/", "h/e/q/1", "h/e/q/a/", "h/e/q/b/"]);
         bench.write_before(1, "delete", key, at);
-        assert_eq!(bench.fates(), [Fate::Deleted]);
+        assert_eq!(bench.outcomes(), [Outcome::Deleted]);
         assert_eq!((bench.keys(), bench.rows().len()), (["h/e/q/", "h/e/q/a/", key].map(String::from).into(), 1));
     }
 }
@@ -148,19 +148,19 @@ fn markers_stay_if_the_second_look_fails_or_is_stopped() {
             .concat();
     let bench = Bench::with(&keys);
     bench.before(3, "list", |_| Err(error("Timeout", Severity::Passing)));
-    assert_eq!((bench.fates(), bench.keys().len()), (vec![Fate::Failed("Timeout!".into())], 5));
+    assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Failed("Timeout!".into())], 5));
     let bench = Bench::with(&keys);
     bench.stop_before(3, "list");
-    assert_eq!((bench.fates(), bench.keys().len(), bench.calls("list").len()), (vec![Fate::Postponed], 5, 3));
+    assert_eq!((bench.outcomes(), bench.keys().len(), bench.calls("list").len()), (vec![Outcome::Unfinished], 5, 3));
 }
 
 #[test]
 fn files_on_a_local_disk_stay_with_the_directories_above_them() {
     let bench = Bench::with(&["h/e/q/", "h/e/q/a/", "h/e/q/a/1.fixed", "h/e/q/ab/", "h/e/r/", "h/e/r/1.fixed"]);
-    let outcomes = bench.sweep().harvest.prefixes;
-    assert_eq!([&outcomes[0].fate, &outcomes[1].fate], [&Fate::Deleted, &Fate::OnlyFilesLeft]);
+    let prefixes = bench.sweep().roots.remove(0).deletes.prefixes;
+    assert_eq!([&prefixes[0].outcome, &prefixes[1].outcome], [&Outcome::Deleted, &Outcome::OnlyFilesLeft]);
     assert_eq!(
-        (&outcomes[0].leftovers, bench.calls("delete")),
+        (&prefixes[0].leftovers, bench.calls("delete")),
         (&vec!["root/h/e/q/a/1.fixed".into()], vec!["delete h/e/q/ab/".into()])
     );
 }
@@ -169,14 +169,14 @@ fn files_on_a_local_disk_stay_with_the_directories_above_them() {
 fn a_hundred_leftover_files_are_named() {
     let mut bench = Bench::with(&Vec::from_iter(files("h/e/q/", 101).into_iter().map(|name| name + ".fixed")));
     bench.options.hold_limit = 1000;
-    assert_eq!(bench.sweep().harvest.prefixes[0].leftovers.len(), 100);
+    assert_eq!(bench.sweep().roots[0].deletes.prefixes[0].leftovers.len(), 100);
 }
 
 #[test]
 fn a_directory_that_a_writer_filled_first_is_no_failure() {
     let bench = Bench::with(&["h/e/q/", "h/e/q/a/"]);
     bench.shelf().refusals.insert("h/e/q/a/".into(), vec![error("NotEmpty", Severity::Lasting)]);
-    assert_eq!((bench.sweep().problems, bench.keys().len()), (vec![], 2));
+    assert_eq!((bench.sweep().problems(), bench.keys().len()), (vec![], 2));
 }
 
 #[test]
@@ -184,15 +184,16 @@ fn a_refused_key_fails_its_prefix_alone_which_backs_off_until_it_is_gone() {
     let bench = Bench::with(&["h/e/q/", "h/e/q/1", "h/e/q/2", "h/e/q/3", "h/e/r/1"]);
     bench.shelf().refusals.insert("h/e/q/1".into(), vec![error("AccessDenied", Severity::Lasting); 9]);
     bench.shelf().refusals.insert("h/e/q/3".into(), vec![error("AccessDenied", Severity::Lasting)]);
-    assert_eq!(bench.sweep().problems, ["AccessDenied! (and 1 more like it)"]);
+    assert_eq!(bench.sweep().problems(), ["AccessDenied! (and 1 more like it)"]);
     assert_eq!(bench.keys(), ["h/e/q/", "h/e/q/1", "h/e/q/3"]);
     assert_eq!(bench.acts(), [(Act::Delete, 4), (Act::Delete, 1), (Act::Unfinished, 3)]);
     assert_eq!(bench.audit()[2].evidence, "AccessDenied!");
+    assert_eq!(bench.outcomes(), [Outcome::BackingOff]);
     let mut tries = Vec::new();
     for passed in 1..=250 {
         bench.pass(1);
         let report = bench.sweep();
-        assert!(report.problems.iter().all(|problem| problem == "AccessDenied!"));
+        assert!(report.problems().iter().all(|problem| problem == "AccessDenied!"));
         tries.extend((!bench.calls("delete").is_empty()).then_some(passed));
     }
     assert_eq!((tries, bench.keys(), bench.rows()), (vec![1, 3, 7, 15, 31, 63, 123, 183, 243], vec![], vec![]));
@@ -200,12 +201,12 @@ fn a_refused_key_fails_its_prefix_alone_which_backs_off_until_it_is_gone() {
 
 #[test]
 fn what_can_pass_is_tried_eight_times_with_growing_pauses() {
-    for (refusals, fate, millis) in
-        [(2, Fate::Deleted, 150), (7, Fate::Deleted, 6350), (8, Fate::Failed("InternalError!".into()), 6350)]
+    for (refusals, outcome, millis) in
+        [(2, Outcome::Deleted, 150), (7, Outcome::Deleted, 6350), (8, Outcome::Failed("InternalError!".into()), 6350)]
     {
         let bench = Bench::with(&["h/e/q/1", "h/e/q/2"]);
         bench.shelf().refusals.insert("h/e/q/1".into(), vec![error("InternalError", Severity::Passing); refusals]);
-        assert_eq!((bench.fates(), bench.elapsed().as_millis()), (vec![fate], millis));
+        assert_eq!((bench.outcomes(), bench.elapsed().as_millis()), (vec![outcome], millis));
         assert_eq!(bench.calls("delete")[1], "delete h/e/q/1");
     }
 }
@@ -216,8 +217,8 @@ fn only_slow_down_lowers_the_rate() {
         let mut bench = Bench::with(&files("h/e/q/", 300));
         bench.options = Options { max_delete_rate: 200, hold_limit: 1000, ..bench.options };
         bench.before(1, "delete", move |_| Err(error("No", severity)));
-        assert_eq!(bench.fates(), [Fate::Deleted]);
-        bench.calls("delete")[1].split(' ').count() - 1
+        assert_eq!(bench.outcomes(), [Outcome::Deleted]);
+        bench.batches()[1]
     });
     assert_eq!(batches, [100, 50]);
 }
@@ -228,17 +229,17 @@ fn a_hold_or_a_pause_stops_a_sweep_at_its_next_batch() {
     let mut bench = Bench::with(&keys);
     bench.options.max_delete_rate = 2;
     bench.order_before(1, "delete", hold("q"));
-    assert_eq!((bench.fates(), bench.keys()), (vec![Fate::Kept, Fate::Deleted], keys[1..3].into()));
+    assert_eq!((bench.outcomes(), bench.keys()), (vec![Outcome::Kept, Outcome::Deleted], keys[1..3].into()));
     assert_eq!((bench.acts().last(), bench.elapsed()), (Some(&(Act::Unfinished, 2)), SECOND));
 
     let mut bench = Bench::with(&keys);
     bench.options.max_delete_rate = 2;
     bench.order_before(1, "delete", pause);
-    assert_eq!((bench.sweep().harvest.stopped, bench.keys()), (true, keys[1..].into()));
+    assert_eq!((bench.sweep().roots[0].deletes.stopped, bench.keys()), (true, keys[1..].into()));
 
     let bench = Bench::with(&keys);
     bench.order_before(1, "list", hold("q"));
-    assert_eq!((bench.fates(), bench.acts()), (vec![Fate::Kept, Fate::Deleted], vec![(Act::Delete, 1)]));
+    assert_eq!((bench.outcomes(), bench.acts()), (vec![Outcome::Kept, Outcome::Deleted], vec![(Act::Delete, 1)]));
 }
 
 #[test]
@@ -247,7 +248,7 @@ fn a_hold_also_stops_a_prefix_that_has_failed_in_part() {
     bench.options.max_delete_rate = 2;
     bench.shelf().refusals.insert("h/e/q/00".into(), vec![error("AccessDenied", Severity::Lasting)]);
     bench.order_before(1, "delete", hold("q"));
-    assert_eq!((bench.fates(), bench.keys().len()), (vec![Fate::Failed("AccessDenied!".into())], 3));
+    assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Failed("AccessDenied!".into())], 3));
 }
 
 #[test]
@@ -256,25 +257,25 @@ fn a_stopped_sweep_says_what_it_left_and_the_next_finishes() {
     bench.options.max_delete_rate = 2;
     bench.stop_before(1, "delete");
     let report = bench.sweep();
-    assert_eq!((report.harvest.stopped, report.backlog, bench.elapsed()), (true, 1, Duration::ZERO));
+    assert_eq!((report.roots[0].deletes.stopped, report.totals.backlog, bench.elapsed()), (true, 1, Duration::ZERO));
     assert!(bench.audit()[1].evidence.contains("had to stop"));
     bench.stop = Stop::default();
-    assert_eq!((bench.fates(), bench.keys()), (vec![Fate::Deleted], vec![]));
+    assert_eq!((bench.outcomes(), bench.keys()), (vec![Outcome::Deleted], vec![]));
 }
 
 #[test]
 fn a_sweep_that_must_stop_condemns_nothing_more_and_waits_for_no_turn() {
     let bench = Bench::with(&["h/e/q/1"]);
     bench.stop_before(1, "list");
-    assert_eq!((bench.fates(), bench.acts()), (vec![Fate::Postponed], vec![]));
+    assert_eq!((bench.outcomes(), bench.acts()), (vec![Outcome::Unfinished], vec![]));
 
     let mut bench = Bench::with(&files("h/e/q/", 2));
     (bench.options.max_delete_rate, bench.stop) = (1, Stop::at(minute(10) + SECOND / 2));
-    assert_eq!((bench.fates(), bench.elapsed()), (vec![Fate::Postponed], SECOND / 2));
+    assert_eq!((bench.outcomes(), bench.elapsed()), (vec![Outcome::Unfinished], SECOND / 2));
 
     let bench = Bench::with(&["h/e/q/1"]);
     bench.stop_before(1, "delete");
-    assert_eq!((bench.fates(), bench.rows()), (vec![Fate::Deleted], vec![]), "what is finished is settled");
+    assert_eq!((bench.outcomes(), bench.rows()), (vec![Outcome::Deleted], vec![]), "what is finished is settled");
 }
 
 #[test]
@@ -290,7 +291,7 @@ fn a_query_is_remembered_before_its_scratch_goes_and_its_return_stops_the_run() 
         });
         Ok(())
     });
-    assert_eq!((bench.sweep().new_contradictions, bench.keys().len()), (1, 7));
+    assert_eq!((bench.sweep().health.new_contradictions, bench.keys().len()), (1, 7));
     let report = bench.sweep();
-    assert_eq!((report.new_contradictions, report.paused_by_contradiction), (0, true));
+    assert_eq!((report.health.new_contradictions, report.health.paused_by_contradiction), (0, true));
 }

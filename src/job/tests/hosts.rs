@@ -20,7 +20,7 @@ fn an_empty_hosts_marker_goes_last_and_only_if_nothing_is_under_it() {
         (kept.map(String::from).into(), &["delete x/".into(), "delete z/".into()][..])
     );
     assert_eq!(
-        Vec::from_iter(report.harvest.hosts.iter().map(|host| host.fate == Fate::Deleted)),
+        Vec::from_iter(report.roots[0].deletes.hosts.iter().map(|host| host.outcome == Outcome::Deleted)),
         [false, false, true, true]
     );
     assert_eq!(bench.audit().iter().filter(|record| record.query.is_none()).count(), 2);
@@ -38,17 +38,21 @@ fn a_hosts_marker_stays_for_whatever_comes_after_the_scan() {
     ] {
         let bench = orphans(&["x/"]);
         bench.write_before(nth, call, key, at);
-        assert_eq!((bench.sweep().harvest.hosts[0].fate.clone(), bench.calls("delete")), (Fate::Kept, vec![]), "{key}");
+        assert_eq!(
+            (bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.calls("delete")),
+            (Outcome::Kept, vec![]),
+            "{key}"
+        );
     }
     let bench = orphans(&["x/"]);
     bench.order_before(2, "list x/", pause);
-    assert_eq!((bench.sweep().harvest.hosts[0].fate.clone(), bench.keys().len()), (Fate::Kept, 1));
+    assert_eq!((bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.keys().len()), (Outcome::Kept, 1));
     let bench = orphans(&["x/"]);
     bench.stop_before(2, "list x/");
-    assert_eq!((bench.sweep().harvest.hosts[0].fate.clone(), bench.keys().len()), (Fate::Postponed, 1));
+    assert_eq!((bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.keys().len()), (Outcome::Unfinished, 1));
     let bench = orphans(&["x/"]);
     bench.shelf().refusals.insert("x/".into(), vec![error("AccessDenied", Severity::Lasting)]);
-    assert_eq!(bench.sweep().problems, ["AccessDenied!"]);
+    assert_eq!(bench.sweep().problems(), ["AccessDenied!"]);
 }
 
 #[test]
@@ -71,12 +75,12 @@ fn a_dry_run_looks_past_the_first_page_under_a_hosts_marker() {
     };
     let bench = dry();
     bench.write_before(1, "list x/x/q/", "x/zzz.txt", minute(0));
-    assert_eq!(bench.sweep().harvest.hosts[0].fate, Fate::Kept);
+    assert_eq!(bench.sweep().roots[0].deletes.hosts[0].outcome, Outcome::Kept);
     let bench = dry();
     bench.stop_before(5, "list x/");
     assert_eq!(
-        (bench.sweep().harvest.hosts[0].fate.clone(), bench.calls("list").pop()),
-        (Fate::Postponed, Some("list x/".into()))
+        (bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.calls("list").pop()),
+        (Outcome::Unfinished, Some("list x/".into()))
     );
 }
 
@@ -102,7 +106,7 @@ fn a_hosts_marker_that_has_gained_contents_stays() {
         shelf.entries.values_mut().for_each(|marker| marker.bytes = 1);
         Ok(())
     });
-    assert_eq!((bench.sweep().harvest.hosts[0].fate.clone(), bench.keys().len()), (Fate::Kept, 1));
+    assert_eq!((bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.keys().len()), (Outcome::Kept, 1));
 }
 
 #[test]
@@ -110,16 +114,18 @@ fn a_host_that_keeps_scratch_keeps_its_marker_at_no_request() {
     for mode in [Mode::Delete, Mode::DryRun] {
         let mut bench = orphans(&["w/w/q/1", "x/", "x/x/live/1", "y/y/q/1"]);
         bench.options.mode = mode;
-        assert_eq!(bench.sweep().harvest.hosts[0].fate, Fate::Kept);
-        assert_eq!((bench.sweep().harvest.hosts[0].fate.clone(), bench.calls("")), (Fate::Kept, vec![]));
+        assert_eq!(bench.sweep().roots[0].deletes.hosts[0].outcome, Outcome::Kept);
+        assert_eq!((bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.calls("")), (Outcome::Kept, vec![]));
     }
 }
 
 #[test]
 fn scratch_that_a_dry_run_has_recorded_counts_as_gone_only_in_a_dry_run_that_still_condemns_it() {
-    for (mode, is_held, fate) in
-        [(Mode::DryRun, false, Fate::WouldDelete), (Mode::DryRun, true, Fate::Kept), (Mode::Delete, false, Fate::Kept)]
-    {
+    for (mode, is_held, outcome) in [
+        (Mode::DryRun, false, Outcome::WouldDelete),
+        (Mode::DryRun, true, Outcome::Kept),
+        (Mode::Delete, false, Outcome::Kept),
+    ] {
         let mut bench = orphans(&["x/", "x/x/q/1"]);
         let mut row = bench.rows().remove(0);
         row.notes.recorded = Some(minute(10));
@@ -129,8 +135,8 @@ fn scratch_that_a_dry_run_has_recorded_counts_as_gone_only_in_a_dry_run_that_sti
             change(&bench.ledger, hold("q"));
         }
         bench.options.mode = mode;
-        let host = bench.sweep().harvest.hosts.remove(0);
-        assert_eq!((host.listed, host.fate), (fate == Fate::WouldDelete, fate));
+        let host = bench.sweep().roots.remove(0).deletes.hosts.remove(0);
+        assert_eq!((host.listed, host.outcome), (outcome == Outcome::WouldDelete, outcome));
     }
 }
 
@@ -139,9 +145,9 @@ fn in_a_dry_run_too_a_hosts_marker_waits_for_scratch_that_failed_or_is_new() {
     let mut bench = orphans(&["x/", "x/x/q/1"]);
     bench.options.mode = Mode::DryRun;
     bench.before(1, "list x/x/q/", |_| Err(error("Timeout", Severity::Passing)));
-    assert_eq!(bench.sweep().harvest.hosts[0].fate, Fate::Kept);
+    assert_eq!(bench.sweep().roots[0].deletes.hosts[0].outcome, Outcome::Kept);
     let mut bench = orphans(&["x/", "x/x/q/1"]);
     bench.options.mode = Mode::DryRun;
     bench.write_before(1, "list x/x/q/", "x/x/new/1", minute(0));
-    assert_eq!(bench.sweep().harvest.hosts[0].fate, Fate::Kept);
+    assert_eq!(bench.sweep().roots[0].deletes.hosts[0].outcome, Outcome::Kept);
 }

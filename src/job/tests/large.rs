@@ -2,21 +2,22 @@
 
 use super::*;
 
-fn kinds(bench: &Bench) -> String {
-    bench.calls("").iter().map(|call| &call[..1]).collect()
-}
-
 #[test]
 fn a_large_prefix_is_listed_once_to_check_and_again_to_delete_a_page_behind() {
     let bench = Bench::with(&[files("h/e/q/", 13), vec!["h/e/q/".into(), "h/e/q/x.upload".into()]].concat());
-    assert_eq!((bench.fates(), kinds(&bench)), (vec![Fate::Deleted], "ullllldldldlddld".into()));
+    bench.shelf().is_strict = true;
+    assert_eq!(bench.outcomes(), [Outcome::Deleted]);
+    let pages_before_a_delete = bench.calls("").iter().skip(1).take_while(|call| call.starts_with("list")).count();
+    assert_eq!(pages_before_a_delete, 4 + 1, "the whole check, and the first page again");
+    assert_eq!(bench.pages(), 4 + 4 + 1, "the marker gets a second look");
+    assert_eq!(bench.batches(), [1, 3, 4, 4, 2, 1], "the upload, each page's files, and the marker");
     assert_eq!((bench.keys(), bench.rows(), bench.acts()), (vec![], vec![], vec![(Act::Delete, 15)]));
 }
 
 #[test]
 fn a_prefix_of_just_the_limit_is_held() {
     let bench = Bench::with(&files("h/e/q/", 12));
-    assert_eq!((bench.fates(), kinds(&bench)), (vec![Fate::Deleted], "ullld".into()));
+    assert_eq!((bench.outcomes(), bench.pages(), bench.batches()), (vec![Outcome::Deleted], 3, vec![12]));
 }
 
 #[test]
@@ -24,7 +25,10 @@ fn a_newer_write_anywhere_in_the_check_keeps_all_of_it() {
     for (key, listings) in [("h/e/q/00", 1), ("h/e/q/zz", 4), ("h/e/q/z.upload", 0)] {
         let bench = Bench::with(&files("h/e/q/", 13));
         bench.shelf().put(key, minute(9));
-        assert_eq!((bench.fates(), bench.acts(), bench.calls("list").len()), (vec![Fate::Kept], vec![], listings));
+        assert_eq!(
+            (bench.outcomes(), bench.acts(), bench.calls("list").len()),
+            (vec![Outcome::Kept], vec![], listings)
+        );
         assert_eq!((bench.rows()[0].last_write, bench.rows()[0].notes.check.is_none()), (minute(9), true));
     }
 }
@@ -34,7 +38,7 @@ fn the_delete_stops_at_any_newer_write() {
     for at in [minute(1), minute(10)] {
         let bench = Bench::with(&files("h/e/q/", 20));
         bench.write_before(1, "delete", "h/e/q/13x", at);
-        assert_ne!(bench.fates(), [Fate::Deleted]);
+        assert_ne!(bench.outcomes(), [Outcome::Deleted]);
         assert_eq!((bench.keys().len(), bench.acts()), (13, vec![(Act::Delete, 20), (Act::Unfinished, 12)]));
         assert_eq!(bench.rows()[0].last_write, at);
     }
@@ -48,9 +52,9 @@ fn a_check_and_a_delete_go_on_where_the_last_run_stopped() {
         bench.stop = Stop::default();
         bench.stop_before(nth, call);
         bench.sweep();
-        runs.push(kinds(&bench));
+        runs.push((bench.pages(), bench.keys().len()));
     }
-    assert_eq!(runs, ["ull", "ulll", "ulldll", "ulldldldd"]);
+    assert_eq!(runs, [(2, 20), (3, 20), (4, 16), (4, 0)], "the five pages of the check are listed once in all");
     assert_eq!(
         (bench.keys(), bench.acts()),
         (vec![], vec![(Act::Delete, 20), (Act::Unfinished, 16), (Act::Delete, 16)])
@@ -67,7 +71,7 @@ fn a_whole_listing_replaces_a_check_that_was_broken_off() {
     assert!(bench.rows()[0].notes.check.is_some());
     bench.shelf().entries.retain(|key, _| key.ends_with('0'));
     bench.stop = Stop::default();
-    assert_eq!((bench.fates(), bench.rows()[0].notes.check.is_none()), (vec![Fate::WouldDelete], true));
+    assert_eq!((bench.outcomes(), bench.rows()[0].notes.check.is_none()), (vec![Outcome::WouldDelete], true));
 }
 
 #[test]
@@ -78,26 +82,29 @@ fn a_later_event_voids_a_check() {
     now(bench.ledger.touch(&bench.rows()[0].prefix, minute(1))).unwrap();
     bench.shelf().put("h/e/q/00", minute(9));
     bench.stop = Stop::default();
-    assert_eq!((bench.fates(), bench.acts()), (vec![Fate::Kept], vec![]));
+    assert_eq!((bench.outcomes(), bench.acts()), (vec![Outcome::Kept], vec![]));
 }
 
 #[test]
 fn a_large_prefix_may_be_empty_by_now_or_fail_or_be_held_or_be_a_dry_run() {
     let bench = Bench::with(&files("h/e/q/", 13));
     bench.shelf().entries.clear();
-    assert_eq!((bench.fates(), bench.rows()), (vec![Fate::AlreadyEmpty], vec![]));
+    assert_eq!((bench.outcomes(), bench.rows()), (vec![Outcome::AlreadyEmpty], vec![]));
 
     let bench = Bench::with(&files("h/e/q/", 13));
     bench.before(6, "list", |_| Err(error("Timeout", Severity::Passing)));
-    assert_eq!((bench.fates(), bench.rows()[0].notes.setback.is_some()), (vec![Fate::Failed("Timeout!".into())], true));
+    assert_eq!(
+        (bench.outcomes(), bench.rows()[0].notes.setback.is_some()),
+        (vec![Outcome::Failed("Timeout!".into())], true)
+    );
 
     let bench = Bench::with(&files("h/e/q/", 13));
     bench.order_before(4, "list", hold("q"));
-    assert_eq!((bench.fates(), bench.acts()), (vec![Fate::Kept], vec![]));
+    assert_eq!((bench.outcomes(), bench.acts()), (vec![Outcome::Kept], vec![]));
 
     let mut bench = Bench::with(&files("h/e/q/", 13));
     bench.options.mode = Mode::DryRun;
-    assert_eq!((bench.fates(), kinds(&bench)), (vec![Fate::WouldDelete], "ullll".into()));
+    assert_eq!((bench.outcomes(), bench.pages(), bench.batches()), (vec![Outcome::WouldDelete], 4, vec![]));
 }
 
 #[test]

@@ -35,28 +35,28 @@ fn whole_prefixes_go_up_to_the_limit_and_then_the_stack_pauses_until_it_is_resum
     let report = bench.sweep();
     let overrun = Some(Overrun { limit: 40, spent: 40, wanted: 20 });
     assert_eq!((bench.keys().len(), bench.acts(), bench.overrun()), (6, vec![(Act::Delete, 2); 2], overrun));
-    assert!(report.paused && report.paused_by_limit && report.problems.is_empty());
+    assert!(report.health.paused && report.health.paused_by_limit && report.problems().is_empty());
 
     bench.clock.advance(DAY);
     bench.pass(2);
-    assert!(bench.sweep().paused_by_limit && bench.keys().len() == 6, "a new day ends no pause");
+    assert!(bench.sweep().health.paused_by_limit && bench.keys().len() == 6, "a new day ends no pause");
     bench.resume();
-    assert!(bench.sweep().paused_by_limit && bench.keys().len() == 2);
+    assert!(bench.sweep().health.paused_by_limit && bench.keys().len() == 2);
     bench.resume();
-    assert!(!bench.sweep().paused && bench.keys().is_empty());
+    assert!(!bench.sweep().health.paused && bench.keys().is_empty());
 }
 
 #[test]
 fn the_count_spans_sweeps_and_an_operators_pause_and_starts_again_each_day() {
     for (wait, left) in [(MINUTE, 1), (DAY, 0)] {
         let bench = limited(20, &files("h/e/a/", 2));
-        assert!(!bench.sweep().paused, "reaching the limit is not passing it");
+        assert!(!bench.sweep().health.paused, "reaching the limit is not passing it");
         change(&bench.ledger, pause);
         bench.resume();
         bench.clock.advance(wait);
         bench.pass(2);
         bench.leak("h/e/b/", 1);
-        assert_eq!((bench.sweep().paused, bench.keys().len()), (left == 1, left));
+        assert_eq!((bench.sweep().health.paused, bench.keys().len()), (left == 1, left));
     }
 }
 
@@ -78,7 +78,7 @@ fn a_prefix_over_the_limit_goes_only_after_resume() {
         bench.sweep();
         assert_eq!((bench.keys().len(), bench.acts()), (count, vec![]));
         bench.resume();
-        assert_eq!((bench.fates(), bench.overrun()), (vec![Fate::Deleted], None));
+        assert_eq!((bench.outcomes(), bench.overrun()), (vec![Outcome::Deleted], None));
     }
 }
 
@@ -93,7 +93,7 @@ fn bytes_are_counted_before_they_go_and_given_back_if_they_stay() {
         assert_eq!(now(ledger.load::<Controls>()).unwrap().value.spent.unwrap().bytes, 30);
         Ok(())
     });
-    assert!(!bench.sweep().paused, "the other prefix fits after all");
+    assert!(!bench.sweep().health.paused, "the other prefix fits after all");
     assert_eq!(bench.controls().spent.unwrap().bytes, 10);
 }
 
@@ -114,18 +114,18 @@ fn what_was_counted_yesterday_is_not_given_back_today() {
 fn the_limit_replaces_no_other_pause_and_does_not_stop_a_dry_run() {
     let bench = limited(10, &["h/e/a/1", "h/e/b/1"]);
     bench.order_before(1, "delete", pause);
-    assert_eq!((bench.sweep().paused_by_limit, bench.overrun()), (false, None));
+    assert_eq!((bench.sweep().health.paused_by_limit, bench.overrun()), (false, None));
 
     let mut bench = limited(10, &["h/e/a/1", "h/e/b/1"]);
     bench.options.mode = Mode::DryRun;
-    assert_eq!((bench.fates(), bench.controls()), (vec![Fate::WouldDelete; 2], Controls::default()));
+    assert_eq!((bench.outcomes(), bench.controls()), (vec![Outcome::WouldDelete; 2], Controls::default()));
 }
 
 #[test]
 fn a_large_prefix_that_grows_unnoticed_loses_no_more_than_was_counted_and_is_checked_again() {
     let bench = limited(1000, &files("h/e/q/", 20));
     bench.write_before(6, "list", "h/e/q/zz", minute(0));
-    assert!(bench.sweep().harvest.stopped && bench.rows()[0].notes.check.is_none());
+    assert!(bench.sweep().roots[0].deletes.stopped && bench.rows()[0].notes.check.is_none());
     assert_eq!(bench.keys().len(), 5);
-    assert_eq!(bench.fates(), [Fate::Deleted]);
+    assert_eq!(bench.outcomes(), [Outcome::Deleted]);
 }

@@ -7,7 +7,7 @@ use crate::job::journal::Journal;
 fn prefixes_that_the_engine_has_emptied_share_one_listing_and_leave_no_record() {
     let bench = Bench::with(&NONE);
     (0..12).for_each(|n| bench.track(&format!("h/e/é{n}/")));
-    assert_eq!(bench.fates(), vec![Fate::AlreadyEmpty; 12]);
+    assert_eq!(bench.outcomes(), vec![Outcome::AlreadyEmpty; 12]);
     assert_eq!((bench.calls("list"), bench.rows(), bench.acts()), (vec!["list h/e/é".into()], vec![], vec![]));
 }
 
@@ -23,11 +23,11 @@ fn listings_go_round_what_is_kept_and_large_and_batches_are_filled_across_them()
 fn a_unit_takes_no_more_than_its_size_or_eight_listings() {
     let bench = Bench::with(&[files("h/e/a/", 6), files("h/e/b/", 6), files("h/e/c/", 1)].concat());
     bench.sweep();
-    assert_eq!(Vec::from_iter(bench.calls("delete").iter().map(|call| call.split(' ').count() - 1)), [12, 1]);
+    assert_eq!(bench.batches(), [12, 1]);
     let keys: Vec<String> = ('a'..='i').map(|name| format!("h/e/{name}/1")).chain(files("h/e/live/", 12)).collect();
     let bench = Bench::with(&keys);
     bench.sweep();
-    assert_eq!(Vec::from_iter(bench.calls("delete").iter().map(|call| call.split(' ').count() - 1)), [8, 1]);
+    assert_eq!(bench.batches(), [8, 1]);
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn the_oldest_work_comes_first() {
     now(bench.ledger.touch(&bench.rows()[0].prefix, minute(1))).unwrap();
     bench.options.max_delete_rate = 100;
     bench.stop_before(1, "delete");
-    assert_eq!((bench.fates(), bench.calls("list h/e/a")), (vec![Fate::Postponed, Fate::Deleted], vec![]));
+    assert_eq!((bench.outcomes(), bench.calls("list h/e/a")), (vec![Outcome::Unfinished, Outcome::Deleted], vec![]));
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn a_group_that_turns_out_too_large_is_split_until_all_of_it_is_done() {
         bench.shelf().put(&key, minute(0));
         bench.track(&key);
     }
-    assert_eq!(bench.fates()[1..], vec![Fate::Deleted; 3]);
+    assert_eq!(bench.outcomes()[1..], vec![Outcome::Deleted; 3]);
     assert_eq!(bench.keys(), ["a/e/live/1"]);
     assert!(bench.calls("delete").iter().all(|call| call.split(' ').count() <= 13), "no more was held than the limit");
 }
@@ -58,7 +58,7 @@ fn groups_that_are_too_large_together_are_listed_again_alone() {
         bench.shelf().put(&key, minute(0));
         bench.track(&key);
     }
-    assert_eq!(bench.fates(), [Fate::Deleted, Fate::Kept, Fate::Deleted]);
+    assert_eq!(bench.outcomes(), [Outcome::Deleted, Outcome::Kept, Outcome::Deleted]);
     assert_eq!((bench.calls("list h/e/z").len(), bench.calls("delete").len()), (2, 2));
 }
 
@@ -92,15 +92,15 @@ fn a_row_that_has_not_changed_is_not_written() {
         now(ledger.drop_row("root/h/e/q/", minute(0))).unwrap();
         Ok(())
     });
-    assert_eq!((bench.fates(), bench.rows()), (vec![Fate::OnlyFilesLeft], vec![]));
+    assert_eq!((bench.outcomes(), bench.rows()), (vec![Outcome::OnlyFilesLeft], vec![]));
 }
 
 #[test]
 fn a_failed_listing_fails_only_what_was_due_in_it() {
     let bench = Bench::with(&["h/e/a/1", "h/e/live/1", "h/e/z/1"]);
     bench.before(1, "list", |_| Err(error("Timeout", Severity::Passing)));
-    let failed = Fate::Failed("Timeout!".into());
-    assert_eq!(bench.fates(), [failed.clone(), Fate::Kept, failed]);
+    let failed = Outcome::Failed("Timeout!".into());
+    assert_eq!(bench.outcomes(), [failed.clone(), Outcome::Kept, failed]);
     assert_eq!(Vec::from_iter(bench.rows().iter().map(|row| row.notes.setback.is_some())), [true, false, true]);
 }
 
@@ -108,11 +108,11 @@ fn a_failed_listing_fails_only_what_was_due_in_it() {
 fn a_listing_that_is_stopped_half_way_justifies_nothing() {
     let bench = Bench::with(&files("h/e/q/", 9));
     bench.stop_before(1, "list");
-    assert_eq!((bench.fates(), bench.calls("list").len(), bench.rows().len()), (vec![Fate::Postponed], 1, 1));
+    assert_eq!((bench.outcomes(), bench.calls("list").len(), bench.rows().len()), (vec![Outcome::Unfinished], 1, 1));
     let bench = Bench::with(&NONE);
     bench.track("h/e/q/");
     bench.stop_before(1, "list");
-    assert_eq!((bench.fates(), bench.rows().len()), (vec![Fate::AlreadyEmpty], 1), "the next run drops it");
+    assert_eq!((bench.outcomes(), bench.rows().len()), (vec![Outcome::AlreadyEmpty], 1), "the next run drops it");
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn the_scan_drops_empty_rows_but_not_one_so_young_that_an_event_could_hide_behin
     bench.shelf().entries.clear();
     bench.pass(50);
     now(bench.ledger.touch(&bench.rows()[1].prefix, bench.clock.now())).unwrap();
-    assert!(bench.sweep().scanned);
+    assert!(bench.sweep().health.scanned);
     assert_eq!(Vec::from_iter(bench.rows().iter().map(|row| row.prefix.key())), ["root/i/e/live/"]);
 }
 

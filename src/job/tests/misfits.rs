@@ -54,7 +54,7 @@ fn a_scan_names_the_first_misfit_and_its_prefix_costs_nothing_until_the_next_sca
         let bench = Bench::with(&[files("h/e/q/", 9), vec![key.into(), "h/e/q/ztable.upload".into()]].concat());
         let report = bench.sweep();
         assert_eq!((bench.misfits(), bench.calls("")), (vec![key.into()], vec![]));
-        assert_eq!((report.backlog, report.problems.len(), bench.keys().len()), (0, 0, 11));
+        assert_eq!((report.totals.backlog, report.problems().len(), bench.keys().len()), (0, 0, 11));
     }
 }
 
@@ -64,7 +64,7 @@ fn a_misfit_that_no_scan_has_seen_keeps_its_whole_prefix_small_or_large() {
         for key in ["h/e/q/0table", "h/e/q/table", "h/e/q/table.marker", "h/e/q/table.upload"] {
             let bench = Bench::with(&files("h/e/q/", count));
             bench.shelf().put(key, minute(0));
-            assert_eq!((bench.fates(), bench.acts(), bench.keys().len()), (vec![Fate::Kept], vec![], count + 1));
+            assert_eq!((bench.outcomes(), bench.acts(), bench.keys().len()), (vec![Outcome::Kept], vec![], count + 1));
             bench.sweep();
             assert_eq!((bench.misfits(), bench.calls("")), (vec![key.into()], vec![]));
         }
@@ -76,12 +76,12 @@ fn a_prefix_from_an_event_is_checked_and_its_neighbours_are_listed_around_it() {
     let bench = Bench::with(&NONE);
     bench.shelf().put("h/e/q/table", minute(0));
     bench.track("h/e/q/");
-    assert_eq!(bench.fates(), [Fate::Kept]);
+    assert_eq!(bench.outcomes(), [Outcome::Kept]);
     for prefix in ["h/e/p/", "h/e/r/"] {
         bench.shelf().put(prefix, minute(0));
         bench.track(prefix);
     }
-    assert_eq!(bench.fates(), [Fate::Deleted, Fate::Kept, Fate::Deleted]);
+    assert_eq!(bench.outcomes(), [Outcome::Deleted, Outcome::Kept, Outcome::Deleted]);
     assert_eq!(bench.calls("list"), ["list h/e/p/", "list h/e/r/"]);
 }
 
@@ -89,10 +89,10 @@ fn a_prefix_from_an_event_is_checked_and_its_neighbours_are_listed_around_it() {
 fn the_prefix_goes_after_the_first_scan_without_its_misfit() {
     let bench = Bench::with(&["h/e/q/1", "h/e/q/table"]);
     bench.pass(60);
-    assert_eq!(bench.fates(), [Fate::Kept]);
+    assert_eq!(bench.outcomes(), [Outcome::Kept]);
     bench.shelf().entries.remove("h/e/q/table");
     bench.pass(60);
-    assert_eq!((bench.fates(), bench.keys()), (vec![Fate::Deleted], vec![]));
+    assert_eq!((bench.outcomes(), bench.keys()), (vec![Outcome::Deleted], vec![]));
 }
 
 #[test]
@@ -119,14 +119,14 @@ fn a_misfit_ends_a_failure() {
     assert!(bench.rows()[0].notes.setback.is_some());
     bench.shelf().put("h/e/q/table", minute(0));
     bench.pass(2);
-    assert_eq!((bench.fates(), bench.rows()[0].notes.setback.is_some()), (vec![Fate::Kept], false));
+    assert_eq!((bench.outcomes(), bench.rows()[0].notes.setback.is_some()), (vec![Outcome::Kept], false));
 }
 
 #[test]
 fn a_misfit_that_comes_after_the_check_stops_the_delete_however_old_its_date() {
     let bench = Bench::with(&files("h/e/q/", 20));
     bench.write_before(6, "list", "h/e/q/04table", minute(0));
-    assert_eq!((bench.fates(), bench.keys().len()), (vec![Fate::Kept], 21));
+    assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Kept], 21));
     assert_eq!(bench.misfits(), ["h/e/q/04table"]);
 
     let mut bench = Bench::with(&files("h/e/q/", 20));
@@ -137,14 +137,14 @@ fn a_misfit_that_comes_after_the_check_stops_the_delete_however_old_its_date() {
         shelf.put("h/e/q/table.upload", minute(0));
         Ok(())
     });
-    assert_eq!((bench.fates(), bench.keys().len()), (vec![Fate::Kept], 21));
+    assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Kept], 21));
 }
 
 #[test]
 fn a_misfit_that_comes_during_the_delete_keeps_the_markers_and_the_row() {
     let bench = Bench::with(&["h/e/q/", "h/e/q/a/", "h/e/q/a/1"]);
     bench.write_before(1, "delete", "h/e/q/table", minute(0));
-    assert_eq!(bench.fates(), [Fate::Kept]);
+    assert_eq!(bench.outcomes(), [Outcome::Kept]);
     assert_eq!((bench.keys().len(), bench.misfits()), (3, vec!["h/e/q/table".into()]));
 }
 
@@ -161,10 +161,11 @@ fn a_check_is_taken_up_only_if_it_is_under_way_and_applied_the_same_test() {
         bench.refuse("table");
         let mut row = bench.rows().remove(0);
         let (size, key_test) = (row.notes.size.unwrap(), key_test.map(Into::into));
-        row.notes.check = Some(Box::new(Check { last_write: row.last_write, size, next, key_test }));
+        row.notes.check =
+            Some(Box::new(Check { last_write: row.last_write, size, next: next.map(Cursor::stored), key_test }));
         now(bench.ledger.annotate(&row)).unwrap();
         bench.shelf().put("h/e/q/table", minute(0));
-        assert_eq!((bench.fates(), bench.keys().len()), (vec![Fate::Kept], 21));
+        assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Kept], 21));
         assert_eq!(bench.calls("list")[0], first);
     }
 }
@@ -173,9 +174,9 @@ fn a_check_is_taken_up_only_if_it_is_under_way_and_applied_the_same_test() {
 fn another_test_of_keys_brings_a_scan_at_once() {
     let mut bench = Bench::with(&["h/e/live/x", "h/e/q/table"]);
     bench.scope.layout = Arc::new(Without("x"));
-    assert!(bench.sweep().scanned);
+    assert!(bench.sweep().health.scanned);
     assert_eq!((bench.misfits(), bench.keys()), (vec!["h/e/live/x".into()], vec!["h/e/live/x".into()]));
-    assert!(!bench.sweep().scanned);
+    assert!(!bench.sweep().health.scanned);
 }
 
 #[test]
@@ -186,6 +187,6 @@ fn a_hosts_marker_stays_above_a_misfit() {
         bench.clock.advance(6 * HOUR);
         bench.pass(2);
         bench.write_before(nth, call, "x/x/q/table", minute(0));
-        assert_eq!((bench.sweep().harvest.hosts[0].fate.clone(), bench.keys().len()), (Fate::Kept, 3));
+        assert_eq!((bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.keys().len()), (Outcome::Kept, 3));
     }
 }

@@ -10,9 +10,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::Timestamp;
 
-use super::reap::Fate;
 use super::stored_site::Deployment;
-use super::sweep::Report;
 use super::{Observer, Reaper, Stop};
 use crate::clock::{Clock, ManualClock};
 use crate::domain::audit::{Act, AuditRecord};
@@ -27,6 +25,7 @@ use crate::domain::time::{HOUR, MINUTE, SECOND};
 use crate::engine::registry::Engine;
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Document, Ledger, update};
+use crate::report::{Outcome, Report};
 use crate::site::{Choices, Mode, Options, Site};
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
 
@@ -49,6 +48,8 @@ struct Shelf {
     calls: Vec<String>,
     /// Errors for a key's next deletes.
     refusals: BTreeMap<String, Vec<StoreError>>,
+    /// A listing cannot go on from a key that is gone, as on some stores.
+    is_strict: bool,
 }
 
 impl Shelf {
@@ -85,6 +86,9 @@ impl Store for Memory {
     async fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Result<Page, StoreError> {
         let prefix = prefix.strip_prefix("root/").unwrap();
         let shelf = self.call(format!("list {prefix}{}", if from.is_some() { "+" } else { "" }))?;
+        if shelf.is_strict && from.is_some_and(|from| !shelf.entries.contains_key(&from.token)) {
+            return Err(error("InvalidArgument", Severity::Lasting));
+        }
         let mut found: BTreeMap<&str, Option<&Entry>> = BTreeMap::new();
         for (key, entry) in shelf.entries.iter().filter(|(key, _)| key.starts_with(prefix) && !key.ends_with(".upload"))
         {
@@ -124,11 +128,11 @@ impl Store for Memory {
         let keys: Vec<&str> = entries.iter().map(|entry| entry.key.strip_prefix("root/").unwrap()).collect();
         let mut shelf = match self.call(format!("delete {}", keys.join(" "))) {
             Ok(shelf) => shelf,
-            Err(error) => return (0..keys.len()).map(|at| (at, error.clone())).collect(),
+            Err(error) => return (0..keys.len()).map(|index| (index, error.clone())).collect(),
         };
-        let delete = |(at, key): (usize, &&str)| {
+        let delete = |(index, key): (usize, &&str)| {
             let refusal = shelf.refusals.get_mut(*key).and_then(Vec::pop);
-            refusal.map(|error| (at, error)).or_else(|| shelf.entries.remove(*key).and(None))
+            refusal.map(|error| (index, error)).or_else(|| shelf.entries.remove(*key).and(None))
         };
         keys.iter().enumerate().rev().filter_map(delete).collect()
     }
@@ -278,8 +282,8 @@ impl Bench {
         now(reaper.sweep(&Deployment::default())).unwrap().unwrap()
     }
 
-    fn fates(&self) -> Vec<Fate> {
-        self.sweep().harvest.prefixes.into_iter().map(|outcome| outcome.fate).collect()
+    fn outcomes(&self) -> Vec<Outcome> {
+        self.sweep().roots.remove(0).deletes.prefixes.into_iter().map(|prefix| prefix.outcome).collect()
     }
 
     fn keys(&self) -> Vec<String> {
@@ -288,6 +292,15 @@ impl Bench {
 
     fn calls(&self, kind: &str) -> Vec<String> {
         self.shelf().calls.iter().filter(|call| call.starts_with(kind)).cloned().collect()
+    }
+
+    /// How many keys were in each delete of the last sweep.
+    fn batches(&self) -> Vec<usize> {
+        self.calls("delete").iter().map(|call| call.split(' ').count() - 1).collect()
+    }
+
+    fn pages(&self) -> usize {
+        self.calls("list").len()
     }
 
     fn rows(&self) -> Vec<Row> {

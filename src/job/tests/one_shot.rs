@@ -1,13 +1,14 @@
 //! A one-shot sweep under a stack's orders, a saved plan and a limit. The bench's ledger is the stack's table.
 
 use super::*;
-use crate::domain::facts::Testimony;
+use crate::domain::liveness::Word;
 use crate::domain::prefix::Root;
 use crate::engine::registry::Engine;
+use crate::job::delete::Extent;
 use crate::job::journal::Journal;
-use crate::job::once::{Halt, Once};
-use crate::job::orders::{Orders, StackOrders};
-use crate::job::reap::{Extent, Harvest};
+use crate::job::one_shot::{Halt, Operator, Ports, sweep};
+use crate::job::orders::{Overseer, StackOrders};
+use crate::report::DeleteReport;
 
 fn anything(_: &Root, _: &str, _: Extent) -> bool {
     true
@@ -20,25 +21,29 @@ fn hold_host(host: &'static str) -> impl Fn(&mut Controls) {
 impl Bench {
     fn orders(&self) -> StackOrders<MemoryLedger> {
         let journal = now(self.ledger.load::<Journal>()).unwrap().value;
-        StackOrders { ledger: self.ledger.clone(), journal, site: Some(self.site(&scope())) }
+        StackOrders {
+            ledger: self.ledger.clone(),
+            scan: journal.scan,
+            is_required: true,
+            unrecorded: Default::default(),
+            site: Some(self.site(&scope())),
+        }
     }
 
     /// On the operator's word that the cluster is stopped.
-    fn once(&self, chosen: &dyn Fn(&Root, &str, Extent) -> bool) -> Result<Harvest, Halt> {
+    fn once(&self, chosen: &dyn Fn(&Root, &str, Extent) -> bool) -> Result<DeleteReport, Halt> {
         let orders = self.orders();
         self.shelf().calls.clear();
-        let once = Once {
-            site: &self.site(&self.scope),
+        let ports = Ports {
             stores: &[&*self.store],
             cluster: None,
-            testimony: Testimony { cluster_stopped: true, ..Testimony::default() },
-            chosen,
-            orders: Some(&orders),
             clock: &*self.clock,
             stop: &self.stop,
             observer: &self.counter,
         };
-        now(once.sweep()).map(|mut swept| swept.roots.remove(0).unwrap().harvest)
+        let operator =
+            Operator { word: &Word { cluster_stopped: true, ..Word::default() }, chosen, stack: Some(&orders) };
+        now(sweep(&self.site(&self.scope), ports, operator)).map(|mut report| report.roots.remove(0).deletes)
     }
 }
 
@@ -57,8 +62,8 @@ fn a_dry_run_shows_the_holds_and_adds_nothing_to_the_history() {
     let mut bench = Bench::with(&["h/e/a/1", "h/e/b/1"]);
     bench.options.mode = Mode::DryRun;
     change(&bench.ledger, hold("a"));
-    let fates = Vec::from_iter(bench.once(&anything).unwrap().prefixes.into_iter().map(|outcome| outcome.fate));
-    assert_eq!(fates, [Fate::Kept, Fate::WouldDelete]);
+    let outcomes = Vec::from_iter(bench.once(&anything).unwrap().prefixes.into_iter().map(|prefix| prefix.outcome));
+    assert_eq!(outcomes, [Outcome::Kept, Outcome::WouldDelete]);
     now(bench.ledger.history(Timestamp::MIN, Timestamp::MAX, &mut |record| panic!("{record:?}"))).unwrap();
 }
 
@@ -114,7 +119,7 @@ fn a_prefix_that_outgrows_its_approval_after_the_scan_is_passed_over() {
             bench.write_before(2, "uploads", key, at);
             let approved =
                 |_: &Root, _: &str, now: Extent| now.last_write == minute(0) && now.size.objects <= count as u64;
-            assert!(bench.once(&approved).unwrap().prefixes[0].passed_over);
+            assert!(bench.once(&approved).unwrap().prefixes[0].outcome == Outcome::NotChosen);
             assert_eq!((bench.calls("delete"), bench.acts()), (vec![], vec![]));
         }
     }
@@ -124,15 +129,18 @@ fn a_prefix_that_outgrows_its_approval_after_the_scan_is_passed_over() {
 fn a_large_prefix_that_outgrows_its_approval_during_the_delete_keeps_the_rest() {
     let bench = Bench::with(&files("h/e/q/", 20));
     bench.write_before(1, "delete", "h/e/q/z/", minute(0));
-    let harvest = bench.once(&|_, _, now| now.size.objects <= 20).unwrap();
-    assert_eq!((harvest.prefixes[0].passed_over, harvest.stopped, bench.keys().len()), (true, false, 5));
+    let deletes = bench.once(&|_, _, now| now.size.objects <= 20).unwrap();
+    assert_eq!(
+        (deletes.prefixes[0].outcome == Outcome::NotChosen, deletes.stopped, bench.keys().len()),
+        (true, false, 5)
+    );
 }
 
 #[test]
 fn what_is_not_chosen_is_not_listed_again_and_a_hosts_marker_is_no_exception() {
     let bench = Bench::with(&["h/e/q/1", "x/", "y/"]);
-    let harvest = bench.once(&|_, key, _| key == "root/y/").unwrap();
-    assert!(harvest.prefixes[0].passed_over && harvest.has_begun());
+    let deletes = bench.once(&|_, key, _| key == "root/y/").unwrap();
+    assert!(deletes.prefixes[0].outcome == Outcome::NotChosen && deletes.has_begun());
     assert_eq!((bench.keys().len(), bench.calls("list h/e/q/")), (2, vec![]));
 }
 
@@ -152,6 +160,6 @@ fn the_limit_holds_for_what_grows_after_the_scan() {
     let mut bench = Bench::with(&["h/e/a/1", "h/e/b/1"]);
     bench.options.max_delete_bytes = Some(20);
     bench.write_before(2, "uploads", "h/e/a/2", minute(0));
-    assert!(bench.once(&anything).unwrap().problems().any(|problem| problem.contains("--max-delete-bytes")));
+    assert!(bench.once(&anything).unwrap().problems().any(|(_, problem)| problem.contains("--max-delete-bytes")));
     assert_eq!(bench.keys(), ["h/e/b/1"]);
 }

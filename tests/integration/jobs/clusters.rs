@@ -23,7 +23,7 @@ async fn a_second_cluster_that_refuses_our_login_keeps_its_scratch_and_in_time_h
     site.minutes(12).await;
     coordinator.stop_answering().await;
     let report = site.minutes(12).await;
-    assert_eq!((site.left(&theirs), site.left(&ours), report.blind_while_writing), (3, 0, false));
+    assert_eq!((site.left(&theirs), site.left(&ours), report.health.blind_while_writing), (3, 0, false));
 }
 
 #[tokio::test]
@@ -33,7 +33,7 @@ async fn a_coordinator_that_answers_is_alive_though_no_view_lists_it() {
     site.minutes(1).await;
     unlisted.leave_views();
     let needed = site.spill(&site.executor, &unlisted.start_query(), 3, Duration::ZERO);
-    assert_eq!((site.minutes(12).await.census_gaps.len(), site.left(&needed)), (1, 3));
+    assert_eq!((site.minutes(12).await.health.census_gaps.len(), site.left(&needed)), (1, 3));
     unlisted.stop_answering().await;
     site.minutes(4).await;
     assert_eq!(site.left(&needed), 0);
@@ -47,9 +47,9 @@ async fn a_cluster_that_spills_elsewhere_is_reported_and_frees_nothing_until_one
     }
     let orphan = site.spill(&site.impala.outsider("theirs").unwrap(), &site.impala.new_id(), 3, DAY);
     let report = site.minutes(4).await;
-    assert!(site.left(&orphan) == 3 && report.wrong_clusters[0].contains("s3://lake/other/impala-scratch/"));
+    assert!(site.left(&orphan) == 3 && report.health.wrong_clusters[0].contains("s3://lake/other/impala-scratch/"));
     site.needed(&site.coordinator);
-    assert_eq!((site.minutes(2).await.wrong_clusters.len(), site.left(&orphan)), (0, 0));
+    assert_eq!((site.minutes(2).await.health.wrong_clusters.len(), site.left(&orphan)), (0, 0));
 }
 
 #[tokio::test]
@@ -57,7 +57,11 @@ async fn executors_are_asked_where_the_cluster_spills_only_if_no_coordinator_nam
     for (dirs, asked) in [("s3a://lake/scratch", 0), ("/tmp", 1), ("s3a://lake/other", 1)] {
         let site = Site::new().await;
         site.coordinator.set_scratch_dirs(dirs);
-        assert_eq!((site.minutes(3).await.wrong_clusters.len(), site.executor.tap.count("")), (0, asked), "{dirs}");
+        assert_eq!(
+            (site.minutes(3).await.health.wrong_clusters.len(), site.executor.tap.count("")),
+            (0, asked),
+            "{dirs}"
+        );
     }
 }
 
@@ -67,7 +71,7 @@ async fn a_balancers_miss_does_not_hide_where_a_cluster_spills() {
     site.executor.stop_answering().await;
     site.coordinator.set_scratch_dirs("s3a://lake/other");
     site.coordinator.tap.refuse(Stage::Before, "/varz", 2, Refusal::new(503, "no healthy upstream"));
-    assert_eq!(site.minutes(1).await.wrong_clusters.len(), 1);
+    assert_eq!(site.minutes(1).await.health.wrong_clusters.len(), 1);
 }
 
 #[tokio::test]
@@ -99,7 +103,7 @@ async fn a_row_that_cannot_be_read_does_not_hide_that_its_writer_is_active() {
     let mut row = items.find(|item| item["sk"]["S"] == *busy).unwrap();
     row["written"] = json!({"S": "soon"});
     site.dynamo.put(row).await.unwrap();
-    assert_eq!((site.minutes(4).await.unreadable.len(), site.left(&idle)), (1, 3));
+    assert_eq!((site.minutes(4).await.health.unreadable.len(), site.left(&idle)), (1, 3));
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ async fn an_event_alone_deletes_nothing_and_an_emptied_prefix_only_loses_its_row
         site.set("MODE", mode);
         let prefix = site.garbage(3);
         site.s3.keys(&prefix).iter().for_each(|key| site.s3.remove(key));
-        assert_eq!(outcome(&site.reap().await, &prefix).fate, Fate::AlreadyEmpty);
+        assert_eq!(swept(&site.reap().await, &prefix).outcome, Outcome::AlreadyEmpty);
         assert_eq!((site.s3.tap.count("Delete"), site.rows().await, site.audit().await), (0, vec![], vec![]));
     }
 }
@@ -35,7 +35,7 @@ async fn nothing_goes_if_the_orders_cannot_be_read_again_after_the_listing() {
     site.ripen().await;
     let fail = async || site.dynamo.tap.refuse(Stage::Before, "GetItem", 1, Refusal::new(400, "AccessDeniedException"));
     let report = site.sweep_held(&site.s3.tap, |call| call.is(Stage::After, "ListObject"), fail).await;
-    assert_eq!((site.left(&prefix), report.problems.len()), (3, 1));
+    assert_eq!((site.left(&prefix), report.problems().len()), (3, 1));
 }
 
 #[tokio::test]
@@ -45,7 +45,7 @@ async fn a_listing_that_fails_deletes_nothing_and_keeps_the_row() {
     site.s3.tap.refuse(Stage::Before, "ListObject", usize::MAX, denied());
     let report = site.reap().await;
     assert_eq!((site.left(&prefix), site.rows().await.len()), (3, 1));
-    assert!(report.problems[0].contains("allow s3:ListBucket"), "{:?}", report.problems);
+    assert!(report.problems()[0].contains("allow s3:ListBucket"), "{:?}", report.problems());
 }
 
 #[tokio::test]
@@ -93,7 +93,7 @@ async fn without_its_audit_record_nothing_goes() {
     let site = Site::settled().await;
     let prefix = site.garbage(3);
     site.dynamo.tap.refuse(Stage::Before, "BatchWriteItem", 1, Refusal::new(400, "AccessDeniedException"));
-    assert!(site.reap().await.problems[0].contains("dynamodb:BatchWriteItem"));
+    assert!(site.reap().await.problems()[0].contains("dynamodb:BatchWriteItem"));
     assert_eq!(site.left(&prefix), 3);
     site.minutes(1).await;
     assert_eq!(site.left(&prefix), 0);
@@ -107,8 +107,8 @@ async fn a_prefix_whose_query_cannot_be_remembered_stays_with_the_tables_message
         let remembers = call.is(Stage::Before, "PutItem") && call.body["Item"]["pk"]["S"] == "default#condemned";
         std::future::ready(remembers.then(|| Refusal::new(400, "AccessDeniedException")))
     });
-    let fate = site.reap().await.harvest.prefixes.remove(0).fate;
-    assert!(matches!(&fate, Fate::Failed(why) if why.contains("dynamodb:PutItem")), "{fate:?}");
+    let outcome = site.reap().await.roots.remove(0).deletes.prefixes.remove(0).outcome;
+    assert!(matches!(&outcome, Outcome::Failed(why) if why.contains("dynamodb:PutItem")), "{outcome:?}");
     assert_eq!(site.left(&prefix), 3);
 }
 
@@ -148,7 +148,10 @@ async fn a_versioned_bucket_is_really_freed_even_with_versioning_suspended() {
         let needed = site.needed(&site.coordinator);
         let report = site.reap().await;
         assert_eq!(site.s3.keys(""), site.s3.keys(&needed));
-        assert_eq!((site.left(&needed), report.harvest.freed()), (3, Size { objects: 8, bytes: 6 * SPILL_FILE_BYTES }));
+        assert_eq!(
+            (site.left(&needed), report.totals.freed.size),
+            (3, Size { objects: 8, bytes: 6 * SPILL_FILE_BYTES })
+        );
     }
 }
 
@@ -170,7 +173,7 @@ async fn unfinished_uploads_are_aborted_unless_their_query_runs_or_a_part_is_fre
         site.s3.add_part(&key, &site.s3.start_upload(&key, site.now() - DAY), 5, site.now() - part_age);
     }
     let report = site.reap().await;
-    assert_eq!((prefixes.map(|prefix| site.left(&prefix)), report.harvest.freed().bytes), ([0, 4, 4, 1], 5));
+    assert_eq!((prefixes.map(|prefix| site.left(&prefix)), report.totals.freed.size.bytes), ([0, 4, 4, 1], 5));
 }
 
 #[tokio::test]
@@ -181,7 +184,7 @@ async fn if_versions_or_uploads_may_not_be_listed_it_warns_and_frees_the_rest() 
     }
     let prefix = site.garbage(3);
     let report = site.reap().await;
-    assert_eq!((site.left(&prefix), report.warnings.len(), report.problems), (0, 2, vec![]));
+    assert_eq!((site.left(&prefix), report.warnings.len(), report.problems()), (0, 2, vec![]));
 }
 
 fn mark(site: &Site, keys: &[&String]) {
@@ -227,7 +230,7 @@ async fn an_empty_hosts_marker_goes_only_once_that_host_is_dead_or_long_unknown(
     doomed.crash().await;
     site.minutes(4).await;
     site.set("SCAN_INTERVAL", "5m");
-    assert!(site.minutes(1).await.scanned);
+    assert!(site.minutes(1).await.health.scanned);
     assert_eq!(site.s3.keys(""), [ROOT, &live, &occupied, &core, &young]);
     let records = site.audit().await;
     assert!(records.iter().any(|record| record.prefix == dead && record.reason == Reason::HostDead));
@@ -249,8 +252,8 @@ async fn refused_keys_are_one_line_the_rest_goes_and_their_prefixes_back_off_unt
     site.s3.refuse_keys(|key| key.ends_with("00002").then_some("AccessDenied"));
     let report = site.reap().await;
     assert_eq!(prefixes.each_ref().map(|prefix| site.left(prefix)), [1, 1, 0, 0, 0]);
-    assert!(matches!(&report.problems[..], [line] if line.contains("AccessDenied") && line.contains("1 more")));
-    assert_eq!(report.harvest.freed().objects, 7);
+    assert!(matches!(&report.problems()[..], [line] if line.contains("AccessDenied") && line.contains("1 more")));
+    assert_eq!(report.totals.freed.size.objects, 7);
     let unfinished = site.audit().await.into_iter().filter(|record| record.act == Act::Unfinished);
     assert_eq!(unfinished.map(|record| record.objects).collect::<Vec<_>>(), [1, 1]);
 
@@ -277,7 +280,7 @@ async fn errors_that_pass_are_retried_within_the_sweep() {
     site.s3.tap.refuse(Stage::Before, "DeleteObjects", 1, Refusal::new(503, "SlowDown"));
     site.s3.tap.refuse(Stage::After, "DeleteObjects", 1, Refusal::new(500, "InternalError"));
     let report = site.reap().await;
-    assert_eq!((site.left(&prefix), report.harvest.freed().objects, report.problems), (0, 3, vec![]));
+    assert_eq!((site.left(&prefix), report.totals.freed.size.objects, report.problems()), (0, 3, vec![]));
 }
 
 #[tokio::test]
@@ -289,7 +292,7 @@ async fn a_dry_run_records_each_prefix_once_and_predicts_the_real_one() {
     let dry = site.reap().await;
     site.s3.tap.reset_counts();
     let later = site.minutes(2).await;
-    assert_eq!((site.s3.tap.count(""), site.left(&garbage), later.backlog), (0, 1200, 0));
+    assert_eq!((site.s3.tap.count(""), site.left(&garbage), later.totals.backlog), (0, 1200, 0));
     site.advance(HOUR);
     site.minutes(1).await;
     assert_eq!((site.s3.tap.count("Delete"), site.audit().await.len()), (0, 1));
@@ -297,7 +300,7 @@ async fn a_dry_run_records_each_prefix_once_and_predicts_the_real_one() {
     site.set("MODE", "delete");
     let real = site.minutes(1).await;
     assert_eq!((site.left(&garbage), site.left(&needed)), (0, 3));
-    assert_eq!([dry, real].map(|report| report.harvest.freed().bytes), [1200 * SPILL_FILE_BYTES; 2]);
+    assert_eq!([dry, real].map(|report| report.totals.freed.size.bytes), [1200 * SPILL_FILE_BYTES; 2]);
     let acts: Vec<_> =
         site.audit().await.into_iter().map(|record| (record.act, record.prefix, record.objects)).collect();
     assert_eq!(acts, [(Act::WouldDelete, garbage.clone(), 1200), (Act::Delete, garbage, 1200)]);

@@ -53,7 +53,7 @@ async fn an_unreachable_coordinator_blocks_for_as_long_as_a_view_lists_it_and_is
     let (needed, garbage) = (site.needed(&second), site.garbage(3));
     let report = site.minutes(6).await;
     assert_eq!((site.left(&needed), site.left(&garbage)), (3, 3));
-    assert!(evidence(&report, &needed).contains("coordinator-1") && !report.census_gaps.is_empty());
+    assert!(evidence(&report, &needed).contains("coordinator-1") && !report.health.census_gaps.is_empty());
 
     second.answer_again().await.unwrap();
     site.reap().await;
@@ -78,9 +78,9 @@ async fn a_coordinator_that_wants_a_login_proves_nothing_and_raises_the_alarm_wh
     let site = Site::new().await;
     site.impala.require_login("reaper", "secret");
     let needed = site.needed(&site.coordinator);
-    assert!(!site.reap().await.blind_while_writing);
+    assert!(!site.reap().await.health.blind_while_writing);
     site.executor.spill(&site.coordinator.start_query(), 1);
-    assert!(site.minutes(1).await.blind_while_writing);
+    assert!(site.minutes(1).await.health.blind_while_writing);
     assert_eq!(site.left(&needed), 3);
 }
 
@@ -124,11 +124,11 @@ async fn another_cluster_on_the_path_suspends_rule_6_until_an_operator_resumes()
     }
     site.advance(7 * HOUR);
     let report = site.reap().await;
-    assert_eq!((report.strangers, site.left(ROOT)), (1, 3));
+    assert_eq!((report.health.unlisted_writers, site.left(ROOT)), (1, 3));
 
     site.order(|controls| controls.resumed = Some(site.now())).await;
     let report = site.minutes(1).await;
-    assert_eq!((report.strangers, site.left(ROOT)), (0, 0));
+    assert_eq!((report.health.unlisted_writers, site.left(ROOT)), (0, 0));
 }
 
 #[tokio::test]
@@ -233,7 +233,7 @@ async fn keys_are_opaque_bytes() {
             site.s3.put_aged(&format!("{prefix}{name}"), 1, HOUR);
         }
         let report = site.reap().await;
-        assert_eq!((site.s3.keys(""), report.problems), (vec![], vec![]));
+        assert_eq!((site.s3.keys(""), report.problems()), (vec![], vec![]));
     }
 }
 
@@ -247,7 +247,7 @@ async fn a_malformed_row_is_reported_and_its_prefix_alone_is_kept() {
     site.dynamo.put(row.clone()).await.unwrap();
     let report = site.reap().await;
     assert_eq!((site.left(&kept), site.left(&garbage)), (3, 0));
-    assert!(matches!(&report.unreadable[..], [line] if line.contains(&kept) && line.contains("newer")));
+    assert!(matches!(&report.health.unreadable[..], [line] if line.contains(&kept) && line.contains("newer")));
     assert!(site.dynamo.items().await.unwrap().contains(&row));
 }
 

@@ -105,7 +105,9 @@ async fn open(lines: &str) {
 
     site.advance(DAY);
     let report = site.minutes(1).await;
-    assert!(report.paused_by_contradiction && report.problems.is_empty() && report.unreadable.is_empty());
+    assert!(
+        report.health.paused_by_contradiction && report.problems().is_empty() && report.health.unreadable.is_empty()
+    );
 }
 
 #[tokio::test]

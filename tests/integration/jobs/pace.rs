@@ -48,7 +48,7 @@ async fn slow_down_halves_the_rate_which_then_recovers() {
     site.lose_events();
     let batches = site.watch_batches();
     site.s3.tap.refuse(Stage::Before, "DeleteObjects", 1, Refusal::new(503, "SlowDown"));
-    assert_eq!((site.reap().await.problems, site.left("")), (vec![], 0));
+    assert_eq!((site.reap().await.problems(), site.left("")), (vec![], 0));
     let batches = batches.lock().unwrap();
     let rate =
         |pair: &[Batch]| (pair[0].keys.len() as f64 / pair[1].at.duration_since(pair[0].at).as_secs_f64()).round();
@@ -61,7 +61,7 @@ async fn a_store_that_never_stops_throttling_fails_the_prefix_and_not_the_sweep(
     let site = Site::settled().await;
     let prefix = site.garbage(3);
     site.s3.tap.refuse(Stage::Before, "Delete", usize::MAX, Refusal::new(503, "SlowDown"));
-    assert!(matches!(&outcome(&site.reap().await, &prefix).fate, Fate::Failed(why) if why.contains("SlowDown")));
+    assert!(matches!(&swept(&site.reap().await, &prefix).outcome, Outcome::Failed(why) if why.contains("SlowDown")));
     assert!(site.rows().await[0].notes.setback.is_some());
 }
 
@@ -73,10 +73,13 @@ async fn a_sweep_stops_at_its_deadline_and_the_next_one_goes_on() {
     let (batches, deadline) = (site.watch_batches(), site.now() + 2 * SECOND);
     let first = sweep_for(&site, 2 * SECOND).await;
     assert!(batches.lock().unwrap().iter().all(|batch| batch.at < deadline));
-    assert_eq!((site.left(""), first.backlog, first.harvest.freed().objects), (70, 3, 20));
+    assert_eq!((site.left(""), first.totals.backlog, first.totals.freed.size.objects), (70, 3, 20));
 
     let second = site.minutes(1).await;
-    assert_eq!((site.left(""), second.backlog, second.harvest.freed().objects, site.rows().await), (0, 0, 70, vec![]));
+    assert_eq!(
+        (site.left(""), second.totals.backlog, second.totals.freed.size.objects, site.rows().await),
+        (0, 0, 70, vec![])
+    );
 }
 
 #[tokio::test]
@@ -101,7 +104,7 @@ async fn a_scan_that_outlasts_a_sweep_goes_on_where_it_stopped() {
     site.ripen().await;
     make_listings_take(&site, SECOND);
     let mut sweeps = 0;
-    while sweep_for(&site, 12 * SECOND).await.scanned {
+    while sweep_for(&site, 12 * SECOND).await.health.scanned {
         sweeps += 1;
         assert!(sweeps < 10, "the scan never ends");
     }
@@ -129,7 +132,7 @@ async fn a_pause_stops_a_sweep_at_its_next_batch() {
     };
     site.sweep_held(&site.s3.tap, after_a_batch, pause).await;
     let report = site.minutes(1).await;
-    assert_eq!((site.left(&prefix), reason(&report, &prefix), report.paused), (15, Reason::Held, true));
+    assert_eq!((site.left(&prefix), reason(&report, &prefix), report.health.paused), (15, Reason::Held, true));
     assert!(site.audit().await.iter().any(|record| (record.act, record.objects) == (Act::Unfinished, 15)));
 
     site.order(|controls| controls.pause = None).await;
@@ -165,5 +168,5 @@ async fn a_long_sweep_stops_deleting_a_query_that_is_listed_again_and_the_reaper
     };
     site.sweep_held(&site.s3.tap, after_a_batch, list).await;
     assert_eq!(site.left(&prefix), 15);
-    assert!(site.minutes(1).await.paused_by_contradiction);
+    assert!(site.minutes(1).await.health.paused_by_contradiction);
 }

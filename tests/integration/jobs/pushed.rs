@@ -57,7 +57,7 @@ async fn a_heartbeat_that_stops_changing_is_no_new_answer_and_silence_kills_no_c
     pushing(&site, 3, &[(&site.coordinator, idle()), (&site.executor, json!({}))]).await;
     site.executor.spill(&site.coordinator.start_query(), 3);
     let report = pushing(&site, 7, &[(&site.executor, json!({}))]).await;
-    assert_eq!((site.left(""), report.census_gaps.len()), (3, 1));
+    assert_eq!((site.left(""), report.health.census_gaps.len()), (3, 1));
 }
 
 #[tokio::test]
@@ -98,7 +98,7 @@ async fn a_heartbeat_in_a_newer_format_is_reported_and_blocks_every_delete_until
     let (garbage, upgraded) = (site.garbage(3), site.impala.executor("upgraded").unwrap());
     let daemons = [(&site.coordinator, idle()), (&site.executor, json!({})), (&upgraded, json!({"v": {"N": "2"}}))];
     let report = pushing(&site, 4, &daemons).await;
-    assert!(site.left(&garbage) == 3 && report.unreadable[0].contains("upgraded"), "{report:?}");
+    assert!(site.left(&garbage) == 3 && report.health.unreadable[0].contains("upgraded"), "{report:?}");
     push(&site, &upgraded, json!({})).await;
     pushing(&site, 1, &daemons[..2]).await;
     assert_eq!(site.left(&garbage), 0);

@@ -10,13 +10,13 @@ async fn the_first_scan_adopts_what_predates_the_stack_and_the_hourly_one_what_e
     let site = Site::new().await;
     let old = site.garbage(3);
     site.lose_events();
-    assert!(site.reap().await.scanned);
+    assert!(site.reap().await.health.scanned);
     let missed = site.garbage(3);
     site.lose_events();
     site.advance(58 * MINUTE);
-    assert!(!site.minutes(1).await.scanned);
+    assert!(!site.minutes(1).await.health.scanned);
     assert_eq!((site.left(&old), site.left(&missed)), (0, 3));
-    assert!(site.minutes(1).await.scanned);
+    assert!(site.minutes(1).await.health.scanned);
     assert_eq!(site.left(&missed), 0);
 }
 
@@ -25,9 +25,9 @@ async fn a_scan_that_fails_drops_no_row_holds_no_delete_up_and_is_tried_again() 
     let site = Site::new().await;
     let (garbage, _) = (site.garbage(3), site.needed(&site.coordinator));
     site.s3.tap.refuse(Stage::Before, "ListObject", 1, denied());
-    assert_eq!(site.reap().await.problems.len(), 1);
+    assert_eq!(site.reap().await.problems().len(), 1);
     assert_eq!((site.left(&garbage), site.rows().await.len()), (0, 1));
-    assert!(site.minutes(1).await.scanned);
+    assert!(site.minutes(1).await.health.scanned);
 }
 
 #[tokio::test]
@@ -47,7 +47,7 @@ async fn after_a_change_of_path_the_old_root_is_left_alone_and_its_rows_go() {
     let (old_root, prefix) = (site.stack.functions.config.site.scope.clone(), site.garbage(3));
     site.ripen().await;
     site.set("PATH", "elsewhere");
-    assert!(site.sweep().await.scanned);
+    assert!(site.sweep().await.health.scanned);
     assert_eq!((site.left(&prefix), site.ledger().rows(&old_root).await.unwrap().rows), (3, vec![]));
 }
 
@@ -112,12 +112,12 @@ async fn a_condemned_query_that_turns_up_running_is_counted_once_and_pauses_only
         site.coordinator.list_query(&query, "RUNNING");
         let garbage = site.garbage(3);
         let report = site.minutes(1).await;
-        assert_eq!((report.new_contradictions, report.paused_by_contradiction), (1, pauses));
+        assert_eq!((report.health.new_contradictions, report.health.paused_by_contradiction), (1, pauses));
         assert_eq!((reason(&report, &garbage) == Reason::Held, site.left(&garbage)), (pauses, 3));
 
         site.order(|controls| controls.pause = None).await;
         let report = site.minutes(1).await;
-        assert_eq!((report.new_contradictions, report.paused), (0, false));
+        assert_eq!((report.health.new_contradictions, report.health.paused), (0, false));
         assert_eq!(site.ledger().load::<Condemned>().await.unwrap().value.contradicted, 1);
     }
 }
@@ -134,7 +134,7 @@ async fn second_thoughts_outlive_a_sweeper_that_is_killed_after_deleting() {
         () = barrier.reached() => site.coordinator.list_query(&query, "RUNNING"),
     }
     site.advance(MINUTE);
-    assert!(site.minutes(1).await.paused_by_contradiction);
+    assert!(site.minutes(1).await.health.paused_by_contradiction);
 }
 
 #[tokio::test]

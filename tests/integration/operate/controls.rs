@@ -24,7 +24,7 @@ async fn a_held_query_or_host_stays_until_it_is_released() {
     site.run(&["hold", "E1", "--for", "2h"]).await.says(0, &["Holding host e1 until 2", "covers 2 prefixes"]);
     site.catch_up().await;
     assert!(is_kept(&site, &held) && is_kept(&site, &other));
-    site.run(&["explain", &held]).await.says(0, &["held (rule 1)", "would then be: delete, query-ended"]);
+    site.run(&["explain", &held]).await.says(0, &[", held:", "would then be: delete, query-ended"]);
     site.run(&["status"]).await.says(0, &[&format!("query {held}, host e1 (ends in 1h")]);
 
     site.run(&["release", "e10"]).await.says(1, &["no hold on `e10`", "host e1"]);

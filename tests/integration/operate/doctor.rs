@@ -194,7 +194,7 @@ async fn another_cluster_on_the_path_is_caught_until_an_operator_resumes() {
     site.catch_up().await;
     assert_caught(&site.run(DOCTOR).await, "other-cluster", "fail", "theirs");
     site.run(&["status"]).await.says(0, &["STRANGERS theirs"]);
-    site.run(&["resume"]).await.says(0, &["Rule 6 applies again"]);
+    site.run(&["resume"]).await.says(0, &["`orphaned` applies again"]);
     site.run(&["doctor"]).await.says(3, &["ok other-cluster"]);
 }
 

@@ -22,7 +22,7 @@ async fn a_stack_names_the_key_that_keeps_a_prefix_and_frees_it_once_files_allow
 
     site.run(&["status"]).await.says(0, &["keep: not-scratch", &misfit]);
     assert_eq!(site.json(&["status"]).await["not_scratch"][&prefix], misfit);
-    site.run(&["explain", &prefix]).await.says(0, &["not-scratch (rule 0)", &misfit, "Files"]);
+    site.run(&["explain", &prefix]).await.says(0, &[", not-scratch:", &misfit, "Files"]);
     assert!(site.run(&["doctor"]).await.out.contains(&misfit));
 
     site.set("FILES", "[0-9]+|notes");

@@ -35,8 +35,8 @@ async fn a_dry_run_can_be_judged_and_then_shows_what_it_deletes() {
     let screen = ["would delete: query-ended 1 3.0 GiB", "recently-written 1 unknown", "1 silent: e2", "1 foreign key"];
     site.run(&["status"]).await.says(0, &screen).says(0, &["$0.023 a GB-month", "none contradicted"]);
 
-    site.run(&["explain", &ended]).await.says(0, &["query-ended (rule 4)", "complete censuses of", "would delete"]);
-    site.run(&["explain", &running]).await.says(0, &["query-running (rule 2): 2 prefixes", "c1:27000 listed"]);
+    site.run(&["explain", &ended]).await.says(0, &[", query-ended:", "complete censuses of", "would delete"]);
+    site.run(&["explain", &running]).await.says(0, &[", query-running: 2 prefixes", "c1:27000 listed"]);
     site.run(&["explain", &fresh]).await.says(0, &["judged again at", "only events have shown it"]);
     site.run(&["explain", "E2:27000"]).await.says(0, &["host e2", "It is silent"]);
     site.run(&["explain", &crashed.id()]).await.says(0, &["daemon", "query-running"]);
@@ -99,7 +99,7 @@ async fn a_mute_coordinator_and_a_contradicted_verdict_are_named() {
 
     site.run(&["status"]).await.says(0, &["INCOMPLETE: waiting for c1:27000", "401", "1 CONTRADICTED", &condemned]);
     site.run(&["explain", &condemned]).await.says(0, &["CONTRADICTED", "HISTORY: would delete"]);
-    site.run(&["explain", &waiting]).await.says(0, &["no-evidence (rule 8)", "401", "or is retired"]);
+    site.run(&["explain", &waiting]).await.says(0, &[", no-evidence:", "401", "or is retired"]);
 }
 
 #[tokio::test]

@@ -172,7 +172,7 @@ fn verdicts(Snapshot { now, facts, condemned, .. }: &Snapshot) -> Check {
 }
 
 fn other_cluster(stack: &Deployed, snapshot: &Snapshot) -> Check {
-    let (liveness, settings, strangers) = (&snapshot.facts.liveness, &stack.site.settings, snapshot.strangers());
+    let (liveness, settings, strangers) = (&snapshot.facts.liveness, &stack.site.settings, snapshot.unlisted_writers());
     if !strangers.is_empty() {
         let found = format!("{} went on writing while no coordinator listed it", some_of(strangers.keys(), 5));
         return OTHER_CLUSTER

@@ -133,7 +133,7 @@ fn of_host(host: &str, stack: &Deployed, snapshot: &Snapshot) -> Vec<String> {
         Some(at) => format!("Its last sign of life was at {}.", at_and_ago(now, at)),
         None => "No daemon on it is known to be of this cluster.".into(),
     }];
-    if let Some(&at) = snapshot.strangers().get(host) {
+    if let Some(&at) = snapshot.unlisted_writers().get(host) {
         notes.push(format!("It wrote at {} while no view listed it, so it seems to be another cluster's.", At(at)));
     }
     if let Some(hold) = snapshot.facts.controls.hold_on(None, Some(host), now) {

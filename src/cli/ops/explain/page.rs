@@ -7,7 +7,7 @@ use super::{Current, Explanation};
 use crate::cli::ops::history::act_in_words;
 use crate::cli::ops::words::{action, at_and_ago, labelled, prefixes};
 use crate::cli::output::{Number, Report, count};
-use crate::domain::audit::{Act, AuditRecord, Reason};
+use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Text};
 
@@ -27,12 +27,12 @@ impl Report for Explanation {
         }
         for (reason, group) in grouped(&self.prefixes, |current| current.reason) {
             let action = action(reason, self.mode);
-            writeln!(out, "\nNOW: {action}, {}: {}", rule(reason), prefixes(group.len() as u64))?;
+            writeln!(out, "\nNOW: {action}, {}: {}", reason.as_str(), prefixes(group.len() as u64))?;
             examples(out, &group, |out, current| self.current(out, current))?;
         }
         for ((act, reason), group) in grouped(&self.records, |record| (record.act, record.reason)) {
             let records = count(group.len() as u64, "record", "records");
-            writeln!(out, "\nHISTORY: {}, {}: {records}", act_in_words(act), rule(reason))?;
+            writeln!(out, "\nHISTORY: {}, {}: {records}", act_in_words(act), reason.as_str())?;
             examples(out, &group, |out, record| self.record(out, record))?;
         }
         if self.more {
@@ -40,10 +40,6 @@ impl Report for Explanation {
         }
         Ok(())
     }
-}
-
-fn rule(reason: Reason) -> String {
-    format!("{} (rule {})", reason.as_str(), reason.rule())
 }
 
 fn grouped<T, K: Ord>(items: &[T], key: impl Fn(&T) -> K) -> BTreeMap<K, Vec<&T>> {

@@ -227,7 +227,7 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
         overdue: stack.overdue(snapshot).into_iter().map(overdue).collect(),
         hosts: liveness.known_hosts().collect::<BTreeSet<_>>().len() as u64,
         silent_hosts: owned(liveness.silent_hosts(&site.settings)),
-        unknown_writers: owned(snapshot.strangers()),
+        unknown_writers: owned(snapshot.unlisted_writers()),
         scratch,
         by_reason,
         by_host,

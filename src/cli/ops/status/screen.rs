@@ -156,7 +156,7 @@ impl Overview {
         if all == 0 {
             return Ok(());
         }
-        let mut rows: Vec<_> = self.by_reason.iter().map(|(&why, &share)| self.row(self.fate(why), share)).collect();
+        let mut rows: Vec<_> = self.by_reason.iter().map(|(&why, &share)| self.row(self.label(why), share)).collect();
         let mut hosts: Vec<_> = self.by_host.iter().collect();
         hosts.sort_by_key(|(_, share)| Reverse((share.bytes, share.prefixes)));
         if !hosts.is_empty() {
@@ -174,7 +174,7 @@ impl Overview {
         table(out, &["BY STATE", ">PREFIXES", ">SIZE", ""], rows)
     }
 
-    fn fate(&self, reason: Reason) -> String {
+    fn label(&self, reason: Reason) -> String {
         format!("{}: {}", action(reason, self.mode), reason.as_str())
     }
 

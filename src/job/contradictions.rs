@@ -20,7 +20,7 @@ const MOST_CONTRADICTIONS: usize = 20;
 
 impl<L: Ledger> Reaper<'_, L> {
     /// Counts new contradictions and, in `delete` mode, pauses the reaper for them.
-    pub(super) async fn think_again(&self, facts: &mut Facts) -> Result<usize, LedgerError> {
+    pub(super) async fn check_contradictions(&self, facts: &mut Facts) -> Result<usize, LedgerError> {
         let condemned = self.ledger.load::<Condemned>().await?.value;
         let found = contradictions(&condemned, &facts.liveness.census(&facts.controls, &self.site.settings));
         let Some(first) = found.first() else { return Ok(0) };

@@ -24,7 +24,7 @@ pub(super) enum Coverage {
 
 impl<L: Ledger> Reaper<'_, L> {
     /// Reads the pushed heartbeats, notes the rows' writes, saves the result, and returns all the facts.
-    pub(super) async fn listen(
+    pub(super) async fn observe(
         &self,
         rows: &[Row],
         coverage: Coverage,

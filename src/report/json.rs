@@ -1,15 +1,15 @@
-//! The plan as JSON. It is written as it is walked, so that a large one needs no second copy in memory.
+//! The report as JSON. It is written as it is walked, so that a large one needs no second copy in memory.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::plan::{Item, Plan, action};
+use super::deletes::{MarkerReport, Outcome};
+use super::model::{Item, Report, RootReport};
 use crate::domain::audit::Reason;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
-use crate::job::reap::{Fate, HostOutcome};
 
 #[derive(Serialize)]
 struct Whole<'a, P, H> {
@@ -29,11 +29,11 @@ struct Whole<'a, P, H> {
 struct RootEntry<'a> {
     root: String,
     error: Option<&'a str>,
-    foreign: Option<Foreign<'a>>,
+    foreign: Option<ForeignEntry<'a>>,
 }
 
 #[derive(Serialize)]
-struct Foreign<'a> {
+struct ForeignEntry<'a> {
     #[serde(flatten)]
     size: Size,
     examples: &'a BTreeSet<String>,
@@ -54,7 +54,7 @@ struct PrefixEntry<'a> {
     size: Size,
     freed_bytes: u64,
     #[serde(flatten)]
-    outcome: Outcome<'a>,
+    outcome: OutcomeEntry<'a>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     leftovers: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,12 +73,12 @@ struct MarkerEntry<'a> {
     evidence: String,
     last_write: Timestamp,
     #[serde(flatten)]
-    outcome: Outcome<'a>,
+    outcome: OutcomeEntry<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "outcome", content = "error", rename_all = "kebab-case")]
-enum Outcome<'a> {
+enum OutcomeEntry<'a> {
     Kept,
     NotInPlan,
     Stopped,
@@ -89,16 +89,17 @@ enum Outcome<'a> {
     Failed(&'a str),
 }
 
-impl<'a> Outcome<'a> {
-    fn new(fate: &'a Fate) -> Self {
-        match fate {
-            Fate::Kept => Self::Kept,
-            Fate::Postponed => Self::Stopped,
-            Fate::AlreadyEmpty => Self::AlreadyEmpty,
-            Fate::OnlyFilesLeft => Self::OnlyFilesLeft,
-            Fate::WouldDelete => Self::WouldDelete,
-            Fate::Deleted => Self::Deleted,
-            Fate::Failed(error) => Self::Failed(error),
+impl<'a> OutcomeEntry<'a> {
+    fn new(outcome: &'a Outcome) -> Self {
+        match outcome {
+            Outcome::Kept => Self::Kept,
+            Outcome::NotChosen => Self::NotInPlan,
+            Outcome::BackingOff | Outcome::AlreadyRecorded | Outcome::Unfinished => Self::Stopped,
+            Outcome::AlreadyEmpty => Self::AlreadyEmpty,
+            Outcome::OnlyFilesLeft => Self::OnlyFilesLeft,
+            Outcome::WouldDelete => Self::WouldDelete,
+            Outcome::Deleted => Self::Deleted,
+            Outcome::Failed(error) => Self::Failed(error),
         }
     }
 }
@@ -112,65 +113,65 @@ impl<I: Iterator<Item: Serialize>, F: Fn() -> I> Serialize for Walk<F> {
     }
 }
 
-impl Serialize for Plan<'_> {
+impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let roots = self.roots.iter().zip(&self.swept.roots).map(|(root, result)| RootEntry {
+        let roots = self.roots.iter().map(|RootReport { root, error, foreign, .. }| RootEntry {
             root: root.url(),
-            error: result.as_ref().err().map(|error| &*error.message),
-            foreign: result
-                .as_ref()
-                .ok()
-                .map(|swept| Foreign { size: swept.foreign.size, examples: &swept.foreign.examples }),
+            error: error.as_ref().map(|error| &*error.message),
+            foreign: error.is_none().then_some(ForeignEntry { size: foreign.size, examples: &foreign.examples }),
         });
         let whole = Whole {
-            dry_run: !self.args.delete,
+            dry_run: self.is_dry_run,
             complete: self.errors.is_empty(),
-            at: self.swept.at,
-            freed_bytes: self.freed().bytes,
-            freed_objects: self.freed().objects,
+            at: self.at,
+            freed_bytes: self.totals.freed.size.bytes,
+            freed_objects: self.totals.freed.size.objects,
             errors: self.errors.values().collect(),
             warnings: &self.warnings,
             roots: roots.collect(),
             prefixes: Walk(|| self.items().map(prefix_entry)),
-            host_markers: Walk(|| self.host_markers().map(|(root, marker)| marker_entry(self, root, marker))),
+            host_markers: Walk(|| self.host_markers().map(marker_entry)),
         };
         whole.serialize(serializer)
     }
 }
 
-fn prefix_entry(item: Item<'_>) -> PrefixEntry<'_> {
-    let verdict = &item.outcome.verdict;
+pub fn action(deletes: bool) -> &'static str {
+    if deletes { "delete" } else { "keep" }
+}
+
+fn prefix_entry(Item { root, prefix, host }: Item<'_>) -> PrefixEntry<'_> {
+    let (row, evidence) = (prefix.row(), prefix.verdict.evidence());
     PrefixEntry {
-        root: item.root.url(),
-        prefix: item.key(),
-        query: verdict.row().prefix.query().as_str(),
-        host: item.host,
-        action: action(item.deletes()),
-        reason: item.reason(),
-        evidence: verdict.evidence().to_string(),
-        due: verdict.evidence().due(),
-        last_write: item.last_write(),
-        size: item.size(),
-        freed_bytes: item.outcome.freed.bytes,
-        outcome: if item.passed_over { Outcome::NotInPlan } else { Outcome::new(&item.outcome.fate) },
-        leftovers: &item.outcome.leftovers,
-        misfit: item.misfit(),
-        outgrown: item.outgrown,
+        root: root.url(),
+        prefix: prefix.key(),
+        query: row.prefix.query().as_str(),
+        host,
+        action: action(prefix.deletes()),
+        reason: evidence.reason(),
+        evidence: evidence.to_string(),
+        due: evidence.due(),
+        last_write: row.last_write,
+        size: prefix.size(),
+        freed_bytes: prefix.freed.bytes,
+        outcome: OutcomeEntry::new(&prefix.outcome),
+        leftovers: &prefix.leftovers,
+        misfit: row.notes.misfit.as_deref(),
+        outgrown: prefix.outgrown,
     }
 }
 
-fn marker_entry<'a>(plan: &Plan, root: &Root, marker: &'a HostOutcome) -> MarkerEntry<'a> {
-    let HostOutcome { directory, evidence, fate, .. } = marker;
-    let passed_over = plan.passes_over(root, marker);
-    let is_occupied = *fate == Fate::Kept && evidence.reason().deletes();
+fn marker_entry<'a>((root, marker): (&Root, &'a MarkerReport)) -> MarkerEntry<'a> {
+    let MarkerReport { directory, evidence, outcome, .. } = marker;
+    let is_occupied = *outcome == Outcome::Kept && evidence.reason().deletes();
     MarkerEntry {
         root: root.url(),
         prefix: &directory.key,
         host: &directory.host,
-        action: action(*fate != Fate::Kept && !passed_over),
+        action: action(!matches!(outcome, Outcome::Kept | Outcome::NotChosen)),
         reason: evidence.reason(),
         evidence: if is_occupied { "something is left under it".into() } else { evidence.to_string() },
         last_write: directory.last_write,
-        outcome: if passed_over { Outcome::NotInPlan } else { Outcome::new(fate) },
+        outcome: OutcomeEntry::new(outcome),
     }
 }

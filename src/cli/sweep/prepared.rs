@@ -1,0 +1,135 @@
+//! From the flags to a site, and from the site to the report of one sweep.
+
+use std::future::pending;
+
+use jiff::Timestamp;
+
+use super::args::Args;
+use super::only::SavedPlan;
+use super::watcher::Watcher;
+use super::{hint, input, roots, stack};
+use crate::cli::exit::{Error, Status};
+use crate::cli::interrupt::Interrupt;
+use crate::clock::SystemClock;
+use crate::domain::BadInput;
+use crate::domain::liveness::Word;
+use crate::domain::prefix::Root;
+use crate::domain::settings::Timeouts;
+use crate::engine::Cluster;
+use crate::engine::registry::Engine;
+use crate::job::one_shot::{self, Halt, Operator, Ports};
+use crate::job::orders::Overseer;
+use crate::report::Report;
+use crate::site::{Choices, Mode, Options, Site};
+use crate::store::Store;
+
+/// All that was asked for, read and checked before the first request.
+pub struct Sweep {
+    pub args: Args,
+    engine: Engine,
+    roots: Vec<roots::Given>,
+    client: Option<aws_sdk_s3::Client>,
+    word: Word,
+    only: Option<SavedPlan>,
+    pub interrupt: Interrupt,
+}
+
+/// Status 1 says that nothing was deleted, so it is not for a sweep that fails after a delete.
+pub fn report_lost(error: Error, has_deleted: bool) -> Result<Status, Error> {
+    if !has_deleted {
+        return Err(error);
+    }
+    tracing::error!("{error}; scratch was deleted, and the report of it is lost");
+    Ok(Status::Incomplete)
+}
+
+impl Sweep {
+    pub async fn prepare(args: Args) -> Result<Self, Error> {
+        let started = Timestamp::now();
+        let engine = Engine::named(&args.engine)?.with_keys(args.layout.as_deref(), args.files.as_deref())?;
+        let roots = roots::read(&args.scratch_dirs, &engine)?;
+        input::check(&args)?;
+        let word = input::word(&args, &engine, started)?;
+        let only = args.only.as_deref().map(|path| SavedPlan::read(path, args.query_grace, started)).transpose()?;
+        let client = roots::client(&roots).await;
+        Ok(Self { args, engine, roots, client, word, only, interrupt: Interrupt::listen()? })
+    }
+
+    pub async fn once(&self) -> Result<Report, Error> {
+        let cluster = match self.args.coordinator.as_slice() {
+            [] => None,
+            addresses => Some(self.engine.connect(addresses, &self.args.access.access()?)?),
+        };
+        let watcher = Watcher::start(&self.args)?;
+        // Until the rules have spoken there is nothing to finish or report, so no slow answer is waited for.
+        let given_up = async {
+            self.interrupt.wait().await;
+            if watcher.has_decided() {
+                pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            report = self.sweep(cluster.as_deref(), &watcher) => report,
+            () = given_up => Err(Error::Failed(Halt::Stopped.to_string())),
+        }
+    }
+
+    fn site(&self, roots: &[Root]) -> Result<Site, BadInput> {
+        let Args { query_grace, orphan_age, max_delete_rate, max_delete_bytes, keep_versions, .. } = self.args;
+        let (root, others) = roots.split_first().ok_or_else(|| BadInput("name the scratch directory".into()))?;
+        let mode = if self.args.delete { Mode::Delete } else { Mode::DryRun };
+        let choices = Choices {
+            other_roots: others.into(),
+            coordinators: Some(self.args.coordinator.clone()).filter(|given| !given.is_empty()),
+            timeouts: Timeouts { query_grace, orphan_age, ..Timeouts::default() },
+            private_scratch: None,
+            options: Options { mode, max_delete_rate, max_delete_bytes, ..Options::default() },
+            keep_versions,
+        };
+        Ok(Site::new(&self.engine, root.clone(), choices))
+    }
+
+    async fn sweep(&self, cluster: Option<&dyn Cluster>, watcher: &Watcher) -> Result<Report, Error> {
+        let args = &self.args;
+        let roots = roots::choose(&self.roots, self.client.as_ref()).await?;
+        let site = self.site(&roots)?;
+        let stores = roots::stores(&site, self.client.as_ref());
+        let stores: Vec<&dyn Store> = stores.iter().map(|store| &**store).collect();
+        self.only.iter().try_for_each(|only| only.check(&roots))?;
+        let mut warnings = Vec::new();
+        // Boxed, since the SDK's futures nest deeper than the compiler allows.
+        let stack = Box::pin(stack::find(args.table.as_deref(), &roots, &mut warnings)).await?;
+        if args.every.is_none() {
+            // Now, while the operator can still stop the sweep.
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        }
+        let ports =
+            Ports { stores: &stores, cluster, clock: &SystemClock, stop: &self.interrupt.stop, observer: watcher };
+        let operator = Operator {
+            word: &self.word,
+            chosen: &|root, key, extent| self.only.as_ref().is_none_or(|only| only.approves(root, key, extent)),
+            stack: stack.as_ref().map(|(_, orders)| orders as &dyn Overseer),
+        };
+        let mut report =
+            one_shot::sweep(&site, ports, operator).await.map_err(|halt| Error::Failed(halt.to_string()))?;
+        if report.scanned().next().is_none() {
+            let causes = report.roots.iter().flat_map(|root| &root.error).map(|error| &*error.message);
+            return Err(Error::Failed(causes.collect::<Vec<_>>().join("; ")));
+        }
+        let warned = warnings.len();
+        warnings.extend(stack.iter().flat_map(|(table, orders)| stack::warnings(table, orders, &report)));
+        warnings.append(&mut report.warnings);
+        warnings.extend(hint::unmatched_hosts(&report, &self.word));
+        warnings.extend(self.only.as_ref().map(|only| only.explain(&mut report)).unwrap_or_default());
+        if args.every.is_none() {
+            warnings.extend(tokio::select! {
+                hints = hint::wrong_roots(&report, &site, &stores, cluster) => hints,
+                () = self.interrupt.wait() => Vec::new(),
+            });
+            watcher.finish();
+            warnings.iter().skip(warned).for_each(|warning| tracing::warn!("{warning}"));
+        }
+        report.warnings = warnings;
+        Ok(report)
+    }
+}

@@ -1,0 +1,67 @@
+//! A directory goes after everything under it, and only if nothing is left there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::erase::erase;
+use super::groups::common_beginning;
+use super::target::{Target, holder_of};
+use super::worker::Worker;
+use crate::job::scan::Tally;
+use crate::ledger::Ledger;
+use crate::store::{Depth, Entry, Kind};
+
+/// Lists these targets, which are in key order, once more. Whatever is there besides the directories listed before
+/// keeps the markers above it, and what is new is added to their tallies.
+pub async fn look_again<L: Ledger>(Worker { run, rules, .. }: &Worker<'_, L>, mut targets: Vec<&mut Target<'_>>) {
+    targets.retain(|target| !target.is_broken_off);
+    let (Some(first), Some(last)) = (targets.first(), targets.last()) else { return };
+    let beginning = common_beginning(first.prefix.key(), last.prefix.key()).to_owned();
+    let markers = targets.iter().flat_map(|target| &target.directories);
+    let markers: BTreeSet<String> = markers.map(|marker| marker.key.clone()).collect();
+    let (mut new, mut from) = (BTreeMap::<_, Tally>::new(), None);
+    loop {
+        let page = match run.reaper.store.list(&beginning, Depth::All, from.as_ref()).await {
+            Ok(page) if page.next.is_none() || !run.must_stop() => page,
+            unfinished => {
+                for target in &mut targets {
+                    unfinished.as_ref().err().into_iter().for_each(|error| run.fail(target.prefix, error));
+                    target.is_broken_off = true;
+                }
+                break;
+            }
+        };
+        for entry in &page.entries {
+            let Some(target) = holder_of(&mut targets, &entry.key) else { continue };
+            let (row, is_write) = (target.prefix.row(), !matches!(entry.kind, Kind::DeleteMarker { .. }));
+            if is_write && entry.written.is_none_or(|written| written > row.last_write) {
+                new.entry(row.prefix.clone()).or_default().add(entry, run.reaper.clock.now());
+            }
+            if !markers.contains(&entry.key) {
+                target.remains.add(entry);
+                rules.saw_misfit(target.prefix, [entry]);
+            }
+        }
+        from = page.next;
+        if from.is_none() {
+            break;
+        }
+    }
+    for target in targets {
+        let Some(tally) = new.get(&target.known.prefix) else { continue };
+        rules.saw_write(target.prefix, tally.newest);
+        target.tally.size += tally.size;
+    }
+}
+
+/// Deepest first, one level at a time, so that a directory that stays keeps those above it.
+pub async fn erase_directories<L: Ledger>(worker: &Worker<'_, L>, targets: &mut [&mut Target<'_>]) {
+    let depth = |entry: &Entry| entry.key.matches('/').count();
+    let levels: BTreeSet<usize> = targets.iter().flat_map(|target| &target.directories).map(depth).collect();
+    for level in levels.into_iter().rev() {
+        for Target { queue, directories, remains, .. } in targets.iter_mut() {
+            let level = directories.extract_if(.., |entry| depth(entry) == level);
+            *queue = level.filter(|entry| !remains.fills(&entry.key)).collect();
+        }
+        erase(worker, targets).await;
+    }
+}

@@ -1,0 +1,89 @@
+//! Chooses the listings that cover the due prefixes: few of them, each small enough to hold.
+//!
+//! S3 lists by any beginning of a key, so the rows are split like a trie until what lies under a common beginning
+//! is expected to fit in a page.
+
+use crate::report::{Outcome, PrefixReport};
+
+/// Guesses for a row that no listing has sized. The engine has usually emptied a due one; a kept one is in use.
+const DUE_GUESS: u64 = 1;
+const KEPT_GUESS: u64 = 200;
+/// Listings that one worker has under way at once.
+const MOST_GROUPS: usize = 8;
+
+/// One listing.
+pub struct Group<'p> {
+    pub beginning: String,
+    /// All that are under it, due or not.
+    pub prefixes: &'p mut [PrefixReport],
+    pub weight: u64,
+}
+
+/// Groups that are listed together and share their delete batches.
+pub type Unit<'p> = Vec<Group<'p>>;
+
+/// Whether this run has yet to take it up.
+pub fn is_due(prefix: &PrefixReport) -> bool {
+    prefix.outcome == Outcome::Unfinished
+}
+
+/// `prefixes` are in key order. The oldest work comes first, so that none starves.
+pub fn plan(prefixes: &mut [PrefixReport], size: usize) -> Vec<Unit<'_>> {
+    let mut groups = cover(prefixes, size as u64);
+    groups.sort_by_cached_key(|group| {
+        group.prefixes.iter().filter(|prefix| is_due(prefix)).map(|prefix| prefix.row().last_write).min()
+    });
+    let mut units: Vec<Unit> = Vec::new();
+    for group in groups {
+        let fits = |unit: &&mut Unit| {
+            unit.len() < MOST_GROUPS
+                && unit.iter().fold(group.weight, |sum, group| sum.saturating_add(group.weight)) <= size as u64
+        };
+        match units.last_mut().filter(fits) {
+            Some(unit) => unit.push(group),
+            None => units.push(vec![group]),
+        }
+    }
+    units
+}
+
+/// Smaller groups for one that turned out too large.
+pub fn split(Group { beginning, prefixes, .. }: Group<'_>) -> Vec<Unit<'_>> {
+    branches(prefixes, beginning.len()).flat_map(|branch| cover(branch, u64::MAX)).map(|group| vec![group]).collect()
+}
+
+fn cover(all: &mut [PrefixReport], size: u64) -> Vec<Group<'_>> {
+    let (mut groups, mut open) = (Vec::new(), vec![all]);
+    while let Some(prefixes) = open.pop() {
+        let mut due = prefixes.iter().filter(|prefix| is_due(prefix)).map(PrefixReport::key);
+        let Some(first) = due.next() else { continue };
+        let beginning = common_beginning(first, due.next_back().unwrap_or(first)).to_owned();
+        let start = prefixes.partition_point(|prefix| prefix.key() < beginning.as_str());
+        let length = prefixes[start..].partition_point(|prefix| prefix.key().starts_with(&beginning));
+        let prefixes = &mut prefixes[start..][..length];
+        match prefixes.iter().map(weight).fold(0, u64::saturating_add) {
+            weight if weight <= size || length == 1 => groups.push(Group { beginning, prefixes, weight }),
+            _ => open.extend(branches(prefixes, beginning.len()).rev()),
+        }
+    }
+    groups
+}
+
+fn weight(prefix: &PrefixReport) -> u64 {
+    let notes = &prefix.row().notes;
+    // It may be a table of any size, and stays for good: no listing of its neighbours should pass through it.
+    if notes.misfit.is_some() {
+        return u64::MAX;
+    }
+    notes.size.map_or(if is_due(prefix) { DUE_GUESS } else { KEPT_GUESS }, |size| size.objects.max(1))
+}
+
+/// Cuts prefixes that share their first `shared` bytes wherever the next character changes.
+fn branches(prefixes: &mut [PrefixReport], shared: usize) -> impl DoubleEndedIterator<Item = &mut [PrefixReport]> {
+    let next = move |prefix: &PrefixReport| prefix.key().get(shared..).and_then(|rest| rest.chars().next());
+    prefixes.chunk_by_mut(move |a, b| next(a) == next(b))
+}
+
+pub fn common_beginning<'k>(a: &'k str, b: &str) -> &'k str {
+    &a[..a.floor_char_boundary(a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count())]
+}

@@ -1,0 +1,82 @@
+//! The first step: what is in the due prefixes now.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::Mutex;
+
+use super::groups::Group;
+use super::run::Run;
+use super::target::{Target, holder_of};
+use crate::domain::time::since;
+use crate::job::Reaper;
+use crate::report::PrefixReport;
+use crate::store::{Depth, Entry, StoreError};
+
+/// One listing of the root's uploads serves all workers for this long.
+const FRESH_UPLOADS: Duration = Duration::from_secs(10);
+
+pub enum Listed {
+    Whole(Vec<Entry>),
+    TooLarge,
+    Stopped,
+}
+
+pub struct Lister<'a, L> {
+    run: &'a Run<'a, L>,
+    /// The root's unfinished uploads, and when they were listed.
+    uploads: Mutex<Option<(Timestamp, Vec<Entry>)>>,
+}
+
+impl<'a, L> Lister<'a, L> {
+    pub fn new(run: &'a Run<'a, L>) -> Self {
+        Self { run, uploads: Mutex::default() }
+    }
+
+    /// `held` counts the entries that this worker has listed, in all its groups.
+    pub async fn list(&self, group: &Group<'_>, held: &Cell<usize>, is_alone: bool) -> Result<Listed, StoreError> {
+        let limit = self.run.reaper.site.options.hold_limit;
+        if group.weight > limit as u64 {
+            return Ok(Listed::TooLarge);
+        }
+        let (mut entries, mut from) = (self.uploads_under(&group.beginning).await?, None);
+        loop {
+            let page = self.run.reaper.store.list(&group.beginning, Depth::All, from.as_ref()).await?;
+            held.set(held.get() + page.entries.len());
+            if held.get() > limit && (page.next.is_some() || !is_alone) {
+                return Ok(Listed::TooLarge);
+            }
+            entries.extend(page.entries);
+            from = page.next;
+            match from {
+                Some(_) if self.run.must_stop() => return Ok(Listed::Stopped),
+                Some(_) => {}
+                None => return Ok(Listed::Whole(entries)),
+            }
+        }
+    }
+
+    /// Uploads are listed before objects: one that completes in between then shows twice, and not never.
+    pub async fn uploads_under(&self, beginning: &str) -> Result<Vec<Entry>, StoreError> {
+        let Reaper { store, scope, clock, .. } = *self.run.reaper;
+        let mut cache = self.uploads.lock().await;
+        if cache.as_ref().is_none_or(|(listed, _)| since(clock.now(), *listed) >= FRESH_UPLOADS) {
+            let uploads = store.uploads(scope.root.path(), &|key| scope.prefix_of(key).is_some()).await?;
+            *cache = Some((clock.now(), uploads));
+        }
+        let uploads = cache.iter().flat_map(|(_, uploads)| uploads);
+        Ok(uploads.filter(|upload| upload.key.starts_with(beginning)).cloned().collect())
+    }
+}
+
+/// Gives each prefix its part of a listing. Whatever is under none of them is foreign or new, and is not looked at again.
+pub fn share_out(prefixes: &mut [PrefixReport], entries: Vec<Entry>, now: Timestamp) -> Vec<Target<'_>> {
+    let mut targets: Vec<Target> = prefixes.iter_mut().map(Target::new).collect();
+    for entry in entries {
+        let Some(target) = holder_of(&mut targets, &entry.key) else { continue };
+        target.tally.add(&entry, now);
+        target.queue.extend(target.is_due.then_some(entry));
+    }
+    targets
+}

@@ -1,0 +1,134 @@
+//! The second step, repeated before each batch: the rules again, with all that is known by now.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::Mutex;
+
+use super::run::Run;
+use super::target::{Extent, Target};
+use crate::domain::facts::HostDirectory;
+use crate::domain::row::{Row, Size};
+use crate::domain::rules::{decide, decide_hosts};
+use crate::domain::time::since;
+use crate::domain::verdict::{Evidence, Verdict};
+use crate::job::Reaper;
+use crate::job::observe::Coverage;
+use crate::ledger::{Ledger, LedgerError};
+use crate::report::{Outcome, PrefixReport};
+use crate::store::Entry;
+
+/// A long run reads the heartbeats again this often.
+const REFRESH: Duration = Duration::from_secs(30);
+
+pub struct Rechecker<'a, L> {
+    run: &'a Run<'a, L>,
+    /// When the heartbeats were last read.
+    refreshed: Mutex<Timestamp>,
+    /// The rows whose last write only this run has seen.
+    newer_writes: RefCell<Vec<Row>>,
+}
+
+impl<'a, L: Ledger> Rechecker<'a, L> {
+    pub fn new(run: &'a Run<'a, L>) -> Self {
+        Self { run, refreshed: Mutex::new(run.terms.rules_clock.now()), newer_writes: RefCell::default() }
+    }
+
+    /// Reads the operator's orders again, and now and then the heartbeats. Nothing may be deleted if it fails, or if the
+    /// listing has shown that our clock is ahead.
+    pub async fn refresh(&self) -> Result<(), String> {
+        self.run.reaper.check_clock().inspect_err(|message| self.run.note_failure("clock", message))?;
+        self.read().await.map_err(|error| self.run.table_failure(&error))
+    }
+
+    async fn read(&self) -> Result<(), LedgerError> {
+        let Run { reaper, terms, facts, report, .. } = self.run;
+        // One at a time, so that an older answer does not replace a newer one.
+        let mut refreshed = self.refreshed.lock().await;
+        let now = terms.rules_clock.now();
+        if since(now, *refreshed) < REFRESH {
+            let controls = terms.orders.controls().await?;
+            if controls.holds != facts.borrow().controls.holds {
+                let aliases = terms.orders.aliases(reaper.clock.now()).await?;
+                facts.borrow_mut().aliases = aliases;
+            }
+            facts.borrow_mut().controls = controls;
+            return Ok(());
+        }
+        let (rows, scan) = (self.newer_writes.borrow().clone(), facts.borrow().scan);
+        let mut fresh = reaper.observe(&rows, Coverage::Some, scan).await?;
+        let contradictions = reaper.check_contradictions(&mut fresh).await?;
+        report.borrow_mut().contradictions += contradictions;
+        // Other workers went on listing while the ledger was read.
+        for row in self.newer_writes.borrow().iter().skip(rows.len()) {
+            fresh.liveness.note_write(&reaper.scope.root, &row.prefix, row.last_write, reaper.clock.now());
+        }
+        facts.replace(fresh);
+        *refreshed = now;
+        Ok(())
+    }
+
+    /// Takes in the newest write that a listing shows of a prefix. It is a sign of life of its writer, too.
+    pub fn saw_write(&self, prefix: &mut PrefixReport, written: Option<Timestamp>) -> bool {
+        let Reaper { scope, clock, .. } = self.run.reaper;
+        let Some(last_write) = written.filter(|&written| written > prefix.row().last_write) else { return false };
+        let row = Row { last_write, ..prefix.row().clone() };
+        self.run.facts.borrow_mut().liveness.note_write(&scope.root, &row.prefix, last_write, clock.now());
+        self.newer_writes.borrow_mut().push(row.clone());
+        self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));
+        true
+    }
+
+    /// Takes in entries that a listing shows of a prefix, and says whether one of them does not fit the layout.
+    /// Whatever is to be deleted comes through here first: the row may be from an event, or older than the key.
+    pub fn saw_misfit<'e>(&self, prefix: &mut PrefixReport, entries: impl IntoIterator<Item = &'e Entry>) -> bool {
+        let keys = entries.into_iter().map(|entry| entry.key.as_str());
+        let misfit = keys.filter(|key| !self.run.reaper.scope.fits(&prefix.row().prefix, key)).min();
+        let Some(key) = misfit else { return false };
+        let mut row = prefix.row().clone();
+        row.notes.keep_for(key.into());
+        self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));
+        true
+    }
+
+    /// Whether the saved plan covers the prefix as it now is, at this size.
+    pub fn is_still_chosen(&self, prefix: &mut PrefixReport, size: Size) -> bool {
+        let is_chosen = (self.run.terms.chosen)(prefix.key(), Extent { last_write: prefix.row().last_write, size });
+        if !is_chosen && prefix.outcome.is_postponed() {
+            prefix.outcome = Outcome::NotChosen;
+        }
+        is_chosen
+    }
+
+    /// Applies the rules again, and says of each target whether it is still to be deleted.
+    pub fn still_due(&self, targets: &mut [&mut Target]) -> Vec<bool> {
+        let verdicts = self.decide(targets.iter().map(|target| target.prefix.row().clone()));
+        let revised = targets.iter_mut().zip(verdicts).map(|(target, verdict)| {
+            revise(target.prefix, verdict);
+            target.prefix.verdict.deletes() && target.prefix.outcome != Outcome::Kept
+        });
+        revised.collect()
+    }
+
+    pub fn judge_hosts(&self, hosts: &[HostDirectory]) -> Vec<Evidence> {
+        let Run { reaper, terms, facts, .. } = self.run;
+        match hosts {
+            [] => Vec::new(),
+            _ => decide_hosts(&facts.borrow(), &reaper.site.settings, terms.rules_clock.now(), hosts),
+        }
+    }
+
+    fn decide(&self, rows: impl IntoIterator<Item = Row>) -> Vec<Verdict> {
+        let Run { reaper, terms, facts, .. } = self.run;
+        decide(&facts.borrow(), &reaper.site.settings, terms.rules_clock.now(), rows)
+    }
+}
+
+/// What the rules have kept once stays kept for the rest of the run.
+fn revise(prefix: &mut PrefixReport, verdict: Verdict) {
+    if !verdict.deletes() && prefix.outcome.is_postponed() {
+        prefix.outcome = Outcome::Kept;
+    }
+    prefix.verdict = verdict;
+}

@@ -1,0 +1,82 @@
+//! What all steps of one run share. Its workers share one task, so no borrow of a cell is held across an `await`.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+use super::pace::Pace;
+use super::target::Extent;
+use crate::clock::Clock;
+use crate::domain::facts::Facts;
+use crate::domain::time::{after, since};
+use crate::job::orders::Orders;
+use crate::job::{CONCURRENCY, Reaper};
+use crate::ledger::LedgerError;
+use crate::report::{DeleteReport, Outcome, PrefixReport};
+use crate::store::StoreError;
+
+/// Under whom the deleter works.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub orders: &'a dyn Orders,
+    /// Narrows what is due, by key and by what is there. It is asked again after each listing.
+    pub chosen: &'a dyn Fn(&str, Extent) -> bool,
+    /// The time at which the rules are applied. It stands still if nobody goes on observing the cluster.
+    pub rules_clock: &'a dyn Clock,
+}
+
+pub struct Run<'a, L> {
+    pub reaper: &'a Reaper<'a, L>,
+    pub terms: Terms<'a>,
+    pub facts: RefCell<Facts>,
+    /// What concerns no single prefix.
+    pub report: RefCell<DeleteReport>,
+    pub pace: Pace,
+    pub ledger_calls: Semaphore,
+}
+
+impl<'a, L> Run<'a, L> {
+    pub fn new(reaper: &'a Reaper<'a, L>, terms: Terms<'a>, facts: Facts) -> Self {
+        let (pace, ledger_calls) = (Pace::new(reaper.site.options.max_delete_rate), Semaphore::new(CONCURRENCY));
+        Self { reaper, terms, facts: facts.into(), report: RefCell::default(), pace, ledger_calls }
+    }
+
+    pub fn is_dry(&self) -> bool {
+        self.reaper.site.is_dry_run()
+    }
+
+    /// Asked only where there is work left, which it notes.
+    pub fn must_stop(&self) -> bool {
+        let must = self.reaper.must_stop() || self.facts.borrow().controls.pause.is_some();
+        self.report.borrow_mut().stopped |= must;
+        must
+    }
+
+    /// Sleeps in short steps, so that a request to stop is not slept through. Says whether to go on.
+    pub async fn wait(&self, duration: Duration) -> bool {
+        let clock = self.reaper.clock;
+        let until = after(clock.now(), duration);
+        while clock.now() < until && !self.must_stop() {
+            clock.sleep(since(until, clock.now()).min(Duration::from_millis(250))).await;
+        }
+        !self.must_stop()
+    }
+
+    pub fn note_failure(&self, kind: &str, message: &str) {
+        self.report.borrow_mut().failures.entry(kind.into()).or_insert_with(|| (0, message.into())).0 += 1;
+    }
+
+    pub fn table_failure(&self, error: &LedgerError) -> String {
+        let message = error.to_string();
+        self.note_failure("table", &message);
+        message
+    }
+
+    pub fn fail(&self, prefix: &mut PrefixReport, error: &StoreError) {
+        self.note_failure(&error.code, &error.message);
+        if !matches!(prefix.outcome, Outcome::Failed(_)) {
+            prefix.outcome = Outcome::Failed(error.message.clone());
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The last step: brings a prefix's row in line with its outcome.
+
+use jiff::Timestamp;
+
+use super::target::Target;
+use super::worker::Worker;
+use crate::domain::audit::Act;
+use crate::domain::row::{Notes, Row, Setback};
+use crate::domain::time::{HOUR, MINUTE, after};
+use crate::ledger::Ledger;
+use crate::report::Outcome;
+
+/// `notes` hold what the listing begun at `listed` found.
+pub async fn settle<L: Ledger>(worker: &Worker<'_, L>, target: &Target<'_>, mut notes: Notes, listed: Timestamp) {
+    let (Worker { run, limiter, auditor, .. }, prefix) = (worker, &*target.prefix);
+    let now = run.reaper.clock.now();
+    limiter.give_back(target).await;
+    if prefix.condemned && !run.is_dry() {
+        let left = notes.size.unwrap_or_default().less(prefix.freed);
+        notes.size = Some(left);
+        notes.check.iter_mut().for_each(|check| check.size = left);
+        if prefix.outcome != Outcome::Deleted {
+            let _already_noted = auditor.record(&[auditor.record_of(prefix, Act::Unfinished, left)]).await;
+        }
+    }
+    match &prefix.outcome {
+        Outcome::WouldDelete => notes.recorded = Some(now),
+        Outcome::Failed(error) => {
+            let attempts = notes.setback.map_or(0, |setback| setback.attempts).saturating_add(1);
+            let pause = MINUTE.min(run.reaper.site.settings.timeouts.query_grace) * 2_u32.pow(attempts.min(13) - 1);
+            let retry_at = after(now, pause.min(HOUR));
+            notes.setback = Some(Box::new(Setback { attempts, retry_at, error: error.clone() }));
+        }
+        _ => {}
+    }
+    if let Some(key) = &prefix.row().notes.misfit {
+        notes.keep_for(key.clone());
+    }
+    let is_empty = notes.size.is_some_and(|size| size.objects == 0)
+        && notes.misfit.is_none()
+        && !matches!(prefix.outcome, Outcome::Failed(_));
+    let row = Row { notes, ..prefix.row().clone() };
+    let _turn = run.ledger_calls.acquire().await;
+    let written = match is_empty {
+        // There may be thousands of these, and the next run can drop them as well.
+        true if !prefix.condemned && run.reaper.must_stop() => Ok(()),
+        true => run.reaper.forget(&row, listed).await.map(drop),
+        false if row == target.known => Ok(()),
+        false => run.reaper.ledger.annotate(&row).await,
+    };
+    if let Err(error) = written {
+        run.table_failure(&error);
+    }
+}

@@ -1,0 +1,112 @@
+//! One worker's job: list a few groups, decide again, audit, delete, and settle the rows.
+
+use std::cell::Cell;
+
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+
+use super::directories::{erase_directories, look_again};
+use super::erase::erase;
+use super::groups::{Unit, is_due, split};
+use super::large;
+use super::list::{Listed, share_out};
+use super::settle::settle;
+use super::target::Target;
+use super::worker::Worker;
+use crate::domain::row::Notes;
+use crate::job::CONCURRENCY;
+use crate::ledger::Ledger;
+use crate::report::Outcome;
+use crate::store::Entry;
+
+/// Returns the units that must take the place of groups that were too large to hold.
+pub async fn clear<'p, L: Ledger>(worker: &Worker<'_, L>, unit: Unit<'p>) -> Vec<Unit<'p>> {
+    let clock = worker.run.reaper.clock;
+    let (started, held, is_alone) = (clock.now(), Cell::new(0), unit.len() == 1);
+    let listings = join_all(unit.iter().map(|group| worker.lister.list(group, &held, is_alone))).await;
+    let (mut groups, mut smaller) = (Vec::new(), Vec::new());
+    for (group, listing) in unit.into_iter().zip(listings) {
+        match listing {
+            Ok(Listed::Whole(entries)) => groups.push(share_out(group.prefixes, entries, clock.now())),
+            Ok(Listed::Stopped) => {}
+            Ok(Listed::TooLarge) if !is_alone => smaller.push(vec![group]),
+            Ok(Listed::TooLarge) => match group.prefixes {
+                [prefix] => large::clear(worker, Target::new(prefix)).await,
+                _ => smaller.extend(split(group)),
+            },
+            Err(error) => {
+                for target in group.prefixes.iter_mut().filter(|prefix| is_due(prefix)).map(Target::new) {
+                    worker.run.fail(target.prefix, &error);
+                    settle(worker, &target, target.known.notes.clone(), started).await;
+                }
+            }
+        }
+    }
+    let due = decide_again(worker, groups.iter_mut().flatten()).await;
+    if !due.is_empty() && !worker.run.must_stop() {
+        let mut counted = worker.limiter.admit(due).await;
+        if worker.auditor.condemn(&mut counted).await {
+            delete(worker, &mut groups).await;
+        }
+    }
+    let settle = async |target: Target| {
+        let Target { known, tally, .. } = &target;
+        // A kept prefix is only passed by: it costs a write just when that saves its row or its last write.
+        if target.is_due || tally.size.objects == 0 || tally.last_write() > Some(known.last_write) {
+            settle(worker, &target, Notes { size: Some(tally.size), check: None, ..known.notes.clone() }, started)
+                .await;
+        }
+    };
+    stream::iter(groups.into_iter().flatten()).for_each_concurrent(CONCURRENCY, settle).await;
+    smaller
+}
+
+/// Those that are still to be deleted now that they have been listed, each with its size.
+async fn decide_again<'t, 'p: 't, L: Ledger>(
+    Worker { rules, .. }: &Worker<'_, L>,
+    listed: impl Iterator<Item = &'t mut Target<'p>>,
+) -> Vec<&'t mut Target<'p>> {
+    let mut targets = Vec::new();
+    for target in listed {
+        rules.saw_write(target.prefix, target.tally.last_write());
+        rules.saw_misfit(target.prefix, &target.queue);
+        match (target.is_due, target.queue.is_empty()) {
+            (true, true) => target.prefix.outcome = Outcome::AlreadyEmpty,
+            (true, false) if rules.is_still_chosen(target.prefix, target.tally.size) => targets.push(target),
+            _ => {}
+        }
+    }
+    if targets.is_empty() || rules.refresh().await.is_err() {
+        return Vec::new();
+    }
+    let mut due = rules.still_due(&mut targets).into_iter();
+    targets.retain(|_| due.next() == Some(true));
+    for target in &mut targets {
+        let entries = std::mem::take(&mut target.queue);
+        target.sort(entries.into());
+        target.size = target.queue.iter().chain(&target.directories).map(Entry::size).sum();
+        if target.size.objects == 0 {
+            target.prefix.outcome = Outcome::OnlyFilesLeft;
+        }
+    }
+    targets.retain(|target| target.size.objects > 0);
+    targets
+}
+
+/// Only what has its audit record goes.
+async fn delete<L: Ledger>(worker: &Worker<'_, L>, groups: &mut [Vec<Target<'_>>]) {
+    let is_mixed =
+        |target: &Target| !target.directories.is_empty() && target.size.objects > target.directories.len() as u64;
+    erase(worker, &mut condemned(groups.iter_mut().flatten())).await;
+    // Deleting took time, in which a straggler may have written under a marker.
+    for group in groups.iter_mut() {
+        look_again(worker, condemned(group.iter_mut().filter(|target| is_mixed(target)))).await;
+    }
+    let mut targets = condemned(groups.iter_mut().flatten());
+    erase_directories(worker, &mut targets).await;
+    targets.into_iter().for_each(Target::conclude);
+}
+
+fn condemned<'t, 'p>(targets: impl Iterator<Item = &'t mut Target<'p>>) -> Vec<&'t mut Target<'p>> {
+    targets.filter(|target| target.prefix.condemned).collect()
+}

@@ -1,0 +1,11 @@
+//! What a sweep found and did, as one owned value. The text, the JSON, the metrics and the log only render it.
+
+mod deletes;
+mod json;
+mod model;
+mod totals;
+
+pub use deletes::{DeleteReport, MarkerReport, Outcome, PrefixReport};
+pub use json::action;
+pub use model::{Health, Item, Report, RootReport};
+pub use totals::{Total, Totals};

@@ -1,0 +1,108 @@
+//! The report of one sweep, a stack's or a one-shot's.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::deletes::{DeleteReport, MarkerReport, PrefixReport};
+use super::totals::Totals;
+use crate::domain::liveness::Liveness;
+use crate::domain::overdue::Overdue;
+use crate::domain::prefix::Root;
+use crate::domain::scan::Foreign;
+use crate::domain::verdict::Missing;
+use crate::domain::writer::WriterKey;
+use crate::store::StoreError;
+
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    /// When the verdicts were reached.
+    pub at: Timestamp,
+    pub is_dry_run: bool,
+    /// In the order given.
+    pub roots: Vec<RootReport>,
+    pub totals: Totals,
+    /// What makes the sweep incomplete: one line for each kind.
+    pub errors: BTreeMap<String, String>,
+    pub warnings: Vec<String>,
+    pub health: Health,
+    /// The host of each writer, for the keys that name none.
+    hosts: BTreeMap<WriterKey, String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct RootReport {
+    pub root: Root,
+    /// Why it could not be scanned, which does not hold up the other roots.
+    pub error: Option<StoreError>,
+    pub foreign: Foreign,
+    pub deletes: DeleteReport,
+}
+
+/// How well the cluster is heard, and what holds a stack up. A one-shot sweep has only the gaps.
+#[derive(Debug, Clone, Default)]
+pub struct Health {
+    /// What keeps the census from being complete. Empty if it is.
+    pub census_gaps: Vec<Missing>,
+    /// The census is incomplete while scratch is being written, so the cluster is not merely suspended.
+    pub blind_while_writing: bool,
+    pub silent_hosts: usize,
+    /// Writers that no view lists, and that go on writing.
+    pub unlisted_writers: usize,
+    /// A line for each cluster that answers and spills to another root.
+    pub wrong_clusters: Vec<String>,
+    pub overdue: Vec<Overdue>,
+    pub new_contradictions: usize,
+    pub paused: bool,
+    pub paused_by_contradiction: bool,
+    pub paused_by_limit: bool,
+    /// Rows and heartbeats that cannot be read, with the cause.
+    pub unreadable: Vec<String>,
+    pub scanned: bool,
+}
+
+/// A prefix, with what it takes to show it.
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    pub root: &'a Root,
+    pub prefix: &'a PrefixReport,
+    pub host: Option<&'a str>,
+}
+
+impl Report {
+    pub fn new(at: Timestamp, is_dry_run: bool, roots: Vec<RootReport>, liveness: &Liveness) -> Self {
+        let mut totals = Totals::default();
+        roots.iter().for_each(|root| totals.add(&root.deletes));
+        let hosts = liveness.writers().iter().filter_map(|(key, writer)| Some((key.clone(), writer.host()?.into())));
+        Self { at, is_dry_run, roots, totals, hosts: hosts.collect(), ..Self::default() }
+    }
+
+    /// The roots that could be scanned.
+    pub fn scanned(&self) -> impl Iterator<Item = &RootReport> {
+        self.roots.iter().filter(|root| root.error.is_none())
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
+        self.roots.iter().flat_map(move |RootReport { root, deletes, .. }| {
+            deletes.prefixes.iter().map(move |prefix| {
+                let name = &prefix.row().prefix;
+                let host = name.host().or_else(|| Some(self.hosts.get(&WriterKey::of(name)?)?));
+                Item { root, prefix, host }
+            })
+        })
+    }
+
+    pub fn host_markers(&self) -> impl Iterator<Item = (&Root, &MarkerReport)> {
+        self.roots.iter().flat_map(|swept| swept.deletes.hosts.iter().map(|marker| (&swept.root, marker)))
+    }
+
+    /// The lines of `errors`.
+    pub fn problems(&self) -> Vec<String> {
+        self.errors.values().cloned().collect()
+    }
+
+    /// Whether anything may be gone.
+    pub fn has_deleted(&self) -> bool {
+        !self.is_dry_run && self.roots.iter().any(|root| root.deletes.has_begun())
+    }
+}

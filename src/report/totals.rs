@@ -1,0 +1,61 @@
+//! The sums of a sweep. Nothing else adds them up.
+
+use serde::Serialize;
+
+use super::deletes::{DeleteReport, Outcome};
+use crate::domain::row::Size;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Total {
+    pub prefixes: u64,
+    pub size: Size,
+}
+
+impl Total {
+    pub fn add(&mut self, size: Size) {
+        self.prefixes += 1;
+        self.size += size;
+    }
+}
+
+/// In a dry run, what would have gone counts as freed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Totals {
+    /// In whole or in part, the markers of empty hosts aside.
+    pub freed: Total,
+    pub kept: Total,
+    pub failed: Total,
+    pub not_reached: Total,
+    /// The prefixes that were freed whole.
+    pub completed: u64,
+    pub freed_markers: u64,
+    /// The prefixes that are still there.
+    pub tracked: u64,
+    /// Due prefixes that are left for a later sweep.
+    pub backlog: u64,
+    /// One that waits to be tried again is still failing, and an alarm must not clear in between.
+    pub failing: u64,
+}
+
+impl Totals {
+    pub(super) fn add(&mut self, deletes: &DeleteReport) {
+        for prefix in &deletes.prefixes {
+            let (outcome, left) = (&prefix.outcome, prefix.size().less(prefix.freed));
+            if prefix.freed.objects > 0 {
+                self.freed.add(prefix.freed);
+            }
+            match outcome {
+                Outcome::Failed(_) => self.failed.add(left),
+                Outcome::Kept | Outcome::NotChosen => self.kept.add(left),
+                _ if outcome.is_postponed() => self.not_reached.add(left),
+                _ => {}
+            }
+            let has_failed_before = outcome.is_postponed() && prefix.row().notes.setback.is_some();
+            self.completed += u64::from(outcome.is_freed());
+            self.tracked += u64::from(!matches!(outcome, Outcome::Deleted | Outcome::AlreadyEmpty));
+            self.backlog += u64::from(matches!(outcome, Outcome::Unfinished | Outcome::BackingOff));
+            self.failing += u64::from(has_failed_before || matches!(outcome, Outcome::Failed(_)));
+        }
+        self.freed_markers += deletes.hosts.iter().filter(|marker| marker.outcome.is_freed()).count() as u64;
+    }
+}
