@@ -10,9 +10,8 @@ use jiff::Timestamp;
 use crate::clock::Clock;
 use crate::domain::audit::AuditRecord;
 use crate::domain::prefix::Scope;
-use crate::domain::row::{Row, Size};
-use crate::domain::time::{Age, MINUTE, SECOND, after, before, since};
-use crate::ledger::{Ledger, LedgerError};
+use crate::domain::row::Size;
+use crate::domain::time::{Age, MINUTE, after, since};
 use crate::site::Site;
 use crate::store::Store;
 
@@ -104,20 +103,6 @@ impl<L> Reaper<'_, L> {
             )),
             _ => Ok(()),
         }
-    }
-}
-
-impl<L: Ledger> Reaper<'_, L> {
-    /// Drops the row of a prefix that a listing begun at `listed` found empty, or that was emptied since.
-    async fn forget(&self, row: &Row, listed: Timestamp) -> Result<bool, LedgerError> {
-        // Events are dated to the second. One for a write just after the listing may carry the row's own time, and
-        // leave no mark on it; so a row that young stays until the next listing.
-        // No event can have left a date in the future.
-        let is_settled = row.last_write <= before(listed, SECOND) || row.last_write > self.clock.now();
-        if is_settled {
-            self.ledger.drop_row(row.prefix.key(), row.last_write).await?;
-        }
-        Ok(is_settled)
     }
 }
 

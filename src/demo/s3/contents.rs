@@ -6,8 +6,6 @@ use std::ops::Bound;
 use jiff::Timestamp;
 use s3s::dto::NotificationConfiguration;
 
-use super::Created;
-
 type Refuse = Box<dyn FnMut(&str) -> Option<&'static str> + Send>;
 
 #[derive(Default)]
@@ -152,4 +150,12 @@ impl Contents {
         page.truncate(limit);
         (page, truncated)
     }
+}
+
+/// What S3 would send an event for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Created {
+    pub key: String,
+    pub bytes: u64,
+    pub at: Timestamp,
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use self::contents::Created;
 use self::contents::{Contents, Upload};
 use super::tap::Tap;
 use crate::clock::Clock;
@@ -12,14 +13,6 @@ use crate::domain::time::before;
 
 mod contents;
 mod service;
-
-/// What S3 would send an event for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Created {
-    pub key: String,
-    pub bytes: u64,
-    pub at: Timestamp,
-}
 
 /// Clones share their contents. These methods go past the tap.
 #[derive(Clone)]

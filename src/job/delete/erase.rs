@@ -31,7 +31,11 @@ pub async fn erase<L: Ledger>(worker: &Worker<'_, L>, targets: &mut [&mut Target
     }
 }
 
-fn next_batch<'t, 'p>(targets: &'t mut [&mut Target<'p>], waiting: &mut [usize], mut room: usize) -> Batch<'t, 'p> {
+pub(super) fn next_batch<'t, 'p>(
+    targets: &'t mut [&mut Target<'p>],
+    waiting: &mut [usize],
+    mut room: usize,
+) -> Batch<'t, 'p> {
     let mut batch = Vec::new();
     for (target, waiting) in targets.iter_mut().zip(waiting) {
         let entries: Vec<Entry> = target.queue.drain(..room.min(*waiting)).collect();

@@ -109,8 +109,10 @@ async fn delete_pages<L: Ledger>(
     loop {
         let entries = ahead.as_ref().map_or(&[][..], |page| &page.entries);
         let tally = Tally::of(entries, run.reaper.clock.now());
-        target.is_broken_off |= rules.saw_misfit(target.prefix, entries);
-        target.is_broken_off |= rules.saw_write(target.prefix, tally.newest);
+        let has_misfit = rules.saw_misfit(target.prefix, entries);
+        if rules.saw_write(target.prefix, tally.newest) || has_misfit {
+            target.is_broken_off = true;
+        }
         // A multipart object is dated at its start, so a prefix can grow with no newer write. Only what was
         // checked has been approved, counted against the limit and recorded.
         target.tally.size += tally.size;

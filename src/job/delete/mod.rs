@@ -38,6 +38,8 @@ mod recheck;
 mod run;
 mod settle;
 mod target;
+#[cfg(test)]
+mod tests;
 mod unit;
 mod worker;
 

@@ -22,7 +22,8 @@ pub struct Terms<'a> {
     pub orders: &'a dyn Orders,
     /// Narrows what is due, by key and by what is there. It is asked again after each listing.
     pub chosen: &'a dyn Fn(&str, Extent) -> bool,
-    /// The time at which the rules are applied. It stands still if nobody goes on observing the cluster.
+    /// The time at which the rules are applied. It stands still if nobody goes on observing the cluster. While
+    /// it moves, all facts are read again from the ledger, so the orders must then be the ledger's own.
     pub rules_clock: &'a dyn Clock,
 }
 

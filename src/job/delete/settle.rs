@@ -6,8 +6,9 @@ use super::target::Target;
 use super::worker::Worker;
 use crate::domain::audit::Act;
 use crate::domain::row::{Notes, Row, Setback};
-use crate::domain::time::{HOUR, MINUTE, after};
-use crate::ledger::Ledger;
+use crate::domain::time::{HOUR, MINUTE, SECOND, after, before};
+use crate::job::Reaper;
+use crate::ledger::{Ledger, LedgerError};
 use crate::report::Outcome;
 
 /// `notes` hold what the listing begun at `listed` found.
@@ -50,5 +51,19 @@ pub async fn settle<L: Ledger>(worker: &Worker<'_, L>, target: &Target<'_>, mut 
     };
     if let Err(error) = written {
         run.table_failure(&error);
+    }
+}
+
+impl<L: Ledger> Reaper<'_, L> {
+    /// Drops the row of a prefix that a listing begun at `listed` found empty, or that was emptied since.
+    pub(in crate::job) async fn forget(&self, row: &Row, listed: Timestamp) -> Result<bool, LedgerError> {
+        // Events are dated to the second. One for a write just after the listing may carry the row's own time, and
+        // leave no mark on it; so a row that young stays until the next listing.
+        // No event can have left a date in the future.
+        let is_settled = row.last_write <= before(listed, SECOND) || row.last_write > self.clock.now();
+        if is_settled {
+            self.ledger.drop_row(row.prefix.key(), row.last_write).await?;
+        }
+        Ok(is_settled)
     }
 }

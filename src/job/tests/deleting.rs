@@ -159,6 +159,7 @@ fn files_on_a_local_disk_stay_with_the_directories_above_them() {
     let bench = Bench::with(&["h/e/q/", "h/e/q/a/", "h/e/q/a/1.fixed", "h/e/q/ab/", "h/e/r/", "h/e/r/1.fixed"]);
     let prefixes = bench.sweep().roots.remove(0).deletes.prefixes;
     assert_eq!([&prefixes[0].outcome, &prefixes[1].outcome], [&Outcome::Deleted, &Outcome::OnlyFilesLeft]);
+    assert_eq!(bench.acts(), [(Act::Delete, 1)]);
     assert_eq!(
         (&prefixes[0].leftovers, bench.calls("delete")),
         (&vec!["root/h/e/q/a/1.fixed".into()], vec!["delete h/e/q/ab/".into()])
