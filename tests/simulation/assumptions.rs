@@ -80,7 +80,7 @@ impl World {
         named.flat_map(|speaker| speaker.view.iter().chain([&speaker.daemon])).any(|&at| self.is_same(at, daemon))
     }
 
-    fn shows(&self, round: &Round, daemon: usize) -> bool {
+    pub fn shows(&self, round: &Round, daemon: usize) -> bool {
         self.names(round, daemon) || round.answered.iter().any(|&at| self.is_same(at, daemon))
     }
 

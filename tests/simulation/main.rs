@@ -9,6 +9,7 @@ mod engines;
 mod faults;
 mod forecast;
 mod hearing;
+mod one_shot;
 mod pages;
 mod plan;
 mod ports;
@@ -108,7 +109,7 @@ fn the_fixed_seeds_keep_every_property_and_reach_every_fault_and_rule() {
         coverage.add(&check(Plan::new(seed)).unwrap_or_else(|failure| panic!("{failure}")));
     }
     let wanted = Fault::ALL.map(Fault::text).into_iter().chain(Reason::ALL.map(Reason::as_str)).chain(MUST_HAPPEN);
-    let missed: Vec<_> = wanted.filter(|what| !coverage.0.contains_key(what)).collect();
+    let missed: Vec<_> = wanted.chain(one_shot::MUST_HAPPEN).filter(|what| !coverage.0.contains_key(what)).collect();
     assert!(missed.is_empty(), "no fixed seed reaches {missed:?}");
 }
 

@@ -28,6 +28,7 @@ use crate::assumptions::Round;
 use crate::bucket::{self, Owner};
 use crate::faults::Fault;
 use crate::hearing::Item;
+use crate::one_shot::OneShot;
 use crate::plan::{MINUTE, Ms, SECOND, Sabotage};
 use crate::world::{Event, Job, World, at_once, note, timestamp};
 
@@ -53,6 +54,7 @@ pub struct Life {
     pub items: Vec<Arc<Item>>,
     /// The prefixes whose `delete` record it has stored.
     pub audited: BTreeMap<String, Reason>,
+    pub one_shot: Option<OneShot>,
 }
 
 #[derive(Clone)]
@@ -161,7 +163,8 @@ impl World {
             return Err(refusal(code, severity));
         }
         if let Some(&object) = self.bucket.objects.get(&bucket::name(entry)) {
-            self.check_delete(&entry.key, object, life, sent, orders_read);
+            let check = if life.one_shot.is_some() { Self::check_one_shots_delete } else { Self::check_delete };
+            check(self, &entry.key, object, life, sent, orders_read);
             if !self.is_sabotaged(Sabotage::IgnoreDeletes) {
                 self.bucket.remove(entry);
             }

@@ -86,6 +86,7 @@ async fn work(process: &Process) {
         }
         Job::Agent(beside) => run_agent(process, beside).await,
         Job::Poll => drop(poll(&Poller::new(process, None), process, &scope, &settings, process).await),
+        Job::OneShot => crate::one_shot::run(process).await,
         Job::Sweep => {
             let (site, stop) = process.with(|world, life| {
                 let hurried =
@@ -116,6 +117,7 @@ impl World {
             self.within(2 * MINUTE..4 * MINUTE, Event::Reshape);
         }
         self.at(self.plan.storm, Event::Calm);
+        self.plan_one_shots();
         for _ in 0..2 {
             self.within(self.plan.storm - 10 * MINUTE..self.plan.storm + 3 * MINUTE, Event::Forecast);
         }
@@ -198,9 +200,10 @@ impl World {
             Job::Ingest => 30 * SECOND,
             Job::Poll => 50 * SECOND,
             Job::Sweep => 180 * SECOND,
-            Job::Agent(_) => Ms::MAX / 2,
+            Job::Agent(_) | Job::OneShot => Ms::MAX / 2,
         };
-        let most_steps = if job == Job::Sweep { self.rng.choice([30, 60, 150]).unwrap() } else { 12 };
+        let most_steps =
+            if matches!(job, Job::Sweep | Job::OneShot) { self.rng.choice([30, 60, 150]).unwrap() } else { 12 };
         Life {
             id: self.serial(),
             job,
@@ -222,6 +225,7 @@ impl World {
             round: None,
             items: Vec::new(),
             audited: BTreeMap::new(),
+            one_shot: None,
         }
     }
 

@@ -40,6 +40,7 @@ pub enum Job {
     Ingest,
     Poll,
     Sweep,
+    OneShot,
     /// Beside the daemons of this one's host, or for the whole cluster.
     Agent(Option<usize>),
 }
