@@ -39,6 +39,7 @@ pub(super) fn next_batch<'t, 'p>(
     let mut batch = Vec::new();
     for (target, waiting) in targets.iter_mut().zip(waiting) {
         let entries: Vec<Entry> = target.queue.drain(..room.min(*waiting)).collect();
+        target.queue.shrink_to_fit();
         (room, *waiting) = (room - entries.len(), *waiting - entries.len());
         batch.extend((!entries.is_empty()).then_some((&mut **target, entries)));
     }

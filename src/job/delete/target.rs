@@ -70,6 +70,9 @@ impl<'p> Target<'p> {
         }
         let directories = entries.extract_if(.., |entry| entry.is_directory());
         self.directories.extend(directories.filter(|directory| !self.remains.fills(&directory.key)));
+        // A unit may have a thousand targets, each with one marker and no file.
+        self.directories.shrink_to_fit();
+        entries.shrink_to_fit();
         self.queue = entries.into();
     }
 
