@@ -12,7 +12,7 @@ Metadata:
   AWS::CloudFormation::Interface:
     ParameterGroups:
       - Label: { default: Cluster }
-        Parameters: [ScratchBucket, ScratchPath, Coordinators, Mode, CoordinatorSecret, AllowHosts]
+        Parameters: [ScratchBucket, ScratchPath, Coordinators, Mode, CoordinatorSecret, AllowHosts, KerberosLayer]
       - Label: { default: Other engines }
         Parameters: [Engine, Layout, Files, PrivateScratch]
       - Label: { default: Rules }
@@ -58,6 +58,12 @@ Parameters:
     Type: String
     Default: ""
     Description: Discovered hosts outside the given coordinators' domains that may be sent the login, comma-separated.
+  KerberosLayer:
+    Type: String
+    Default: ""
+    Description: The ARN of a layer with MIT Kerberos in lib/, for a poller whose runtime lacks it.
+    AllowedPattern: ^(arn:[a-z-]+:lambda:[a-z0-9-]+:[0-9]{12}:layer:[A-Za-z0-9_-]+:[0-9]+)?$
+    ConstraintDescription: must be empty or the ARN of a layer, with its version
 
   Engine:
     Type: String
@@ -222,6 +228,7 @@ Conditions:
   HasEvents: !Not [!Equals [!Ref Events, none]]
   UsesEventBridge: !Equals [!Ref Events, eventbridge]
   HasSecret: !Not [!Equals [!Ref CoordinatorSecret, ""]]
+  HasLayer: !Not [!Equals [!Ref KerberosLayer, ""]]
   PollerInVpc: !Not [!Equals [!Ref SubnetIds, ""]]
   AllInVpc: !And [!Condition PollerInVpc, !Equals [!Ref VpcFunctions, all]]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
@@ -470,6 +477,7 @@ Resources:
       MemorySize: 256
       Timeout: 50
       Role: !GetAtt PollRole.Arn
+      Layers: !If [HasLayer, [!Ref KerberosLayer], !Ref AWS::NoValue]
       VpcConfig: !If [PollerInVpc, *vpc, !Ref AWS::NoValue]
       LoggingConfig: { LogGroup: !Ref PollLogs, LogFormat: Text }
       Environment:

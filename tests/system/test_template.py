@@ -92,6 +92,7 @@ def test_a_sweeper_pointed_outside_its_root_is_refused_and_reports_it(aws, deplo
         {"SubnetIds": "subnet-0a1"},
         {"VpcFunctions": "all"},
         {"CoordinatorSecret": "arn:aws:secretsmanager:us-east-1:000000000000:secret:*"},
+        {"KerberosLayer": "arn:aws:lambda:us-east-1:000000000000:layer:krb5"},
     ],
     ids=str,
 )
@@ -109,6 +110,7 @@ def test_the_bucket_alone_gives_a_dry_run_on_arm64_with_no_poller_and_no_vpc(dep
         assert function["Environment"]["Variables"]["SCRATCH_REAPER_MODE"] == "dry-run"
     for optional in ("VpcConfig", "ManagedPolicyArns", "PermissionsBoundary", "KmsKeyArn", "SSESpecification"):
         assert declared(stack, optional) == {}
+    assert declared(stack, "Layers") == {}
     rules = [stack.resources[f"{function}FunctionEachMinute"] for function in ("Poll", "Sweep")]
     assert [stack.aws.client("events").describe_rule(Name=rule)["State"] for rule in rules] == ["DISABLED", "ENABLED"]
     groups = stack.aws.client("logs").describe_log_groups(logGroupNamePrefix=f"/aws/lambda/{stack.name}")["logGroups"]
@@ -138,6 +140,13 @@ def test_the_key_encrypts_everything_that_the_stack_stores(aws, deploy):
     assert declared(stack, "SqsManagedSseEnabled") == {}
     assert declared(stack, "KmsKeyId") == {f"{function.title()}Logs": key for function in FUNCTIONS}
     assert declared(stack, "KmsKeyArn") == {f"{function.title()}Function": key for function in FUNCTIONS}
+
+
+def test_the_poller_alone_gets_the_kerberos_layer(aws, deploy):
+    empty_zip = b"PK\x05\x06" + bytes(18)
+    layer = aws.client("lambda").publish_layer_version(LayerName="krb5", Content={"ZipFile": empty_zip})
+    stack = deploy(KerberosLayer=layer["LayerVersionArn"])
+    assert declared(stack, "Layers") == {"PollFunction": [layer["LayerVersionArn"]]}
 
 
 def test_the_boundary_is_on_every_role(deploy):

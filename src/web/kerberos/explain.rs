@@ -65,7 +65,7 @@ impl Error {
         match (self, self.number()) {
             (Self::NoLibrary(_), _) => format!(
                 "the system's Kerberos library cannot be loaded ({said}); install libgssapi-krb5-2 (Debian, Ubuntu), \
-                 krb5-libs (Red Hat, Amazon Linux) or krb5 (Homebrew), or on Lambda add a layer that has it in lib/"
+                 krb5-libs (Red Hat, Amazon Linux) or krb5 (Homebrew), or give the stack a layer with it as KerberosLayer"
             ),
             (_, Some(154 | 220)) => format!(
                 "no KDC is known for realm {realm}; name one that resolves from here in krb5.conf, with --kdc, or as \
