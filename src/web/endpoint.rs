@@ -7,6 +7,7 @@ use url::{Host, Url};
 
 use super::Get;
 use super::access::Password;
+use super::knox;
 use crate::domain::BadInput;
 use crate::domain::text::Text;
 
@@ -18,9 +19,6 @@ pub struct Ui {
     /// The first path segments of the UI's own pages. What precedes one in a pasted URL is a proxy's prefix.
     pub pages: &'static [&'static str],
 }
-
-/// The parameters by which the Knox gateway chooses a daemon.
-const GATEWAY: [&str; 3] = ["scheme", "host", "port"];
 
 /// The top of a web UI. It holds no login, so it may be shown and stored, and `parse` reads it back.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,9 +61,10 @@ impl Endpoint {
         url.set_username("").and(url.set_password(None)).map_err(|()| refuse("it has no host"))?;
         url.set_path(&prefix(&url, ui));
         url.set_fragment(None);
-        let through: Vec<_> = url.query_pairs().into_owned().filter(|(name, _)| GATEWAY.contains(&&**name)).collect();
+        let through: Vec<_> = url.query_pairs().into_owned().filter(|(name, _)| knox::is_parameter(name)).collect();
+        let has_backend = knox::backend(&url).is_some();
         url.set_query(None);
-        if through.iter().any(|(name, _)| name == "host") {
+        if has_backend {
             url.query_pairs_mut().extend_pairs(through);
         }
         Ok((Self(url), login))
@@ -77,15 +76,14 @@ impl Endpoint {
             return other.clone();
         }
         let mut url = self.0.clone();
-        let values = [other.0.scheme(), other.host(), &other.port().to_string()];
-        url.query_pairs_mut().clear().extend_pairs(GATEWAY.into_iter().zip(values));
+        knox::set_backend(&mut url, other.0.scheme(), other.host(), other.port());
         Self(url)
     }
 
     /// As `towards`, for a daemon that is listed by host and port alone. It is taken to speak what this one speaks.
     pub fn sibling(&self, host: &str, port: u16) -> Option<Self> {
-        let scheme = self.parameter("scheme").unwrap_or_else(|| self.0.scheme().into());
-        Some(self.towards(&Self::at(&scheme, host, port)?))
+        let scheme = knox::backend(&self.0).and_then(|backend| backend.scheme);
+        Some(self.towards(&Self::at(scheme.as_deref().unwrap_or(self.0.scheme()), host, port)?))
     }
 
     /// `None` unless the parts are just a scheme, a host and a port.
@@ -101,11 +99,9 @@ impl Endpoint {
 
     /// The daemon that is asked: this, or the one that a gateway is told to ask.
     pub fn daemon(&self) -> Self {
-        let behind = || {
-            let scheme = self.parameter("scheme").unwrap_or_else(|| "http".into());
-            Self::at(&scheme, &self.parameter("host")?, self.parameter("port")?.parse().ok()?)
-        };
-        behind().unwrap_or_else(|| self.clone())
+        let behind = knox::backend(&self.0)
+            .and_then(|backend| Self::at(backend.scheme.as_deref().unwrap_or("http"), &backend.host, backend.port?));
+        behind.unwrap_or_else(|| self.clone())
     }
 
     /// In lower case; an IPv6 address has no brackets.
@@ -122,7 +118,7 @@ impl Endpoint {
     }
 
     pub fn is_gateway(&self) -> bool {
-        self.0.query().is_some() || self.0.path().ends_with("/impalaui/")
+        self.0.query().is_some() || self.0.path().rsplit('/').nth(1) == Some(knox::SERVICE)
     }
 
     /// The host, unless it is an IP address.
@@ -151,10 +147,6 @@ impl Endpoint {
             };
         }
         url
-    }
-
-    fn parameter(&self, wanted: &str) -> Option<String> {
-        self.0.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned())
     }
 }
 
@@ -199,10 +191,10 @@ fn with_scheme(text: &str, ui: &Ui, prefer_https: bool) -> Result<Url, String> {
 /// The path without the page that was pasted, ending in `/`.
 fn prefix(url: &Url, ui: &Ui) -> String {
     let mut names: Vec<_> = url.path().split('/').filter(|name| !name.is_empty()).collect();
-    let has_own_query = url.query_pairs().any(|(name, _)| !GATEWAY.contains(&&*name));
-    if let Some(service) = names.iter().rposition(|name| *name == "impalaui") {
+    let has_own_query = url.query_pairs().any(|(name, _)| !knox::is_parameter(&name));
+    if let Some(service) = names.iter().rposition(|name| *name == knox::SERVICE) {
         names.truncate(service + 1);
-    } else if url.path().ends_with('/') && url.query_pairs().any(|(name, _)| name == "host") {
+    } else if url.path().ends_with('/') && knox::backend(url).is_some() {
         // Our own spelling of a gateway.
     } else if let Some(page) = names.iter().rposition(|name| ui.pages.iter().any(|p| p.eq_ignore_ascii_case(name))) {
         names.truncate(page);

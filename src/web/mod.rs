@@ -18,6 +18,7 @@ mod digest;
 mod endpoint;
 pub mod json;
 mod kerberos;
+pub mod knox;
 mod login;
 mod problem;
 mod tls;

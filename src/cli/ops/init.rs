@@ -9,7 +9,7 @@ use md5::{Digest, Md5};
 use serde::Serialize;
 
 use super::sample::sample;
-use super::site::{SiteArgs, ask_once, root_of};
+use super::site::{SiteArgs, ask_once, root_of, root_source};
 use super::subject::unwrapped;
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
@@ -20,6 +20,7 @@ use crate::domain::prefix::{Root, Scope};
 use crate::domain::text::{Text, is_unprintable};
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
+use crate::web::knox;
 
 const FILE: &str = "samconfig.toml";
 /// sam reads these only where there is no samconfig.toml.
@@ -89,7 +90,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     let coordinators = coordinators(&args.site.coordinator)?;
     let root = match args.site.given_root(&engine)? {
         Some(root) => root,
-        None => root_of(cluster.as_deref(), &engine).await?,
+        None => root_of(root_source(cluster.as_deref(), &engine)?).await?,
     };
     let stack_name = args.stack_name.clone().unwrap_or_else(|| default_name(&root));
     let mut parameters = vec![("ScratchBucket", bucket(&root)?), ("ScratchPath", path(&root, &engine)?)];
@@ -141,16 +142,7 @@ fn coordinators(given: &[String]) -> Result<String, BadInput> {
         let fix = "set SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD here, and CoordinatorSecret for the stack";
         return Err(BadInput(format!("a coordinator's URL has a login, which must not be written to {FILE}: {fix}")));
     }
-    // Of a query string the poller needs only a gateway's part, and the rest can hold a token.
-    let trimmed = |url: &&str| {
-        let (page, query) = url.split('#').next().and_then(|url| url.split_once('?')).unwrap_or((url, ""));
-        let is_gateways = |pair: &&str| ["scheme=", "host=", "port="].iter().any(|name| pair.starts_with(name));
-        match query.split('&').filter(is_gateways).collect::<Vec<_>>().join("&") {
-            none if none.is_empty() => page.to_owned(),
-            kept => format!("{page}?{kept}"),
-        }
-    };
-    Ok(urls.iter().map(trimmed).collect::<Vec<_>>().join(","))
+    Ok(urls.into_iter().map(knox::without_tokens).collect::<Vec<_>>().join(","))
 }
 
 fn bucket(root: &Root) -> Result<&str, BadInput> {
@@ -175,7 +167,7 @@ fn path<'r>(root: &'r Root, engine: &Engine) -> Result<&'r str, BadInput> {
 }
 
 fn config(stack_name: &str, parameters: &[(&str, &str)]) -> Result<String, BadInput> {
-    let line = |&(name, value): &(&str, &str)| Ok(format!("    {},\n", toml_string(&sam_override(name, value)?)));
+    let line = |&(name, value): &(&str, &str)| Ok(format!("    {},\n", toml::Value::from(sam_override(name, value)?)));
     let overrides: String = parameters.iter().map(line).collect::<Result<_, BadInput>>()?;
     Ok(format!(
         "# One stack for one cluster. docs/configuration.md has the other parameters.\n\
@@ -203,14 +195,6 @@ fn sam_override(name: &str, value: &str) -> Result<String, BadInput> {
         true => format!("{name}={value}"),
         false => format!("{name}=\"{}\"", value.replace('"', "\\\"")),
     })
-}
-
-/// Without control characters, a JSON string is a TOML string.
-fn toml_string(text: &str) -> String {
-    match text.contains(['"', '\\']) && !text.contains('\'') {
-        true => format!("'{text}'"),
-        false => serde_json::Value::from(text).to_string(),
-    }
 }
 
 fn write(text: &str, replace: bool) -> io::Result<()> {
@@ -254,11 +238,11 @@ mod tests {
 
     #[test]
     fn a_value_is_quoted_for_sam_and_then_for_toml() {
-        let line = |value| sam_override("P", value).map(|text| toml_string(&text));
+        let line = |value| sam_override("P", value).map(|text| toml::Value::from(text).to_string());
         assert_eq!(line("a/b").unwrap(), r#""P=a/b""#);
         assert_eq!(line("").unwrap(), r#"'P=""'"#);
         assert_eq!(line(r"(?<query>\d+)/").unwrap(), r#"'P="(?<query>\d+)/"'"#);
-        assert_eq!(line(r#"it's" Mode=delete"#).unwrap(), r#""P=\"it's\\\" Mode=delete\"""#);
+        assert_eq!(line(r#"it's" Mode=delete"#).unwrap(), r#"'''P="it's\" Mode=delete"'''"#);
         for lost in ["a\\", "a\\ b", "a\\\" Mode=delete", "a\nb", "ParameterKey=Mode,ParameterValue=delete"] {
             assert!(line(lost).is_err(), "{lost}");
         }

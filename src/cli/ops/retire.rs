@@ -15,6 +15,7 @@ use crate::cli::output::{Report, count, show};
 use crate::domain::controls::Controls;
 use crate::domain::liveness::Awaited;
 use crate::domain::text::Text;
+use crate::web::knox;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,9 +32,8 @@ pub struct Args {
 
 fn web_address(url: &str) -> Option<(String, u16)> {
     let url = Url::parse(url).ok().filter(Url::has_host).or_else(|| Url::parse(&format!("http://{url}")).ok())?;
-    let behind = |wanted| url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned());
-    match behind("host") {
-        Some(host) => Some((host, behind("port")?.parse().ok()?)),
+    match knox::backend(&url) {
+        Some(backend) => Some((backend.host, backend.port?)),
         None => Some((url.host_str()?.into(), url.port_or_known_default()?)),
     }
 }

@@ -10,6 +10,7 @@ use crate::domain::BadInput;
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::text::Text;
+use crate::web::knox;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Subject {
@@ -105,10 +106,8 @@ fn key_in(url: &Url, scope: &Scope) -> Option<String> {
     (in_bucket && key.contains(scope.root.path())).then_some(key)
 }
 
-/// A gateway's URL names the daemon in its query string.
 fn host_in(url: &Url) -> Option<String> {
-    let behind = url.query_pairs().find(|(name, _)| name == "host").map(|(_, host)| host.into_owned());
-    behind.or_else(|| url.host_str().map(Into::into))
+    knox::backend(url).map(|backend| backend.host).or_else(|| url.host_str().map(Into::into))
 }
 
 /// The id alone, as in `query_id=ID` or `Query (id=ID):`, or in the address of the query's page.

@@ -44,15 +44,7 @@ fn groups(pattern: &Hir) -> Vec<(&str, &Hir)> {
 /// Whether `name` has `meant` in it, or is one slip of the finger away from it.
 fn resembles(name: &str, meant: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    let same = name.bytes().zip(meant.bytes()).take_while(|(a, b)| a == b).count();
-    let rest_agrees =
-        |(skip_name, skip_meant)| name.as_bytes().get(same + skip_name..) == meant.as_bytes().get(same + skip_meant..);
-    let sorted = |word: &str| {
-        let mut letters = word.as_bytes().to_vec();
-        letters.sort_unstable();
-        letters
-    };
-    name.contains(meant) || sorted(&name) == sorted(meant) || [(1, 1), (0, 1), (1, 0)].into_iter().any(rest_agrees)
+    name.contains(meant) || strsim::osa_distance(&name, meant) <= 1
 }
 
 fn always_has_query(pattern: &Hir) -> bool {
