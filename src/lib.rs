@@ -13,6 +13,7 @@ pub mod clock;
 pub mod demo;
 pub mod domain;
 pub mod engine;
+pub mod input;
 pub mod job;
 #[cfg(feature = "aws")]
 pub mod lambda;

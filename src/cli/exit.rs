@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use crate::domain::BadInput;
+use crate::domain::diagnostic::Diagnostic;
 use crate::ledger::LedgerError;
 use crate::store::StoreError;
 
@@ -44,9 +45,15 @@ impl From<BadInput> for Error {
     }
 }
 
+impl From<Diagnostic> for Error {
+    fn from(error: Diagnostic) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        Self::Failed(error.message)
+        Self::Failed(error.to_string())
     }
 }
 

@@ -11,11 +11,11 @@ use super::exit::Error;
 use crate::domain::text::is_unprintable;
 
 /// A command's result. Its JSON is what it serializes to.
-pub trait Report: Serialize {
+pub trait Render: Serialize {
     fn text(&self, out: &mut dyn Write) -> io::Result<()>;
 }
 
-pub fn show(report: &impl Report, json: bool) -> Result<(), Error> {
+pub fn show(report: &impl Render, json: bool) -> Result<(), Error> {
     print(|out| if json { json_line(out, report) } else { report.text(out) })
 }
 

@@ -7,7 +7,7 @@ pub enum DemoError {
     #[error(transparent)]
     Setting(#[from] crate::domain::BadInput),
     #[error(transparent)]
-    Function(#[from] crate::lambda::Failure),
+    Function(#[from] crate::lambda::FunctionError),
     #[error("the demo went wrong: {0}: please report this as a bug")]
     Wrong(String),
 }

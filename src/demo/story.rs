@@ -13,7 +13,7 @@ use super::stack::Stack;
 use crate::clock::Clock;
 use crate::domain::audit::Reason;
 use crate::domain::text::Bytes;
-use crate::lambda::Failure;
+use crate::lambda::FunctionError;
 use crate::ledger::Ledger;
 use crate::report::{Outcome, PrefixReport};
 
@@ -135,7 +135,7 @@ impl Story<'_> {
             records += 1;
             ControlFlow::Continue(())
         };
-        world.ledger().history(Timestamp::MIN, Timestamp::MAX, &mut count).await.map_err(Failure::from)?;
+        world.ledger().history(Timestamp::MIN, Timestamp::MAX, &mut count).await.map_err(FunctionError::from)?;
         let (freed, kept) = (Bytes(self.freed), Bytes(world.s3.bytes("")));
         writeln!(
             self.out,

@@ -42,14 +42,14 @@ pub type Aliases = BTreeMap<String, Vec<(Option<QueryId>, Option<String>)>>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
-    pub target: Target,
+    pub target: HoldTarget,
     pub at: Timestamp,
     pub until: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Target {
+pub enum HoldTarget {
     Query(QueryId),
     /// Matched without regard to case.
     Host(String),
@@ -77,8 +77,8 @@ impl Controls {
 
     pub fn hold_on(&self, query: Option<&QueryId>, host: Option<&str>, now: Timestamp) -> Option<&Hold> {
         self.holds.iter().filter(|hold| hold.is_active(now)).find(|hold| match &hold.target {
-            Target::Query(held) => query == Some(held),
-            Target::Host(held) => host.is_some_and(|host| host.eq_ignore_ascii_case(held)),
+            HoldTarget::Query(held) => query == Some(held),
+            HoldTarget::Host(held) => host.is_some_and(|host| host.eq_ignore_ascii_case(held)),
         })
     }
 

@@ -3,6 +3,7 @@
 pub mod allowance;
 pub mod audit;
 pub mod controls;
+pub mod diagnostic;
 pub mod facts;
 pub mod heartbeat;
 pub mod id;
@@ -11,9 +12,7 @@ pub mod overdue;
 pub mod prefix;
 pub mod row;
 pub mod rules;
-pub mod running;
 pub mod scan;
-pub mod scratch_dirs;
 pub mod settings;
 pub mod text;
 pub mod time;
@@ -24,6 +23,12 @@ pub mod writer;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct BadInput(pub String);
+
+impl BadInput {
+    pub fn of(error: diagnostic::Diagnostic) -> Self {
+        Self(error.to_string())
+    }
+}
 
 #[cfg(test)]
 pub(crate) mod tests;

@@ -61,6 +61,18 @@ impl Root {
     }
 }
 
+/// Whether one lies in the other, or they are the same.
+pub fn overlap(a: &Root, b: &Root) -> bool {
+    a.bucket() == b.bucket() && (a.path().starts_with(b.path()) || b.path().starts_with(a.path()))
+}
+
+/// Whether a daemon whose `scratch_dirs` has the root `named` spills under `root`. With a custom layout, `root` may be
+/// above or below Impala's own directory.
+pub fn leads_to(named: &Root, root: &Root) -> bool {
+    let is_impalas = root.path().rsplit('/').nth(1) == Some("impala-scratch");
+    if is_impalas { named == root } else { overlap(named, root) }
+}
+
 fn directory(path: &str) -> Result<String, BadInput> {
     let names = path.split('/').filter(|name| !name.is_empty());
     if names.clone().any(|name| matches!(name, "." | "..")) {

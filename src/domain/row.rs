@@ -59,7 +59,7 @@ pub struct Notes {
     /// When a dry run recorded this prefix.
     pub recorded: Option<Timestamp>,
     pub setback: Option<Box<Setback>>,
-    pub check: Option<Box<Check>>,
+    pub check: Option<Box<CheckProgress>>,
     /// A key in it that does not fit the layout, until a scan finds none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub misfit: Option<Box<str>>,
@@ -74,7 +74,7 @@ impl Notes {
 
 /// How far the check of a prefix too large to hold has come, so that it can span several runs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Check {
+pub struct CheckProgress {
     /// The row's last write when the check began. A later one voids it.
     pub last_write: Timestamp,
     pub size: Size,

@@ -92,7 +92,7 @@ pub enum Missing {
     Confirmation(Arc<str>),
     ReadableHeartbeat(Arc<str>),
     OrphanAge,
-    /// Rule 6 is suspended because of this writer.
+    /// `orphaned` is suspended because of this writer.
     Resume(Arc<str>),
     FreshScan,
     NewerFile,

@@ -71,26 +71,26 @@ pub fn over(transport: Box<dyn Transport>) -> Box<dyn Cluster> {
 }
 
 pub fn read_frontends(body: &[u8]) -> Result<Vec<Member>, String> {
-    let table = Table::read(body)?;
+    let table = ResultSet::read(body)?;
     // Newer releases say `Host` where older ones said `IP`.
     let (host, port) = (table.column(&["Host", "IP"])?, table.column(&["HttpPort"])?);
     frontends::members(table.rows.iter().map(|row| (row.get(host), row.get(port))))
 }
 
 pub fn read_queries(body: &[u8]) -> Result<QueryList, String> {
-    let table = Table::read(body)?;
+    let table = ResultSet::read(body)?;
     let id = table.column(&["QueryId"])?;
     frontends::queries(&DorisLayout, table.rows.iter().map(|row| row.get(id)))
 }
 
 #[derive(Deserialize)]
-struct Table {
+struct ResultSet {
     #[serde(rename = "columnNames", alias = "column_names")]
     columns: Vec<String>,
     rows: Vec<Vec<Value>>,
 }
 
-impl Table {
+impl ResultSet {
     fn read(body: &[u8]) -> Result<Self, String> {
         let unusable = || "it is not Doris's JSON: give a frontend's HTTP port, usually 8030".to_owned();
         let mut envelope: Value = json::parse(body)?;

@@ -96,7 +96,7 @@ struct Frontends {
 }
 
 /// Every frontend that any view lists, with where to ask it, by `Member::address`.
-type Listed = BTreeMap<String, (Member, Endpoint)>;
+type ListedFrontends = BTreeMap<String, (Member, Endpoint)>;
 /// The addresses in one view.
 type View = BTreeSet<String>;
 
@@ -114,7 +114,7 @@ impl Cluster for Frontends {
 
 impl Frontends {
     async fn round(&self, reach: Reach, remembered: &[Endpoint]) -> Round {
-        let mut listed = Listed::new();
+        let mut listed = ListedFrontends::new();
         let (given_views, mut at_given) = self.discover(self.web.given(), &mut listed).await;
         // A frontend of a second cluster is in no view of the first.
         let unlisted = remembered.iter().filter(|&at| !listed.values().any(|(_, endpoint)| endpoint == at));
@@ -124,7 +124,8 @@ impl Frontends {
             at_remembered
                 .insert(at, Problem::new(format!("{at} answers, but no frontend lists it: stop it, or add it again")));
         }
-        let is_listed = |listed: &Listed, given: &Endpoint| listed.values().any(|(_, endpoint)| endpoint == given);
+        let is_listed =
+            |listed: &ListedFrontends, given: &Endpoint| listed.values().any(|(_, endpoint)| endpoint == given);
         if reach == Reach::Given && !listed.is_empty() {
             for given in self.web.given().iter().filter(|given| !is_listed(&listed, given)) {
                 let names = listed.keys().cloned().collect::<Vec<_>>().join(", ");
@@ -182,7 +183,7 @@ impl Frontends {
     async fn discover<'e>(
         &self,
         endpoints: &'e [Endpoint],
-        listed: &mut Listed,
+        listed: &mut ListedFrontends,
     ) -> (BTreeMap<&'e Endpoint, View>, BTreeMap<&'e Endpoint, Problem>) {
         let (mut views, mut problems) = (BTreeMap::new(), BTreeMap::new());
         for (at, view) in endpoints.iter().zip(join_all(endpoints.iter().map(|endpoint| self.view(endpoint))).await) {
@@ -194,7 +195,7 @@ impl Frontends {
         (views, problems)
     }
 
-    fn note(&self, view: Vec<Member>, from: &Endpoint, listed: &mut Listed) -> View {
+    fn note(&self, view: Vec<Member>, from: &Endpoint, listed: &mut ListedFrontends) -> View {
         let addresses = view.iter().map(Member::address).collect();
         for member in view {
             let Some(sibling) = member.port.and_then(|port| from.sibling(&member.host, port)) else { continue };

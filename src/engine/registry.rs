@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::custom::{CustomLayout, OwnIdsOnly};
 use super::{Cluster, doris, impala, starrocks, trino};
 use crate::domain::BadInput;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::prefix::{Layout, Root};
 use crate::domain::settings::EngineTraits;
 use crate::domain::text::Text;
@@ -115,13 +116,13 @@ impl Engine {
     }
 
     /// Refuses a root whose keys this layout would misread.
-    pub fn check_root(&self, root: &Root) -> Result<(), BadInput> {
+    pub fn check_root(&self, root: &Root) -> Result<(), Diagnostic> {
         if self.is_local && self.replaced.is_none() && root.bucket().is_some() {
-            return Err(BadInput(format!(
-                "{}'s own layout is for local disks, and in {root} it could take a backend's directory for a query's: \
-                 describe the keys there with --layout (the stack's Layout)",
-                self.name
-            )));
+            let name = self.name;
+            let subject = format!(
+                "{name}'s own layout is for local disks, and in {root} it could take a backend's directory for a query's"
+            );
+            return Err(Diagnostic::new(subject, "describe the keys there with --layout (the stack's Layout)"));
         }
         Ok(())
     }
@@ -154,7 +155,7 @@ mod tests {
     fn doris_on_s3_needs_a_layout_and_its_list_is_not_whole() {
         let (doris, s3) = (Engine::named("doris").unwrap(), Root::s3("lake", "spill").unwrap());
         let custom = doris.with_layout("(?<query>[^/]+)/").unwrap();
-        assert!(doris.check_root(&s3).unwrap_err().0.contains("--layout"));
+        assert!(doris.check_root(&s3).unwrap_err().fix.contains("--layout"));
         assert_eq!([doris.check_root(&Root::local("/spill").unwrap()), custom.check_root(&s3)], [Ok(()), Ok(())]);
         assert!(custom.traits.lists_omit_queries);
         assert!(!Engine::named("impala").unwrap().traits.lists_omit_queries);

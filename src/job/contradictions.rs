@@ -64,7 +64,7 @@ impl<L: Ledger> Reaper<'_, L> {
 
 fn contradictions(condemned: &Condemned, census: &Census) -> Vec<Contradiction> {
     let contradiction = |(query, &at): (&QueryId, &Timestamp)| {
-        // A latest answer that lists it would have kept it under rule 2, so it came later whatever its time says.
+        // A latest answer that lists it would have kept it as `query-running`, so it came later whatever its time says.
         let (coordinator, listed) = census.lister(query).or_else(|| census.earlier_lister(query, at))?;
         Some(Contradiction { query: query.clone(), condemned: at, listed, coordinator: coordinator.to_string() })
     };

@@ -10,9 +10,8 @@ use super::observe::review;
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::controls::{Aliases, Controls};
 use crate::domain::facts::Scan;
-use crate::domain::prefix::{Prefix, Root};
+use crate::domain::prefix::{Prefix, Root, overlap};
 use crate::domain::row::Row;
-use crate::domain::scratch_dirs::overlap;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::Site;
 

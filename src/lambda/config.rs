@@ -97,7 +97,7 @@ impl Config {
             env.required(Setting("ScratchBucket", "BUCKET"), |name| Root::s3(name, "any").map(|_| name.to_owned()))?;
         let path = format!("{}/{}", env.text("PATH").unwrap_or_default(), engine.subdirectory.unwrap_or_default());
         let root = Root::s3(&bucket, &path).map_err(|cause| Setting("ScratchPath", "PATH").refuse(&cause.0))?;
-        engine.check_root(&root).map_err(|cause| Setting("Layout", "LAYOUT").refuse(&cause.0))?;
+        engine.check_root(&root).map_err(|cause| Setting("Layout", "LAYOUT").refuse(&cause.to_string()))?;
 
         let coordinators = env.optional(Setting("Coordinators", "COORDINATORS"), |list| {
             let addresses: Vec<String> =

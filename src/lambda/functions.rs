@@ -33,7 +33,7 @@ const SECRET_LIFE: Duration = Duration::from_secs(5 * MINUTE.as_secs());
 const MOST_LOGGED: usize = 100;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum FunctionError {
     #[error(transparent)]
     Table(#[from] LedgerError),
     #[error("CoordinatorSecret: {0}")]
@@ -82,7 +82,7 @@ impl Functions {
     }
 
     /// `None` where heartbeats are pushed: the sweeper reads those itself.
-    pub async fn poll(&self) -> Result<Option<Round>, Failure> {
+    pub async fn poll(&self) -> Result<Option<Round>, FunctionError> {
         let Site { scope, settings, coordinators: Some(coordinators), .. } = &self.config.site else { return Ok(None) };
         let mut kept = self.connection.lock().await;
         let connection = self.connect(coordinators, kept.take()).await?;
@@ -104,8 +104,9 @@ impl Functions {
             None => (Access::default(), None),
             Some(id) => {
                 let request = aws_sdk_secretsmanager::Client::new(&self.aws).get_secret_value().secret_id(id);
-                let describe =
-                    |error| BadInput(Fault::of(&error).describe("read the secret", "secretsmanager:GetSecretValue"));
+                let describe = |error| {
+                    BadInput::of(Fault::of(&error).diagnose("read the secret", "secretsmanager:GetSecretValue"))
+                };
                 let value = request.send().await.map_err(describe)?;
                 if let Some(kept) = kept.filter(|kept| kept.version.is_some() && kept.version == value.version_id) {
                     return Ok(Connection { checked: now, ..kept });
@@ -121,7 +122,7 @@ impl Functions {
     }
 
     /// Starts no new work after `stop_by`. `None` if another sweeper is at work.
-    pub async fn sweep(&self, stop_by: Timestamp) -> Result<Option<Report>, Failure> {
+    pub async fn sweep(&self, stop_by: Timestamp) -> Result<Option<Report>, FunctionError> {
         let Config { site: site @ Site { scope, .. }, deployment, .. } = &self.config;
         let versions = if site.keep_versions { Versions::Keep } else { Versions::Delete };
         let store = S3Store::new(

@@ -20,7 +20,7 @@ mod config;
 mod functions;
 mod metrics;
 pub use config::{Config, Function};
-pub use functions::{Failure, Functions};
+pub use functions::{FunctionError, Functions};
 pub use metrics::Metrics;
 
 /// A sweep stops starting work this long before the function's deadline, to finish its batches and write its journal.

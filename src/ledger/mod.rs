@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::domain::audit::AuditRecord;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::heartbeat::Pushed;
 use crate::domain::liveness::Writer;
 use crate::domain::prefix::{Layout, Prefix, Scope};
@@ -19,15 +20,25 @@ pub mod dynamo;
 pub mod memory;
 mod pushed;
 
-/// The message says what failed, on what, and what to do.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum LedgerError {
     /// The call may or may not have taken effect.
     #[error("{0}")]
-    Unavailable(String),
+    Unavailable(Diagnostic),
     /// A stored document is malformed or in a newer format. It is left as it is.
     #[error("{0}")]
-    Unreadable(String),
+    Unreadable(Diagnostic),
+}
+
+impl LedgerError {
+    fn try_again(subject: String) -> Self {
+        Self::Unavailable(Diagnostic::new(subject, "try again"))
+    }
+
+    pub fn diagnostic(&self) -> &Diagnostic {
+        let (Self::Unavailable(diagnostic) | Self::Unreadable(diagnostic)) = self;
+        diagnostic
+    }
 }
 
 /// A value that is read and replaced whole, whatever its size.
@@ -120,8 +131,5 @@ pub async fn update<D: Document>(
             return Ok(value);
         }
     }
-    Err(LedgerError::Unavailable(format!(
-        "the table's `{}` changed under us {ATTEMPTS} times in a row: try again",
-        D::NAME
-    )))
+    Err(LedgerError::try_again(format!("the table's `{}` changed under us {ATTEMPTS} times in a row", D::NAME)))
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::deletes::{MarkerReport, Outcome};
-use super::model::{Item, Report, RootReport};
+use super::model::{Report, RootReport, ShownPrefix};
 use crate::domain::audit::Reason;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
@@ -28,7 +28,7 @@ struct Whole<'a, P, H> {
 #[derive(Serialize)]
 struct RootEntry<'a> {
     root: String,
-    error: Option<&'a str>,
+    error: Option<String>,
     foreign: Option<ForeignEntry<'a>>,
 }
 
@@ -117,7 +117,7 @@ impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let roots = self.roots.iter().map(|RootReport { root, error, foreign, .. }| RootEntry {
             root: root.url(),
-            error: error.as_ref().map(|error| &*error.message),
+            error: error.as_ref().map(ToString::to_string),
             foreign: error.is_none().then_some(ForeignEntry { size: foreign.size, examples: &foreign.examples }),
         });
         let whole = Whole {
@@ -140,7 +140,7 @@ pub fn action(deletes: bool) -> &'static str {
     if deletes { "delete" } else { "keep" }
 }
 
-fn prefix_entry(Item { root, prefix, host }: Item<'_>) -> PrefixEntry<'_> {
+fn prefix_entry(ShownPrefix { root, prefix, host }: ShownPrefix<'_>) -> PrefixEntry<'_> {
     let (row, evidence) = (prefix.row(), prefix.verdict.evidence());
     PrefixEntry {
         root: root.url(),

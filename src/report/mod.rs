@@ -7,5 +7,5 @@ mod totals;
 
 pub use deletes::{DeleteReport, MarkerReport, Outcome, PrefixReport};
 pub use json::action;
-pub use model::{Health, Item, Report, RootReport};
+pub use model::{Health, Report, RootReport, ShownPrefix};
 pub use totals::{Total, Totals};

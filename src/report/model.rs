@@ -63,7 +63,7 @@ pub struct Health {
 
 /// A prefix, with what it takes to show it.
 #[derive(Clone, Copy)]
-pub struct Item<'a> {
+pub struct ShownPrefix<'a> {
     pub root: &'a Root,
     pub prefix: &'a PrefixReport,
     pub host: Option<&'a str>,
@@ -82,12 +82,12 @@ impl Report {
         self.roots.iter().filter(|root| root.error.is_none())
     }
 
-    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
+    pub fn items(&self) -> impl Iterator<Item = ShownPrefix<'_>> {
         self.roots.iter().flat_map(move |RootReport { root, deletes, .. }| {
             deletes.prefixes.iter().map(move |prefix| {
                 let name = &prefix.row().prefix;
                 let host = name.host().or_else(|| Some(self.hosts.get(&WriterKey::of(name)?)?));
-                Item { root, prefix, host }
+                ShownPrefix { root, prefix, host }
             })
         })
     }

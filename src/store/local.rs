@@ -15,6 +15,7 @@ use rustix::io::Errno;
 
 use self::walker::Walker;
 use super::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::prefix::Root;
 use crate::domain::text::Text;
 
@@ -53,7 +54,7 @@ impl LocalStore {
             let Some(below) = self.below(&key) else { continue };
             let listed = start.is_empty() && !below.is_empty();
             match walker.enter(below).and_then(|directory| read(directory, &key, start)) {
-                Ok(Contents { stat, directories, fixed }) => {
+                Ok(DirContents { stat, directories, fixed }) => {
                     page.entries.extend(fixed);
                     match depth {
                         Depth::All => pending.extend(directories.into_iter().map(|key| (key, ""))),
@@ -68,8 +69,12 @@ impl LocalStore {
                 // Gone, or a file or link by now: either way there are no keys under it.
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {}
                 Err(errno) => {
-                    let StoreError { code, message, .. } = failure("read", &key, errno);
-                    self.unreadable.lock().unwrap_or_else(PoisonError::into_inner).entry(code).or_insert(message);
+                    let StoreError { code, diagnostic, .. } = failure("read", &key, errno);
+                    self.unreadable
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .entry(code)
+                        .or_insert(diagnostic.to_string());
                     if listed {
                         let (parent, name) = split(below);
                         let stat = walker.enter(parent).and_then(|parent| lstat(parent, name));
@@ -86,21 +91,15 @@ impl LocalStore {
         let mut walker = Walker::open(&self.root);
         let mut rmdir = |entry: &Entry| {
             let Some(below) = self.below(&entry.key).filter(|below| entry.is_directory() && !below.is_empty()) else {
-                return Err(StoreError {
-                    code: "Refused".into(),
-                    severity: Severity::Lasting,
-                    message: format!("{} stays (Refused): only directories below the root go", Text(&entry.key)),
-                });
+                return Err(stays(entry, "Refused", "only directories below the root go"));
             };
             let (parent, name) = split(below);
             let parent = walker.as_mut().map_err(|errno| *errno).and_then(|walker| walker.enter(parent));
             match parent.and_then(|parent| rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR)) {
                 Ok(()) | Err(Errno::NOENT) => Ok(()),
-                Err(Errno::NOTEMPTY | Errno::EXIST | Errno::NOTDIR | Errno::LOOP) => Err(StoreError {
-                    code: NOT_EMPTY.into(),
-                    severity: Severity::Lasting,
-                    message: format!("{} stays ({NOT_EMPTY}): it is no empty directory", Text(&entry.key)),
-                }),
+                Err(Errno::NOTEMPTY | Errno::EXIST | Errno::NOTDIR | Errno::LOOP) => {
+                    Err(stays(entry, NOT_EMPTY, "it is no empty directory"))
+                }
                 Err(errno) => Err(failure("remove", &entry.key, errno)),
             }
         };
@@ -137,14 +136,14 @@ impl Store for LocalStore {
     }
 }
 
-struct Contents {
+struct DirContents {
     stat: Stat,
     directories: Vec<String>,
     fixed: Vec<Entry>,
 }
 
 /// The things in one directory whose names begin with `start`.
-fn read(directory: BorrowedFd<'_>, key: &str, start: &str) -> Result<Contents, Errno> {
+fn read(directory: BorrowedFd<'_>, key: &str, start: &str) -> Result<DirContents, Errno> {
     let (mut directories, mut fixed) = (Vec::new(), Vec::new());
     for item in Dir::read_from(directory)? {
         let item = item?;
@@ -167,7 +166,7 @@ fn read(directory: BorrowedFd<'_>, key: &str, start: &str) -> Result<Contents, E
         }
     }
     // Dated last, so that a name which came too late to be read shows as a recent write.
-    Ok(Contents { stat: rustix::fs::fstat(directory)?, directories, fixed })
+    Ok(DirContents { stat: rustix::fs::fstat(directory)?, directories, fixed })
 }
 
 fn lstat(directory: BorrowedFd<'_>, name: impl rustix::path::Arg) -> Result<Stat, Errno> {
@@ -185,6 +184,11 @@ fn split(directory: &str) -> (&str, &str) {
     path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
 }
 
+fn stays(entry: &Entry, code: &str, why: &str) -> StoreError {
+    let diagnostic = Diagnostic::new(format!("{} stays ({code})", Text(&entry.key)), why);
+    StoreError { code: code.into(), severity: Severity::Lasting, diagnostic }
+}
+
 fn failure(verb: &str, path: &str, errno: Errno) -> StoreError {
     let (code, severity, fix) = match errno {
         Errno::NOENT => ("NotFound", Severity::Lasting, "check the path, and that its disk is mounted"),
@@ -196,6 +200,6 @@ fn failure(verb: &str, path: &str, errno: Errno) -> StoreError {
         }
         _ => ("DiskError", Severity::Lasting, "check the disk"),
     };
-    let message = format!("cannot {verb} {} ({code}): {}: {fix}", Text(path), io::Error::from(errno));
-    StoreError { code: code.into(), severity, message }
+    let subject = format!("cannot {verb} {} ({code}): {}", Text(path), io::Error::from(errno));
+    StoreError { code: code.into(), severity, diagnostic: Diagnostic::new(subject, fix) }
 }

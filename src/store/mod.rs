@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::row::Size;
 
 pub mod local;
@@ -96,13 +97,13 @@ pub enum Severity {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[error("{diagnostic}")]
 pub struct StoreError {
     /// The kind of failure, such as `AccessDenied`. One line is logged for each kind.
     pub code: String,
     pub severity: Severity,
-    /// What failed, on what, and what to do, with the code in it and outside text escaped.
-    pub message: String,
+    /// Its subject has the code in it.
+    pub diagnostic: Diagnostic,
 }
 
 #[async_trait]

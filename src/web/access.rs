@@ -9,6 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
 use super::kerberos::{Kerberos, KerberosSettings};
+use super::password::Password;
 use super::tls::Tls;
 use super::trust::Hosts;
 use crate::domain::BadInput;
@@ -24,12 +25,6 @@ pub struct Secrets {
     pub client_cert: Option<String>,
     pub client_key: Option<String>,
     pub kerberos: KerberosSettings,
-}
-
-#[derive(Clone)]
-pub(super) struct Password {
-    pub user: String,
-    pub password: SecretString,
 }
 
 /// Checked settings. The default has no login and trusts the system's CAs.

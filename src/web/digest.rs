@@ -3,8 +3,8 @@
 use md5::{Digest as _, Md5};
 use secrecy::ExposeSecret;
 
-use super::access::Password;
 use super::challenge::Challenge;
+use super::password::Password;
 
 /// The `Authorization` value for the `count`th GET under this challenge. `None` if it is of a kind unknown here.
 pub(super) fn answer(challenge: &Challenge, login: &Password, uri: &str, count: u32, cnonce: &str) -> Option<String> {

@@ -6,8 +6,8 @@ use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
 use super::Get;
-use super::access::Password;
 use super::knox;
+use super::password::Password;
 use crate::domain::BadInput;
 use crate::domain::text::Text;
 
@@ -62,9 +62,9 @@ impl Endpoint {
         url.set_path(&prefix(&url, ui));
         url.set_fragment(None);
         let through: Vec<_> = url.query_pairs().into_owned().filter(|(name, _)| knox::is_parameter(name)).collect();
-        let has_backend = knox::backend(&url).is_some();
+        let has_upstream = knox::upstream(&url).is_some();
         url.set_query(None);
-        if has_backend {
+        if has_upstream {
             url.query_pairs_mut().extend_pairs(through);
         }
         Ok((Self(url), login))
@@ -76,13 +76,13 @@ impl Endpoint {
             return other.clone();
         }
         let mut url = self.0.clone();
-        knox::set_backend(&mut url, other.0.scheme(), other.host(), other.port());
+        knox::set_upstream(&mut url, other.0.scheme(), other.host(), other.port());
         Self(url)
     }
 
     /// As `towards`, for a daemon that is listed by host and port alone. It is taken to speak what this one speaks.
     pub fn sibling(&self, host: &str, port: u16) -> Option<Self> {
-        let scheme = knox::backend(&self.0).and_then(|backend| backend.scheme);
+        let scheme = knox::upstream(&self.0).and_then(|upstream| upstream.scheme);
         Some(self.towards(&Self::at(scheme.as_deref().unwrap_or(self.0.scheme()), host, port)?))
     }
 
@@ -99,8 +99,9 @@ impl Endpoint {
 
     /// The daemon that is asked: this, or the one that a gateway is told to ask.
     pub fn daemon(&self) -> Self {
-        let behind = knox::backend(&self.0)
-            .and_then(|backend| Self::at(backend.scheme.as_deref().unwrap_or("http"), &backend.host, backend.port?));
+        let behind = knox::upstream(&self.0).and_then(|upstream| {
+            Self::at(upstream.scheme.as_deref().unwrap_or("http"), &upstream.host, upstream.port?)
+        });
         behind.unwrap_or_else(|| self.clone())
     }
 
@@ -194,7 +195,7 @@ fn prefix(url: &Url, ui: &Ui) -> String {
     let has_own_query = url.query_pairs().any(|(name, _)| !knox::is_parameter(&name));
     if let Some(service) = names.iter().rposition(|name| *name == knox::SERVICE) {
         names.truncate(service + 1);
-    } else if url.path().ends_with('/') && knox::backend(url).is_some() {
+    } else if url.path().ends_with('/') && knox::upstream(url).is_some() {
         // Our own spelling of a gateway.
     } else if let Some(page) = names.iter().rposition(|name| ui.pages.iter().any(|p| p.eq_ignore_ascii_case(name))) {
         names.truncate(page);

@@ -9,19 +9,19 @@ const PARAMETERS: [&str; 3] = ["scheme", "host", "port"];
 pub(super) const SERVICE: &str = "impalaui";
 
 /// The daemon that a URL tells the gateway to ask.
-pub struct Backend {
+pub struct Upstream {
     pub scheme: Option<String>,
     pub host: String,
     pub port: Option<u16>,
 }
 
-pub fn backend(url: &Url) -> Option<Backend> {
+pub fn upstream(url: &Url) -> Option<Upstream> {
     let [scheme, host, port] = PARAMETERS
         .map(|wanted| url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned()));
-    Some(Backend { scheme, host: host?, port: port.and_then(|port| port.parse().ok()) })
+    Some(Upstream { scheme, host: host?, port: port.and_then(|port| port.parse().ok()) })
 }
 
-pub(super) fn set_backend(url: &mut Url, scheme: &str, host: &str, port: u16) {
+pub(super) fn set_upstream(url: &mut Url, scheme: &str, host: &str, port: u16) {
     url.query_pairs_mut().clear().extend_pairs(PARAMETERS.into_iter().zip([scheme, host, &port.to_string()]));
 }
 

@@ -12,7 +12,7 @@ use secrecy::ExposeSecret;
 use super::challenge::Challenge;
 use super::kerberos::Kerberos;
 use super::trust::Withheld;
-use super::{Access, Call, Endpoint, Problem, digest};
+use super::{Access, Endpoint, Fetch, Problem, digest};
 
 /// The most requests for one page: one to learn the login, and some for other services and stale nonces.
 const MAX_REQUESTS: usize = 5;
@@ -45,7 +45,7 @@ pub(super) struct Logins(Mutex<BTreeMap<Endpoint, (Method, u32)>>);
 
 impl Logins {
     /// Any response but a 401.
-    pub async fn send(&self, call: &Call<'_>) -> Result<Response, Problem> {
+    pub async fn send(&self, call: &Fetch<'_>) -> Result<Response, Problem> {
         let (access, endpoint) = (&call.web.access, call.endpoint);
         if let Err(withheld) = call.web.trust.check(endpoint) {
             let response = call.send(None).await?;
@@ -122,7 +122,7 @@ fn offers(offered: &[Challenge], scheme: &str) -> bool {
 }
 
 /// Impala with SPNEGO answers any other login with a 500 and no challenge. Only a request without one shows that.
-async fn wants_kerberos_instead(method: &Method, response: &Response, call: &Call<'_>) -> Option<Vec<Challenge>> {
+async fn wants_kerberos_instead(method: &Method, response: &Response, call: &Fetch<'_>) -> Option<Vec<Challenge>> {
     let scheme = method.guessed_scheme().filter(|_| response.status() == StatusCode::INTERNAL_SERVER_ERROR)?;
     let bare = call.send(None).await.ok().filter(|bare| bare.status() == StatusCode::UNAUTHORIZED)?;
     Some(Challenge::all(&bare)).filter(|offered| offers(offered, "negotiate") && !offers(offered, scheme))
@@ -167,7 +167,7 @@ fn is_worth_trying(refused: &Method, next: &Method, guessed: bool) -> bool {
     }
 }
 
-async fn authorization(method: &mut Method, uses: u32, call: &Call<'_>) -> Result<Option<String>, Problem> {
+async fn authorization(method: &mut Method, uses: u32, call: &Fetch<'_>) -> Result<Option<String>, Problem> {
     let access = &call.web.access;
     Ok(match method {
         Method::Anonymous => None,
@@ -189,7 +189,7 @@ async fn authorization(method: &mut Method, uses: u32, call: &Call<'_>) -> Resul
 }
 
 /// Moves `service` on past those that the KDC does not know.
-async fn negotiate(kerberos: &Kerberos, service: &mut usize, call: &Call<'_>) -> Result<String, Problem> {
+async fn negotiate(kerberos: &Kerberos, service: &mut usize, call: &Fetch<'_>) -> Result<String, Problem> {
     let mut why = None;
     while let Some(name) = call.web.services.get(*service) {
         let late = "the KDC did not answer in time; check its address, and TCP to it";
@@ -212,7 +212,7 @@ fn host(endpoint: &Endpoint) -> &str {
     endpoint.name().unwrap_or(endpoint.host())
 }
 
-fn why_ticket_refused(call: &Call<'_>, service: usize, response: &Response) -> String {
+fn why_ticket_refused(call: &Fetch<'_>, service: usize, response: &Response) -> String {
     const USUAL_TOLERANCE_SECONDS: i64 = 300;
     let date = response.headers().get(DATE).and_then(|date| date.to_str().ok());
     let theirs = date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
@@ -236,7 +236,7 @@ fn unauthorized(endpoint: &Endpoint, advice: &str) -> Problem {
 
 fn why_withheld(withheld: Withheld, endpoint: &Endpoint) -> String {
     match withheld {
-        Withheld::Stranger => format!(
+        Withheld::UntrustedHost => format!(
             "it was sent no login, being outside the given coordinators' domains; if it is yours, add \
              --allow-host {}, or list it in the stack's AllowHosts",
             endpoint.host()

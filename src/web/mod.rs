@@ -20,6 +20,7 @@ pub mod json;
 mod kerberos;
 pub mod knox;
 mod login;
+mod password;
 mod problem;
 mod tls;
 pub mod transport;
@@ -140,7 +141,7 @@ impl Web {
     /// Any status but 200 is a `Problem`. Any endpoint may be asked: one that may not have the login is asked without it.
     pub async fn get(&self, endpoint: &Endpoint, get: &Get) -> Result<Reply, Problem> {
         let deadline = tokio::time::Instant::now() + PAGE_TIMEOUT;
-        let call = Call { web: self, endpoint, get, url: endpoint.url(get), deadline };
+        let call = Fetch { web: self, endpoint, get, url: endpoint.url(get), deadline };
         let response = self.logins.send(&call).await?;
         tracing::debug!(%endpoint, page = get.path, status = response.status().as_u16(), "asked");
         if response.status() != StatusCode::OK {
@@ -171,7 +172,7 @@ impl Web {
 }
 
 /// One page being fetched, which takes several requests if a login is negotiated.
-struct Call<'a> {
+struct Fetch<'a> {
     web: &'a Web,
     endpoint: &'a Endpoint,
     get: &'a Get,
@@ -179,7 +180,7 @@ struct Call<'a> {
     deadline: tokio::time::Instant,
 }
 
-impl Call<'_> {
+impl Fetch<'_> {
     async fn send(&self, authorization: Option<&str>) -> Result<Response, Problem> {
         let value = |name: &str, text: &str| {
             HeaderValue::from_bytes(text.as_bytes())

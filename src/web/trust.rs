@@ -39,7 +39,7 @@ impl Hosts {
 /// Why a host gets no login.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Withheld {
-    Stranger,
+    UntrustedHost,
     Downgrade,
 }
 
@@ -62,7 +62,7 @@ impl Trust {
     pub fn check(&self, endpoint: &Endpoint) -> Result<(), Withheld> {
         let plain = self.hosts.iter().filter(|(hosts, _)| hosts.holds(endpoint)).map(|(_, plain)| *plain).max();
         match plain {
-            None => Err(Withheld::Stranger),
+            None => Err(Withheld::UntrustedHost),
             Some(false) if !endpoint.is_https() => Err(Withheld::Downgrade),
             Some(_) => Ok(()),
         }
@@ -114,7 +114,7 @@ mod tests {
             ("a.corp.example", "a.corp.example.other.example"),
             ("a.us-east-1.elb.amazonaws.com", "b.us-east-1.elb.amazonaws.com"),
         ] {
-            assert_eq!(check(given, &[], found), Err(Withheld::Stranger), "{given} {found}");
+            assert_eq!(check(given, &[], found), Err(Withheld::UntrustedHost), "{given} {found}");
         }
     }
 
@@ -123,8 +123,8 @@ mod tests {
         assert_eq!(check("c0", &["C1"], "c1"), Ok(()));
         assert_eq!(check("c0", &["*.svc"], "c1.impala.svc"), Ok(()));
         assert_eq!(check("c0", &["::1"], "[::1]:9"), Ok(()));
-        assert_eq!(check("c0", &["c1"], "c10"), Err(Withheld::Stranger));
-        assert_eq!(check("c0", &["*.0.0.1"], "10.0.0.1"), Err(Withheld::Stranger));
+        assert_eq!(check("c0", &["c1"], "c10"), Err(Withheld::UntrustedHost));
+        assert_eq!(check("c0", &["*.0.0.1"], "10.0.0.1"), Err(Withheld::UntrustedHost));
         assert!(["*", "", "c1:25000", "http://c1", "*."].iter().all(|text| Hosts::parse(text).is_err()));
     }
 

@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use scratch_reaper::clock::SystemClock;
+use scratch_reaper::domain::diagnostic::Diagnostic;
 use scratch_reaper::domain::liveness::Word;
 use scratch_reaper::domain::prefix::Root;
 use scratch_reaper::engine::registry::Engine;
@@ -70,7 +71,11 @@ impl Store for Spied {
         for (position, entry) in entries.iter().enumerate() {
             self.1.rmdirs.lock().unwrap().push(entry.key.clone());
             let error = match entry.key.ends_with("/stuck/") {
-                true => Some(StoreError { code: "Stuck".into(), severity: Severity::Lasting, message: "stuck".into() }),
+                true => Some(StoreError {
+                    code: "Stuck".into(),
+                    severity: Severity::Lasting,
+                    diagnostic: Diagnostic::new("stuck", "free it"),
+                }),
                 false => self.0.delete(&[entry]).await.pop().map(|(_, error)| error),
             };
             stayed.extend(error.map(|error| (position, error)));
@@ -215,7 +220,7 @@ async fn a_root_that_is_missing_or_a_file_is_an_error_that_names_it() {
     for (name, code) in [("missing", "NotFound"), ("file", "NotADirectory")] {
         let root = Root::local(&disk.key(name)).unwrap();
         let error = LocalStore::new(&root).list(root.path(), Depth::All, None).await.unwrap_err();
-        assert!(error.code == code && error.message.contains(root.path()), "{error}");
+        assert!(error.code == code && error.to_string().contains(root.path()), "{error}");
     }
 }
 

@@ -83,7 +83,7 @@ async fn every_version_and_marker_is_listed_and_a_refusal_is_put_down_to_its_own
     world.s3.refuse_keys(move |_| answers.pop().flatten());
     let [(position, error)] = store.delete(&Vec::from_iter(&entries)).await.try_into().unwrap();
     assert_eq!((position, world.s3.bytes("")), (1, 1));
-    assert!(error.message.contains("s3:DeleteObjectVersion"), "{error}");
+    assert!(error.to_string().contains("s3:DeleteObjectVersion"), "{error}");
 }
 
 #[tokio::test]
@@ -171,7 +171,7 @@ async fn a_missing_bucket_an_expired_login_and_a_wrong_region_each_get_one_line_
     ] {
         let (world, store) = bucket(&[]).await;
         world.s3.tap.refuse(Stage::Before, "", usize::MAX, Refusal::new(status, code));
-        let message = store.list("r/\n", Depth::All, None).await.unwrap_err().message;
+        let message = store.list("r/\n", Depth::All, None).await.unwrap_err().to_string();
         assert!(message.contains(code) && message.contains(fix) && !message.contains('\n'), "{message}");
     }
 }

@@ -1,7 +1,7 @@
 //! Safety and the audit trail, checked at each delete, and cleanliness, checked each minute after the storm.
 
 use scratch_reaper::domain::audit::Reason;
-use scratch_reaper::domain::controls::Target;
+use scratch_reaper::domain::controls::HoldTarget;
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::site::Mode;
 
@@ -89,10 +89,10 @@ impl World {
 
     fn is_held(&self, owner: Owner, daemon: usize, placed_before: Ms, informed: Ms) -> bool {
         let (at, daemon, before) = (daemon, &self.daemons[daemon], timestamp(placed_before));
-        let covers = |target: &Target| match (target, owner) {
-            (Target::Query(id), Owner::Spill(spill)) => self.queries[self.spills[spill].query].id == *id,
-            (Target::Query(_), _) => false,
-            (Target::Host(host), _) => {
+        let covers = |target: &HoldTarget| match (target, owner) {
+            (HoldTarget::Query(id), Owner::Spill(spill)) => self.queries[self.spills[spill].query].id == *id,
+            (HoldTarget::Query(_), _) => false,
+            (HoldTarget::Host(host), _) => {
                 host.eq_ignore_ascii_case(&daemon.host)
                     && (daemon.names_host || self.plan.engine == Kind::Impala && self.was_named(at, informed))
             }

@@ -1,6 +1,6 @@
 //! The storm: what goes wrong, what happens to the clusters meanwhile, and what the operator does.
 
-use scratch_reaper::domain::controls::{Controls, Hold, Pause, Target};
+use scratch_reaper::domain::controls::{Controls, Hold, HoldTarget, Pause};
 use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::ledger::{Ledger, update};
 use scratch_reaper::report::Report;
@@ -227,8 +227,8 @@ impl World {
         let (at, until) = (timestamp(self.now), self.rng.bool().then(|| timestamp(self.fault_end())));
         let hold = |target| Hold { target, at, until };
         match self.rng.u8(..8) {
-            0..3 => self.order(|controls| controls.holds.push(hold(Target::Query(query.clone())))),
-            3..5 => self.order(|controls| controls.holds.push(hold(Target::Host(host.clone())))),
+            0..3 => self.order(|controls| controls.holds.push(hold(HoldTarget::Query(query.clone())))),
+            3..5 => self.order(|controls| controls.holds.push(hold(HoldTarget::Host(host.clone())))),
             5 if self.controls.pause.is_none() => {
                 self.order(|controls| controls.pause = Some(Pause { at, contradiction: None, overrun: None }));
             }

@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use scratch_reaper::clock::Clock;
 use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::controls::Controls;
+use scratch_reaper::domain::diagnostic::Diagnostic;
 use scratch_reaper::domain::heartbeat::Pushed;
 use scratch_reaper::domain::liveness::{Liveness, Writer};
 use scratch_reaper::domain::prefix::{Layout, Prefix, Scope};
@@ -126,7 +127,9 @@ impl Process {
         what: (&str, &str),
         effect: impl FnOnce(&mut World, &mut Life) -> T,
     ) -> Result<T, LedgerError> {
-        self.call(what, effect).await.ok_or_else(|| LedgerError::Unavailable("the table timed out".into()))
+        self.call(what, effect)
+            .await
+            .ok_or_else(|| LedgerError::Unavailable(Diagnostic::new("the table timed out", "try again")))
     }
 
     fn ignores<D: Document>(&self) -> bool {
@@ -135,7 +138,7 @@ impl Process {
 }
 
 fn refusal(code: &str, severity: Severity) -> StoreError {
-    StoreError { code: code.into(), severity, message: code.into() }
+    StoreError { code: code.into(), severity, diagnostic: Diagnostic::new(code, "try again") }
 }
 
 impl World {

@@ -1,11 +1,12 @@
 //! `scratch_dirs`, roots, durations and the file of `--running`: what is accepted is usable, and a refusal is printable.
 #![no_main]
 
-use scratch_reaper::domain::scratch_dirs::{ScratchDir, roots};
+use scratch_reaper::domain::BadInput;
 use scratch_reaper::domain::text::is_unprintable;
 use scratch_reaper::domain::time::parse_duration;
-use scratch_reaper::domain::{BadInput, running};
 use scratch_reaper::engine::registry::Engine;
+use scratch_reaper::input::running;
+use scratch_reaper::input::scratch_dirs::{ScratchDir, roots};
 
 fn accepted<T>(read: Result<T, BadInput>) -> Option<T> {
     read.inspect_err(|refusal| assert!(!refusal.0.contains(is_unprintable))).ok()

@@ -9,6 +9,7 @@ use super::subject::unwrapped;
 use crate::cli::exit::Error;
 use crate::domain::BadInput;
 use crate::domain::controls::Controls;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::facts::Facts;
 use crate::domain::liveness::Census;
 use crate::domain::overdue::{Bounds, Overdue};
@@ -89,19 +90,18 @@ impl Deployed {
     pub async fn open(table: &str) -> Result<Self, Error> {
         let aws = crate::aws::config().await;
         let journal = ledger_of(&aws, table).load::<Journal>().await?.value;
-        Self::from_journal(aws, table, journal)
+        Ok(Self::from_journal(aws, table, journal)?)
     }
 
-    pub fn from_journal(aws: SdkConfig, table: &str, journal: Journal) -> Result<Self, Error> {
+    pub fn from_journal(aws: SdkConfig, table: &str, journal: Journal) -> Result<Self, Diagnostic> {
         let Some(stored) = &journal.site else {
-            return Err(Error::Failed(format!(
-                "no sweep has written to table {table} yet: the first comes within a minute or two of deploying, \
-                 so try again then, and if there is still none, read the log of the stack's SweepFunction"
-            )));
+            let fix = "the first comes within a minute or two of deploying, so try again then, and if there is still \
+                       none, read the log of the stack's SweepFunction";
+            return Err(Diagnostic::new(format!("no sweep has written to table {table} yet"), fix));
         };
-        let (site, deployment) = stored
-            .open()
-            .map_err(|cause| Error::Failed(format!("the stack is newer than this command, so upgrade it: {cause}")))?;
+        let newer =
+            |cause| Diagnostic::new(format!("the stack is newer than this command ({cause})"), "upgrade this command");
+        let (site, deployment) = stored.open().map_err(newer)?;
         Ok(Self { ledger: ledger_of(&aws, table), aws, journal, site, deployment })
     }
 

@@ -11,7 +11,7 @@ use super::deployed::{Deployed, TableArgs};
 use super::subject::{Subject, host_among, unwrapped};
 use super::when::{self, When};
 use crate::cli::exit::{Error, Status};
-use crate::cli::output::{Number, Report, count, show, table};
+use crate::cli::output::{Number, Render, count, show, table};
 use crate::domain::audit::{Act, AuditRecord, Reason};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Scope;
@@ -132,7 +132,7 @@ pub fn act_in_words(act: Act) -> &'static str {
     }
 }
 
-impl Report for History {
+impl Render for History {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         if self.records.is_empty() {
             return writeln!(out, "No record fits. They are kept for 90 days.");

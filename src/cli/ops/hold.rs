@@ -12,9 +12,9 @@ use super::subject::{Subject, host_among, looks_like_an_id, no_such, unwrapped};
 use super::when::{self, When};
 use super::words::{prefixes, some_of};
 use crate::cli::exit::{Error, Status};
-use crate::cli::output::{Report, quoted, show};
+use crate::cli::output::{Render, quoted, show};
 use crate::domain::BadInput;
-use crate::domain::controls::{Controls, Hold, Target};
+use crate::domain::controls::{Controls, Hold, HoldTarget};
 use crate::domain::text::Text;
 use crate::domain::time::{At, after, parse_duration};
 use crate::domain::verdict::Verdict;
@@ -51,20 +51,20 @@ pub struct ReleaseArgs {
     stack: TableArgs,
 }
 
-pub fn name_of(target: &Target) -> &str {
+pub fn name_of(target: &HoldTarget) -> &str {
     match target {
-        Target::Query(query) => query.as_str(),
-        Target::Host(host) => host,
+        HoldTarget::Query(query) => query.as_str(),
+        HoldTarget::Host(host) => host,
     }
 }
 
-pub fn describe(target: &Target) -> String {
-    let kind = if matches!(target, Target::Query(_)) { "query" } else { "host" };
+pub fn describe(target: &HoldTarget) -> String {
+    let kind = if matches!(target, HoldTarget::Query(_)) { "query" } else { "host" };
     format!("{kind} {}", Text(name_of(target)))
 }
 
-fn is_same(a: &Target, b: &Target) -> bool {
-    a == b || matches!((a, b), (Target::Host(a), Target::Host(b)) if a.eq_ignore_ascii_case(b))
+fn is_same(a: &HoldTarget, b: &HoldTarget) -> bool {
+    a == b || matches!((a, b), (HoldTarget::Host(a), HoldTarget::Host(b)) if a.eq_ignore_ascii_case(b))
 }
 
 #[derive(Serialize)]
@@ -103,7 +103,7 @@ pub async fn hold(args: HoldArgs) -> Result<Status, Error> {
 }
 
 /// A hold that silently covers nothing is worse than none, so a word must be a whole id or a host that is known.
-fn known_target(text: &str, stack: &Deployed, snapshot: &Snapshot) -> Result<Target, BadInput> {
+fn known_target(text: &str, stack: &Deployed, snapshot: &Snapshot) -> Result<HoldTarget, BadInput> {
     let hosts = snapshot.hosts();
     let mut queries = snapshot.verdicts.iter().map(|verdict| verdict.row().prefix.query());
     match Subject::read(text, &stack.site.scope, &hosts)? {
@@ -115,11 +115,11 @@ fn known_target(text: &str, stack: &Deployed, snapshot: &Snapshot) -> Result<Tar
                     "{query} is a daemon's id, not a query's: hold a query, or its host {}",
                     Text(writer.host().unwrap_or("once that is known"))
                 ))),
-                None => Ok(Target::Query(query)),
+                None => Ok(HoldTarget::Query(query)),
             }
         }
-        Subject::Prefix(prefix) => Ok(Target::Query(prefix.query().clone())),
-        Subject::Host(host) => Ok(Target::Host(host)),
+        Subject::Prefix(prefix) => Ok(HoldTarget::Query(prefix.query().clone())),
+        Subject::Host(host) => Ok(HoldTarget::Host(host)),
         Subject::Foreign(key) => Err(BadInput(format!(
             "{} is in no query's directory, so it is never deleted and needs no hold",
             Text(&key)
@@ -132,16 +132,16 @@ fn known_target(text: &str, stack: &Deployed, snapshot: &Snapshot) -> Result<Tar
     }
 }
 
-fn any_host(name: &str, hosts: &BTreeSet<&str>) -> Result<Target, BadInput> {
+fn any_host(name: &str, hosts: &BTreeSet<&str>) -> Result<HoldTarget, BadInput> {
     let is_name = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
     match host_among(name, hosts)? {
-        Some(host) => Ok(Target::Host(host.into())),
-        None if is_name && !looks_like_an_id(name) => Ok(Target::Host(name.into())),
+        Some(host) => Ok(HoldTarget::Host(host.into())),
+        None if is_name && !looks_like_an_id(name) => Ok(HoldTarget::Host(name.into())),
         None => Err(BadInput(format!("`{}` is no host name: give it as the keys spell it, with no port", Text(name)))),
     }
 }
 
-impl Report for Held {
+impl Render for Held {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         let target = &self.hold.target;
         let until = |hold: &Hold| hold.until.map_or("it is released".into(), |until| At(until).to_string());
@@ -166,11 +166,12 @@ pub async fn release(args: ReleaseArgs) -> Result<Status, Error> {
     let (stack, now) = (Deployed::open(&args.stack.table).await?, Timestamp::now());
     let mut holds = stack.ledger.load::<Controls>().await?.value.holds;
     holds.retain(|hold| hold.is_active(now));
-    let hosts = holds.iter().filter(|hold| matches!(hold.target, Target::Host(_))).map(|hold| name_of(&hold.target));
+    let hosts =
+        holds.iter().filter(|hold| matches!(hold.target, HoldTarget::Host(_))).map(|hold| name_of(&hold.target));
     let target = match Subject::read(&args.target, &stack.site.scope, &hosts.collect())? {
-        Subject::Query(query) => Target::Query(query),
-        Subject::Prefix(prefix) => Target::Query(prefix.query().clone()),
-        Subject::Host(name) | Subject::Foreign(name) | Subject::Unknown(name) => Target::Host(name),
+        Subject::Query(query) => HoldTarget::Query(query),
+        Subject::Prefix(prefix) => HoldTarget::Query(prefix.query().clone()),
+        Subject::Host(name) | Subject::Foreign(name) | Subject::Unknown(name) => HoldTarget::Host(name),
     };
     let is_meant = |hold: &Hold| is_same(&hold.target, &target);
     let before = change_controls(&stack.ledger, now, |controls| controls.holds.retain(|hold| !is_meant(hold))).await?;
@@ -185,7 +186,7 @@ pub async fn release(args: ReleaseArgs) -> Result<Status, Error> {
     Ok(Status::Done)
 }
 
-impl Report for Released {
+impl Render for Released {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "Released {}. The rules apply to it again from the next sweep.", describe(&self.released.target))
     }

@@ -13,7 +13,7 @@ use super::site::{SiteArgs, ask_once, root_of, root_source};
 use super::subject::unwrapped;
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
-use crate::cli::output::{Report, show};
+use crate::cli::output::{Render, show};
 use crate::domain::BadInput;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Root, Scope};
@@ -221,7 +221,7 @@ fn notes(coordinators: &str) -> Vec<String> {
     notes.into_iter().map(Into::into).collect()
 }
 
-impl Report for Written {
+impl Render for Written {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "Wrote {}.", self.file)?;
         writeln!(out, "  stack  {}\n  root   {}", self.stack_name, Text(&self.root))?;

@@ -40,7 +40,7 @@ pub enum Command {
     Release(hold::ReleaseArgs),
     /// Stop all deleting; a sweep in progress stops at its next batch
     Pause(deployed::TableArgs),
-    /// End a pause, and the suspension of rule 6 after signs of another cluster
+    /// End a pause, and the suspension of `orphaned` after signs of another cluster
     Resume(deployed::TableArgs),
     /// Stop waiting for a coordinator that will not return
     Retire(retire::Args),

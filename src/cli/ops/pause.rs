@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::deployed::{TableArgs, change_controls, ledger_of};
 use crate::cli::exit::{Error, Status};
-use crate::cli::output::{Report, count, show};
+use crate::cli::output::{Render, count, show};
 use crate::domain::controls::Pause;
 use crate::domain::liveness::Liveness;
 use crate::domain::text::Bytes;
@@ -31,7 +31,7 @@ pub async fn pause(args: TableArgs) -> Result<Status, Error> {
     Ok(Status::Done)
 }
 
-impl Report for Paused {
+impl Render for Paused {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         match self.changed {
             true => writeln!(out, "Paused. A sweep in progress stops at its next batch.")?,
@@ -45,7 +45,7 @@ impl Report for Paused {
 struct Resumed {
     /// The pause that has ended.
     was_paused: Option<Pause>,
-    /// Signs of another cluster that no longer suspend rule 6.
+    /// Signs of another cluster that no longer suspend `orphaned`.
     unknown_writers: u64,
     /// Those that remain.
     holds: u64,
@@ -66,7 +66,7 @@ pub async fn resume(args: TableArgs) -> Result<Status, Error> {
     Ok(Status::Done)
 }
 
-impl Report for Resumed {
+impl Render for Resumed {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         match &self.was_paused {
             None => writeln!(out, "The reaper was not paused.")?,

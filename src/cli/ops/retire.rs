@@ -11,7 +11,7 @@ use super::deployed::{Deployed, TableArgs, change_controls};
 use super::subject::{host_among, unwrapped};
 use super::words::{ago, gap_with_cause, some_of};
 use crate::cli::exit::{Error, Status};
-use crate::cli::output::{Report, count, show};
+use crate::cli::output::{Render, count, show};
 use crate::domain::controls::Controls;
 use crate::domain::liveness::Awaited;
 use crate::domain::text::Text;
@@ -32,8 +32,8 @@ pub struct Args {
 
 fn web_address(url: &str) -> Option<(String, u16)> {
     let url = Url::parse(url).ok().filter(Url::has_host).or_else(|| Url::parse(&format!("http://{url}")).ok())?;
-    match knox::backend(&url) {
-        Some(backend) => Some((backend.host, backend.port?)),
+    match knox::upstream(&url) {
+        Some(upstream) => Some((upstream.host, upstream.port?)),
         None => Some((url.host_str()?.into(), url.port_or_known_default()?)),
     }
 }
@@ -140,7 +140,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     Ok(Status::Done)
 }
 
-impl Report for Retired {
+impl Render for Retired {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         let names = some_of(self.retired.iter().map(|name| Text(name)), 10);
         writeln!(out, "Retired {names}. A new sign of life undoes that.")?;

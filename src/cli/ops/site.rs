@@ -3,16 +3,16 @@
 use jiff::Timestamp;
 
 use crate::cli::access::AccessArgs;
-use crate::cli::exit::Error;
 use crate::clock::SystemClock;
 use crate::domain::BadInput;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Root, Scope};
-use crate::domain::scratch_dirs::{ScratchDir, roots};
 use crate::domain::settings::Settings;
 use crate::domain::text::Text;
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
+use crate::input::scratch_dirs::{ScratchDir, roots};
 use crate::job::poll::question;
 use crate::site::{Choices, Site};
 
@@ -59,7 +59,9 @@ impl SiteArgs {
             return ScratchDir::parse(text).map(|dir| Some(dir.itself().unwrap_or(dir.root().clone())));
         }
         match &roots(text)?[..] {
-            [root] if root.bucket().is_some() => engine.check_root(root).map(|()| Some(root.clone())),
+            [root] if root.bucket().is_some() => {
+                engine.check_root(root).map(|()| Some(root.clone())).map_err(BadInput::of)
+            }
             _ => Err(BadInput(
                 "a stack serves one root on S3: deploy one for each, and use `scratch-reaper sweep` on local disks"
                     .into(),
@@ -68,17 +70,20 @@ impl SiteArgs {
     }
 }
 
-/// The root that a coordinator's own settings name.
-pub async fn root_of(cluster: Option<&dyn Cluster>, engine: &Engine) -> Result<Root, Error> {
+/// The cluster to ask for the root, when none is given.
+pub fn root_source<'c>(cluster: Option<&'c dyn Cluster>, engine: &Engine) -> Result<&'c dyn Cluster, BadInput> {
     let unnamed =
-        || Error::Usage("name the scratch directory, such as s3a://bucket/path, or an Impala --coordinator".into());
-    let cluster = cluster.filter(|_| engine.subdirectory.is_some()).ok_or_else(unnamed)?;
-    let dirs = cluster.scratch_dirs().await.map_err(|failure| Error::Failed(failure.message))?.unwrap_or_default();
-    ScratchDir::parse(&dirs).map(|dir| dir.root().clone()).map_err(|cause| {
-        Error::Failed(format!(
-            "the coordinator's scratch_dirs will not do, so give the executors' as an argument: {cause}"
-        ))
-    })
+        || BadInput("name the scratch directory, such as s3a://bucket/path, or an Impala --coordinator".into());
+    cluster.filter(|_| engine.subdirectory.is_some()).ok_or_else(unnamed)
+}
+
+/// The root that a coordinator's own settings name.
+pub async fn root_of(cluster: &dyn Cluster) -> Result<Root, Diagnostic> {
+    let unusable = |why: String| Diagnostic::new(why, "give the executors' scratch_dirs as an argument");
+    let dirs = cluster.scratch_dirs().await;
+    let dirs = dirs.map_err(|failure| unusable(format!("cannot read scratch_dirs ({})", failure.message)))?;
+    let dir = ScratchDir::parse(&dirs.unwrap_or_default());
+    Ok(dir.map_err(|why| unusable(format!("the coordinator's scratch_dirs will not do ({why})")))?.root().clone())
 }
 
 /// Those of a stack with the template's defaults that polls this engine, before its root is known too.

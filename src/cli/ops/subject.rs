@@ -107,7 +107,7 @@ fn key_in(url: &Url, scope: &Scope) -> Option<String> {
 }
 
 fn host_in(url: &Url) -> Option<String> {
-    knox::backend(url).map(|backend| backend.host).or_else(|| url.host_str().map(Into::into))
+    knox::upstream(url).map(|upstream| upstream.host).or_else(|| url.host_str().map(Into::into))
 }
 
 /// The id alone, as in `query_id=ID` or `Query (id=ID):`, or in the address of the query's page.

@@ -6,9 +6,7 @@ use std::path::Path;
 use super::args::Args;
 use crate::cli::NAME;
 use crate::cli::output::quoted;
-
-/// The parameters by which a gateway chooses a daemon. Any other may be a token.
-const GATEWAY: [&str; 3] = ["scheme=", "host=", "port="];
+use crate::web::knox;
 
 /// Beside any of these, a last `--delete` would be refused.
 const LEFT_OUT: [&str; 3] = ["--", "--dry-run", "--dryrun"];
@@ -34,15 +32,11 @@ pub fn to_delete(typed: &[OsString], args: &Args) -> String {
 }
 
 fn without_secrets(address: &str) -> String {
-    let (place, parameters) =
-        address.split('#').next().map_or((address, ""), |url| url.split_once('?').unwrap_or((url, "")));
-    let place = match place.rsplit_once('@') {
+    let address = knox::without_tokens(address);
+    match address.rsplit_once('@') {
         Some((login, rest)) => login.split_once("://").map_or(rest.into(), |(scheme, _)| format!("{scheme}://{rest}")),
-        None => place.to_owned(),
-    };
-    let kept: Vec<&str> =
-        parameters.split('&').filter(|pair| GATEWAY.iter().any(|name| pair.starts_with(name))).collect();
-    if kept.is_empty() { place } else { format!("{place}?{}", kept.join("&")) }
+        None => address,
+    }
 }
 
 #[cfg(test)]

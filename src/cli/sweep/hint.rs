@@ -7,9 +7,9 @@ use futures::future::join_all;
 use crate::domain::liveness::Word;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::scan::Foreign;
-use crate::domain::scratch_dirs::ScratchDir;
 use crate::domain::text::Text;
 use crate::engine::Cluster;
+use crate::input::scratch_dirs::ScratchDir;
 use crate::report::Report;
 use crate::site::Site;
 use crate::store::{Depth, Store};
@@ -33,11 +33,11 @@ pub fn unmatched_hosts(report: &Report, word: &Word) -> Vec<String> {
     word.dead_hosts.iter().filter(|dead| !hosts.contains(dead.as_str())).map(warn).collect()
 }
 
-/// The same name in another case or domain, or else the one that begins most alike.
+/// The same name in another case or domain, or else the one that is fewest edits away.
 fn nearest<'h>(name: &str, hosts: &BTreeSet<&'h str>) -> Option<&'h str> {
     let short = |host: &str| host.split('.').next().unwrap_or(host).to_ascii_lowercase();
-    let likeness = |host: &&str| (short(host) == short(name), shared(host, name));
-    hosts.iter().copied().rev().max_by_key(likeness).filter(|host| likeness(host) > (false, name.len() / 2))
+    let distance = |host: &&str| (short(host) != short(name), strsim::osa_distance(host, name));
+    hosts.iter().copied().min_by_key(distance).filter(|host| distance(host) < (true, name.len().div_ceil(2)))
 }
 
 fn shared(a: &str, b: &str) -> usize {

@@ -8,11 +8,12 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::args::Args;
+use crate::domain::BadInput;
 use crate::domain::liveness::{RunningFile, Word};
 use crate::domain::text::{Bytes, Text};
-use crate::domain::{BadInput, running};
 use crate::engine::manual;
 use crate::engine::registry::Engine;
+use crate::input::running;
 
 const LARGEST_LIST: u64 = 16 << 20;
 

@@ -11,9 +11,9 @@ use super::input;
 use crate::cli::output::count;
 use crate::domain::BadInput;
 use crate::domain::prefix::Root;
-use crate::domain::running::decode;
 use crate::domain::text::Text;
 use crate::domain::time::before;
+use crate::input::running::decode;
 use crate::job::delete::Extent;
 use crate::report::{Outcome, Report};
 
@@ -26,9 +26,9 @@ struct Saved {
     at: Option<Timestamp>,
     #[serde(default)]
     roots: Vec<SavedRoot>,
-    prefixes: Vec<Entry>,
+    prefixes: Vec<PlanEntry>,
     #[serde(default)]
-    host_markers: Vec<Entry>,
+    host_markers: Vec<PlanEntry>,
 }
 
 #[derive(Deserialize)]
@@ -38,7 +38,7 @@ struct SavedRoot {
 
 /// A plan that was cut down to fewer fields may lack those that are optional.
 #[derive(Deserialize)]
-struct Entry {
+struct PlanEntry {
     root: Option<String>,
     prefix: String,
     action: Action,
@@ -80,7 +80,7 @@ impl SavedPlan {
         })?;
         let mut approved: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for entry in prefixes.into_iter().chain(host_markers).filter(|entry| entry.action == Action::Delete) {
-            let Entry { root, prefix, last_write, objects, bytes, freed_bytes, .. } = entry;
+            let PlanEntry { root, prefix, last_write, objects, bytes, freed_bytes, .. } = entry;
             let bytes = bytes.or(freed_bytes);
             // Cutting a plan down renews the file's date, so that date alone cannot show a write since the plan.
             let saved = objects.or(bytes).map(|_| modified.map_or(started, |modified| modified.min(started)));

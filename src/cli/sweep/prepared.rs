@@ -113,7 +113,7 @@ impl Sweep {
         let mut report =
             one_shot::sweep(&site, ports, operator).await.map_err(|halt| Error::Failed(halt.to_string()))?;
         if report.scanned().next().is_none() {
-            let causes = report.roots.iter().flat_map(|root| &root.error).map(|error| &*error.message);
+            let causes = report.roots.iter().flat_map(|root| &root.error).map(ToString::to_string);
             return Err(Error::Failed(causes.collect::<Vec<_>>().join("; ")));
         }
         let warned = warnings.len();

@@ -4,9 +4,9 @@ use aws_sdk_s3::Client;
 
 use crate::aws;
 use crate::domain::BadInput;
-use crate::domain::prefix::Root;
-use crate::domain::scratch_dirs::{self, ScratchDir, overlap};
+use crate::domain::prefix::{Root, overlap};
 use crate::engine::registry::Engine;
+use crate::input::scratch_dirs::{self, ScratchDir};
 use crate::site::Site;
 use crate::store::local::LocalStore;
 use crate::store::s3::{S3Store, Versions};
@@ -22,7 +22,7 @@ pub fn read(argument: &str, engine: &Engine) -> Result<Vec<Given>, BadInput> {
     } else {
         without_aliases(scratch_dirs::roots(argument)?)?.into_iter().map(|root| (root, None)).collect()
     };
-    given.iter().try_for_each(|(root, _)| engine.check_root(root))?;
+    given.iter().try_for_each(|(root, _)| engine.check_root(root).map_err(BadInput::of))?;
     Ok(given)
 }
 

@@ -19,10 +19,14 @@ use crate::ledger::dynamo::DynamoLedger;
 use crate::report::Report;
 
 /// A table's name, and the orders in it.
-type Found = (String, StackOrders<DynamoLedger>);
+type TableOrders = (String, StackOrders<DynamoLedger>);
 
 /// `flag` is the value of `--table`.
-pub async fn find(flag: Option<&str>, roots: &[Root], warnings: &mut Vec<String>) -> Result<Option<Found>, Error> {
+pub async fn find(
+    flag: Option<&str>,
+    roots: &[Root],
+    warnings: &mut Vec<String>,
+) -> Result<Option<TableOrders>, Error> {
     if let Some(table) = flag {
         return open(table, true, roots).await.map(Some);
     }
@@ -39,7 +43,7 @@ pub async fn find(flag: Option<&str>, roots: &[Root], warnings: &mut Vec<String>
     Ok(opened.inspect_err(warn).ok())
 }
 
-async fn open(table: &str, is_required: bool, roots: &[Root]) -> Result<Found, Error> {
+async fn open(table: &str, is_required: bool, roots: &[Root]) -> Result<TableOrders, Error> {
     let aws = crate::aws::config().await;
     let ledger = ledger_of(&aws, table);
     let journal = ledger.load::<Journal>().await?.value;

@@ -13,7 +13,7 @@ use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Text};
 use crate::domain::time::{Age, since};
 use crate::domain::verdict::Evidence;
-use crate::report::{Item, Outcome, Report, Totals, action};
+use crate::report::{Outcome, Report, ShownPrefix, Totals, action};
 
 const MOST_ROWS: usize = 12;
 const MOST_EXAMPLES: usize = 5;
@@ -23,14 +23,14 @@ const WIDEST_PREFIX: usize = 88;
 
 /// Some prefixes, taken together.
 #[derive(Default)]
-struct Group {
+struct Subtotal {
     prefixes: u64,
     size: Size,
     /// The earliest and the latest.
     times: Option<(Timestamp, Timestamp)>,
 }
 
-impl Group {
+impl Subtotal {
     fn add(&mut self, size: Size, time: Option<Timestamp>) {
         self.prefixes += 1;
         self.size += size;
@@ -46,10 +46,10 @@ impl Group {
 
 /// The largest group first.
 fn grouped<'a, K: Ord>(
-    items: impl Iterator<Item = Item<'a>>,
-    key_and_time: impl Fn(&Item<'a>) -> (K, Option<Timestamp>),
-) -> Vec<(K, Group)> {
-    let mut groups: BTreeMap<K, Group> = BTreeMap::new();
+    items: impl Iterator<Item = ShownPrefix<'a>>,
+    key_and_time: impl Fn(&ShownPrefix<'a>) -> (K, Option<Timestamp>),
+) -> Vec<(K, Subtotal)> {
+    let mut groups: BTreeMap<K, Subtotal> = BTreeMap::new();
     for item in items {
         let (key, time) = key_and_time(&item);
         groups.entry(key).or_default().add(item.prefix.size(), time);
@@ -112,7 +112,7 @@ fn totals(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> {
 /// The tables by reason, and by host and reason.
 fn shares(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let all: Size = report.items().map(|item| item.prefix.size()).sum();
-    let cells = |deletes: bool, reason: &str, group: &Group| {
+    let cells = |deletes: bool, reason: &str, group: &Subtotal| {
         // Empty directories have no bytes to share out.
         let (part, whole) =
             if all.bytes > 0 { (group.size.bytes, all.bytes) } else { (group.size.objects, all.objects) };
@@ -148,7 +148,7 @@ fn shares(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     });
     let rest = hosts.split_off(MOST_ROWS.min(hosts.len()));
     hosts.sort_by_key(|((_, deletes, _), _)| !deletes);
-    let row = |((host, deletes, reason), group): &((Option<&str>, bool, Reason), Group)| {
+    let row = |((host, deletes, reason), group): &((Option<&str>, bool, Reason), Subtotal)| {
         [vec![Text(host.unwrap_or("(unknown)")).to_string()], cells(*deletes, reason.as_str(), group)].concat()
     };
     table(out, &headings, hosts.iter().map(row))?;
@@ -164,12 +164,12 @@ fn shares(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn largest(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let mut items: Vec<Item> = report.items().collect();
+    let mut items: Vec<ShownPrefix> = report.items().collect();
     items.sort_by_key(|item| Reverse(weight(item.prefix.size())));
     items.truncate(MOST_EXAMPLES);
     let is_too_wide =
         items.iter().any(|item| item.host.is_some() && name(report, item.prefix.key()).len() > WIDEST_PREFIX);
-    let row = |item: &Item| {
+    let row = |item: &ShownPrefix| {
         let place = match item.host.filter(|_| is_too_wide) {
             Some(host) => format!("{} on {}", item.prefix.verdict.row().prefix.query(), Text(host)),
             None => name(report, item.prefix.key()),

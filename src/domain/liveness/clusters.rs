@@ -10,8 +10,7 @@ use super::Liveness;
 use super::clocks::{Clocks, Timer};
 use super::daemons::Coordinator;
 use crate::domain::heartbeat::{Heartbeat, Member};
-use crate::domain::prefix::Root;
-use crate::domain::scratch_dirs::leads_to;
+use crate::domain::prefix::{Root, leads_to};
 use crate::domain::settings::Settings;
 use crate::domain::writer::WriterKey;
 

@@ -15,7 +15,7 @@ use super::observation::{Answer, Observation, Source, Span};
 use super::observe::Heard;
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::Member;
-use crate::domain::scratch_dirs::leads_to;
+use crate::domain::prefix::leads_to;
 use crate::domain::settings::Settings;
 
 /// A seat at which no daemon has identified itself. It may hide a coordinator.

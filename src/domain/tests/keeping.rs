@@ -1,7 +1,7 @@
 //! Rules 1 to 3, and the operator's word.
 
 use super::*;
-use crate::domain::controls::{Hold, Pause, Target};
+use crate::domain::controls::{Hold, HoldTarget, Pause};
 use crate::domain::liveness::RunningFile;
 use crate::domain::time::{DAY, HOUR};
 
@@ -24,10 +24,10 @@ fn a_pause_keeps_everything() {
 #[test]
 fn a_hold_keeps_only_its_query_or_host_and_only_until_it_expires() {
     let cases = [
-        (Target::Query(QueryId::new("Q")), Reason::Held),
-        (Target::Query(QueryId::new("other")), Reason::QueryEnded),
-        (Target::Host("E1".into()), Reason::Held),
-        (Target::Host("e10".into()), Reason::QueryEnded),
+        (HoldTarget::Query(QueryId::new("Q")), Reason::Held),
+        (HoldTarget::Query(QueryId::new("other")), Reason::QueryEnded),
+        (HoldTarget::Host("E1".into()), Reason::Held),
+        (HoldTarget::Host("e10".into()), Reason::QueryEnded),
     ];
     // The second has no host in its key, and is matched through the host on which its daemon was heard.
     for name in ["e1/e1/q", "_/e1/q"] {

@@ -9,9 +9,9 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::pages::{self, Backend, Identity};
-use super::route::{Route, STAGGER, Source};
+use super::route::{Origin, Route, STAGGER};
 use super::spill_dirs::Executors;
-use super::survey::{Answer, Content, Page, Survey};
+use super::survey::{PageContent, PageKind, SignedPage, Survey};
 use crate::domain::heartbeat::{Failure, Round};
 use crate::domain::prefix::Root;
 use crate::engine::Reach;
@@ -28,8 +28,8 @@ const PERSISTENCE: Duration = Duration::from_secs(5);
 /// By default every Impala daemon is a coordinator, so there can be hundreds to ask.
 const MAX_UNANSWERED: usize = 64;
 
-enum Outcome {
-    Answer(Answer),
+enum Attempt {
+    Page(SignedPage),
     /// A readable page that names no daemon.
     Anonymous(Problem),
     Failed(Problem),
@@ -43,7 +43,7 @@ pub(super) async fn ask(
     root: Option<&Root>,
 ) -> Round {
     let start = transport.uptime();
-    let routes = transport.given().iter().map(|endpoint| (endpoint.clone(), Route::new(Source::Given))).collect();
+    let routes = transport.given().iter().map(|endpoint| (endpoint.clone(), Route::new(Origin::Given))).collect();
     let mut asking = Asking { reach, remembered, routes, survey: Survey::default(), last_news: start };
     let mut requests = FuturesUnordered::new();
     while transport.uptime() < start + ROUND_TIMEOUT {
@@ -64,18 +64,22 @@ pub(super) async fn ask(
     Round { heartbeats: survey.heartbeats(&roots), failures: asking.failures(), reached: asking.reached() }
 }
 
-async fn fetch(transport: &dyn Transport, endpoint: &Endpoint, page: Page) -> Outcome {
-    type Parsed = Result<(Result<Identity, String>, Result<Content, String>), String>;
+async fn fetch(transport: &dyn Transport, endpoint: &Endpoint, page: PageKind) -> Attempt {
+    type Parsed = Result<(Result<Identity, String>, Result<PageContent, String>), String>;
     let (path, parse): (_, fn(&[u8]) -> Parsed) = match page {
-        Page::Backends => ("/backends", |page| Ok((pages::identity(page), pages::backends(page).map(Content::View)))),
-        Page::Queries => ("/queries", |page| Ok((pages::identity(page), pages::queries(page).map(Content::Running)))),
+        PageKind::Backends => {
+            ("/backends", |page| Ok((pages::identity(page), pages::backends(page).map(PageContent::View))))
+        }
+        PageKind::Queries => {
+            ("/queries", |page| Ok((pages::identity(page), pages::queries(page).map(PageContent::Running))))
+        }
     };
     let unreadable = |why: String| Problem::unreadable(endpoint, path, &why);
     match super::read(transport, endpoint, path, parse).await {
-        Ok((Ok(by), content)) => Outcome::Answer(Answer { by, content: content.map_err(unreadable) }),
-        Ok((Err(why), Ok(_))) => Outcome::Anonymous(unreadable(why)),
-        Ok((Err(why), Err(_))) => Outcome::Failed(unreadable(why)),
-        Err(problem) => Outcome::Failed(problem),
+        Ok((Ok(by), content)) => Attempt::Page(SignedPage { by, content: content.map_err(unreadable) }),
+        Ok((Err(why), Ok(_))) => Attempt::Anonymous(unreadable(why)),
+        Ok((Err(why), Err(_))) => Attempt::Failed(unreadable(why)),
+        Err(problem) => Attempt::Failed(problem),
     }
 }
 
@@ -88,11 +92,11 @@ struct Asking {
 }
 
 impl Asking {
-    fn note(&mut self, endpoint: &Endpoint, outcome: Outcome, now: Duration) {
+    fn note(&mut self, endpoint: &Endpoint, outcome: Attempt, now: Duration) {
         let Some(route) = self.routes.get_mut(endpoint) else { return };
         route.unanswered -= 1;
         match outcome {
-            Outcome::Answer(answer) => {
+            Attempt::Page(answer) => {
                 route.note_answer(&answer.by);
                 if let Err(problem) = &answer.content {
                     route.note_problem(problem.clone());
@@ -101,11 +105,11 @@ impl Asking {
                     self.last_news = now;
                 }
             }
-            Outcome::Anonymous(problem) => {
+            Attempt::Anonymous(problem) => {
                 route.anonymous = Some(problem.clone());
                 route.note_problem(problem);
             }
-            Outcome::Failed(problem) => {
+            Attempt::Failed(problem) => {
                 route.refusal = route.refusal.take().or_else(|| (!problem.silent).then(|| problem.clone()));
                 route.note_problem(problem);
             }
@@ -113,12 +117,12 @@ impl Asking {
     }
 
     /// The requests to send now.
-    fn plan(&mut self, now: Duration) -> Vec<(Endpoint, Page)> {
+    fn plan(&mut self, now: Duration) -> Vec<(Endpoint, PageKind)> {
         if self.reach == Reach::Cluster {
             self.add_routes(now);
         }
         let mut lacking: BTreeSet<_> = self.missing().flat_map(|(backend, _)| self.survey.lacks(backend)).collect();
-        lacking.extend(self.wants_more_views().then_some(Page::Backends));
+        lacking.extend(self.wants_more_views().then_some(PageKind::Backends));
         let is_only_sampling = self.missing().next().is_none();
         let overdue = now >= self.last_news + HEAD_START || self.missing().any(|(_, own)| self.is_exhausted(own));
         let persist = self.reach == Reach::Cluster && now < self.last_news + PERSISTENCE;
@@ -127,11 +131,11 @@ impl Asking {
         for (endpoint, route) in &mut self.routes {
             let is_coordinator = |identity| self.survey.matches(identity).iter().any(|backend| backend.coordinator);
             let page = if route.is_new() {
-                (room > 0 || route.source == Source::Given).then_some(Page::Backends)
+                (room > 0 || route.source == Origin::Given).then_some(PageKind::Backends)
             } else if route.may_retry(now) {
-                Some(Page::Backends)
+                Some(PageKind::Backends)
             } else if !route.asked_for_queries && route.heard.iter().any(is_coordinator) {
-                Some(Page::Queries)
+                Some(PageKind::Queries)
             } else if persist
                 && (overdue || is_only_sampling || route.is_balancer())
                 && route.may_find_others(endpoint, now)
@@ -160,13 +164,13 @@ impl Asking {
         };
         let wanted = self.survey.missing().filter(|(backend, _)| !can_wait(backend)).filter_map(|(_, own)| own);
         let mut new: Vec<_> =
-            wanted.filter(|own| !self.routes.contains_key(own)).map(|own| (own.clone(), Source::Listed)).collect();
+            wanted.filter(|own| !self.routes.contains_key(own)).map(|own| (own.clone(), Origin::Listed)).collect();
         // A daemon that is cut off from the statestore lists only itself. Those that it leaves out must get the chance
         // to answer, or they would be taken for dead.
         let is_lost = |route: &Route| !route.is_new() && route.unanswered == 0 && !route.may_retry(now);
         if self.routes.values().any(|route| !route.heard.is_empty()) || self.routes.values().all(is_lost) {
             let unlisted = |endpoint: &Endpoint| self.survey.matches(&Identity::of(&endpoint.daemon())).is_empty();
-            new.extend(self.remembered.drain(..).filter(unlisted).map(|endpoint| (endpoint, Source::Remembered)));
+            new.extend(self.remembered.drain(..).filter(unlisted).map(|endpoint| (endpoint, Origin::Remembered)));
         }
         for (endpoint, source) in new {
             self.routes.entry(endpoint).or_insert_with(|| Route::new(source));
@@ -181,7 +185,7 @@ impl Asking {
     /// Whether a coordinator that nobody lists may yet show itself.
     fn wants_more_views(&self) -> bool {
         let unsampled = self.routes.iter().any(|(endpoint, route)| route.is_too_little_heard(endpoint));
-        self.reach == Reach::Cluster && (unsampled || self.survey.lacks_view_of_stranger())
+        self.reach == Reach::Cluster && (unsampled || self.survey.lacks_view_of_unmatched())
     }
 
     fn is_exhausted(&self, endpoint: Option<&Endpoint>) -> bool {
@@ -192,13 +196,13 @@ impl Asking {
     /// Whether the requests still under way can add nothing. An address that has not answered may hide a coordinator.
     fn is_complete(&self) -> bool {
         let settled = |route: &Route| {
-            route.source == Source::Listed || !route.heard.is_empty() || (!route.is_new() && route.unanswered == 0)
+            route.source == Origin::Listed || !route.heard.is_empty() || (!route.is_new() && route.unanswered == 0)
         };
         self.routes.values().all(settled) && self.missing().next().is_none() && !self.wants_more_views()
     }
 
     fn reached(&self) -> BTreeSet<(String, String)> {
-        let given = self.routes.iter().filter(|(_, route)| route.source == Source::Given);
+        let given = self.routes.iter().filter(|(_, route)| route.source == Origin::Given);
         let heard = given.flat_map(|(endpoint, route)| route.heard.iter().map(move |identity| (endpoint, identity)));
         let pair = |(endpoint, identity): (&Endpoint, _)| match self.survey.matches(identity) {
             [backend] => Some((backend.id.clone(), endpoint.to_string())),
@@ -215,9 +219,9 @@ impl Asking {
             failures.push(self.why_missing(backend, own).of_coordinator(&backend.address()));
         }
         for (endpoint, route) in &self.routes {
-            let given = route.source == Source::Given;
+            let given = route.source == Origin::Given;
             // Whoever answered at another address and is listed by nobody may be a coordinator too.
-            if given || (!named.contains(endpoint) && (route.source == Source::Remembered || !route.heard.is_empty())) {
+            if given || (!named.contains(endpoint) && (route.source == Origin::Remembered || !route.heard.is_empty())) {
                 // One that is neither listed nor there any more has simply left.
                 let problem = self.why_unidentified(endpoint, route).filter(|problem| given || !problem.silent);
                 failures.extend(problem.map(|problem| Failure { given, ..problem.at_given(endpoint) }));
@@ -230,17 +234,17 @@ impl Asking {
         if route.heard.is_empty() {
             return Some(route.problem.clone().unwrap_or_else(|| Problem::timeout(endpoint)));
         }
-        let Some(stranger) = route.heard.iter().find(|identity| self.survey.matches(identity).len() != 1) else {
+        let Some(unmatched) = route.heard.iter().find(|identity| self.survey.matches(identity).len() != 1) else {
             // Behind a balancer, a refusal that no listed coordinator's lack of an answer explains may be another's.
             let is_unexplained = route.may_be_balancer(endpoint) && self.missing().next().is_none();
             return route.anonymous.clone().or_else(|| route.refusal.clone().filter(|_| is_unexplained));
         };
-        let why = match (self.survey.matches(stranger), &route.problem) {
+        let why = match (self.survey.matches(unmatched), &route.problem) {
             ([], Some(problem)) if !problem.silent && !route.is_balancer() => return Some(problem.clone()),
             ([], _) => "which no /backends page lists: it may be starting, or cut off from the statestore",
             _ => "which several daemons have as their web address: one may just have restarted",
         };
-        let Identity { host, port } = stranger;
+        let Identity { host, port } = unmatched;
         Some(Problem::new(format!("{endpoint} answered as {host}:{port}, {why}; try again in a minute")))
     }
 

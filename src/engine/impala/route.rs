@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::pages::Identity;
-use super::survey::Page;
+use super::survey::PageKind;
 use crate::web::{Endpoint, Problem};
 
 /// The most requests to a load balancer. Picking at random among five coordinators, it then leaves one of their ten
@@ -23,14 +23,14 @@ pub(super) const STAGGER: Duration = Duration::from_millis(50);
 const SILENT_STAGGER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum Origin {
     Given,
     Remembered,
     Listed,
 }
 
 pub(super) struct Route {
-    pub source: Source,
+    pub source: Origin,
     /// Everyone who has answered here.
     pub heard: BTreeSet<Identity>,
     pub problem: Option<Problem>,
@@ -48,7 +48,7 @@ pub(super) struct Route {
 }
 
 impl Route {
-    pub fn new(source: Source) -> Self {
+    pub fn new(source: Origin) -> Self {
         Self {
             source,
             heard: BTreeSet::new(),
@@ -64,11 +64,11 @@ impl Route {
         }
     }
 
-    pub fn note_sent(&mut self, page: Page, now: Duration) {
+    pub fn note_sent(&mut self, page: PageKind, now: Duration) {
         self.sent += 1;
         self.unanswered += 1;
         self.last_sent = Some(now);
-        self.asked_for_queries |= page == Page::Queries;
+        self.asked_for_queries |= page == PageKind::Queries;
     }
 
     pub fn note_answer(&mut self, by: &Identity) {
@@ -94,7 +94,7 @@ impl Route {
 
     /// Whether to try again for a first answer.
     pub fn may_retry(&self, now: Duration) -> bool {
-        self.source == Source::Given
+        self.source == Origin::Given
             && self.heard.is_empty()
             && self.sent < MAX_SILENT_REQUESTS
             && self.problem.as_ref().is_none_or(|problem| problem.silent)
@@ -117,7 +117,7 @@ impl Route {
 
     /// It is not, if only the daemon whose own address it is has answered.
     pub fn may_be_balancer(&self, endpoint: &Endpoint) -> bool {
-        self.source == Source::Given && self.heard.iter().any(|by| *by != Identity::of(&endpoint.daemon()))
+        self.source == Origin::Given && self.heard.iter().any(|by| *by != Identity::of(&endpoint.daemon()))
     }
 
     fn has_waited(&self, now: Duration, stagger: Duration) -> bool {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::pages::{self, Identity};
-use super::survey::{Sample, Survey};
-use crate::domain::prefix::Root;
-use crate::domain::scratch_dirs::{ScratchDir, leads_to};
+use super::survey::{DaemonSample, Roots, Survey};
+use crate::domain::prefix::{Root, leads_to};
+use crate::input::scratch_dirs::ScratchDir;
 use crate::web::Endpoint;
 use crate::web::transport::{Transport, within};
 
@@ -20,15 +20,12 @@ const ATTEMPTS: usize = 3;
 /// Executors are asked again after so many rounds.
 const ROUNDS_REMEMBERED: u32 = 10;
 
-/// By daemon id.
-pub(super) type Roots = BTreeMap<String, Arc<Root>>;
-
 /// What an executor has said, and how many rounds ago.
-type Said = (Option<Arc<Root>>, u32);
+type ExecutorRoot = (Option<Arc<Root>>, u32);
 
 /// Those that were lately asked, by id.
 #[derive(Default)]
-pub(super) struct Executors(Mutex<BTreeMap<String, Said>>);
+pub(super) struct Executors(Mutex<BTreeMap<String, ExecutorRoot>>);
 
 impl Executors {
     /// Dedicated coordinators may name no S3 directory, or another, so executors are asked unless one names `root`.
@@ -36,7 +33,7 @@ impl Executors {
         &self,
         transport: &dyn Transport,
         survey: &Survey,
-        samples: &[Sample],
+        samples: &[DaemonSample],
         root: Option<&Root>,
         limit: Duration,
     ) -> Roots {

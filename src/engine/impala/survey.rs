@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::pages::{Backend, Identity};
-use super::spill_dirs::Roots;
 use crate::domain::heartbeat::{Heartbeat, Member, QueryList};
 use crate::domain::id::QueryId;
+use crate::domain::prefix::Root;
 use crate::engine::Reach;
 use crate::web::{Endpoint, Problem};
 
@@ -14,23 +14,26 @@ use crate::web::{Endpoint, Problem};
 const SAMPLED: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Page {
+pub(super) enum PageKind {
     Backends,
     Queries,
 }
 
-pub(super) enum Content {
+pub(super) enum PageContent {
     View(Vec<Backend>),
     Running(BTreeSet<QueryId>),
 }
 
-pub(super) struct Answer {
+pub(super) struct SignedPage {
     pub by: Identity,
-    pub content: Result<Content, Problem>,
+    pub content: Result<PageContent, Problem>,
 }
 
+/// Where daemons spill, by their id.
+pub(super) type Roots = BTreeMap<String, Arc<Root>>;
+
 /// The daemons of one view, and a few to ask for their settings.
-pub(super) struct Sample {
+pub(super) struct DaemonSample {
     /// Their ids.
     pub members: Vec<String>,
     /// Where some of them have answered in this round.
@@ -60,16 +63,16 @@ pub(super) struct Survey {
 
 impl Survey {
     /// Returns whether this daemon had not shown this page before.
-    pub fn record(&mut self, asked: &Endpoint, answer: Answer) -> bool {
+    pub fn record(&mut self, asked: &Endpoint, answer: SignedPage) -> bool {
         let mut said = self.said.remove(&answer.by).unwrap_or_default();
         let mut new = false;
         said.at = Some(asked.clone());
         match answer.content {
-            Ok(Content::View(view)) => {
+            Ok(PageContent::View(view)) => {
                 new = said.view.is_none();
                 said.view.get_or_insert_default().extend(view.into_iter().map(|backend| self.list(asked, backend)));
             }
-            Ok(Content::Running(running)) => {
+            Ok(PageContent::Running(running)) => {
                 new = said.running.is_none();
                 said.running.get_or_insert_default().extend(running);
             }
@@ -110,12 +113,12 @@ impl Survey {
     }
 
     /// The pages that this daemon has yet to show, of those that asking could get.
-    pub fn lacks(&self, backend: &Backend) -> impl Iterator<Item = Page> + use<> {
+    pub fn lacks(&self, backend: &Backend) -> impl Iterator<Item = PageKind> + use<> {
         let said = self.said_by(backend);
         let askable = backend.web.is_some();
         let view = askable && said.is_none_or(|said| said.view.is_none());
         let running = askable && said.is_none_or(|said| said.running.is_none());
-        view.then_some(Page::Backends).into_iter().chain(running.then_some(Page::Queries))
+        view.then_some(PageKind::Backends).into_iter().chain(running.then_some(PageKind::Queries))
     }
 
     pub fn is_ambiguous(&self, backend: &Backend) -> bool {
@@ -123,7 +126,7 @@ impl Survey {
             || self.entries_by_id.get(&backend.id).is_some_and(|entries| *entries > 1)
     }
 
-    pub fn lacks_view_of_stranger(&self) -> bool {
+    pub fn lacks_view_of_unmatched(&self) -> bool {
         self.said.iter().any(|(identity, said)| said.view.is_none() && self.matches(identity).is_empty())
     }
 
@@ -133,7 +136,7 @@ impl Survey {
     }
 
     /// One for each view whose sender is in no earlier one.
-    pub fn samples(&self, reach: Reach) -> Vec<Sample> {
+    pub fn samples(&self, reach: Reach) -> Vec<DaemonSample> {
         let (mut samples, mut covered) = (Vec::new(), BTreeSet::new());
         for (identity, said) in &self.said {
             let [sender] = self.matches(identity) else { continue };
@@ -145,7 +148,7 @@ impl Survey {
             let executors = members.iter().filter(|backend| reach == Reach::Cluster && !backend.coordinator);
             let executors =
                 executors.filter_map(|&backend| Some((backend.id.clone(), self.listed.get(backend)?.clone()?)));
-            samples.push(Sample {
+            samples.push(DaemonSample {
                 members: members.iter().map(|backend| backend.id.clone()).collect(),
                 heard: heard.take(SAMPLED).collect(),
                 executors: executors.take(SAMPLED).collect(),

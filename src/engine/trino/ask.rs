@@ -10,7 +10,7 @@ use futures::future::join_all;
 use futures::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
 
-use super::{Listed, TrinoLayout, coordinator_of, read_has_ended, read_info, read_queries};
+use super::{TrinoLayout, VisibleQueries, coordinator_of, read_has_ended, read_info, read_queries};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Failure, Heartbeat, MAX_QUERIES, Member, QueryList, Round};
 use crate::domain::id::QueryId;
@@ -106,7 +106,7 @@ impl Coordinator<'_> {
             self.user = None;
             listed = self.list().await.or(listed);
         }
-        let Listed { mut running, ended: listed_as_ended } = listed?;
+        let VisibleQueries { mut running, ended: listed_as_ended } = listed?;
         // Only from what is listed: a 403 might be a proxy's, for a query of another cluster.
         let aliases: BTreeSet<_> = running.union(&listed_as_ended).filter_map(coordinator_of).chain(id).collect();
 
@@ -145,7 +145,7 @@ impl Coordinator<'_> {
         Ok((Heartbeat { daemon, queries, view: None, aliases: aliases.into_iter().collect() }, gap))
     }
 
-    async fn list(&self) -> Result<Listed, Problem> {
+    async fn list(&self) -> Result<VisibleQueries, Problem> {
         self.read(Get::new("/v1/query"), "/v1/query", read_queries).await
     }
 

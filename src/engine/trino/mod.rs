@@ -87,7 +87,7 @@ pub fn read_info(body: &[u8]) -> Result<Option<String>, String> {
 
 /// The queries that access control lets our user see.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Listed {
+pub struct VisibleQueries {
     pub running: BTreeSet<QueryId>,
     pub ended: BTreeSet<QueryId>,
 }
@@ -112,8 +112,8 @@ pub fn read_has_ended(body: &[u8]) -> Result<bool, String> {
 }
 
 /// Reads `/v1/query`.
-pub fn read_queries(body: &[u8]) -> Result<Listed, String> {
-    let mut listed = Listed::default();
+pub fn read_queries(body: &[u8]) -> Result<VisibleQueries, String> {
+    let mut listed = VisibleQueries::default();
     for query in json::parse::<Vec<Query>>(body)? {
         let id = TrinoLayout.query_id(&query.query_id);
         let id = id.ok_or("it lists something that is no query id: report this with the version of Trino")?;

@@ -33,8 +33,8 @@ pub async fn clear<L: Ledger>(
         } else {
             listed = true;
             clear_host(worker, &directory, prefixes).await.unwrap_or_else(|error| {
-                run.note_failure(&error.code, &error.message);
-                Outcome::Failed(error.message)
+                run.note_failure(&error.code, &error.to_string());
+                Outcome::Failed(error.to_string())
             })
         };
         directory.recorded |= outcome == Outcome::WouldDelete;

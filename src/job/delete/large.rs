@@ -7,7 +7,7 @@ use super::erase::erase;
 use super::settle::settle;
 use super::target::Target;
 use super::worker::Worker;
-use crate::domain::row::{Check, Notes, Size};
+use crate::domain::row::{CheckProgress, Notes, Size};
 use crate::job::scan::Tally;
 use crate::ledger::Ledger;
 use crate::report::Outcome;
@@ -76,8 +76,8 @@ async fn check<L: Ledger>(
     loop {
         let (mut size, from) = match notes.check.as_deref() {
             None => (pending.size, None),
-            Some(Check { size, next: None, .. }) => return Ok(Some(*size)),
-            Some(Check { size, next: Some(place), .. }) => {
+            Some(CheckProgress { size, next: None, .. }) => return Ok(Some(*size)),
+            Some(CheckProgress { size, next: Some(place), .. }) => {
                 Cursor::from_stored(place).map_or((pending.size, None), |from| (*size, Some(from)))
             }
         };
@@ -91,7 +91,7 @@ async fn check<L: Ledger>(
         size += tally.size;
         let (last_write, key_test) =
             (target.prefix.row().last_write, run.reaper.scope.layout.key_test().map(Into::into));
-        notes.check = Some(Box::new(Check { last_write, size, next: page.next.map(Cursor::stored), key_test }));
+        notes.check = Some(Box::new(CheckProgress { last_write, size, next: page.next.map(Cursor::stored), key_test }));
     }
 }
 

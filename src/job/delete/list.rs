@@ -17,7 +17,7 @@ use crate::store::{Depth, Entry, StoreError};
 /// One listing of the root's uploads serves all workers for this long.
 const FRESH_UPLOADS: Duration = Duration::from_secs(10);
 
-pub enum Listed {
+pub enum PrefixListing {
     Whole(Vec<Entry>),
     TooLarge,
     Stopped,
@@ -35,24 +35,29 @@ impl<'a, L> Lister<'a, L> {
     }
 
     /// `held` counts the entries that this worker has listed, in all its groups.
-    pub async fn list(&self, group: &Group<'_>, held: &Cell<usize>, is_alone: bool) -> Result<Listed, StoreError> {
+    pub async fn list(
+        &self,
+        group: &Group<'_>,
+        held: &Cell<usize>,
+        is_alone: bool,
+    ) -> Result<PrefixListing, StoreError> {
         let limit = self.run.reaper.site.options.hold_limit;
         if group.weight > limit as u64 {
-            return Ok(Listed::TooLarge);
+            return Ok(PrefixListing::TooLarge);
         }
         let (mut entries, mut from) = (self.uploads_under(&group.beginning).await?, None);
         loop {
             let page = self.run.reaper.store.list(&group.beginning, Depth::All, from.as_ref()).await?;
             held.set(held.get() + page.entries.len());
             if held.get() > limit && (page.next.is_some() || !is_alone) {
-                return Ok(Listed::TooLarge);
+                return Ok(PrefixListing::TooLarge);
             }
             entries.extend(page.entries);
             from = page.next;
             match from {
-                Some(_) if self.run.must_stop() => return Ok(Listed::Stopped),
+                Some(_) if self.run.must_stop() => return Ok(PrefixListing::Stopped),
                 Some(_) => {}
-                None => return Ok(Listed::Whole(entries)),
+                None => return Ok(PrefixListing::Whole(entries)),
             }
         }
     }

@@ -75,9 +75,9 @@ impl<'a, L> Run<'a, L> {
     }
 
     pub fn fail(&self, prefix: &mut PrefixReport, error: &StoreError) {
-        self.note_failure(&error.code, &error.message);
+        self.note_failure(&error.code, &error.to_string());
         if !matches!(prefix.outcome, Outcome::Failed(_)) {
-            prefix.outcome = Outcome::Failed(error.message.clone());
+            prefix.outcome = Outcome::Failed(error.to_string());
         }
     }
 }

@@ -9,7 +9,7 @@ use super::directories::{erase_directories, look_again};
 use super::erase::erase;
 use super::groups::{Unit, is_due, split};
 use super::large;
-use super::list::{Listed, share_out};
+use super::list::{PrefixListing, share_out};
 use super::settle::settle;
 use super::target::Target;
 use super::worker::Worker;
@@ -27,10 +27,10 @@ pub async fn clear<'p, L: Ledger>(worker: &Worker<'_, L>, unit: Unit<'p>) -> Vec
     let (mut groups, mut smaller) = (Vec::new(), Vec::new());
     for (group, listing) in unit.into_iter().zip(listings) {
         match listing {
-            Ok(Listed::Whole(entries)) => groups.push(share_out(group.prefixes, entries, clock.now())),
-            Ok(Listed::Stopped) => {}
-            Ok(Listed::TooLarge) if !is_alone => smaller.push(vec![group]),
-            Ok(Listed::TooLarge) => match group.prefixes {
+            Ok(PrefixListing::Whole(entries)) => groups.push(share_out(group.prefixes, entries, clock.now())),
+            Ok(PrefixListing::Stopped) => {}
+            Ok(PrefixListing::TooLarge) if !is_alone => smaller.push(vec![group]),
+            Ok(PrefixListing::TooLarge) => match group.prefixes {
                 [prefix] => large::clear(worker, Target::new(prefix)).await,
                 _ => smaller.extend(split(group)),
             },

@@ -34,11 +34,11 @@ struct Message {
 struct Record {
     event_name: String,
     event_time: Option<String>,
-    s3: Subject,
+    s3: S3Entity,
 }
 
 #[derive(Deserialize)]
-struct Subject {
+struct S3Entity {
     bucket: Bucket,
     object: Object,
 }
@@ -65,7 +65,7 @@ pub fn parse(body: &str) -> Result<Vec<Created>, BadInput> {
             Ok(created.map(|Record { event_time, s3, .. }| s3.created(event_time, form_decode)).collect())
         }
         Message { detail_type: Some(kind), detail: Some(detail), time, .. } if kind == "Object Created" => {
-            Ok(vec![Subject::deserialize(detail).map_err(unreadable)?.created(time, |raw| raw)])
+            Ok(vec![S3Entity::deserialize(detail).map_err(unreadable)?.created(time, |raw| raw)])
         }
         Message { detail_type: Some(_), detail: Some(_), source: Some(source), .. } if source == "aws.s3" => {
             Ok(Vec::new())
@@ -75,7 +75,7 @@ pub fn parse(body: &str) -> Result<Vec<Created>, BadInput> {
     }
 }
 
-impl Subject {
+impl S3Entity {
     fn created(self, time: Option<String>, decode: fn(String) -> String) -> Created {
         let at =
             time.and_then(|time| Timestamp::from_millisecond(time.parse::<Timestamp>().ok()?.as_millisecond()).ok());

@@ -143,7 +143,7 @@ pub fn errors(censuses: &Censuses, doubts: &Doubts, roots: &[RootReport]) -> BTr
     }
     errors.extend(doubts.contradicted.iter().map(|doubt| (format!("cluster {doubt}"), doubt.clone())));
     for RootReport { root, error, deletes, .. } in roots {
-        errors.extend(error.iter().map(|error| (format!("root {root}"), error.message.clone())));
+        errors.extend(error.iter().map(|error| (format!("root {root}"), error.to_string())));
         errors.extend(deletes.problems().map(|(kind, line)| (format!("root {root} {kind}"), line)));
         if deletes.stopped {
             errors.insert("stop".into(), "stopped before the end: run it again to finish".into());

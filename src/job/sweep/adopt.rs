@@ -38,7 +38,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let mut findings = self.scan(progress, &self.stop.after_one_of(3, started)).await.map_err(|error| {
             // The store may no longer take the place where we left off.
             journal.unfinished_scan.take_if(|_| error.severity == Severity::Lasting);
-            error.message
+            error.to_string()
         })?;
         let scan = findings.progress.finish(self.clock.now());
         let saw_everything = is_fresh && scan.is_some();

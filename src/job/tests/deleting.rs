@@ -148,7 +148,7 @@ fn markers_stay_if_the_second_look_fails_or_is_stopped() {
             .concat();
     let bench = Bench::with(&keys);
     bench.before(3, "list", |_| Err(error("Timeout", Severity::Passing)));
-    assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Failed("Timeout!".into())], 5));
+    assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Failed("Timeout: mend it".into())], 5));
     let bench = Bench::with(&keys);
     bench.stop_before(3, "list");
     assert_eq!((bench.outcomes(), bench.keys().len(), bench.calls("list").len()), (vec![Outcome::Unfinished], 5, 3));
@@ -185,16 +185,16 @@ fn a_refused_key_fails_its_prefix_alone_which_backs_off_until_it_is_gone() {
     let bench = Bench::with(&["h/e/q/", "h/e/q/1", "h/e/q/2", "h/e/q/3", "h/e/r/1"]);
     bench.shelf().refusals.insert("h/e/q/1".into(), vec![error("AccessDenied", Severity::Lasting); 9]);
     bench.shelf().refusals.insert("h/e/q/3".into(), vec![error("AccessDenied", Severity::Lasting)]);
-    assert_eq!(bench.sweep().problems(), ["AccessDenied! (and 1 more like it)"]);
+    assert_eq!(bench.sweep().problems(), ["AccessDenied: mend it (and 1 more like it)"]);
     assert_eq!(bench.keys(), ["h/e/q/", "h/e/q/1", "h/e/q/3"]);
     assert_eq!(bench.acts(), [(Act::Delete, 4), (Act::Delete, 1), (Act::Unfinished, 3)]);
-    assert_eq!(bench.audit()[2].evidence, "AccessDenied!");
+    assert_eq!(bench.audit()[2].evidence, "AccessDenied: mend it");
     assert_eq!(bench.outcomes(), [Outcome::BackingOff]);
     let mut tries = Vec::new();
     for passed in 1..=250 {
         bench.pass(1);
         let report = bench.sweep();
-        assert!(report.problems().iter().all(|problem| problem == "AccessDenied!"));
+        assert!(report.problems().iter().all(|problem| problem == "AccessDenied: mend it"));
         tries.extend((!bench.calls("delete").is_empty()).then_some(passed));
     }
     assert_eq!((tries, bench.keys(), bench.rows()), (vec![1, 3, 7, 15, 31, 63, 123, 183, 243], vec![], vec![]));
@@ -202,9 +202,11 @@ fn a_refused_key_fails_its_prefix_alone_which_backs_off_until_it_is_gone() {
 
 #[test]
 fn what_can_pass_is_tried_eight_times_with_growing_pauses() {
-    for (refusals, outcome, millis) in
-        [(2, Outcome::Deleted, 150), (7, Outcome::Deleted, 6350), (8, Outcome::Failed("InternalError!".into()), 6350)]
-    {
+    for (refusals, outcome, millis) in [
+        (2, Outcome::Deleted, 150),
+        (7, Outcome::Deleted, 6350),
+        (8, Outcome::Failed("InternalError: mend it".into()), 6350),
+    ] {
         let bench = Bench::with(&["h/e/q/1", "h/e/q/2"]);
         bench.shelf().refusals.insert("h/e/q/1".into(), vec![error("InternalError", Severity::Passing); refusals]);
         assert_eq!((bench.outcomes(), bench.elapsed().as_millis()), (vec![outcome], millis));
@@ -249,7 +251,7 @@ fn a_hold_also_stops_a_prefix_that_has_failed_in_part() {
     bench.options.max_delete_rate = 2;
     bench.shelf().refusals.insert("h/e/q/00".into(), vec![error("AccessDenied", Severity::Lasting)]);
     bench.order_before(1, "delete", hold("q"));
-    assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Failed("AccessDenied!".into())], 3));
+    assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Failed("AccessDenied: mend it".into())], 3));
 }
 
 #[test]

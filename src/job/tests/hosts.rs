@@ -52,7 +52,7 @@ fn a_hosts_marker_stays_for_whatever_comes_after_the_scan() {
     assert_eq!((bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.keys().len()), (Outcome::Unfinished, 1));
     let bench = orphans(&["x/"]);
     bench.shelf().refusals.insert("x/".into(), vec![error("AccessDenied", Severity::Lasting)]);
-    assert_eq!(bench.sweep().problems(), ["AccessDenied!"]);
+    assert_eq!(bench.sweep().problems(), ["AccessDenied: mend it"]);
 }
 
 #[test]

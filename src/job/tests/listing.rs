@@ -99,7 +99,7 @@ fn a_row_that_has_not_changed_is_not_written() {
 fn a_failed_listing_fails_only_what_was_due_in_it() {
     let bench = Bench::with(&["h/e/a/1", "h/e/live/1", "h/e/z/1"]);
     bench.before(1, "list", |_| Err(error("Timeout", Severity::Passing)));
-    let failed = Outcome::Failed("Timeout!".into());
+    let failed = Outcome::Failed("Timeout: mend it".into());
     assert_eq!(bench.outcomes(), [failed.clone(), Outcome::Kept, failed]);
     assert_eq!(Vec::from_iter(bench.rows().iter().map(|row| row.notes.setback.is_some())), [true, false, true]);
 }

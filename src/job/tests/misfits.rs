@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::domain::prefix::{Found, Layout};
-use crate::domain::row::Check;
+use crate::domain::row::CheckProgress;
 use crate::domain::tests::Plain;
 use crate::job::journal::Journal;
 
@@ -161,8 +161,12 @@ fn a_check_is_taken_up_only_if_it_is_under_way_and_applied_the_same_test() {
         bench.refuse("table");
         let mut row = bench.rows().remove(0);
         let (size, key_test) = (row.notes.size.unwrap(), key_test.map(Into::into));
-        row.notes.check =
-            Some(Box::new(Check { last_write: row.last_write, size, next: next.map(Cursor::stored), key_test }));
+        row.notes.check = Some(Box::new(CheckProgress {
+            last_write: row.last_write,
+            size,
+            next: next.map(Cursor::stored),
+            key_test,
+        }));
         now(bench.ledger.annotate(&row)).unwrap();
         bench.shelf().put("h/e/q/table", minute(0));
         assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Kept], 21));

@@ -14,7 +14,8 @@ use super::stored_site::Deployment;
 use super::{Observer, Reaper, Stop};
 use crate::clock::{Clock, ManualClock};
 use crate::domain::audit::{Act, AuditRecord};
-use crate::domain::controls::{Controls, Hold, Pause, Target};
+use crate::domain::controls::{Controls, Hold, HoldTarget, Pause};
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::id::QueryId;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::Scope;
@@ -139,7 +140,7 @@ impl Store for Memory {
 }
 
 fn error(code: &str, severity: Severity) -> StoreError {
-    StoreError { code: code.into(), severity, message: format!("{code}!") }
+    StoreError { code: code.into(), severity, diagnostic: Diagnostic::new(code, "mend it") }
 }
 
 #[derive(Default)]
@@ -189,7 +190,9 @@ fn change<D: Document>(ledger: &MemoryLedger, change: impl Fn(&mut D)) {
 }
 
 fn hold(query: &str) -> impl Fn(&mut Controls) {
-    move |controls| controls.holds.push(Hold { target: Target::Query(QueryId::new(query)), at: minute(0), until: None })
+    move |controls| {
+        controls.holds.push(Hold { target: HoldTarget::Query(QueryId::new(query)), at: minute(0), until: None })
+    }
 }
 
 fn pause(controls: &mut Controls) {

@@ -87,10 +87,7 @@ pub async fn load<D: Document>(table: &Table) -> Result<Stored<D>, LedgerError> 
         }
         torn_at = Some(head.revision);
     }
-    Err(LedgerError::Unavailable(format!(
-        "the table's `{}` changed {READ_ATTEMPTS} times while it was read: try again",
-        D::NAME
-    )))
+    Err(LedgerError::try_again(format!("the table's `{}` changed {READ_ATTEMPTS} times while it was read", D::NAME)))
 }
 
 pub async fn save<D: Document>(table: &Table, value: &D, revision: u64) -> Result<bool, LedgerError> {

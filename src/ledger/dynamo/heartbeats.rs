@@ -14,7 +14,7 @@ use super::table::Table;
 use crate::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Layout;
-use crate::domain::scratch_dirs::ScratchDir;
+use crate::input::scratch_dirs::ScratchDir;
 use crate::ledger::{LedgerError, pushed};
 
 const NAME: &str = "heartbeats";

@@ -10,6 +10,7 @@ use md5::{Digest, Md5};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::time::after;
 use crate::ledger::LedgerError;
 use crate::ledger::pushed::shown;
@@ -76,7 +77,8 @@ pub fn encode<T: Serialize>(value: &T) -> Result<AttributeValue, LedgerError> {
 }
 
 pub fn unencodable(error: impl ToString) -> LedgerError {
-    LedgerError::Unavailable(format!("cannot encode an item: {}: report this as a bug", shown(&error.to_string())))
+    let subject = format!("cannot encode an item: {}", shown(&error.to_string()));
+    LedgerError::Unavailable(Diagnostic::new(subject, "report this as a bug"))
 }
 
 pub fn sort_key(item: &Item) -> &str {

@@ -13,6 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::item::{self, Item};
 use crate::aws::Fault;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Text;
 use crate::ledger::LedgerError;
 
@@ -35,15 +36,13 @@ impl Table {
     {
         let verb = if matches!(action, "Query" | "GetItem" | "BatchGetItem") { "read" } else { "write to" };
         let doing = format!("{verb} table {}", Text(&self.name));
-        LedgerError::Unavailable(Fault::of(error).describe(&doing, &format!("dynamodb:{action}")))
+        LedgerError::Unavailable(Fault::of(error).diagnose(&doing, &format!("dynamodb:{action}")))
     }
 
     pub fn unreadable(&self, partition: &str, sort: &str, why: &str) -> LedgerError {
-        LedgerError::Unreadable(format!(
-            "cannot read item `{}` of `{partition}` in table {}: {why}: upgrade scratch-reaper, or restore the item",
-            Text(sort),
-            Text(&self.name)
-        ))
+        let subject =
+            format!("cannot read item `{}` of `{partition}` in table {}: {why}", Text(sort), Text(&self.name));
+        LedgerError::Unreadable(Diagnostic::new(subject, "upgrade scratch-reaper, or restore the item"))
     }
 
     /// Whether a conditional write took effect.
@@ -143,9 +142,7 @@ impl Table {
         *stalls = if left < sent { 0 } else { *stalls + 1 };
         if *stalls == MAX_STALLS {
             let name = Text(&self.name);
-            return Err(LedgerError::Unavailable(format!(
-                "table {name} is throttled and left a batch undone: try again"
-            )));
+            return Err(LedgerError::try_again(format!("table {name} is throttled and left a batch undone")));
         }
         if left > 0 {
             tokio::time::sleep(Duration::from_millis(fastrand::u64(10..25) << *stalls)).await;

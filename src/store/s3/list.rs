@@ -9,6 +9,7 @@ use percent_encoding::percent_decode_str;
 
 use super::{Gap, S3Store, Versions};
 use crate::aws::Fault;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Text;
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError};
 
@@ -145,8 +146,8 @@ impl S3Store {
 
     fn misread(&self, prefix: &str, why: &str) -> StoreError {
         let fix = "check AWS_ENDPOINT_URL and any proxy, or upgrade the store";
-        let message = format!("cannot list s3://{}/{}: {why}: {fix}", self.bucket, Text(prefix));
-        StoreError { code: "BrokenListing".into(), severity: Severity::Lasting, message }
+        let diagnostic = Diagnostic::new(format!("cannot list s3://{}/{}: {why}", self.bucket, Text(prefix)), fix);
+        StoreError { code: "BrokenListing".into(), severity: Severity::Lasting, diagnostic }
     }
 
     pub(super) fn encoding(&self) -> Option<EncodingType> {

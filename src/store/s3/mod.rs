@@ -103,8 +103,8 @@ impl S3Store {
             (false, true) => Severity::Passing,
             (false, false) => Severity::Lasting,
         };
-        let message = fault.describe(&format!("{doing} s3://{}/{}", self.bucket, Text(key)), right);
-        StoreError { code: fault.code.clone(), severity, message }
+        let diagnostic = fault.diagnose(&format!("{doing} s3://{}/{}", self.bucket, Text(key)), right);
+        StoreError { code: fault.code.clone(), severity, diagnostic }
     }
 
     /// Of a request that the store will not serve at all. The sweep goes on without it.

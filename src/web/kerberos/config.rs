@@ -4,13 +4,13 @@ use std::net::Ipv6Addr;
 
 use crate::domain::BadInput;
 
-pub struct Config {
+pub struct Krb5Conf {
     kdcs: Vec<String>,
     /// The secret's krb5.conf.
     text: String,
 }
 
-impl Config {
+impl Krb5Conf {
     pub fn new(kdcs: Option<&str>, text: Option<&str>) -> Result<Self, BadInput> {
         let kdcs =
             kdcs.unwrap_or_default().split(|c: char| c == ',' || c.is_whitespace()).filter(|kdc| !kdc.is_empty());
@@ -52,8 +52,8 @@ mod tests {
 
     #[test]
     fn kdcs_are_read_as_they_are_pasted_and_cannot_add_settings() {
-        let text = Config::new(Some("tcp/k1:88, ::1\n"), None).unwrap().text("R", true);
+        let text = Krb5Conf::new(Some("tcp/k1:88, ::1\n"), None).unwrap().text("R", true);
         assert!(text.contains("\nkdc = k1:88\n") && text.contains("\nkdc = [::1]\n"), "{text}");
-        assert!(Config::new(Some("k1\n}\nx=y"), None).is_err());
+        assert!(Krb5Conf::new(Some("k1\n}\nx=y"), None).is_err());
     }
 }

@@ -1,12 +1,12 @@
 //! The library's errors, in words that name the fix.
 
-use super::library::Error;
+use super::library::GssError;
 use crate::domain::text::Text;
 
 /// The library numbers its errors from here on. The first 128 are those of RFC 4120.
 const FIRST_CODE: i32 = -1_765_328_384;
 
-impl Error {
+impl GssError {
     fn number(&self) -> Option<i32> {
         match self {
             Self::NoLibrary(_) => None,

@@ -89,7 +89,7 @@ functions! {
     gss_delete_sec_context(*mut u32, Out, Handle) -> u32;
 }
 
-pub enum Error {
+pub enum GssError {
     /// With what the loader said.
     NoLibrary(String),
     /// The library's code and words.
@@ -106,11 +106,11 @@ pub struct Session {
 
 impl Session {
     /// `configs` are paths with colons between them. Without a `cache` it opens the one that `kinit` would use.
-    pub fn open(configs: &str, cache: Option<&str>) -> Result<Self, Error> {
+    pub fn open(configs: &str, cache: Option<&str>) -> Result<Self, GssError> {
         static LIBRARY: OnceLock<Result<Library, String>> = OnceLock::new();
         let said = |error: libloading::Error| std::error::Error::source(&error).unwrap_or(&error).to_string();
         let library =
-            LIBRARY.get_or_init(|| load().map_err(said)).as_ref().map_err(|why| Error::NoLibrary(why.clone()))?;
+            LIBRARY.get_or_init(|| load().map_err(said)).as_ref().map_err(|why| GssError::NoLibrary(why.clone()))?;
         let mut session = Self { library, context: null_mut(), cache: null_mut(), cache_name: CString::default() };
         let mut profile = null_mut();
         unsafe {
@@ -126,7 +126,7 @@ impl Session {
     }
 
     /// Whose tickets the cache holds.
-    pub fn owner(&self) -> Result<String, Error> {
+    pub fn owner(&self) -> Result<String, GssError> {
         let (owner, mut name) = (self.principal(None)?, null());
         unsafe {
             self.check((self.library.krb5_unparse_name)(self.context, owner.1, &mut name))?;
@@ -137,7 +137,7 @@ impl Session {
     }
 
     /// What `[domain_realm]` says of the host; empty if nothing.
-    pub fn realm_of(&self, host: &str) -> Result<String, Error> {
+    pub fn realm_of(&self, host: &str) -> Result<String, GssError> {
         let mut realms = null();
         unsafe {
             self.check((self.library.krb5_get_host_realm)(self.context, c(host).as_ptr(), &mut realms))?;
@@ -148,7 +148,7 @@ impl Session {
     }
 
     /// Replaces all in the cache by a new ticket-granting ticket.
-    pub fn log_in(&self, keytab: &str, client: &str) -> Result<(), Error> {
+    pub fn log_in(&self, keytab: &str, client: &str) -> Result<(), GssError> {
         let (Self { library, context, cache, .. }, client) = (self, self.principal(Some(client))?);
         let (mut keys, mut ticket) = (null_mut(), Creds(0, null_mut(), null_mut(), [0; 32]));
         unsafe {
@@ -172,7 +172,7 @@ impl Session {
     }
 
     /// A SPNEGO token for one request to `service`. It delegates nothing.
-    pub fn token(&self, service: &str) -> Result<Vec<u8>, Error> {
+    pub fn token(&self, service: &str) -> Result<Vec<u8>, GssError> {
         let (library, client, server) = (self.library, self.principal(None)?, self.principal(Some(service))?);
         let (mut wanted, mut ticket) = (Creds(0, client.1, server.1, [0; 32]), null_mut());
         let oid = |bytes: &[u8]| Short(bytes.len() as u32, bytes.as_ptr());
@@ -228,7 +228,7 @@ impl Session {
             if is_made {
                 Ok(bytes)
             } else {
-                Err(Error::Failed(code.cast_signed(), String::from_utf8_lossy(&bytes).into()))
+                Err(GssError::Failed(code.cast_signed(), String::from_utf8_lossy(&bytes).into()))
             }
         }
     }
@@ -238,7 +238,7 @@ impl Session {
     }
 
     /// The one of this name, or else the cache's owner.
-    fn principal(&self, name: Option<&str>) -> Result<Principal<'_>, Error> {
+    fn principal(&self, name: Option<&str>) -> Result<Principal<'_>, GssError> {
         let mut handle = null_mut();
         self.check(match name {
             Some(name) => unsafe { (self.library.krb5_parse_name)(self.context, c(name).as_ptr(), &mut handle) },
@@ -248,13 +248,13 @@ impl Session {
     }
 
     /// The library explains a code even without a context.
-    fn check(&self, code: i32) -> Result<(), Error> {
+    fn check(&self, code: i32) -> Result<(), GssError> {
         if code == 0 {
             return Ok(());
         }
         unsafe {
             let message = (self.library.krb5_get_error_message)(self.context, code);
-            let error = Error::Failed(code, text(message));
+            let error = GssError::Failed(code, text(message));
             (self.library.krb5_free_error_message)(self.context, message);
             Err(error)
         }

@@ -19,7 +19,7 @@ mod keytab;
 mod library;
 mod private;
 
-use config::Config;
+use config::Krb5Conf;
 use keytab::Keytab;
 use library::Session;
 use private::PrivateFile;
@@ -77,7 +77,7 @@ impl Kerberos {
             (None, None) => return Ok(None),
             _ => {}
         }
-        let (has_keytab, config) = (keytab.is_some(), Config::new(kdc.as_deref(), config.as_deref())?);
+        let (has_keytab, config) = (keytab.is_some(), Krb5Conf::new(kdc.as_deref(), config.as_deref())?);
         let client =
             Client { keytab, config, system_config: system_config.unwrap_or_default(), cache: None, failed: None };
         Ok(Some(Self { service, has_keytab, is_stale: false.into(), client: Arc::new(client.into()) }))
@@ -109,7 +109,7 @@ impl Kerberos {
 /// Its methods block.
 struct Client {
     keytab: Option<Keytab>,
-    config: Config,
+    config: Krb5Conf,
     system_config: String,
     /// The name of the keytab's cache, once there is one.
     cache: Option<String>,

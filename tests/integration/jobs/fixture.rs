@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use scratch_reaper::domain::controls::{Hold, Target};
+use scratch_reaper::domain::controls::{Hold, HoldTarget};
 use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::liveness::Liveness;
@@ -50,7 +50,7 @@ async fn eventful_table() -> String {
     for (name, content) in [("packed", listing("packed", 100)), ("plain", listing("plain", 1)), ("trouble", trouble)] {
         site.ledger().push(&Pushed { name: name.into(), beat: "1".into(), content }, site.now()).await.unwrap();
     }
-    let hold = Hold { target: Target::Host("executor-9".into()), at: site.now(), until: None };
+    let hold = Hold { target: HoldTarget::Host("executor-9".into()), at: site.now(), until: None };
     site.order(|controls| controls.holds = vec![hold.clone()]).await;
     assert!(site.ledger().save(&Enabled { at: Some(site.now()), event_bridge: Some("lake".into()) }, 0).await.unwrap());
     site.coordinator.list_query(&contradicted, "RUNNING");

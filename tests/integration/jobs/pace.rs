@@ -1,6 +1,6 @@
 //! How fast a sweep deletes, and when it stops.
 
-use scratch_reaper::domain::controls::{Hold, Pause, Target};
+use scratch_reaper::domain::controls::{Hold, HoldTarget, Pause};
 
 use super::*;
 
@@ -146,7 +146,8 @@ async fn a_hold_in_mid_sweep_saves_the_rest_of_its_prefix_until_it_runs_out() {
     let other = site.impala.executor("executor-1").unwrap();
     let (held, garbage) = (site.garbage(15), site.spill(&other, &site.impala.new_id(), 15, HOUR));
     site.ripen().await;
-    let hold = Hold { target: Target::Host("executor-0".into()), at: site.now(), until: Some(site.now() + 2 * MINUTE) };
+    let hold =
+        Hold { target: HoldTarget::Host("executor-0".into()), at: site.now(), until: Some(site.now() + 2 * MINUTE) };
     let order = async || site.order(|controls| controls.holds = vec![hold.clone()]).await;
     site.sweep_held(&site.s3.tap, after_a_batch, order).await;
     site.minutes(1).await;

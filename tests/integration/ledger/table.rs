@@ -150,7 +150,7 @@ async fn a_malformed_or_newer_document_is_reported_and_left_as_it_is() {
         world.ledger().save(&note("a"), 0).await.unwrap();
         let item = tamper(&world, name, value).await;
         let error = world.ledger().load::<Note>().await.unwrap_err();
-        assert!(matches!(&error, LedgerError::Unreadable(why) if why.contains(named)), "{named}: {error:?}");
+        assert!(matches!(&error, LedgerError::Unreadable(why) if why.subject.contains(named)), "{named}: {error:?}");
         assert_ne!(world.ledger().save(&note("b"), 0).await, Ok(true));
         assert_eq!(items(&world).await, [item]);
     }
@@ -257,7 +257,7 @@ async fn an_unreadable_writer_is_not_taken_for_an_unknown_one() {
     world.ledger().archive(&writers, at(0)).await.unwrap();
     tamper(&world, "v", json!({"N": "3"})).await;
     assert!(
-        matches!(world.ledger().recall(&keys).await, Err(LedgerError::Unreadable(why)) if why.contains("host:h000"))
+        matches!(world.ledger().recall(&keys).await, Err(LedgerError::Unreadable(why)) if why.subject.contains("host:h000"))
     );
 }
 

@@ -89,7 +89,10 @@ async fn a_key_outside_the_prefix_is_an_error_in_every_kind_of_listing() {
         world.s3.start_upload("r/d/b", Timestamp::UNIX_EPOCH);
         let odd = Odd::editing(&world, |_, body| body.replace(">r/d/", ">d/"));
         let errors = [odd.store.list("r/", depth, None).await.err(), odd.store.uploads("r/", &|_| true).await.err()];
-        assert!(errors.iter().all(|e| e.as_ref().is_some_and(|e| e.message.contains("not under it"))), "{errors:?}");
+        assert!(
+            errors.iter().all(|e| e.as_ref().is_some_and(|e| e.to_string().contains("not under it"))),
+            "{errors:?}"
+        );
     }
 }
 
@@ -149,9 +152,9 @@ async fn an_error_shows_its_cause_and_says_try_again_only_if_that_can_help() {
     ] {
         let odd = Odd::answering(&world, move |asked| asked.has("list-type").then(|| answer.clone()));
         let error = odd.store.list("r/", Depth::All, None).await.unwrap_err();
-        assert!(error.message.contains(cause), "{error}");
+        assert!(error.to_string().contains(cause), "{error}");
         assert_eq!(
-            [error.message.contains("try again"), error.severity == Severity::Passing],
+            [error.to_string().contains("try again"), error.severity == Severity::Passing],
             [is_passing; 2],
             "{error}"
         );

@@ -41,7 +41,7 @@ async fn a_listing_that_is_cut_off_damaged_empty_or_a_web_page_is_an_error() {
             let error = odd.store.list("r/", Depth::All, None).await.err();
             let error = error.or(odd.store.uploads("r/", &|_| true).await.err());
             assert!(
-                error.as_ref().is_some_and(|error| error.message.contains(cause)),
+                error.as_ref().is_some_and(|error| error.to_string().contains(cause)),
                 "{parameter}, {cause}: {error:?}"
             );
         }

@@ -4,7 +4,7 @@ use aws_config::SdkConfig;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::types::{BucketVersioningStatus, MfaDeleteStatus, ObjectLockConfiguration};
 
-use super::{Check, Link, Outcome};
+use super::{Check, Grade, Link};
 use crate::aws::{Fault, s3_client};
 use crate::domain::prefix::Root;
 use crate::site::Site;
@@ -19,7 +19,7 @@ pub async fn reach(aws: &SdkConfig, root: &Root) -> Result<(), Check> {
     request.max_keys(1).send().await.map(drop).map_err(|error| {
         let fault = Fault::of(&error);
         let link = if fault.is_denied() { RIGHTS } else { Link("bucket") };
-        link.blame(&fault.describe(&format!("list {root}"), "s3:ListBucket"))
+        link.blame(fault.diagnose(&format!("list {root}"), "s3:ListBucket"))
     })
 }
 
@@ -43,9 +43,9 @@ pub async fn inspect(aws: &SdkConfig, root: &Root, site: Option<&Site>) -> Vec<C
 }
 
 fn unseen(link: Link, fault: &Fault, doing: &str, right: &str) -> Check {
-    match fault.status {
-        Some(405 | 501) => link.unknown("this store does not say"),
-        _ => link.error(Outcome::Warn, &fault.describe(doing, right)),
+    match fault.is_refusal() && !fault.is_denied() {
+        true => link.unknown("this store does not say"),
+        false => link.error(Grade::Warn, fault.diagnose(doing, right)),
     }
 }
 
@@ -95,12 +95,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn what_a_store_does_not_support_is_unknown_and_what_it_denies_is_a_warning() {
+        let outcome = |code| unseen(RIGHTS, &Fault::inside_answer(code, ""), "list uploads", "a right").outcome;
+        let outcomes = ["NotImplemented", "OtherListing", "AccessDenied", "SlowDown"].map(outcome);
+        assert_eq!(outcomes, [Grade::Unknown, Grade::Unknown, Grade::Warn, Grade::Warn]);
+    }
+
+    #[test]
     fn a_default_retention_and_mfa_delete_are_failures() {
         let rule = ObjectLockRule::builder().default_retention(DefaultRetention::builder().days(1).build()).build();
         let lock =
             ObjectLockConfiguration::builder().object_lock_enabled(ObjectLockEnabled::Enabled).rule(rule).build();
-        assert_eq!(object_lock(Some(&lock)).outcome, Outcome::Fail);
+        assert_eq!(object_lock(Some(&lock)).outcome, Grade::Fail);
         let check = versioning(Some(&BucketVersioningStatus::Enabled), Some(&MfaDeleteStatus::Enabled), false);
-        assert_eq!(check.outcome, Outcome::Fail);
+        assert_eq!(check.outcome, Grade::Fail);
     }
 }

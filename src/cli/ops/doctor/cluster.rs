@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::bucket::RIGHTS;
-use super::{Check, Link, Outcome};
+use super::{Check, Grade, Link};
 use crate::cli::ops::sample::Sample;
 use crate::cli::ops::site::{advice, ask_once};
 use crate::cli::ops::words::{prefixes, some_of};
@@ -45,7 +45,7 @@ pub async fn ask(
     }
     let census = liveness.census(&Controls::default(), &settings);
     let mut failed: Vec<Check> =
-        liveness.failures().iter().map(|f| COORDINATORS.error(Outcome::Fail, &f.message)).collect();
+        liveness.failures().iter().map(|f| COORDINATORS.recorded(Grade::Fail, &f.message)).collect();
     if failed.is_empty() {
         let gaps = census.gaps(now).into_iter().filter(|gap| !matches!(gap, Missing::RightCluster(_)));
         failed.extend(gaps.map(|gap| COORDINATORS.fail(gap.to_string(), "give the address of a coordinator's web UI")));
@@ -74,7 +74,7 @@ pub fn standings(liveness: &Liveness, root: &Root) -> Vec<Check> {
 pub fn writers(sample: Result<Sample, StoreError>, liveness: Option<&Liveness>, settings: &Settings) -> Vec<Check> {
     let Sample { rows, foreign, is_whole } = match sample {
         Ok(sample) => sample,
-        Err(error) => return vec![RIGHTS.blame(&error.message)],
+        Err(error) => return vec![RIGHTS.blame(error.diagnostic)],
     };
     let mut layout = layout(rows.len() as u64, foreign.len() as u64, foreign.first());
     if !is_whole {

@@ -4,10 +4,10 @@ use aws_config::SdkConfig;
 use aws_sdk_sqs::types::QueueAttributeName;
 use jiff::Timestamp;
 
-use super::{Check, Link, Outcome};
+use super::{Check, Grade, Link};
 use crate::aws::{Fault, s3_client};
 use crate::cli::ops::deployed::Deployed;
-use crate::cli::ops::events::Route;
+use crate::cli::ops::events::Delivery;
 use crate::cli::ops::events::wiring::{Ours, Wiring};
 use crate::cli::ops::words::ago;
 use crate::cli::output::{count, quoted};
@@ -24,7 +24,7 @@ const DEAD_LETTERS: Link = Link("dead-letters");
 pub async fn routes(aws: &SdkConfig, root: &Root) -> Check {
     let link = Link("events");
     match Wiring::read(&s3_client(aws), root.bucket().unwrap_or_default()).await {
-        Err(message) => link.error(Outcome::Warn, &message),
+        Err(error) => link.error(Grade::Warn, error),
         Ok(wiring) => match wiring.entries().find(|entry| entry.overlaps(root.path())) {
             Some(other) => {
                 link.ok(format!("use Events=eventbridge, since the notification `{}` overlaps the root", other.id))
@@ -35,29 +35,29 @@ pub async fn routes(aws: &SdkConfig, root: &Root) -> Check {
 }
 
 pub async fn switched_on(stack: &Deployed) -> Check {
-    let Some(route) = Route::of(&stack.deployment) else {
+    let Some(route) = Delivery::of(&stack.deployment) else {
         let interval = Age(stack.site.options.scan_interval);
         return ON.ok(format!("the stack has Events=none, and finds scratch by a scan every {interval}"));
     };
     let wiring = match Wiring::read(&s3_client(&stack.aws), stack.bucket()).await {
         Ok(wiring) => wiring,
-        Err(message) => return ON.error(Outcome::Warn, &message),
+        Err(error) => return ON.error(Grade::Warn, error),
     };
     let (ours, fix) = (Ours::of(&stack.site, &stack.deployment), "run `scratch-reaper events enable`");
     let topic = wiring.entries().find(|entry| entry.target.contains(":sns:") && entry.covers(&ours.root));
     match (route, topic) {
-        (Route::EventBridge, _) if wiring.has_event_bridge() => ON.ok("the bucket sends its events to EventBridge"),
+        (Delivery::EventBridge, _) if wiring.has_event_bridge() => ON.ok("the bucket sends its events to EventBridge"),
         _ if wiring.reaches(&ours) => ON.ok("the bucket sends the root's events to the stack's queue"),
-        (Route::EventBridge, _) => ON.fail("the bucket sends no events to EventBridge", fix),
-        (Route::Notification, Some(topic)) => {
+        (Delivery::EventBridge, _) => ON.fail("the bucket sends no events to EventBridge", fix),
+        (Delivery::Notification, Some(topic)) => {
             ON.unknown(format!("the root's events go to {}, to which the stack's queue must subscribe", topic.target))
         }
-        (Route::Notification, None) => ON.fail("no notification sends the whole root to the stack's queue", fix),
+        (Delivery::Notification, None) => ON.fail("no notification sends the whole root to the stack's queue", fix),
     }
 }
 
 pub async fn arriving(stack: &Deployed) -> Check {
-    if Route::of(&stack.deployment).is_none() {
+    if Delivery::of(&stack.deployment).is_none() {
         return ARRIVING.ok("none is expected");
     }
     let (journal, now) = (&stack.journal, Timestamp::now());
@@ -92,8 +92,8 @@ pub async fn dead_letters(stack: &Deployed) -> Check {
             return DEAD_LETTERS.fail(format!("{url} does not exist"), "if the stack was not removed, deploy it again");
         }
         Err(error) => {
-            let message = Fault::of(&error).describe("look at the dead-letter queue", "sqs:GetQueueAttributes");
-            return DEAD_LETTERS.error(Outcome::Warn, &message);
+            let error = Fault::of(&error).diagnose("look at the dead-letter queue", "sqs:GetQueueAttributes");
+            return DEAD_LETTERS.error(Grade::Warn, error);
         }
     };
     match number {

@@ -1,6 +1,6 @@
 //! Whether the prefixes hold what the layout says they do.
 
-use super::{Check, Link, Outcome};
+use super::{Check, Grade, Link};
 use crate::cli::ops::deployed::{Deployed, Snapshot};
 use crate::cli::ops::words::{prefixes, some_of};
 use crate::domain::row::Row;
@@ -22,6 +22,6 @@ pub fn misfits<'r>(rows: impl IntoIterator<Item = &'r Row>) -> Option<Check> {
 pub fn inspect(stack: &Deployed, snapshot: &Snapshot) -> Option<Check> {
     match stack.site.engine.check_root(&stack.site.scope.root) {
         Ok(()) => misfits(snapshot.verdicts.iter().map(|verdict| verdict.row())),
-        Err(refusal) => Some(FILES.error(Outcome::Fail, &refusal.0)),
+        Err(refusal) => Some(FILES.error(Grade::Fail, refusal)),
     }
 }

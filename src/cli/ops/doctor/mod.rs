@@ -7,10 +7,11 @@ use serde::Serialize;
 
 use super::deployed::{Deployed, TABLE_VARIABLE, ledger_of, table_name};
 use super::sample::sample;
-use super::site::{SiteArgs, polled_settings, root_of};
+use super::site::{SiteArgs, polled_settings, root_of, root_source};
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
-use crate::cli::output::{Report, count, show};
+use crate::cli::output::{Render, count, show};
+use crate::domain::diagnostic::{Blame, Diagnostic};
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
 use crate::engine::registry::Engine;
@@ -42,7 +43,7 @@ pub struct Args {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-enum Outcome {
+enum Grade {
     Ok,
     /// It cannot be seen from here, or not yet.
     Unknown,
@@ -53,7 +54,7 @@ enum Outcome {
 #[derive(Debug, Serialize)]
 struct Check {
     name: &'static str,
-    outcome: Outcome,
+    outcome: Grade,
     found: String,
     fix: Option<String>,
 }
@@ -63,43 +64,45 @@ struct Check {
 struct Link(&'static str);
 
 impl Link {
-    fn result(self, outcome: Outcome, found: impl Into<String>, fix: Option<String>) -> Check {
+    fn result(self, outcome: Grade, found: impl Into<String>, fix: Option<String>) -> Check {
         Check { name: self.0, outcome, found: found.into(), fix }
     }
 
     fn ok(self, found: impl Into<String>) -> Check {
-        self.result(Outcome::Ok, found, None)
+        self.result(Grade::Ok, found, None)
     }
 
     fn unknown(self, found: impl Into<String>) -> Check {
-        self.result(Outcome::Unknown, found, None)
+        self.result(Grade::Unknown, found, None)
     }
 
     fn warn(self, found: impl Into<String>, fix: impl Into<String>) -> Check {
-        self.result(Outcome::Warn, found, Some(fix.into()))
+        self.result(Grade::Warn, found, Some(fix.into()))
     }
 
     fn fail(self, found: impl Into<String>, fix: impl Into<String>) -> Check {
-        self.result(Outcome::Fail, found, Some(fix.into()))
+        self.result(Grade::Fail, found, Some(fix.into()))
     }
 
-    /// From an error's message, which ends in its fix.
-    fn error(self, outcome: Outcome, message: &str) -> Check {
-        match message.rsplit_once(": ") {
-            Some((found, fix)) => self.result(outcome, found, Some(fix.into())),
-            None => self.result(outcome, message, None),
-        }
+    fn error(self, outcome: Grade, error: Diagnostic) -> Check {
+        self.result(outcome, error.subject, Some(error.fix))
+    }
+
+    /// Lays out a line in the form in which the table and heartbeats keep errors, `subject: fix`. Anyone may have
+    /// written it, so nothing is decided by it.
+    fn recorded(self, outcome: Grade, line: &str) -> Check {
+        let (found, fix) = line.rsplit_once(": ").map_or((line, None), |(found, fix)| (found, Some(fix.into())));
+        self.result(outcome, found, fix)
     }
 
     /// The first request to AWS fails for whatever is wrong with the login or the region, and is named after that.
-    fn blame(self, message: &str) -> Check {
-        let fix = message.rsplit(": ").next().unwrap_or_default();
-        let link = match fix {
-            _ if fix.contains("credentials") || fix.contains("login") => CREDENTIALS,
-            _ if fix.contains("region") => REGION,
-            _ => self,
+    fn blame(self, error: Diagnostic) -> Check {
+        let link = match error.blame {
+            Some(Blame::Credentials) => CREDENTIALS,
+            Some(Blame::Region) => REGION,
+            None => self,
         };
-        link.error(Outcome::Fail, message)
+        link.error(Grade::Fail, error)
     }
 }
 
@@ -125,7 +128,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     // A check's results stay together, in the order in which the checks first came.
     let order: Vec<&str> = checks.iter().map(|check| check.name).collect();
     checks.sort_by_key(|check| order.iter().position(|name| *name == check.name));
-    let healthy = checks.iter().all(|check| check.outcome != Outcome::Fail);
+    let healthy = checks.iter().all(|check| check.outcome != Grade::Fail);
     show(&Diagnosis { healthy, checks }, args.json)?;
     Ok(if healthy { Status::Done } else { Status::Incomplete })
 }
@@ -136,13 +139,10 @@ async fn before_deploying(site: &SiteArgs) -> Result<Vec<Check>, Error> {
     let mut checks = Vec::new();
     let root = match given {
         Some(root) => Some(root),
-        None => match root_of(cluster.as_deref(), &engine).await {
-            Err(Error::Failed(message)) => {
-                checks.push(cluster::SCRATCH_DIRS.error(Outcome::Fail, &message));
-                None
-            }
-            found => Some(found?),
-        },
+        None => {
+            let found = root_of(root_source(cluster.as_deref(), &engine)?).await;
+            found.map_err(|error| checks.push(cluster::SCRATCH_DIRS.error(Grade::Fail, error))).ok()
+        }
     };
     let aws = crate::aws::config().await;
     let scope = root.map(|root| Scope { root, layout: engine.layout.clone() });
@@ -158,7 +158,7 @@ async fn before_deploying(site: &SiteArgs) -> Result<Vec<Check>, Error> {
             Err(check) => checks.push(check),
         }
     }
-    // Listed before the cluster is asked, so that a daemon which joins in between is no stranger.
+    // Listed before the cluster is asked, so that a daemon which joins in between is no unknown writer.
     let sample = match reached {
         Some(scope) => Some((sample(&aws, scope).await, polled_settings(&engine, Some(scope)))),
         None => None,
@@ -177,13 +177,13 @@ async fn with_stack(table: &str, site: &SiteArgs) -> Result<Vec<Check>, Error> {
     let aws = crate::aws::config().await;
     let journal = match ledger_of(&aws, table).load::<Journal>().await {
         Ok(journal) => journal.value,
-        Err(error) => return Ok(vec![TABLE.blame(&error.to_string())]),
+        Err(error) => return Ok(vec![TABLE.blame(error.diagnostic().clone())]),
     };
     let mut checks = Vec::from(signed_in(&aws));
     let stack = match Deployed::from_journal(aws, table, journal) {
         Ok(stack) => stack,
         Err(error) => {
-            checks.push(sweeper::SWEEP.error(Outcome::Fail, &error.to_string()));
+            checks.push(sweeper::SWEEP.error(Grade::Fail, error));
             return Ok(checks);
         }
     };
@@ -193,7 +193,7 @@ async fn with_stack(table: &str, site: &SiteArgs) -> Result<Vec<Check>, Error> {
     let snapshot = stack.snapshot().await;
     checks.push(match &snapshot {
         Ok(_) => TABLE.ok(format!("{table} is of stack {}, which serves {root}", stack.deployment.name)),
-        Err(error) => TABLE.blame(&error.to_string()),
+        Err(error) => TABLE.blame(error.diagnostic().clone()),
     });
     match bucket::reach(&stack.aws, root).await {
         Ok(()) => checks.extend(bucket::inspect(&stack.aws, root, Some(&stack.site)).await),
@@ -215,8 +215,8 @@ async fn with_stack(table: &str, site: &SiteArgs) -> Result<Vec<Check>, Error> {
     }
     // What was said of the table's region does not hold if the bucket is in another.
     let failed: Vec<&str> =
-        checks.iter().filter(|check| check.outcome == Outcome::Fail).map(|check| check.name).collect();
-    checks.retain(|check| check.outcome != Outcome::Ok || !failed.contains(&check.name));
+        checks.iter().filter(|check| check.outcome == Grade::Fail).map(|check| check.name).collect();
+    checks.retain(|check| check.outcome != Grade::Ok || !failed.contains(&check.name));
     Ok(checks)
 }
 
@@ -235,15 +235,15 @@ fn signed_in(aws: &SdkConfig) -> [Check; 2] {
     [CREDENTIALS.ok("AWS accepts them"), region]
 }
 
-impl Report for Diagnosis {
+impl Render for Diagnosis {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         for results in self.checks.chunk_by(|a, b| (a.name, a.outcome) == (b.name, b.outcome)) {
             for check in results.iter().take(MOST_SHOWN) {
                 let mark = match check.outcome {
-                    Outcome::Ok => "ok",
-                    Outcome::Unknown => "?",
-                    Outcome::Warn => "WARN",
-                    Outcome::Fail => "FAIL",
+                    Grade::Ok => "ok",
+                    Grade::Unknown => "?",
+                    Grade::Warn => "WARN",
+                    Grade::Fail => "FAIL",
                 };
                 labelled(out, &format!("{mark:<6}{:<17}", check.name), &check.found)?;
                 check.fix.iter().try_for_each(|fix| labelled(out, &format!("{:>28}", "fix: "), fix))?;
@@ -253,8 +253,8 @@ impl Report for Diagnosis {
             }
         }
         let number = |outcome| self.checks.iter().filter(|check| check.outcome == outcome).count() as u64;
-        let warnings = count(number(Outcome::Warn), "warning", "warnings");
-        let failures = count(number(Outcome::Fail), "failure", "failures");
+        let warnings = count(number(Grade::Warn), "warning", "warnings");
+        let failures = count(number(Grade::Fail), "failure", "failures");
         writeln!(out, "\n{failures}, {warnings}. Nothing was changed.")
     }
 }

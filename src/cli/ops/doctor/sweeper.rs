@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::cluster::{OTHER_CLUSTER, OWN_PATH, layout};
-use super::{Check, Link, Outcome};
+use super::{Check, Grade, Link};
 use crate::cli::ops::deployed::{Deployed, Snapshot};
 use crate::cli::ops::words::{ago, gap_with_cause, overdue_with_cause, prefixes, some_of, troubles};
 use crate::cli::output::{count, quoted};
@@ -34,7 +34,7 @@ pub fn inspect(stack: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
     // Once any scratch has been seen, the layout is known to fit.
     let has_fitted = snapshot.facts.liveness.last_write().is_some();
     let fit = layout(snapshot.verdicts.len() as u64, foreign.size.objects, foreign.examples.first());
-    checks.extend(Some(fit).filter(|check| check.outcome == Outcome::Ok || !has_fitted));
+    checks.extend(Some(fit).filter(|check| check.outcome == Grade::Ok || !has_fitted));
     checks
 }
 
@@ -45,9 +45,9 @@ fn sweep(Deployed { journal, .. }: &Deployed, snapshot: &Snapshot) -> Vec<Check>
         Some(last) => SWEEP.fail(format!("the last ended {}, and one is due each minute", ago(now, last)), fix),
         None => SWEEP.fail("none has ended", fix),
     }];
-    let met = |outcome, message: &String| SWEEP.error(outcome, &format!("the sweeper reports: {message}"));
-    checks.extend(journal.problems.iter().map(|problem| met(Outcome::Fail, problem)));
-    checks.extend(journal.warnings.iter().map(|warning| met(Outcome::Warn, warning)));
+    let met = |outcome, message: &String| SWEEP.recorded(outcome, &format!("the sweeper reports: {message}"));
+    checks.extend(journal.problems.iter().map(|problem| met(Grade::Fail, problem)));
+    checks.extend(journal.warnings.iter().map(|warning| met(Grade::Warn, warning)));
     checks.extend(snapshot.unreadable.iter().map(|(key, cause)| {
         let fix = "upgrade the stack and this command, or delete the item, which the next scan makes again";
         SWEEP.fail(format!("the row of {key} cannot be read: {cause}"), fix)
@@ -69,7 +69,7 @@ fn deletes(stack: &Deployed, snapshot: &Snapshot) -> Check {
     let last = stack.journal.days.iter().rfind(|(_, day)| day.deleted_prefixes > 0);
     match (failed.first(), stack.site.options.mode, last) {
         (Some(first), ..) => {
-            DELETES.error(Outcome::Fail, &format!("{} could not go: {}", prefixes(failed.len() as u64), first.error))
+            DELETES.recorded(Grade::Fail, &format!("{} could not go: {}", prefixes(failed.len() as u64), first.error))
         }
         (None, Mode::DryRun, _) => {
             DELETES.ok("none, since this is a dry run, in which the stack has no right to delete")
@@ -110,14 +110,14 @@ fn census(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check
     if checks.is_empty() {
         let names = some_of(census.living().map(|(name, _)| name), 5);
         checks.push(CENSUS.ok(format!("each coordinator answers the stack for itself: {names}")));
-        checks.extend(facts.liveness.failures().iter().map(|failure| CENSUS.error(Outcome::Warn, &failure.message)));
+        checks.extend(facts.liveness.failures().iter().map(|failure| CENSUS.recorded(Grade::Warn, &failure.message)));
     }
     checks
 }
 
 fn heartbeats(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check> {
     let (liveness, settings) = (&facts.liveness, &stack.site.settings);
-    let trouble = |(name, problem)| HEARTBEATS.error(Outcome::Fail, &format!("`{name}` reports: {problem}"));
+    let trouble = |(name, problem)| HEARTBEATS.recorded(Grade::Fail, &format!("`{name}` reports: {problem}"));
     let mut checks: Vec<Check> = troubles(liveness, *now).map(trouble).collect();
     let age = |beat: &Beat| since(*now, beat.changed);
     let beats = || liveness.beats().iter().filter(|(_, beat)| beat.problem.is_none());
@@ -172,9 +172,9 @@ fn verdicts(Snapshot { now, facts, condemned, .. }: &Snapshot) -> Check {
 }
 
 fn other_cluster(stack: &Deployed, snapshot: &Snapshot) -> Check {
-    let (liveness, settings, strangers) = (&snapshot.facts.liveness, &stack.site.settings, snapshot.unlisted_writers());
-    if !strangers.is_empty() {
-        let found = format!("{} went on writing while no coordinator listed it", some_of(strangers.keys(), 5));
+    let (liveness, settings, unlisted) = (&snapshot.facts.liveness, &stack.site.settings, snapshot.unlisted_writers());
+    if !unlisted.is_empty() {
+        let found = format!("{} went on writing while no coordinator listed it", some_of(unlisted.keys(), 5));
         return OTHER_CLUSTER
             .fail(found + ", so `orphaned` is suspended", format!("{OWN_PATH}; then `scratch-reaper resume`"));
     }

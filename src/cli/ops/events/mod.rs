@@ -10,7 +10,8 @@ use super::deployed::{Deployed, TableArgs};
 use super::words::labelled;
 use crate::aws::{Fault, s3_client};
 use crate::cli::exit::{Error, Status};
-use crate::cli::output::{self, Report, show};
+use crate::cli::output::{self, Render, show};
+use crate::domain::diagnostic::Diagnostic;
 use crate::job::journal::Enabled;
 use crate::job::stored_site::Deployment;
 use crate::ledger::{Ledger, update};
@@ -50,12 +51,12 @@ pub enum Command {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Route {
+pub enum Delivery {
     EventBridge,
     Notification,
 }
 
-impl Route {
+impl Delivery {
     pub fn of(deployment: &Deployment) -> Option<Self> {
         match deployment.events.as_str() {
             "eventbridge" => Some(Self::EventBridge),
@@ -72,7 +73,7 @@ pub async fn run(command: Command) -> Result<Status, Error> {
     let manner = Manner { yes: *yes, json: args.json };
     match command {
         Command::Enable { print, .. } => {
-            let route = Route::of(&stack.deployment).ok_or_else(|| {
+            let route = Delivery::of(&stack.deployment).ok_or_else(|| {
                 let fix = "deploy it with Events=eventbridge or Events=notification first";
                 Error::Failed(format!("the stack has Events=none, so nothing would read them: {fix}"))
             })?;
@@ -115,7 +116,7 @@ async fn carry_out(
     make: impl Fn(Wiring) -> Result<Plan, Error>,
 ) -> Result<Plan, Error> {
     let (s3, bucket) = (s3_client(&stack.aws), stack.bucket());
-    let shown = make(Wiring::read(&s3, bucket).await.map_err(Error::Failed)?)?;
+    let shown = make(Wiring::read(&s3, bucket).await?)?;
     match manner.json {
         true => shown.describe(&mut io::stderr()).unwrap_or_default(),
         false => output::print(|out| shown.describe(out))?,
@@ -127,7 +128,7 @@ async fn carry_out(
         confirm()?;
     }
     // S3 has no conditional write for these settings, and a question can stay unanswered for hours.
-    let plan = make(Wiring::read(&s3, bucket).await.map_err(Error::Failed)?)?;
+    let plan = make(Wiring::read(&s3, bucket).await?)?;
     if (&plan.added, &plan.removed) != (&shown.added, &shown.removed) {
         return Err(Error::Failed("someone changed the bucket's notifications meanwhile: run this again".into()));
     }
@@ -136,21 +137,20 @@ async fn carry_out(
         plan.wanted.0.queue_configurations().iter().any(|q| !plan.found.0.queue_configurations().contains(q));
     let request = s3.put_bucket_notification_configuration().bucket(bucket).skip_destination_validation(!adds_queue);
     let sent = request.notification_configuration(plan.wanted.0.clone()).send().await;
-    sent.map_err(|error| Error::Failed(refusal(&Fault::of(&error), bucket)))?;
+    sent.map_err(|error| refusal(&Fault::of(&error), bucket))?;
     Ok(Plan { changed: true, ..plan })
 }
 
-fn refusal(fault: &Fault, bucket: &str) -> String {
-    let message = fault.describe(&format!("change the notifications of {bucket}"), "s3:PutBucketNotification");
-    let fix = match message.to_lowercase() {
-        said if said.contains("overlap") || said.contains("ambiguous") => plan::OVERLAP,
-        said if said.contains("unable to validate") => {
-            "S3 cannot send to one of the destinations, which may be an older one that is gone: mend or remove that \
-             one, or, if it is the stack's queue, let S3 use the stack's KmsKey"
-        }
-        _ => return message,
-    };
-    format!("{}: {fix}", message.trim_end_matches(": try again"))
+fn refusal(fault: &Fault, bucket: &str) -> Diagnostic {
+    let mut refusal = fault.diagnose(&format!("change the notifications of {bucket}"), "s3:PutBucketNotification");
+    if fault.is_overlap() {
+        refusal.fix = plan::OVERLAP.into();
+    } else if fault.is_bad_destination() {
+        refusal.fix = "S3 cannot send to one of the destinations, which may be an older one that is gone: mend or \
+                       remove that one, or, if it is the stack's queue, let S3 use the stack's KmsKey"
+            .into();
+    }
+    refusal
 }
 
 fn confirm() -> Result<(), Error> {
@@ -182,7 +182,7 @@ async fn record(stack: &Deployed, plan: &Plan, manner: Manner, change: impl Fn(&
     ))
 }
 
-impl Report for Plan {
+impl Render for Plan {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         let outcome = match (self.changed, self.added.is_empty()) {
             (false, _) => "Nothing to change.",
@@ -201,9 +201,10 @@ mod tests {
 
     #[test]
     fn the_refusals_of_s3_are_explained() {
-        let explained = |message| refusal(&Fault::inside_answer("InvalidArgument", message), "lake");
-        assert!(explained("Configurations overlap.").ends_with(plan::OVERLAP));
-        assert!(explained("Configuration is ambiguously defined.").ends_with(plan::OVERLAP));
+        let explained = |message| refusal(&Fault::inside_answer("InvalidArgument", message), "overlap").fix;
+        assert_eq!(explained("Configurations overlap."), plan::OVERLAP);
+        assert_eq!(explained("Configuration is ambiguously defined."), plan::OVERLAP);
+        assert_ne!(explained("The queue's ARN is malformed."), plan::OVERLAP);
         assert!(explained("Unable to validate the following destination configurations").contains("KmsKey"));
     }
 }

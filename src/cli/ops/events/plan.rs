@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::Route;
+use super::Delivery;
 use super::wiring::{Ours, Wiring};
 use crate::cli::exit::Error;
 use crate::cli::ops::words::labelled;
@@ -38,12 +38,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn enable(bucket: &str, found: Wiring, route: Route, ours: &Ours) -> Result<Self, Error> {
+    pub fn enable(bucket: &str, found: Wiring, route: Delivery, ours: &Ours) -> Result<Self, Error> {
         let (mut wanted, mut notes) = (found.clone(), Vec::new());
         // By id alone, since an earlier stack of this name had another queue.
         let drop_ours = |wiring: &mut Wiring| wiring.remove_queues(|queue| queue.id() == Some(&ours.id));
         match route {
-            Route::EventBridge => {
+            Delivery::EventBridge => {
                 drop_ours(&mut wanted);
                 if !found.has_event_bridge() {
                     wanted.set_event_bridge(true);
@@ -54,8 +54,8 @@ impl Plan {
                     );
                 }
             }
-            Route::Notification if found.reaches(ours) => {}
-            Route::Notification => {
+            Delivery::Notification if found.reaches(ours) => {}
+            Delivery::Notification => {
                 drop_ours(&mut wanted);
                 if let Some(other) = wanted.entries().find(|entry| entry.overlaps(&ours.root)) {
                     let other = other.describe();

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::Route;
+use super::Delivery;
 use super::wiring::{CREATED, Ours};
-use crate::cli::output::Report;
+use crate::cli::output::Render;
 
 #[derive(Serialize)]
 pub struct Snippets {
@@ -15,16 +15,16 @@ pub struct Snippets {
 }
 
 impl Snippets {
-    pub fn new(route: Route, bucket: &str, ours: &Ours) -> Self {
+    pub fn new(route: Delivery, bucket: &str, ours: &Ours) -> Self {
         // The filter is percent-encoded, so only Terraform's `${` and `%{` in the other values need more than quotes.
         let string = |text: &str| serde_json::Value::from(text).to_string();
         let hcl = |text: &str| string(text).replace("${", "$${").replace("%{", "%%{");
         let (terraform, cloudformation) = match route {
-            Route::EventBridge => (
+            Delivery::EventBridge => (
                 format!("  bucket      = {}\n  eventbridge = true\n", hcl(bucket)),
                 "  EventBridgeConfiguration:\n    EventBridgeEnabled: true\n".into(),
             ),
-            Route::Notification => (
+            Delivery::Notification => (
                 format!(
                     "  bucket = {}\n\n  queue {{\n    id            = {}\n    queue_arn     = {}\n    \
                      events        = [\"{CREATED}\"]\n    filter_prefix = {}\n  }}\n",
@@ -48,7 +48,7 @@ impl Snippets {
     }
 }
 
-impl Report for Snippets {
+impl Render for Snippets {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "# Terraform. This resource replaces ALL of the bucket's notifications: if the bucket has one,")?;
         writeln!(out, "# merge this into it, and if it has notifications from elsewhere, write those in too.")?;

@@ -9,6 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use crate::aws::Fault;
 use crate::cli::exit::Error;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Text;
 use crate::job::stored_site::Deployment;
 use crate::site::Site;
@@ -19,7 +20,7 @@ pub const CREATED: &str = "s3:ObjectCreated:*";
 pub struct Wiring(pub NotificationConfiguration);
 
 /// A notification to a queue, a topic or a function.
-pub struct Entry<'a> {
+pub struct Notification<'a> {
     pub id: &'a str,
     pub target: &'a str,
     events: &'a [Event],
@@ -57,7 +58,7 @@ impl Ours {
     }
 }
 
-impl Entry<'_> {
+impl Notification<'_> {
     /// S3 takes `prefix` and gives back `Prefix`.
     fn rule(&self, wanted: &str) -> String {
         let rules = self.filter.and_then(Filter::key).map_or(&[][..], S3KeyFilter::filter_rules);
@@ -89,10 +90,9 @@ impl Entry<'_> {
 }
 
 impl Wiring {
-    /// The error names the cause and the fix.
-    pub async fn read(s3: &Client, bucket: &str) -> Result<Self, String> {
+    pub async fn read(s3: &Client, bucket: &str) -> Result<Self, Diagnostic> {
         let found = s3.get_bucket_notification_configuration().bucket(bucket).send().await.map_err(|error| {
-            Fault::of(&error).describe(&format!("read the notifications of {bucket}"), "s3:GetBucketNotification")
+            Fault::of(&error).diagnose(&format!("read the notifications of {bucket}"), "s3:GetBucketNotification")
         })?;
         let settings = NotificationConfiguration::builder()
             .set_event_bridge_configuration(found.event_bridge_configuration)
@@ -115,8 +115,9 @@ impl Wiring {
         self.0.queue_configurations.take_if(|all| all.is_empty());
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        let entry = |id: Option<_>, target, events, filter| Entry { id: id.unwrap_or(""), target, events, filter };
+    pub fn entries(&self) -> impl Iterator<Item = Notification<'_>> {
+        let entry =
+            |id: Option<_>, target, events, filter| Notification { id: id.unwrap_or(""), target, events, filter };
         let queues =
             self.0.queue_configurations().iter().map(move |q| entry(q.id(), q.queue_arn(), q.events(), q.filter()));
         let topics =

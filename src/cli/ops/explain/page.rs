@@ -6,14 +6,14 @@ use std::io::{self, Write};
 use super::{Current, Explanation};
 use crate::cli::ops::history::act_in_words;
 use crate::cli::ops::words::{action, at_and_ago, labelled, prefixes};
-use crate::cli::output::{Number, Report, count};
+use crate::cli::output::{Number, Render, count};
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Text};
 
 const EXAMPLES: usize = 3;
 
-impl Report for Explanation {
+impl Render for Explanation {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         let kind = if self.kind == "foreign" { "foreign key" } else { self.kind };
         writeln!(out, "{kind} {}", Text(&self.name))?;

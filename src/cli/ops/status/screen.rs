@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Overview, Periods, Share, Total};
 use crate::cli::ops::hold::describe;
 use crate::cli::ops::words::{action, ago, labelled, prefixes, some_of};
-use crate::cli::output::{Number, Report, bar, count, table};
+use crate::cli::output::{Number, Render, bar, count, table};
 use crate::domain::audit::Reason;
 use crate::domain::controls::{Hold, Pause};
 use crate::domain::text::{Bytes, Text};
@@ -26,7 +26,7 @@ fn line(out: &mut dyn Write, label: &str, text: &str) -> io::Result<()> {
     labelled(out, &format!("{label:<12}"), text)
 }
 
-impl Report for Overview {
+impl Render for Overview {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "{}  {}\n", Text(&self.stack), Text(&self.root))?;
         for (label, text) in self.state() {

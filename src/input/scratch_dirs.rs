@@ -1,8 +1,8 @@
 //! Where scratch is, as people write it: Impala's `scratch_dirs`, or a list of roots.
 
-use super::BadInput;
-use super::prefix::Root;
-use super::text::Text;
+use crate::domain::BadInput;
+use crate::domain::prefix::{Root, overlap};
+use crate::domain::text::Text;
 
 /// The directory that Impala makes for itself in each of its scratch directories.
 const SUBDIRECTORY: &str = "impala-scratch/";
@@ -93,18 +93,6 @@ pub fn roots(list: &str) -> Result<Vec<Root>, BadInput> {
         true => Err(BadInput("no root is given: write s3://bucket/path or file:///path".into())),
         false => Ok(roots),
     }
-}
-
-/// Whether one lies in the other, or they are the same.
-pub fn overlap(a: &Root, b: &Root) -> bool {
-    a.bucket() == b.bucket() && (a.path().starts_with(b.path()) || b.path().starts_with(a.path()))
-}
-
-/// Whether a daemon whose `scratch_dirs` has the root `named` spills under `root`. With a custom layout, `root` may be
-/// above or below Impala's own directory.
-pub fn leads_to(named: &Root, root: &Root) -> bool {
-    let is_impalas = root.path().rsplit('/').nth(1) == SUBDIRECTORY.strip_suffix('/');
-    if is_impalas { named == root } else { overlap(named, root) }
 }
 
 fn root(entry: &str) -> Result<Root, BadInput> {

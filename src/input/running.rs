@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::BadInput;
-use super::id::QueryId;
-use super::prefix::Layout;
-use super::text::Text;
+use crate::domain::BadInput;
+use crate::domain::id::QueryId;
+use crate::domain::prefix::Layout;
+use crate::domain::text::Text;
 
 const LONGEST_WORD_SHOWN: usize = 80;
 

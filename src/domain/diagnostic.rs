@@ -1,0 +1,23 @@
+//! An error in parts, so that nobody has to read them back out of its message.
+
+/// What an error is put down to, where that is not the thing that was asked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Blame {
+    Credentials,
+    Region,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{subject}: {fix}")]
+pub struct Diagnostic {
+    pub blame: Option<Blame>,
+    /// What failed, on what, and why. Outside text is escaped.
+    pub subject: String,
+    pub fix: String,
+}
+
+impl Diagnostic {
+    pub fn new(subject: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { blame: None, subject: subject.into(), fix: fix.into() }
+    }
+}

@@ -1,0 +1,4 @@
+//! Reading what people type, paste or save. Nothing here does I/O.
+
+pub mod running;
+pub mod scratch_dirs;
