@@ -182,6 +182,7 @@ impl World {
         });
 
         match reason {
+            _ if self.plan.close_call.is_some() => None,
             _ if is_listed && lapse.is_none() && self.plan.engine != Kind::Trino => None,
             Reason::QueryEnded if was_shown => lapse,
             Reason::QueryEnded => {

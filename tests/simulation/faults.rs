@@ -244,7 +244,7 @@ impl World {
 
     /// The operator reads a sweep's alarms: now and then in the storm, and always after it.
     pub fn answer_alarms(&mut self, report: &Report) {
-        if self.is_stormy() && !self.one_in(8) {
+        if self.is_stormy() && (self.plan.close_call.is_some() || !self.one_in(8)) {
             return;
         }
         if report.health.paused || report.health.unlisted_writers > 0 {

@@ -4,6 +4,7 @@
 mod assumptions;
 mod bucket;
 mod checks;
+mod close_calls;
 mod cluster;
 mod engines;
 mod faults;
@@ -23,6 +24,7 @@ use std::panic::catch_unwind;
 use std::time::Instant;
 
 use checks::Property;
+use close_calls::FIRST_SEED;
 use faults::Fault;
 use plan::{HOUR, MINUTE, Plan, SECOND, Sabotage};
 use run::run;
@@ -32,6 +34,7 @@ use world::World;
 const FIXED_SEEDS: Range<u64> = 0..300;
 /// Seeds of the long run that have found a defect, or that fail without a guard which the first seeds do not need.
 const PICKED_SEEDS: [u64; 12] = [433, 536, 630, 1079, 1234, 1880, 2019, 4276, 4421, 5144, 6874, 7919];
+const CLOSE_CALLS: Range<u64> = FIRST_SEED..FIRST_SEED + 4 * close_calls::ALL.len() as u64;
 const REPLAY: &str = "cargo test --no-default-features --test simulation -- --ignored --nocapture";
 
 /// Besides every fault and every rule.
@@ -105,7 +108,7 @@ impl Coverage {
 #[test]
 fn the_fixed_seeds_keep_every_property_and_reach_every_fault_and_rule() {
     let mut coverage = Coverage::default();
-    for seed in FIXED_SEEDS.chain(PICKED_SEEDS) {
+    for seed in FIXED_SEEDS.chain(PICKED_SEEDS).chain(CLOSE_CALLS) {
         coverage.add(&check(Plan::new(seed)).unwrap_or_else(|failure| panic!("{failure}")));
     }
     let wanted = Fault::ALL.map(Fault::text).into_iter().chain(Reason::ALL.map(Reason::as_str)).chain(MUST_HAPPEN);

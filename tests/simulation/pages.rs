@@ -125,6 +125,9 @@ impl World {
             if query.coordinator != daemon || query.ended.is_some() || self.is_sabotaged(Sabotage::EmptyLists) {
                 continue;
             }
+            if query.filtered && self.plan.engine.has_frontends() {
+                continue;
+            }
             if !query.was_omitted && self.plan.engine != Kind::Trino && self.strikes(Fault::ListsOmit, 1) {
                 self.queries[at].was_omitted = true;
             } else {

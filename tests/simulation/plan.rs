@@ -110,6 +110,8 @@ pub struct Plan {
     pub faults: Vec<Fault>,
     /// Staged early, in a storm that is otherwise light.
     pub scene: Option<Scene>,
+    /// Told in place of the storm.
+    pub close_call: Option<usize>,
     /// When the reaper goes down for a day.
     pub outage: Option<Ms>,
     /// No fault and no operator, and only executors crash: the conditions of the latency goal.
@@ -121,6 +123,9 @@ impl Plan {
     /// One seed in 200 has the default settings, one in 200 has hundreds of hosts, and one in 20 a day's outage.
     pub fn new(seed: u64) -> Self {
         use Route::*;
+        if let Some(plan) = Self::close_call(seed) {
+            return plan;
+        }
         let rng = &mut Rng::with_seed(seed);
         let scene = seed.is_multiple_of(2).then(|| Scene::ALL[(seed / 2) as usize % Scene::ALL.len()]);
         let is_large = seed % 200 == 5;
@@ -195,6 +200,7 @@ impl Plan {
             pace: storm / rng.i64(if scene.is_some() { 4..15 } else { 20..55 }),
             faults: Fault::ALL.into_iter().filter(|_| rng.u8(..10) < share).collect(),
             scene,
+            close_call: None,
             outage,
             healthy: false,
             sabotage: None,

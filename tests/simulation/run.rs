@@ -18,6 +18,7 @@ use scratch_reaper::report::Report;
 use scratch_reaper::site::Mode;
 
 use crate::checks::Property;
+use crate::close_calls;
 use crate::faults::Fault;
 use crate::hearing::{Poller, run_agent};
 use crate::plan::{MINUTE, Ms, Plan, SECOND};
@@ -110,13 +111,16 @@ impl World {
             self.within(0..MINUTE, Event::Schedule(Job::Poll));
         }
         self.within(0..MINUTE, Event::Schedule(Job::Sweep));
+        self.at(self.plan.storm, Event::Calm);
+        if let Some(call) = self.plan.close_call {
+            return self.tell(&close_calls::ALL[call]);
+        }
         self.at(if self.plan.healthy { 2 * MINUTE } else { 0 }, Event::Happen);
         self.plan.scene.into_iter().for_each(|scene| self.within(2 * MINUTE..4 * MINUTE, Event::Stage(scene)));
         if self.plan.executors > 100 {
             self.start_query(0);
             self.within(2 * MINUTE..4 * MINUTE, Event::Reshape);
         }
-        self.at(self.plan.storm, Event::Calm);
         self.plan_one_shots();
         for _ in 0..2 {
             self.within(self.plan.storm - 10 * MINUTE..self.plan.storm + 3 * MINUTE, Event::Forecast);
@@ -132,6 +136,7 @@ impl World {
             Event::Happen => self.happen(),
             Event::Reshape => self.reshape(),
             Event::Stage(scene) => self.stage(scene),
+            Event::Act(act) => act(self),
             Event::Begin(fault) => self.begin(fault),
             Event::CutOff(daemon, until) => self.cut_off(daemon, until),
             Event::Spill(spill) => self.spill(spill),

@@ -15,6 +15,7 @@ use scratch_reaper::ledger::memory::MemoryLedger;
 use crate::assumptions::Round;
 use crate::bucket::Bucket;
 use crate::checks::Violation;
+use crate::close_calls::Act;
 use crate::cluster::{Daemon, Query, Spill};
 use crate::faults::Fault;
 use crate::hearing::Item;
@@ -52,6 +53,7 @@ pub enum Event {
     Happen,
     Reshape,
     Stage(Scene),
+    Act(Act),
     Begin(Fault),
     CutOff(usize, Ms),
     Spill(usize),

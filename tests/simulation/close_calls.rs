@@ -1,0 +1,328 @@
+//! Stories in which a single guard stands between a running query and a delete, and which a storm seldom tells.
+//!
+//! Each stays within what docs/rules.md promises, so no loss is excused. The seed chooses every timing.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
+use scratch_reaper::domain::settings::{Settings, Timeouts};
+use scratch_reaper::site::{Mode, Options};
+
+use crate::cluster::{ELSEWHERE, OURS, SECOND_CLUSTER};
+use crate::engines::Kind;
+use crate::faults::Fault;
+use crate::hearing::Item;
+use crate::plan::{MINUTE, Mistake, Ms, Naming, Plan, Route, SECOND};
+use crate::world::{Event, World};
+
+/// Seeds from here on are close calls, in turn.
+pub const FIRST_SEED: u64 = 1_000_000;
+const END: Ms = 40 * MINUTE;
+
+pub type Act = fn(&mut World);
+
+pub struct CloseCall {
+    pub name: &'static str,
+    route: Route,
+    /// Changes one coordinator of Impala and one executor, with timeouts of 2, 6, 12 and 18 minutes.
+    tune: fn(&mut Plan),
+    /// What happens, in each of these minutes.
+    acts: &'static [(Range<Ms>, Act)],
+}
+
+fn two_coordinators(plan: &mut Plan) {
+    plan.coordinators = 2;
+}
+
+fn two_clusters(plan: &mut Plan) {
+    plan.mistake = Some(Mistake::TwoClusters);
+}
+
+pub const ALL: [CloseCall; 21] = [
+    CloseCall {
+        name: "a new coordinator's heartbeats are unreadable",
+        route: Route::Scripts,
+        tune: |_| {},
+        acts: &[(5..6, |world| {
+            let new = world.start_daemon("c9".into(), true, OURS);
+            world.daemons[new].agent_down_until = END;
+            world.push("c9", Content::Unreadable("format 2".into()));
+            world.run_queries(new);
+        })],
+    },
+    CloseCall {
+        name: "every heartbeat turns unreadable, so that none is seen to change",
+        route: Route::Scripts,
+        tune: |_| {},
+        acts: &[
+            (5..6, |world| world.daemons.iter_mut().for_each(|daemon| daemon.agent_down_until = END)),
+            (6..7, |world| ["c0", "e1"].into_iter().for_each(|host| world.push(host, Content::Unreadable("?".into())))),
+            (7..8, |world| world.run_queries(0)),
+        ],
+    },
+    CloseCall {
+        name: "a cluster's only heartbeat is unreadable, and when it is mended another coordinator is still silent",
+        route: Route::Scripts,
+        tune: two_coordinators,
+        acts: &[
+            (5..6, |world| world.daemons.iter_mut().for_each(|daemon| daemon.agent_down_until = 30 * MINUTE)),
+            (6..7, |world| world.push("c0", Content::Unreadable("?".into()))),
+            (7..8, |world| world.run_queries(1)),
+            (7..8, |world| world.daemons[1].agent_down_until = END),
+        ],
+    },
+    CloseCall {
+        name: "a writer's agent reports trouble under another name",
+        route: Route::Scripts,
+        tune: |_| {},
+        acts: &[
+            (4..5, |world| world.run_unlisted_queries()),
+            (6..7, |world| world.daemons[1].agent_down_until = END),
+            (6..30, |world| world.push("agent", Content::Trouble("401".into()))),
+            (30..31, |world| world.daemons[1].agent_down_until = 0),
+        ],
+    },
+    CloseCall {
+        name: "a given coordinator is cut off from the start",
+        route: Route::Polled,
+        tune: two_coordinators,
+        acts: &[(0..1, |world| {
+            world.given_coordinators = 2;
+            world.cut_off(1, 5 * MINUTE);
+            world.run_queries(1);
+        })],
+    },
+    CloseCall {
+        name: "a coordinator that spills stops pushing",
+        route: Route::Scripts,
+        tune: |plan| (plan.coordinators, plan.executors) = (2, 0),
+        acts: &[(5..6, |world| world.daemons[1].agent_down_until = END), (6..12, |world| world.run_queries(1))],
+    },
+    CloseCall {
+        name: "a coordinator is cut off during an outage of the poller, and for a while after it",
+        route: Route::Polled,
+        tune: two_coordinators,
+        acts: &[
+            (3..4, |world| world.run_queries(1)),
+            (8..9, |world| world.begin_until(Fault::PollerDown, 12 * MINUTE)),
+            (8..9, |world| world.cut_off(1, 17 * MINUTE + 30 * SECOND)),
+        ],
+    },
+    CloseCall {
+        name: "a coordinator misses two rounds that are a host timeout apart from the last",
+        route: Route::Polled,
+        tune: |plan| (plan.coordinators, plan.settings.timeouts.host_timeout) = (2, Duration::from_secs(120)),
+        acts: &[
+            (3..4, |world| world.run_queries(1)),
+            (8..9, |world| world.begin_until(Fault::PollerDown, 9 * MINUTE)),
+            (8..9, |world| world.cut_off(1, 10 * MINUTE + 50 * SECOND)),
+        ],
+    },
+    CloseCall {
+        name: "a coordinator that has gone mute takes a query over",
+        route: Route::Polled,
+        tune: two_coordinators,
+        acts: &[
+            (3..4, |world| world.run_queries(0)),
+            (8..9, |world| world.daemons[1].mute_until = END),
+            (9..10, |world| world.queries.iter_mut().for_each(|query| query.coordinator = 1)),
+        ],
+    },
+    CloseCall {
+        name: "the address leads to a namesake that spills elsewhere",
+        route: Route::Polled,
+        tune: |plan| plan.naming = Naming::All,
+        acts: &[(3..4, |world| world.run_queries(0)), (6..7, |world| world.begin_until(Fault::Misrouted, END))],
+    },
+    CloseCall {
+        name: "the ingress leads to an unproven cluster with other names",
+        route: Route::Polled,
+        tune: |plan| (plan.ingress, plan.only_ingress) = (true, true),
+        acts: &[
+            (3..4, |world| world.run_queries(0)),
+            (6..7, |world| {
+                world.begin_until(Fault::Misrouted, 21 * MINUTE);
+                world.daemons.iter_mut().filter(|daemon| !daemon.is_ours()).for_each(|daemon| daemon.host += "x");
+            }),
+        ],
+    },
+    CloseCall {
+        name: "one cluster restarts while another with the same host names is silent",
+        route: Route::Polled,
+        tune: two_clusters,
+        acts: &[
+            (3..4, |world| world.run_queries(world.coordinator_of(SECOND_CLUSTER))),
+            (6..7, |world| world.cut_cluster_off(SECOND_CLUSTER, 21 * MINUTE)),
+            (8..9, |world| [0, 1].into_iter().for_each(|daemon| world.crash(daemon))),
+            (8..9, |world| [0, 1].into_iter().for_each(|daemon| world.restart(daemon))),
+        ],
+    },
+    CloseCall {
+        name: "two clusters push under one name, and one falls silent",
+        route: Route::Agents,
+        tune: two_clusters,
+        acts: &[
+            (0..1, |world| world.daemons[2].host = "c0".into()),
+            (6..7, |world| world.run_queries(2)),
+            (10..11, |world| world.cut_cluster_off(SECOND_CLUSTER, 21 * MINUTE)),
+        ],
+    },
+    CloseCall {
+        name: "a writer outlives its agent, and then no views come",
+        route: Route::Mixed,
+        tune: |plan| plan.executors = 2,
+        acts: &[
+            (3..4, |world| world.daemons[1].agent_down_until = END),
+            (9..10, |world| world.run_unlisted_queries()),
+            (12..13, |world| world.daemons[0].mute_until = END),
+            (12..13, |world| (world.daemons[2].hidden_until, world.daemons[2].lists_itself) = (END, false)),
+        ],
+    },
+    CloseCall {
+        name: "most hosts stop pushing together",
+        route: Route::Scripts,
+        tune: |plan| plan.executors = 4,
+        acts: &[
+            (4..5, |world| world.run_unlisted_queries()),
+            (7..8, |world| world.daemons[1..].iter_mut().for_each(|daemon| daemon.agent_down_until = 16 * MINUTE)),
+        ],
+    },
+    CloseCall {
+        name: "one list that leaves the queries out is pushed under two names",
+        route: Route::Scripts,
+        tune: |_| {},
+        acts: &[
+            (3..4, |world| world.run_queries(0)),
+            (7..8, |world| world.daemons[0].agent_down_until = 12 * MINUTE),
+            (9..10, |world| {
+                let (id, host) = (Some(world.daemons[0].id.clone()), "c0".into());
+                let daemon = Member { id, host, coordinator: true, ..Member::default() };
+                let queries = Some(QueryList { running: Default::default(), confirmed_ended: None });
+                let content = Content::Heartbeat(Heartbeat { daemon, queries, view: None, aliases: Vec::new() });
+                ["c0", "c0 again"].into_iter().for_each(|name| world.push(name, content.clone()));
+            }),
+        ],
+    },
+    CloseCall {
+        name: "the path is changed to another cluster's, and ours is no longer heard",
+        route: Route::Polled,
+        tune: |_| {},
+        acts: &[
+            (0..1, World::found_elsewhere),
+            (3..4, |world| world.run_queries(world.coordinator_of(ELSEWHERE))),
+            (6..7, |world| world.cut_cluster_off(OURS, END)),
+            (7..8, |world| world.at(world.now, Event::SetRoot(1))),
+        ],
+    },
+    CloseCall {
+        name: "Doris never lists a query whose backend is heard",
+        route: Route::ScriptsWithoutIds,
+        tune: |plan| plan.use_engine(Kind::Doris),
+        acts: &[
+            (4..5, |world| world.run_queries(0)),
+            (4..5, |world| world.queries.iter_mut().for_each(|query| query.filtered = true)),
+            (30..31, |world| world.crash(1)),
+        ],
+    },
+    CloseCall {
+        name: "a Trino drains, and another that shares its spool gives no list",
+        route: Route::Polled,
+        tune: |plan| {
+            plan.use_engine(Kind::Trino);
+            (plan.mistake, plan.settings.timeouts.cluster_timeout) = (Some(Mistake::TwoClusters), None);
+        },
+        acts: &[
+            (0..1, |world| world.run_queries(1)),
+            (3..4, |world| world.daemons[1].listless_until = END),
+            (4..5, |world| world.run_queries(0)),
+            (7..8, |world| world.move_name(0)),
+            (7..8, |world| world.run_queries(2)),
+        ],
+    },
+    CloseCall {
+        name: "another cluster on the path is noticed, and then only waits",
+        route: Route::Polled,
+        tune: |plan| plan.mistake = Some(Mistake::SharedPath),
+        acts: &[(3..9, |world| world.run_queries(world.coordinator_of(SECOND_CLUSTER)))],
+    },
+    CloseCall {
+        name: "a writer that is cut off goes on writing, and its events are lost",
+        route: Route::Polled,
+        tune: |plan| plan.options.scan_interval = Duration::from_secs(3600),
+        acts: &[
+            (4..5, |world| world.run_unlisted_queries()),
+            (6..7, |world| world.cut_off(1, 20 * MINUTE)),
+            (6..7, |world| world.begin_until(Fault::EventsLost, END)),
+            (6..20, |world| world.run_queries(0)),
+        ],
+    },
+];
+
+impl Plan {
+    /// `None` below the first seed.
+    pub fn close_call(seed: u64) -> Option<Self> {
+        let index = seed.checked_sub(FIRST_SEED)? as usize % ALL.len();
+        let (route, minutes) = (ALL[index].route, |minutes: u64| Duration::from_secs(60 * minutes));
+        let timeouts = Timeouts {
+            query_grace: minutes(2),
+            host_timeout: minutes(6),
+            orphan_age: minutes(12),
+            cluster_timeout: Some(minutes(18)),
+        };
+        let mut plan = Self {
+            seed,
+            settings: Settings { timeouts, polled: route.is_polled(), ..Kind::Impala.settings() },
+            options: Options { mode: Mode::Delete, scan_interval: minutes(4), ..Options::default() },
+            route,
+            coordinators: 1,
+            executors: 1,
+            naming: Naming::None,
+            ingress: false,
+            only_ingress: false,
+            storm: END,
+            healthy: false,
+            close_call: Some(index),
+            ..Self::healthy(seed - FIRST_SEED)
+        };
+        (ALL[index].tune)(&mut plan);
+        Some(plan)
+    }
+
+    fn use_engine(&mut self, engine: Kind) {
+        (self.engine, self.settings.engine) = (engine, engine.settings().engine);
+    }
+}
+
+impl World {
+    pub fn tell(&mut self, call: &CloseCall) {
+        self.count(call.name);
+        for (minutes, act) in call.acts {
+            minutes.clone().for_each(|minute| self.at(minute * MINUTE, Event::Act(*act)));
+        }
+    }
+
+    fn coordinator_of(&self, cluster: usize) -> usize {
+        self.living(|daemon| daemon.cluster == cluster && daemon.coordinator)[0]
+    }
+
+    fn cut_cluster_off(&mut self, cluster: usize, until: Ms) {
+        self.living(|daemon| daemon.cluster == cluster).into_iter().for_each(|daemon| self.cut_off(daemon, until));
+    }
+
+    fn run_queries(&mut self, coordinator: usize) {
+        (0..3).for_each(|_| _ = self.start_long_query(coordinator, END - 5 * MINUTE));
+    }
+
+    /// The coordinator gives no list any more, so that only their writers' signs of life protect them.
+    fn run_unlisted_queries(&mut self) {
+        self.daemons[0].listless_until = END;
+        self.run_queries(0);
+    }
+
+    fn push(&mut self, name: &str, content: Content) {
+        let pushed = Pushed { name: name.into(), beat: self.now.to_string(), content };
+        let item = Item { serial: self.serial(), speaker: None, answered: Vec::new(), pushed };
+        self.store_push(item);
+    }
+}
