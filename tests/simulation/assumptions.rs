@@ -181,25 +181,27 @@ impl World {
             (is_silent && was_heard && is_idle(timeout) && (!was_shown || lapse.is_some())).then_some(LONG_BREAK)
         });
 
+        let silent_writer = || {
+            let rounds = self.absence(&self.log, writer, informed);
+            let counts = |other: &Speaker| {
+                self.is_peer(other.daemon, writer) || self.is_credible(other) && self.is_adrift(writer, other)
+            };
+            let is_silent =
+                span(rounds, |round| round.speakers.iter().any(counts)) >= ms(settings.timeouts.host_timeout);
+            (is_silent && is_idle(settings.timeouts.host_timeout) && !self.stopped_with_most(writer, informed))
+                .then_some(SILENT_WRITER)
+        };
+
         match reason {
             _ if self.plan.close_call.is_some() => None,
             _ if is_listed && lapse.is_none() && self.plan.engine != Kind::Trino => None,
             Reason::QueryEnded if was_shown => lapse,
             Reason::QueryEnded => {
                 let had_time_to_show = heard_since(settled, &|speaker| self.is_peer(speaker.daemon, writer));
-                had_time_to_show.then_some(NEW_COORDINATOR).or_else(|| self.lapse(&self.log, writer, informed))
+                let lapse = || self.lapse(&self.log, writer, informed).or_else(silent_writer);
+                had_time_to_show.then_some(NEW_COORDINATOR).or_else(lapse)
             }
-            Reason::HostDead => {
-                let rounds = self.absence(&self.log, writer, informed);
-                let counts = |other: &Speaker| {
-                    self.is_peer(other.daemon, writer) || self.is_credible(other) && self.is_adrift(writer, other)
-                };
-                let is_silent =
-                    span(rounds, |round| round.speakers.iter().any(counts)) >= ms(settings.timeouts.host_timeout);
-                (is_silent && is_idle(settings.timeouts.host_timeout) && !self.stopped_with_most(writer, informed))
-                    .then_some(SILENT_WRITER)
-                    .or(long_break)
-            }
+            Reason::HostDead => silent_writer().or(long_break),
             Reason::Orphaned if !is_unknown || !is_idle(settings.timeouts.orphan_age) => None,
             Reason::Orphaned if !heard_since(settled, &|speaker| self.is_credible(speaker)) => None,
             Reason::Orphaned if was_shown => lapse,

@@ -9,7 +9,7 @@ use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Member, Pushed, Quer
 use scratch_reaper::domain::settings::{Settings, Timeouts};
 use scratch_reaper::site::{Mode, Options};
 
-use crate::cluster::{ELSEWHERE, OURS, SECOND_CLUSTER};
+use crate::cluster::{Daemon, ELSEWHERE, OURS, SECOND_CLUSTER};
 use crate::engines::Kind;
 use crate::faults::Fault;
 use crate::hearing::Item;
@@ -176,7 +176,8 @@ pub const ALL: [CloseCall; 21] = [
             (3..4, |world| world.daemons[1].agent_down_until = END),
             (9..10, |world| world.run_unlisted_queries()),
             (12..13, |world| world.daemons[0].mute_until = END),
-            (12..13, |world| (world.daemons[2].hidden_until, world.daemons[2].lists_itself) = (END, false)),
+            (12..13, |world| world.daemons[2].agent_down_until = END),
+            (12..40, |world| world.push("e10", Content::Heartbeat(world.script_of(2, None)))),
         ],
     },
     CloseCall {
@@ -196,10 +197,8 @@ pub const ALL: [CloseCall; 21] = [
             (3..4, |world| world.run_queries(0)),
             (7..8, |world| world.daemons[0].agent_down_until = 12 * MINUTE),
             (9..10, |world| {
-                let (id, host) = (Some(world.daemons[0].id.clone()), "c0".into());
-                let daemon = Member { id, host, coordinator: true, ..Member::default() };
-                let queries = Some(QueryList { running: Default::default(), confirmed_ended: None });
-                let content = Content::Heartbeat(Heartbeat { daemon, queries, view: None, aliases: Vec::new() });
+                let list = QueryList { running: Default::default(), confirmed_ended: None };
+                let content = Content::Heartbeat(world.script_of(0, Some(list)));
                 ["c0", "c0 again"].into_iter().for_each(|name| world.push(name, content.clone()));
             }),
         ],
@@ -218,7 +217,10 @@ pub const ALL: [CloseCall; 21] = [
     CloseCall {
         name: "Doris never lists a query whose backend is heard",
         route: Route::ScriptsWithoutIds,
-        tune: |plan| plan.use_engine(Kind::Doris),
+        tune: |plan| {
+            plan.use_engine(Kind::Doris);
+            plan.settings.engine.private_scratch = true;
+        },
         acts: &[
             (4..5, |world| world.run_queries(0)),
             (4..5, |world| world.queries.iter_mut().for_each(|query| query.filtered = true)),
@@ -318,6 +320,12 @@ impl World {
     fn run_unlisted_queries(&mut self) {
         self.daemons[0].listless_until = END;
         self.run_queries(0);
+    }
+
+    fn script_of(&self, daemon: usize, queries: Option<QueryList>) -> Heartbeat {
+        let Daemon { id, host, coordinator, .. } = self.daemons[daemon].clone();
+        let daemon = Member { id: Some(id), host, coordinator, ..Member::default() };
+        Heartbeat { daemon, queries, view: None, aliases: Vec::new() }
     }
 
     fn push(&mut self, name: &str, content: Content) {

@@ -293,7 +293,8 @@ impl World {
         self.living(|daemon| !daemon.is_ours() || !daemon.has_address)
             .into_iter()
             .for_each(|daemon| self.crash(daemon));
-        let may_stay_gone = !self.is_never_gone() && self.logged_root == 0 && self.was_named(0, self.now);
+        let may_stay_gone =
+            !self.is_never_gone() && !self.coverage.contains_key("the path is changed") && self.was_named(0, self.now);
         if !may_stay_gone || !self.living(|daemon| daemon.is_ours()).is_empty() {
             self.restart(0);
         }

@@ -119,6 +119,9 @@ impl World {
         if self.strikes(Fault::ListsFail, 2) || self.now < self.daemons[daemon].listless_until {
             return None;
         }
+        // A slow push can bring a list from before a query began, and that is then the one list which misses it.
+        let is_prompt = self.plan.route.is_polled()
+            || ![Fault::SlowAgents, Fault::SlowCalls].iter().any(|fault| self.coverage.contains_key(fault.text()));
         let mut running = Vec::new();
         for at in 0..self.queries.len() {
             let query = &self.queries[at];
@@ -128,7 +131,7 @@ impl World {
             if query.filtered && self.plan.engine.has_frontends() {
                 continue;
             }
-            if !query.was_omitted && self.plan.engine != Kind::Trino && self.strikes(Fault::ListsOmit, 1) {
+            if is_prompt && !query.was_omitted && self.plan.engine != Kind::Trino && self.strikes(Fault::ListsOmit, 1) {
                 self.queries[at].was_omitted = true;
             } else {
                 running.push(at);

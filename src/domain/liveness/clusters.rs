@@ -62,7 +62,7 @@ pub(super) struct Cluster {
     /// A view has shown two daemons of it. A daemon that is cut off from its cluster lists only itself.
     pub has_company: bool,
     /// For how long each other cluster has been heard, with its views if it has any, without being tied to this one. While
-    /// this one has no company, that starts again with each of its signs of life.
+    /// either has no company, that starts again with each of this one's signs of life.
     pub apart: BTreeMap<ClusterId, Duration>,
     /// For how long a newcomer of another cluster has been heard in one of its seats since its last sign of life.
     pub displaced: Timer,
@@ -119,6 +119,11 @@ impl Liveness {
 
     pub(super) fn standing(&self, id: ClusterId) -> Standing {
         self.clusters.get(&id).map_or(Standing::Unproven, |cluster| cluster.standing(self.root()))
+    }
+
+    /// The daemons that have never listed anyone else. Each may be cut off from any other cluster.
+    pub(super) fn solitary(&self) -> BTreeSet<ClusterId> {
+        self.clusters.iter().filter(|(id, cluster)| !id.is_loose() && !cluster.has_company).map(|(&id, _)| id).collect()
     }
 
     pub(super) fn has_coordinator(&self, id: ClusterId) -> bool {

@@ -126,11 +126,13 @@ impl Liveness {
         for known in self.coordinators.values_mut() {
             known.unviewed += credit(known.cluster).after(known.last_sign, now).viewed;
         }
+        let solitary = self.solitary();
         for (id, cluster) in self.clusters.iter_mut().filter(|_| !settings.engine.lone_coordinators) {
             for (&other, credit) in
                 credits.iter().filter(|(other, _)| *other != id && (has_viewless_cluster || !other.is_loose()))
             {
-                let credit = if cluster.has_company { *credit } else { credit.after(cluster.last_sign, now) };
+                let is_sure = cluster.has_company && !solitary.contains(&other);
+                let credit = if is_sure { *credit } else { credit.after(cluster.last_sign, now) };
                 *cluster.apart.entry(other).or_default() += if other.is_loose() { credit.heard } else { credit.viewed };
             }
         }
@@ -178,8 +180,10 @@ impl Liveness {
 
     /// One of its daemons has answered, with a heartbeat or not.
     pub(super) fn note_answer(&mut self, id: ClusterId, now: Timestamp) {
+        let solitary = self.solitary();
         let cluster = self.cluster_mut(id);
         cluster.note_sign(now);
+        cluster.apart.retain(|other, _| !solitary.contains(other));
         cluster.clocks.note_answer(now);
         (cluster.ended, cluster.is_revived) = (None, false);
     }

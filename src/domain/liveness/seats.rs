@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Liveness;
-use super::clocks::{Credit, Timer};
+use super::clocks::Credit;
 use super::clusters::{ClusterId, Standing};
 use super::daemons::Coordinator;
 use super::observation::{Answer, Observation, Source, Span};
@@ -71,9 +71,13 @@ impl Liveness {
             if is_anonymous {
                 let living = self.clusters.values_mut().filter(|cluster| cluster.ended.is_none());
                 living.for_each(|cluster| cluster.note_doubt(now));
-                self.coordinators.values_mut().for_each(|known| known.displaced = Timer::default());
+                for known in self.coordinators.values_mut() {
+                    (known.displaced, known.unviewed) = Default::default();
+                }
             }
-            if is_given || is_anonymous {
+            // It may be that coordinator's successor, which must outlast the coordinator's retirement.
+            let is_coordinators = matches!(source, Source::Pushed(_)) && !self.coordinators_at(seat).is_empty();
+            if is_given || is_anonymous || is_coordinators {
                 let spot = self.unidentified.entry(seat.into()).or_insert(Unidentified::new(now, is_given));
                 if is_alive {
                     (spot.last_answer, spot.unheard) = (Some(now), Duration::ZERO);

@@ -120,8 +120,7 @@ impl Liveness {
             writer.cluster = writer.cluster.map(|id| *self.merged.get(&id).unwrap_or(&id));
             if let Some(id) = writer.cluster {
                 // Only a cluster that has ended is forgotten.
-                let ended =
-                    Cluster { last_sign: writer.last_sign, ended: Some(writer.last_sign), ..Cluster::default() };
+                let ended = Cluster { ended: Some(writer.last_sign), ..Cluster::default() };
                 self.clusters.entry(id).or_insert(ended);
             }
             self.writers.insert(key, writer);

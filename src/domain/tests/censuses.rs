@@ -266,3 +266,25 @@ fn a_coordinators_url_outlives_a_heartbeat_that_has_none() {
     story.push(1, &[beat("c1")]);
     assert_eq!(story.facts.liveness.remembered_urls(), ["http://c1"]);
 }
+
+#[test]
+fn the_census_tells_of_a_coordinators_last_two_lists() {
+    let (mut story, query) = (Story::polled(), QueryId::new("q"));
+    let lists = |story: &Story| {
+        let census = story.facts.liveness.census(&story.facts.controls, &story.settings);
+        let running = census.living().next().unwrap().1.running_queries();
+        let earlier = [0, 1, 2].map(|since| census.earlier_lister(&query, minute(since)).is_some());
+        (running, census.lacks_a_second_list(), earlier)
+    };
+    story.poll(1, &[answer("c1", &["q", "r"], &["c1"])]);
+    assert_eq!(lists(&story), (Some(2), true, [false; 3]));
+    story.poll(1, &[answer("c1", &[], &["c1"])]);
+    assert_eq!(lists(&story), (Some(0), false, [true, false, false]));
+}
+
+#[test]
+fn where_only_a_silent_address_is_known_that_is_the_one_gap() {
+    let mut story = Story::polled();
+    story.fail(1, true);
+    assert_eq!(story.gaps(), Vec::from_iter(waits_for("http://given")));
+}

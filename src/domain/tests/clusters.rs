@@ -309,3 +309,80 @@ fn a_suspended_cluster_beside_a_busy_one_is_no_blindness() {
         assert!(is_blind(&writing), "{name}");
     }
 }
+
+fn nameless(heartbeat: Heartbeat) -> Heartbeat {
+    Heartbeat { daemon: Member { id: None, ..heartbeat.daemon }, ..heartbeat }
+}
+
+#[test]
+fn a_writer_whose_id_is_of_one_cluster_and_whose_host_is_of_another_needs_both() {
+    let mut story = Story::pushed();
+    let row = story.write("e1/e1/q");
+    story.push(30, &[first(), beat("c2"), nameless(beat("e1"))]);
+    assert_eq!(story.missing(&row), waits_for("c2:27000"));
+}
+
+#[test]
+fn a_host_name_neither_ties_two_coordinators_together_nor_proves_their_clusters() {
+    let mut story = Story::polled();
+    let alone = |port| {
+        let daemon = Member { id: None, port: Some(port), ..member("c1") };
+        Heartbeat { view: Some(vec![daemon.clone()]), daemon, ..first() }
+    };
+    story.poll(1, &[alone(1), alone(2)]);
+    story.write("c1/_/q");
+    assert_eq!(standings(&story), [Standing::Unproven, Standing::Unproven]);
+}
+
+#[test]
+fn a_cluster_keeps_eight_of_the_other_roots_that_it_names() {
+    let mut story = Story::polled();
+    (0..20).for_each(|n| story.poll(1, &[spilling_to(&format!("other{n}"), first())]));
+    assert_eq!(
+        serde_json::to_value(&story.facts.liveness).unwrap()["clusters"]["2"]["named"].as_array().unwrap().len(),
+        8
+    );
+}
+
+#[test]
+fn a_cluster_that_spills_elsewhere_is_not_kept_apart_by_its_own_views() {
+    let mut story = Story::polled();
+    let (row, listless) = (story.write("x/x/q"), Heartbeat { queries: None, ..spilling_to("other", second(&[])) });
+    story.poll(400, std::slice::from_ref(&listless));
+    story.poll(3, &[first(), listless]);
+    assert_eq!(story.missing(&row), waits_for("c2:27000"));
+}
+
+#[test]
+fn another_clusters_views_do_not_count_against_a_daemon_that_was_left_to_the_scripts() {
+    let mut story = Story::pushed();
+    story.push(2, &[first()]);
+    let row = story.write("e1/e1/q");
+    story.push(17, &[Heartbeat { queries: None, ..answer("c1", &[], &[]) }]);
+    story.facts.controls.retired.insert("c1".into(), story.now());
+    story.settle();
+    story.push(60, &[second(&[]), beat("e3")]);
+    assert_eq!(story.missing(&row), Some(Missing::Coordinator));
+}
+
+#[test]
+fn after_a_change_of_root_an_old_items_trouble_is_nobodys() {
+    let mut story = Story::pushed();
+    story.push(1, &[beat("e1")]);
+    story.facts.liveness.bind(&Scope { root: Root::s3("lake", "other").unwrap(), ..scope() });
+    story.push(1, &[first()]);
+    story.put("e1", Content::Trouble("401".into()));
+    story.push(1, &[first()]);
+    assert_eq!(story.gaps(), [Missing::Identity("e1".into())]);
+}
+
+#[test]
+fn what_a_daemon_that_lists_nobody_else_wrote_waits_for_any_cluster_that_answers() {
+    let mut story = Story::polled();
+    let (row, alone) = (story.write("c1/c1/q"), answer("c1", &[], &["c1"]));
+    story.poll(30, &[alone.clone(), Heartbeat { queries: None, ..second(&[]) }]);
+    story.poll(14, std::slice::from_ref(&alone));
+    assert_eq!(story.missing(&row), waits_for("c2:27000"));
+    story.poll(1, &[alone]);
+    assert_eq!(story.reason(&row), Reason::QueryEnded);
+}

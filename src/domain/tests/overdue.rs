@@ -86,3 +86,21 @@ fn what_a_dry_run_has_recorded_needs_no_fresh_scan_until_something_is_to_be_dele
         assert_eq!(story.unscanned(&row).reason() == Reason::Orphaned, expected);
     }
 }
+
+#[test]
+fn only_four_prefixes_of_a_kind_and_forty_in_all_are_followed_and_none_that_is_being_written() {
+    for (coordinators, expected) in [(0, 0), (2, 8), (11, 40)] {
+        let mut story = Story::polled();
+        let names: Vec<String> = (0..coordinators).map(|n| format!("c{n}")).collect();
+        story.poll(1, &Vec::from_iter(names.iter().map(|name| answer(name, &[name], &[name]))));
+        story.sleep(HOUR);
+        let mut rows = vec![story.write("x/x/fresh")];
+        for name in &names {
+            rows.extend((0..5).map(|n| story.write(&format!("e{n}/e{n}/{name}"))));
+        }
+        let bounds = Bounds { facts: &story.facts, settings: &story.settings, scan_interval: HOUR, now: story.now() };
+        let mut waits = Waits::default();
+        waits.note(&decide(&story.facts, &story.settings, story.now(), rows), &bounds);
+        assert_eq!(serde_json::to_value(waits).unwrap()["waited"].as_object().unwrap().len(), expected);
+    }
+}

@@ -429,3 +429,112 @@ fn a_trino_that_writes_after_it_was_given_up_keeps_its_spool_for_another_host_ti
     story.poll_round(1, &trino(Some("new"), &[]));
     assert_eq!(story.reason(&row), Reason::QueryEnded);
 }
+
+#[test]
+fn an_ended_clusters_daemons_are_dead_only_while_another_is_heard() {
+    let (mut story, row) = running();
+    story.poll_round(16, &through_given(&[woken()]));
+    story.scan();
+    story.poll_round(1, &through_given(&[answer("c1.2", &[], &["c1.2", "c9"])]));
+    story.fail(14, true);
+    assert_eq!(story.reason(&row), Reason::HostDead);
+    story.fail(1, true);
+    assert_eq!(story.reason(&row), Reason::NoEvidence);
+}
+
+#[test]
+fn the_wait_for_a_successor_begins_after_the_old_clusters_last_sign_and_no_earlier_write_renews_it() {
+    let (mut story, row) = running();
+    story.poll(1, &[answer("c1", &["q"], &["c1", "e2"])]);
+    story.poll_round(1, &Round { heartbeats: vec![woken(), beat("e2")], ..through_given(&[woken()]) });
+    story.poll_round(15, &through_given(&[woken()]));
+    story.write_at("e1/e1/late", minute(3));
+    assert_eq!(story.reason(&row), Reason::QueryRunning);
+    story.poll_round(1, &through_given(&[woken()]));
+    assert_eq!(story.reason(&row), Reason::QueryEnded);
+}
+
+#[test]
+fn a_writer_that_is_recalled_after_its_cluster_was_forgotten_is_of_an_ended_one() {
+    let (mut story, row) = running();
+    story.poll_round(16, &through_given(&[woken()]));
+    story.scan();
+    let liveness = &mut story.facts.liveness;
+    assert_eq!(liveness.missing_writers([&row.prefix].into_iter()), []);
+    let archived = liveness.take_departed(minute(10), &[].into());
+    assert_eq!((liveness.missing_writers([&row.prefix].into_iter()).len(), liveness.clusters().len()), (2, 1));
+    liveness.recall(archived);
+    assert_eq!(story.reason(&row), Reason::QueryEnded);
+}
+
+#[test]
+fn one_round_side_by_side_is_enough_to_be_no_newcomer() {
+    let at_url = |heartbeat: Heartbeat| Heartbeat {
+        daemon: Member { url: Some("http://c1".into()), ..heartbeat.daemon },
+        ..heartbeat
+    };
+    let mut story = Story::polled();
+    let row = story.write("e1/e1/q");
+    story.poll(1, &[at_url(answer("c1", &["q"], &["c1", "e1"])), at_url(woken())]);
+    story.poll(60, &[at_url(woken())]);
+    assert_eq!(story.reason(&row), Reason::QueryRunning);
+}
+
+#[test]
+fn a_trino_that_refuses_us_is_alive() {
+    let mut story = trino_story();
+    let row = story.write("_/old/q");
+    story.poll_round(1, &trino(Some("old"), &["q"]));
+    story.fail(1500, false);
+    assert_eq!(story.reason(&row), Reason::QueryRunning);
+}
+
+#[test]
+fn a_named_trino_is_waited_for_though_it_listed_nothing_and_a_nameless_one_ends() {
+    for (process, ends) in [(Some("old"), false), (None, true)] {
+        let mut story = trino_story();
+        story.poll_round(1, &trino(process, &[]));
+        story.poll_round(1, &trino(Some("new"), &[]));
+        let stored = serde_json::to_value(&story.facts.liveness).unwrap();
+        assert_eq!((story.gaps().is_empty(), !stored["clusters"]["2"]["ended"].is_null()), (ends, ends));
+    }
+}
+
+#[test]
+fn trinos_stay_apart_though_they_send_no_views_and_one_with_an_id_keeps_it_beside_its_aliases() {
+    let mut story = trino_story();
+    let aliased = Heartbeat { aliases: vec!["alias".into()], ..answer("c1", &[], &[]) };
+    story.poll(30, &[aliased, answer("c2", &[], &[])]);
+    assert_eq!(story.facts.liveness.clusters().len(), 2);
+    for name in ["_/c1/q", "_/alias/q"] {
+        let row = story.write(name);
+        assert_eq!(story.facts.liveness.host_of(&row.prefix), Some("c1"));
+    }
+}
+
+#[test]
+fn trouble_under_a_coordinators_item_outlasts_the_retirement_of_the_process_that_was_known_there() {
+    let mut story = Story::pushed();
+    story.push(1, &[scripted("c1.1", &[]), scripted("c2", &[])]);
+    story.put("c1", Content::Trouble("401".into()));
+    story.push(1, &[scripted("c2", &[])]);
+    story.facts.controls.retired.insert("c1.1".into(), story.now());
+    story.settle();
+    story.push(14, &[scripted("c2", &[])]);
+    assert_eq!(story.gaps(), [Missing::Identity("c1".into())]);
+    story.push(1, &[scripted("c2", &[])]);
+    assert_eq!(story.gaps(), []);
+}
+
+#[test]
+fn views_count_against_a_coordinator_only_after_the_last_answer_from_nobody_known() {
+    let mut story = Story::polled();
+    let row = story.write("e1/e1/q");
+    story.poll(1, &[answer("c1", &["q"], &["c1", "c2", "e1"])]);
+    let rest = [answer("c2", &[], &["c2", "e1"])];
+    story.poll_round(14, &round(&rest, &[refusal("unheard-of")]));
+    story.poll(14, &rest);
+    assert_eq!(story.reason(&row), Reason::QueryRunning);
+    story.poll(1, &rest);
+    assert_eq!(story.reason(&row), Reason::QueryEnded);
+}

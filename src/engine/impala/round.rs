@@ -110,7 +110,9 @@ impl Asking {
                 route.note_problem(problem);
             }
             Attempt::Failed(problem) => {
-                route.refusal = route.refusal.take().or_else(|| (!problem.silent).then(|| problem.clone()));
+                if !problem.silent && route.refusal.as_ref().is_none_or(|first| first.status != Some(401)) {
+                    route.refusal = Some(problem.clone());
+                }
                 route.note_problem(problem);
             }
         }
@@ -236,8 +238,11 @@ impl Asking {
         }
         let Some(unmatched) = route.heard.iter().find(|identity| self.survey.matches(identity).len() != 1) else {
             // Behind a balancer, a refusal that no listed coordinator's lack of an answer explains may be another's.
-            let is_unexplained = route.may_be_balancer(endpoint) && self.missing().next().is_none();
-            return route.anonymous.clone().or_else(|| route.refusal.clone().filter(|_| is_unexplained));
+            // So may any refused login, since such a daemon shows no page that would name it.
+            let is_unexplained = |refusal: &Problem| {
+                route.may_be_balancer(endpoint) && (refusal.status == Some(401) || self.missing().next().is_none())
+            };
+            return route.anonymous.clone().or_else(|| route.refusal.clone().filter(is_unexplained));
         };
         let why = match (self.survey.matches(unmatched), &route.problem) {
             ([], Some(problem)) if !problem.silent && !route.is_balancer() => return Some(problem.clone()),

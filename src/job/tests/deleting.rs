@@ -298,3 +298,32 @@ fn a_query_is_remembered_before_its_scratch_goes_and_its_return_stops_the_run() 
     let report = bench.sweep();
     assert_eq!((report.health.new_contradictions, report.health.paused_by_contradiction), (0, true));
 }
+
+#[test]
+fn nothing_goes_while_our_clock_is_over_a_minute_ahead_of_the_stores() {
+    let bench = Bench::with(&["h/e/q/1"]);
+    *bench.store.clock_lead.lock().unwrap() = MINUTE + SECOND;
+    let report = bench.sweep();
+    assert!(report.problems().len() == 1 && report.problems()[0].contains("ahead of the store's"), "{report:?}");
+    assert_eq!(bench.keys(), ["h/e/q/1"]);
+    *bench.store.clock_lead.lock().unwrap() = MINUTE;
+    bench.sweep();
+    assert_eq!(bench.keys(), NONE);
+}
+
+#[test]
+fn a_row_that_is_dated_in_the_future_does_not_outlive_its_object() {
+    let mut bench = Bench::with(&NONE);
+    bench.options.scan_interval = MINUTE;
+    now(bench.ledger.touch(&scope().prefix_of("root/h/e/q/1").unwrap(), minute(9000))).unwrap();
+    bench.sweep();
+    assert_eq!(bench.rows(), []);
+}
+
+#[test]
+fn the_plan_is_to_delete_what_the_rules_free_and_the_operator_has_chosen() {
+    let mut prefixes = Bench::with(&["h/e/live/1", "h/e/q/1"]).sweep().roots.remove(0).deletes.prefixes;
+    assert_eq!(Vec::from_iter(prefixes.iter().map(|prefix| prefix.deletes())), [false, true]);
+    prefixes[1].outcome = Outcome::NotChosen;
+    assert!(!prefixes[1].deletes());
+}

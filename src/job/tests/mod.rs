@@ -70,6 +70,7 @@ impl Shelf {
 struct Memory {
     shelf: Mutex<Shelf>,
     hook: Mutex<Option<Hook>>,
+    clock_lead: Mutex<Duration>,
 }
 
 impl Memory {
@@ -84,6 +85,10 @@ impl Memory {
 
 #[async_trait]
 impl Store for Memory {
+    fn clock_lead(&self) -> Duration {
+        *self.clock_lead.lock().unwrap()
+    }
+
     async fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Result<Page, StoreError> {
         let prefix = prefix.strip_prefix("root/").unwrap();
         let shelf = self.call(format!("list {prefix}{}", if from.is_some() { "+" } else { "" }))?;
