@@ -22,7 +22,7 @@ pub fn decide(facts: &Facts, settings: &Settings, now: Timestamp, rows: impl Int
     rows.into_iter().map(|row| Verdict { evidence: rules.judge(&row), row }).collect()
 }
 
-/// The same rules for the markers of hosts that have nothing under them. Having no query, they skip rules 2 and 4.
+/// The same rules for the markers of hosts that have nothing under them. Having no query, they skip the rules about one.
 pub fn decide_hosts(facts: &Facts, settings: &Settings, now: Timestamp, hosts: &[HostDirectory]) -> Vec<Evidence> {
     let rules = Rules::new(facts, settings, now);
     let mut daemons: BTreeMap<&str, Vec<(WriterKey, &Writer)>> = BTreeMap::new();
@@ -105,7 +105,7 @@ impl<'a> Rules<'a> {
         Self { facts, settings, now, census, silences }
     }
 
-    /// Rule 0 comes before all others: one key that does not fit the layout keeps its whole prefix.
+    /// `not-scratch` comes before all others: one key that does not fit the layout keeps its whole prefix.
     fn judge(&self, row: &Row) -> Evidence {
         match row.notes.misfit.as_deref() {
             Some(key) => Evidence::Misfit(key.into()),
@@ -129,7 +129,7 @@ impl<'a> Rules<'a> {
         no_evidence(case, obstacles)
     }
 
-    /// Rule 1: an operator holds it, or the reaper is paused.
+    /// `held`: an operator holds it, or the reaper is paused.
     fn held(&self, case: &Case) -> Option<Evidence> {
         let controls = &self.facts.controls;
         let hold = controls
@@ -139,19 +139,19 @@ impl<'a> Rules<'a> {
         controls.pause.as_ref().map(|pause| Evidence::Paused { at: pause.at }).or(hold)
     }
 
-    /// Rule 2: a coordinator that is not dead last listed its query.
+    /// `query-running`: a coordinator that is not dead last listed its query.
     fn query_running(&self, case: &Case) -> Option<Evidence> {
         self.census.listing(case.query?)
     }
 
-    /// Rule 3: it was written within the query grace, or is dated in the future.
+    /// `recently-written`: it was written within the query grace, or is dated in the future.
     fn recently_written(&self, case: &Case) -> Option<Evidence> {
         let until = after(case.last_write, self.settings.timeouts.query_grace);
         (self.now < until).then_some(Evidence::Written { at: case.last_write, until })
     }
 
-    /// Rule 4: its writer is known, and its query is absent from two complete censuses of that writer's cluster, taken
-    /// after its last write.
+    /// `query-ended`: its writer is known, and its query is absent from two complete censuses of that writer's
+    /// cluster, taken after its last write.
     fn query_ended(&self, case: &Case) -> Finding {
         let query = case.query.ok_or(NotYet::Inapplicable)?;
         let counted =
@@ -168,7 +168,7 @@ impl<'a> Rules<'a> {
         Err(obstacle)
     }
 
-    /// Rule 5: its writer is known, and has given no sign of life for the host timeout.
+    /// `host-dead`: its writer is known, and has given no sign of life for the host timeout.
     fn host_dead(&self, case: &Case) -> Finding {
         if let Some(death) = case.host.and_then(|host| self.census.death_of(host)) {
             return Ok(death);
@@ -189,7 +189,7 @@ impl<'a> Rules<'a> {
         Ok(Evidence::Silent { last_sign })
     }
 
-    /// Rule 6: as 4, but the writer is unknown and has written nothing under the root for the orphan age.
+    /// `orphaned`: as `query-ended`, but the writer is unknown and has written nothing for the orphan age.
     fn orphaned(&self, case: &Case) -> Finding {
         if !case.known.is_empty() {
             return Err(NotYet::Inapplicable);
@@ -204,8 +204,8 @@ impl<'a> Rules<'a> {
         Ok(Evidence::Orphan { last_write: case.writers_last_write })
     }
 
-    /// Rule 7: its writer's cluster has been silent for the cluster timeout, and has not written in that time. An
-    /// unknown writer may be of any cluster, so for it all of them must have been.
+    /// `cluster-gone`: its writer's cluster has been silent for the cluster timeout, and has not written in that time.
+    /// An unknown writer may be of any cluster, so for it all of them must have been.
     fn cluster_gone(&self, case: &Case) -> Finding {
         if let Some(end) = self.census.end_of_all() {
             return Ok(end);
@@ -248,7 +248,7 @@ impl<'a> Rules<'a> {
     }
 }
 
-/// Rule 8: keep it, and say what is missing. A scan comes first, since the sweeper can supply that itself.
+/// `no-evidence`: keep it, and say what is missing. A scan comes first, since the sweeper can supply that itself.
 fn no_evidence(case: &Case, obstacles: Vec<NotYet>) -> Evidence {
     let (mut needs, mut times) = (Vec::new(), Vec::new());
     for obstacle in obstacles {

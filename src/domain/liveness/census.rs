@@ -8,7 +8,8 @@ use jiff::Timestamp;
 
 use super::Liveness;
 use super::clocks::LONGEST_GAP;
-use super::clusters::{ClusterId, Standing};
+use super::cluster_id::ClusterId;
+use super::clusters::Standing;
 use super::daemons::{Coordinator, List, Writer};
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::Member;

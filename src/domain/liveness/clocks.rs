@@ -64,7 +64,7 @@ impl Clocks {
         (self.last_answer, self.silence) = (self.last_answer.max(now), Duration::ZERO);
     }
 
-    pub fn hear(&mut self, has_view: bool, now: Timestamp, timeout: Duration) -> Credit {
+    pub fn observe(&mut self, has_view: bool, now: Timestamp, timeout: Duration) -> Credit {
         let viewed = if has_view { advance(&mut self.last_view, now, timeout) } else { Duration::ZERO };
         Credit { heard: advance(&mut self.last_heard, now, timeout), viewed }
     }

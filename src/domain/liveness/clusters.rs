@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Liveness;
 use super::clocks::{Clocks, Timer};
+use super::cluster_id::ClusterId;
 use super::daemons::Coordinator;
 use crate::domain::heartbeat::{Heartbeat, Member};
 use crate::domain::prefix::{Root, leads_to};
@@ -16,22 +17,6 @@ use crate::domain::writer::WriterKey;
 
 /// One other root is reason enough; a few more help to find the mistake.
 const MOST_ROOTS: usize = 8;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(super) struct ClusterId(u64);
-
-impl ClusterId {
-    /// Format 1 knew no clusters. Its daemons wait here until they are heard again, and may be anyone's till then.
-    pub const INHERITED: Self = Self(0);
-    /// The daemons that push heartbeats and are in no view.
-    pub const VIEWLESS: Self = Self(1);
-
-    /// Nothing ties its daemons to one another, so one that a view lists leaves it and takes none along.
-    pub fn is_loose(self) -> bool {
-        self <= Self::VIEWLESS
-    }
-}
 
 /// Whether a cluster spills under the root.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -142,7 +127,7 @@ impl Liveness {
                 return ClusterId::VIEWLESS;
             }
             self.clusters_founded += 1;
-            ClusterId(ClusterId::VIEWLESS.0 + self.clusters_founded)
+            ClusterId::nth(self.clusters_founded)
         });
         tied.into_iter().for_each(|other| self.merge(other, id));
         members().for_each(|member| self.enrol(member, id, now));

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::clocks::{Credit, Timer};
-use super::clusters::ClusterId;
+use super::cluster_id::ClusterId;
 use super::observation::Span;
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::{Member, QueryList};

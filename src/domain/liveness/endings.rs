@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::Liveness;
 use super::clocks::Clocks;
-use super::clusters::ClusterId;
+use super::cluster_id::ClusterId;
 use super::daemons::Writer;
 use crate::domain::controls::Controls;
 use crate::domain::scan::Scan;

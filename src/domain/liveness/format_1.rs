@@ -11,7 +11,8 @@ use serde::Deserialize;
 
 use super::Liveness;
 use super::clocks::Clocks;
-use super::clusters::{Cluster, ClusterId};
+use super::cluster_id::ClusterId;
+use super::clusters::Cluster;
 use super::daemons::{self, List};
 use super::observation::{Beat, Span};
 use super::seats::Unidentified;

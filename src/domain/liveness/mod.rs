@@ -24,8 +24,9 @@ use serde::{Deserialize, Serialize};
 pub use self::census::Census;
 use self::clocks::Clocks;
 pub use self::clocks::LONGEST_GAP;
+use self::cluster_id::ClusterId;
+use self::clusters::Cluster;
 pub use self::clusters::Standing;
-use self::clusters::{Cluster, ClusterId};
 pub use self::daemons::{Coordinator, Writer};
 pub use self::endings::{Silence, Silences};
 pub use self::observation::{Beat, Span};
@@ -38,6 +39,7 @@ use super::writer::WriterKey;
 
 mod census;
 mod clocks;
+mod cluster_id;
 mod clusters;
 mod daemons;
 mod endings;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::Liveness;
 use super::clocks::{Credit, FEWEST_ROUNDS, LONGEST_GAP, Timer, advance};
-use super::clusters::ClusterId;
+use super::cluster_id::ClusterId;
 use super::daemons::List;
 use super::observation::{Answer, Observation, Source, Span};
 use crate::domain::heartbeat::{Heartbeat, MAX_QUERIES, Member};
@@ -103,11 +103,11 @@ impl Liveness {
         }
         let mut credits: BTreeMap<ClusterId, Credit> = BTreeMap::new();
         for (&id, &has_view) in &has_view {
-            credits.insert(id, self.cluster_mut(id).clocks.hear(has_view, now, timeout));
+            credits.insert(id, self.cluster_mut(id).clocks.observe(has_view, now, timeout));
         }
 
         has_view.retain(|&id, _| !self.standing(id).is_contradicted());
-        let anyone = has_view.into_values().max().map(|has_view| self.site.hear(has_view, now, timeout));
+        let anyone = has_view.into_values().max().map(|has_view| self.site.observe(has_view, now, timeout));
         let anyone = anyone.unwrap_or_default();
         if self.clusters.keys().all(|&id| self.standing(id).is_contradicted()) {
             self.site.last_heard = None;

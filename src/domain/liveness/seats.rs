@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Liveness;
 use super::clocks::Credit;
-use super::clusters::{ClusterId, Standing};
+use super::cluster_id::ClusterId;
+use super::clusters::Standing;
 use super::daemons::Coordinator;
 use super::observation::{Answer, Observation, Source, Span};
 use super::observe::Heard;

@@ -1,4 +1,4 @@
-//! Rule 4, and which coordinators must answer.
+//! `query-ended`, and which coordinators must answer.
 
 use super::*;
 use crate::domain::heartbeat::MAX_QUERIES;

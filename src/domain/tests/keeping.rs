@@ -1,11 +1,11 @@
-//! Rules 1 to 3, and the operator's word.
+//! The rules that keep, and the operator's word.
 
 use super::*;
 use crate::domain::controls::{Hold, HoldTarget, Pause};
 use crate::domain::liveness::RunningFile;
 use crate::domain::time::{DAY, HOUR};
 
-/// Query `q` on `e1` has ended, and rule 4 would delete its prefix.
+/// Query `q` on `e1` has ended, and `query-ended` would delete its prefix.
 fn ended(name: &str) -> (Story, Row) {
     let mut story = Story::polled();
     let row = story.write(name);

@@ -1,4 +1,4 @@
-//! Rule 6, and signs of another cluster on the path.
+//! `orphaned`, and signs of another cluster on the path.
 
 use super::*;
 use crate::domain::time::HOUR;

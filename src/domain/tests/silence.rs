@@ -1,11 +1,11 @@
-//! Rules 5 and 7: what silence proves, and when it does not count.
+//! `host-dead` and `cluster-gone`: what silence proves, and when it does not count.
 
 use super::*;
 use crate::domain::facts::HostDirectory;
 use crate::domain::rules::{awaits_scan, decide_hosts};
 use crate::domain::time::{DAY, HOUR, SECOND};
 
-/// `c2` never answers, so that no census is complete and rule 4 stays out of the way.
+/// `c2` never answers, so that no census is complete and `query-ended` stays out of the way.
 fn viewing(executors: &[&str]) -> [Heartbeat; 1] {
     [answer("c1", &[], &[&["c1", "c2"], executors].concat())]
 }
@@ -335,7 +335,7 @@ fn any_answer_holds_the_cluster_timeout_off() {
 }
 
 #[test]
-fn an_unreadable_heartbeat_holds_rule_7_off_even_when_it_no_longer_changes() {
+fn an_unreadable_heartbeat_holds_cluster_gone_off_even_when_it_no_longer_changes() {
     let (mut story, row) = killed();
     story.put("agent", Content::Unreadable("version 2".into()));
     story.push(1, &[]);

@@ -79,6 +79,14 @@ fn an_order_that_comes_during_the_sweep_stops_the_next_batch() {
 }
 
 #[test]
+fn a_hold_on_a_host_that_comes_during_the_scan_keeps_what_only_the_stack_knows_to_be_that_hosts() {
+    let bench = Bench::with(&files("_/e/q/", 20));
+    bench.order_before(1, "list _/e/q/", hold_host("e"));
+    bench.once(&anything).unwrap();
+    assert_eq!(bench.keys().len(), 20);
+}
+
+#[test]
 fn a_pause_keeps_everything_and_nothing_but_the_pause_and_the_holds_is_taken_over() {
     let bench = Bench::with(&["h/e/q/1", "x/"]);
     change(&bench.ledger, pause);
