@@ -21,3 +21,8 @@ impl Diagnostic {
         Self { blame: None, subject: subject.into(), fix: fix.into() }
     }
 }
+
+/// As an error is printed, logged and pushed.
+pub fn line(subject: &str, fix: &Option<String>) -> String {
+    fix.as_ref().map_or_else(|| subject.into(), |fix| format!("{subject}: {fix}"))
+}

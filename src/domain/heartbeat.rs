@@ -77,8 +77,17 @@ pub struct Failure {
     pub given: bool,
     /// A refused connection, a failed lookup, a timeout, 502, 503 or 504. Anything else is a sign of life.
     pub silent: bool,
-    /// What failed, on what, and what to do. It holds no body, password or token.
-    pub message: String,
+    /// What failed, on what, and why. It holds no body, password or token.
+    #[serde(rename = "message")]
+    pub subject: String,
+    /// Format 1 had it at the end of the subject.
+    pub fix: Option<String>,
+}
+
+impl Failure {
+    pub fn message(&self) -> String {
+        super::diagnostic::line(&self.subject, &self.fix)
+    }
 }
 
 /// What asking a cluster once gave: at most one heartbeat for each daemon.

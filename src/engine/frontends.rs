@@ -117,20 +117,20 @@ impl Frontends {
         let mut listed = ListedFrontends::new();
         let (given_views, mut at_given) = self.discover(self.web.given(), &mut listed).await;
         // A frontend of a second cluster is in no view of the first.
-        let unlisted = remembered.iter().filter(|&at| !listed.values().any(|(_, endpoint)| endpoint == at));
-        let unlisted: Vec<Endpoint> = unlisted.filter(|at| !at_given.contains_key(at)).cloned().collect();
+        let unlisted = remembered.iter().filter(|&old| !listed.values().any(|(_, endpoint)| endpoint == old));
+        let unlisted: Vec<Endpoint> = unlisted.filter(|old| !at_given.contains_key(old)).cloned().collect();
         let (answering, mut at_remembered) = self.discover(&unlisted, &mut listed).await;
-        for at in answering.into_keys() {
-            at_remembered
-                .insert(at, Problem::new(format!("{at} answers, but no frontend lists it: stop it, or add it again")));
+        for endpoint in answering.into_keys() {
+            let subject = format!("{endpoint} answers, but no frontend lists it");
+            at_remembered.insert(endpoint, Problem::new(subject, "stop it, or add it again"));
         }
         let is_listed =
             |listed: &ListedFrontends, given: &Endpoint| listed.values().any(|(_, endpoint)| endpoint == given);
         if reach == Reach::Given && !listed.is_empty() {
             for given in self.web.given().iter().filter(|given| !is_listed(&listed, given)) {
                 let names = listed.keys().cloned().collect::<Vec<_>>().join(", ");
-                let message = format!("{given} is not how the cluster lists a frontend: give one of {}", Text(&names));
-                at_given.entry(given).or_insert(Problem::new(message));
+                let subject = format!("{given} is not how the cluster lists a frontend");
+                at_given.entry(given).or_insert(Problem::new(subject, format!("give one of {}", Text(&names))));
             }
         }
 

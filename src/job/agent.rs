@@ -79,7 +79,7 @@ impl Agent {
         self.liveness.take_departed(before(now, 2 * self.settings.timeouts.host_timeout), &BTreeSet::new());
 
         let mut reported = Reported::default();
-        reported.problems.extend(round.failures.iter().map(|failure| failure.message.clone()));
+        reported.problems.extend(round.failures.iter().map(|failure| failure.message()));
         let push = async |(name, content): (String, Content)| {
             let pushed = Pushed { name, beat: format!("{:032x}", fastrand::u128(..)), content };
             let stored = ledger.push(&pushed, clock.now()).await;
@@ -101,7 +101,7 @@ impl Agent {
         let Round { heartbeats, failures, .. } = round;
         let mut records = BTreeMap::new();
         for failure in failures.iter().filter(|failure| !failure.silent) {
-            let trouble = |name| (name, Content::Trouble(failure.message.clone()));
+            let trouble = |name| (name, Content::Trouble(failure.message()));
             records.extend(self.names_for(failure).into_iter().map(trouble));
         }
         let census = self.liveness.census(&Controls::default(), &self.settings);
@@ -113,7 +113,7 @@ impl Agent {
                     "no queries are reported while {} may hide a coordinator: mend it, or take it off the command line",
                     Text(&failure.target)
                 );
-                records.insert(self.own_name(failure), Content::Trouble(format!("{why} ({})", failure.message)));
+                records.insert(self.own_name(failure), Content::Trouble(format!("{why} ({})", failure.message())));
                 problems.insert(why);
                 queries = None;
             }

@@ -88,7 +88,7 @@ impl Functions {
         let connection = self.connect(coordinators, kept.take()).await?;
         let round = poll(&*kept.insert(connection).cluster, &self.ledger, scope, settings, &*self.clock).await?;
         for failure in &round.failures {
-            warn!(coordinator = %Text(&failure.target), silent = failure.silent, "{}", failure.message);
+            warn!(coordinator = %Text(&failure.target), silent = failure.silent, "{}", failure.message());
         }
         Ok(Some(round))
     }

@@ -181,7 +181,8 @@ async fn authorization(method: &mut Method, uses: u32, call: &Fetch<'_>) -> Resu
         },
         Method::Digest(challenge) => {
             let mut cnonce = [0; 16];
-            aws_lc_rs::rand::fill(&mut cnonce).map_err(|_| Problem::new("the system gave no random bytes".into()))?;
+            aws_lc_rs::rand::fill(&mut cnonce)
+                .map_err(|_| Problem::new("the system gave no random bytes", "try again"))?;
             let uri = &call.url[url::Position::BeforePath..];
             access.password().and_then(|login| digest::answer(challenge, login, uri, uses, &digest::hex(&cnonce)))
         }
@@ -231,7 +232,7 @@ fn why_ticket_refused(call: &Fetch<'_>, service: usize, response: &Response) -> 
 }
 
 fn unauthorized(endpoint: &Endpoint, advice: &str) -> Problem {
-    Problem { status: Some(401), silent: false, message: format!("{endpoint} answered 401: {advice}") }
+    Problem { status: Some(401), ..Problem::new(format!("{endpoint} answered 401"), advice) }
 }
 
 fn why_withheld(withheld: Withheld, endpoint: &Endpoint) -> String {

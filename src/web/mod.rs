@@ -167,7 +167,7 @@ impl Web {
             // A proxy's loopback is not ours.
             if local { builder.no_proxy() } else { builder }.build().map_err(|error| error.to_string())
         });
-        built.as_ref().map_err(|why| Problem::new(format!("{endpoint} cannot be asked: {why}")))
+        built.as_ref().map_err(|why| Problem::without_fix(format!("{endpoint} cannot be asked: {why}")))
     }
 }
 
@@ -183,8 +183,9 @@ struct Fetch<'a> {
 impl Fetch<'_> {
     async fn send(&self, authorization: Option<&str>) -> Result<Response, Problem> {
         let value = |name: &str, text: &str| {
-            HeaderValue::from_bytes(text.as_bytes())
-                .map_err(|_| Problem::new(format!("the {name} header would hold a control character: check the login")))
+            HeaderValue::from_bytes(text.as_bytes()).map_err(|_| {
+                Problem::new(format!("the {name} header would hold a control character"), "check the login")
+            })
         };
         let mut request = self.web.client(self.endpoint)?.get(self.url.clone());
         for (name, text) in &self.get.headers {

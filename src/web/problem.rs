@@ -7,46 +7,55 @@ use reqwest::Response;
 use rustls::{AlertDescription as Alert, CertificateError as Certificate};
 
 use super::Endpoint;
+use crate::domain::diagnostic::line;
 use crate::domain::heartbeat::Failure;
+use crate::domain::text::Text;
 
 /// A page that could not be read. The message is in our words alone, and never in the server's.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[error("{}", line(subject, fix))]
 pub struct Problem {
     /// The HTTP status, if that is the problem.
     pub status: Option<u16>,
     /// As `Failure::silent`.
     pub silent: bool,
-    pub message: String,
+    /// What failed, on what, and why.
+    pub subject: String,
+    pub fix: Option<String>,
 }
 
 impl Problem {
     /// Something answered, but it was of no use.
-    pub fn new(message: String) -> Self {
-        Self { status: None, silent: false, message }
+    pub fn new(subject: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..Self::without_fix(subject.into()) }
+    }
+
+    pub fn without_fix(subject: String) -> Self {
+        Self { status: None, silent: false, subject, fix: None }
     }
 
     pub fn unreadable(endpoint: &Endpoint, page: &str, why: &str) -> Self {
-        Self::new(format!("{endpoint} sent an unusable {page}: {why}"))
+        Self::without_fix(format!("{endpoint} sent an unusable {page}: {why}"))
     }
 
     pub fn timeout(endpoint: &Endpoint) -> Self {
-        Self::silence(format!("{endpoint} did not answer in time: check that it is up, and the firewalls on the way"))
+        Self::new(format!("{endpoint} did not answer in time"), "check that it is up, and the firewalls on the way")
+            .silent()
     }
 
     /// At an address that the operator gave.
     pub fn at_given(self, endpoint: &Endpoint) -> Failure {
-        Failure { target: endpoint.to_string(), given: true, silent: self.silent, message: self.message }
+        Failure { target: endpoint.to_string(), given: true, silent: self.silent, subject: self.subject, fix: self.fix }
     }
 
     /// Of a coordinator that the cluster lists, by its `Member::address`.
     pub fn of_coordinator(self, address: &str) -> Failure {
-        let message = format!("coordinator {} gave no list of its queries: {self}", crate::domain::text::Text(address));
-        Failure { target: address.into(), given: false, silent: self.silent, message }
+        let subject = format!("coordinator {} gave no list of its queries: {}", Text(address), self.subject);
+        Failure { target: address.into(), given: false, silent: self.silent, subject, fix: self.fix }
     }
 
-    fn silence(message: String) -> Self {
-        Self { status: None, silent: true, message }
+    fn silent(self) -> Self {
+        Self { silent: true, ..self }
     }
 
     pub(super) fn status(endpoint: &Endpoint, page: &str, response: &Response) -> Self {
@@ -67,37 +76,40 @@ impl Problem {
             502..=504 => "a proxy or gateway cannot reach the daemon; check that it is up",
             _ => "look in its log for the cause",
         };
-        let message = format!("{endpoint} answered {status} for {page}: {advice}");
-        Self { status: Some(status), silent: matches!(status, 502..=504), message }
+        let problem = Self::new(format!("{endpoint} answered {status} for {page}"), advice);
+        Self { status: Some(status), silent: matches!(status, 502..=504), ..problem }
     }
 
     pub(super) fn transport(endpoint: &Endpoint, error: &reqwest::Error) -> Self {
         let causes = || std::iter::successors(Some(error as &(dyn Error + 'static)), |error| cause(*error));
+        let problem = |what: &str, fix: &str| Self::new(format!("{endpoint} {what}"), fix);
         if let Some(fault) = causes().find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
-            return Self::new(format!("{endpoint} {}", tls_advice(fault)));
+            let (what, fix) = tls_advice(fault);
+            return problem(what, fix);
         }
         let kind = causes().filter_map(|cause| cause.downcast_ref::<io::Error>()).last().map(io::Error::kind);
         match kind {
             _ if error.is_timeout() => Self::timeout(endpoint),
-            _ if causes().any(|cause| cause.to_string() == "dns error") => Self::silence(format!(
-                "{endpoint} has a name that does not resolve from here: check it, or give an ingress or gateway"
-            )),
+            _ if causes().any(|cause| cause.to_string() == "dns error") => {
+                problem("has a name that does not resolve from here", "check it, or give an ingress or gateway")
+                    .silent()
+            }
             Some(ErrorKind::ConnectionRefused) => {
-                Self::silence(format!("{endpoint} refused the connection: check that it is up, and the web UI's port"))
+                problem("refused the connection", "check that it is up, and the web UI's port").silent()
             }
             Some(ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable) => {
-                Self::silence(format!("{endpoint} cannot be reached from this network: check the routes to it"))
+                problem("cannot be reached from this network", "check the routes to it").silent()
             }
             Some(kind) if error.is_connect() && !endpoint.is_https() => {
-                Self::new(format!("{endpoint} could not be connected to ({kind}): check the address and the network"))
+                problem(&format!("could not be connected to ({kind})"), "check the address and the network")
             }
-            _ if endpoint.is_https() => Self::new(format!(
-                "{endpoint} broke off the connection: check the port, any proxy, and whether it wants a client \
-                 certificate (--client-cert)"
-            )),
-            _ => Self::new(format!(
-                "{endpoint} gave no HTTP answer: check that this is the web UI's port; if it speaks TLS, write https://"
-            )),
+            _ if endpoint.is_https() => problem(
+                "broke off the connection",
+                "check the port, any proxy, and whether it wants a client certificate (--client-cert)",
+            ),
+            _ => {
+                problem("gave no HTTP answer", "check that this is the web UI's port; if it speaks TLS, write https://")
+            }
         }
     }
 }
@@ -110,25 +122,27 @@ fn cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'stati
     }
 }
 
-fn tls_advice(fault: &rustls::Error) -> &'static str {
+/// What the server does, and the fix.
+fn tls_advice(fault: &rustls::Error) -> (&'static str, &'static str) {
     match fault {
         rustls::Error::InvalidCertificate(fault) => match fault {
-            Certificate::UnknownIssuer | Certificate::BadSignature => {
-                "has a certificate from an unknown CA: give the CA with --ca-cert, or as `ca_cert` in the poller's secret"
-            }
+            Certificate::UnknownIssuer | Certificate::BadSignature => (
+                "has a certificate from an unknown CA",
+                "give the CA with --ca-cert, or as `ca_cert` in the poller's secret",
+            ),
             Certificate::NotValidForName | Certificate::NotValidForNameContext { .. } => {
-                "has a certificate for another host name: use a name among its subject alternative names"
+                ("has a certificate for another host name", "use a name among its subject alternative names")
             }
             Certificate::Expired | Certificate::ExpiredContext { .. } => {
-                "has an expired certificate: renew it, or correct this machine's clock"
+                ("has an expired certificate", "renew it, or correct this machine's clock")
             }
             Certificate::NotValidYet | Certificate::NotValidYetContext { .. } => {
-                "has a certificate that is not valid yet: correct this machine's clock"
+                ("has a certificate that is not valid yet", "correct this machine's clock")
             }
-            _ => "has an unusable certificate: issue an X.509 v3 server certificate, signed with SHA-256 or better",
+            _ => ("has an unusable certificate", "issue an X.509 v3 server certificate, signed with SHA-256 or better"),
         },
         rustls::Error::AlertReceived(Alert::CertificateRequired) => {
-            "wants a client certificate: give one with --client-cert, or as `client_cert` in the poller's secret"
+            ("wants a client certificate", "give one with --client-cert, or as `client_cert` in the poller's secret")
         }
         rustls::Error::AlertReceived(
             Alert::BadCertificate
@@ -139,8 +153,10 @@ fn tls_advice(fault: &rustls::Error) -> &'static str {
             | Alert::UnsupportedCertificate
             | Alert::DecryptError
             | Alert::AccessDenied,
-        ) => "refused the client certificate: give a current one from a CA that it trusts",
-        rustls::Error::InvalidMessage(_) => "does not speak TLS: write http://, or check the port",
-        _ => "failed the TLS handshake: it may want a client certificate (--client-cert), or lack TLS 1.2 with ECDHE",
+        ) => ("refused the client certificate", "give a current one from a CA that it trusts"),
+        rustls::Error::InvalidMessage(_) => ("does not speak TLS", "write http://, or check the port"),
+        _ => {
+            ("failed the TLS handshake", "it may want a client certificate (--client-cert), or lack TLS 1.2 with ECDHE")
+        }
     }
 }

@@ -155,7 +155,7 @@ async fn an_agent_speaks_only_for_the_frontend_beside_it() {
     let round = agent(&own).ask_given(&Question::default()).await;
     assert!(round.heartbeats.len() == 1 && own.queries(&round).is_some() && other.is_in_every_view(&round));
     let round = agent(&balancer).ask_given(&Question::default()).await;
-    assert!(round.heartbeats.is_empty() && round.failures[0].message.contains("give one of 127.0.0.1:"));
+    assert!(round.heartbeats.is_empty() && round.failures[0].message().contains("give one of 127.0.0.1:"));
 }
 
 #[tokio::test]
@@ -211,7 +211,7 @@ async fn trino_confirms_the_end_of_a_query_only_by_its_state_or_a_410() {
         QueryList { running: ids(&[RUNNING, HIDDEN, BEGUN_SINCE]), confirmed_ended: Some(ids(&[FAILED, FORGOTTEN])) };
     assert_eq!(round.heartbeats[0].queries, Some(expected));
     assert_eq!(round.heartbeats[0].aliases, ["8q6c4", "new11"]);
-    assert!(round.failures[0].message.contains("2 unlisted queries"), "{round:?}");
+    assert!(round.failures[0].message().contains("2 unlisted queries"), "{round:?}");
 }
 
 #[tokio::test]

@@ -158,6 +158,6 @@ fn assert_complete(round: &Round, coordinators: usize) {
 fn failure<'a>(round: &'a Round, target: &str, cause: &str) -> &'a scratch_reaper::domain::heartbeat::Failure {
     let found = round.failures.iter().find(|failure| failure.target == target);
     let found = found.unwrap_or_else(|| panic!("{target} is not among {:?}", round.failures));
-    assert!(found.message.contains(cause) && found.message.contains(target), "{cause}: {}", found.message);
+    assert!(found.message().contains(cause) && found.message().contains(target), "{cause}: {}", found.message());
     found
 }

@@ -81,7 +81,7 @@ pub fn root_source<'c>(cluster: Option<&'c dyn Cluster>, engine: &Engine) -> Res
 pub async fn root_of(cluster: &dyn Cluster) -> Result<Root, Diagnostic> {
     let unusable = |why: String| Diagnostic::new(why, "give the executors' scratch_dirs as an argument");
     let dirs = cluster.scratch_dirs().await;
-    let dirs = dirs.map_err(|failure| unusable(format!("cannot read scratch_dirs ({})", failure.message)))?;
+    let dirs = dirs.map_err(|failure| unusable(format!("cannot read scratch_dirs ({})", failure.message())))?;
     let dir = ScratchDir::parse(&dirs.unwrap_or_default());
     Ok(dir.map_err(|why| unusable(format!("the coordinator's scratch_dirs will not do ({why})")))?.root().clone())
 }

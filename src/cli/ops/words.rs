@@ -74,9 +74,9 @@ pub fn gap_with_cause(gap: &Missing, liveness: &Liveness, now: Timestamp) -> Str
         Missing::Answer(name) | Missing::Identity(name) => {
             let polled = liveness.failures().iter().find(|failure| *failure.target == **name);
             let pushed = liveness.beats().get(&**name).filter(|beat| since(now, beat.changed) <= LONGEST_GAP);
-            polled.map(|failure| &failure.message).or(pushed.and_then(|beat| beat.problem.as_ref()))
+            polled.map(|failure| failure.message()).or(pushed.and_then(|beat| beat.problem.clone()))
         }
-        Missing::ReadableHeartbeat(name) => liveness.beats().get(&**name).and_then(|beat| beat.problem.as_ref()),
+        Missing::ReadableHeartbeat(name) => liveness.beats().get(&**name).and_then(|beat| beat.problem.clone()),
         _ => None,
     };
     cause.map_or_else(|| gap.to_string(), |cause| format!("{gap} ({cause})"))

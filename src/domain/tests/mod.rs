@@ -91,7 +91,7 @@ pub fn answer(id: &str, running: &[&str], view: &[&str]) -> Heartbeat {
 }
 
 fn failure(silent: bool) -> Failure {
-    Failure { target: "http://given".into(), given: true, silent, message: String::new() }
+    Failure { target: "http://given".into(), given: true, silent, subject: String::new(), fix: None }
 }
 
 pub fn round(heartbeats: &[Heartbeat], failures: &[Failure]) -> Round {

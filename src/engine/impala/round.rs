@@ -250,18 +250,17 @@ impl Asking {
             _ => "which several daemons have as their web address: one may just have restarted",
         };
         let Identity { host, port } = unmatched;
-        Some(Problem::new(format!("{endpoint} answered as {host}:{port}, {why}; try again in a minute")))
+        Some(Problem::new(format!("{endpoint} answered as {host}:{port}, {why}"), "try again in a minute"))
     }
 
     fn why_missing(&self, backend: &Backend, own: Option<&Endpoint>) -> Problem {
         let Some(own) = own else {
-            return Problem::new("it has no web UI: start it with --enable_webserver".into());
+            return Problem::new("it has no web UI", "start it with --enable_webserver");
         };
         if self.survey.is_ambiguous(backend) {
-            return Problem::new(format!(
-                "another daemon is listed with its id, or at {own}, so their answers cannot be told apart: if it \
-                 has just restarted, try again in a minute"
-            ));
+            let subject =
+                format!("another daemon is listed with its id, or at {own}, so their answers cannot be told apart");
+            return Problem::new(subject, "if it has just restarted, try again in a minute");
         }
         let identity = backend.web.as_ref().map(Identity::of);
         let answered = |route: &&Route| identity.as_ref().is_some_and(|identity| route.heard.contains(identity));
@@ -271,13 +270,14 @@ impl Asking {
         let mut problem =
             match (seen, route.and_then(|route| route.heard.iter().find(|by| Some(*by) != identity.as_ref()))) {
                 (Some(problem), _) => problem.clone(),
-                (None, Some(Identity { host, port })) => Problem::new(format!(
-                    "{host}:{port} answered in its place at {own}: give an address that reaches this coordinator"
-                )),
+                (None, Some(Identity { host, port })) => Problem::new(
+                    format!("{host}:{port} answered in its place at {own}"),
+                    "give an address that reaches this coordinator",
+                ),
                 (None, None) => Problem::timeout(own),
             };
         if let Some((balancer, _)) = self.routes.iter().find(|(_, route)| route.is_balancer()) {
-            problem.message += &format!("; nor did it answer in full through {balancer}");
+            problem.subject += &format!("; nor did it answer in full through {balancer}");
         }
         problem
     }

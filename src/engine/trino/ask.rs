@@ -127,19 +127,19 @@ impl Coordinator<'_> {
                     if has_ended { &mut ended } else { &mut running }.insert(id.clone());
                     unconfirmed -= 1;
                 }
-                Err(problem) => cause = Some(problem.message),
+                Err(problem) => cause = Some(problem.to_string()),
             }
         }
         if running.len() > MAX_QUERIES {
             let endpoint = self.endpoint;
-            return Err(Problem::new(format!("{endpoint} has more than {MAX_QUERIES} queries: try again later")));
+            return Err(Problem::new(format!("{endpoint} has more than {MAX_QUERIES} queries"), "try again later"));
         }
 
         let daemon = member(self.endpoint);
         let gap = (unconfirmed > 0).then(|| {
             let cause = cause.as_deref().unwrap_or("one round cannot ask for so many; later ones go on");
-            let message = format!("the end of {unconfirmed} unlisted queries is not confirmed, so they stay: {cause}");
-            Failure { target: daemon.address(), given: false, silent: false, message }
+            let subject = format!("the end of {unconfirmed} unlisted queries is not confirmed, so they stay: {cause}");
+            Failure { target: daemon.address(), given: false, silent: false, subject, fix: None }
         });
         let queries = Some(QueryList { running, confirmed_ended: Some(ended) });
         Ok((Heartbeat { daemon, queries, view: None, aliases: aliases.into_iter().collect() }, gap))
@@ -198,6 +198,6 @@ mod tests {
         let coordinator = Coordinator { web: &web, endpoint: &web.given()[0], user: None };
         let (heartbeat, gap) = coordinator.ask(&[failed.clone(), unanswered], Duration::ZERO).await.unwrap();
         assert_eq!(heartbeat.queries.unwrap().confirmed_ended, Some([failed].into()));
-        assert!(gap.unwrap().message.ends_with("later ones go on"));
+        assert!(gap.unwrap().subject.ends_with("later ones go on"));
     }
 }

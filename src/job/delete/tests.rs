@@ -1,12 +1,28 @@
-//! The steps that need no store and no ledger, each alone. `job::tests` has them together.
+//! The steps, each alone. `job::tests` has them together.
+
+use std::cell::Cell;
+use std::ops::ControlFlow;
+
+use jiff::Timestamp;
 
 use super::erase::next_batch;
 use super::groups::{plan, split};
+use super::list::PrefixListing;
 use super::list::share_out;
+use super::run::{Run, Terms};
+use super::settle::settle;
+use super::target::Target;
+use super::worker::Worker;
+use crate::domain::audit::Act;
 use crate::domain::row::Row;
+use crate::domain::row::{Notes, Size};
 use crate::domain::rules::decide;
 use crate::domain::tests::{minute, scope};
+use crate::job::tests::with_reaper;
+use crate::ledger::Ledger;
+use crate::ledger::memory::MemoryLedger;
 use crate::report::{Outcome, PrefixReport};
+use crate::site::Mode;
 use crate::store::{Entry, Kind};
 
 /// Of these queries, all but `live` are due.
@@ -44,4 +60,56 @@ fn only_a_due_prefix_gets_entries_and_only_its_own_and_a_batch_is_filled_across_
     let mut targets = Vec::from_iter(&mut targets);
     let batch = next_batch(&mut targets, &mut waiting, 2).into_iter().flat_map(|(_, entries)| entries);
     assert_eq!((Vec::from_iter(batch), waiting), (entries(&["a/1", "z/1"]), vec![0, 0, 1]));
+}
+
+fn with_worker(keys: &[&str], mode: Mode, test: impl AsyncFnOnce(&Worker<MemoryLedger>)) {
+    with_reaper(keys, mode, async |reaper| {
+        let terms = Terms { orders: reaper.ledger, chosen: &|_, _| true, rules_clock: reaper.clock };
+        test(&Worker::new(&Run::new(reaper, terms, Default::default()), None)).await;
+    });
+}
+
+#[test]
+fn a_listing_has_a_groups_uploads_and_every_page_unless_the_worker_holds_too_much() {
+    let keys = ["h/e/a/1", "h/e/a/2", "h/e/a/3", "h/e/a/4", "h/e/a/5", "h/e/a/6.upload", "h/e/b/1", "h/e/b/2.upload"];
+    with_worker(&keys, Mode::Delete, async |worker| {
+        let mut prefixes = prefixes(&["a"]);
+        let group = plan(&mut prefixes, 1000).remove(0).remove(0);
+        let listing = worker.lister.list(&group, &Cell::new(0), true).await;
+        assert!(matches!(listing, Ok(PrefixListing::Whole(entries)) if entries.len() == 6));
+        assert!(matches!(worker.lister.list(&group, &Cell::new(9), true).await, Ok(PrefixListing::TooLarge)));
+    });
+}
+
+#[test]
+fn the_audit_records_a_target_and_lets_it_go_unless_the_run_is_dry() {
+    for (mode, act, may_go) in [(Mode::Delete, Act::Delete, true), (Mode::DryRun, Act::WouldDelete, false)] {
+        with_worker(&[], mode, async |worker| {
+            let (mut prefixes, mut records) = (prefixes(&["a"]), Vec::new());
+            let mut target = Target { size: Size { objects: 2, bytes: 7 }, ..Target::new(&mut prefixes[0]) };
+            assert_eq!((worker.auditor.condemn(&mut [&mut target]).await, target.prefix.condemned), (may_go, true));
+            let mut visit = |record: crate::domain::audit::AuditRecord| {
+                records.push((record.act, record.prefix, record.bytes));
+                ControlFlow::Continue(())
+            };
+            worker.run.reaper.ledger.history(Timestamp::MIN, Timestamp::MAX, &mut visit).await.unwrap();
+            assert_eq!(records, [(act, "root/h/e/a/".into(), 7)]);
+        });
+    }
+}
+
+#[test]
+fn settling_drops_the_row_of_an_empty_prefix_and_sets_back_one_that_failed() {
+    with_worker(&["h/e/a/1", "h/e/b/1"], Mode::Delete, async |worker| {
+        let outcomes = [Outcome::AlreadyEmpty, Outcome::Failed("denied".into())];
+        for (mut prefix, outcome) in prefixes(&["a", "b"]).into_iter().zip(outcomes) {
+            prefix.outcome = outcome;
+            let empty = Notes { size: Some(Size::default()), ..Notes::default() };
+            settle(worker, &Target::new(&mut prefix), empty, minute(10)).await;
+        }
+        let rows = worker.run.reaper.ledger.rows(&scope()).await.unwrap().rows;
+        let left =
+            rows.iter().map(|row| (row.prefix.key(), row.notes.setback.as_ref().map(|setback| setback.retry_at)));
+        assert_eq!(Vec::from_iter(left), [("root/h/e/b/", Some(minute(11)))]);
+    });
 }

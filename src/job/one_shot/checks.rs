@@ -64,7 +64,7 @@ pub fn word_against_cluster(
     // With a complete census, whatever runs is kept as running. Without one, the word would be all there is.
     let Some(gap) = gaps.first().filter(|_| word.cluster_stopped) else { return Ok(()) };
     let sign = match answers().next() {
-        Some(failure) => format!("something answers ({})", failure.message),
+        Some(failure) => format!("something answers ({})", failure.message()),
         None if liveness.last_heard().is_some() => {
             format!("a daemon answers, and the census is incomplete ({gap})")
         }
@@ -138,7 +138,7 @@ pub fn errors(censuses: &Censuses, doubts: &Doubts, roots: &[RootReport]) -> BTr
         let gaps: Vec<String> = censuses.gaps.iter().map(ToString::to_string).collect();
         errors.insert("census".into(), format!("the census is incomplete: {}", gaps.join("; ")));
         for failure in &censuses.failures {
-            errors.entry(format!("census {}", failure.target)).or_insert_with(|| failure.message.clone());
+            errors.entry(format!("census {}", failure.target)).or_insert_with(|| failure.message());
         }
     }
     errors.extend(doubts.contradicted.iter().map(|doubt| (format!("cluster {doubt}"), doubt.clone())));

@@ -348,3 +348,11 @@ fn files(prefix: &str, count: usize) -> Vec<String> {
 }
 
 const NONE: [&str; 0] = [];
+
+/// For the tests of a single step: a reaper at minute 10, with these keys in its store and rows for them in its ledger.
+pub(super) fn with_reaper(keys: &[&str], mode: Mode, test: impl AsyncFnOnce(&Reaper<MemoryLedger>)) {
+    let mut bench = Bench::with(keys);
+    bench.options.mode = mode;
+    let (site, Bench { scope, store, ledger, clock, stop, counter, .. }) = (&bench.site(&bench.scope), &bench);
+    now(test(&Reaper { site, scope, store: &**store, ledger, clock: &**clock, stop, observer: counter }));
+}

@@ -57,8 +57,10 @@ fn set_checksum(request: &mut HttpRequest, checksum: Checksum) {
 
 /// The border between two directories that is nearest to the middle.
 fn middle_border(batch: &[Numbered]) -> Option<usize> {
-    let directory = |at: usize| batch[at].1.key.rsplit_once('/').map(|(directory, _)| directory);
-    (1..batch.len()).filter(|&at| directory(at - 1) != directory(at)).min_by_key(|at| at.abs_diff(batch.len() / 2))
+    let directory = |index: usize| batch[index].1.key.rsplit_once('/').map(|(directory, _)| directory);
+    (1..batch.len())
+        .filter(|&index| directory(index - 1) != directory(index))
+        .min_by_key(|index| index.abs_diff(batch.len() / 2))
 }
 
 impl S3Store {

@@ -65,7 +65,7 @@ async fn a_refused_login_is_tried_once_and_asks_for_the_secret_again() {
         let (url, seen) = guarded(&net, "nothing", challenge(offer));
         let round = ask_with(&[&url], &access.clone()).await;
         let refusal = failure(&round, &url, "refused the login; check `user` and `password` in the secret");
-        assert!(!refusal.silent && !refusal.message.contains("hunter2") && access.was_refused());
+        assert!(!refusal.silent && !refusal.message().contains("hunter2") && access.was_refused());
         assert_eq!(seen.lock().unwrap().len(), 1);
     }
 }
@@ -125,7 +125,7 @@ async fn https_to_a_plain_port_says_so_and_is_not_silence() {
     let failure = failure(&round, &url, "");
     // A machine with no CA at all cannot begin a handshake.
     assert!(
-        ["does not speak TLS", "no CA certificates"].iter().any(|cause| failure.message.contains(cause)),
+        ["does not speak TLS", "no CA certificates"].iter().any(|cause| failure.message().contains(cause)),
         "{failure:?}"
     );
     assert!(!failure.silent);

@@ -44,8 +44,7 @@ pub async fn ask(
         checks.extend(standings(&liveness, root));
     }
     let census = liveness.census(&Controls::default(), &settings);
-    let mut failed: Vec<Check> =
-        liveness.failures().iter().map(|f| COORDINATORS.recorded(Grade::Fail, &f.message)).collect();
+    let mut failed: Vec<Check> = liveness.failures().iter().map(|f| COORDINATORS.failure(Grade::Fail, f)).collect();
     if failed.is_empty() {
         let gaps = census.gaps(now).into_iter().filter(|gap| !matches!(gap, Missing::RightCluster(_)));
         failed.extend(gaps.map(|gap| COORDINATORS.fail(gap.to_string(), "give the address of a coordinator's web UI")));

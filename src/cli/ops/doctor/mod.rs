@@ -12,6 +12,7 @@ use super::words::labelled;
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Render, count, show};
 use crate::domain::diagnostic::{Blame, Diagnostic};
+use crate::domain::heartbeat::Failure;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
 use crate::engine::registry::Engine;
@@ -86,6 +87,11 @@ impl Link {
 
     fn error(self, outcome: Grade, error: Diagnostic) -> Check {
         self.result(outcome, error.subject, Some(error.fix))
+    }
+
+    fn failure(self, outcome: Grade, failure: &Failure) -> Check {
+        let fix = failure.fix.as_deref().unwrap_or("check the engine, the address and the daemon's log");
+        self.result(outcome, &failure.subject, Some(fix.into()))
     }
 
     /// Lays out a line in the form in which the table and heartbeats keep errors, `subject: fix`. Anyone may have

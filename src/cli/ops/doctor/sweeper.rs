@@ -110,7 +110,7 @@ fn census(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check
     if checks.is_empty() {
         let names = some_of(census.living().map(|(name, _)| name), 5);
         checks.push(CENSUS.ok(format!("each coordinator answers the stack for itself: {names}")));
-        checks.extend(facts.liveness.failures().iter().map(|failure| CENSUS.recorded(Grade::Warn, &failure.message)));
+        checks.extend(facts.liveness.failures().iter().map(|failure| CENSUS.failure(Grade::Warn, failure)));
     }
     checks
 }
