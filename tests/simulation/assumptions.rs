@@ -10,6 +10,7 @@ use scratch_reaper::domain::audit::Reason;
 
 use crate::bucket::{Object, Owner, State};
 use crate::engines::Kind;
+use crate::faults::Fault;
 use crate::hearing::Item;
 use crate::plan::{MINUTE, Ms, ms};
 use crate::world::{ROOTS, World, note};
@@ -117,9 +118,10 @@ impl World {
         let displaced = with(&|other| self.is_credible(other) && self.has_seat_of(other.daemon, coordinator));
         let is_gone = settings.timeouts.cluster_timeout.is_some_and(|timeout| span(rounds, |_| true) >= ms(timeout));
         // Nor can anyone know that it is not the daemon which then names itself at its address.
+        let has_stood_in = !self.plan.ingress && self.coverage.contains_key(Fault::WrongCoordinator.text());
         let is_mistaken = |other: &Speaker| {
             self.has_seat_of(other.daemon, coordinator)
-                && self.daemons[other.daemon].host == self.daemons[coordinator].host
+                && (has_stood_in || self.daemons[other.daemon].host == self.daemons[coordinator].host)
         };
         let is_mistaken = !was_named && rounds.iter().flat_map(|round| &round.speakers).any(is_mistaken);
         if is_mistaken || left_out >= timeout || displaced >= timeout || !was_named && with(&|_| true) >= timeout {
@@ -130,7 +132,7 @@ impl World {
 
     /// Whether `new` may have been heard where a coordinator of `old`'s cluster used to be.
     fn has_seat_of(&self, new: usize, old: usize) -> bool {
-        let is_misrouted = self.coverage.contains_key(crate::faults::Fault::Misrouted.text());
+        let is_misrouted = self.coverage.contains_key(Fault::Misrouted.text());
         let (new, old) = (&self.daemons[new], &self.daemons[old]);
         let is_successor = new.cluster == old.cluster && (self.plan.route.has_views() || new.host == old.host);
         new.coordinator && (is_successor || is_misrouted && new.root() != old.root())
