@@ -101,10 +101,18 @@ impl Liveness {
                 // A silent address counts as a coordinator until views have left it out for the host timeout.
                 spots.push(for_all(missing, false));
             } else if spot.answers(settings) {
-                spots.push(BlindSpot { missing, clusters, may_be_any_daemon: false });
+                spots.push(BlindSpot { missing, clusters: self.with_successors(clusters), may_be_any_daemon: false });
             }
         }
         spots
+    }
+
+    /// What answers in a cluster's seat may be of one that has come up since that cluster was last heard.
+    fn with_successors(&self, mut ids: BTreeSet<ClusterId>) -> BTreeSet<ClusterId> {
+        let last_heard = ids.iter().filter_map(|id| self.clusters.get(id)?.clocks.last_heard).min();
+        let later = self.clusters.iter().filter(|(_, cluster)| cluster.first_heard > last_heard);
+        ids.extend(later.map(|(&id, _)| id));
+        ids
     }
 }
 

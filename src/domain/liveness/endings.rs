@@ -50,20 +50,21 @@ impl Liveness {
     /// Forgets what an operator has retired and what has ended. The writes of `scan` must have been noted.
     pub fn settle(&mut self, scan: Option<Scan>, controls: &Controls, now: Timestamp, settings: &Settings) {
         let retired = self.coordinators.extract_if(.., |_, known| known.is_retired(controls));
-        let mut bereft: Vec<ClusterId> = retired.map(|(_, known)| known.cluster).collect();
+        let mut bereft: Vec<(ClusterId, Timestamp)> = retired.map(|(_, known)| (known.cluster, now)).collect();
         let endings = self.endings(scan, controls, now, settings).into_iter();
         for (ending, _) in endings.filter(|(_, has_scan)| *has_scan) {
             match ending {
                 Ending::Displaced(name) => drop(self.coordinators.remove(&name)),
                 Ending::Succeeded(id) | Ending::Gone(id) => {
                     self.coordinators.retain(|_, known| known.cluster != id);
-                    bereft.push(id);
+                    // A write since the scan began may have escaped it, and must undo the end when it is noted.
+                    bereft.extend(scan.map(|scan| (id, scan.started)));
                 }
             }
         }
-        for id in bereft {
+        for (id, at) in bereft {
             if !self.has_coordinator(id) {
-                self.cluster_mut(id).ended.get_or_insert(now);
+                self.cluster_mut(id).ended.get_or_insert(at);
             }
         }
     }

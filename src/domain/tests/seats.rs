@@ -538,3 +538,24 @@ fn views_count_against_a_coordinator_only_after_the_last_answer_from_nobody_know
     story.poll(1, &rest);
     assert_eq!(story.reason(&row), Reason::QueryEnded);
 }
+
+#[test]
+fn a_refusal_in_an_old_clusters_seat_blocks_a_cluster_that_has_come_up_since() {
+    let (mut story, _) = running();
+    let row = story.write("e2/e2/r");
+    story.poll_round(30, &round(&[answer("c2", &[], &["c2", "e2"])], &[failure(false)]));
+    assert_eq!(story.missing(&row), waits_for("http://given"));
+}
+
+#[test]
+fn a_write_that_the_scan_may_have_missed_undoes_the_end_that_rested_on_it() {
+    let mut story = trino_story();
+    story.poll_round(1, &trino(Some("old"), &["q"]));
+    story.poll_round(18, &trino(Some("new"), &[]));
+    story.facts.scan = Some(Scan { started: minute(17), finished: minute(19), newest_write: None });
+    story.settle();
+    assert_eq!(story.gaps(), []);
+    let row = story.write_at("_/old/q", minute(18));
+    story.poll_round(10, &trino(Some("new"), &[]));
+    assert_eq!(story.reason(&row), Reason::NoEvidence);
+}
