@@ -168,7 +168,7 @@ impl World {
         }
         // Unless its own cluster lives on, it may wait for a cluster that has gone silent, and that for every write.
         let (from, wait) = match settings.timeouts.cluster_timeout {
-            _ if !is_gone && matches!(owner, Owner::Spill(_)) && self.lives_on(daemon) => (from, wait),
+            _ if !is_gone && matches!(owner, Owner::Spill(spill) if self.has_living_clusters(spill)) => (from, wait),
             None if is_gone => return None,
             timeout => {
                 let writes = self.daemons.iter().map(|daemon| daemon.last_write);
@@ -180,6 +180,12 @@ impl World {
         let second_scan = if let Owner::Host(_) = owner { ms(plan.options.scan_interval) } else { 0 };
         let retries = if self.coverage.contains_key("a prefix backs off") { back_off } else { 0 };
         Some(from.max(plan.storm) + wait.max(retries) + second_scan + ROUNDS)
+    }
+
+    /// A coordinator that was only ever heard alone is a cluster of its own, and its last list keeps the scratch.
+    fn has_living_clusters(&self, spill: usize) -> bool {
+        let (writer, coordinator) = (self.spills[spill].daemon, self.queries[self.spills[spill].query].coordinator);
+        self.lives_on(writer) && (self.lives_on(coordinator) || !self.was_named(coordinator, self.now))
     }
 
     /// Whether the reaper has heard the daemon together with a coordinator that is still alive.
