@@ -39,7 +39,7 @@ fn two_clusters(plan: &mut Plan) {
     plan.mistake = Some(Mistake::TwoClusters);
 }
 
-pub const ALL: [CloseCall; 21] = [
+pub const ALL: [CloseCall; 22] = [
     CloseCall {
         name: "a new coordinator's heartbeats are unreadable",
         route: Route::Scripts,
@@ -257,6 +257,21 @@ pub const ALL: [CloseCall; 21] = [
             (6..7, |world| world.cut_off(1, 20 * MINUTE)),
             (6..7, |world| world.begin_until(Fault::EventsLost, END)),
             (6..20, |world| world.run_queries(0)),
+        ],
+    },
+    CloseCall {
+        name: "a Trino that drains goes on writing, and its events are lost",
+        route: Route::Polled,
+        tune: |plan| {
+            plan.use_engine(Kind::Trino);
+            plan.options.scan_interval = Duration::from_secs(3600);
+        },
+        acts: &[
+            (3..4, |world| world.run_queries(0)),
+            (6..7, |world| world.move_name(0)),
+            (6..7, |world| world.run_queries(1)),
+            (6..7, |world| world.begin_until(Fault::EventsLost, END)),
+            (6..40, |world| _ = world.start_long_query(0, 0)),
         ],
     },
 ];
