@@ -65,16 +65,13 @@ impl Fault {
             _ => "Unreachable",
         };
         let is_time = |text: &&str| DateTime::from_str(text, DateTimeFormat::DateTime).is_ok();
-        let bad_time = || ["LastModified", "Initiated"].iter().flat_map(|tag| values(&body, tag)).find(|t| !is_time(t));
-        let detail = match (error.message(), status) {
-            (Some(message), _) => message.into(),
-            _ if code == "Unreadable"
-                && let Some(time) = bad_time() =>
-            {
-                format!("the time `{time}` is not in UTC as 2026-01-31T23:59:59Z is")
-            }
-            (None, Some(status @ 300..)) => format!("HTTP {status}"),
-            (None, _) => causes().last().map(ToString::to_string).unwrap_or_default(),
+        let times = ["LastModified", "Initiated"].iter().flat_map(|tag| values(&body, tag));
+        let bad_time = times.filter(|_| code == "Unreadable").find(|time| !is_time(time));
+        let detail = match (error.message(), bad_time, status) {
+            (Some(message), ..) => message.into(),
+            (_, Some(time), _) => format!("the time `{time}` is not in UTC as 2026-01-31T23:59:59Z is"),
+            (.., Some(status @ 300..)) => format!("HTTP {status}"),
+            _ => causes().last().map(ToString::to_string).unwrap_or_default(),
         };
         let region = response.and_then(|response| response.headers().get("x-amz-bucket-region"));
         let region = region.or_else(|| values(&body, "Region").next()).map(Into::into);

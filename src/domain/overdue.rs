@@ -102,10 +102,10 @@ impl Waits {
 
     pub fn overdue(&self, verdicts: &[Verdict], bounds: &Bounds) -> Vec<Overdue> {
         let mut kinds: BTreeMap<Missing, Overdue> = BTreeMap::new();
-        let waiting = || verdicts.iter().filter_map(|verdict| Some((verdict, bounds.missing(verdict)?)));
-        for (verdict, missing) in waiting() {
+        for verdict in verdicts {
             let key = verdict.row().prefix.key();
             let Some(&waited) = self.waited.get(key) else { continue };
+            let Some(missing) = bounds.missing(verdict) else { continue };
             if waited > bounds.limit(verdict) && !bounds.is_asleep(verdict) {
                 let (prefixes, size) = Default::default();
                 kinds.entry(missing.clone()).or_insert(Overdue {
@@ -117,7 +117,10 @@ impl Waits {
                 });
             }
         }
-        for (verdict, missing) in waiting() {
+        if kinds.is_empty() {
+            return Vec::new();
+        }
+        for (verdict, missing) in verdicts.iter().filter_map(|verdict| Some((verdict, bounds.missing(verdict)?))) {
             let Some(kind) = kinds.get_mut(&missing) else { continue };
             let row = verdict.row();
             if missing == Missing::PastDate || since(bounds.now, row.last_write) > bounds.usual() {

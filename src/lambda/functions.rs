@@ -124,11 +124,10 @@ impl Functions {
     /// Starts no new work after `stop_by`. `None` if another sweeper is at work.
     pub async fn sweep(&self, stop_by: Timestamp) -> Result<Option<Report>, FunctionError> {
         let Config { site: site @ Site { scope, .. }, deployment, .. } = &self.config;
-        let versions = if site.keep_versions { Versions::Keep } else { Versions::Delete };
         let store = S3Store::new(
             self.s3.get_or_init(|| s3_client(&self.aws)),
             scope.root.bucket().unwrap_or_default(),
-            versions,
+            Versions::of(site),
         );
         let (ledger, clock, stop) = (&self.ledger, &*self.clock, &Stop::at(stop_by));
         let report =

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 
 use super::deletes::{DeleteReport, MarkerReport, PrefixReport};
 use super::totals::Totals;
-use crate::domain::liveness::Liveness;
 use crate::domain::overdue::Overdue;
 use crate::domain::prefix::Root;
 use crate::domain::scan::Foreign;
@@ -70,11 +69,10 @@ pub struct ShownPrefix<'a> {
 }
 
 impl Report {
-    pub fn new(at: Timestamp, is_dry_run: bool, roots: Vec<RootReport>, liveness: &Liveness) -> Self {
+    pub fn new(at: Timestamp, is_dry_run: bool, roots: Vec<RootReport>, hosts: BTreeMap<WriterKey, String>) -> Self {
         let mut totals = Totals::default();
         roots.iter().for_each(|root| totals.add(&root.deletes));
-        let hosts = liveness.writers().iter().filter_map(|(key, writer)| Some((key.clone(), writer.host()?.into())));
-        Self { at, is_dry_run, roots, totals, hosts: hosts.collect(), ..Self::default() }
+        Self { at, is_dry_run, roots, totals, hosts, ..Self::default() }
     }
 
     /// The roots that could be scanned.

@@ -18,7 +18,7 @@ use crate::world::{ROOTS, World, note};
 pub const NEW_COORDINATOR: &str = "loss beyond assumption 1: a coordinator was not heard of";
 pub const LOST_COORDINATOR: &str = "loss beyond assumption 2: a coordinator was left out or displaced";
 pub const SILENT_WRITER: &str = "loss beyond assumption 3: a live writer was silent";
-pub const QUIET_STRANGER: &str = "loss beyond assumption 4: an unknown writer was idle";
+pub const QUIET_UNKNOWN_WRITER: &str = "loss beyond assumption 4: an unknown writer was idle";
 pub const LONG_BREAK: &str = "loss beyond assumption 5: a break outlasted the cluster timeout";
 
 /// What one heartbeat truly says.
@@ -207,7 +207,7 @@ impl World {
             Reason::Orphaned if !is_unknown || !is_idle(settings.timeouts.orphan_age) => None,
             Reason::Orphaned if !heard_since(settled, &|speaker| self.is_credible(speaker)) => None,
             Reason::Orphaned if was_shown => lapse,
-            Reason::Orphaned => Some(QUIET_STRANGER),
+            Reason::Orphaned => Some(QUIET_UNKNOWN_WRITER),
             Reason::ClusterGone => long_break,
             _ => None,
         }

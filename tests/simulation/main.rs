@@ -45,7 +45,7 @@ const MUST_HAPPEN: [&str; 36] = [
     assumptions::NEW_COORDINATOR,
     assumptions::LOST_COORDINATOR,
     assumptions::SILENT_WRITER,
-    assumptions::QUIET_STRANGER,
+    assumptions::QUIET_UNKNOWN_WRITER,
     assumptions::LONG_BREAK,
     "a query is retried",
     "a query writes after its end",

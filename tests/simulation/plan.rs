@@ -168,7 +168,7 @@ impl Plan {
         let mistake = match rng.u8(..16) {
             // Host names cannot tell two clusters apart, and scripts' heartbeats are all one cluster's.
             _ if route == ScriptsWithoutIds => None,
-            _ if scene == Some(Scene::QuietStranger) => Some(Mistake::SharedPath),
+            _ if scene == Some(Scene::QuietUnknownWriter) => Some(Mistake::SharedPath),
             0..2 => Some(Mistake::SharedPath),
             _ if route == Scripts => None,
             _ if scene == Some(Scene::SilentCluster) => Some(Mistake::TwoClusters),

@@ -15,7 +15,7 @@ pub enum Scene {
     LostCoordinator,
     SilentWriter,
     SilentCrowd,
-    QuietStranger,
+    QuietUnknownWriter,
     LongBreak,
     /// It is in no view, not even its own, and answers all the while.
     UnlistedCoordinator,
@@ -42,7 +42,7 @@ impl Scene {
         Self::LostCoordinator,
         Self::SilentWriter,
         Self::SilentCrowd,
-        Self::QuietStranger,
+        Self::QuietUnknownWriter,
         Self::LongBreak,
         Self::UnlistedCoordinator,
         Self::ForgottenCoordinator,
@@ -179,7 +179,7 @@ impl World {
                 }
                 writers.into_iter().filter(|&at| at != coordinator).for_each(|writer| self.cut_off(writer, until));
             }
-            Scene::QuietStranger => {
+            Scene::QuietUnknownWriter => {
                 let Some(other) =
                     self.pick(&self.living(|daemon| daemon.cluster == SECOND_CLUSTER && daemon.coordinator))
                 else {

@@ -128,15 +128,15 @@ def test_a_certificate_counts_only_between_its_dates(sweep: Sweep, pair: Cluster
 
 @pytest.mark.parametrize("version", ["TLSv1.2", "TLSv1.3"])
 def test_a_client_certificate_is_shown(sweep: Sweep, pair: Cluster, folder: Path, ca: Path, server: Path, version: str):
-    client, stranger = certificate(folder, "client", ca=ca), certificate(folder, "stranger")
+    client, outsider = certificate(folder, "client", ca=ca), certificate(folder, "outsider")
     (folder / "both.pem").write_text(key_of(client).read_text() + client.read_text())
     with apache(pair, tls(server, clients=ca) + f"SSLProtocol {version}") as url:
         given = (url, "--ca-cert", ca)
         sweep.succeeds(*given, "--client-cert", client, "--client-key", key_of(client))
         sweep.succeeds(*given, "--client-cert", folder / "both.pem")
         sweep.fails("--client-cert", *given)
-        sweep.fails("client certificate", *given, "--client-cert", stranger, "--client-key", key_of(stranger))
-        sweep.fails("not the client certificate's", *given, "--client-cert", client, "--client-key", key_of(stranger))
+        sweep.fails("client certificate", *given, "--client-cert", outsider, "--client-key", key_of(outsider))
+        sweep.fails("not the client certificate's", *given, "--client-cert", client, "--client-key", key_of(outsider))
 
 
 def test_basic_over_tls(sweep: Sweep, pair: Cluster, folder: Path, ca: Path, server: Path):

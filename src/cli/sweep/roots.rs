@@ -44,8 +44,7 @@ pub async fn choose(given: &[Given], client: Option<&Client>) -> Result<Vec<Root
 }
 
 pub fn stores(site: &Site, client: Option<&Client>) -> Vec<Box<dyn Store>> {
-    let versions = if site.keep_versions { Versions::Keep } else { Versions::Delete };
-    site.scopes().map(|scope| store(&scope.root, client, versions)).collect()
+    site.scopes().map(|scope| store(&scope.root, client, Versions::of(site))).collect()
 }
 
 fn store(root: &Root, client: Option<&Client>, versions: Versions) -> Box<dyn Store> {

@@ -23,14 +23,14 @@ const WIDEST_PREFIX: usize = 88;
 
 /// Some prefixes, taken together.
 #[derive(Default)]
-struct Subtotal {
+struct Group {
     prefixes: u64,
     size: Size,
     /// The earliest and the latest.
     times: Option<(Timestamp, Timestamp)>,
 }
 
-impl Subtotal {
+impl Group {
     fn add(&mut self, size: Size, time: Option<Timestamp>) {
         self.prefixes += 1;
         self.size += size;
@@ -48,8 +48,8 @@ impl Subtotal {
 fn grouped<'a, K: Ord>(
     items: impl Iterator<Item = ShownPrefix<'a>>,
     key_and_time: impl Fn(&ShownPrefix<'a>) -> (K, Option<Timestamp>),
-) -> Vec<(K, Subtotal)> {
-    let mut groups: BTreeMap<K, Subtotal> = BTreeMap::new();
+) -> Vec<(K, Group)> {
+    let mut groups: BTreeMap<K, Group> = BTreeMap::new();
     for item in items {
         let (key, time) = key_and_time(&item);
         groups.entry(key).or_default().add(item.prefix.size(), time);
@@ -112,7 +112,7 @@ fn totals(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> {
 /// The tables by reason, and by host and reason.
 fn shares(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let all: Size = report.items().map(|item| item.prefix.size()).sum();
-    let cells = |deletes: bool, reason: &str, group: &Subtotal| {
+    let cells = |deletes: bool, reason: &str, group: &Group| {
         // Empty directories have no bytes to share out.
         let (part, whole) =
             if all.bytes > 0 { (group.size.bytes, all.bytes) } else { (group.size.objects, all.objects) };
@@ -148,7 +148,7 @@ fn shares(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     });
     let rest = hosts.split_off(MOST_ROWS.min(hosts.len()));
     hosts.sort_by_key(|((_, deletes, _), _)| !deletes);
-    let row = |((host, deletes, reason), group): &((Option<&str>, bool, Reason), Subtotal)| {
+    let row = |((host, deletes, reason), group): &((Option<&str>, bool, Reason), Group)| {
         [vec![Text(host.unwrap_or("(unknown)")).to_string()], cells(*deletes, reason.as_str(), group)].concat()
     };
     table(out, &headings, hosts.iter().map(row))?;

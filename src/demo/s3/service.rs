@@ -16,7 +16,7 @@ use super::contents::{Contents, Listed, Listing};
 use crate::demo::http::{Request, Response, respond};
 use crate::demo::tap::Call;
 
-type Answer<T> = S3Result<S3Response<T>>;
+type Served<T> = S3Result<S3Response<T>>;
 
 impl Bucket {
     pub(in crate::demo) async fn answer(self, mut request: Request) -> Response {
@@ -35,7 +35,7 @@ impl Service {
         bucket: &str,
         call: Call,
         work: impl FnOnce(&mut Contents) -> S3Result<T> + Send,
-    ) -> Answer<T> {
+    ) -> Served<T> {
         let work = async {
             if bucket == self.0.name { work(&mut self.0.contents()) } else { Err(error(404, "NoSuchBucket")) }
         };
@@ -230,7 +230,7 @@ fn permit(contents: &mut Contents, key: &str) -> S3Result<()> {
 
 #[async_trait]
 impl S3 for Service {
-    async fn list_objects_v2(&self, request: S3Request<ListObjectsV2Input>) -> Answer<ListObjectsV2Output> {
+    async fn list_objects_v2(&self, request: S3Request<ListObjectsV2Input>) -> Served<ListObjectsV2Output> {
         let input = request.input;
         let call = call("ListObjectsV2", input.prefix.as_deref().unwrap_or_default());
         self.serve(&input.bucket, call, |contents| list_objects(contents, &input)).await
@@ -239,7 +239,7 @@ impl S3 for Service {
     async fn list_object_versions(
         &self,
         request: S3Request<ListObjectVersionsInput>,
-    ) -> Answer<ListObjectVersionsOutput> {
+    ) -> Served<ListObjectVersionsOutput> {
         let input = request.input;
         let call = call("ListObjectVersions", input.prefix.as_deref().unwrap_or_default());
         self.serve(&input.bucket, call, |contents| Ok(list_versions(contents, &input))).await
@@ -248,24 +248,24 @@ impl S3 for Service {
     async fn list_multipart_uploads(
         &self,
         request: S3Request<ListMultipartUploadsInput>,
-    ) -> Answer<ListMultipartUploadsOutput> {
+    ) -> Served<ListMultipartUploadsOutput> {
         let input = request.input;
         let call = call("ListMultipartUploads", input.prefix.as_deref().unwrap_or_default());
         self.serve(&input.bucket, call, |contents| Ok(list_uploads(contents, &input))).await
     }
 
-    async fn list_parts(&self, request: S3Request<ListPartsInput>) -> Answer<ListPartsOutput> {
+    async fn list_parts(&self, request: S3Request<ListPartsInput>) -> Served<ListPartsOutput> {
         let input = request.input;
         self.serve(&input.bucket, call("ListParts", &input.key), |contents| list_parts(contents, &input)).await
     }
 
-    async fn delete_objects(&self, request: S3Request<DeleteObjectsInput>) -> Answer<DeleteObjectsOutput> {
+    async fn delete_objects(&self, request: S3Request<DeleteObjectsInput>) -> Served<DeleteObjectsOutput> {
         let DeleteObjectsInput { bucket, delete, .. } = request.input;
         let call = Call::new("DeleteObjects", delete.objects.iter().map(|object| object.key.clone()).collect());
         self.serve(&bucket, call, |contents| delete_objects(contents, delete, self.0.clock.now())).await
     }
 
-    async fn delete_object(&self, request: S3Request<DeleteObjectInput>) -> Answer<DeleteObjectOutput> {
+    async fn delete_object(&self, request: S3Request<DeleteObjectInput>) -> Served<DeleteObjectOutput> {
         let DeleteObjectInput { bucket, key, version_id, .. } = request.input;
         let delete = |contents: &mut Contents| {
             permit(contents, &key)?;
@@ -278,7 +278,7 @@ impl S3 for Service {
     async fn abort_multipart_upload(
         &self,
         request: S3Request<AbortMultipartUploadInput>,
-    ) -> Answer<AbortMultipartUploadOutput> {
+    ) -> Served<AbortMultipartUploadOutput> {
         let AbortMultipartUploadInput { bucket, key, upload_id, .. } = request.input;
         let abort = |contents: &mut Contents| {
             permit(contents, &key)?;
@@ -288,7 +288,7 @@ impl S3 for Service {
         self.serve(&bucket, call("AbortMultipartUpload", &key), abort).await
     }
 
-    async fn head_bucket(&self, request: S3Request<HeadBucketInput>) -> Answer<HeadBucketOutput> {
+    async fn head_bucket(&self, request: S3Request<HeadBucketInput>) -> Served<HeadBucketOutput> {
         let output = HeadBucketOutput { bucket_region: Some(crate::demo::names::REGION.into()), ..Default::default() };
         self.serve(&request.input.bucket, call("HeadBucket", ""), |_| Ok(output)).await
     }
@@ -296,7 +296,7 @@ impl S3 for Service {
     async fn get_bucket_versioning(
         &self,
         request: S3Request<GetBucketVersioningInput>,
-    ) -> Answer<GetBucketVersioningOutput> {
+    ) -> Served<GetBucketVersioningOutput> {
         let get = |contents: &mut Contents| {
             let status = contents.versioning.map(|on| if on { "Enabled" } else { "Suspended" });
             Ok(GetBucketVersioningOutput { status: status.map(BucketVersioningStatus::from_static), mfa_delete: None })
@@ -307,7 +307,7 @@ impl S3 for Service {
     async fn get_object_lock_configuration(
         &self,
         request: S3Request<GetObjectLockConfigurationInput>,
-    ) -> Answer<GetObjectLockConfigurationOutput> {
+    ) -> Served<GetObjectLockConfigurationOutput> {
         let get = |contents: &mut Contents| {
             if !contents.object_lock {
                 return Err(error(404, "ObjectLockConfigurationNotFoundError"));
@@ -324,7 +324,7 @@ impl S3 for Service {
     async fn get_bucket_notification_configuration(
         &self,
         request: S3Request<GetBucketNotificationConfigurationInput>,
-    ) -> Answer<GetBucketNotificationConfigurationOutput> {
+    ) -> Served<GetBucketNotificationConfigurationOutput> {
         let get = |contents: &mut Contents| {
             let all = contents.notifications.clone();
             Ok(GetBucketNotificationConfigurationOutput {
@@ -340,7 +340,7 @@ impl S3 for Service {
     async fn put_bucket_notification_configuration(
         &self,
         request: S3Request<PutBucketNotificationConfigurationInput>,
-    ) -> Answer<PutBucketNotificationConfigurationOutput> {
+    ) -> Served<PutBucketNotificationConfigurationOutput> {
         let PutBucketNotificationConfigurationInput { bucket, notification_configuration, .. } = request.input;
         let put = |contents: &mut Contents| {
             contents.notifications = notification_configuration;

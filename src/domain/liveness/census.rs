@@ -48,7 +48,7 @@ struct BlindSpot {
 /// Whose coordinators may run the query of some scratch.
 #[derive(Clone, Copy, PartialEq)]
 enum Owner {
-    Cluster(ClusterId),
+    KnownCluster(ClusterId),
     /// The writer is unknown, or its cluster has ended.
     Anyone,
 }
@@ -134,7 +134,7 @@ impl<'a> Census<'a> {
 
     /// The addresses that may hide a coordinator of this daemon's cluster.
     pub fn hiding_places(&self, daemon: &Member) -> impl Iterator<Item = &str> {
-        let owner = self.liveness.cluster_of(daemon).map_or(Owner::Anyone, Owner::Cluster);
+        let owner = self.liveness.cluster_of(daemon).map_or(Owner::Anyone, Owner::KnownCluster);
         self.spots(owner).filter_map(|missing| match missing {
             Missing::Answer(seat) | Missing::Identity(seat) => Some(&**seat),
             _ => None,
@@ -246,12 +246,12 @@ impl<'a> Census<'a> {
         let is_unplaceable = id == ClusterId::VIEWLESS
             && !self.is_staffed(writer)
             && (!self.settings.engine.views_list_writers || writer.time_to_live(self.settings) == Some(Duration::ZERO));
-        if has_ended || is_unplaceable { Owner::Anyone } else { Owner::Cluster(id) }
+        if has_ended || is_unplaceable { Owner::Anyone } else { Owner::KnownCluster(id) }
     }
 
     fn spots(&self, owner: Owner) -> impl Iterator<Item = &Missing> {
         let concerns = move |spot: &&BlindSpot| match owner {
-            Owner::Cluster(id) => spot.clusters.is_empty() || spot.clusters.contains(&id),
+            Owner::KnownCluster(id) => spot.clusters.is_empty() || spot.clusters.contains(&id),
             Owner::Anyone => true,
         };
         self.blind_spots.iter().filter(concerns).map(|spot| &spot.missing)
@@ -260,7 +260,7 @@ impl<'a> Census<'a> {
     /// The coordinators that must answer; or why none of them can speak for this owner.
     fn electorate(&self, owner: Owner) -> Result<impl Iterator<Item = &Living<'a>>, Missing> {
         let is_owners = move |living: &&Living| match owner {
-            Owner::Cluster(id) => living.coordinator.cluster == id,
+            Owner::KnownCluster(id) => living.coordinator.cluster == id,
             Owner::Anyone => true,
         };
         let speaks = move |living: &&Living| is_owners(living) && !living.standing.is_contradicted();
@@ -280,7 +280,7 @@ impl<'a> Census<'a> {
             return false;
         };
         let time = match owner {
-            Owner::Cluster(owner) => cluster.apart.get(&owner),
+            Owner::KnownCluster(owner) => cluster.apart.get(&owner),
             Owner::Anyone => cluster.apart.values().max(),
         };
         self.settings.engine.lone_coordinators || time.is_some_and(|&time| time >= self.settings.timeouts.host_timeout)
@@ -329,6 +329,11 @@ impl<'a> Census<'a> {
         self.gaps_for(Owner::Anyone, now)
     }
 
+    /// The gaps that an answer would close. Whether it is the right cluster may still be shown by its keys.
+    pub fn unanswered(&self, now: Timestamp) -> impl Iterator<Item = Missing> + use<> {
+        self.gaps(now).into_iter().filter(|gap| !matches!(gap, Missing::RightCluster(_)))
+    }
+
     fn gaps_for(&self, owner: Owner, now: Timestamp) -> Vec<Missing> {
         let last_round = self.liveness.last_poll.filter(|_| self.settings.polled);
         let is_current = |List { taken, .. }: &List| {
@@ -348,7 +353,7 @@ impl<'a> Census<'a> {
     /// Whether scratch was written after `time` for which there is no complete census. A suspended cluster writes none.
     pub fn is_blind_to_writes_after(&self, time: Timestamp, now: Timestamp) -> bool {
         let clusters = self.liveness.clusters.iter().map(|(&id, cluster)| match self.staffed.contains(&id) {
-            true => (Owner::Cluster(id), cluster.last_write),
+            true => (Owner::KnownCluster(id), cluster.last_write),
             false => (Owner::Anyone, cluster.last_write),
         });
         let mut writes = clusters.chain([(Owner::Anyone, self.liveness.last_unclaimed_write())]);

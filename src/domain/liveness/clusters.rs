@@ -36,7 +36,7 @@ impl Standing {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Cluster {
+pub(super) struct KnownCluster {
     pub clocks: Clocks,
     /// The given addresses that have ever led to it.
     pub given: BTreeSet<String>,
@@ -61,7 +61,7 @@ pub(super) struct Cluster {
     pub is_revived: bool,
 }
 
-impl Cluster {
+impl KnownCluster {
     pub fn standing(&self, root: Option<&Root>) -> Standing {
         let Some(root) = root.filter(|root| root.bucket().is_some()) else { return Standing::Unproven };
         if self.wrote_under.contains(root) || self.named.iter().any(|named| leads_to(named, root)) {
@@ -98,7 +98,7 @@ impl Liveness {
         coordinator.or_else(|| self.writers.get(&member.tie_key()?)?.cluster)
     }
 
-    pub(super) fn cluster_mut(&mut self, id: ClusterId) -> &mut Cluster {
+    pub(super) fn cluster_mut(&mut self, id: ClusterId) -> &mut KnownCluster {
         self.clusters.entry(id).or_default()
     }
 

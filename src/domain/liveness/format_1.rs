@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::Liveness;
 use super::clocks::Clocks;
 use super::cluster_id::ClusterId;
-use super::clusters::Cluster;
+use super::clusters::KnownCluster;
 use super::daemons::{self, List};
 use super::observation::{Beat, Span};
 use super::seats::Unidentified;
@@ -125,7 +125,8 @@ impl From<Watch> for Liveness {
             unviewed: between(first.watches.viewed, watches.viewed),
             ..Unidentified::new(first.at, true)
         };
-        let cluster = last_heard.map(|last_sign| Cluster { clocks: site, last_sign, last_write, ..Cluster::default() });
+        let cluster =
+            last_heard.map(|last_sign| KnownCluster { clocks: site, last_sign, last_write, ..KnownCluster::default() });
         Self {
             is_inherited: true,
             clusters: cluster.map(|cluster| (ClusterId::INHERITED, cluster)).into_iter().collect(),

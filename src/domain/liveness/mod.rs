@@ -25,7 +25,7 @@ pub use self::census::Census;
 use self::clocks::Clocks;
 pub use self::clocks::LONGEST_GAP;
 use self::cluster_id::ClusterId;
-use self::clusters::Cluster;
+use self::clusters::KnownCluster;
 pub use self::clusters::Standing;
 pub use self::daemons::{Coordinator, Writer};
 pub use self::endings::{Silence, Silences};
@@ -55,7 +55,7 @@ mod writes;
 #[serde(default)]
 pub struct Liveness {
     /// What all of this was heard for. An agent has none.
-    subject: Option<Subject>,
+    subject: Option<Binding>,
     /// It came from format 1, which did not record its subject.
     is_inherited: bool,
     /// How often the evidence has started again. Archived writers of an earlier epoch are not recalled.
@@ -69,7 +69,7 @@ pub struct Liveness {
     /// When the last two rounds of views were taken, oldest first.
     views: Vec<Span>,
 
-    clusters: BTreeMap<ClusterId, Cluster>,
+    clusters: BTreeMap<ClusterId, KnownCluster>,
     /// Where clusters went that views tied to another, since archived writers still name them.
     merged: BTreeMap<ClusterId, ClusterId>,
     clusters_founded: u64,
@@ -99,7 +99,7 @@ pub struct Liveness {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Subject {
+struct Binding {
     root: Root,
     engine: String,
 }
@@ -113,7 +113,7 @@ impl Liveness {
 
     /// What was heard for one root or engine says nothing about another, so a change of either starts again.
     pub fn bind(&mut self, scope: &Scope) {
-        let subject = Subject { root: scope.root.clone(), engine: scope.layout.engine().into() };
+        let subject = Binding { root: scope.root.clone(), engine: scope.layout.engine().into() };
         if self.subject.replace(subject.clone()).is_some_and(|old| old != subject) {
             self.start_again();
         }

@@ -180,7 +180,7 @@ impl Liveness {
 
     /// One of its daemons has answered, with a heartbeat or not.
     pub(super) fn note_answer(&mut self, id: ClusterId, now: Timestamp) {
-        let solitary = self.solitary();
+        let solitary = if self.cluster_mut(id).apart.is_empty() { Default::default() } else { self.solitary() };
         let cluster = self.cluster_mut(id);
         cluster.note_sign(now);
         cluster.apart.retain(|other, _| !solitary.contains(other));

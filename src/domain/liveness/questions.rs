@@ -131,6 +131,10 @@ impl Liveness {
         prefix.host().or_else(|| self.writers.get(&WriterKey::of(prefix)?)?.host())
     }
 
+    pub fn hosts_of_writers(&self) -> BTreeMap<WriterKey, String> {
+        self.writers.iter().filter_map(|(key, writer)| Some((key.clone(), writer.host()?.into()))).collect()
+    }
+
     /// Hosts all of whose known daemons have missed several rounds, with their last sign of life.
     pub fn silent_hosts(&self, settings: &Settings) -> BTreeMap<&str, Timestamp> {
         let mut hosts: BTreeMap<&str, (Timestamp, bool)> = BTreeMap::new();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::Liveness;
-use super::clusters::Cluster;
+use super::clusters::KnownCluster;
 use super::daemons::Writer;
 use crate::domain::prefix::{Prefix, Root};
 use crate::domain::settings::Settings;
@@ -120,7 +120,7 @@ impl Liveness {
             writer.cluster = writer.cluster.map(|id| *self.merged.get(&id).unwrap_or(&id));
             if let Some(id) = writer.cluster {
                 // Only a cluster that has ended is forgotten.
-                let ended = Cluster { ended: Some(writer.last_sign), ..Cluster::default() };
+                let ended = KnownCluster { ended: Some(writer.last_sign), ..KnownCluster::default() };
                 self.clusters.entry(id).or_insert(ended);
             }
             self.writers.insert(key, writer);

@@ -22,11 +22,13 @@ mod clusters;
 mod inherited;
 mod keeping;
 mod misfits;
+mod nameless;
 mod orphans;
 mod overdue;
 mod prefixes;
 mod seats;
 mod silence;
+mod trino;
 
 /// `<host>/<daemon>/<query>/`, where `_` is a name that the key does not have.
 #[derive(Debug)]

@@ -1,15 +1,15 @@
-//! What answers in a coordinator's seat: a newcomer, or something that does not say who it is.
+//! A newcomer in a coordinator's seat.
 
 use super::*;
 use crate::domain::rules::awaits_scan;
 use crate::domain::time::SECOND;
 
-fn woken() -> Heartbeat {
+pub(super) fn woken() -> Heartbeat {
     answer("c1.2", &[], &["c1.2", "e1.2"])
 }
 
 /// Query `q` runs on `e1`, and its coordinator answered at the given address at minute 1.
-fn running() -> (Story, Row) {
+pub(super) fn running() -> (Story, Row) {
     let mut story = Story::polled();
     let row = story.write("e1/e1/q");
     story.poll_round(1, &through_given(&[answer("c1", &["q"], &["c1", "e1"])]));
@@ -130,7 +130,7 @@ fn a_coordinators_own_url_and_its_item_are_seats_but_not_for_a_cluster_that_was_
     }
 }
 
-fn scripted(id: &str, running: &[&str]) -> Heartbeat {
+pub(super) fn scripted(id: &str, running: &[&str]) -> Heartbeat {
     Heartbeat { daemon: Member { port: None, ..member(id) }, ..answer(id, running, &[]) }
 }
 
@@ -199,170 +199,6 @@ fn a_cluster_whose_agent_gives_way_to_a_script_becomes_the_viewless_one() {
     }
 }
 
-fn trino(process: Option<&str>, running: &[&str]) -> Round {
-    let daemon = Member { id: None, ..member("c1") };
-    through_given(&[Heartbeat {
-        daemon,
-        aliases: Vec::from_iter(process.map(Into::into)),
-        ..answer("c1", running, &[])
-    }])
-}
-
-fn trino_story() -> Story {
-    let mut story = Story::polled();
-    (story.settings.engine.lone_coordinators, story.settings.engine.private_scratch) = (true, false);
-    story
-}
-
-#[test]
-fn a_trino_that_drains_keeps_its_spool_and_holds_its_successor_up_in_nothing() {
-    for successor in [Some("new"), None] {
-        let mut story = trino_story();
-        let (old, new) = (story.write("_/old/q"), story.write("_/new/r"));
-        story.poll_round(1, &trino(Some("old"), &["q"]));
-        let unconfirmed = Round { failures: vec![refusal("c1:27000")], ..trino(successor, &[]) };
-        story.poll_round(15, &unconfirmed);
-        assert_eq!((story.reason(&old), story.reason(&new).deletes()), (Reason::QueryRunning, successor.is_some()));
-        story.poll_round(1, &unconfirmed);
-        assert_eq!(story.reason(&old), Reason::QueryEnded);
-    }
-}
-
-#[test]
-fn a_nameless_trino_gives_way_at_once_to_a_named_one_that_lists_all_it_did() {
-    for (running, waits) in [(&["hidden"][..], false), (&[], true)] {
-        let mut story = trino_story();
-        story.poll_round(1, &trino(None, &["hidden"]));
-        story.poll_round(1, &trino(Some("new"), running));
-        assert_eq!(!story.gaps().is_empty(), waits);
-    }
-}
-
-/// `c2` runs `q` on `e1`, and at minute 2 drops out of the views.
-fn unlisted() -> (Story, Row) {
-    let mut story = Story::polled();
-    let row = story.write("e1/e1/q");
-    let c2 = Member { url: Some("http://c2".into()), ..member("c2") };
-    story.poll_round(1, &through_given(&[Heartbeat { daemon: c2, ..answer("c2", &["q"], &["c1", "c2", "e1"]) }]));
-    (story, row)
-}
-
-#[test]
-fn a_coordinator_that_answers_at_any_of_its_addresses_is_alive_though_no_view_lists_it() {
-    for failure in [failure(false), refusal("c2:27000"), refusal("http://c2")] {
-        let (mut story, row) = unlisted();
-        story.poll_round(3000, &round(&[answer("c1", &[], &["c1", "e1"])], &[failure]));
-        story.poll(14, &[answer("c1", &[], &["c1", "e1"])]);
-        assert_eq!(story.reason(&row), Reason::QueryRunning);
-        story.poll(1, &[answer("c1", &[], &["c1", "e1"])]);
-        assert_eq!(story.reason(&row), Reason::QueryEnded);
-    }
-}
-
-#[test]
-fn only_force_retires_a_coordinator_at_whose_address_something_answers() {
-    let (mut story, row) = unlisted();
-    let refusing = round(&[answer("c1", &[], &["c1", "e1"])], &[refusal("http://c2")]);
-    story.poll_round(10, &refusing);
-    story.facts.controls.retired.insert("c2".into(), minute(10));
-    assert_eq!(story.reason(&row), Reason::QueryRunning);
-    story.facts.controls.retired_by_force.insert("c2".into(), minute(0));
-    assert_eq!(story.reason(&row), Reason::QueryRunning, "it has named itself since");
-    story.facts.controls.retired_by_force.insert("c2".into(), minute(1));
-    assert_eq!(story.reason(&row), Reason::QueryEnded);
-}
-
-#[test]
-fn what_answers_without_a_name_may_be_any_daemon_until_it_has_been_silent_for_the_host_timeout() {
-    let ours = [answer("c1", &[], &["c1"])];
-    let answers: [fn(&mut Story); 3] = [
-        |story| story.poll_round(1, &round(&[answer("c1", &[], &["c1"])], &[failure(false)])),
-        |story| story.poll_round(1, &round(&[answer("c1", &[], &["c1"])], &[refusal("http://given")])),
-        |story| {
-            story.put("http://given", Content::Trouble("401".into()));
-            story.push(1, &[answer("c1", &[], &["c1"])]);
-        },
-    ];
-    for (index, hear) in answers.into_iter().enumerate() {
-        let mut story = Story::polled();
-        let row = story.write("e1/e1/q");
-        story.poll(1, &[answer("c1", &[], &["c1", "e1"])]);
-        (0..100).for_each(|_| hear(&mut story));
-        let quiet = round(&ours, &[failure(true)][..usize::from(index == 0)]);
-        story.poll_round(14, &quiet);
-        assert_eq!(story.missing(&row), Some(Missing::Identity("http://given".into())), "{index}");
-        story.poll_round(1, &quiet);
-        assert_eq!(story.reason(&row), Reason::QueryEnded, "{index}");
-    }
-}
-
-#[test]
-fn that_ends_at_once_with_a_heartbeat_in_its_place_the_items_removal_or_a_retirement() {
-    let ends: [fn(&mut Story); 4] = [
-        |story| story.put("who", Content::Heartbeat(beat("e1"))),
-        |story| story.items.retain(|item| item.name != "who"),
-        |story| story.facts.controls.retired.extend([("who".into(), minute(10))]),
-        |story| story.facts.controls.retired_by_force.extend([("who".into(), minute(1))]),
-    ];
-    for end in ends {
-        let mut story = Story::pushed();
-        let row = story.write("e1/e1/q");
-        for _ in 0..10 {
-            story.put("who", Content::Trouble("401".into()));
-            story.push(1, &[answer("c1", &[], &["c1", "e1"])]);
-        }
-        story.facts.controls.retired.insert("who".into(), minute(9));
-        assert_eq!(story.reason(&row), Reason::NoEvidence);
-        end(&mut story);
-        story.push(1, &[]);
-        assert_eq!(story.reason(&row), Reason::QueryEnded);
-    }
-}
-
-#[test]
-fn a_coordinator_that_was_given_up_is_waited_for_again_when_its_agent_reports_trouble() {
-    let mut story = Story::pushed();
-    let row = story.write("e1/e1/q");
-    story.push(1, &[answer("c2", &[], &["c1", "c2", "e1"])]);
-    story.push(20, &[answer("c1", &[], &["c1", "e1"])]);
-    story.put("c2", Content::Trouble("401".into()));
-    story.push(1, &[]);
-    assert_eq!(story.missing(&row), Some(Missing::Identity("c2".into())));
-}
-
-#[test]
-fn a_refusal_at_a_known_clusters_given_address_blocks_that_cluster_and_in_time_no_other() {
-    let mut story = Story::polled();
-    let (ours, theirs) = (answer("c1", &[], &["c1", "e1"]), answer("c2", &[], &["c2", "e2"]));
-    story.poll_round(
-        20,
-        &Round { heartbeats: vec![ours.clone(), theirs.clone()], ..through_given(std::slice::from_ref(&theirs)) },
-    );
-    let rows = [story.write("e1/e1/q"), story.write("e2/e2/r")];
-    let refusing = round(&[ours, theirs], &[failure(false)]);
-    story.poll_round(15, &refusing);
-    assert_eq!(story.missing(&rows[0]), waits_for("http://given"));
-    story.poll_round(1, &refusing);
-    assert_eq!((story.reason(&rows[0]), story.missing(&rows[1])), (Reason::QueryEnded, waits_for("http://given")));
-    let census = story.facts.liveness.census(&story.facts.controls, &story.settings);
-    assert_eq!(
-        ["c1", "c2"].map(|id| Vec::from_iter(census.hiding_places(&member(id)))),
-        [vec![], vec!["http://given"]]
-    );
-}
-
-#[test]
-fn a_date_in_the_future_is_one_sign_of_life_and_not_one_in_every_round() {
-    let (mut story, row) = unlisted();
-    story.poll(10, &[answer("c1", &[], &["c1", "e1"])]);
-    for _ in 0..15 {
-        assert_eq!(story.reason(&row), Reason::QueryRunning);
-        story.write_at("c2/c2/r", minute(9000));
-        story.poll(1, &[answer("c1", &[], &["c1", "e1"])]);
-    }
-    assert_eq!(story.reason(&row), Reason::QueryEnded);
-}
-
 #[test]
 fn reading_staggered_pushes_again_within_a_sweep_voids_no_census_and_forgets_no_listed_query() {
     let mut story = Story::pushed();
@@ -381,53 +217,6 @@ fn reading_staggered_pushes_again_within_a_sweep_voids_no_census_and_forgets_no_
     }
     read(&mut story, 50, quick(&[]));
     assert_eq!(story.missing(&rows[0]), waits_for("c2:27000"), "by now it has missed a push");
-}
-
-#[test]
-fn a_refusal_behind_a_balancer_is_remembered_although_later_rounds_miss_it() {
-    for (url, blocks_for) in [("http://c1", 14), ("http://given", 0)] {
-        let mut story = Story::polled();
-        let row = story.write("e1/e1/q");
-        let daemon = Member { url: Some(url.into()), ..member("c1") };
-        let well = through_given(&[Heartbeat { daemon, ..answer("c1", &[], &["c1", "e1"]) }]);
-        story.poll_round(10, &Round { failures: vec![failure(false)], ..well.clone() });
-        story.poll_round(blocks_for, &well);
-        assert_eq!(story.missing(&row), waits_for("http://given"));
-        story.poll_round(2, &well);
-        assert_eq!(story.reason(&row), Reason::QueryEnded);
-    }
-}
-
-#[test]
-fn a_refusal_at_an_address_that_has_also_led_elsewhere_may_still_be_the_first_clusters() {
-    for (other, expected) in [
-        (woken(), waits_for("http://given")),
-        (spilling_to("other", woken()), Some(Missing::Identity("http://given".into()))),
-    ] {
-        let mut story = Story::polled();
-        let row = story.write("e1/e1/q");
-        story.poll_round(1, &through_given(&[answer("c1", &[], &["c1", "c2", "e1"])]));
-        let rest = [answer("c2", &[], &["c2", "e1"])];
-        story.poll(20, &rest);
-        story.poll_round(1, &through_given(std::slice::from_ref(&other)));
-        story.poll_round(30, &round(&rest, &[failure(false)]));
-        assert_eq!(story.missing(&row), expected);
-    }
-}
-
-#[test]
-fn a_trino_that_writes_after_it_was_given_up_keeps_its_spool_for_another_host_timeout() {
-    let mut story = trino_story();
-    let row = story.write("_/old/q");
-    story.poll_round(1, &trino(Some("old"), &["q"]));
-    story.poll_round(16, &trino(Some("new"), &[]));
-    story.scan();
-    story.poll_round(1, &trino(Some("new"), &[]));
-    story.write("_/old/later");
-    story.poll_round(14, &trino(Some("new"), &[]));
-    assert_eq!(story.missing(&row), Some(Missing::Coordinator));
-    story.poll_round(1, &trino(Some("new"), &[]));
-    assert_eq!(story.reason(&row), Reason::QueryEnded);
 }
 
 #[test]
@@ -478,84 +267,4 @@ fn one_round_side_by_side_is_enough_to_be_no_newcomer() {
     story.poll(1, &[at_url(answer("c1", &["q"], &["c1", "e1"])), at_url(woken())]);
     story.poll(60, &[at_url(woken())]);
     assert_eq!(story.reason(&row), Reason::QueryRunning);
-}
-
-#[test]
-fn a_trino_that_refuses_us_is_alive() {
-    let mut story = trino_story();
-    let row = story.write("_/old/q");
-    story.poll_round(1, &trino(Some("old"), &["q"]));
-    story.fail(1500, false);
-    assert_eq!(story.reason(&row), Reason::QueryRunning);
-}
-
-#[test]
-fn a_named_trino_is_waited_for_though_it_listed_nothing_and_a_nameless_one_ends() {
-    for (process, ends) in [(Some("old"), false), (None, true)] {
-        let mut story = trino_story();
-        story.poll_round(1, &trino(process, &[]));
-        story.poll_round(1, &trino(Some("new"), &[]));
-        let stored = serde_json::to_value(&story.facts.liveness).unwrap();
-        assert_eq!((story.gaps().is_empty(), !stored["clusters"]["2"]["ended"].is_null()), (ends, ends));
-    }
-}
-
-#[test]
-fn trinos_stay_apart_though_they_send_no_views_and_one_with_an_id_keeps_it_beside_its_aliases() {
-    let mut story = trino_story();
-    let aliased = Heartbeat { aliases: vec!["alias".into()], ..answer("c1", &[], &[]) };
-    story.poll(30, &[aliased, answer("c2", &[], &[])]);
-    assert_eq!(story.facts.liveness.clusters().len(), 2);
-    for name in ["_/c1/q", "_/alias/q"] {
-        let row = story.write(name);
-        assert_eq!(story.facts.liveness.host_of(&row.prefix), Some("c1"));
-    }
-}
-
-#[test]
-fn trouble_under_a_coordinators_item_outlasts_the_retirement_of_the_process_that_was_known_there() {
-    let mut story = Story::pushed();
-    story.push(1, &[scripted("c1.1", &[]), scripted("c2", &[])]);
-    story.put("c1", Content::Trouble("401".into()));
-    story.push(1, &[scripted("c2", &[])]);
-    story.facts.controls.retired.insert("c1.1".into(), story.now());
-    story.settle();
-    story.push(14, &[scripted("c2", &[])]);
-    assert_eq!(story.gaps(), [Missing::Identity("c1".into())]);
-    story.push(1, &[scripted("c2", &[])]);
-    assert_eq!(story.gaps(), []);
-}
-
-#[test]
-fn views_count_against_a_coordinator_only_after_the_last_answer_from_nobody_known() {
-    let mut story = Story::polled();
-    let row = story.write("e1/e1/q");
-    story.poll(1, &[answer("c1", &["q"], &["c1", "c2", "e1"])]);
-    let rest = [answer("c2", &[], &["c2", "e1"])];
-    story.poll_round(14, &round(&rest, &[refusal("unheard-of")]));
-    story.poll(14, &rest);
-    assert_eq!(story.reason(&row), Reason::QueryRunning);
-    story.poll(1, &rest);
-    assert_eq!(story.reason(&row), Reason::QueryEnded);
-}
-
-#[test]
-fn a_refusal_in_an_old_clusters_seat_blocks_a_cluster_that_has_come_up_since() {
-    let (mut story, _) = running();
-    let row = story.write("e2/e2/r");
-    story.poll_round(30, &round(&[answer("c2", &[], &["c2", "e2"])], &[failure(false)]));
-    assert_eq!(story.missing(&row), waits_for("http://given"));
-}
-
-#[test]
-fn a_write_that_the_scan_may_have_missed_undoes_the_end_that_rested_on_it() {
-    let mut story = trino_story();
-    story.poll_round(1, &trino(Some("old"), &["q"]));
-    story.poll_round(18, &trino(Some("new"), &[]));
-    story.facts.scan = Some(Scan { started: minute(17), finished: minute(19), newest_write: None });
-    story.settle();
-    assert_eq!(story.gaps(), []);
-    let row = story.write_at("_/old/q", minute(18));
-    story.poll_round(10, &trino(Some("new"), &[]));
-    assert_eq!(story.reason(&row), Reason::NoEvidence);
 }

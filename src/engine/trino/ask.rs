@@ -57,7 +57,7 @@ impl Cluster for Trino {
         let tracked = in_turn(&question.tracked, question.at);
         let asks = self.0.given().iter().map(|endpoint| {
             let user = Some(self.0.user().unwrap_or(DEFAULT_USER));
-            Coordinator { web: &*self.0, endpoint, user }.ask(&tracked, deadline)
+            Asker { web: &*self.0, endpoint, user }.ask(&tracked, deadline)
         });
         let mut round = Round::default();
         for (endpoint, answer) in self.0.given().iter().zip(join_all(asks).await) {
@@ -90,13 +90,13 @@ fn in_turn(tracked: &BTreeSet<QueryId>, now: Timestamp) -> Vec<QueryId> {
     order
 }
 
-struct Coordinator<'a> {
+struct Asker<'a> {
     web: &'a dyn Transport,
     endpoint: &'a Endpoint,
     user: Option<&'a str>,
 }
 
-impl Coordinator<'_> {
+impl Asker<'_> {
     /// The heartbeat, and why some queries are neither running nor confirmed to have ended.
     async fn ask(mut self, tracked: &[QueryId], deadline: Duration) -> Result<(Heartbeat, Option<Failure>), Problem> {
         let id = self.read(Get::new("/v1/info"), "/v1/info", read_info).await?;
@@ -195,7 +195,7 @@ mod tests {
         })
         .unwrap();
         let web = Web::new(&[server.url()], &UI, &Access::default()).unwrap();
-        let coordinator = Coordinator { web: &web, endpoint: &web.given()[0], user: None };
+        let coordinator = Asker { web: &web, endpoint: &web.given()[0], user: None };
         let (heartbeat, gap) = coordinator.ask(&[failed.clone(), unanswered], Duration::ZERO).await.unwrap();
         assert_eq!(heartbeat.queries.unwrap().confirmed_ended, Some([failed].into()));
         assert!(gap.unwrap().subject.ends_with("later ones go on"));

@@ -48,13 +48,18 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
         let mut refreshed = self.refreshed.lock().await;
         let now = terms.rules_clock.now();
         if since(now, *refreshed) < REFRESH {
-            let controls = terms.orders.controls().await?;
-            if controls.holds != facts.borrow().controls.holds {
+            // The orders are the last thing read, so that a pause given meanwhile stops this batch.
+            loop {
+                let controls = terms.orders.controls().await?;
+                let has_same_holds = controls.holds == facts.borrow().controls.holds;
+                if has_same_holds {
+                    facts.borrow_mut().controls = controls;
+                    return Ok(());
+                }
                 let aliases = terms.orders.aliases(reaper.clock.now()).await?;
-                facts.borrow_mut().aliases = aliases;
+                let mut facts = facts.borrow_mut();
+                (facts.aliases, facts.controls) = (aliases, controls);
             }
-            facts.borrow_mut().controls = controls;
-            return Ok(());
         }
         let (rows, scan) = (self.newer_writes.borrow().clone(), facts.borrow().scan);
         let mut fresh = reaper.observe(&rows, Coverage::Some, scan).await?;

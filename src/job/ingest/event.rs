@@ -39,17 +39,17 @@ struct Record {
 
 #[derive(Deserialize)]
 struct S3Entity {
-    bucket: Bucket,
-    object: Object,
+    bucket: BucketEntity,
+    object: ObjectEntity,
 }
 
 #[derive(Deserialize)]
-struct Bucket {
+struct BucketEntity {
     name: String,
 }
 
 #[derive(Deserialize)]
-struct Object {
+struct ObjectEntity {
     key: String,
 }
 

@@ -17,7 +17,7 @@ use crate::domain::facts::{Facts, Scan};
 use crate::domain::liveness::{Liveness, Word};
 use crate::domain::prefix::Root;
 use crate::domain::rules::decide;
-use crate::domain::verdict::{Missing, Verdict};
+use crate::domain::verdict::Verdict;
 use crate::engine::{Cluster, Question};
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Ledger, update};
@@ -108,7 +108,7 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
         swept.deletes = reaper.delete(decided, terms, left.as_ref().map(Limit::Run)).await;
     }
 
-    let mut report = Report::new(at, site.is_dry_run(), roots, &liveness);
+    let mut report = Report::new(at, site.is_dry_run(), roots, liveness.hosts_of_writers());
     report.errors = checks::errors(&censuses, &doubts, &report.roots);
     report.health.census_gaps = censuses.gaps.into_iter().collect();
     report.warnings.extend(too_much);
@@ -132,7 +132,7 @@ async fn take_census(
     let (round, liveness) = ask(cluster, question, ledger, &site.scope, &site.settings, clock).await?;
     let census = liveness.census(&Default::default(), &site.settings);
     // Whether it is the right cluster is judged after the scan, whose keys may prove it.
-    censuses.gaps.extend(census.gaps(clock.now()).into_iter().filter(|gap| !matches!(gap, Missing::RightCluster(_))));
+    censuses.gaps.extend(census.unanswered(clock.now()));
     for failure in round.failures {
         if !censuses.failures.contains(&failure) {
             censuses.failures.push(failure);

@@ -78,7 +78,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let hosts = std::mem::take(&mut journal.host_directories);
         let limit = self.site.options.max_delete_bytes.map(|most| Limit::Day { most, days: &journal.days });
         let terms = Terms { orders: self.ledger, chosen: &|_, _| true, rules_clock: self.clock };
-        let liveness = facts.liveness.clone();
+        let writers_hosts = facts.liveness.hosts_of_writers();
         let deletes = self.delete(Decided { facts, verdicts, hosts }, terms, limit).await;
         health.paused |= deletes.overrun.is_some();
         health.paused_by_limit |= deletes.overrun.is_some();
@@ -88,7 +88,7 @@ impl<L: Ledger> Reaper<'_, L> {
         errors.extend(scan_error.map(|line| ("adopt".into(), line)));
         errors.extend(clock_error.map(|line| ("time".into(), line)));
         let root = RootReport { root: self.scope.root.clone(), error: None, foreign: journal.foreign.clone(), deletes };
-        let mut report = Report::new(now, self.site.is_dry_run(), vec![root], &liveness);
+        let mut report = Report::new(now, self.site.is_dry_run(), vec![root], writers_hosts);
         (report.errors, report.warnings, report.health) = (errors, self.store.warnings(), health);
         // They are from another root or layout, and no rule can ever apply to them.
         for (key, last_write) in strays.iter().take_while(|_| !self.must_stop()) {

@@ -17,9 +17,9 @@ pub enum Checksum {
     Md5Only,
 }
 
-pub struct Batching(Mutex<State>);
+pub struct Batching(Mutex<Learned>);
 
-struct State {
+struct Learned {
     /// The most keys to send at once. At 1 they go by the request for a single key.
     most: usize,
     /// The largest batch that has worked, and with which checksum. A failure at or below it is not for its size.
@@ -29,12 +29,12 @@ struct State {
 
 impl Default for Batching {
     fn default() -> Self {
-        Self(Mutex::new(State { most: MAX_BATCH, proven: None, failures_in_a_row: 0 }))
+        Self(Mutex::new(Learned { most: MAX_BATCH, proven: None, failures_in_a_row: 0 }))
     }
 }
 
 impl Batching {
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, Learned> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

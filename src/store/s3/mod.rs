@@ -16,6 +16,7 @@ use self::whole::WholeAnswers;
 use super::{Cursor, Depth, Entry, Page, Severity, Store, StoreError};
 use crate::aws::Fault;
 use crate::domain::text::Text;
+use crate::site::Site;
 
 mod batching;
 mod delete;
@@ -34,6 +35,12 @@ pub enum Versions {
     Delete,
     /// Only current objects are listed, and deleting one leaves its versions behind a marker.
     Keep,
+}
+
+impl Versions {
+    pub fn of(site: &Site) -> Self {
+        if site.keep_versions { Self::Keep } else { Self::Delete }
+    }
 }
 
 /// It remembers whether the bucket is versioned and what may be listed, so make one for each sweep.

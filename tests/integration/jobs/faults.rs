@@ -116,10 +116,10 @@ async fn an_unknown_writer_waits_for_the_orphan_age_counted_from_its_last_write_
 #[tokio::test]
 async fn another_cluster_on_the_path_suspends_orphaned_until_an_operator_resumes() {
     let site = Site::new().await;
-    let (stranger, query) = (site.impala.outsider("executor-0").unwrap(), site.impala.new_id());
+    let (outsider, query) = (site.impala.outsider("executor-0").unwrap(), site.impala.new_id());
     for _ in 0..3 {
         site.advance(SECOND);
-        stranger.spill(&query, 1);
+        outsider.spill(&query, 1);
         site.minutes(1).await;
     }
     site.advance(7 * HOUR);

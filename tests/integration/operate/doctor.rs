@@ -184,16 +184,16 @@ async fn a_root_that_the_cluster_does_not_spill_to_is_caught() {
 #[tokio::test]
 async fn another_cluster_on_the_path_is_caught_until_an_operator_resumes() {
     let site = Site::deployed(7).await;
-    let (stranger, query) = (site.world.impala.outsider("theirs").unwrap(), site.world.impala.new_id());
-    stranger.spill(&query, 1);
+    let (outsider, query) = (site.world.impala.outsider("theirs").unwrap(), site.world.impala.new_id());
+    outsider.spill(&query, 1);
     site.minutes(2).await;
     assert_caught(&preflight(&site).await, "other-cluster", "warn", "theirs");
     assert_caught(&site.run(DOCTOR).await, "other-cluster", "warn", "theirs");
     site.clock.advance(MINUTE / 2);
-    stranger.spill(&query, 1);
+    outsider.spill(&query, 1);
     site.catch_up().await;
     assert_caught(&site.run(DOCTOR).await, "other-cluster", "fail", "theirs");
-    site.run(&["status"]).await.says(0, &["STRANGERS theirs"]);
+    site.run(&["status"]).await.says(0, &["UNLISTED theirs"]);
     site.run(&["resume"]).await.says(0, &["`orphaned` applies again"]);
     site.run(&["doctor"]).await.says(3, &["ok other-cluster"]);
 }

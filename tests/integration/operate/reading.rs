@@ -60,8 +60,8 @@ async fn a_dry_run_can_be_judged_and_then_shows_what_it_deletes() {
 async fn history_is_filtered_by_time_host_query_and_reason() {
     let site = Site::deleting(12).await;
     let first = site.leak(1);
-    let stranger = site.world.impala.outsider("e10").unwrap();
-    site.world.s3.put_aged(&(stranger.prefix(&site.world.impala.new_id()) + "file"), 5, 7 * HOUR);
+    let outsider = site.world.impala.outsider("e10").unwrap();
+    site.world.s3.put_aged(&(outsider.prefix(&site.world.impala.new_id()) + "file"), 5, 7 * HOUR);
     site.minutes(6).await;
     let (between, second) = (format!("{:.0}", site.clock.now()), site.leak(1));
     site.catch_up().await;

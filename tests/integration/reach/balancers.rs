@@ -106,18 +106,18 @@ async fn coordinators_that_list_only_themselves_are_met_behind_the_ingress() {
 }
 
 #[tokio::test]
-async fn a_stranger_behind_the_ingress_may_be_a_hidden_coordinator() {
+async fn an_outsider_behind_the_ingress_may_be_a_hidden_coordinator() {
     let net = Net::hidden(1).await;
     let server = net.serve(|net, request| {
         let mut page = net.page(0, request);
         if is_queries(request) {
-            page["__common__"]["hostname"] = json!("stranger");
+            page["__common__"]["hostname"] = json!("outsider");
         }
         send(&page)
     });
     let round = ask(&server.url()).await;
     assert!(answered(&round).is_empty());
-    assert!(failure(&round, &server.url(), "answered as stranger").given);
+    assert!(failure(&round, &server.url(), "answered as outsider").given);
 }
 
 #[tokio::test]

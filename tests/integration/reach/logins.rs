@@ -103,13 +103,13 @@ async fn no_redirect_is_followed() {
 }
 
 #[tokio::test]
-async fn a_discovered_or_remembered_stranger_gets_the_login_only_when_allowed() {
+async fn a_discovered_or_remembered_outsider_gets_the_login_only_when_allowed() {
     let net = Net::default();
-    let [(url, _), (stranger, seen)] = [(); 2].map(|()| guarded(&net, BASIC, challenge("Basic")));
+    let [(url, _), (outsider, seen)] = [(); 2].map(|()| guarded(&net, BASIC, challenge("Basic")));
     net.daemons.lock().unwrap()[1].web.0 = "localhost";
     failure(&ask_with(&[&url], &access(PASSWORD)).await, "d1:27000", "--allow-host localhost");
 
-    let question = Question { remembered: vec![stranger.replace("127.0.0.1", "localhost")], ..Question::default() };
+    let question = Question { remembered: vec![outsider.replace("127.0.0.1", "localhost")], ..Question::default() };
     let cluster = impala::connect(&[net.closed().await.url()], &access(PASSWORD)).unwrap();
     assert_eq!(cluster.ask(&question).await.heartbeats, []);
     assert!(seen.lock().unwrap().is_empty());

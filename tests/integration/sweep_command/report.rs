@@ -12,7 +12,7 @@ async fn json_is_one_object_in_which_the_plan_and_the_deletion_agree() {
     let query = site.world.impala.new_id();
     let (ended, running) = (site.spill(&site.executor, &query, HOUR), site.running(HOUR));
     site.world.impala.set_host_directories(false);
-    let (member, stranger) = (site.running(HOUR), site.ended(&site.outsider("a"), HOUR));
+    let (member, outsider) = (site.running(HOUR), site.ended(&site.outsider("a"), HOUR));
     for (flags, outcome) in [("ASK --json", "would-delete"), ("ASK --json --delete", "deleted")] {
         let done = site.sweep(flags).await.exits(0);
         assert_eq!(done.json()["dry_run"], outcome == "would-delete");
@@ -22,8 +22,8 @@ async fn json_is_one_object_in_which_the_plan_and_the_deletion_agree() {
             format!("{query} executor-1 delete query-ended 2 {outcome}")
         );
         assert_eq!(done.entry(&running, &["action", "reason", "freed_bytes"]), "keep query-running 0");
-        assert_eq!([done.entry(&member, &["host"]), done.entry(&stranger, &["host"])], ["executor-1", "null"]);
-        assert!(done.entry(&stranger, &["due"]).parse::<jiff::Timestamp>().unwrap() > jiff::Timestamp::now());
+        assert_eq!([done.entry(&member, &["host"]), done.entry(&outsider, &["host"])], ["executor-1", "null"]);
+        assert!(done.entry(&outsider, &["due"]).parse::<jiff::Timestamp>().unwrap() > jiff::Timestamp::now());
         assert_eq!(done.err, "");
     }
 }
@@ -33,7 +33,7 @@ async fn the_plan_has_totals_first_then_shares_the_largest_what_is_missing_and_f
     let site = Site::start().await;
     site.ended(&site.executor, DAY + HOUR + MINUTE);
     site.running(HOUR);
-    site.ended(&site.outsider("stranger"), HOUR);
+    site.ended(&site.outsider("outsider"), HOUR);
     site.ended(&site.executor, MINUTE);
     site.world.s3.put_aged(&format!("{ROOT}notes\x1b[2J\n.txt"), 3, DAY);
     let plan = site.sweep("ASK").await.exits(0).out;

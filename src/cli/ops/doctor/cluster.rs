@@ -16,7 +16,6 @@ use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
 use crate::domain::settings::Settings;
 use crate::domain::time::since;
-use crate::domain::verdict::Missing;
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
 use crate::store::StoreError;
@@ -46,7 +45,7 @@ pub async fn ask(
     let census = liveness.census(&Controls::default(), &settings);
     let mut failed: Vec<Check> = liveness.failures().iter().map(|f| COORDINATORS.failure(Grade::Fail, f)).collect();
     if failed.is_empty() {
-        let gaps = census.gaps(now).into_iter().filter(|gap| !matches!(gap, Missing::RightCluster(_)));
+        let gaps = census.unanswered(now);
         failed.extend(gaps.map(|gap| COORDINATORS.fail(gap.to_string(), "give the address of a coordinator's web UI")));
     }
     if !failed.is_empty() {

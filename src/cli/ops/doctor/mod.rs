@@ -94,11 +94,9 @@ impl Link {
         self.result(outcome, &failure.subject, Some(fix.into()))
     }
 
-    /// Lays out a line in the form in which the table and heartbeats keep errors, `subject: fix`. Anyone may have
-    /// written it, so nothing is decided by it.
+    /// For an error that the table or a heartbeat keeps as one line, which ends in its own fix.
     fn recorded(self, outcome: Grade, line: &str) -> Check {
-        let (found, fix) = line.rsplit_once(": ").map_or((line, None), |(found, fix)| (found, Some(fix.into())));
-        self.result(outcome, found, fix)
+        self.result(outcome, line, Some("do as that message says, then run this again".into()))
     }
 
     /// The first request to AWS fails for whatever is wrong with the login or the region, and is named after that.

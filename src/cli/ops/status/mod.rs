@@ -148,13 +148,13 @@ impl Share {
 /// By UTC dates.
 #[derive(Serialize)]
 struct Periods {
-    today: Total,
-    this_month: Total,
-    last_7_days: Total,
+    today: Saving,
+    this_month: Saving,
+    last_7_days: Saving,
 }
 
 #[derive(Default, Serialize)]
-struct Total {
+struct Saving {
     prefixes: u64,
     bytes: u64,
     /// What keeping it would cost.
@@ -166,7 +166,7 @@ impl Periods {
         let from = |first: String| {
             let parts = || days.range(first.clone()..).map(|(_, day)| part(day));
             let bytes = parts().map(|(_, size)| size).sum::<Size>().bytes;
-            Total {
+            Saving {
                 prefixes: parts().map(|(number, _)| number).sum(),
                 bytes,
                 dollars_a_month: bytes as f64 / GB * price,

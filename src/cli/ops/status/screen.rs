@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 
-use super::{Overview, Periods, Share, Total};
+use super::{Overview, Periods, Saving, Share};
 use crate::cli::ops::hold::describe;
 use crate::cli::ops::words::{action, ago, labelled, prefixes, some_of};
 use crate::cli::output::{Number, Render, bar, count, table};
@@ -104,7 +104,7 @@ impl Overview {
             let names = some_of(self.unknown_writers.keys().map(|name| cut(name, LONGEST_HOST)), MOST_NAMES);
             let text =
                 format!("{names}: another cluster seems to share this path, so `orphaned` is suspended until `resume`");
-            lines.push(("STRANGERS", text));
+            lines.push(("UNLISTED", text));
         }
         if !self.holds.is_empty() {
             let ends = |hold: &Hold| hold.until.map_or(String::new(), |end| format!(" (ends {})", ago(self.at, end)));
@@ -197,7 +197,7 @@ impl Overview {
             let [today, week, month] = [today, last_7_days, this_month].map(|total| Bytes(total.bytes));
             format!("{today} today, {week} in 7 days, {month} this month ({})", prefixes(this_month.prefixes))
         };
-        let worth = |total: &Total| match total.dollars_a_month {
+        let worth = |total: &Saving| match total.dollars_a_month {
             little if total.bytes > 0 && little < 0.005 => "under a cent".into(),
             dollars => format!("${dollars:.2}"),
         };
