@@ -43,7 +43,8 @@ lint: venv
 
 # The real `sam build`, for arm64, and a check that Lambda could load what it built.
 package: sam rust-arm64
-	PATH="$(TOOLS)/rust-arm64/bin:$(TOOLS)/sam/bin:$$PATH" CARGO_LAMBDA_GLOBAL="$(CURDIR)/.ci/cargo-lambda.toml" sam build
+	CARGO_PROFILE_RELEASE_OPT_LEVEL=0 \
+	  PATH="$(TOOLS)/rust-arm64/bin:$(TOOLS)/sam/bin:$$PATH" CARGO_LAMBDA_GLOBAL="$(CURDIR)/.ci/cargo-lambda.toml" sam build
 	.ci/check-package.sh
 
 bench: venv servers

@@ -20,7 +20,7 @@ Metadata:
       - Label: { default: Finding and deleting }
         Parameters: [Events, ScanInterval, MaxDeleteRate, MaxDeleteBytes, KeepVersions]
       - Label: { default: Network and security }
-        Parameters: [SubnetIds, SecurityGroupIds, VpcFunctions, PermissionsBoundary, KmsKey]
+        Parameters: [SubnetIds, SecurityGroupIds, VpcFunctions, PermissionsBoundary, KmsKey, BucketKmsKey]
       - Label: { default: Operations }
         Parameters: [AlarmTopic, AlarmEmail, LogRetentionDays, SweepMemory, Architecture]
 
@@ -28,12 +28,13 @@ Parameters:
   ScratchBucket:
     Type: String
     Description: The existing bucket that holds scratch, in this region. The stack never creates or deletes it.
-    AllowedPattern: ^(?!.*--x-s3$)[A-Za-z0-9][A-Za-z0-9._-]{2,254}$
-    ConstraintDescription: must be the name of a general purpose bucket, without s3a:// or a path
+    # IAM policies and events know nothing of an access point's alias.
+    AllowedPattern: ^(?!.*(--x-s3|--xa-s3|-s3alias|--ol-s3|--op-s3|--table-s3|\.mrap)$)[A-Za-z0-9][A-Za-z0-9._-]{2,254}$
+    ConstraintDescription: must be a general purpose bucket's own name, not an access point's alias, with no s3a:// or path
   ScratchPath:
     Type: String
     Default: ""
-    Description: The path in scratch_dirs, such as scratch/impala-test. Impala may have none.
+    Description: The path in scratch_dirs, such as scratch/impala-test. Empty for the top of the bucket.
     # IAM would read * ? and $ as patterns, and so widen the right to delete.
     AllowedPattern: ^(?!\s)(?!.*\s$)/?([^/*?$:,]+/)*[^/*?$:,]*$
     ConstraintDescription: "must be the path alone, such as scratch/impala-test, with no // and none of * ? $ : ,"
@@ -88,8 +89,8 @@ Parameters:
     Type: String
     Default: 5m
     Description: A prefix written within this time is kept.
-    AllowedPattern: &duration ^([0-9]+[smhd] ?)+$
-    ConstraintDescription: &duration-hint must be a duration with a unit, such as 90s, 5m, 6h or 2d
+    AllowedPattern: &duration ^(?=.*[1-9])([0-9]+[smhd] ?)+$
+    ConstraintDescription: &duration-hint must be a duration above zero, with a unit, such as 90s, 5m, 6h or 2d
   HostTimeout:
     Type: String
     Default: 15m
@@ -106,8 +107,8 @@ Parameters:
     Type: String
     Default: 24h
     Description: A cluster that is silent and writes nothing for this long is gone. May be never.
-    AllowedPattern: ^(never|([0-9]+[smhd] ?)+)$
-    ConstraintDescription: must be never or a duration with a unit, such as 24h or 2d
+    AllowedPattern: ^(never|(?=.*[1-9])([0-9]+[smhd] ?)+)$
+    ConstraintDescription: must be never or a duration above zero, with a unit, such as 24h or 2d
 
   Events:
     Type: String
@@ -165,8 +166,14 @@ Parameters:
     Type: String
     Default: ""
     Description: The ARN of a customer managed key for the table, queues, logs, settings and email topic.
-    AllowedPattern: ^(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?$
-    ConstraintDescription: must be empty or the ARN of a key, not of an alias
+    AllowedPattern: &key-arn ^(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?$
+    ConstraintDescription: &key-hint must be empty or the ARN of a key, not of an alias
+  BucketKmsKey:
+    Type: String
+    Default: ""
+    Description: The ARN of the key of an SSE-KMS bucket, without which unfinished uploads cannot be measured.
+    AllowedPattern: *key-arn
+    ConstraintDescription: *key-hint
 
   AlarmTopic:
     Type: String
@@ -187,8 +194,8 @@ Parameters:
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
   SweepMemory:
     Type: Number
-    Default: 256
-    Description: The sweeper's memory in MB. Allow 256 for every 100,000 prefixes under the root.
+    Default: 1024
+    Description: The sweeper's memory in MB, which also buys its CPU. Allow 256 for every 100,000 prefixes.
     MinValue: 256
     MaxValue: 10240
   Architecture:
@@ -198,11 +205,11 @@ Parameters:
     AllowedValues: [arm64, x86_64]
 
 Rules:
-  TheRootIsNeverTheWholeBucket:
-    RuleCondition: !Or [!Not [!Equals [!Ref Engine, impala]], !Not [!Equals [!Ref Layout, ""]]]
+  ALayoutNeverHasTheWholeBucket:
+    RuleCondition: !Not [!Equals [!Ref Layout, ""]]
     Assertions:
       - Assert: !Not [!Or [!Equals [!Ref ScratchPath, ""], !Equals [!Ref ScratchPath, /]]]
-        AssertDescription: With a Layout or any Engine but impala, ScratchPath is the root and must not be empty.
+        AssertDescription: With a Layout, ScratchPath is the root and must not be empty.
   DorisAndFilesNeedALayout:
     RuleCondition: !Or [!Equals [!Ref Engine, doris], !Not [!Equals [!Ref Files, ""]]]
     Assertions:
@@ -224,6 +231,8 @@ Conditions:
   DeletesVersions: !And [!Condition Deletes, !Equals [!Ref KeepVersions, "false"]]
   NoPath: !Or [!Equals [!Ref ScratchPath, ""], !Equals [!Ref ScratchPath, /]]
   ImpalaLayout: !And [!Equals [!Ref Engine, impala], !Equals [!Ref Layout, ""]]
+  RootIsTheTop: !And [!Condition NoPath, !Not [!Condition ImpalaLayout]]
+  IsTrino: !Equals [!Ref Engine, trino]
   Polls: !Not [!Equals [!Ref Coordinators, ""]]
   HasEvents: !Not [!Equals [!Ref Events, none]]
   UsesEventBridge: !Equals [!Ref Events, eventbridge]
@@ -233,6 +242,7 @@ Conditions:
   AllInVpc: !And [!Condition PollerInVpc, !Equals [!Ref VpcFunctions, all]]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
   HasKey: !Not [!Equals [!Ref KmsKey, ""]]
+  HasBucketKey: !Not [!Equals [!Ref BucketKmsKey, ""]]
   HasTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
   HasEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
 
@@ -268,10 +278,10 @@ Globals:
         SCRATCH_REAPER_ALLOW_HOSTS: !Ref AllowHosts
 
 Resources:
-  # What we know. It holds the audit trail, so it outlives the stack.
+  # What we know. It holds the audit trail, so it outlives a stack that ever worked.
   Table:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
@@ -402,6 +412,8 @@ Resources:
       BatchSize: 500
       MaximumBatchingWindowInSeconds: 5
       FunctionResponseTypes: [ReportBatchItemFailures]
+      # A burst waits in the queue, and leaves concurrency to the sweep: a new account may have as little as 10.
+      ScalingConfig: { MaximumConcurrency: 4 }
 
   IngestLogs:
     Type: AWS::Logs::LogGroup
@@ -430,6 +442,17 @@ Resources:
                 Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt IngestLogs.Arn
+              # Metrics are log lines too.
+              - &logs-key !If
+                - HasKey
+                - Sid: EncryptLogs
+                  Effect: Allow
+                  Action: [kms:Encrypt, kms:Decrypt, kms:ReEncrypt*, kms:GenerateDataKey*, kms:DescribeKey]
+                  Resource: !Ref KmsKey
+                  Condition:
+                    StringEquals:
+                      kms:ViaService: !Sub logs.${AWS::Region}.amazonaws.com
+                - !Ref AWS::NoValue
               - Sid: TakeEvents
                 Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
@@ -515,6 +538,7 @@ Resources:
                 Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt PollLogs.Arn
+              - *logs-key
               - Sid: RecordWhatWasHeard
                 Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
@@ -615,6 +639,7 @@ Resources:
                 Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt SweepLogs.Arn
+              - *logs-key
               - Sid: ReadTheTable
                 Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:BatchGetItem]
@@ -649,13 +674,33 @@ Resources:
                 Effect: Allow
                 Action: [s3:ListBucket, s3:ListBucketVersions]
                 Resource: *bucket
-                Condition:
-                  StringLike:
-                    s3:prefix: !Join ["", [*root, "*"]]
+                Condition: !If
+                  - RootIsTheTop
+                  - !Ref AWS::NoValue
+                  - StringLike:
+                      s3:prefix: !Join ["", [*root, "*"]]
               - Sid: MeasureUploadsUnderTheRoot
                 Effect: Allow
                 Action: s3:ListMultipartUploadParts
-                Resource: &under-root !Join ["", [*bucket, /, *root, "*"]]
+                # At the top of a bucket, only keys of the engine's shape.
+                Resource: &under-root !If
+                  - RootIsTheTop
+                  - !If
+                    - IsTrino
+                    - - !Join ["", [*bucket, "/??????.????????_??????_?????_?????.*-exchange-*/*"]]
+                    - - !Join ["", [*bucket, /, &uuid "????????-????-????-????-????????????", /]]
+                      - !Join ["", [*bucket, /, *uuid, /, *uuid, "-*"]]
+                  - !Join ["", [*bucket, /, *root, "*"]]
+              - !If
+                - HasBucketKey
+                - Sid: MeasureEncryptedUploads
+                  Effect: Allow
+                  Action: kms:Decrypt
+                  Resource: !Ref BucketKmsKey
+                  Condition:
+                    StringEquals:
+                      kms:ViaService: !Sub s3.${AWS::Region}.amazonaws.com
+                - !Ref AWS::NoValue
               - !If
                 - Deletes
                 - Sid: DeleteUnderTheRoot
@@ -706,7 +751,9 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-no-sweep
-      AlarmDescription: !Sub No sweep has finished for 15 minutes. Read the log group ${SweepLogs}.
+      AlarmDescription: !Sub >-
+        No sweep has finished for 15 minutes.
+        Run: scratch-reaper doctor --table ${Table}
       Namespace: ScratchReaper
       MetricName: Sweeps
       Dimensions: &this-stack
@@ -880,55 +927,75 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: *notify
 
+  UndeliveredEventsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: UsesEventBridge
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-undelivered-events
+      AlarmDescription: EventBridge could not send events to the queue. Check the queue's policy, and that of KmsKey.
+      Namespace: AWS/Events
+      MetricName: FailedInvocations
+      Dimensions:
+        - { Name: RuleName, Value: !Ref ObjectCreatedRule }
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: *notify
+
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:
       # Dashboards are global, and stack names are not.
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
-      DashboardBody: !Sub |
-        {"widgets": [
-          {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms (mode: ${Mode})", "alarms": [
-            "${NoSweepAlarm.Arn}", "${CensusIncompleteAlarm.Arn}", "${UnknownWriterAlarm.Arn}",
-            "${WrongClusterAlarm.Arn}", "${OverdueAlarm.Arn}",
-            "${ContradictedVerdictAlarm.Arn}", "${FailingDeletesAlarm.Arn}", "${UnreadableItemsAlarm.Arn}",
-            "${DeleteLimitAlarm.Arn}", "${DeadLettersAlarm.Arn}"]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Bytes freed", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
-              ["ScratchReaper", "FreedBytes", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "WouldFreeBytes", "Stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Prefixes", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
-              ["ScratchReaper", "TrackedPrefixes", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "Backlog", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "DeletedPrefixes", "Stack", "${AWS::StackName}", {"stat": "Sum"}],
-              ["ScratchReaper", "FailedDeletes", "Stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Evidence", "region": "${AWS::Region}", "stat": "Average", "period": 300, "metrics": [
-              ["ScratchReaper", "CensusComplete", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "BlindWhileWriting", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "CoordinatorFailures", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "SilentHosts", "Stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Reasons to hold back", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
-              ["ScratchReaper", "Paused", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "ContradictedVerdicts", "Stack", "${AWS::StackName}", {"stat": "Sum"}],
-              ["ScratchReaper", "UnknownActiveWriters", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "UnreadableItems", "Stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Events", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
-              ["ScratchReaper", "PrefixesTouched", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "EventsIgnored", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "UnreadableMessages", "Stack", "${AWS::StackName}"],
-              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}",
-                {"stat": "Maximum", "label": "Dead letters"}]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Runs", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
-              ["ScratchReaper", "Sweeps", "Stack", "${AWS::StackName}"],
-              ["ScratchReaper", "Polls", "Stack", "${AWS::StackName}"],
-              ["AWS/Lambda", "Errors", "FunctionName", "${SweepFunction}", {"label": "Sweep errors"}],
-              ["AWS/Lambda", "Errors", "FunctionName", "${PollFunction}", {"label": "Poll errors"}],
-              ["AWS/Lambda", "Errors", "FunctionName", "${IngestFunction}", {"label": "Ingest errors"}]]}}
-        ]}
+      DashboardBody: !Sub
+        - |
+          {"widgets": [
+            {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms (mode: ${Mode})", "alarms": [
+              "${NoSweepAlarm.Arn}", "${CensusIncompleteAlarm.Arn}", "${UnknownWriterAlarm.Arn}",
+              "${WrongClusterAlarm.Arn}", "${OverdueAlarm.Arn}",
+              "${ContradictedVerdictAlarm.Arn}", "${FailingDeletesAlarm.Arn}", "${UnreadableItemsAlarm.Arn}",
+              "${DeleteLimitAlarm.Arn}", "${DeadLettersAlarm.Arn}"${MoreAlarms}]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Bytes freed", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
+                ["ScratchReaper", "FreedBytes", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "WouldFreeBytes", "Stack", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Prefixes", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+                ["ScratchReaper", "TrackedPrefixes", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "Backlog", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "DeletedPrefixes", "Stack", "${AWS::StackName}", {"stat": "Sum"}],
+                ["ScratchReaper", "FailedDeletes", "Stack", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Evidence", "region": "${AWS::Region}", "stat": "Average", "period": 300, "metrics": [
+                ["ScratchReaper", "CensusComplete", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "BlindWhileWriting", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "CoordinatorFailures", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "SilentHosts", "Stack", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Reasons to hold back", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+                ["ScratchReaper", "Paused", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "ContradictedVerdicts", "Stack", "${AWS::StackName}", {"stat": "Sum"}],
+                ["ScratchReaper", "UnknownActiveWriters", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "UnreadableItems", "Stack", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Events", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+                ["ScratchReaper", "PrefixesTouched", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "EventsIgnored", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "UnreadableMessages", "Stack", "${AWS::StackName}"],
+                ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}",
+                  {"stat": "Maximum", "label": "Dead letters"}]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Runs", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+                ["ScratchReaper", "Sweeps", "Stack", "${AWS::StackName}"],
+                ["ScratchReaper", "Polls", "Stack", "${AWS::StackName}"],
+                ["AWS/Lambda", "Errors", "FunctionName", "${SweepFunction}", {"label": "Sweep errors"}],
+                ["AWS/Lambda", "Errors", "FunctionName", "${PollFunction}", {"label": "Poll errors"}],
+                ["AWS/Lambda", "Errors", "FunctionName", "${IngestFunction}", {"label": "Ingest errors"}]]}}
+          ]}
+        - MoreAlarms: !If [UsesEventBridge, !Sub ', "${UndeliveredEventsAlarm.Arn}"', ""]
 
 Outputs:
   TableName:

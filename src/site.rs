@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::BadInput;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::settings::{EngineTraits, Settings, StoreTraits, Timeouts};
+use crate::domain::text::Text;
 use crate::domain::time::HOUR;
 use crate::engine::registry::Engine;
 
@@ -60,6 +62,32 @@ impl Site {
     pub fn is_dry_run(&self) -> bool {
         self.options.mode == Mode::DryRun
     }
+
+    /// A warning, if the path that was given ends in the directory that the engine adds to it.
+    pub fn doubled_directory(&self) -> Option<String> {
+        let (name, root) = (self.engine.subdirectory?, &self.scope.root);
+        let path = format!("/{}", root.path());
+        let meant = path.strip_suffix(&format!("/{name}/{name}/"))?.trim_start_matches('/');
+        Some(format!(
+            "ScratchPath ends in {name}, which {} adds by itself, so the root is {root}: unless scratch_dirs ends in \
+             {name} too, set ScratchPath=\"{}\"",
+            self.engine.name,
+            Text(meant)
+        ))
+    }
+}
+
+/// Refuses a name that the one-shot sweep can list, but a stack cannot serve.
+pub fn check_bucket(name: &str) -> Result<(), BadInput> {
+    let ends_in = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with(suffix));
+    let why = if ends_in(&["--x-s3"]) {
+        "a directory bucket sends no events, so the stack does not take one: use `scratch-reaper sweep`"
+    } else if ends_in(&["-s3alias", "--xa-s3", "--ol-s3", "--op-s3", "--table-s3", ".mrap"]) {
+        "this is the alias of an access point, which works neither in an IAM policy nor for events: name its bucket"
+    } else {
+        return Ok(());
+    };
+    Err(BadInput(why.into()))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use scratch_reaper::demo::tap::{Call, Stage};
 use scratch_reaper::demo::{event_bridge, sqs_batch};
-use scratch_reaper::domain::time::SECOND;
+use scratch_reaper::domain::time::{MINUTE, SECOND};
+use scratch_reaper::engine::registry::Engine;
+use scratch_reaper::job::agent::{Agent, Post};
+use scratch_reaper::web::Access;
 use serde_json::Value;
 
 use crate::Result;
@@ -22,9 +25,11 @@ const SQS_REQUEST: f64 = 0.40e-6;
 const EVENTBRIDGE_EVENT: f64 = 1e-6;
 const INVOCATION: f64 = 0.20e-6;
 const GB_SECOND: f64 = 0.000_013_3;
+const ENDPOINT_HOUR: f64 = 0.01;
 const TIB_MONTH: f64 = 1024.0 * 0.023;
-/// Assumed, not measured: a poll and a sweep take a second each with 256 MB, and an ingest a fifth with 128 MB.
-const ROUND_GB_SECONDS: f64 = 2.0 * 0.25;
+/// Assumed, not measured: a poll takes a second with 256 MB, a sweep half of one with 1,024 MB, and an ingest a fifth
+/// with 128 MB.
+const ROUND_GB_SECONDS: f64 = 0.25 + 0.5;
 const INGEST_GB_SECONDS: f64 = 0.2 * 0.125;
 /// Lambda keeps five long polls of 20 seconds open on an idle queue.
 const IDLE_POLLS_AN_HOUR: f64 = 5.0 * 180.0;
@@ -89,18 +94,34 @@ impl Meter {
 #[derive(Default)]
 struct Hour {
     events: usize,
+    /// Files that the engine or the reaper deleted. EventBridge gets an event for each.
+    deletes: usize,
     batches: usize,
     lists: usize,
     writes: usize,
     reads: usize,
 }
 
-async fn simulate(hosts: usize, with_events: bool) -> Result<Hour> {
+#[derive(Clone, Copy, PartialEq)]
+enum Setup {
+    Events,
+    Scans,
+    /// Scans, with one agent for the cluster in the poller's place.
+    Pushed,
+}
+
+async fn simulate(hosts: usize, setup: Setup) -> Result<Hour> {
     const STEPS: usize = 720;
     const WARM_UP: usize = 120;
     let (mut stack, coordinator, executors) = cluster(hosts).await?;
+    let with_events = setup == Setup::Events;
     if !with_events {
         stack.set("SCAN_INTERVAL", "5m")?;
+    }
+    let mut agent = Agent::new(Post::WholeCluster, "agent", 15 * MINUTE);
+    let web_ui = Engine::named("impala")?.connect(&[coordinator.url()], &Access::default())?;
+    if setup == Setup::Pushed {
+        stack.set("COORDINATORS", "")?;
     }
     let (meter, world) = (Arc::new(Mutex::new(Meter::default())), &stack.world);
     let metering = meter.clone();
@@ -127,6 +148,7 @@ async fn simulate(hosts: usize, with_events: bool) -> Result<Hour> {
                     coordinator.end_query(query);
                     if host % 100 != 5 {
                         executor.clean_up(query);
+                        hour.deletes += 64;
                     }
                 }
                 _ => {}
@@ -136,9 +158,12 @@ async fn simulate(hosts: usize, with_events: bool) -> Result<Hour> {
             stack.functions.ingest(&sqs_batch(batch.iter().map(event_bridge))).await;
             (hour.events, hour.batches) = (hour.events + batch.len(), hour.batches + 1);
         }
+        if setup == Setup::Pushed && step % 4 == 0 {
+            agent.round(&*web_ui, &world.ledger(), &*stack.clock).await;
+        }
         if step % 12 == 0 {
             stack.functions.poll().await?;
-            stack.sweep().await?;
+            hour.deletes += stack.sweep().await?.totals.freed.size.objects as usize;
         }
     }
     let meter = meter.lock().expect("no hook panics");
@@ -155,19 +180,23 @@ pub async fn table() -> Result<()> {
         "\n| hosts | route | events an hour | S3 lists | write units | read units | $ a month |\n|---|---|---|---|---|---|---|"
     );
     for hosts in [10, 100, 1000] {
-        let (evented, scanned) = (simulate(hosts, true).await?, simulate(hosts, false).await?);
-        for (route, hour) in [("eventbridge", &evented), ("notification", &evented), ("none", &scanned)] {
+        let (evented, scanned) = (simulate(hosts, Setup::Events).await?, simulate(hosts, Setup::Scans).await?);
+        let pushed = simulate(hosts, Setup::Pushed).await?;
+        let routes = [("`eventbridge`", &evented), ("`notification`", &evented), ("`none`", &scanned)];
+        for (route, hour) in routes.into_iter().chain([("`none`, heartbeats pushed", &pushed)]) {
             let [events, batches, lists, writes, reads] =
                 [hour.events, hour.batches, hour.lists, hour.writes, hour.reads].map(|n| n as f64);
             // One request to send each message, and one for every ten to receive and to delete them.
-            let queue = (events * 1.2 + if route == "none" { 0.0 } else { IDLE_POLLS_AN_HOUR }) * SQS_REQUEST;
-            let bus = if route == "eventbridge" { events * EVENTBRIDGE_EVENT } else { 0.0 };
+            let queue = (events * 1.2 + if events == 0.0 { 0.0 } else { IDLE_POLLS_AN_HOUR }) * SQS_REQUEST;
+            let on_bus = if route == "`eventbridge`" { hour.events + hour.deletes } else { 0 };
+            let (bus, events) = (on_bus as f64 * EVENTBRIDGE_EVENT, events.max(on_bus as f64));
             let functions =
                 (120.0 + batches) * INVOCATION + (60.0 * ROUND_GB_SECONDS + batches * INGEST_GB_SECONDS) * GB_SECOND;
             let month = HOURS * (queue + bus + functions + lists * LIST + writes * WRITE_UNIT + reads * READ_UNIT);
-            println!("| {hosts} | `{route}` | {events} | {lists} | {writes} | {reads} | {month:.2} |");
+            println!("| {hosts} | {route} | {events} | {lists} | {writes} | {reads} | {month:.2} |");
         }
     }
     println!("\nOne leaked TiB costs ${TIB_MONTH:.2} a month.");
+    println!("An interface endpoint costs ${:.2} a month in each zone.", HOURS * ENDPOINT_HOUR);
     Ok(())
 }

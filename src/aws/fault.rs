@@ -30,7 +30,7 @@ pub struct Fault {
     pub status: Option<u16>,
     detail: String,
     /// Where S3 says that the bucket really is.
-    region: Option<String>,
+    pub region: Option<String>,
     /// The setting that kept the request from being sent.
     bad_setting: Option<Box<Diagnostic>>,
 }

@@ -1,7 +1,11 @@
 //! What the AWS clients share.
 
 mod fault;
+#[cfg(feature = "cli")]
+pub mod functions;
 mod settings;
+#[cfg(feature = "cli")]
+pub mod stacks;
 
 pub use fault::Fault;
-pub use settings::{Flags, config, s3_client};
+pub use settings::{Flags, config, dynamo_client, s3_client};

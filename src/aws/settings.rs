@@ -130,6 +130,17 @@ fn trusting(bundle: &str) -> Result<SharedHttpClient, Diagnostic> {
     }))
 }
 
+/// DynamoDB answers in milliseconds. With this limit on each of the four attempts, a call that hangs is tried again, and
+/// ends within the shortest function's 30 seconds.
+const DYNAMO_ATTEMPT: Duration = Duration::from_secs(5);
+
+pub fn dynamo_client(config: &SdkConfig) -> aws_sdk_dynamodb::Client {
+    let limits = config.timeout_config().map(|limits| limits.to_builder().operation_attempt_timeout(DYNAMO_ATTEMPT));
+    let mut builder = aws_sdk_dynamodb::config::Builder::from(config);
+    builder.set_timeout_config(limits.map(|limits| limits.build()));
+    aws_sdk_dynamodb::Client::from_conf(builder.build())
+}
+
 /// With no region set, S3's own default stands in: the answer from there names the right one.
 const DEFAULT_REGION: Region = Region::from_static("us-east-1");
 

@@ -1,5 +1,9 @@
 //! An error in parts, so that nobody has to read them back out of its message.
 
+/// The fix for a stack whose bucket is elsewhere. A function's region is no setting.
+pub const WRONG_REGION: &str =
+    "the bucket is in another region than the stack; remove the stack, and deploy it in the bucket's region";
+
 /// What an error is put down to, where that is not the thing that was asked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Blame {

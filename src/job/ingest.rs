@@ -19,7 +19,7 @@ pub struct Ingested {
     pub failed: BTreeMap<usize, String>,
     pub unreadable: u64,
     pub prefixes: u64,
-    /// Objects outside the root or the layout.
+    /// Objects outside the root or the layout, and S3's events of other kinds.
     pub ignored: u64,
 }
 
@@ -28,11 +28,15 @@ pub async fn ingest(bodies: &[&str], ledger: &impl Ledger, scope: &Scope, now: T
     let mut result = Ingested::default();
     let mut merged: BTreeMap<String, (Prefix, Timestamp, BTreeSet<usize>)> = BTreeMap::new();
     for (position, body) in bodies.iter().enumerate() {
-        let objects = parse(body).unwrap_or_else(|cause| {
-            result.unreadable += 1;
-            result.failed.insert(position, cause.0);
-            Vec::new()
-        });
+        let objects = match parse(body) {
+            Ok(objects) => objects,
+            Err(cause) => {
+                result.unreadable += 1;
+                result.failed.insert(position, cause.0);
+                continue;
+            }
+        };
+        result.ignored += u64::from(objects.is_empty());
         for Created { bucket, key, at } in objects {
             let Some(prefix) = scope.prefix_of(&key).filter(|_| scope.root.bucket() == Some(&bucket)) else {
                 result.ignored += 1;

@@ -10,7 +10,7 @@ use crate::domain::text::Text;
 use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
 use crate::job::stored_site::Deployment;
-use crate::site::{Choices, Mode, Options, Site};
+use crate::site::{Choices, Mode, Options, Site, check_bucket};
 use crate::web::Access;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -93,8 +93,9 @@ impl Config {
         let layout = env.text("LAYOUT");
         let with_files = |files: &str| engine.with_keys(layout.as_deref(), Some(files));
         let engine = env.optional(Setting("Files", "FILES"), with_files)?.unwrap_or(engine);
-        let bucket =
-            env.required(Setting("ScratchBucket", "BUCKET"), |name| Root::s3(name, "any").map(|_| name.to_owned()))?;
+        let bucket = env.required(Setting("ScratchBucket", "BUCKET"), |name| {
+            Root::s3(name, "any").and_then(|_| check_bucket(name)).map(|()| name.to_owned())
+        })?;
         let path = format!("{}/{}", env.text("PATH").unwrap_or_default(), engine.subdirectory.unwrap_or_default());
         let root = Root::s3(&bucket, &path).map_err(|cause| Setting("ScratchPath", "PATH").refuse(&cause.0))?;
         engine.check_root(&root).map_err(|cause| Setting("Layout", "LAYOUT").refuse(&cause.to_string()))?;
@@ -217,9 +218,10 @@ mod tests {
             ("TABLE", "", "TableName"),
             ("BUCKET", "s3://lake", "ScratchBucket"),
             ("PATH", "a/../b", "ScratchPath"),
-            ("ENGINE", "trino", "ScratchPath"),
+            ("BUCKET", "spill-hrzrlukc5m36ft7okagglf3gmwluquse1b-s3alias", "access point"),
             ("ENGINE", "hive", "Engine"),
             ("LAYOUT", "(?<query>.*)", "Layout"),
+            ("LAYOUT", "(?<query>[^/]+)/", "top of bucket"),
             ("FILES", "[0-9]+", "Files"),
             ("COORDINATORS", "ftp://c1", "Coordinators"),
             ("MODE", "Delete!", "Mode"),

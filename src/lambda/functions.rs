@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use tracing::{info, warn};
 
 use super::config::Config;
-use crate::aws::{Fault, s3_client};
+use crate::aws::{Fault, dynamo_client, s3_client};
 use crate::clock::Clock;
 use crate::domain::BadInput;
 use crate::domain::heartbeat::Round;
@@ -61,7 +61,7 @@ struct Connection {
 impl Functions {
     /// It makes no request.
     pub fn new(config: Config, aws: SdkConfig, clock: Arc<dyn Clock>) -> Self {
-        let ledger = DynamoLedger::new(aws_sdk_dynamodb::Client::new(&aws), &config.table);
+        let ledger = DynamoLedger::new(dynamo_client(&aws), &config.table);
         Self { config, clock, aws, ledger, s3: Default::default(), connection: Mutex::default() }
     }
 

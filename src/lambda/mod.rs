@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::{Value, json};
-use tracing::{Level, error};
+use tracing::{Level, error, warn};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -41,6 +41,7 @@ pub async fn run() -> ExitCode {
             "AWS_LAMBDA_RUNTIME_API is not set: this program runs only on Lambda; use `scratch-reaper` elsewhere",
         );
     }
+    config.site.doubled_directory().iter().for_each(|warning| warn!("{warning}"));
     let functions = Functions::new(config, crate::aws::config().await, Arc::new(SystemClock));
     match lambda_runtime::run(service_fn(|event| answer(&functions, event))).await {
         Ok(()) => ExitCode::SUCCESS,
@@ -77,12 +78,15 @@ async fn answer(functions: &Functions, event: LambdaEvent<Value>) -> Result<Valu
     Ok(response.unwrap_or_else(|| metrics.values().into()))
 }
 
-/// Poll and sweep ignore their payload, and answer with their metrics.
+/// Poll and sweep answer with their metrics. To `{"check": true}` each function only shows that it has started.
 async fn handle(
     functions: &Functions,
     payload: Value,
     stop_by: Timestamp,
 ) -> Result<(Option<Value>, Metrics), Box<dyn std::error::Error>> {
+    if payload["check"] == true {
+        return Ok((Some(json!({"version": env!("CARGO_PKG_VERSION")})), Metrics::default()));
+    }
     Ok(match functions.config.function {
         Function::Ingest => {
             let event = serde_json::from_value(payload)

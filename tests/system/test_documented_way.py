@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.process import REGION, REPO, program, run, wait_for
-from support.stack import Stack, infra_policy
+from support.stack import Stack
 
 
 class Reader:
@@ -94,15 +94,13 @@ def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, r
     stack = Stack(aws, tomllib.loads(config.read_text())["default"]["global"]["parameters"]["stack_name"])
     assert stack.outputs["Root"] == f"s3://{bucket}/scratch/impala-scratch/"
 
-    account, dead_letters = stack.outputs["DeadLetterQueueUrl"].split("/")[-2:]
-    words = {"REGION": REGION, "ACCOUNT": account, "TABLE": stack.table, "DEAD_LETTER_QUEUE": dead_letters}
-    operator = aws.user(infra_policy("operator", BUCKET=bucket, ROOT=stack.root.rstrip("/"), **words))
+    operator = aws.user(stack.operator_policy())
     user.skip("export SCRATCH_REAPER_TABLE")
     user.env = operator.env | {"SCRATCH_REAPER_TABLE": stack.table}
     stack.round()
     user.type("scratch-reaper events enable", "--yes")
     after = s3.get_bucket_notification_configuration(Bucket=bucket)
-    assert after["QueueConfigurations"] == before and "EventBridgeConfiguration" in after
+    assert [each["QueueArn"] for each in after["QueueConfigurations"]] == [loader_arn, stack.outputs["QueueArn"]]
 
     running, ended = coordinator.begin_query(), coordinator.begin_query()
     needed, leaked = stack.put(executor.spill_key(running)), stack.put(executor.spill_key(ended), size=4096)

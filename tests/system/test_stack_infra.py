@@ -43,3 +43,8 @@ def test_the_one_shot_policy_is_enough_for_a_sweep(aws, reaper, cluster):
     wait_for("a delete", lambda: json.loads(run([*sweep, "--delete", "--json"], env).stdout)["freed_bytes"])
     assert not s3.list_object_versions(Bucket=bucket).get("Versions")
     assert not s3.list_multipart_uploads(Bucket=bucket).get("Uploads")
+
+
+@pytest.mark.parametrize("policy", sorted((REPO / "infra").glob("*-policy.json")), ids=lambda path: path.name)
+def test_a_policy_fits_any_partition(policy):
+    assert set(re.findall('"arn:([^:]*):', policy.read_text())) == {"*"}

@@ -50,6 +50,7 @@ def alarms(stack: Stack) -> list[dict]:
         ({"ScratchPath": "/scratch/impala-test/"}, "scratch/impala-test/impala-scratch/"),
         ({"ScratchPath": "my scratch/a+b=é"}, "my scratch/a+b=é/impala-scratch/"),
         ({"ScratchPath": "spool", "Engine": "trino"}, "spool/"),
+        ({"Engine": "trino"}, ""),
         ({"ScratchPath": "/spill/", "Layout": "(?<query>[^/]+)/"}, "spill/"),
     ],
 )
@@ -78,11 +79,12 @@ def test_a_sweeper_pointed_outside_its_root_is_refused_and_reports_it(aws, deplo
     "parameters",
     [
         *({"ScratchPath": path} for path in ("*", "a/b?", "${aws:username}", "a//b", "s3a://b/p", "p:150G", " a")),
-        {"ScratchPath": "", "Engine": "trino"},
         {"ScratchPath": "/", "Layout": "(?<query>[^/]+)/"},
         {"Engine": "doris", "ScratchPath": "spill"},
         {"Files": "[0-9]+"},
         *({"ScratchBucket": bucket} for bucket in ("", "*", "s3://bucket", "bucket/path", "fast--use1-az4--x-s3")),
+        {"ScratchBucket": "spill-hrzrlukc5m36ft7okagglf3gmwluquse1b-s3alias"},
+        *({name: "0m 0s"} for name in ("QueryGrace", "HostTimeout", "OrphanAge", "ClusterTimeout", "ScanInterval")),
         {"Coordinators": "https://a:25000,https://user:secret@b:25000"},
         {"Mode": "Delete"},
         {"QueryGrace": "5"},
@@ -119,9 +121,9 @@ def test_the_bucket_alone_gives_a_dry_run_on_arm64_with_no_poller_and_no_vpc(dep
 
 
 def test_the_sweeper_alone_gets_the_memory_that_is_asked_for(deploy):
-    stack = deploy(SweepMemory="1024")
+    stack = deploy(SweepMemory="2048")
     sizes = {function: int(configuration(stack, function)["MemorySize"]) for function in FUNCTIONS}
-    assert sizes == {"ingest": 128, "poll": 256, "sweep": 1024}
+    assert sizes == {"ingest": 128, "poll": 256, "sweep": 2048}
 
 
 @pytest.mark.parametrize(("choice", "inside"), [("poller", {"Poll"}), ("all", {"Ingest", "Poll", "Sweep"})])
@@ -140,6 +142,45 @@ def test_the_key_encrypts_everything_that_the_stack_stores(aws, deploy):
     assert declared(stack, "SqsManagedSseEnabled") == {}
     assert declared(stack, "KmsKeyId") == {f"{function.title()}Logs": key for function in FUNCTIONS}
     assert declared(stack, "KmsKeyArn") == {f"{function.title()}Function": key for function in FUNCTIONS}
+
+
+def test_each_role_may_use_the_keys_that_its_calls_need_and_only_through_those_services(aws, deploy):
+    ours, buckets = (aws.client("kms").create_key()["KeyMetadata"]["Arn"] for _ in range(2))
+    granted = {
+        role: {
+            (each["Resource"], each["Condition"]["StringEquals"]["kms:ViaService"].partition(".")[0])
+            for each in policies[0]["PolicyDocument"]["Statement"]
+            if "kms:Decrypt" in each["Action"]
+        }
+        for role, policies in declared(deploy(KmsKey=ours, BucketKmsKey=buckets), "Policies").items()
+    }
+    common = {(ours, "logs"), (ours, "dynamodb")}
+    assert granted == {
+        "IngestRole": common | {(ours, "sqs")},
+        "PollRole": common,
+        "SweepRole": common | {(buckets, "s3")},
+    }
+
+
+def test_ingest_is_capped_and_a_failing_rule_has_an_alarm(deploy):
+    stack = deploy()
+    assert declared(stack, "ScalingConfig") == {"IngestFromQueue": {"MaximumConcurrency": 4}}
+    watched = [alarm["Dimensions"] for alarm in alarms(stack) if alarm["MetricName"] == "FailedInvocations"]
+    assert watched == [[{"Name": "RuleName", "Value": stack.resources["ObjectCreatedRule"]}]]
+    stack.update(Events="notification")
+    body = stack.aws.client("cloudwatch").get_dashboard(DashboardName=stack.outputs["DashboardName"])["DashboardBody"]
+    assert len(json.loads(body)["widgets"][0]["properties"]["alarms"]) == len(alarms(stack))
+
+
+def test_a_first_creation_that_rolls_back_leaves_no_table(aws, bootstrap):
+    aws.upload(bootstrap)
+    before = aws.client("dynamodb").list_tables()["TableNames"]
+    aws.client("logs").create_log_group(logGroupName="/aws/lambda/taken-sweep")
+    with pytest.raises(AssertionError, match="SweepLogs"):
+        Stack.create(aws, {"ScratchBucket": "scratch"}, name="taken")
+    events = aws.client("cloudformation").describe_stack_events(StackName="taken")["StackEvents"]
+    assert ("Table", "CREATE_COMPLETE") in {(each["LogicalResourceId"], each["ResourceStatus"]) for each in events}
+    assert aws.client("dynamodb").list_tables()["TableNames"] == before
 
 
 def test_the_poller_alone_gets_the_kerberos_layer(aws, deploy):

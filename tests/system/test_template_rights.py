@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pytest
 from botocore.exceptions import ClientError
 
-from support.process import REGION, run, wait_for
+from support.process import run, wait_for
 from support.stack import Aws, Stack, infra_policy
 
 PARTITIONS = {"prefixes#3", "heartbeats", "watch", "journal", "condemned", "controls", "lease", "writers", "audit"}
@@ -62,7 +62,7 @@ def versioned(aws, deploy) -> Callable[..., Stack]:
     def create(**parameters: str) -> Stack:
         bucket = aws.bucket(eventbridge=False)
         aws.client("s3").put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
-        stack = deploy(ScratchBucket=bucket, ScratchPath="scratch", **parameters)
+        stack = deploy(**{"ScratchBucket": bucket, "ScratchPath": "scratch"} | parameters)
         stack.stop_schedules()
         return stack
 
@@ -83,6 +83,29 @@ def test_the_sweeper_can_delete_only_in_delete_mode_and_only_under_the_root(vers
     assert bucket_rights(sweeper, stack, "scratch/impala-scratch/host/file") == rights
     for outside in ("warehouse/table", "scratch/file", "scratch/impala-scratch-old/file", "impala-scratch/file"):
         assert bucket_rights(sweeper, stack, outside) == set()
+
+
+QUERY, UUID = "20260105_090000_00001_8q6c4", "0a1b2c3d-0000-4000-8000-000000000001"
+
+
+@pytest.mark.parametrize(
+    ("engine", "scratch", "others"),
+    [
+        (
+            "trino",
+            [f"0a1b2c.{QUERY}.{kind}/0/0_0.data" for kind in ("external-exchange-1.0", f"direct-exchange-{QUERY}-1.0")],
+            [f"tables/0a1b2c.{QUERY}.external-exchange-1.0/0", f"0a1b2c.{QUERY}.csv"],
+        ),
+        ("starrocks", [f"{UUID}/", f"{UUID}/{UUID}-hash-1-0"], [f"{UUID}/db1/2/data/{UUID}.dat", f"{UUID}.csv"]),
+    ],
+)
+def test_at_the_top_of_a_bucket_only_keys_of_the_engines_shape_can_be_deleted(versioned, engine, scratch, others):
+    stack = versioned(Mode="delete", Engine=engine, ScratchPath="")
+    sweeper = stack.role("sweep")
+    for key in scratch:
+        assert bucket_rights(sweeper, stack, key) == {"list", "abort", "delete", "delete version"}
+    for key in ["warehouse/t/0.parq", *others]:
+        assert bucket_rights(sweeper, stack, key) == {"list"}
 
 
 def test_each_role_reaches_only_its_own_partitions_and_only_the_sweeper_the_bucket(aws, versioned):
@@ -113,11 +136,9 @@ def test_two_of_the_operators_statements_let_a_sweep_obey_a_stack_and_add_to_its
     stack = deploy()
     stack.stop_schedules()
     stack.invoke("sweep")
-    account, dead_letters = stack.outputs["DeadLetterQueueUrl"].split("/")[-2:]
-    words = {"REGION": REGION, "ACCOUNT": account, "TABLE": stack.table, "DEAD_LETTER_QUEUE": dead_letters}
-    words |= {"BUCKET": stack.bucket, "ROOT": stack.root.rstrip("/")}
-    policy, operator = infra_policy("one-shot", **words), infra_policy("operator", **words)
-    policy["Statement"] += [each for each in operator["Statement"] if each["Sid"] in ("LookAtTheTable", "RecordSweeps")]
+    policy = infra_policy("one-shot", BUCKET=stack.bucket, ROOT=stack.root.rstrip("/"))
+    operators = stack.operator_policy()["Statement"]
+    policy["Statement"] += [each for each in operators if each["Sid"] in ("LookAtTheTable", "RecordSweeps")]
     user = aws.user(policy)
 
     held, _ = (stack.put(f"{host}/{'_'.join(['a' * 16] * 4)}/spill") for host in ("held", "free"))

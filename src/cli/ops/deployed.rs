@@ -47,7 +47,7 @@ pub fn table_name(text: &str) -> Result<String, BadInput> {
 }
 
 pub fn ledger_of(aws: &SdkConfig, table: &str) -> DynamoLedger {
-    DynamoLedger::new(aws_sdk_dynamodb::Client::new(aws), table)
+    DynamoLedger::new(crate::aws::dynamo_client(aws), table)
 }
 
 /// Changes the operator's orders, and drops the holds that have run out. Returns the orders as they were before.
@@ -95,8 +95,8 @@ impl Deployed {
 
     pub fn from_journal(aws: SdkConfig, table: &str, journal: Journal) -> Result<Self, Diagnostic> {
         let Some(stored) = &journal.site else {
-            let fix = "the first comes within a minute or two of deploying, so try again then, and if there is still \
-                       none, read the log of the stack's SweepFunction";
+            let fix = "the first comes within a minute or two of deploying, so try again then; if there is still none, \
+                       `scratch-reaper doctor` shows why the stack's SweepFunction does not run";
             return Err(Diagnostic::new(format!("no sweep has written to table {table} yet"), fix));
         };
         let newer =

@@ -7,7 +7,7 @@ use aws_config::timeout::TimeoutConfig;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::deployed::{TABLE_VARIABLE, table_name};
+use super::deployed::{TABLE_VARIABLE, ledger_of, table_name};
 use super::words::some_of;
 use crate::cli::access::AccessArgs;
 use crate::cli::exit::{Error, Status};
@@ -138,9 +138,7 @@ async fn keep_reporting(args: &Args, mut cluster: Box<dyn Cluster>) {
 async fn open(table: &str) -> DynamoLedger {
     let aws = crate::aws::config().await;
     let timeouts = aws.timeout_config().map_or_else(TimeoutConfig::builder, TimeoutConfig::to_builder);
-    let timeouts = timeouts.operation_attempt_timeout(PUSH_TIMEOUT / 2).operation_timeout(PUSH_TIMEOUT).build();
-    let config = aws_sdk_dynamodb::config::Builder::from(&aws).timeout_config(timeouts).build();
-    DynamoLedger::new(aws_sdk_dynamodb::Client::from_conf(config), table)
+    ledger_of(&aws.to_builder().timeout_config(timeouts.operation_timeout(PUSH_TIMEOUT).build()).build(), table)
 }
 
 fn machine() -> String {

@@ -67,6 +67,10 @@ pub fn parse(body: &str) -> Result<Vec<Created>, BadInput> {
         Message { detail_type: Some(kind), detail: Some(detail), time, .. } if kind == "Object Created" => {
             Ok(vec![S3Entity::deserialize(detail).map_err(unreadable)?.created(time, |raw| raw)])
         }
+        // It has the source `aws.s3` too, and may well tell of new objects.
+        Message { detail_type: Some(kind), .. } if kind.ends_with("via CloudTrail") => {
+            Err(no_event("it is CloudTrail's"))
+        }
         Message { detail_type: Some(_), detail: Some(_), source: Some(source), .. } if source == "aws.s3" => {
             Ok(Vec::new())
         }

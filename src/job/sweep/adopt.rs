@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
+use crate::domain::diagnostic::{Blame, WRONG_REGION};
 use crate::domain::row::Row;
 use crate::domain::time::{MINUTE, before};
 use crate::job::journal::Journal;
@@ -38,7 +39,10 @@ impl<L: Ledger> Reaper<'_, L> {
         let mut findings = self.scan(progress, &self.stop.after_one_of(3, started)).await.map_err(|error| {
             // The store may no longer take the place where we left off.
             journal.unfinished_scan.take_if(|_| error.severity == Severity::Lasting);
-            error.to_string()
+            match error.diagnostic.blame {
+                Some(Blame::Region) => format!("{}: {WRONG_REGION}", error.diagnostic.subject),
+                _ => error.to_string(),
+            }
         })?;
         let scan = findings.progress.finish(self.clock.now());
         let saw_everything = is_fresh && scan.is_some();

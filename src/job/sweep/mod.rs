@@ -78,6 +78,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let hosts = std::mem::take(&mut journal.host_directories);
         let limit = self.site.options.max_delete_bytes.map(|most| Limit::Day { most, days: &journal.days });
         let terms = Terms { orders: self.ledger, chosen: &|_, _| true, rules_clock: self.clock };
+        let doubled = self.site.doubled_directory().filter(|_| facts.liveness.last_write().is_none());
         let writers_hosts = facts.liveness.hosts_of_writers();
         let deletes = self.delete(Decided { facts, verdicts, hosts }, terms, limit).await;
         health.paused |= deletes.overrun.is_some();
@@ -90,6 +91,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let root = RootReport { root: self.scope.root.clone(), error: None, foreign: journal.foreign.clone(), deletes };
         let mut report = Report::new(now, self.site.is_dry_run(), vec![root], writers_hosts);
         (report.errors, report.warnings, report.health) = (errors, self.store.warnings(), health);
+        report.warnings.extend(doubled);
         // They are from another root or layout, and no rule can ever apply to them.
         for (key, last_write) in strays.iter().take_while(|_| !self.must_stop()) {
             self.ledger.drop_row(key, *last_write).await?;

@@ -133,3 +133,22 @@ async fn a_request_that_hangs_ends_in_an_explanation_and_not_in_lambdas_timeout(
     let _held = site.dynamo.tap.barrier(|_| true);
     assert!(failure(&site, &[("FUNCTION", "sweep")], SECOND).await.contains("VPC endpoints"));
 }
+
+#[tokio::test]
+async fn a_call_to_the_table_that_hangs_is_made_again_within_the_invocation() {
+    let site = site_today().await;
+    site.garbage(1);
+    let batch = sqs_batch(site.s3.take_events().iter().map(event_bridge));
+    let _held = site.dynamo.tap.barrier(|_| true);
+    let ingest = invoke(&site, &[("FUNCTION", "ingest")], json!(batch), 30 * SECOND).await;
+    assert_eq!((ingest.answer, site.rows().await.len()), (json!({"batchItemFailures": []}), 1));
+}
+
+#[tokio::test]
+async fn a_check_does_no_work_and_a_path_that_ends_in_impalas_directory_is_warned_of() {
+    let site = site_today().await;
+    let settings = [("FUNCTION", "sweep"), ("PATH", "scratch/impala-scratch")];
+    let checked = invoke(&site, &settings, json!({"check": true}), MINUTE).await;
+    assert_eq!((&checked.answer["version"], site.dynamo.tap.count("")), (&json!(env!("CARGO_PKG_VERSION")), 0));
+    assert!(checked.logged("message")["message"].as_str().unwrap().contains("set ScratchPath=\"scratch\""));
+}

@@ -104,7 +104,19 @@ async fn the_test_event_other_kinds_and_keys_outside_the_root_or_the_layout_writ
         bridged(&format!("{ROOT}executor-0/"), now),
         bridged(&format!("{ROOT}executor-0/notes/1.txt"), now),
     ];
-    assert_eq!((ingest(&site, bodies).await, site.dynamo.tap.count("")), (vec![], 0));
+    let sent = bodies.len() as u64;
+    let (_, ingested) = site.stack.functions.ingest(&sqs_batch(bodies)).await;
+    assert_eq!((ingested.failed.len(), ingested.ignored, site.dynamo.tap.count("")), (0, sent, 0));
+}
+
+#[tokio::test]
+async fn cloudtrails_record_of_a_put_is_counted_as_unreadable_and_kept() {
+    let site = Site::new().await;
+    let detail = json!({"eventName": "PutObject", "requestParameters": {"bucketName": BUCKET, "key": site.garbage(0)}});
+    let body = json!({"detail-type": "AWS API Call via CloudTrail", "source": "aws.s3", "detail": detail}).to_string();
+    let (_, ingested) = site.stack.functions.ingest(&sqs_batch([through_sns(&body), body])).await;
+    assert_eq!((ingested.unreadable, ingested.failed.len()), (2, 2));
+    assert!(ingested.failed[&0].contains("CloudTrail"));
 }
 
 #[tokio::test]

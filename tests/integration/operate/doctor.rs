@@ -271,3 +271,28 @@ async fn before_deploying_it_warns_that_no_region_is_set() {
     command.env_remove("AWS_REGION");
     assert_caught(&finish(command).await, "region", "warn", "AWS_REGION");
 }
+
+#[tokio::test]
+async fn it_shows_the_timeouts_in_effect_and_a_path_that_ends_in_impalas_directory() {
+    let site = Site::running(&[("PATH", "scratch/impala-scratch"), ("ORPHAN_AGE", "90m")]).await;
+    assert_caught(&site.run(DOCTOR).await, "sweep", "warn", "ScratchPath ends in impala-scratch");
+    site.run(&["doctor"]).await.says(3, &["QueryGrace 5m, HostTimeout 15m, OrphanAge 1h 30m"]);
+}
+
+#[tokio::test]
+async fn a_stack_in_another_region_than_its_bucket_is_told_to_move() {
+    let site = Site::deployed(0).await;
+    site.world.s3.tap.refuse(Stage::Before, "", usize::MAX, Refusal::new(301, "PermanentRedirect"));
+    site.catch_up().await;
+    let ran = site.run(DOCTOR).await;
+    for name in ["region", "sweep"] {
+        assert_caught(&ran, name, "fail", "deploy it in the bucket's region");
+    }
+}
+
+#[tokio::test]
+async fn before_deploying_it_refuses_an_access_points_alias() {
+    let site = Site::deployed(0).await;
+    let ran = finish(before_deploying(&site, &["s3a://spill-0a1b-s3alias/scratch", "--json"])).await;
+    assert_caught(&ran, "bucket", "fail", "alias of an access point");
+}

@@ -4,8 +4,8 @@ use aws_sdk_s3::types::{
     EventBridgeConfiguration, FilterRule, LambdaFunctionConfiguration, NotificationConfiguration as Settings,
     NotificationConfigurationFilter as Filter, QueueConfiguration, S3KeyFilter, TopicConfiguration,
 };
-use scratch_reaper::demo::BUCKET;
 use scratch_reaper::demo::tap::{Refusal, Stage};
+use scratch_reaper::demo::{BUCKET, SCRATCH_DIRS};
 
 use super::fixture::{QUEUE, Site};
 
@@ -150,4 +150,40 @@ async fn settings_that_cannot_be_read_are_not_overwritten_and_a_failed_write_cla
     site.run(ENABLE).await.says(1, &["allow s3:PutBucketNotification"]);
     put(&site, with_event_bridge(others(""))).await;
     site.run(DISABLE).await.says(0, &["EventBridge stays on"]);
+}
+
+#[tokio::test]
+async fn leaving_the_event_bridge_route_stops_its_bill_unless_it_is_to_be_kept() {
+    let mut site = Site::running(&[]).await;
+    site.run(ENABLE).await.says(0, &[]);
+    site.set("EVENTS", "notification");
+    site.catch_up().await;
+    site.run(&[ENABLE, &["--keep-eventbridge"]].concat()).await.says(0, &["keep every event"]);
+    site.run(&["doctor"]).await.says(0, &["WARN events-bill"]);
+    site.run(ENABLE).await.says(0, &["REMOVE every event", "stops its bill"]);
+    let left = get(&site).await;
+    assert_eq!((left.queue_configurations().len(), left.event_bridge_configuration()), (1, None));
+}
+
+#[tokio::test]
+async fn init_chooses_a_notification_only_where_the_bucket_is_known_to_allow_one() {
+    let site = Site::deployed(0).await;
+    let init = async |more: &[&str]| site.json(&[&["init", SCRATCH_DIRS, "--force"], more].concat()).await;
+    put(&site, others("landing/")).await;
+    assert_eq!(init(&[]).await["events"], "notification");
+    assert_eq!(init(&["--events", "eventbridge"]).await["events"], "eventbridge");
+    put(&site, others("scr")).await;
+    let written = init(&[]).await;
+    assert!(written["events"] == "eventbridge" && written["notes"].to_string().contains("`loader` overlaps"));
+    put(&site, others("landing/")).await;
+    site.world.s3.tap.refuse(Stage::Before, "GetBucketNotification", 1, Refusal::new(403, "AccessDenied"));
+    assert_eq!(init(&[]).await["events"], "eventbridge");
+}
+
+#[tokio::test]
+async fn init_puts_the_stack_in_the_buckets_region() {
+    let site = Site::deployed(0).await;
+    site.run(&["init", SCRATCH_DIRS, "--region", "eu-west-1"]).await.says(0, &["set AWS_REGION=us-east-1"]);
+    let written = std::fs::read_to_string(site.directory.path().join("samconfig.toml")).unwrap();
+    assert!(written.contains("region = \"us-east-1\""), "{written}");
 }

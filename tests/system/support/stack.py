@@ -120,8 +120,8 @@ class Stack:
         self._read()
 
     @classmethod
-    def create(cls, aws: Aws, parameters: dict[str, str]) -> "Stack":
-        name = unique("reaper")
+    def create(cls, aws: Aws, parameters: dict[str, str], name: str | None = None) -> "Stack":
+        name = name or unique("reaper")
         aws.client("cloudformation").create_stack(**_request(name, parameters))
         return cls(aws, name)
 
@@ -155,6 +155,13 @@ class Stack:
             return None if stack["StackStatus"].endswith("IN_PROGRESS") else stack
 
         return wait_for(f"{self.name} to settle", settled)
+
+    def operator_policy(self) -> dict:
+        account, dead_letters = self.outputs["DeadLetterQueueUrl"].split("/")[-2:]
+        words = {"REGION": REGION, "ACCOUNT": account, "STACK": self.name, "TABLE": self.table}
+        return infra_policy(
+            "operator", DEAD_LETTER_QUEUE=dead_letters, BUCKET=self.bucket, ROOT=self.root.rstrip("/"), **words
+        )
 
     def function(self, function: str) -> str:
         return self.outputs[f"{function.title()}Function"]

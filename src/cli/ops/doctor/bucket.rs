@@ -7,11 +7,17 @@ use aws_sdk_s3::types::{BucketVersioningStatus, MfaDeleteStatus, ObjectLockConfi
 use super::{Check, Grade, Link};
 use crate::aws::{Fault, s3_client};
 use crate::domain::prefix::Root;
-use crate::site::Site;
+use crate::site::{Site, check_bucket};
 
 pub const RIGHTS: Link = Link("rights");
 const VERSIONING: Link = Link("versioning");
 const OBJECT_LOCK: Link = Link("object-lock");
+
+/// Nothing, if a stack can serve a bucket of this name.
+pub fn unservable(root: &Root) -> Option<Check> {
+    let refusal = check_bucket(root.bucket()?).err()?;
+    Some(Link("bucket").recorded(Grade::Fail, &refusal.to_string()))
+}
 
 /// Lists one key, which takes credentials, the right region and the right to list.
 pub async fn reach(aws: &SdkConfig, root: &Root) -> Result<(), Check> {

@@ -29,7 +29,7 @@ pub async fn routes(aws: &SdkConfig, root: &Root) -> Check {
             Some(other) => {
                 link.ok(format!("use Events=eventbridge, since the notification `{}` overlaps the root", other.id))
             }
-            None => link.ok("either route will do: eventbridge or notification"),
+            None => link.ok("either route will do, and Events=notification costs less"),
         },
     }
 }
@@ -54,6 +54,23 @@ pub async fn switched_on(stack: &Deployed) -> Check {
         }
         (Delivery::Notification, None) => ON.fail("no notification sends the whole root to the stack's queue", fix),
     }
+}
+
+/// Nothing, unless the stack has left the EventBridge route with the switch on that it once turned on.
+pub async fn needless_bill(stack: &Deployed) -> Option<Check> {
+    let enabled = stack.ledger.load::<Enabled>().await.ok()?.value;
+    let command = match Delivery::of(&stack.deployment) {
+        Some(Delivery::EventBridge) => return None,
+        Some(Delivery::Notification) => "enable",
+        None => "disable",
+    };
+    let bucket = enabled.event_bridge?;
+    Wiring::read(&s3_client(&stack.aws), &bucket).await.ok()?.has_event_bridge().then(|| {
+        Link("events-bill").warn(
+            format!("{bucket} still sends every event to EventBridge, which this stack turned on and no longer reads"),
+            format!("unless something else reads them, run `scratch-reaper events {command}`"),
+        )
+    })
 }
 
 pub async fn arriving(stack: &Deployed) -> Check {

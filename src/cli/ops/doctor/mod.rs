@@ -11,7 +11,7 @@ use super::site::{SiteArgs, polled_settings, root_of, root_source};
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Render, count, show};
-use crate::domain::diagnostic::{Blame, Diagnostic};
+use crate::domain::diagnostic::{Blame, Diagnostic, WRONG_REGION};
 use crate::domain::heartbeat::Failure;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
@@ -23,6 +23,7 @@ mod bucket;
 mod cluster;
 mod delivery;
 mod files;
+mod functions;
 mod sweeper;
 
 /// Of one check in the text, where a cluster of thousands could fail it thousands of times.
@@ -141,6 +142,7 @@ async fn before_deploying(site: &SiteArgs) -> Result<Vec<Check>, Error> {
     let engine = site.engine()?;
     let (cluster, given) = (site.cluster(&engine)?, site.given_root(&engine)?);
     let mut checks = Vec::new();
+    checks.extend(given.as_ref().and_then(bucket::unservable));
     let root = match given {
         Some(root) => Some(root),
         None => {
@@ -184,10 +186,13 @@ async fn with_stack(table: &str, site: &SiteArgs) -> Result<Vec<Check>, Error> {
         Err(error) => return Ok(vec![TABLE.blame(error.diagnostic().clone())]),
     };
     let mut checks = Vec::from(signed_in(&aws));
-    let stack = match Deployed::from_journal(aws, table, journal) {
+    let stack = match Deployed::from_journal(aws.clone(), table, journal) {
         Ok(stack) => stack,
         Err(error) => {
             checks.push(sweeper::SWEEP.error(Grade::Fail, error));
+            if let Some(stack) = functions::stack_of(table) {
+                checks.push(functions::start(&aws, stack, "sweep").await);
+            }
             return Ok(checks);
         }
     };
@@ -201,13 +206,20 @@ async fn with_stack(table: &str, site: &SiteArgs) -> Result<Vec<Check>, Error> {
     });
     match bucket::reach(&stack.aws, root).await {
         Ok(()) => checks.extend(bucket::inspect(&stack.aws, root, Some(&stack.site)).await),
+        Err(check) if check.name == REGION.0 => checks.push(REGION.fail(check.found, WRONG_REGION)),
         Err(check) => checks.push(check),
     }
     checks.extend([delivery::switched_on(&stack).await, delivery::arriving(&stack).await]);
     checks.push(delivery::dead_letters(&stack).await);
+    checks.extend(delivery::needless_bill(&stack).await);
     if let Ok(snapshot) = &snapshot {
         checks.extend(sweeper::inspect(&stack, snapshot));
         checks.extend(files::inspect(&stack, snapshot));
+    }
+    for function in ["sweep", "poll"] {
+        if checks.iter().any(|check| check.name == function && check.outcome == Grade::Fail) {
+            checks.push(functions::start(&aws, &stack.deployment.name, function).await);
+        }
     }
     checks.extend(snapshot.iter().flat_map(|snapshot| cluster::standings(&snapshot.facts.liveness, root)));
     if let Some(cluster) = cluster {

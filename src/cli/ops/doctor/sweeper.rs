@@ -10,9 +10,10 @@ use crate::cli::output::{count, quoted};
 use crate::domain::controls::Pause;
 use crate::domain::liveness::{Beat, LONGEST_GAP};
 use crate::domain::overdue::Overdue;
+use crate::domain::settings::Timeouts;
 use crate::domain::time::{Age, DAY, MINUTE, before, since};
 use crate::domain::verdict::Missing;
-use crate::site::Mode;
+use crate::site::{Mode, Site};
 
 pub const SWEEP: Link = Link("sweep");
 const DELETES: Link = Link("deletes");
@@ -24,7 +25,8 @@ const VERDICTS: Link = Link("verdicts");
 
 pub fn inspect(stack: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
     let foreign = &stack.journal.foreign;
-    let mut checks = sweep(stack, snapshot);
+    let mut checks = vec![timeouts(&stack.site)];
+    checks.extend(sweep(stack, snapshot));
     checks.push(deletes(stack, snapshot));
     checks.extend(poll(stack, snapshot));
     checks.extend(census(stack, snapshot));
@@ -36,6 +38,16 @@ pub fn inspect(stack: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
     let fit = layout(snapshot.verdicts.len() as u64, foreign.size.objects, foreign.examples.first());
     checks.extend(Some(fit).filter(|check| check.outcome == Grade::Ok || !has_fitted));
     checks
+}
+
+/// As the last sweep had them. `sam deploy` keeps the old value of a parameter that is no longer given.
+fn timeouts(Site { settings, options, .. }: &Site) -> Check {
+    let Timeouts { query_grace, host_timeout, orphan_age, cluster_timeout } = settings.timeouts;
+    let cluster_timeout = cluster_timeout.map_or("never".into(), |timeout| Age(timeout).to_string());
+    let [grace, host, orphan, scan] = [query_grace, host_timeout, orphan_age, options.scan_interval].map(Age);
+    Link("timeouts").ok(format!(
+        "QueryGrace {grace}, HostTimeout {host}, OrphanAge {orphan}, ClusterTimeout {cluster_timeout}, ScanInterval {scan}"
+    ))
 }
 
 fn sweep(Deployed { journal, .. }: &Deployed, snapshot: &Snapshot) -> Vec<Check> {

@@ -4,10 +4,11 @@ use std::io::{self, IsTerminal, Write};
 
 use jiff::Timestamp;
 
-use self::plan::Plan;
+use self::plan::{Plan, Switch};
 use self::wiring::{Ours, Wiring};
 use super::deployed::{Deployed, TableArgs};
 use super::words::labelled;
+use crate::aws::stacks::{self, StackSummary};
 use crate::aws::{Fault, s3_client};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{self, Render, show};
@@ -27,6 +28,9 @@ pub enum Command {
         /// Change nothing, and print the settings for Terraform and CloudFormation
         #[arg(long, conflicts_with = "yes")]
         print: bool,
+        /// After a change to Events=notification, leave EventBridge on, even if this command once turned it on
+        #[arg(long)]
+        keep_eventbridge: bool,
 
         /// Do not ask
         #[arg(long, short)]
@@ -72,36 +76,58 @@ pub async fn run(command: Command) -> Result<Status, Error> {
     let (bucket, ours) = (stack.bucket(), Ours::of(&stack.site, &stack.deployment));
     let manner = Manner { yes: *yes, json: args.json };
     match command {
-        Command::Enable { print, .. } => {
+        Command::Enable { print, keep_eventbridge, .. } => {
             let route = Delivery::of(&stack.deployment).ok_or_else(|| {
-                let fix = "deploy it with Events=eventbridge or Events=notification first";
+                let fix = "deploy it with Events=eventbridge or Events=notification first, or run \
+                           `scratch-reaper events disable` to stop those that it once turned on";
                 Error::Failed(format!("the stack has Events=none, so nothing would read them: {fix}"))
             })?;
             if print {
                 return show(&print::Snippets::new(route, bucket, &ours), manner.json).map(|()| Status::Done);
             }
             // Read first, so that a lack of this right shows before the bucket is touched.
-            stack.ledger.load::<Enabled>().await?;
-            let plan = carry_out(&stack, manner, |found| Plan::enable(bucket, found, route, &ours)).await?;
+            let switch = switch(&stack, keep_eventbridge || route == Delivery::EventBridge).await?;
+            let plan = carry_out(&stack, manner, |found| Plan::enable(bucket, found, route, &switch, &ours)).await?;
             let turned_on = plan.wanted.has_event_bridge() && !plan.found.has_event_bridge();
             record(&stack, &plan, manner, |enabled| {
                 enabled.at = plan.changed.then(Timestamp::now).or(enabled.at);
-                enabled.event_bridge.take_if(|_| !plan.found.has_event_bridge());
+                enabled.event_bridge.take_if(|_| !plan.wanted.has_event_bridge());
                 enabled.event_bridge = turned_on.then(|| bucket.into()).or(enabled.event_bridge.take());
             })
             .await
         }
         Command::Disable { keep_eventbridge, .. } => {
-            let is_ours = stack.ledger.load::<Enabled>().await?.value.event_bridge.as_deref() == Some(bucket);
-            let switch = match (is_ours, keep_eventbridge) {
-                (false, _) => plan::Switch::Theirs,
-                (true, true) => plan::Switch::Kept,
-                (true, false) => plan::Switch::Ours,
-            };
-            let plan = carry_out(&stack, manner, |found| Ok(Plan::disable(bucket, found, switch, &ours))).await?;
-            record(&stack, &plan, manner, |enabled| *enabled = Enabled::default()).await
+            let switch = switch(&stack, keep_eventbridge).await?;
+            let plan = carry_out(&stack, manner, |found| Ok(Plan::disable(bucket, found, &switch, &ours))).await?;
+            record(&stack, &plan, manner, |enabled| {
+                enabled.at = None;
+                // The switch stays ours while another stack needs it, so that this command can turn it off later.
+                enabled.event_bridge.take_if(|_| !matches!(switch, Switch::Needed(_)));
+            })
+            .await
         }
     }
+}
+
+async fn switch(stack: &Deployed, is_kept: bool) -> Result<Switch, Error> {
+    if stack.ledger.load::<Enabled>().await?.value.event_bridge.as_deref() != Some(stack.bucket()) {
+        return Ok(Switch::Theirs);
+    }
+    if is_kept {
+        return Ok(Switch::Kept);
+    }
+    let needs_it = |other: &StackSummary| {
+        other.name != stack.deployment.name
+            && other.parameter("Events") == "eventbridge"
+            && other.parameter("ScratchBucket") == stack.bucket()
+    };
+    Ok(match stacks::all(&stack.aws).await {
+        Err(error) => Switch::Ours(Some(error)),
+        Ok(all) => match all.into_iter().filter(needs_it).map(|other| other.name).collect::<Vec<_>>() {
+            none if none.is_empty() => Switch::Ours(None),
+            others => Switch::Needed(others),
+        },
+    })
 }
 
 #[derive(Clone, Copy)]

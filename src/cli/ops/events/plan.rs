@@ -8,18 +8,49 @@ use super::Delivery;
 use super::wiring::{Ours, Wiring};
 use crate::cli::exit::Error;
 use crate::cli::ops::words::labelled;
+use crate::domain::diagnostic::Diagnostic;
 
 pub const OVERLAP: &str = "S3 lets only one notification have the objects created under a prefix, so deploy the stack \
     with Events=eventbridge, or narrow the other notification, or, if it goes to an SNS topic, subscribe the stack's \
     queue to that";
 
 /// Whose the bucket's EventBridge switch is.
-#[derive(Clone, Copy, PartialEq)]
 pub enum Switch {
-    Ours,
-    /// Ours, but the operator wants it left on.
+    /// With the cause, if it is unknown whether another stack needs it.
+    Ours(Option<Diagnostic>),
+    /// Ours, but these other stacks get their events through it.
+    Needed(Vec<String>),
+    /// Ours, but it is to stay on.
     Kept,
     Theirs,
+}
+
+impl Switch {
+    /// For a stack that no longer needs EventBridge. Returns a note on what it did, if it was on.
+    fn let_go(&self, wanted: &mut Wiring) -> Option<String> {
+        if !wanted.has_event_bridge() {
+            return None;
+        }
+        wanted.set_event_bridge(!matches!(self, Self::Ours(_)));
+        Some(match self {
+            Self::Ours(unknown) => format!(
+                "`events enable` turned EventBridge on, and turning it off stops its bill, but others may have come \
+                 to rely on it since. {}. To leave it on, add --keep-eventbridge.",
+                unknown.as_ref().map_or("No other scratch-reaper stack does".into(), |error| {
+                    format!("Whether another scratch-reaper stack does is unknown ({error})")
+                })
+            ),
+            Self::Needed(others) => format!(
+                "EventBridge stays on, since it brings this bucket's events to {}. Once no stack needs it, run this \
+                 again, or turn it off in the bucket's properties.",
+                others.iter().map(|name| format!("stack {name}")).collect::<Vec<_>>().join(" and ")
+            ),
+            Self::Kept => return None,
+            Self::Theirs => "EventBridge stays on, since this stack's `events enable` did not turn it on. If nothing \
+                             reads it, turn it off in the bucket's properties to stop its bill."
+                .into(),
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -38,7 +69,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn enable(bucket: &str, found: Wiring, route: Delivery, ours: &Ours) -> Result<Self, Error> {
+    pub fn enable(bucket: &str, found: Wiring, route: Delivery, switch: &Switch, ours: &Ours) -> Result<Self, Error> {
         let (mut wanted, mut notes) = (found.clone(), Vec::new());
         // By id alone, since an earlier stack of this name had another queue.
         let drop_ours = |wiring: &mut Wiring| wiring.remove_queues(|queue| queue.id() == Some(&ours.id));
@@ -48,7 +79,7 @@ impl Plan {
                 if !found.has_event_bridge() {
                     wanted.set_event_bridge(true);
                     notes.push(
-                        "EventBridge will get every event of the bucket, and may charge for them. Rules that are \
+                        "EventBridge will get every event of the bucket, deletes too, and may charge for them. Rules that are \
                          already there for this bucket will start to fire. The stack's rule takes only its root."
                             .into(),
                     );
@@ -64,26 +95,16 @@ impl Plan {
                 wanted.0.queue_configurations.get_or_insert_default().push(ours.configuration()?);
             }
         }
+        if route == Delivery::Notification {
+            notes.extend(switch.let_go(&mut wanted));
+        }
         Ok(Self::between(bucket, found, wanted, notes))
     }
 
-    pub fn disable(bucket: &str, found: Wiring, switch: Switch, ours: &Ours) -> Self {
+    pub fn disable(bucket: &str, found: Wiring, switch: &Switch, ours: &Ours) -> Self {
         let (mut wanted, mut notes) = (found.clone(), Vec::new());
         wanted.remove_queues(|queue| queue.id() == Some(&ours.id) && queue.queue_arn() == ours.queue);
-        match switch {
-            Switch::Ours if found.has_event_bridge() => {
-                wanted.set_event_bridge(false);
-                notes.push(
-                    "`events enable` turned EventBridge on, but others may have come to rely on it since, such as \
-                     another stack on this bucket. To leave it on, add --keep-eventbridge."
-                        .into(),
-                );
-            }
-            Switch::Theirs if found.has_event_bridge() => {
-                notes.push("EventBridge stays on, since this stack's `events enable` did not turn it on.".into());
-            }
-            _ => {}
-        }
+        notes.extend(switch.let_go(&mut wanted));
         let by_others = wanted.entries().filter(|entry| entry.target == ours.queue);
         notes.extend(by_others.map(|entry| {
             format!("`{}` sends to the stack's queue, but was made elsewhere: remove it there.", entry.id)

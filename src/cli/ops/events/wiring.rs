@@ -52,8 +52,9 @@ impl Ours {
     pub fn configuration(&self) -> Result<QueueConfiguration, Error> {
         let rule = FilterRule::builder().name(FilterRuleName::Prefix).value(self.filter()).build();
         let filter = Filter::builder().key(S3KeyFilter::builder().filter_rules(rule).build()).build();
+        let filter = Some(filter).filter(|_| !self.root.is_empty());
         let builder = QueueConfiguration::builder().id(&self.id).queue_arn(&self.queue).events(CREATED.into());
-        let built = builder.filter(filter).build().ok().filter(|_| !self.queue.is_empty());
+        let built = builder.set_filter(filter).build().ok().filter(|_| !self.queue.is_empty());
         built.ok_or_else(|| Error::Failed("the stack has not recorded its queue: deploy it from template.yaml".into()))
     }
 }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use md5::{Digest, Md5};
 use serde::Serialize;
 
+use self::samconfig::FILE;
 use super::sample::sample;
 use super::site::{SiteArgs, ask_once, root_of, root_source};
 use super::subject::unwrapped;
@@ -17,12 +18,15 @@ use crate::cli::output::{Render, show};
 use crate::domain::BadInput;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Root, Scope};
-use crate::domain::text::{Text, is_unprintable};
+use crate::domain::text::Text;
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
+use crate::site::check_bucket;
 use crate::web::knox;
 
-const FILE: &str = "samconfig.toml";
+mod bucket;
+mod samconfig;
+
 /// sam reads these only where there is no samconfig.toml.
 const OTHER_FILES: [&str; 2] = ["samconfig.yaml", "samconfig.yml"];
 /// A function's name is the stack's with up to seven characters more, and may have 64.
@@ -36,9 +40,9 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = stack_name)]
     stack_name: Option<String>,
 
-    /// How the bucket's events reach the stack
-    #[arg(long, value_name = "ROUTE", default_value = "eventbridge", value_parser = ["eventbridge", "notification", "none"])]
-    events: String,
+    /// How the bucket's events reach the stack [default: notification if the bucket allows it, else eventbridge]
+    #[arg(long, value_name = "ROUTE", value_parser = ["eventbridge", "notification", "none"])]
+    events: Option<String>,
 
     /// Replace an existing samconfig.toml
     #[arg(long)]
@@ -74,6 +78,7 @@ struct Written {
     file: &'static str,
     stack_name: String,
     root: String,
+    events: String,
     notes: Vec<String>,
     next: Vec<&'static str>,
 }
@@ -93,22 +98,35 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         None => root_of(root_source(cluster.as_deref(), &engine)?).await?,
     };
     let stack_name = args.stack_name.clone().unwrap_or_else(|| default_name(&root));
-    let mut parameters = vec![("ScratchBucket", bucket(&root)?), ("ScratchPath", path(&root, &engine)?)];
-    parameters.extend([("Coordinators", &*coordinators), ("Mode", "dry-run"), ("Events", &args.events)]);
+    let bucket = root.bucket().unwrap_or_default();
+    check_bucket(bucket)?;
+    let mut parameters = vec![("ScratchBucket", bucket), ("ScratchPath", path(&root, &engine)?)];
+    let glimpse = Box::pin(bucket::glimpse(&root)).await;
+    let events = args.events.as_deref().unwrap_or(glimpse.route);
+    parameters.extend([("Coordinators", &*coordinators), ("Mode", "dry-run"), ("Events", events)]);
     parameters.extend(
         [("Engine", engine.name)].into_iter().chain(args.site.layout.as_deref().map(|regex| ("Layout", regex))),
     );
     parameters.extend(args.site.files.as_deref().map(|regex| ("Files", regex)));
-    let text = config(&stack_name, &parameters)?;
+    let text = samconfig::text(&stack_name, glimpse.region.as_deref(), &parameters)?;
     if let Some(cluster) = cluster.filter(|_| args.site.scratch_dirs.is_some() && engine.name == "impala") {
         refuse_another_cluster(&*cluster, &engine, &root).await?;
     }
-    write(&text, args.force).map_err(|error| Error::Failed(format!("cannot write {FILE} here: {error}")))?;
+    samconfig::write(&text, args.force).map_err(|error| Error::Failed(format!("cannot write {FILE} here: {error}")))?;
 
     let mut next = vec!["sam build", "sam deploy", "export SCRATCH_REAPER_TABLE=<the output TableName>"];
-    next.extend((args.events != "none").then_some("scratch-reaper events enable"));
+    next.extend((events != "none").then_some("scratch-reaper events enable"));
     next.extend(["scratch-reaper doctor", "scratch-reaper status"]);
-    show(&Written { file: FILE, stack_name, root: root.url(), notes: notes(&coordinators), next }, args.json)?;
+    let mut notes = vec![match glimpse.region {
+        Some(region) if glimpse.is_elsewhere => format!(
+            "The bucket is in {region}, and so will the stack be: set AWS_REGION={region} for the other commands."
+        ),
+        Some(_) => "Deploy in the bucket's account.".into(),
+        None => "Deploy in the bucket's account and region.".into(),
+    }];
+    notes.extend(glimpse.route_note.filter(|_| args.events.is_none()));
+    notes.extend(other_notes(&coordinators));
+    show(&Written { file: FILE, stack_name, root: root.url(), events: events.into(), notes, next }, args.json)?;
     Ok(Status::Done)
 }
 
@@ -145,14 +163,6 @@ fn coordinators(given: &[String]) -> Result<String, BadInput> {
     Ok(urls.into_iter().map(knox::without_tokens).collect::<Vec<_>>().join(","))
 }
 
-fn bucket(root: &Root) -> Result<&str, BadInput> {
-    root.bucket().filter(|name| !name.ends_with("--x-s3")).ok_or_else(|| {
-        BadInput(
-            "a directory bucket sends no events, so the stack does not take one: use `scratch-reaper sweep`".into(),
-        )
-    })
-}
-
 fn path<'r>(root: &'r Root, engine: &Engine) -> Result<&'r str, BadInput> {
     let whole = root.path().trim_end_matches('/');
     let path = engine.subdirectory.and_then(|name| whole.strip_suffix(name)).unwrap_or(whole).trim_end_matches('/');
@@ -166,45 +176,8 @@ fn path<'r>(root: &'r Root, engine: &Engine) -> Result<&'r str, BadInput> {
     Ok(path)
 }
 
-fn config(stack_name: &str, parameters: &[(&str, &str)]) -> Result<String, BadInput> {
-    let line = |&(name, value): &(&str, &str)| Ok(format!("    {},\n", toml::Value::from(sam_override(name, value)?)));
-    let overrides: String = parameters.iter().map(line).collect::<Result<_, BadInput>>()?;
-    Ok(format!(
-        "# One stack for one cluster. docs/configuration.md has the other parameters.\n\
-         version = 0.1\n\n\
-         [default.global.parameters]\n\
-         stack_name = \"{stack_name}\"\n\n\
-         [default.deploy.parameters]\n\
-         capabilities = \"CAPABILITY_IAM\"\n\
-         resolve_s3 = true\n\
-         parameter_overrides = [\n{overrides}]\n"
-    ))
-}
-
-/// sam drops a backslash before a space or a quote, and has no way to keep one there.
-fn sam_override(name: &str, value: &str) -> Result<String, BadInput> {
-    let is_lost = ["\\ ", "\\\"", "\\'", "ParameterKey="].iter().any(|part| value.contains(part));
-    if is_lost || value.ends_with('\\') || value.contains(is_unprintable) {
-        return Err(BadInput(format!(
-            "sam would not pass {name} `{}` on as it is: leave out control characters, and any backslash before a \
-             space, a quote or the end",
-            Text(value)
-        )));
-    }
-    Ok(match !value.is_empty() && !value.contains([' ', '"', '\'', '\\']) {
-        true => format!("{name}={value}"),
-        false => format!("{name}=\"{}\"", value.replace('"', "\\\"")),
-    })
-}
-
-fn write(text: &str, replace: bool) -> io::Result<()> {
-    let first = if replace { format!("{FILE}.{}", std::process::id()) } else { FILE.into() };
-    let written = std::fs::File::create_new(&first)?.write_all(text.as_bytes());
-    written.and_then(|()| std::fs::rename(&first, FILE)).inspect_err(|_| drop(std::fs::remove_file(&first)))
-}
-
-fn notes(coordinators: &str) -> Vec<String> {
-    let mut notes = vec!["Deploy in the bucket's account and region."];
+fn other_notes(coordinators: &str) -> Vec<String> {
+    let mut notes = Vec::new();
     if coordinators.is_empty() {
         notes.push("No coordinator is set, so nothing is freed until `scratch-reaper heartbeat` runs beside each one.");
     } else {
@@ -225,6 +198,7 @@ impl Render for Written {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "Wrote {}.", self.file)?;
         writeln!(out, "  stack  {}\n  root   {}", self.stack_name, Text(&self.root))?;
+        writeln!(out, "  events {}", self.events)?;
         writeln!(out, "  mode   dry-run, with no right to delete\n")?;
         self.notes.iter().try_for_each(|note| labelled(out, "", note))?;
         writeln!(out, "\nNext:")?;
@@ -235,18 +209,6 @@ impl Render for Written {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_value_is_quoted_for_sam_and_then_for_toml() {
-        let line = |value| sam_override("P", value).map(|text| toml::Value::from(text).to_string());
-        assert_eq!(line("a/b").unwrap(), r#""P=a/b""#);
-        assert_eq!(line("").unwrap(), r#"'P=""'"#);
-        assert_eq!(line(r"(?<query>\d+)/").unwrap(), r#"'P="(?<query>\d+)/"'"#);
-        assert_eq!(line(r#"it's" Mode=delete"#).unwrap(), r#"'''P="it's\" Mode=delete"'''"#);
-        for lost in ["a\\", "a\\ b", "a\\\" Mode=delete", "a\nb", "ParameterKey=Mode,ParameterValue=delete"] {
-            assert!(line(lost).is_err(), "{lost}");
-        }
-    }
 
     #[test]
     fn roots_that_look_alike_get_valid_names_of_their_own() {

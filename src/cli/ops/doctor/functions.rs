@@ -1,0 +1,35 @@
+//! Why a function does not run, in Lambda's own words.
+
+use aws_config::SdkConfig;
+use serde_json::json;
+
+use super::{Check, Link};
+use crate::aws::functions::{FunctionFailure, invoke};
+
+const START: Link = Link("start");
+
+/// CloudFormation names a table `<stack>-Table-<letters>`.
+pub fn stack_of(table: &str) -> Option<&str> {
+    table.rsplit('/').next()?.rsplit_once("-Table-").map(|(stack, _)| stack)
+}
+
+/// Starts a function, and gives it no work.
+pub async fn start(aws: &SdkConfig, stack: &str, function: &str) -> Check {
+    let name = format!("{stack}-{function}");
+    match invoke(aws, &name, &json!({"check": true})).await {
+        Ok(Ok(_)) => START.ok(format!("{name} starts")),
+        Ok(Err(FunctionFailure { error_type, error_message })) => {
+            let fix = match error_type.as_str() {
+                "Runtime.InvalidEntrypoint" => {
+                    "its code is missing, or is for another processor; run `sam build` and then `sam deploy`, both \
+                     with the same Architecture"
+                        .into()
+                }
+                "BadSetting" => "correct that parameter, and deploy again".into(),
+                _ => format!("read the log group /aws/lambda/{name}"),
+            };
+            START.fail(format!("{name} fails: {error_type}: {error_message}"), fix)
+        }
+        Err(error) => START.unknown(error.to_string()),
+    }
+}
