@@ -70,7 +70,7 @@ async fn credentials_region_bucket_and_rights_are_told_apart() {
     for (status, code, name, words) in [
         (400, "ExpiredToken", "credentials", "log in again"),
         (403, "InvalidAccessKeyId", "credentials", "AWS_PROFILE"),
-        (301, "PermanentRedirect", "region", "AWS_REGION"),
+        (301, "PermanentRedirect", "region", "in another region"),
         (404, "NoSuchBucket", "bucket", "check its name"),
         (403, "AccessDenied", "rights", "s3:ListBucket"),
     ] {
