@@ -3,33 +3,21 @@ Transform: AWS::Serverless-2016-10-31
 Description: scratch-reaper frees the scratch files that crashed query engines leave in S3.
 
 # `&name` marks a value and `*name` repeats it. `sam build` expands both before CloudFormation sees them.
+# Expanded, as JSON, the template must stay under 51,200 bytes, so that it can be deployed without a bucket to hold it.
 
 Metadata:
   cfn-lint:
     config:
-      # It splits the empty default of SecurityGroupIds, which the Rules and Conditions keep from any function.
-      ignore_checks: [W1033]
-  AWS::CloudFormation::Interface:
-    ParameterGroups:
-      - Label: { default: Cluster }
-        Parameters: [ScratchBucket, ScratchPath, Coordinators, Mode, CoordinatorSecret, AllowHosts, KerberosLayer]
-      - Label: { default: Other engines }
-        Parameters: [Engine, Layout, Files, PrivateScratch]
-      - Label: { default: Rules }
-        Parameters: [QueryGrace, HostTimeout, OrphanAge, ClusterTimeout]
-      - Label: { default: Finding and deleting }
-        Parameters: [Events, ScanInterval, MaxDeleteRate, MaxDeleteBytes, KeepVersions]
-      - Label: { default: Network and security }
-        Parameters: [SubnetIds, SecurityGroupIds, VpcFunctions, PermissionsBoundary, KmsKey, BucketKmsKey]
-      - Label: { default: Operations }
-        Parameters: [AlarmTopic, AlarmEmail, LogRetentionDays, SweepMemory, Architecture]
+      # They try the empty defaults of SecurityGroupIds and ScratchBucket, which the Rules and Conditions keep out.
+      ignore_checks: [W1031, W1033]
 
 Parameters:
   ScratchBucket:
     Type: String
-    Description: The existing bucket that holds scratch, in this region. The stack never creates or deletes it.
+    Default: ""
+    Description: The existing bucket that holds scratch, in this region. With ScratchRoots it may be empty.
     # IAM policies and events know nothing of an access point's alias.
-    AllowedPattern: ^(?!.*(--x-s3|--xa-s3|-s3alias|--ol-s3|--op-s3|--table-s3|\.mrap)$)[A-Za-z0-9][A-Za-z0-9._-]{2,254}$
+    AllowedPattern: ^(?!.*(--x-s3|--xa-s3|-s3alias|--ol-s3|--op-s3|--table-s3|\.mrap)$)([A-Za-z0-9][A-Za-z0-9._-]{2,254})?$
     ConstraintDescription: must be a general purpose bucket's own name, not an access point's alias, with no s3a:// or path
   ScratchPath:
     Type: String
@@ -54,7 +42,7 @@ Parameters:
     Default: ""
     Description: The ARN of a Secrets Manager secret with the coordinators' login and TLS settings.
     AllowedPattern: ^(arn:[a-z-]+:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[A-Za-z0-9/_+=.@-]+-[A-Za-z0-9]{6})?$
-    ConstraintDescription: must be empty or the whole ARN of a secret, with its six last characters
+    ConstraintDescription: must be the whole ARN of a secret, with its six last characters
   AllowHosts:
     Type: String
     Default: ""
@@ -64,7 +52,20 @@ Parameters:
     Default: ""
     Description: The ARN of a layer with MIT Kerberos in lib/, for a poller whose runtime lacks it.
     AllowedPattern: ^(arn:[a-z-]+:lambda:[a-z0-9-]+:[0-9]{12}:layer:[A-Za-z0-9_-]+:[0-9]+)?$
-    ConstraintDescription: must be empty or the ARN of a layer, with its version
+    ConstraintDescription: must be the ARN of a layer, with its version
+
+  ScratchRoots:
+    Type: String
+    Default: ""
+    Description: Where the sites of a sites file may lie, such as dw-a/*/impala-scratch/,trino-spool/
+    AllowedPattern: ^(?!.*(,$|-s3(alias)?/))([A-Za-z0-9][\w.-]{2,62}/([^/?$:,@]+/){0,4}(,|$)){0,6}$
+    ConstraintDescription: must be up to 6 of bucket/pattern/ with commas between, each up to 4 directories deep
+  SiteConcurrency:
+    Type: Number
+    Default: 20
+    Description: The most sites that are polled, and the most that are swept, at once.
+    MinValue: 2
+    MaxValue: 1000
 
   Engine:
     Type: String
@@ -90,7 +91,7 @@ Parameters:
     Default: 5m
     Description: A prefix written within this time is kept.
     AllowedPattern: &duration ^(?=.*[1-9])([0-9]+[smhd] ?)+$
-    ConstraintDescription: &duration-hint must be a duration above zero, with a unit, such as 90s, 5m, 6h or 2d
+    ConstraintDescription: &duration-hint must be above zero, with a unit, such as 90s, 5m or 6h
   HostTimeout:
     Type: String
     Default: 15m
@@ -109,6 +110,11 @@ Parameters:
     Description: A cluster that is silent and writes nothing for this long is gone. May be never.
     AllowedPattern: ^(never|(?=.*[1-9])([0-9]+[smhd] ?)+)$
     ConstraintDescription: must be never or a duration above zero, with a unit, such as 24h or 2d
+  Sleeps:
+    Type: String
+    Default: "false"
+    Description: The cluster is suspended at times, so doctor accepts its silence.
+    AllowedValues: ["true", "false"]
 
   Events:
     Type: String
@@ -132,7 +138,7 @@ Parameters:
     Default: ""
     Description: The most that is deleted in a UTC day. If more is due, the stack pauses itself. Empty is unlimited.
     AllowedPattern: ^((?=[0-9.]*[1-9])[0-9]+(\.[0-9]+)? ?([KkMmGgTtPp]([Ii]?[Bb])?|[Bb])?)?$
-    ConstraintDescription: must be empty or a positive size, such as 500GiB or 2TB
+    ConstraintDescription: must be a positive size, such as 500GiB or 2TB
   KeepVersions:
     Type: String
     Default: "false"
@@ -161,13 +167,13 @@ Parameters:
     Default: ""
     Description: The ARN of a policy that bounds all three roles.
     AllowedPattern: ^(arn:[a-z-]+:iam::(aws|[0-9]{12}):policy/.+)?$
-    ConstraintDescription: must be empty or the ARN of an IAM policy
+    ConstraintDescription: must be the ARN of an IAM policy
   KmsKey:
     Type: String
     Default: ""
     Description: The ARN of a customer managed key for the table, queues, logs, settings and email topic.
     AllowedPattern: &key-arn ^(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?$
-    ConstraintDescription: &key-hint must be empty or the ARN of a key, not of an alias
+    ConstraintDescription: &key-hint must be the ARN of a key, not of an alias
   BucketKmsKey:
     Type: String
     Default: ""
@@ -180,13 +186,13 @@ Parameters:
     Default: ""
     Description: The ARN of an SNS topic that gets the alarms.
     AllowedPattern: ^(arn:[a-z-]+:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_-]+)?$
-    ConstraintDescription: must be empty or the ARN of a standard SNS topic
+    ConstraintDescription: must be the ARN of a standard SNS topic
   AlarmEmail:
     Type: String
     Default: ""
     Description: An email address that gets the alarms, once it has confirmed.
     AllowedPattern: ^([^@\s,]+@[^@\s,]+)?$
-    ConstraintDescription: must be empty or one email address
+    ConstraintDescription: must be one email address
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -205,8 +211,13 @@ Parameters:
     AllowedValues: [arm64, x86_64]
 
 Rules:
+  SomethingIsServed:
+    RuleCondition: !Equals [!Ref ScratchBucket, ""]
+    Assertions:
+      - Assert: !And [!Not [!Equals [!Ref ScratchRoots, ""]], !Equals [!Ref Coordinators, ""]]
+        AssertDescription: Give ScratchBucket, or ScratchRoots and no Coordinators.
   ALayoutNeverHasTheWholeBucket:
-    RuleCondition: !Not [!Equals [!Ref Layout, ""]]
+    RuleCondition: !And [!Not [!Equals [!Ref Layout, ""]], !Not [!Equals [!Ref ScratchBucket, ""]]]
     Assertions:
       - Assert: !Not [!Or [!Equals [!Ref ScratchPath, ""], !Equals [!Ref ScratchPath, /]]]
         AssertDescription: With a Layout, ScratchPath is the root and must not be empty.
@@ -229,6 +240,8 @@ Rules:
 Conditions:
   Deletes: !Equals [!Ref Mode, delete]
   DeletesVersions: !And [!Condition Deletes, !Equals [!Ref KeepVersions, "false"]]
+  HasBucket: !Not [!Equals [!Ref ScratchBucket, ""]]
+  HasRoots: !Not [!Equals [!Ref ScratchRoots, ""]]
   NoPath: !Or [!Equals [!Ref ScratchPath, ""], !Equals [!Ref ScratchPath, /]]
   ImpalaLayout: !And [!Equals [!Ref Engine, impala], !Equals [!Ref Layout, ""]]
   RootIsTheTop: !And [!Condition NoPath, !Not [!Condition ImpalaLayout]]
@@ -256,6 +269,8 @@ Globals:
         SCRATCH_REAPER_STACK: !Ref AWS::StackName
         SCRATCH_REAPER_BUCKET: !Ref ScratchBucket
         SCRATCH_REAPER_PATH: !Ref ScratchPath
+        SCRATCH_REAPER_SCRATCH_ROOTS: !Ref ScratchRoots
+        SCRATCH_REAPER_SLEEPS: !Ref Sleeps
         SCRATCH_REAPER_ENGINE: !Ref Engine
         SCRATCH_REAPER_LAYOUT: !Ref Layout
         SCRATCH_REAPER_FILES: !Ref Files
@@ -305,23 +320,30 @@ Resources:
         detail-type: [Object Created]
         detail:
           bucket:
-            name: [!Ref ScratchBucket]
+            # CloudFormation has no loops. Cutting at each slash leaves the buckets, and scraps that name none.
+            name: !If
+              - HasRoots
+              - !Split [",", !Join [",-/", !Split [/, &places !Join ["/,", [!If [HasBucket, !Ref ScratchBucket, "-"], !Ref ScratchRoots]]]]]
+              - [!Ref ScratchBucket]
           object:
             key:
               # The root: ScratchPath with no slash before it and one after it, then impala-scratch/ for Impala.
               # Splitting on // drops a doubled slash; the *, which no ScratchPath holds, marks the start.
-              - prefix: &root !Select
-                  - 1
-                  - !Split
-                    - "*/"
-                    - !Join
-                      - /
-                      - !Split
-                        - //
-                        - !Sub
-                          - "*/${Path}/${Leaf}"
-                          - Path: !If [NoPath, "", !Ref ScratchPath]
-                            Leaf: !If [ImpalaLayout, impala-scratch/, ""]
+              - prefix: !If
+                  - HasRoots
+                  - ""
+                  - &root !Select
+                    - 1
+                    - !Split
+                      - "*/"
+                      - !Join
+                        - /
+                        - !Split
+                          - //
+                          - !Sub
+                            - "*/${Path}/${Leaf}"
+                            - Path: !If [NoPath, "", !Ref ScratchPath]
+                              Leaf: !If [ImpalaLayout, impala-scratch/, ""]
       Targets:
         - { Id: queue, Arn: !GetAtt Queue.Arn }
 
@@ -367,8 +389,12 @@ Resources:
             Action: sqs:SendMessage
             Resource: !GetAtt Queue.Arn
             Condition:
-              ArnEquals:
-                aws:SourceArn: &bucket !Sub arn:${AWS::Partition}:s3:::${ScratchBucket}
+              ArnLike:
+                aws:SourceArn: &buckets !If
+                  - HasRoots
+                  - !Split [",", !Join [",arn:*:s3:::-/", !Split [/,
+                      !Join ["", ["arn:*:s3:::", !Join [",arn:*:s3:::", !Split [",", *places]]]]]]]
+                  - &bucket !Sub arn:${AWS::Partition}:s3:::${ScratchBucket}
               StringEquals:
                 aws:SourceAccount: !Ref AWS::AccountId
           - Sid: FromATopicOfThisAccount
@@ -438,23 +464,23 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Sid: WriteLogs
-                Effect: Allow
+              - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt IngestLogs.Arn
-              # Metrics are log lines too.
-              - &logs-key !If
+              # Only through a service to which the role has rights of its own. Metrics are log lines too.
+              - &use-key !If
                 - HasKey
-                - Sid: EncryptLogs
-                  Effect: Allow
+                - Effect: Allow
                   Action: [kms:Encrypt, kms:Decrypt, kms:ReEncrypt*, kms:GenerateDataKey*, kms:DescribeKey]
                   Resource: !Ref KmsKey
                   Condition:
                     StringEquals:
-                      kms:ViaService: !Sub logs.${AWS::Region}.amazonaws.com
+                      kms:ViaService:
+                        - !Sub logs.${AWS::Region}.amazonaws.com
+                        - !Sub dynamodb.${AWS::Region}.amazonaws.com
+                        - !Sub sqs.${AWS::Region}.amazonaws.com
                 - !Ref AWS::NoValue
-              - Sid: TakeEvents
-                Effect: Allow
+              - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt Queue.Arn
               - Sid: TouchPrefixRows
@@ -463,27 +489,14 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition: &prefix-rows
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["default#prefixes#*"]
-              - &table-key !If
-                - HasKey
-                - Sid: DecryptTheTable
-                  Effect: Allow
-                  Action: kms:Decrypt
-                  Resource: !Ref KmsKey
-                  Condition:
-                    StringEquals:
-                      kms:ViaService: !Sub dynamodb.${AWS::Region}.amazonaws.com
-                - !Ref AWS::NoValue
-              - !If
-                - HasKey
-                - Sid: DecryptEvents
-                  Effect: Allow
-                  Action: kms:Decrypt
-                  Resource: !Ref KmsKey
-                  Condition:
-                    StringEquals:
-                      kms:ViaService: !Sub sqs.${AWS::Region}.amazonaws.com
-                - !Ref AWS::NoValue
+                    dynamodb:LeadingKeys: ["*#prefixes#*"]
+              - &read-sites
+                Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringEquals:
+                    dynamodb:LeadingKeys: ["default#sites"]
 
   # Heartbeats: polled from the coordinators, or pushed by whoever holds HeartbeatPolicy.
   PollFunction:
@@ -534,24 +547,29 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Sid: WriteLogs
-                Effect: Allow
+              - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt PollLogs.Arn
-              - *logs-key
+              - *use-key
               - Sid: RecordWhatWasHeard
                 Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
                 Condition:
-                  ForAllValues:StringEquals:
-                    dynamodb:LeadingKeys: ["default#watch"]
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["*#watch"]
               - Sid: FindQueriesToConfirm
                 Effect: Allow
                 Action: dynamodb:Query
                 Resource: !GetAtt Table.Arn
                 Condition: *prefix-rows
-              - *table-key
+              - *read-sites
+              - !If
+                - HasRoots
+                - Effect: Allow
+                  Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                  Resource: !GetAtt PollQueue.Arn
+                - !Ref AWS::NoValue
               - !If
                 - HasSecret
                 - Sid: ReadTheLogin
@@ -580,14 +598,67 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          - Sid: WriteHeartbeats
-            Effect: Allow
+          - Effect: Allow
             Action: dynamodb:PutItem
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringEquals:
                 dynamodb:LeadingKeys: ["default#heartbeats"]
+          - &table-key !If
+            - HasKey
+            - Effect: Allow
+              Action: kms:Decrypt
+              Resource: !Ref KmsKey
+              Condition:
+                StringEquals:
+                  kms:ViaService: !Sub dynamodb.${AWS::Region}.amazonaws.com
+            - !Ref AWS::NoValue
+
+  SiteHeartbeatPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasRoots
+    Properties:
+      Description: Lets a role write the heartbeats of the site that its tag scratch-reaper-site names
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: dynamodb:PutItem
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringEquals:
+                dynamodb:LeadingKeys: ["${aws:PrincipalTag/scratch-reaper-site}#heartbeats"]
           - *table-key
+
+  # Sites: each minute the sweeper sends each site's name to both queues. A message that waits a minute is dropped.
+  PollQueue: &work-queue
+    Type: AWS::SQS::Queue
+    Condition: HasRoots
+    Properties: { VisibilityTimeout: 180, MessageRetentionPeriod: 60 }
+
+  SweepQueue: *work-queue
+
+  PollFromQueue:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: HasRoots
+    Properties:
+      FunctionName: !Ref PollFunction
+      EventSourceArn: !GetAtt PollQueue.Arn
+      # One site to an invocation, so that its crash or its wait is its own.
+      BatchSize: 1
+      # With this, Lambda does not slow the queue down after a failure.
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig: { MaximumConcurrency: !Ref SiteConcurrency }
+
+  SweepFromQueue:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: HasRoots
+    Properties:
+      FunctionName: !Ref SweepFunction
+      EventSourceArn: !GetAtt SweepQueue.Arn
+      BatchSize: 1
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig: { MaximumConcurrency: !Ref SiteConcurrency }
 
   # The sweep: the only function with any right to the bucket.
   SweepFunction:
@@ -607,7 +678,10 @@ Resources:
       VpcConfig: !If [AllInVpc, *vpc, !Ref AWS::NoValue]
       LoggingConfig: { LogGroup: !Ref SweepLogs, LogFormat: Text }
       Environment:
-        Variables: { SCRATCH_REAPER_FUNCTION: sweep }
+        Variables:
+          SCRATCH_REAPER_FUNCTION: sweep
+          SCRATCH_REAPER_POLL_QUEUE_URL: !If [HasRoots, !Ref PollQueue, ""]
+          SCRATCH_REAPER_SWEEP_QUEUE_URL: !If [HasRoots, !Ref SweepQueue, ""]
       EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
       Events:
         EachMinute:
@@ -635,11 +709,10 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Sid: WriteLogs
-                Effect: Allow
+              - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt SweepLogs.Arn
-              - *logs-key
+              - *use-key
               - Sid: ReadTheTable
                 Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:BatchGetItem]
@@ -651,46 +724,56 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
-                      - default#prefixes#*
-                      - default#watch
-                      - default#journal
-                      - default#condemned
-                      - default#controls
-                      - default#lease
+                      ["*#prefixes#*", "*#watch", "*#journal", "*#condemned", "*#controls", "*#lease", "*#rate", default#stack]
               - Sid: RecordWritersAndDeletes
                 Effect: Allow
                 Action: dynamodb:BatchWriteItem
                 Resource: !GetAtt Table.Arn
                 Condition:
-                  ForAllValues:StringEquals:
-                    dynamodb:LeadingKeys: ["default#writers", "default#audit"]
-              - *table-key
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["*#writers", "*#audit"]
               # IAM cannot narrow either of these to a prefix.
               - Sid: SeeVersioningAndUploads
                 Effect: Allow
                 Action: [s3:GetBucketVersioning, s3:ListBucketMultipartUploads]
-                Resource: *bucket
-              - Sid: ListTheRoot
-                Effect: Allow
-                Action: [s3:ListBucket, s3:ListBucketVersions]
-                Resource: *bucket
-                Condition: !If
-                  - RootIsTheTop
-                  - !Ref AWS::NoValue
-                  - StringLike:
-                      s3:prefix: !Join ["", [*root, "*"]]
-              - Sid: MeasureUploadsUnderTheRoot
-                Effect: Allow
-                Action: s3:ListMultipartUploadParts
-                # At the top of a bucket, only keys of the engine's shape.
-                Resource: &under-root !If
-                  - RootIsTheTop
-                  - !If
-                    - IsTrino
-                    - - !Join ["", [*bucket, "/??????.????????_??????_?????_?????.*-exchange-*/*"]]
-                    - - !Join ["", [*bucket, /, &uuid "????????-????-????-????-????????????", /]]
-                      - !Join ["", [*bucket, /, *uuid, /, *uuid, "-*"]]
-                  - !Join ["", [*bucket, /, *root, "*"]]
+                Resource: *buckets
+              - !If
+                - HasBucket
+                - Sid: ListTheRoot
+                  Effect: Allow
+                  Action: [s3:ListBucket, s3:ListBucketVersions]
+                  Resource: *bucket
+                  Condition: !If
+                    - RootIsTheTop
+                    - !Ref AWS::NoValue
+                    - StringLike:
+                        s3:prefix: !Join ["", [*root, "*"]]
+                - !Ref AWS::NoValue
+              - !If
+                - HasBucket
+                - Sid: UseKeysUnderTheRoot
+                  Effect: Allow
+                  Action: &key-actions
+                    - s3:ListMultipartUploadParts
+                    - !If [Deletes, s3:DeleteObject, !Ref AWS::NoValue]
+                    - !If [Deletes, s3:AbortMultipartUpload, !Ref AWS::NoValue]
+                    - !If [DeletesVersions, s3:DeleteObjectVersion, !Ref AWS::NoValue]
+                  # At the top of a bucket, only keys of the engine's shape.
+                  Resource: !If
+                    - RootIsTheTop
+                    - !If
+                      - IsTrino
+                      - - !Join ["", [*bucket, "/??????.????????_??????_?????_?????.*-exchange-*/*"]]
+                      - - !Join ["", [*bucket, /, &uuid "????????-????-????-????-????????????", /]]
+                        - !Join ["", [*bucket, /, *uuid, /, *uuid, "-*"]]
+                    - !Join ["", [*bucket, /, *root, "*"]]
+                - !Ref AWS::NoValue
+              - !If
+                - HasRoots
+                - Effect: Allow
+                  Action: [sqs:SendMessage, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                  Resource: [!GetAtt PollQueue.Arn, !GetAtt SweepQueue.Arn]
+                - !Ref AWS::NoValue
               - !If
                 - HasBucketKey
                 - Sid: MeasureEncryptedUploads
@@ -701,16 +784,65 @@ Resources:
                     StringEquals:
                       kms:ViaService: !Sub s3.${AWS::Region}.amazonaws.com
                 - !Ref AWS::NoValue
-              - !If
-                - Deletes
-                - Sid: DeleteUnderTheRoot
-                  Effect: Allow
-                  Action:
-                    - s3:DeleteObject
-                    - s3:AbortMultipartUpload
-                    - !If [DeletesVersions, s3:DeleteObjectVersion, !Ref AWS::NoValue]
-                  Resource: *under-root
-                - !Ref AWS::NoValue
+
+  # The right to list is a bucket and a prefix, so each entry of ScratchRoots needs a statement. An entry is padded and
+  # cut at its slashes: the first part is the bucket, and the next four, without empty ones, are the prefix. The @ marks
+  # their start, and the bucket - stands for an entry that is not given.
+  ScratchRootsPolicy:
+    Type: AWS::IAM::Policy
+    Condition: HasRoots
+    Properties:
+      PolicyName: scratch-roots
+      Roles: [!Ref SweepRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: UseKeysUnderTheRoots
+            Effect: Allow
+            Action: *key-actions
+            Resource: !Split [",", !Join ["", ["arn:*:s3:::", !Join ["*,arn:*:s3:::", !Split [",", !Ref ScratchRoots]], "*"]]]
+          - Effect: Allow
+            Action: s3:ListBucket*
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry0 !Split [/, !Join ["", [!Select [0, &entries !Split [",", !Sub "${ScratchRoots},-,-,-,-,-"]], ////]]]]]]
+            Condition:
+              StringLike:
+                s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
+                  ["@", !Select [1, *entry0], !Select [2, *entry0], !Select [3, *entry0], !Select [4, *entry0], /]]]], "/*"]]]]
+          - Effect: Allow
+            Action: s3:ListBucket*
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry1 !Split [/, !Join ["", [!Select [1, *entries], ////]]]]]]
+            Condition:
+              StringLike:
+                s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
+                  ["@", !Select [1, *entry1], !Select [2, *entry1], !Select [3, *entry1], !Select [4, *entry1], /]]]], "/*"]]]]
+          - Effect: Allow
+            Action: s3:ListBucket*
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry2 !Split [/, !Join ["", [!Select [2, *entries], ////]]]]]]
+            Condition:
+              StringLike:
+                s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
+                  ["@", !Select [1, *entry2], !Select [2, *entry2], !Select [3, *entry2], !Select [4, *entry2], /]]]], "/*"]]]]
+          - Effect: Allow
+            Action: s3:ListBucket*
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry3 !Split [/, !Join ["", [!Select [3, *entries], ////]]]]]]
+            Condition:
+              StringLike:
+                s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
+                  ["@", !Select [1, *entry3], !Select [2, *entry3], !Select [3, *entry3], !Select [4, *entry3], /]]]], "/*"]]]]
+          - Effect: Allow
+            Action: s3:ListBucket*
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry4 !Split [/, !Join ["", [!Select [4, *entries], ////]]]]]]
+            Condition:
+              StringLike:
+                s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
+                  ["@", !Select [1, *entry4], !Select [2, *entry4], !Select [3, *entry4], !Select [4, *entry4], /]]]], "/*"]]]]
+          - Effect: Allow
+            Action: s3:ListBucket*
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry5 !Split [/, !Join ["", [!Select [5, *entries], ////]]]]]]
+            Condition:
+              StringLike:
+                s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
+                  ["@", !Select [1, *entry5], !Select [2, *entry5], !Select [3, *entry5], !Select [4, *entry5], /]]]], "/*"]]]]
 
   NetworkPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -720,9 +852,8 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          - Sid: LambdaManagesInterfaces
-            Effect: Allow
-            Action: &interface-actions
+          - Effect: Allow
+            Action:
               - ec2:CreateNetworkInterface
               - ec2:DeleteNetworkInterface
               - ec2:DescribeNetworkInterfaces
@@ -732,7 +863,7 @@ Resources:
             Resource: "*"
           - Sid: TheCodeDoesNot
             Effect: Deny
-            Action: *interface-actions
+            Action: ec2:*
             Resource: "*"
             Condition:
               ArnLike:
@@ -768,6 +899,25 @@ Resources:
         - !If [HasTopic, !Ref AlarmTopic, !Ref AWS::NoValue]
         - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]
 
+  LateSiteAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasRoots
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-late-site
+      AlarmDescription: !Sub >-
+        A site has had no sweep for 15 minutes.
+        Run: scratch-reaper doctor --table ${Table}
+      Namespace: ScratchReaper
+      MetricName: LateSites
+      Dimensions: *this-stack
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: *notify
+
   CensusIncompleteAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -778,11 +928,12 @@ Resources:
       Namespace: ScratchReaper
       MetricName: BlindWhileWriting
       Dimensions: *this-stack
-      Statistic: Average
-      Period: 300
-      EvaluationPeriods: 6
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 0.5
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 30
+      DatapointsToAlarm: 25
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: *notify
 
@@ -799,8 +950,8 @@ Resources:
       Statistic: Maximum
       Period: 300
       EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: *notify
 
@@ -817,8 +968,8 @@ Resources:
       Statistic: Maximum
       Period: 300
       EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: *notify
 
@@ -835,8 +986,8 @@ Resources:
       Statistic: Maximum
       Period: 300
       EvaluationPeriods: 3
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: *notify
 
@@ -853,8 +1004,8 @@ Resources:
       Statistic: Maximum
       Period: 60
       EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: ignore
       AlarmActions: *notify
 
@@ -871,8 +1022,8 @@ Resources:
       Statistic: Maximum
       Period: 60
       EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: ignore
       AlarmActions: *notify
 
@@ -880,15 +1031,17 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-failing-deletes
-      AlarmDescription: !Sub Deletes or listings have kept failing for 15 minutes. Read the log group ${SweepLogs}.
+      AlarmDescription: !Sub >-
+        Deletes or listings have kept failing for 15 minutes.
+        Run: scratch-reaper doctor --table ${Table}
       Namespace: ScratchReaper
       MetricName: FailedDeletes
       Dimensions: *this-stack
       Statistic: Maximum
       Period: 300
       EvaluationPeriods: 3
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: *notify
 
@@ -905,8 +1058,8 @@ Resources:
       Statistic: Maximum
       Period: 300
       EvaluationPeriods: 3
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: *notify
 
@@ -922,8 +1075,8 @@ Resources:
       Statistic: Maximum
       Period: 300
       EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: *notify
 
@@ -940,8 +1093,8 @@ Resources:
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: *notify
 
@@ -950,59 +1103,44 @@ Resources:
     Properties:
       # Dashboards are global, and stack names are not.
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      # "." repeats the value above it.
       DashboardBody: !Sub
-        - |
-          {"widgets": [
-            {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms (mode: ${Mode})", "alarms": [
-              "${NoSweepAlarm.Arn}", "${CensusIncompleteAlarm.Arn}", "${UnknownWriterAlarm.Arn}",
-              "${WrongClusterAlarm.Arn}", "${OverdueAlarm.Arn}",
-              "${ContradictedVerdictAlarm.Arn}", "${FailingDeletesAlarm.Arn}", "${UnreadableItemsAlarm.Arn}",
-              "${DeleteLimitAlarm.Arn}", "${DeadLettersAlarm.Arn}"${MoreAlarms}]}},
-            {"type": "metric", "width": 8, "height": 6, "properties": {
-              "title": "Bytes freed", "region": "${AWS::Region}", "stat": "Sum", "period": 3600, "metrics": [
-                ["ScratchReaper", "FreedBytes", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "WouldFreeBytes", "Stack", "${AWS::StackName}"]]}},
-            {"type": "metric", "width": 8, "height": 6, "properties": {
-              "title": "Prefixes", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
-                ["ScratchReaper", "TrackedPrefixes", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "Backlog", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "DeletedPrefixes", "Stack", "${AWS::StackName}", {"stat": "Sum"}],
-                ["ScratchReaper", "FailedDeletes", "Stack", "${AWS::StackName}"]]}},
-            {"type": "metric", "width": 8, "height": 6, "properties": {
-              "title": "Evidence", "region": "${AWS::Region}", "stat": "Average", "period": 300, "metrics": [
-                ["ScratchReaper", "CensusComplete", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "BlindWhileWriting", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "CoordinatorFailures", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "SilentHosts", "Stack", "${AWS::StackName}"]]}},
-            {"type": "metric", "width": 8, "height": 6, "properties": {
-              "title": "Reasons to hold back", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
-                ["ScratchReaper", "Paused", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "ContradictedVerdicts", "Stack", "${AWS::StackName}", {"stat": "Sum"}],
-                ["ScratchReaper", "UnknownActiveWriters", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "UnreadableItems", "Stack", "${AWS::StackName}"]]}},
-            {"type": "metric", "width": 8, "height": 6, "properties": {
-              "title": "Events", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
-                ["ScratchReaper", "PrefixesTouched", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "EventsIgnored", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "UnreadableMessages", "Stack", "${AWS::StackName}"],
-                ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}",
-                  {"stat": "Maximum", "label": "Dead letters"}]]}},
-            {"type": "metric", "width": 8, "height": 6, "properties": {
-              "title": "Runs", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
-                ["ScratchReaper", "Sweeps", "Stack", "${AWS::StackName}"],
-                ["ScratchReaper", "Polls", "Stack", "${AWS::StackName}"],
-                ["AWS/Lambda", "Errors", "FunctionName", "${SweepFunction}", {"label": "Sweep errors"}],
-                ["AWS/Lambda", "Errors", "FunctionName", "${PollFunction}", {"label": "Poll errors"}],
-                ["AWS/Lambda", "Errors", "FunctionName", "${IngestFunction}", {"label": "Ingest errors"}]]}}
-          ]}
-        - MoreAlarms: !If [UsesEventBridge, !Sub ', "${UndeliveredEventsAlarm.Arn}"', ""]
+        - >-
+          {"widgets":[{"type":"alarm","width":24,"height":3,"properties":{"title":"Alarms (mode: ${Mode})","alarms":[
+          "${NoSweepAlarm.Arn}","${CensusIncompleteAlarm.Arn}","${UnknownWriterAlarm.Arn}","${WrongClusterAlarm.Arn}",
+          "${OverdueAlarm.Arn}","${ContradictedVerdictAlarm.Arn}","${FailingDeletesAlarm.Arn}",
+          "${UnreadableItemsAlarm.Arn}","${DeleteLimitAlarm.Arn}","${DeadLettersAlarm.Arn}"${OfEvents}${OfSites}]}},
+          {"type":"metric","width":8,"height":6,"properties":{"title":"Bytes freed","region":"${AWS::Region}",
+          "stat":"Sum","period":3600,"metrics":[["ScratchReaper","FreedBytes","Stack","${AWS::StackName}"],
+          [".","WouldFreeBytes",".","."]]}},
+          {"type":"metric","width":8,"height":6,"properties":{"title":"Prefixes","region":"${AWS::Region}",
+          "stat":"Sum","period":60,"metrics":[["ScratchReaper","TrackedPrefixes","Stack","${AWS::StackName}"],
+          [".","Backlog",".","."],[".","DeletedPrefixes",".","."],[".","FailedDeletes",".","."]]}},
+          {"type":"metric","width":8,"height":6,"properties":{"title":"Evidence","region":"${AWS::Region}",
+          "stat":"Average","period":300,"metrics":[["ScratchReaper","CensusComplete","Stack","${AWS::StackName}"],
+          [".","BlindWhileWriting",".","."],[".","CoordinatorFailures",".","."],[".","SilentHosts",".","."]]}},
+          {"type":"metric","width":8,"height":6,"properties":{"title":"Reasons to hold back","region":"${AWS::Region}",
+          "stat":"Maximum","period":300,"metrics":[["ScratchReaper","Paused","Stack","${AWS::StackName}"],
+          [".","ContradictedVerdicts",".",".",{"stat":"Sum"}],[".","UnknownActiveWriters",".","."],
+          [".","UnreadableItems",".","."]]}},
+          {"type":"metric","width":8,"height":6,"properties":{"title":"Events","region":"${AWS::Region}",
+          "stat":"Sum","period":300,"metrics":[["ScratchReaper","PrefixesTouched","Stack","${AWS::StackName}"],
+          [".","EventsIgnored",".","."],[".","UnreadableMessages",".","."],
+          ["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${DeadLetterQueue.QueueName}",{"stat":"Maximum"}]]}},
+          {"type":"metric","width":8,"height":6,"properties":{"title":"Runs","region":"${AWS::Region}",
+          "stat":"Sum","period":300,"metrics":[["ScratchReaper","Sweeps","Stack","${AWS::StackName}"],
+          [".","Polls",".","."],["AWS/Lambda","Errors","FunctionName","${SweepFunction}"],
+          [".",".",".","${PollFunction}"],[".",".",".","${IngestFunction}"]]}}]}
+        - OfEvents: !If [UsesEventBridge, !Sub ',"${UndeliveredEventsAlarm.Arn}"', ""]
+          OfSites: !If [HasRoots, !Sub ',"${LateSiteAlarm.Arn}"', ""]
 
 Outputs:
   TableName:
     Description: What scratch-reaper commands take as --table
     Value: !Ref Table
   Root:
-    Description: The only place where this stack can delete
+    Condition: HasBucket
+    Description: The root of the site default
     Value: !Join ["", ["s3://", !Ref ScratchBucket, /, *root]]
   IngestFunction:
     Description: The name of the function that records events
@@ -1022,6 +1160,10 @@ Outputs:
   HeartbeatPolicyArn:
     Description: The policy for whatever pushes heartbeats
     Value: !Ref HeartbeatPolicy
+  SiteHeartbeatPolicyArn:
+    Condition: HasRoots
+    Description: The same for a site, by the role's tag
+    Value: !Ref SiteHeartbeatPolicy
   DashboardName:
     Description: The CloudWatch dashboard
     Value: !Ref Dashboard

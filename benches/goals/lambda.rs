@@ -141,8 +141,10 @@ pub async fn start_up(scores: &mut Scores) -> Result<()> {
 pub async fn backlog(scores: &mut Scores) -> Result<()> {
     let leftovers = Leftovers::of(Shape { hosts: 100, queries: 1000, live: 0, files: 1 }).await?;
     let (world, env) = (&leftovers.world, environment(&leftovers, "sweep"));
-    let scope =
-        Config::read(|name| env.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone()))?.site.scope;
+    let scope = Config::read(|name| env.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone()))?
+        .site
+        .ok_or("no site")?
+        .scope;
     let (ledger, written) = (world.ledger(), before(Timestamp::now(), HOUR));
     let prefixes = world.s3.keys(ROOT).into_iter().filter_map(|key| scope.prefix_of(&key));
     stream::iter(prefixes)

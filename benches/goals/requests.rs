@@ -49,8 +49,10 @@ pub async fn count(scores: &mut Scores) -> Result<()> {
     for _ in 0..7 {
         stack.minute().await?;
     }
-    let (requests, rows) =
-        (s3.tap.count(""), stack.world.ledger().rows(&stack.functions.config.site.scope).await?.rows.len());
+    let (requests, rows) = (
+        s3.tap.count(""),
+        stack.world.ledger().rows(&stack.functions.config.site.as_ref().unwrap().scope).await?.rows.len(),
+    );
     let is_clean = rows == 100 && s3.keys(ROOT).len() == 5000;
     let what = "10,000 due prefixes on 100 hosts, 99% of them already empty";
     let measured = format!("{requests} requests, {} of them deletes", s3.tap.count("Delete"));
@@ -76,7 +78,7 @@ async fn ingest(scores: &mut Scores) -> Result<()> {
         stack.functions.ingest(batch).await;
     }
     let writes = tap.count("") - 30;
-    let rows = stack.world.ledger().rows(&stack.functions.config.site.scope).await?.rows;
+    let rows = stack.world.ledger().rows(&stack.functions.config.site.as_ref().unwrap().scope).await?.rows;
     let is_whole = matches!(&rows[..], [row] if row.last_write == stack.clock.now());
     let measured = format!(
         "{writes} writes for {} batches; the row has the {} write",

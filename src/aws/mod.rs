@@ -8,4 +8,4 @@ mod settings;
 pub mod stacks;
 
 pub use fault::Fault;
-pub use settings::{Flags, config, dynamo_client, s3_client};
+pub use settings::{Flags, config, config_or, dynamo_client, s3_client};

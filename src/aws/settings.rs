@@ -46,7 +46,13 @@ impl Flags {
 /// The standard environment and profiles, with a limit on every request. If a setting is unusable, every request
 /// fails with that cause before it is sent.
 pub async fn config() -> SdkConfig {
-    let Flags { profile, region } = FLAGS.get().cloned().unwrap_or_default();
+    config_or(Flags::default()).await
+}
+
+/// The same, with these in the place of flags that were not given.
+pub async fn config_or(others: Flags) -> SdkConfig {
+    let given = FLAGS.get().cloned().unwrap_or_default();
+    let (profile, region) = (given.profile.or(others.profile), given.region.or(others.region));
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(Duration::from_secs(5))
         .operation_attempt_timeout(Duration::from_secs(30))

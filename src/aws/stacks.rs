@@ -8,27 +8,52 @@ use aws_sdk_cloudformation::types::{Stack, StackStatus};
 
 use super::Fault;
 use crate::domain::diagnostic::Diagnostic;
+use crate::domain::text::Text;
 
 pub struct StackSummary {
     pub name: String,
     pub table: String,
+    pub outputs: BTreeMap<String, String>,
     pub parameters: BTreeMap<String, String>,
 }
 
 impl StackSummary {
     /// `None` for a stack of another template, and for one that has gone.
     fn of(stack: Stack) -> Option<Self> {
-        let output = |name| stack.outputs().iter().find(|output| output.output_key() == Some(name))?.output_value();
-        let is_ours = output("SweepFunction").is_some() && stack.stack_status != Some(StackStatus::DeleteComplete);
-        let table = output("TableName").filter(|_| is_ours)?.to_owned();
+        let outputs = stack.outputs.into_iter().flatten();
+        let outputs: BTreeMap<_, _> = outputs.filter_map(|each| Some((each.output_key?, each.output_value?))).collect();
+        let is_ours = outputs.contains_key("SweepFunction") && stack.stack_status != Some(StackStatus::DeleteComplete);
+        let table = outputs.get("TableName").filter(|_| is_ours)?.clone();
         let parameters = stack.parameters.into_iter().flatten();
         let parameters = parameters.filter_map(|each| Some((each.parameter_key?, each.parameter_value?))).collect();
-        Some(Self { name: stack.stack_name?, table, parameters })
+        Some(Self { name: stack.stack_name?, table, outputs, parameters })
     }
 
     pub fn parameter(&self, name: &str) -> &str {
         self.parameters.get(name).map_or("", String::as_str)
     }
+}
+
+/// CloudFormation names a table `<stack>-Table-<letters>`.
+pub fn name_in(table: &str) -> Option<&str> {
+    table.rsplit('/').next()?.rsplit_once("-Table-").map(|(stack, _)| stack)
+}
+
+pub async fn named(aws: &SdkConfig, name: &str) -> Result<StackSummary, Diagnostic> {
+    let shown = Text(name);
+    let answer = Client::new(aws).describe_stacks().stack_name(name).send().await.map_err(|error| {
+        let fault = Fault::of(&error);
+        let mut error =
+            fault.diagnose(&format!("find stack {shown}"), "cloudformation:DescribeStacks, or give --table");
+        if fault.code == "ValidationError" {
+            error.fix = "check its name, the account and the region, or deploy it first".into();
+        }
+        error
+    })?;
+    answer.stacks.into_iter().flatten().find_map(StackSummary::of).ok_or_else(|| {
+        let fix = "name a stack of scratch-reaper's template, or wait until its deployment has ended";
+        Diagnostic::new(format!("stack {shown} has no output TableName"), fix)
+    })
 }
 
 /// All of the account's, in this region.

@@ -15,6 +15,7 @@ pub mod interrupt;
 pub mod logs;
 pub mod ops;
 pub mod output;
+mod sites_file;
 mod sweep;
 
 const NAME: &str = "scratch-reaper";
@@ -79,7 +80,7 @@ pub async fn run(arguments: impl Iterator<Item = OsString>) -> ExitCode {
         }
         Command::Ops(command) => {
             logs::start();
-            ops::run(*command).await
+            Box::pin(ops::run(*command)).await
         }
         #[cfg(feature = "demo")]
         Command::Demo => demo().await,

@@ -12,6 +12,9 @@ use super::id::QueryId;
 #[serde(default)]
 pub struct Controls {
     pub pause: Option<Pause>,
+    /// Of every site, present or to come. Only the controls of `default` have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack_pause: Option<Pause>,
     /// The last `resume`. It also answers every sign of another cluster up to then.
     pub resumed: Option<Timestamp>,
     pub holds: Vec<Hold>,

@@ -23,10 +23,11 @@ pub struct Ingested {
     pub ignored: u64,
 }
 
-/// Takes the bodies of SQS messages. One that is unreadable, or whose row cannot be written, fails alone.
-pub async fn ingest(bodies: &[&str], ledger: &impl Ledger, scope: &Scope, now: Timestamp) -> Ingested {
+/// Takes the bodies of SQS messages, and every root of the stack with its ledger. No two roots overlap. A message that
+/// is unreadable, or whose row cannot be written, fails alone.
+pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], now: Timestamp) -> Ingested {
     let mut result = Ingested::default();
-    let mut merged: BTreeMap<String, (Prefix, Timestamp, BTreeSet<usize>)> = BTreeMap::new();
+    let mut merged: BTreeMap<(usize, Prefix), (Timestamp, BTreeSet<usize>)> = BTreeMap::new();
     for (position, body) in bodies.iter().enumerate() {
         let objects = match parse(body) {
             Ok(objects) => objects,
@@ -38,21 +39,22 @@ pub async fn ingest(bodies: &[&str], ledger: &impl Ledger, scope: &Scope, now: T
         };
         result.ignored += u64::from(objects.is_empty());
         for Created { bucket, key, at } in objects {
-            let Some(prefix) = scope.prefix_of(&key).filter(|_| scope.root.bucket() == Some(&bucket)) else {
+            let mut in_bucket = roots.iter().enumerate().filter(|(_, (scope, _))| scope.root.bucket() == Some(&bucket));
+            let Some(row) = in_bucket.find_map(|(index, (scope, _))| Some((index, scope.prefix_of(&key)?))) else {
                 result.ignored += 1;
                 continue;
             };
             // A row's time never goes back, so one wild date would keep the prefix for good.
             let at = at.filter(|&at| at <= after(now, 15 * MINUTE)).unwrap_or(now);
-            let (_, newest, messages) = merged.entry(prefix.key().into()).or_insert((prefix, at, BTreeSet::new()));
+            let (newest, messages) = merged.entry(row).or_insert((at, BTreeSet::new()));
             *newest = at.max(*newest);
             messages.insert(position);
         }
     }
-    let write = async |(prefix, at, messages): (Prefix, Timestamp, BTreeSet<usize>)| {
-        (ledger.touch(&prefix, at).await, messages)
+    let write = async |((index, prefix), (at, messages)): ((usize, Prefix), (Timestamp, BTreeSet<usize>))| {
+        (roots[index].1.touch(&prefix, at).await, messages)
     };
-    let mut writes = stream::iter(merged.into_values()).map(write).buffer_unordered(CONCURRENCY);
+    let mut writes = stream::iter(merged).map(write).buffer_unordered(CONCURRENCY);
     while let Some((written, messages)) = writes.next().await {
         match written {
             Ok(()) => result.prefixes += 1,

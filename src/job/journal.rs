@@ -1,13 +1,12 @@
 //! The documents in the ledger, and the types of those that the rules do not read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::scan::Progress;
-use super::stored_site::StoredSite;
-use crate::domain::controls::Controls;
+use super::stored_site::{StoredSite, StoredStack};
 use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::id::QueryId;
 use crate::domain::liveness::{Liveness, format_1};
@@ -15,6 +14,7 @@ use crate::domain::overdue::Waits;
 use crate::domain::row::Size;
 use crate::domain::scan::Foreign;
 use crate::ledger::Document;
+use crate::site::fleet::Sites;
 
 impl Document for Liveness {
     const NAME: &'static str = "watch";
@@ -29,10 +29,6 @@ impl Document for Liveness {
     }
 }
 
-impl Document for Controls {
-    const NAME: &'static str = "controls";
-}
-
 impl Document for Journal {
     const NAME: &'static str = "journal";
 }
@@ -45,6 +41,14 @@ impl Document for Lease {
     const NAME: &'static str = "lease";
 }
 
+impl Document for Sites {
+    const NAME: &'static str = "sites";
+}
+
+impl Document for StoredStack {
+    const NAME: &'static str = "stack";
+}
+
 impl Document for Enabled {
     const NAME: &'static str = "events";
 }
@@ -55,8 +59,26 @@ impl Document for Enabled {
 pub struct Enabled {
     /// When it last changed the bucket. Writes before then are owed no event.
     pub at: Option<Timestamp>,
-    /// The bucket on which it turned EventBridge on.
+    /// A bucket on which it turned EventBridge on, and any others.
     pub event_bridge: Option<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub more_event_bridges: BTreeSet<String>,
+}
+
+impl Enabled {
+    pub fn switched_buckets(&self) -> impl Iterator<Item = &String> {
+        self.event_bridge.iter().chain(&self.more_event_bridges)
+    }
+
+    pub fn has_switched(&self, bucket: &str) -> bool {
+        self.switched_buckets().any(|known| known == bucket)
+    }
+
+    pub fn set_switched(&mut self, bucket: &str, is_ours: bool) {
+        let others = self.switched_buckets().filter(|known| *known != bucket).cloned();
+        let mut all: BTreeSet<String> = others.chain(is_ours.then(|| bucket.into())).collect();
+        (self.event_bridge, self.more_event_bridges) = (all.pop_first(), all);
+    }
 }
 
 /// What the sweeper has done and where it goes on.

@@ -54,7 +54,7 @@ impl Stop {
     }
 
     /// A stop that leaves `parts - 1` parts of the remaining time to later work.
-    fn after_one_of(&self, parts: u32, now: Timestamp) -> Self {
+    pub fn after_one_of(&self, parts: u32, now: Timestamp) -> Self {
         let deadline = self.deadline.map(|deadline| after(now, since(deadline, now) / parts));
         Self { deadline, requested: self.requested.clone() }
     }

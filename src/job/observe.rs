@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use super::Reaper;
 use super::journal::Journal;
-use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::Scope;
@@ -31,7 +30,7 @@ impl<L: Ledger> Reaper<'_, L> {
         scan: Option<Scan>,
     ) -> Result<Facts, LedgerError> {
         let Self { ledger, site: Site { settings, .. }, scope, .. } = *self;
-        let controls = ledger.load::<Controls>().await?.value;
+        let controls = ledger.orders_in_force().await?;
         let liveness = update(ledger, async |liveness: &mut Liveness| {
             liveness.bind(scope);
             if liveness.is_inherited() {
@@ -69,14 +68,14 @@ pub async fn review(
     rows: &[Row],
     now: Timestamp,
 ) -> Result<Facts, LedgerError> {
-    let (mut liveness, controls) = (ledger.load::<Liveness>().await?.value, ledger.load().await?.value);
+    let (mut liveness, controls) = (ledger.load::<Liveness>().await?.value, ledger.orders_in_force().await?);
     liveness.bind(scope);
     note_rows(ledger, &mut liveness, scope, rows, now, settings).await?;
     liveness.settle(scan, &controls, now, settings);
     Ok(Facts { liveness, controls, scan, is_dry_run: site.is_dry_run(), ..Facts::default() })
 }
 
-async fn note_rows(
+pub(super) async fn note_rows(
     ledger: &impl Ledger,
     liveness: &mut Liveness,
     scope: &Scope,

@@ -33,7 +33,7 @@ pub(super) trait Orders {
 #[async_trait(?Send)]
 impl<L: Ledger> Orders for L {
     async fn controls(&self) -> Result<Controls, LedgerError> {
-        Ok(self.load().await?.value)
+        self.orders_in_force().await
     }
 
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
@@ -109,7 +109,7 @@ impl<L: Ledger> Overseer for StackOrders<L> {
     }
 
     async fn controls(&self) -> Result<Controls, LedgerError> {
-        let Controls { pause, holds, .. } = self.ledger.load().await?.value;
+        let Controls { pause, holds, .. } = self.ledger.orders_in_force().await?;
         Ok(Controls { pause, holds, ..Controls::default() })
     }
 

@@ -6,6 +6,7 @@ use crate::domain::BadInput;
 use crate::domain::prefix::Root;
 use crate::domain::settings::Settings;
 use crate::engine::registry::Engine;
+use crate::site::parameters::Parameters;
 use crate::site::{Choices, Options, Site};
 
 /// What only the deployment knows.
@@ -20,12 +21,20 @@ pub struct Deployment {
     pub dead_letter_url: Option<String>,
 }
 
+/// A stack that has `ScratchRoots`, as its sweeper last saw itself. Any other stores none.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StoredStack {
+    pub parameters: Parameters,
+    pub deployment: Deployment,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StoredSite {
     pub root: Root,
     settings: Settings,
     options: Options,
-    stack: Parameters,
+    stack: StoredParameters,
     /// The layout's test of the keys in a prefix.
     #[serde(default)]
     pub(super) key_test: Option<String>,
@@ -33,7 +42,7 @@ pub struct StoredSite {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Parameters {
+struct StoredParameters {
     engine: String,
     layout: Option<String>,
     files: Option<String>,
@@ -44,7 +53,7 @@ struct Parameters {
 
 impl StoredSite {
     pub fn new(Site { engine, scope, settings, options, keep_versions, .. }: &Site, deployment: &Deployment) -> Self {
-        let stack = Parameters {
+        let stack = StoredParameters {
             engine: engine.name.into(),
             layout: engine.layout_pattern.clone(),
             files: engine.files_pattern.clone(),

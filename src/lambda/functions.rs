@@ -1,34 +1,34 @@
 //! The three handlers. They wire the jobs to AWS and log what happened.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
 use aws_config::SdkConfig;
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tracing::{info, warn};
 
 use super::config::Config;
-use crate::aws::{Fault, dynamo_client, s3_client};
+use super::connections::{Connections, Wanted};
+use crate::aws::{dynamo_client, s3_client};
 use crate::clock::Clock;
 use crate::domain::BadInput;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::heartbeat::Round;
 use crate::domain::text::Text;
-use crate::domain::time::{MINUTE, since};
-use crate::engine::Cluster;
 use crate::job::ingest::{Ingested, ingest};
 use crate::job::poll::poll;
 use crate::job::{Reaper, Stop};
-use crate::ledger::LedgerError;
 use crate::ledger::dynamo::DynamoLedger;
+use crate::ledger::{Ledger, LedgerError};
 use crate::report::Report;
 use crate::site::Site;
+use crate::site::fleet::{Fleet, Sites};
+use crate::site::name::SiteName;
+use crate::site::parameters::{BadSetting, Parameters};
 use crate::store::s3::{S3Store, Versions};
-use crate::web::Access;
 
-/// How long a secret is used before it is read again, unless a login is refused first.
-const SECRET_LIFE: Duration = Duration::from_secs(5 * MINUTE.as_secs());
 /// The audit trail has every prefix; the log has the first few of each sweep.
 const MOST_LOGGED: usize = 100;
 
@@ -38,37 +38,47 @@ pub enum FunctionError {
     Table(#[from] LedgerError),
     #[error("CoordinatorSecret: {0}")]
     Secret(#[from] BadInput),
+    #[error(transparent)]
+    Site(#[from] BadSetting),
+    #[error(transparent)]
+    Queue(#[from] Diagnostic),
 }
 
 pub struct Functions {
     pub config: Config,
     pub clock: Arc<dyn Clock>,
-    aws: SdkConfig,
-    ledger: DynamoLedger,
-    s3: std::sync::OnceLock<aws_sdk_s3::Client>,
-    connection: Mutex<Option<Connection>>,
-}
-
-/// It is kept between rounds, since it holds Kerberos tickets.
-struct Connection {
-    cluster: Box<dyn Cluster>,
-    access: Access,
-    /// Of the secret that it was made with, and when that was last found to be current.
-    version: Option<String>,
-    checked: Timestamp,
+    pub(super) aws: SdkConfig,
+    pub(super) ledger: DynamoLedger,
+    s3: OnceLock<aws_sdk_s3::Client>,
+    connections: Mutex<Connections>,
 }
 
 impl Functions {
     /// It makes no request.
     pub fn new(config: Config, aws: SdkConfig, clock: Arc<dyn Clock>) -> Self {
         let ledger = DynamoLedger::new(dynamo_client(&aws), &config.table);
-        Self { config, clock, aws, ledger, s3: Default::default(), connection: Mutex::default() }
+        Self { config, clock, aws, ledger, s3: OnceLock::new(), connections: Mutex::default() }
+    }
+
+    /// The sites as they are now.
+    pub(super) async fn fleet(&self) -> Result<Fleet, FunctionError> {
+        let sites = if self.config.has_fleet() { self.ledger.load().await?.value } else { Sites::default() };
+        Ok(Fleet::new(self.config.parameters.clone(), sites)?)
     }
 
     pub async fn ingest(&self, event: &SqsEvent) -> (SqsBatchResponse, Ingested) {
         let bodies: Vec<&str> =
             event.records.iter().map(|message| message.body.as_deref().unwrap_or_default()).collect();
-        let ingested = ingest(&bodies, &self.ledger, &self.config.site.scope, self.clock.now()).await;
+        let ingested = match self.every_root().await {
+            Ok(roots) => {
+                let roots: Vec<_> = roots.iter().map(|(site, ledger)| (&site.scope, ledger)).collect();
+                ingest(&bodies, &roots, self.clock.now()).await
+            }
+            Err(error) => Ingested {
+                failed: (0..bodies.len()).map(|nth| (nth, error.to_string())).collect(),
+                ..Ingested::default()
+            },
+        };
         let mut response = SqsBatchResponse::default();
         for (nth, (&position, cause)) in ingested.failed.iter().enumerate() {
             // An empty id fails the whole batch, which is right when a message has none.
@@ -81,62 +91,89 @@ impl Functions {
         (response, ingested)
     }
 
-    /// `None` where heartbeats are pushed: the sweeper reads those itself.
+    /// A site that cannot be opened is left out. Its sweep says why, and its first scan finds what it missed.
+    async fn every_root(&self) -> Result<Vec<(Site, DynamoLedger)>, FunctionError> {
+        let default = self.config.site.iter().map(|site| (site.clone(), self.ledger.clone()));
+        if !self.config.has_fleet() {
+            return Ok(default.collect());
+        }
+        let fleet = self.fleet().await?;
+        let stored = fleet.stored_names().filter_map(|name| Some(self.ledger.of_roots(name, &fleet.open(name)?.ok()?)));
+        Ok(default.chain(stored.flatten()).collect())
+    }
+
+    /// Of the site `default`. `None` where heartbeats are pushed: the sweeper reads those itself.
     pub async fn poll(&self) -> Result<Option<Round>, FunctionError> {
-        let Site { scope, settings, coordinators: Some(coordinators), .. } = &self.config.site else { return Ok(None) };
-        let mut kept = self.connection.lock().await;
-        let connection = self.connect(coordinators, kept.take()).await?;
-        let round = poll(&*kept.insert(connection).cluster, &self.ledger, scope, settings, &*self.clock).await?;
-        for failure in &round.failures {
+        let Some(site) = &self.config.site else { return Ok(None) };
+        Ok(self.poll_roots(&SiteName::default(), site, None).await?.pop())
+    }
+
+    /// Of a stored site: a round for each root, or none if the site has been removed meanwhile.
+    pub async fn poll_site(&self, name: &SiteName) -> Result<Vec<Round>, FunctionError> {
+        let Some((site, own)) = self.stored_site(name).await? else { return Ok(Vec::new()) };
+        self.poll_roots(name, &site, Some(&own)).await
+    }
+
+    async fn stored_site(&self, name: &SiteName) -> Result<Option<(Site, Parameters)>, FunctionError> {
+        let fleet = self.fleet().await?;
+        let entry = fleet.sites.entries.get(name).filter(|_| fleet.stored_names().any(|stored| stored == name));
+        Ok(fleet.open(name).transpose()?.zip(entry.map(|entry| entry.parameters.clone())))
+    }
+
+    async fn poll_roots(
+        &self,
+        name: &SiteName,
+        site: &Site,
+        own: Option<&Parameters>,
+    ) -> Result<Vec<Round>, FunctionError> {
+        if site.coordinators.is_none() {
+            return Ok(Vec::new());
+        }
+        let wanted = Wanted { name, site, own, stack: &self.config.parameters };
+        let cluster = self.connections.lock().await.open(wanted, &self.aws, self.clock.now()).await?;
+        let roots = self.ledger.of_roots(name, site);
+        let polls =
+            roots.iter().map(|(site, ledger)| poll(&*cluster, ledger, &site.scope, &site.settings, &*self.clock));
+        let rounds = try_join_all(polls).await?;
+        for failure in rounds.iter().take(1).flat_map(|round| &round.failures) {
             warn!(coordinator = %Text(&failure.target), silent = failure.silent, "{}", failure.message());
         }
-        Ok(Some(round))
+        Ok(rounds)
     }
 
-    async fn connect(&self, coordinators: &[String], kept: Option<Connection>) -> Result<Connection, BadInput> {
-        let Config { site, secret, allow_hosts, .. } = &self.config;
-        let now = self.clock.now();
-        let kept = match kept.filter(|kept| !kept.access.was_refused()) {
-            Some(kept) if secret.is_none() || since(now, kept.checked) < SECRET_LIFE => return Ok(kept),
-            kept => kept,
-        };
-        let (access, version) = match secret {
-            None => (Access::default(), None),
-            Some(id) => {
-                let request = aws_sdk_secretsmanager::Client::new(&self.aws).get_secret_value().secret_id(id);
-                let describe = |error| {
-                    BadInput::of(Fault::of(&error).diagnose("read the secret", "secretsmanager:GetSecretValue"))
-                };
-                let value = request.send().await.map_err(describe)?;
-                if let Some(kept) = kept.filter(|kept| kept.version.is_some() && kept.version == value.version_id) {
-                    return Ok(Connection { checked: now, ..kept });
-                }
-                let json = value
-                    .secret_string()
-                    .ok_or_else(|| BadInput("the secret is binary: store it as a JSON string".into()))?;
-                (Access::from_secret(json)?, value.version_id)
-            }
-        };
-        let access = access.allow_hosts(allow_hosts)?;
-        Ok(Connection { cluster: site.engine.connect(coordinators, &access)?, access, version, checked: now })
-    }
-
-    /// Starts no new work after `stop_by`. `None` if another sweeper is at work.
+    /// Of the site `default`. It starts no new work after `stop_by`. `None` if another sweeper is at work.
     pub async fn sweep(&self, stop_by: Timestamp) -> Result<Option<Report>, FunctionError> {
-        let Config { site: site @ Site { scope, .. }, deployment, .. } = &self.config;
-        let store = S3Store::new(
-            self.s3.get_or_init(|| s3_client(&self.aws)),
-            scope.root.bucket().unwrap_or_default(),
-            Versions::of(site),
-        );
-        let (ledger, clock, stop) = (&self.ledger, &*self.clock, &Stop::at(stop_by));
-        let report =
-            Reaper { site, scope, store: &store, ledger, clock, stop, observer: &() }.sweep(deployment).await?;
-        match &report {
-            Some(report) => log_sweep(report),
-            None => info!("another sweep is at work"),
+        let Some(site) = &self.config.site else { return Ok(None) };
+        Ok(self.sweep_roots(&SiteName::default(), site, stop_by).await?.pop())
+    }
+
+    /// Of a stored site: a report for each root at which no other sweeper is at work.
+    pub async fn sweep_site(&self, name: &SiteName, stop_by: Timestamp) -> Result<Vec<Report>, FunctionError> {
+        let Some((site, _)) = self.stored_site(name).await? else { return Ok(Vec::new()) };
+        self.sweep_roots(name, &site, stop_by).await
+    }
+
+    async fn sweep_roots(
+        &self,
+        name: &SiteName,
+        site: &Site,
+        stop_by: Timestamp,
+    ) -> Result<Vec<Report>, FunctionError> {
+        let (roots, clock, mut reports) = (self.ledger.of_roots(name, site), &*self.clock, Vec::new());
+        for (index, (site @ Site { scope, .. }, ledger)) in roots.iter().enumerate() {
+            let client = self.s3.get_or_init(|| s3_client(&self.aws));
+            let store = &S3Store::new(client, scope.root.bucket().unwrap_or_default(), Versions::of(site));
+            let stop = &Stop::at(stop_by).after_one_of((roots.len() - index) as u32, clock.now());
+            let others: Vec<_> = roots.iter().filter(|(other, _)| other.scope.root != scope.root).collect();
+            let reaper = Reaper { site, scope, store, ledger, clock, stop, observer: &() };
+            let report = reaper.sweep_beside(&others, &self.config.deployment).await?;
+            match &report {
+                Some(report) => log_sweep(report),
+                None => info!("another sweep is at work"),
+            }
+            reports.extend(report);
         }
-        Ok(report)
+        Ok(reports)
     }
 }
 

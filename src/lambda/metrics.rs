@@ -25,6 +25,11 @@ impl Metrics {
         Self(vec![("Polls", 1), ("CoordinatorFailures", round.failures.len() as u64)])
     }
 
+    /// With no site `default`, handing out the others is the scheduled run's whole sweep.
+    pub fn of_dispatch(late_sites: usize, is_all_it_does: bool) -> Self {
+        Self([("LateSites", late_sites as u64)].into_iter().chain(is_all_it_does.then_some(("Sweeps", 1))).collect())
+    }
+
     pub fn of_sweep(report: &Report) -> Self {
         let Report { totals, health, .. } = report;
         let (real, dry) = if report.is_dry_run { (0, 1) } else { (1, 0) };

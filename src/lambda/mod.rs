@@ -13,11 +13,16 @@ use tracing::{Level, error, warn};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use self::invocation::handle;
 use crate::clock::SystemClock;
 use crate::domain::time::{SECOND, before, since};
+use crate::site::Site;
 
 mod config;
+mod connections;
+mod dispatch;
 mod functions;
+mod invocation;
 mod metrics;
 pub use config::{Config, Function};
 pub use functions::{FunctionError, Functions};
@@ -41,7 +46,7 @@ pub async fn run() -> ExitCode {
             "AWS_LAMBDA_RUNTIME_API is not set: this program runs only on Lambda; use `scratch-reaper` elsewhere",
         );
     }
-    config.site.doubled_directory().iter().for_each(|warning| warn!("{warning}"));
+    config.site.iter().filter_map(Site::doubled_directory).for_each(|warning| warn!("{warning}"));
     let functions = Functions::new(config, crate::aws::config().await, Arc::new(SystemClock));
     match lambda_runtime::run(service_fn(|event| answer(&functions, event))).await {
         Ok(()) => ExitCode::SUCCESS,
@@ -64,38 +69,9 @@ async fn answer(functions: &Functions, event: LambdaEvent<Value>) -> Result<Valu
     );
     let late =
         |_| Err("the deadline came while a request was under way: check the network and the VPC endpoints".into());
-    let (response, metrics) = handled.await.unwrap_or_else(late).map_err(|cause: Box<dyn std::error::Error>| {
+    handled.await.unwrap_or_else(late).map_err(|cause: Box<dyn std::error::Error>| {
         error!("{cause}");
         Diagnostic { error_type: "RoundFailed".into(), error_message: cause.to_string() }
-    })?;
-    if !metrics.0.is_empty() {
-        let _nowhere_to_report = writeln!(
-            std::io::stdout(),
-            "{}",
-            metrics.embedded(&functions.config.deployment.name, functions.clock.now())
-        );
-    }
-    Ok(response.unwrap_or_else(|| metrics.values().into()))
-}
-
-/// Poll and sweep answer with their metrics. To `{"check": true}` each function only shows that it has started.
-async fn handle(
-    functions: &Functions,
-    payload: Value,
-    stop_by: Timestamp,
-) -> Result<(Option<Value>, Metrics), Box<dyn std::error::Error>> {
-    if payload["check"] == true {
-        return Ok((Some(json!({"version": env!("CARGO_PKG_VERSION")})), Metrics::default()));
-    }
-    Ok(match functions.config.function {
-        Function::Ingest => {
-            let event = serde_json::from_value(payload)
-                .map_err(|_| "the event is no batch of SQS messages: only the queue should invoke this function")?;
-            let (response, ingested) = functions.ingest(&event).await;
-            (Some(serde_json::to_value(response)?), Metrics::of_ingest(&ingested))
-        }
-        Function::Poll => (None, functions.poll().await?.as_ref().map(Metrics::of_poll).unwrap_or_default()),
-        Function::Sweep => (None, functions.sweep(stop_by).await?.as_ref().map(Metrics::of_sweep).unwrap_or_default()),
     })
 }
 

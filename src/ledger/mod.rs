@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::domain::audit::AuditRecord;
+use crate::domain::controls::Controls;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::heartbeat::Pushed;
 use crate::domain::liveness::Writer;
@@ -54,6 +56,10 @@ pub trait Document: Clone + Default + PartialEq + Serialize + DeserializeOwned +
     }
 }
 
+impl Document for Controls {
+    const NAME: &'static str = "controls";
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Stored<D> {
     pub value: D,
@@ -78,6 +84,16 @@ pub trait Ledger {
 
     /// Replaces the document if it is still at `revision`, and says whether it was.
     async fn save<D: Document>(&self, value: &D, revision: u64) -> Result<bool, LedgerError>;
+
+    /// The site's controls as they bind: with the whole stack's pause, if it has none of its own. They are not for saving.
+    async fn orders_in_force(&self) -> Result<Controls, LedgerError> {
+        Ok(self.load().await?.value)
+    }
+
+    /// Books so much of a bucket's time for deletes, behind what other sites have booked, and says when it begins.
+    async fn book_turn(&self, _bucket: &str, _length: Duration, now: Timestamp) -> Result<Timestamp, LedgerError> {
+        Ok(now)
+    }
 
     async fn rows(&self, scope: &Scope) -> Result<Rows, LedgerError>;
 

@@ -8,11 +8,15 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
+use super::endpoint::Endpoint;
 use super::kerberos::{Kerberos, KerberosSettings};
 use super::password::Password;
 use super::tls::Tls;
-use super::trust::Hosts;
+use super::trust::{Hosts, Withheld};
 use crate::domain::BadInput;
+
+const KEYS: &str = "user, password, token, ca_cert, client_cert, client_key, keytab, principal, kdc, \
+                            kerberos_service, krb5_conf";
 
 /// The settings as they were given, before they are checked. Certificates and keys are PEM text.
 #[derive(Default)]
@@ -35,6 +39,8 @@ pub struct Access {
     kerberos: Option<Arc<Kerberos>>,
     tls: Tls,
     allowed: Vec<Hosts>,
+    /// For a site of a sites file: the only hosts that the login may go to, whatever that file says.
+    bounds: Option<Vec<Hosts>>,
     from_secret: bool,
     refused: Arc<AtomicBool>,
 }
@@ -72,17 +78,38 @@ impl Access {
 
     /// Reads the poller's secret, a JSON object of strings. Other keys are left to whatever rotates it.
     pub fn from_secret(json: &str) -> Result<Self, BadInput> {
-        const KEYS: &str = "user, password, token, ca_cert, client_cert, client_key, keytab, principal, kdc, \
-                            kerberos_service, krb5_conf";
-        let object: Map<String, Value> =
-            serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
-                BadInput(format!(
-                    "the coordinators' secret is no JSON object (line {}, column {}): write one with some of {KEYS}",
-                    error.line(),
-                    error.column()
-                ))
-            })?;
-        let mut found = false;
+        Self::from_object(&secret_object(json)?)
+    }
+
+    /// For a site of a sites file: its own entry under `sites`, or else the secret's login. Whoever writes that file may
+    /// not read the secret, so the login goes only to an entry's `hosts`, or else to the secret's and `stack_hosts`.
+    pub fn from_secret_for(json: &str, site: &str, stack_hosts: &str) -> Result<Self, BadInput> {
+        let whole = secret_object(json)?;
+        let own = match whole.get("sites").map(|sites| sites.as_object().map(|sites| sites.get(site))) {
+            None | Some(Some(None)) => None,
+            Some(Some(Some(Value::Object(own)))) => Some(own),
+            _ => return Err(BadInput("`sites` in the coordinators' secret must have an object for each site".into())),
+        };
+        let hosts = |object: &Map<String, Value>| match object.get("hosts") {
+            None | Some(Value::Null) => Ok(None),
+            Some(Value::String(list)) => Ok(Some(vec![list.clone()])),
+            Some(list) => serde_json::from_value(list.clone()).map(Some).map_err(|_| {
+                BadInput(
+                    "`hosts` in the coordinators' secret is no list: write it like \"a.example.com,*.dw.example.com\""
+                        .into(),
+                )
+            }),
+        };
+        let lists = match own.map(hosts).transpose()?.flatten() {
+            Some(own) => own,
+            None => hosts(&whole)?.into_iter().flatten().chain([stack_hosts.into()]).collect(),
+        };
+        let access = Self::from_object(own.unwrap_or(&whole))?.allow_hosts(&lists)?;
+        Ok(Self { bounds: Some(access.allowed.clone()), ..access })
+    }
+
+    fn from_object(object: &Map<String, Value>) -> Result<Self, BadInput> {
+        let mut found = object.contains_key("sites");
         let mut text = |names: &[&str]| {
             let Some((name, value)) = names.iter().find_map(|name| Some((name, object.get(*name)?))) else {
                 return Ok(None);
@@ -146,6 +173,18 @@ impl Access {
         Ok(())
     }
 
+    pub(super) fn check_bounds(&self, endpoint: &Endpoint) -> Result<(), Withheld> {
+        let is_inside = self.bounds.as_ref().is_none_or(|bounds| bounds.iter().any(|hosts| hosts.holds(endpoint)));
+        if is_inside { Ok(()) } else { Err(Withheld::OutOfBounds) }
+    }
+
+    /// A client certificate is a login too.
+    pub(super) fn withhold_identity_beyond_bounds(&mut self, given: &[Endpoint]) {
+        if given.iter().any(|endpoint| self.check_bounds(endpoint).is_err()) {
+            self.tls = self.tls.without_identity();
+        }
+    }
+
     pub(super) fn note_refusal(&self) {
         self.refused.store(true, Ordering::Relaxed);
     }
@@ -182,6 +221,16 @@ impl Access {
     pub(super) fn setting(&self, on_command_line: &'static str, in_secret: &'static str) -> String {
         if self.from_secret { format!("{in_secret} in the secret") } else { on_command_line.into() }
     }
+}
+
+fn secret_object(json: &str) -> Result<Map<String, Value>, BadInput> {
+    serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
+        BadInput(format!(
+            "the coordinators' secret is no JSON object (line {}, column {}): write one with some of {KEYS}",
+            error.line(),
+            error.column()
+        ))
+    })
 }
 
 fn keytab(base64: &str) -> Result<Vec<u8>, BadInput> {

@@ -47,7 +47,7 @@ impl Logins {
     /// Any response but a 401.
     pub async fn send(&self, call: &Fetch<'_>) -> Result<Response, Problem> {
         let (access, endpoint) = (&call.web.access, call.endpoint);
-        if let Err(withheld) = call.web.trust.check(endpoint) {
+        if let Err(withheld) = access.check_bounds(endpoint).and_then(|()| call.web.trust.check(endpoint)) {
             let response = call.send(None).await?;
             return match response.status() {
                 StatusCode::UNAUTHORIZED => Err(unauthorized(endpoint, &why_withheld(withheld, endpoint))),
@@ -240,6 +240,11 @@ fn why_withheld(withheld: Withheld, endpoint: &Endpoint) -> String {
         Withheld::UntrustedHost => format!(
             "it was sent no login, being outside the given coordinators' domains; if it is yours, add \
              --allow-host {}, or list it in the stack's AllowHosts",
+            endpoint.host()
+        ),
+        Withheld::OutOfBounds => format!(
+            "it was sent no login, since a site gets one only where the stack allows that; if it is yours, add {} to \
+             `hosts` in the stack's CoordinatorSecret, or to its AllowHosts",
             endpoint.host()
         ),
         Withheld::Downgrade => "it was sent no login, since none goes from https to http; turn on TLS there".into(),

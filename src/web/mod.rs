@@ -118,6 +118,7 @@ impl Web {
         if given.is_empty() {
             return Err(BadInput(format!("no coordinator is given: name one as host, host:{} or a URL", ui.port)));
         }
+        access.withhold_identity_beyond_bounds(&given);
         let trust = Trust::new(&given, access.allowed_hosts());
         let services = vec![access.kerberos_service().unwrap_or("HTTP").into()];
         Ok(Self { access, given, trust, logins: Logins::default(), services, clients: Default::default() })

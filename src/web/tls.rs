@@ -36,6 +36,10 @@ impl Tls {
         Ok(Self { cas, identity })
     }
 
+    pub fn without_identity(&self) -> Self {
+        Self { identity: None, ..self.clone() }
+    }
+
     pub fn is_set(&self) -> bool {
         !self.cas.is_empty() || self.identity.is_some()
     }

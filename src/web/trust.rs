@@ -28,7 +28,7 @@ impl Hosts {
         })
     }
 
-    fn holds(&self, endpoint: &Endpoint) -> bool {
+    pub fn holds(&self, endpoint: &Endpoint) -> bool {
         match self {
             Self::One(host) => endpoint.name().unwrap_or(endpoint.host()) == host,
             Self::Under(domain) => endpoint.name().is_some_and(|name| name.ends_with(domain)),
@@ -41,6 +41,8 @@ impl Hosts {
 pub(super) enum Withheld {
     UntrustedHost,
     Downgrade,
+    /// A sites file names it, and neither the secret nor the template does.
+    OutOfBounds,
 }
 
 pub(super) struct Trust {

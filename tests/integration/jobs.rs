@@ -67,7 +67,7 @@ impl Site {
 
     /// So that a prefix of a few dozen keys is too large to hold.
     fn hold_little(&mut self) {
-        self.stack.functions.config.site.options.hold_limit = 10;
+        self.stack.functions.config.site.as_mut().unwrap().options.hold_limit = 10;
         self.s3.set_page_size(5);
     }
 
@@ -151,7 +151,7 @@ impl Site {
     }
 
     pub async fn rows(&self) -> Vec<Row> {
-        self.ledger().rows(&self.stack.functions.config.site.scope).await.unwrap().rows
+        self.ledger().rows(&self.stack.functions.config.site.as_ref().unwrap().scope).await.unwrap().rows
     }
 
     /// Oldest first.

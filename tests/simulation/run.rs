@@ -79,7 +79,7 @@ async fn work(process: &Process) {
         Job::Ingest => {
             let bodies = process.with(|world, _| std::mem::take(&mut world.queue));
             let ingested =
-                ingest(&Vec::from_iter(bodies.iter().map(String::as_str)), process, &scope, process.now()).await;
+                ingest(&Vec::from_iter(bodies.iter().map(String::as_str)), &[(&scope, process)], process.now()).await;
             assert_eq!(ingested.unreadable, 0, "{bodies:?}");
             for &failed in ingested.failed.keys() {
                 process.with(|world, _| world.at(world.now + 185 * SECOND, Event::Deliver(bodies[failed].clone())));

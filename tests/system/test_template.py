@@ -117,7 +117,9 @@ def test_the_bucket_alone_gives_a_dry_run_on_arm64_with_no_poller_and_no_vpc(dep
     assert [stack.aws.client("events").describe_rule(Name=rule)["State"] for rule in rules] == ["DISABLED", "ENABLED"]
     groups = stack.aws.client("logs").describe_log_groups(logGroupNamePrefix=f"/aws/lambda/{stack.name}")["logGroups"]
     assert [int(group["retentionInDays"]) for group in groups] == [30] * 3
-    assert [alarm.get("AlarmActions", []) for alarm in alarms(stack)] == [[]] * len(resources("AWS::CloudWatch::Alarm"))
+    assert [alarm.get("AlarmActions", []) for alarm in alarms(stack)] == [[]] * (
+        len(resources("AWS::CloudWatch::Alarm")) - 1
+    )
 
 
 def test_the_sweeper_alone_gets_the_memory_that_is_asked_for(deploy):
@@ -148,15 +150,18 @@ def test_each_role_may_use_the_keys_that_its_calls_need_and_only_through_those_s
     ours, buckets = (aws.client("kms").create_key()["KeyMetadata"]["Arn"] for _ in range(2))
     granted = {
         role: {
-            (each["Resource"], each["Condition"]["StringEquals"]["kms:ViaService"].partition(".")[0])
+            (each["Resource"], service)
             for each in policies[0]["PolicyDocument"]["Statement"]
             if "kms:Decrypt" in each["Action"]
+            for service in re.findall(
+                r"(\w+)\.[\w-]+\.amazonaws", str(each["Condition"]["StringEquals"]["kms:ViaService"])
+            )
         }
         for role, policies in declared(deploy(KmsKey=ours, BucketKmsKey=buckets), "Policies").items()
     }
-    common = {(ours, "logs"), (ours, "dynamodb")}
+    common = {(ours, service) for service in ("logs", "dynamodb", "sqs")}
     assert granted == {
-        "IngestRole": common | {(ours, "sqs")},
+        "IngestRole": common,
         "PollRole": common,
         "SweepRole": common | {(buckets, "s3")},
     }
@@ -175,9 +180,12 @@ def test_ingest_is_capped_and_a_failing_rule_has_an_alarm(deploy):
 def test_a_first_creation_that_rolls_back_leaves_no_table(aws, bootstrap):
     aws.upload(bootstrap)
     before = aws.client("dynamodb").list_tables()["TableNames"]
-    aws.client("logs").create_log_group(logGroupName="/aws/lambda/taken-sweep")
-    with pytest.raises(AssertionError, match="SweepLogs"):
-        Stack.create(aws, {"ScratchBucket": "scratch"}, name="taken")
+    aws.client("ssm").put_parameter(Name="taken", Type="String", Value="x")
+    clash = {"Name": "taken", "Type": "String", "Value": {"Ref": "Table"}}
+    body = template()
+    body["Resources"]["Clash"] = {"Type": "AWS::SSM::Parameter", "Properties": clash}
+    with pytest.raises(AssertionError, match="Clash"):
+        Stack.create(aws, {"ScratchBucket": "scratch"}, name="taken", body=body)
     events = aws.client("cloudformation").describe_stack_events(StackName="taken")["StackEvents"]
     assert ("Table", "CREATE_COMPLETE") in {(each["LogicalResourceId"], each["ResourceStatus"]) for each in events}
     assert aws.client("dynamodb").list_tables()["TableNames"] == before

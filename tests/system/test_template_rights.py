@@ -96,7 +96,7 @@ QUERY, UUID = "20260105_090000_00001_8q6c4", "0a1b2c3d-0000-4000-8000-0000000000
             [f"0a1b2c.{QUERY}.{kind}/0/0_0.data" for kind in ("external-exchange-1.0", f"direct-exchange-{QUERY}-1.0")],
             [f"tables/0a1b2c.{QUERY}.external-exchange-1.0/0", f"0a1b2c.{QUERY}.csv"],
         ),
-        ("starrocks", [f"{UUID}/", f"{UUID}/{UUID}-hash-1-0"], [f"{UUID}/db1/2/data/{UUID}.dat", f"{UUID}.csv"]),
+        ("starrocks", [f"{UUID}/{UUID}-hash-1-0"], [f"{UUID}/db1/2/data/{UUID}.dat", f"{UUID}.csv"]),
     ],
 )
 def test_at_the_top_of_a_bucket_only_keys_of_the_engines_shape_can_be_deleted(versioned, engine, scratch, others):

@@ -1,20 +1,20 @@
-//! A deployed stack, as its table describes it.
+//! One root of a deployed site, as the table describes it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_config::SdkConfig;
 use jiff::Timestamp;
 
-use super::subject::unwrapped;
-use crate::cli::exit::Error;
-use crate::domain::BadInput;
+use super::words::troubles;
 use crate::domain::controls::Controls;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::facts::Facts;
-use crate::domain::liveness::Census;
+use crate::domain::id::QueryId;
+use crate::domain::liveness::{Census, LONGEST_GAP};
 use crate::domain::overdue::{Bounds, Overdue};
 use crate::domain::row::{Row, Setback};
 use crate::domain::rules::decide;
+use crate::domain::time::{MINUTE, after, before};
 use crate::domain::verdict::Verdict;
 use crate::job::journal::{Condemned, Journal};
 use crate::job::observe::review;
@@ -22,29 +22,7 @@ use crate::job::stored_site::Deployment;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError, update};
 use crate::site::Site;
-
-pub const TABLE_VARIABLE: &str = "SCRATCH_REAPER_TABLE";
-
-#[derive(clap::Args)]
-pub struct TableArgs {
-    /// The stack's TableName output
-    #[arg(long, env = TABLE_VARIABLE, value_parser = table_name)]
-    pub table: String,
-
-    /// Print one JSON object
-    #[arg(long)]
-    pub json: bool,
-}
-
-/// A name or an ARN.
-pub fn table_name(text: &str) -> Result<String, BadInput> {
-    let name = unwrapped(text);
-    let also = if name.starts_with("arn:") { "-._:/" } else { "-._" };
-    match name.len() >= 3 && name.chars().all(|c| c.is_ascii_alphanumeric() || also.contains(c)) {
-        true => Ok(name.into()),
-        false => Err(BadInput("this is no table's name: give the stack's output TableName".into())),
-    }
-}
+use crate::site::name::SiteName;
 
 pub fn ledger_of(aws: &SdkConfig, table: &str) -> DynamoLedger {
     DynamoLedger::new(crate::aws::dynamo_client(aws), table)
@@ -69,6 +47,7 @@ pub async fn change_controls(
 
 pub struct Deployed {
     pub aws: SdkConfig,
+    pub name: SiteName,
     pub ledger: DynamoLedger,
     pub journal: Journal,
     pub site: Site,
@@ -87,13 +66,7 @@ pub struct Snapshot {
 }
 
 impl Deployed {
-    pub async fn open(table: &str) -> Result<Self, Error> {
-        let aws = crate::aws::config().await;
-        let journal = ledger_of(&aws, table).load::<Journal>().await?.value;
-        Ok(Self::from_journal(aws, table, journal)?)
-    }
-
-    pub fn from_journal(aws: SdkConfig, table: &str, journal: Journal) -> Result<Self, Diagnostic> {
+    pub fn from_journal(aws: &SdkConfig, table: &str, name: &SiteName, journal: Journal) -> Result<Self, Diagnostic> {
         let Some(stored) = &journal.site else {
             let fix = "the first comes within a minute or two of deploying, so try again then; if there is still none, \
                        `scratch-reaper doctor` shows why the stack's SweepFunction does not run";
@@ -102,7 +75,14 @@ impl Deployed {
         let newer =
             |cause| Diagnostic::new(format!("the stack is newer than this command ({cause})"), "upgrade this command");
         let (site, deployment) = stored.open().map_err(newer)?;
-        Ok(Self { ledger: ledger_of(&aws, table), aws, journal, site, deployment })
+        Ok(Self {
+            ledger: ledger_of(aws, table).of_site(name),
+            aws: aws.clone(),
+            name: name.clone(),
+            journal,
+            site,
+            deployment,
+        })
     }
 
     pub fn bucket(&self) -> &str {
@@ -129,6 +109,17 @@ impl Deployed {
             .overdue(verdicts, &Bounds { facts, settings, scan_interval: options.scan_interval, now: *now })
     }
 
+    /// Nothing answers, not even with an error, and nothing has been written since; so it is with a suspended cluster.
+    pub fn is_asleep(&self, Snapshot { now, facts: Facts { liveness, .. }, .. }: &Snapshot) -> bool {
+        let (heard, lately) = (liveness.last_heard(), before(*now, LONGEST_GAP));
+        let is_silent = match self.site.settings.polled {
+            true => liveness.last_poll() > Some(lately).max(heard) && liveness.failures().iter().all(|one| one.silent),
+            false => heard < Some(lately) && self.journal.last_sweep.is_some(),
+        };
+        let quiet_from = heard.map(|heard| after(heard, MINUTE)).max(Some(before(*now, 5 * MINUTE)));
+        is_silent && troubles(liveness, *now).next().is_none() && liveness.last_write() <= quiet_from
+    }
+
     pub fn census<'a>(&'a self, facts: &'a Facts) -> Census<'a> {
         facts.liveness.census(&facts.controls, &self.site.settings)
     }
@@ -137,6 +128,12 @@ impl Deployed {
 impl Snapshot {
     pub fn host_of<'a>(&'a self, verdict: &'a Verdict) -> Option<&'a str> {
         self.facts.liveness.host_of(&verdict.row().prefix)
+    }
+
+    /// Whether it has scratch here, or is running.
+    pub fn knows(&self, query: &QueryId, root: &Deployed) -> bool {
+        self.verdicts.iter().any(|verdict| verdict.row().prefix.query() == query)
+            || root.census(&self.facts).lister(query).is_some()
     }
 
     /// One for each prefix whose delete has failed.

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use aws_config::SdkConfig;
 use aws_config::timeout::TimeoutConfig;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::deployed::{TABLE_VARIABLE, ledger_of, table_name};
+use super::choice::{Located, StackChoice};
+use super::deployed::ledger_of;
 use super::words::some_of;
 use crate::cli::access::AccessArgs;
 use crate::cli::exit::{Error, Status};
@@ -21,6 +23,7 @@ use crate::engine::Cluster;
 use crate::engine::registry::Engine;
 use crate::job::agent::{Agent, Post, Reported};
 use crate::ledger::dynamo::DynamoLedger;
+use crate::site::name::SiteName;
 
 /// With its retries. A list that has waited longer is dropped, and the next round reads a new one.
 const PUSH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,10 +34,11 @@ const MOST_LOGGED: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The stack's TableName output
-    #[arg(long, env = TABLE_VARIABLE, value_parser = table_name)]
-    table: String,
-
+    #[command(flatten)]
+    stack: StackChoice,
+    /// The site that this cluster is
+    #[arg(long, value_name = "NAME", env = "SCRATCH_REAPER_SITE", default_value = "default")]
+    site: SiteName,
     /// The web UI of the daemon beside this agent
     #[arg(long, value_name = "URL", default_value = "localhost", conflicts_with = "coordinator")]
     daemon: String,
@@ -98,29 +102,29 @@ impl Args {
 
 pub async fn run(args: Args) -> Result<Status, Error> {
     let cluster = args.connect()?;
+    let Located { aws, table } = args.stack.locate().await?;
+    let ledger = open(&aws, &table).of_site(&args.site);
     if !args.once {
         logs::date_each_line();
         let interrupt = Interrupt::listen()?;
-        tokio::select! { () = keep_reporting(&args, cluster) => {}, () = interrupt.wait() => {} }
+        tokio::select! { () = keep_reporting(&args, cluster, &ledger, &table) => {}, () = interrupt.wait() => {} }
         return Ok(Status::Done);
     }
-    let ledger = open(&args.table).await;
     let reported = Agent::new(args.post(), &machine(), args.host_timeout).round(&*cluster, &ledger, &SystemClock).await;
     if reported.daemons.is_empty() {
         let causes: Vec<String> = reported.problems.into_iter().take(MOST_LOGGED).collect();
         return Err(Error::Failed(format!("no heartbeat was pushed: {}", causes.join("; "))));
     }
-    log(&reported, &args.table);
+    log(&reported, &table);
     Ok(if reported.problems.is_empty() { Status::Done } else { Status::Incomplete })
 }
 
-async fn keep_reporting(args: &Args, mut cluster: Box<dyn Cluster>) {
-    let ledger = open(&args.table).await;
+async fn keep_reporting(args: &Args, mut cluster: Box<dyn Cluster>, ledger: &DynamoLedger, table: &str) {
     let mut agent = Agent::new(args.post(), &machine(), args.host_timeout);
     let mut logbook = Logbook::default();
     loop {
         let began = Instant::now();
-        let mut reported = agent.round(&*cluster, &ledger, &SystemClock).await;
+        let mut reported = agent.round(&*cluster, ledger, &SystemClock).await;
         // A certificate or a keytab may have been replaced on disk.
         if reported.daemons.is_empty() {
             match args.connect() {
@@ -129,14 +133,13 @@ async fn keep_reporting(args: &Args, mut cluster: Box<dyn Cluster>) {
             }
         }
         if logbook.admits(&reported, Instant::now()) {
-            log(&reported, &args.table);
+            log(&reported, table);
         }
         tokio::time::sleep_until(began + args.every).await;
     }
 }
 
-async fn open(table: &str) -> DynamoLedger {
-    let aws = crate::aws::config().await;
+fn open(aws: &SdkConfig, table: &str) -> DynamoLedger {
     let timeouts = aws.timeout_config().map_or_else(TimeoutConfig::builder, TimeoutConfig::to_builder);
     ledger_of(&aws.to_builder().timeout_config(timeouts.operation_timeout(PUSH_TIMEOUT).build()).build(), table)
 }

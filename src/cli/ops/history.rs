@@ -7,7 +7,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::deployed::{Deployed, TableArgs};
+use super::choice::StackArgs;
+use super::deployed::Deployed;
+use super::stack::{DeployedStack, each};
 use super::subject::{Subject, host_among, unwrapped};
 use super::when::{self, When};
 use crate::cli::exit::{Error, Status};
@@ -18,6 +20,7 @@ use crate::domain::prefix::Scope;
 use crate::domain::text::{Bytes, Text};
 use crate::domain::time::{At, DAY, after};
 use crate::ledger::{Ledger, LedgerError};
+use crate::site::name::SiteName;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,7 +49,7 @@ pub struct Args {
     limit: usize,
 
     #[command(flatten)]
-    stack: TableArgs,
+    stack: StackArgs,
 }
 
 fn deleting_reason() -> impl TypedValueParser<Value = Reason> {
@@ -57,9 +60,16 @@ fn deleting_reason() -> impl TypedValueParser<Value = Reason> {
 }
 
 #[derive(Serialize)]
+struct SiteRecord {
+    site: SiteName,
+    #[serde(flatten)]
+    record: AuditRecord,
+}
+
+#[derive(Default, Serialize)]
 struct History {
     /// Newest first.
-    records: Vec<AuditRecord>,
+    records: Vec<SiteRecord>,
     /// Older records fit too.
     more: bool,
 }
@@ -101,27 +111,56 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     {
         return Err(Error::Usage(format!("--since {} is after --until {}: swap them", At(since), At(until))));
     }
-    let stack = Deployed::open(&args.stack.table).await?;
-    let query = args.query.map(|text| query_named(&text, &stack.site.scope)).transpose()?;
-    let host = args.host.map(|text| match Subject::read(&text, &stack.site.scope, &Default::default()) {
+    let stack = DeployedStack::open(&args.stack).await?;
+    let names = args.stack.site.clone().map_or_else(|| stack.names_ever(), |name| vec![name]);
+    let mut sites = stack.roots_of_all(&names).await?;
+    // A site's roots share its history.
+    sites.dedup_by(|a, b| a.name == b.name);
+    let (mut history, mut status, mut refusals) = (History::default(), Status::Done, Vec::new());
+    for found in each(&sites, |site| of_one_site(site, &args, range)).await {
+        match found {
+            Ok((records, one)) => {
+                history.records.extend(records);
+                status = if one == Status::Done { status } else { one };
+            }
+            // An id may be of another site's engine.
+            Err(refusal @ Error::Usage(_)) => refusals.push(refusal),
+            Err(error) => return Err(error),
+        }
+    }
+    if refusals.len() == sites.len() {
+        return Err(refusals.swap_remove(0));
+    }
+    history.records.sort_by_key(|one| std::cmp::Reverse(one.record.at));
+    history.more = args.limit != 0 && history.records.len() > args.limit;
+    if history.more {
+        history.records.truncate(args.limit);
+    }
+    show(&history, args.stack.json)?;
+    Ok(status)
+}
+
+/// At most one more than the limit.
+async fn of_one_site(
+    site: &Deployed,
+    args: &Args,
+    range: [Option<Timestamp>; 2],
+) -> Result<(Vec<SiteRecord>, Status), Error> {
+    let query = args.query.as_deref().map(|text| query_named(text, &site.site.scope)).transpose()?;
+    let host = args.host.as_deref().map(|text| match Subject::read(text, &site.site.scope, &Default::default()) {
         Ok(Subject::Host(name) | Subject::Unknown(name)) => name,
-        _ => unwrapped(&text).into(),
+        _ => unwrapped(text).into(),
     });
-    let mut history = History { records: Vec::new(), more: false };
+    let mut records = Vec::new();
     let collect = |record: AuditRecord| {
         let fits = args.reason.is_none_or(|reason| record.reason == reason)
             && (query.is_none() || record.query == query)
             && host.as_deref().is_none_or(|name| is_of_host(&record, name));
-        history.more = fits && args.limit != 0 && history.records.len() == args.limit;
-        if history.more {
-            return ControlFlow::Break(());
-        }
-        history.records.extend(fits.then_some(record));
-        ControlFlow::Continue(())
+        records.extend(fits.then(|| SiteRecord { site: site.name.clone(), record }));
+        if args.limit != 0 && records.len() > args.limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    let status = read(&stack, range, collect).await?;
-    show(&history, args.stack.json)?;
-    Ok(status)
+    let status = read(site, range, collect).await?;
+    Ok((records, status))
 }
 
 pub fn act_in_words(act: Act) -> &'static str {
@@ -137,8 +176,10 @@ impl Render for History {
         if self.records.is_empty() {
             return writeln!(out, "No record fits. They are kept for 90 days.");
         }
-        let row = |record: &AuditRecord| {
-            vec![
+        let headings = ["TIME", "ACT", "REASON", ">SIZE", ">OBJECTS", "QUERY", "HOST", "SITE"];
+        let columns = headings.len() - usize::from(self.records.iter().all(|one| one.site.is_default()));
+        let row = |SiteRecord { site, record }: &SiteRecord| {
+            [
                 At(record.at).to_string(),
                 act_in_words(record.act).into(),
                 record.reason.as_str().into(),
@@ -146,9 +187,11 @@ impl Render for History {
                 Number(record.objects).to_string(),
                 record.query.as_ref().map_or("(an empty host directory)".into(), QueryId::to_string),
                 Text(record.host.as_deref().unwrap_or("-")).to_string(),
-            ]
+                site.to_string(),
+            ][..columns]
+                .to_vec()
         };
-        table(out, &["TIME", "ACT", "REASON", ">SIZE", ">OBJECTS", "QUERY", "HOST"], self.records.iter().map(row))?;
+        table(out, &headings[..columns], self.records.iter().map(row))?;
         let shown = count(self.records.len() as u64, "record", "records");
         match self.more {
             true => write!(out, "\nThe newest {shown}; --limit 0 shows all.")?,

@@ -1,16 +1,18 @@
 //! `hold` and `release`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::deployed::{Deployed, Snapshot, TableArgs, change_controls};
+use super::choice::StackArgs;
+use super::deployed::{Deployed, Snapshot, change_controls};
+use super::stack::{DeployedStack, each};
 use super::subject::{Subject, host_among, looks_like_an_id, no_such, unwrapped};
 use super::when::{self, When};
-use super::words::{prefixes, some_of};
+use super::words::{of_site, prefixes, site_flag, some_of};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Render, quoted, show};
 use crate::domain::BadInput;
@@ -20,6 +22,7 @@ use crate::domain::time::{At, after, parse_duration};
 use crate::domain::verdict::Verdict;
 use crate::domain::writer::WriterKey;
 use crate::ledger::Ledger;
+use crate::site::name::SiteName;
 
 #[derive(clap::Args)]
 pub struct HoldArgs {
@@ -39,7 +42,7 @@ pub struct HoldArgs {
     until: Option<When>,
 
     #[command(flatten)]
-    stack: TableArgs,
+    stack: StackArgs,
 }
 
 #[derive(clap::Args)]
@@ -48,7 +51,7 @@ pub struct ReleaseArgs {
     target: String,
 
     #[command(flatten)]
-    stack: TableArgs,
+    stack: StackArgs,
 }
 
 pub fn name_of(target: &HoldTarget) -> &str {
@@ -69,6 +72,7 @@ fn is_same(a: &HoldTarget, b: &HoldTarget) -> bool {
 
 #[derive(Serialize)]
 struct Held {
+    site: SiteName,
     hold: Hold,
     /// The earlier hold on the same target.
     replaced: Option<Hold>,
@@ -82,24 +86,64 @@ pub async fn hold(args: HoldArgs) -> Result<Status, Error> {
     if let Some(until) = until.filter(|&until| until <= now) {
         return Err(Error::Usage(format!("{} has passed, so nothing would be held: give a later time", At(until))));
     }
-    let stack = Deployed::open(&args.stack.table).await?;
-    let snapshot = stack.snapshot().await?;
-    let target = match args.host {
-        true => any_host(unwrapped(&args.target), &snapshot.hosts())?,
-        false => known_target(&args.target, &stack, &snapshot)?,
+    let stack = DeployedStack::open(&args.stack).await?;
+    let names = match &args.stack.site {
+        Some(name) => vec![stack.one(Some(name))?],
+        None => stack.names(),
     };
+    let roots = stack.roots_of_all(&names).await?;
+    let snapshots = each(&roots, Deployed::snapshot).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let read = |(root, snapshot): (&Deployed, &Snapshot)| match args.host {
+        true => any_host(unwrapped(&args.target), &snapshot.hosts()),
+        false => known_target(&args.target, root, snapshot),
+    };
+    let (mut meant, mut refusals) = (BTreeMap::new(), Vec::new());
+    for (root, snapshot) in roots.iter().zip(&snapshots) {
+        match read((root, snapshot)) {
+            Ok(target) if names.len() == 1 || is_known(&target, root, snapshot) => {
+                drop(meant.insert(&root.name, target))
+            }
+            Ok(_) => {}
+            Err(refusal) => refusals.push(refusal),
+        }
+    }
+    let (site, target) = match (meant.len(), refusals.len() == roots.len()) {
+        (0, true) => return Err(refusals.swap_remove(0).into()),
+        _ => the_only(meant, &args.target, "knows")?,
+    };
+    let ledger = stack.ledger.of_site(site);
     let hold = Hold { target, at: now, until };
     let is_replaced = |other: &Hold| is_same(&other.target, &hold.target);
-    let before = change_controls(&stack.ledger, now, |controls| {
+    let before = change_controls(&ledger, now, |controls| {
         controls.holds.retain(|other| !is_replaced(other));
         controls.holds.push(hold.clone());
     });
     let replaced = before.await?.holds.into_iter().find(is_replaced);
     let alone = Controls { holds: vec![hold.clone()], ..Controls::default() };
-    let is_covered = |v: &&Verdict| alone.hold_on(Some(v.row().prefix.query()), snapshot.host_of(v), now).is_some();
-    let prefixes = snapshot.verdicts.iter().filter(is_covered).count() as u64;
-    show(&Held { hold, replaced, prefixes }, args.stack.json)?;
+    let covered = |(_, snapshot): (_, &Snapshot)| {
+        let is_covered = |v: &&Verdict| alone.hold_on(Some(v.row().prefix.query()), snapshot.host_of(v), now).is_some();
+        snapshot.verdicts.iter().filter(is_covered).count() as u64
+    };
+    let prefixes = roots.iter().zip(&snapshots).filter(|(root, _)| root.name == *site).map(covered).sum();
+    show(&Held { site: site.clone(), hold, replaced, prefixes }, args.stack.json)?;
     Ok(Status::Done)
+}
+
+fn is_known(target: &HoldTarget, root: &Deployed, snapshot: &Snapshot) -> bool {
+    match target {
+        HoldTarget::Host(host) => snapshot.hosts().contains(host.as_str()),
+        HoldTarget::Query(query) => snapshot.knows(query, root),
+    }
+}
+
+/// Warehouses have the same host names, so a word that fits several sites is never guessed at.
+fn the_only<'n, T>(mut meant: BTreeMap<&'n SiteName, T>, word: &str, verb: &str) -> Result<(&'n SiteName, T), Error> {
+    let which = match meant.len() {
+        0 => "no site".into(),
+        _ => format!("each of {}", some_of(meant.keys(), 10)),
+    };
+    let refusal = || Error::Usage(format!("{which} {verb} `{}`; nothing is changed: add --site NAME", Text(word)));
+    meant.pop_first().filter(|_| meant.is_empty()).ok_or_else(refusal)
 }
 
 /// A hold that silently covers nothing is worse than none, so a word must be a whole id or a host that is known.
@@ -145,7 +189,7 @@ impl Render for Held {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         let target = &self.hold.target;
         let until = |hold: &Hold| hold.until.map_or("it is released".into(), |until| At(until).to_string());
-        writeln!(out, "Holding {} until {}.", describe(target), until(&self.hold))?;
+        writeln!(out, "Holding {}{} until {}.", describe(target), of_site(&self.site), until(&self.hold))?;
         if let Some(replaced) = &self.replaced {
             writeln!(out, "This replaces a hold until {}.", until(replaced))?;
         }
@@ -153,41 +197,65 @@ impl Render for Held {
             0 => writeln!(out, "None of its scratch is known now: check the name, if you expected some.")?,
             number => writeln!(out, "It covers {} now, and any that come later.", prefixes(number))?,
         }
-        writeln!(out, "To end it: scratch-reaper release {}", quoted(name_of(target)))
+        writeln!(out, "To end it: scratch-reaper release {}{}", quoted(name_of(target)), site_flag(&self.site))
     }
 }
 
 #[derive(Serialize)]
 struct Released {
+    site: SiteName,
     released: Hold,
 }
 
 pub async fn release(args: ReleaseArgs) -> Result<Status, Error> {
-    let (stack, now) = (Deployed::open(&args.stack.table).await?, Timestamp::now());
-    let mut holds = stack.ledger.load::<Controls>().await?.value.holds;
-    holds.retain(|hold| hold.is_active(now));
+    let (stack, now) = (DeployedStack::open(&args.stack).await?, Timestamp::now());
+    let roots = stack.roots_of_all(&stack.chosen(args.stack.site.as_ref())).await?;
+    let all = each(&roots, |root| root.ledger.load::<Controls>()).await;
+    let (mut meant, mut others, mut refusals) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
+    for (root, controls) in roots.iter().zip(all) {
+        let holds: Vec<Hold> = controls?.value.holds.into_iter().filter(|hold| hold.is_active(now)).collect();
+        others.extend(holds.iter().map(|hold| describe(&hold.target)));
+        match held_target(&args.target, root, &holds) {
+            Ok(target) => meant
+                .extend(holds.into_iter().find(|hold| is_same(&hold.target, &target)).map(|hold| (&root.name, hold))),
+            Err(refusal) => refusals.push(refusal),
+        }
+    }
+    if refusals.len() == roots.len() {
+        return Err(refusals.swap_remove(0).into());
+    }
+    if meant.is_empty() {
+        let others = if others.is_empty() {
+            "nothing is held".into()
+        } else {
+            format!("those held are {}", some_of(others, 10))
+        };
+        return Err(Error::Failed(format!("there is no hold on `{}`: {others}", Text(unwrapped(&args.target)))));
+    }
+    let (site, released) = the_only(meant, &args.target, "holds")?;
+    let end = |controls: &mut Controls| controls.holds.retain(|hold| !is_same(&hold.target, &released.target));
+    change_controls(&stack.ledger.of_site(site), now, end).await?;
+    show(&Released { site: site.clone(), released }, args.stack.json)?;
+    Ok(Status::Done)
+}
+
+fn held_target(word: &str, root: &Deployed, holds: &[Hold]) -> Result<HoldTarget, BadInput> {
     let hosts =
         holds.iter().filter(|hold| matches!(hold.target, HoldTarget::Host(_))).map(|hold| name_of(&hold.target));
-    let target = match Subject::read(&args.target, &stack.site.scope, &hosts.collect())? {
+    Ok(match Subject::read(word, &root.site.scope, &hosts.collect())? {
         Subject::Query(query) => HoldTarget::Query(query),
         Subject::Prefix(prefix) => HoldTarget::Query(prefix.query().clone()),
         Subject::Host(name) | Subject::Foreign(name) | Subject::Unknown(name) => HoldTarget::Host(name),
-    };
-    let is_meant = |hold: &Hold| is_same(&hold.target, &target);
-    let before = change_controls(&stack.ledger, now, |controls| controls.holds.retain(|hold| !is_meant(hold))).await?;
-    let Some(released) = before.holds.iter().find(|hold| is_meant(hold)).cloned() else {
-        let others = match before.holds.is_empty() {
-            true => "nothing is held".into(),
-            false => format!("those held are {}", some_of(before.holds.iter().map(|hold| describe(&hold.target)), 10)),
-        };
-        return Err(Error::Failed(format!("there is no hold on `{}`: {others}", Text(name_of(&target)))));
-    };
-    show(&Released { released }, args.stack.json)?;
-    Ok(Status::Done)
+    })
 }
 
 impl Render for Released {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(out, "Released {}. The rules apply to it again from the next sweep.", describe(&self.released.target))
+        writeln!(
+            out,
+            "Released {}{}. The rules apply to it again from the next sweep.",
+            describe(&self.released.target),
+            of_site(&self.site)
+        )
     }
 }

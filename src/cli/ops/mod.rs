@@ -2,6 +2,8 @@
 
 use super::exit::{Error, Status};
 
+pub(super) mod choice;
+mod confirm;
 pub(super) mod deployed;
 mod doctor;
 mod events;
@@ -14,6 +16,8 @@ mod pause;
 mod retire;
 mod sample;
 mod site;
+mod sites;
+pub(super) mod stack;
 mod status;
 mod subject;
 mod when;
@@ -23,6 +27,9 @@ mod words;
 pub enum Command {
     /// Write samconfig.toml for a new stack, in dry-run mode
     Init(init::Args),
+    /// Set or show the clusters that a stack serves
+    #[command(subcommand)]
+    Sites(sites::Command),
     /// Turn the bucket's events on or off, keeping its other notifications
     #[command(subcommand)]
     Events(events::Command),
@@ -38,10 +45,10 @@ pub enum Command {
     Hold(hold::HoldArgs),
     /// End a hold
     Release(hold::ReleaseArgs),
-    /// Stop all deleting; a sweep in progress stops at its next batch
-    Pause(deployed::TableArgs),
+    /// Stop all deleting, or one site's; a sweep in progress stops at its next batch
+    Pause(choice::StackArgs),
     /// End a pause, and the suspension of `orphaned` after signs of another cluster
-    Resume(deployed::TableArgs),
+    Resume(choice::StackArgs),
     /// Stop waiting for a coordinator that will not return
     Retire(retire::Args),
     /// Push heartbeats to a stack that cannot reach the cluster
@@ -51,6 +58,7 @@ pub enum Command {
 pub async fn run(command: Command) -> Result<Status, Error> {
     match command {
         Command::Init(args) => init::run(args).await,
+        Command::Sites(command) => sites::run(command).await,
         Command::Events(command) => events::run(command).await,
         Command::Doctor(args) => doctor::run(args).await,
         Command::Status(args) => status::run(args).await,

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use url::Url;
 
-use super::deployed::{Deployed, TableArgs, change_controls};
+use super::choice::StackArgs;
+use super::deployed::change_controls;
+use super::stack::DeployedStack;
 use super::subject::{host_among, unwrapped};
 use super::words::{ago, gap_with_cause, some_of};
 use crate::cli::exit::{Error, Status};
@@ -27,7 +29,7 @@ pub struct Args {
     force: bool,
 
     #[command(flatten)]
-    stack: TableArgs,
+    stack: StackArgs,
 }
 
 fn web_address(url: &str) -> Option<(String, u16)> {
@@ -88,7 +90,9 @@ struct Retired {
 }
 
 pub async fn run(args: Args) -> Result<Status, Error> {
-    let (stack, now) = (Deployed::open(&args.stack.table).await?, Timestamp::now());
+    let whole = DeployedStack::open(&args.stack).await?;
+    // A site's roots have the same coordinators, and share its controls.
+    let (stack, now) = (whole.roots_of(&whole.one(args.stack.site.as_ref())?).await?.swap_remove(0), Timestamp::now());
     let mut facts = stack.facts(&[], now).await?;
     let all = facts.liveness.awaited(now, &stack.site.settings);
     let name = if all.iter().any(|one| one.key == args.name) { &args.name } else { unwrapped(&args.name) };

@@ -13,6 +13,7 @@ use crate::domain::text::{Bytes, Text};
 use crate::domain::time::{Age, At, since};
 use crate::domain::verdict::Missing;
 use crate::site::Mode;
+use crate::site::name::SiteName;
 
 /// Lines are broken at this many characters.
 const WIDTH: usize = 110;
@@ -30,6 +31,16 @@ pub fn at_and_ago(now: Timestamp, time: Timestamp) -> String {
 /// What a sweep in this mode does for this reason.
 pub fn action(reason: Reason, mode: Mode) -> &'static str {
     if reason.deletes() && mode == Mode::DryRun { "would delete" } else { reason.action() }
+}
+
+/// ` of site etl`. A stack with only its `default` never speaks of sites.
+pub fn of_site(name: &SiteName) -> String {
+    if name.is_default() { String::new() } else { format!(" of site {name}") }
+}
+
+/// ` --site etl`.
+pub fn site_flag(name: &SiteName) -> String {
+    if name.is_default() { String::new() } else { format!(" --site {name}") }
 }
 
 pub fn prefixes(number: u64) -> String {

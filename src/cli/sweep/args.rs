@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::builder::PossibleValuesParser;
 
 use crate::cli::access::AccessArgs;
-use crate::cli::ops::deployed::table_name;
+use crate::cli::ops::choice::{StackChoice, table_name};
 use crate::domain::allowance::parse_size;
 use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
@@ -102,6 +102,10 @@ pub struct Args {
     #[arg(long, help_heading = CONTROL, value_parser = table_name)]
     pub table: Option<String>,
 
+    /// The same, for the stack of this name [default: the one in ./samconfig.toml]
+    #[arg(long, help_heading = CONTROL, value_name = "NAME", conflicts_with = "table")]
+    pub stack: Option<String>,
+
     /// Append a line of JSON to this file before each delete
     #[arg(long, help_heading = CONTROL, value_name = "FILE")]
     pub audit: Option<PathBuf>,
@@ -130,4 +134,10 @@ pub struct Args {
 
     #[command(flatten)]
     pub access: AccessArgs,
+}
+
+impl Args {
+    pub fn stack_choice(&self) -> StackChoice {
+        StackChoice { stack: self.stack.clone(), table: self.table.clone() }
+    }
 }

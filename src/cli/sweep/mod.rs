@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 pub use self::args::Args;
+pub(super) use self::input::read as read_file;
 use self::prepared::{Sweep, report_lost};
 use super::exit::{Error, Status};
 use super::output;

@@ -98,7 +98,7 @@ impl Sweep {
         self.only.iter().try_for_each(|only| only.check(&roots))?;
         let mut warnings = Vec::new();
         // Boxed, since the SDK's futures nest deeper than the compiler allows.
-        let stack = Box::pin(stack::find(args.table.as_deref(), &roots, &mut warnings)).await?;
+        let stack = Box::pin(stack::find(&args.stack_choice(), &roots, &mut warnings)).await?;
         if args.every.is_none() {
             // Now, while the operator can still stop the sweep.
             warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -108,7 +108,7 @@ impl Sweep {
         let operator = Operator {
             word: &self.word,
             chosen: &|root, key, extent| self.only.as_ref().is_none_or(|only| only.approves(root, key, extent)),
-            stack: stack.as_ref().map(|(_, orders)| orders as &dyn Overseer),
+            stack: stack.as_ref().map(|orders| orders as &dyn Overseer),
         };
         let mut report =
             one_shot::sweep(&site, ports, operator).await.map_err(|halt| Error::Failed(halt.to_string()))?;
@@ -117,7 +117,7 @@ impl Sweep {
             return Err(Error::Failed(causes.collect::<Vec<_>>().join("; ")));
         }
         let warned = warnings.len();
-        warnings.extend(stack.iter().flat_map(|(table, orders)| stack::warnings(table, orders, &report)));
+        warnings.extend(stack.iter().flat_map(|orders| stack::warnings(orders, &report)));
         warnings.append(&mut report.warnings);
         warnings.extend(hint::unmatched_hosts(&report, &self.word));
         warnings.extend(self.only.as_ref().map(|only| only.explain(&mut report)).unwrap_or_default());

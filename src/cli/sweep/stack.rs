@@ -1,75 +1,147 @@
-//! `--table`: the stack whose holds and pause bind a sweep, and whose history takes its deletes.
+//! The stack whose holds and pause bind a sweep, and whose history takes its deletes.
 //!
-//! The flag is an order, and the sweep does not run without it. The variable may be set for other commands, so a table
-//! that cannot be used is only warned of. Once a stack's holds have been read, they bind in both cases.
+//! `--stack` and `--table` are an order, and the sweep does not run without it. The variable and `samconfig.toml` may be
+//! there for other commands, so a table that cannot be used is only warned of. Once a stack's holds have been read, they
+//! bind in every case.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
 
 use crate::cli::exit::Error;
-use crate::cli::ops::deployed::{Deployed, TABLE_VARIABLE, ledger_of, table_name};
+use crate::cli::ops::choice::{Located, SAM_CONFIG, StackChoice, TABLE_VARIABLE, beside};
+use crate::cli::ops::stack::DeployedStack;
 use crate::cli::output::count;
-use crate::domain::audit::Reason;
-use crate::domain::prefix::Root;
+use crate::domain::audit::{AuditRecord, Reason};
+use crate::domain::controls::{Aliases, Controls};
+use crate::domain::prefix::{Prefix, Root, overlap};
 use crate::domain::text::Text;
 use crate::domain::verdict::Evidence;
 use crate::job::journal::Journal;
 use crate::job::orders::{Overseer, StackOrders};
-use crate::ledger::Ledger;
 use crate::ledger::dynamo::DynamoLedger;
+use crate::ledger::{Ledger, LedgerError};
 use crate::report::Report;
+use crate::site::Site;
+use crate::site::name::SiteName;
 
-/// A table's name, and the orders in it.
-type TableOrders = (String, StackOrders<DynamoLedger>);
+/// The orders of each of a stack's roots that overlaps one of the sweep's. A hold or a pause in any of them binds.
+pub struct TableOrders {
+    table: String,
+    roots: Vec<StackOrders<DynamoLedger>>,
+}
 
-/// `flag` is the value of `--table`.
 pub async fn find(
-    flag: Option<&str>,
+    choice: &StackChoice,
     roots: &[Root],
     warnings: &mut Vec<String>,
 ) -> Result<Option<TableOrders>, Error> {
-    if let Some(table) = flag {
-        return open(table, true, roots).await.map(Some);
+    if choice.is_given() {
+        return open(choice.locate().await?, true, roots).await.map(Some);
     }
-    let variable = std::env::var_os(TABLE_VARIABLE).unwrap_or_default();
-    let variable = variable.to_string_lossy();
     // No stack serves a local disk.
-    if variable.trim().is_empty() || roots.iter().all(|root| root.bucket().is_none()) {
+    if roots.iter().all(|root| root.bucket().is_none()) {
         return Ok(None);
     }
-    let opened = async { open(&table_name(&variable)?, false, roots).await }.await;
-    let warn = |error: &Error| {
-        warnings.push(format!("no hold or pause binds this sweep, though {TABLE_VARIABLE} is set: {error}"))
+    let (located, source) = match choice.named().await {
+        Ok(None) => (beside().await, format!("{SAM_CONFIG} names a stack")),
+        named => (named, format!("{TABLE_VARIABLE} is set")),
     };
+    let Some(located) = located.transpose() else { return Ok(None) };
+    let opened = async { open(located?, false, roots).await }.await;
+    let warn = |error: &Error| warnings.push(format!("no hold or pause binds this sweep, though {source}: {error}"));
     Ok(opened.inspect_err(warn).ok())
 }
 
-async fn open(table: &str, is_required: bool, roots: &[Root]) -> Result<TableOrders, Error> {
-    let aws = crate::aws::config().await;
-    let ledger = ledger_of(&aws, table);
-    let journal = ledger.load::<Journal>().await?.value;
-    let deployed = journal.site.is_some().then(|| Deployed::from_journal(aws, table, journal.clone()));
-    let orders = StackOrders {
-        ledger,
-        scan: journal.scan,
-        is_required,
-        unrecorded: OnceCell::new(),
-        site: deployed.transpose()?.map(|deployed| deployed.site),
-    };
-    if !roots.iter().any(|root| orders.bind(root)) {
-        let theirs = orders.site.map_or("a root on S3".into(), |site| site.scope.root.to_string());
+async fn open(located: Located, is_required: bool, roots: &[Root]) -> Result<TableOrders, Error> {
+    let stack = DeployedStack::at(located).await?;
+    let orders_of = |ledger, scan, site| StackOrders { ledger, scan, is_required, unrecorded: OnceCell::new(), site };
+    let is_near = |theirs: &Root| roots.iter().any(|root| overlap(root, theirs));
+    let mut all = Vec::new();
+    for name in stack.names() {
+        if stack.sites.entries.get(&name).is_some_and(|entry| !name.is_default() && !entry.roots.iter().any(is_near)) {
+            continue;
+        }
+        match stack.roots_of(&name).await {
+            Ok(opened) => {
+                all.extend(opened.into_iter().map(|one| orders_of(one.ledger, one.journal.scan, Some(one.site))))
+            }
+            // It can be paused before its first sweep, and may then be on any root.
+            Err(_) if has_never_swept(&stack, &name).await? => {
+                all.push(orders_of(stack.ledger.of_site(&name), None, None))
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let (bound, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|one| roots.iter().any(|root| one.bind(root)));
+    if bound.is_empty() {
+        let theirs = match &others[..] {
+            [StackOrders { site: Some(Site { scope, .. }), .. }] if stack.sites.entries.is_empty() => {
+                scope.root.to_string()
+            }
+            _ => "other roots".into(),
+        };
         let ours: Vec<String> = roots.iter().map(ToString::to_string).collect();
         return Err(Error::Usage(format!(
-            "the stack of table {table} serves {theirs}, and this sweep is of {}: name the table of this root's \
-                 stack, or none",
+            "the stack of table {} serves {theirs}, and this sweep is of {}: name the table of this root's stack, or none",
+            stack.table,
             ours.join(", ")
         )));
     }
+    let orders = TableOrders { table: stack.table, roots: bound };
     orders.controls().await?;
-    Ok((table.into(), orders))
+    Ok(orders)
 }
 
-pub fn warnings(table: &str, orders: &StackOrders<DynamoLedger>, report: &Report) -> Vec<String> {
-    let table = Text(table);
+async fn has_never_swept(stack: &DeployedStack, name: &SiteName) -> Result<bool, LedgerError> {
+    Ok(stack.ledger.of_site(name).load::<Journal>().await?.value.site.is_none())
+}
+
+#[async_trait(?Send)]
+impl Overseer for TableOrders {
+    fn bind(&self, root: &Root) -> bool {
+        self.roots.iter().any(|one| one.bind(root))
+    }
+
+    async fn controls(&self) -> Result<Controls, LedgerError> {
+        let mut all = Controls::default();
+        for one in &self.roots {
+            let Controls { pause, holds, .. } = one.controls().await?;
+            all.pause = all.pause.or(pause);
+            all.holds.extend(holds);
+        }
+        Ok(all)
+    }
+
+    async fn aliases(&self, prefixes: &[(Prefix, Timestamp)], now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
+        let mut all = Aliases::new();
+        for one in &self.roots {
+            for (key, names) in Arc::unwrap_or_clone(one.aliases(prefixes, now).await?) {
+                all.entry(key).or_default().extend(names);
+            }
+        }
+        Ok(all.into())
+    }
+
+    /// Each goes to the site whose root holds its prefix, or else to the first.
+    async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
+        let owner = |record: &AuditRecord| {
+            let holds =
+                |root: &Root| record.root.split('/').nth(2) == root.bucket() && record.prefix.starts_with(root.path());
+            self.roots.iter().position(|one| one.site.as_ref().is_some_and(|site| holds(&site.scope.root))).unwrap_or(0)
+        };
+        for (index, one) in self.roots.iter().enumerate() {
+            let own: Vec<AuditRecord> = records.iter().filter(|record| owner(record) == index).cloned().collect();
+            one.record(&own).await?;
+        }
+        Ok(())
+    }
+}
+
+pub fn warnings(orders: &TableOrders, report: &Report) -> Vec<String> {
+    let table = Text(&orders.table);
     let unbound = report.roots.iter().map(|swept| &swept.root).filter(|root| !orders.bind(root));
     let mut warnings: Vec<String> = unbound
         .map(|root| format!("the stack of table {table} does not serve {root}, so no hold binds there"))
@@ -81,7 +153,7 @@ pub fn warnings(table: &str, orders: &StackOrders<DynamoLedger>, report: &Report
         let prefixes = count(number, "prefix", "prefixes");
         warnings.push(format!("holds in table {table} keep {prefixes}: see `scratch-reaper status`"));
     }
-    warnings
-        .extend(orders.unrecorded.get().map(|error| format!("deletes are missing from the stack's history: {error}")));
+    let unrecorded = orders.roots.iter().find_map(|one| one.unrecorded.get());
+    warnings.extend(unrecorded.map(|error| format!("deletes are missing from the stack's history: {error}")));
     warnings
 }

@@ -54,10 +54,7 @@ async fn admit<'t, 'p, L: Ledger>(
 ) -> Batch<'t, 'p> {
     let keys = batch.iter().map(|(_, entries)| entries.len()).sum();
     batch.retain(|(target, _)| !target.is_broken_off);
-    let may_go = !batch.is_empty()
-        && !run.must_stop()
-        && run.wait(run.pace.book(keys, run.reaper.clock.now())).await
-        && rules.refresh().await.is_ok();
+    let may_go = !batch.is_empty() && !run.must_stop() && run.take_turn(keys).await && rules.refresh().await.is_ok();
     let mut targets: Vec<&mut Target> = batch.iter_mut().map(|(target, _)| &mut **target).collect();
     let due = if may_go { rules.still_due(&mut targets) } else { vec![false; targets.len()] };
     targets.into_iter().zip(due).for_each(|(target, is_due)| target.is_broken_off = !is_due);

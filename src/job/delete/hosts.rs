@@ -85,8 +85,8 @@ async fn clear_host<L: Ledger>(
     if !uploads.iter().all(|upload| is_scratch(&upload.key)) || tally.newest > Some(directory.last_write) {
         return Ok(Outcome::Kept);
     }
-    let turn = if run.is_dry() { Default::default() } else { run.pace.book(versions.len(), clock.now()) };
-    if !run.wait(turn).await || rules.refresh().await.is_err() {
+    let may_go = if run.is_dry() { !run.must_stop() } else { run.take_turn(versions.len()).await };
+    if !may_go || rules.refresh().await.is_err() {
         return Ok(Outcome::Unfinished);
     }
     let Some(evidence) =

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 use super::pace::Pace;
 use super::target::Extent;
@@ -12,7 +12,7 @@ use crate::domain::facts::Facts;
 use crate::domain::time::{after, since};
 use crate::job::orders::Orders;
 use crate::job::{CONCURRENCY, Reaper};
-use crate::ledger::LedgerError;
+use crate::ledger::{Ledger, LedgerError};
 use crate::report::{DeleteReport, Outcome, PrefixReport};
 use crate::store::StoreError;
 
@@ -35,12 +35,22 @@ pub struct Run<'a, L> {
     pub report: RefCell<DeleteReport>,
     pub pace: Pace,
     pub ledger_calls: Semaphore,
+    /// A run books one turn of its bucket at a time, so that a site with a backlog waits behind the others too.
+    booking: Mutex<()>,
 }
 
 impl<'a, L> Run<'a, L> {
     pub fn new(reaper: &'a Reaper<'a, L>, terms: Terms<'a>, facts: Facts) -> Self {
         let (pace, ledger_calls) = (Pace::new(reaper.site.options.max_delete_rate), Semaphore::new(CONCURRENCY));
-        Self { reaper, terms, facts: facts.into(), report: RefCell::default(), pace, ledger_calls }
+        Self {
+            reaper,
+            terms,
+            facts: facts.into(),
+            report: RefCell::default(),
+            pace,
+            ledger_calls,
+            booking: Mutex::default(),
+        }
     }
 
     pub fn is_dry(&self) -> bool {
@@ -62,6 +72,28 @@ impl<'a, L> Run<'a, L> {
             clock.sleep(since(until, clock.now()).min(Duration::from_millis(250))).await;
         }
         !self.must_stop()
+    }
+
+    /// Waits until this many keys may go, by the site's rate and by its bucket's. Says whether to go on.
+    pub async fn take_turn(&self, keys: usize) -> bool
+    where
+        L: Ledger,
+    {
+        let Reaper { site, scope, ledger, clock, .. } = self.reaper;
+        let may_go = self.wait(self.pace.book(keys, clock.now())).await;
+        let rate = site.options.bucket_rate;
+        let Some(bucket) = scope.root.bucket().filter(|_| may_go && rate > 0) else { return may_go };
+        let _booking = self.booking.lock().await;
+        if self.must_stop() {
+            return false;
+        }
+        match ledger.book_turn(bucket, Duration::from_secs_f64(keys as f64 / f64::from(rate)), clock.now()).await {
+            Ok(turn) => self.wait(since(turn, clock.now())).await,
+            Err(error) => {
+                self.table_failure(&error);
+                false
+            }
+        }
     }
 
     pub fn note_failure(&self, kind: &str, message: &str) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use self::other_roots::OtherScans;
 use super::Reaper;
 use super::delete::{Decided, Limit, Terms};
 use super::journal::{Journal, Lease};
@@ -16,8 +17,10 @@ use crate::domain::text::Text;
 use crate::domain::time::{MINUTE, SECOND, after, before, since};
 use crate::ledger::{Ledger, LedgerError, Rows, update};
 use crate::report::{Health, Outcome, Report, RootReport};
+use crate::site::Site;
 
 mod adopt;
+mod other_roots;
 
 /// Totals are kept for this many days: enough for this month and the last.
 const DAYS_KEPT: usize = 70;
@@ -25,12 +28,21 @@ const DAYS_KEPT: usize = 70;
 impl<L: Ledger> Reaper<'_, L> {
     /// `None` if another sweeper is at work.
     pub async fn sweep(&self, deployment: &Deployment) -> Result<Option<Report>, LedgerError> {
+        self.sweep_beside(&[], deployment).await
+    }
+
+    /// The same, for a site that has these other roots.
+    pub async fn sweep_beside(
+        &self,
+        others: &[&(Site, L)],
+        deployment: &Deployment,
+    ) -> Result<Option<Report>, LedgerError> {
         let Some(revision) = self.take_lease().await? else {
             // Pushed heartbeats must be read every minute, also while a long sweep goes on.
             self.observe(&[], Coverage::Some, None).await?;
             return Ok(None);
         };
-        let report = self.sweep_alone(deployment).await;
+        let report = self.sweep_alone(others, deployment).await;
         let released = self.ledger.save(&Lease::default(), revision).await;
         report.and_then(|report| released.map(|_| Some(report)))
     }
@@ -48,22 +60,23 @@ impl<L: Ledger> Reaper<'_, L> {
         Ok(None)
     }
 
-    async fn sweep_alone(&self, deployment: &Deployment) -> Result<Report, LedgerError> {
+    async fn sweep_alone(&self, others: &[&(Site, L)], deployment: &Deployment) -> Result<Report, LedgerError> {
         let (mut health, mut scan_error) = (Health::default(), None);
         let mut journal = self.open_journal(deployment).await?;
         let Rows { mut rows, strays, unreadable } = self.ledger.rows(self.scope).await?;
         journal.last_event =
             rows.iter().filter(|row| row.notes.size.is_none()).map(|row| row.last_write).max().max(journal.last_event);
-        let mut facts = self.observe(&rows, Coverage::All, journal.scan).await?;
+        let other_scans = self.note_other_roots(others).await?;
+        let mut facts = self.observe(&rows, Coverage::All, other_scans.with(journal.scan)).await?;
 
-        if self.scan_is_due(&journal, &facts, &rows) {
+        if self.scan_is_due(&journal, &other_scans, &facts, &rows) {
             health.scanned = true;
             let mut unjudged = Vec::new();
             scan_error = self.adopt(&mut journal, &mut rows, &unreadable, &mut unjudged).await.err();
             // A prefix whose row cannot be read gets no verdict, but its writes are signs of its writer's life.
             let judged = rows.len();
             rows.extend(unjudged);
-            facts = self.observe(&rows, Coverage::All, journal.scan).await?;
+            facts = self.observe(&rows, Coverage::All, other_scans.with(journal.scan)).await?;
             rows.truncate(judged);
         }
         health.new_contradictions = self.check_contradictions(&mut facts).await?;
@@ -110,12 +123,13 @@ impl<L: Ledger> Reaper<'_, L> {
         Ok(journal)
     }
 
-    fn scan_is_due(&self, journal: &Journal, facts: &Facts, rows: &[Row]) -> bool {
+    fn scan_is_due(&self, journal: &Journal, others: &OtherScans, facts: &Facts, rows: &[Row]) -> bool {
         let now = self.clock.now();
         let waiting = rows.iter().filter(|row| self.postponement(row).is_none());
         journal.unfinished_scan.is_some()
             || journal.scan.is_none_or(|scan| since(now, scan.started) >= self.site.options.scan_interval)
-            || awaits_scan(facts, &self.site.settings, now, waiting)
+            || journal.scan.is_some_and(|scan| others.call_for_one_after(scan))
+            || others.are_all_there() && awaits_scan(facts, &self.site.settings, now, waiting)
     }
 
     fn assess(&self, Facts { liveness, controls, .. }: &Facts, health: &mut Health) {

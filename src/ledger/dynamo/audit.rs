@@ -19,7 +19,7 @@ fn moment(time: Timestamp) -> String {
 }
 
 pub async fn append(table: &Table, records: &[AuditRecord]) -> Result<(), LedgerError> {
-    let partition = item::partition(NAME);
+    let partition = table.partition(NAME);
     let mut items = BTreeMap::new();
     for record in records {
         let digest = item::digest(&serde_json::to_vec(record).map_err(item::unencodable)?);
@@ -40,7 +40,7 @@ pub async fn history(
     if from > to {
         return Ok(());
     }
-    let partition = item::partition(NAME);
+    let partition = table.partition(NAME);
     let query = table
         .query(&partition)
         .key_condition_expression("pk = :pk AND sk BETWEEN :first AND :last")

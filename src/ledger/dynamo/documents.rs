@@ -72,7 +72,7 @@ impl Head {
 }
 
 pub async fn load<D: Document>(table: &Table) -> Result<Stored<D>, LedgerError> {
-    let partition = &item::partition(D::NAME);
+    let partition = &table.partition(D::NAME);
     let unreadable = |why: &str| table.unreadable(partition, HEAD, why);
     let mut torn_at = None;
     for _ in 0..READ_ATTEMPTS {
@@ -91,7 +91,7 @@ pub async fn load<D: Document>(table: &Table) -> Result<Stored<D>, LedgerError> 
 }
 
 pub async fn save<D: Document>(table: &Table, value: &D, revision: u64) -> Result<bool, LedgerError> {
-    let partition = &item::partition(D::NAME);
+    let partition = &table.partition(D::NAME);
     let json = serde_json::to_vec(value).map_err(item::unencodable)?;
     if json.len() > MAX_JSON {
         return Err(item::unencodable(format!("`{}` is over {} MiB", D::NAME, MAX_JSON >> 20)));

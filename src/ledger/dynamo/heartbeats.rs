@@ -81,7 +81,7 @@ struct Lists<'a> {
 
 pub async fn push(table: &Table, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError> {
     let mut item =
-        item::new(&item::partition(NAME), &pushed.name, [("beat", text(&pushed.beat)), item::expiry(now, KEPT)]);
+        item::new(&table.partition(NAME), &pushed.name, [("beat", text(&pushed.beat)), item::expiry(now, KEPT)]);
     match &pushed.content {
         Content::Heartbeat(heartbeat) => item.extend(attributes(pushed::within_limits(heartbeat.clone()))?),
         Content::Trouble(why) => {
@@ -132,7 +132,7 @@ pub async fn all(table: &Table, layout: &dyn Layout) -> Result<Vec<Pushed>, Ledg
         all.push(Pushed { name: item::sort_key(&item).into(), beat, content });
         ControlFlow::Continue(())
     };
-    table.each(table.query(&item::partition(NAME)), collect).await?;
+    table.each(table.query(&table.partition(NAME)), collect).await?;
     Ok(all)
 }
 

@@ -21,11 +21,6 @@ pub type Item = HashMap<String, AttributeValue>;
 pub const VERSION: u64 = 1;
 /// DynamoDB's 409,600 bytes, less room for an item's keys and small attributes.
 pub const MAX_PAYLOAD: usize = 400_000;
-const CLUSTER: &str = "default";
-
-pub fn partition(name: &str) -> String {
-    format!("{CLUSTER}#{name}")
-}
 
 pub fn text(text: impl Into<String>) -> AttributeValue {
     AttributeValue::S(text.into())

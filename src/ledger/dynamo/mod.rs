@@ -1,6 +1,7 @@
 //! The ledger of a stack: one DynamoDB table, laid out as docs/table.md describes.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use aws_sdk_dynamodb::Client;
 use jiff::Timestamp;
@@ -8,11 +9,14 @@ use jiff::Timestamp;
 use self::table::Table;
 use super::{Document, Ledger, LedgerError, Rows, Stored};
 use crate::domain::audit::AuditRecord;
+use crate::domain::controls::Controls;
 use crate::domain::heartbeat::Pushed;
 use crate::domain::liveness::Writer;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
 use crate::domain::writer::WriterKey;
+use crate::site::Site;
+use crate::site::name::SiteName;
 
 mod audit;
 mod documents;
@@ -20,14 +24,31 @@ mod heartbeats;
 mod item;
 mod rows;
 mod table;
+mod turns;
 mod writers;
 
 #[derive(Debug, Clone)]
 pub struct DynamoLedger(Table);
 
 impl DynamoLedger {
+    /// Opened for the site `default`, which also holds what the whole stack has once.
     pub fn new(client: Client, table: &str) -> Self {
-        Self(Table { client, name: table.into() })
+        Self(Table { client, name: table.into(), site: SiteName::default(), root_tag: String::new() })
+    }
+
+    /// Opened for the first root of another site.
+    pub fn of_site(&self, name: &SiteName) -> Self {
+        Self(Table { site: name.clone(), root_tag: String::new(), ..self.0.clone() })
+    }
+
+    /// Each root of a site, with the ledger opened for it.
+    pub fn of_roots(&self, name: &SiteName, site: &Site) -> Vec<(Site, Self)> {
+        let open = |(index, site): (usize, Site)| {
+            let tag = || format!("/{:016x}", item::digest(site.scope.root.url().as_bytes()) >> 64);
+            let root_tag = if index == 0 { String::new() } else { tag() };
+            (site, Self(Table { root_tag, ..self.of_site(name).0 }))
+        };
+        site.by_root().enumerate().map(open).collect()
     }
 }
 
@@ -38,6 +59,23 @@ impl Ledger for DynamoLedger {
 
     async fn save<D: Document>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
         documents::save(&self.0, value, revision).await
+    }
+
+    async fn orders_in_force(&self) -> Result<Controls, LedgerError> {
+        let stack = self.of_site(&SiteName::default());
+        let (own, stack_pause) = if self.0.site.is_default() {
+            let own = stack.load::<Controls>().await?.value;
+            let stack_pause = own.stack_pause.clone();
+            (own, stack_pause)
+        } else {
+            let (own, stack) = futures::try_join!(self.load::<Controls>(), stack.load::<Controls>())?;
+            (own.value, stack.value.stack_pause)
+        };
+        Ok(Controls { pause: own.pause.or(stack_pause.clone()), stack_pause, ..own })
+    }
+
+    async fn book_turn(&self, bucket: &str, length: Duration, now: Timestamp) -> Result<Timestamp, LedgerError> {
+        turns::book(&self.0, bucket, length, now).await
     }
 
     async fn rows(&self, scope: &Scope) -> Result<Rows, LedgerError> {

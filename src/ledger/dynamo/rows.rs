@@ -20,28 +20,31 @@ fn shard_of(key: &str) -> u128 {
     item::digest(key.as_bytes()) % SHARDS
 }
 
-fn partition(shard: u128) -> String {
-    item::partition(&format!("prefixes#{shard}"))
+fn partition(table: &Table, shard: u128) -> String {
+    table.partition(&format!("prefixes#{shard}"))
 }
 
-fn key(prefix: &str) -> Option<Item> {
-    Some(item::key(&partition(shard_of(prefix)), prefix))
+fn key(table: &Table, prefix: &str) -> Option<Item> {
+    Some(item::key(&partition(table, shard_of(prefix)), prefix))
 }
 
 pub async fn all(table: &Table, scope: &Scope) -> Result<Rows, LedgerError> {
     let rows = Mutex::new(Rows::default());
     let shards = (0..SHARDS).map(|shard| {
         let rows = &rows;
-        table.each(table.query(&partition(shard)).projection_expression("sk, v, written, notes"), move |mut item| {
-            let key = item::sort_key(&item).to_owned();
-            let mut rows = rows.lock().unwrap_or_else(PoisonError::into_inner);
-            match (read(&mut item, shard), scope.prefix_of(&key).filter(|prefix| prefix.key() == key)) {
-                (Ok((last_write, notes)), Some(prefix)) => rows.rows.push(Row { prefix, last_write, notes }),
-                (Ok((last_write, _)), None) => rows.strays.push((key, last_write)),
-                (Err(why), _) => drop(rows.unreadable.insert(key, why)),
-            }
-            ControlFlow::Continue(())
-        })
+        table.each(
+            table.query(&partition(table, shard)).projection_expression("sk, v, written, notes"),
+            move |mut item| {
+                let key = item::sort_key(&item).to_owned();
+                let mut rows = rows.lock().unwrap_or_else(PoisonError::into_inner);
+                match (read(&mut item, shard), scope.prefix_of(&key).filter(|prefix| prefix.key() == key)) {
+                    (Ok((last_write, notes)), Some(prefix)) => rows.rows.push(Row { prefix, last_write, notes }),
+                    (Ok((last_write, _)), None) => rows.strays.push((key, last_write)),
+                    (Err(why), _) => drop(rows.unreadable.insert(key, why)),
+                }
+                ControlFlow::Continue(())
+            },
+        )
     });
     try_join_all(shards).await?;
     let mut rows = rows.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -53,7 +56,7 @@ pub async fn all(table: &Table, scope: &Scope) -> Result<Rows, LedgerError> {
 fn read(item: &mut Item, shard: u128) -> Result<(Timestamp, Notes), String> {
     item::check_version(item)?;
     if shard_of(item::sort_key(item)) != shard {
-        return Err(format!("it does not belong in `{}`", partition(shard)));
+        return Err(format!("it does not belong in `prefixes#{shard}`"));
     }
     let written = Timestamp::from_millisecond(item::read_number(item, "written")?).map_err(item::malformed)?;
     Ok((written, if item.contains_key("notes") { item::take(item, "notes")? } else { Notes::default() }))
@@ -82,7 +85,7 @@ pub async fn annotate(table: &Table, row: &Row) -> Result<(), LedgerError> {
 }
 
 fn update(table: &Table, prefix: &Prefix, written: Timestamp) -> UpdateItemFluentBuilder {
-    let request = table.client.update_item().table_name(&table.name).set_key(key(prefix.key()));
+    let request = table.client.update_item().table_name(&table.name).set_key(key(table, prefix.key()));
     request
         .expression_attribute_values(":v", number(VERSION))
         .expression_attribute_values(":written", number(written.as_millisecond()))
@@ -105,7 +108,7 @@ fn upsert(table: &Table, prefix: &Prefix, written: Timestamp, more: &str) -> Upd
 }
 
 pub async fn remove(table: &Table, prefix: &str, last_write: Timestamp) -> Result<(), LedgerError> {
-    let request = table.client.delete_item().table_name(&table.name).set_key(key(prefix));
+    let request = table.client.delete_item().table_name(&table.name).set_key(key(table, prefix));
     let request = request
         .condition_expression("v = :v AND written <= :written")
         .expression_attribute_values(":v", number(VERSION))

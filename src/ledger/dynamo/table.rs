@@ -16,6 +16,7 @@ use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Text;
 use crate::ledger::LedgerError;
+use crate::site::name::SiteName;
 
 const MAX_WRITE_BATCH: usize = 25;
 const MAX_READ_BATCH: usize = 100;
@@ -27,9 +28,21 @@ const MAX_STALLS: u32 = 6;
 pub struct Table {
     pub client: Client,
     pub name: String,
+    pub site: SiteName,
+    /// Tells the site's roots apart. Empty for its first.
+    pub root_tag: String,
 }
 
 impl Table {
+    /// Of what the stack has once, what each site has once, and what each root has.
+    pub fn partition(&self, name: &str) -> String {
+        match name {
+            "sites" | "stack" | "events" => format!("{}#{name}", SiteName::default()),
+            "controls" | "heartbeats" | "audit" => format!("{}#{name}", self.site),
+            _ => format!("{}{}#{name}", self.site, self.root_tag),
+        }
+    }
+
     pub fn failed<E>(&self, action: &str, error: &SdkError<E, HttpResponse>) -> LedgerError
     where
         E: ProvideErrorMetadata + Error + 'static,

@@ -23,7 +23,7 @@ fn sort_key(key: &WriterKey) -> String {
 }
 
 pub async fn archive(table: &Table, writers: &[(WriterKey, Writer)], now: Timestamp) -> Result<(), LedgerError> {
-    let partition = item::partition(NAME);
+    let partition = table.partition(NAME);
     let mut items = BTreeMap::new();
     for (key, writer) in writers {
         let attributes = [("v", item::number(FORMAT)), ("writer", item::encode(writer)?), item::expiry(now, 30 * DAY)];
@@ -33,7 +33,7 @@ pub async fn archive(table: &Table, writers: &[(WriterKey, Writer)], now: Timest
 }
 
 pub async fn recall(table: &Table, keys: &[WriterKey]) -> Result<Vec<(WriterKey, Writer)>, LedgerError> {
-    let partition = item::partition(NAME);
+    let partition = table.partition(NAME);
     let wanted: BTreeMap<String, &WriterKey> = keys.iter().map(|key| (sort_key(key), key)).collect();
     let mut found = BTreeMap::new();
     for mut item in table.get_all(wanted.keys().map(|sort| item::key(&partition, sort))).await? {

@@ -52,7 +52,12 @@ async fn eventful_table() -> String {
     }
     let hold = Hold { target: HoldTarget::Host("executor-9".into()), at: site.now(), until: None };
     site.order(|controls| controls.holds = vec![hold.clone()]).await;
-    assert!(site.ledger().save(&Enabled { at: Some(site.now()), event_bridge: Some("lake".into()) }, 0).await.unwrap());
+    assert!(
+        site.ledger()
+            .save(&Enabled { at: Some(site.now()), event_bridge: Some("lake".into()), ..Enabled::default() }, 0)
+            .await
+            .unwrap()
+    );
     site.coordinator.list_query(&contradicted, "RUNNING");
     site.minutes(1).await;
     site.dynamo.items().await.unwrap().iter().map(|item| format!("{item}\n")).collect()
@@ -69,7 +74,7 @@ async fn open(lines: &str) {
     let partitions =
         ["audit", "condemned", "controls", "events", "heartbeats", "journal", "lease", "prefixes", "watch", "writers"];
     assert_eq!(Vec::from_iter(items.iter().map(partition).collect::<BTreeSet<_>>()), partitions);
-    let (ledger, scope) = (site.ledger(), &site.stack.functions.config.site.scope);
+    let (ledger, scope) = (site.ledger(), &site.stack.functions.config.site.as_ref().unwrap().scope);
 
     let rows = ledger.rows(scope).await.unwrap();
     assert_eq!((rows.rows.len(), rows.strays.len(), rows.unreadable.len()), (2, 0, 0));
@@ -89,7 +94,7 @@ async fn open(lines: &str) {
     assert_eq!(acts, [Act::Delete, Act::Delete, Act::Unfinished]);
 
     let (liveness, settings) =
-        (ledger.load::<Liveness>().await.unwrap().value, &site.stack.functions.config.site.settings);
+        (ledger.load::<Liveness>().await.unwrap().value, &site.stack.functions.config.site.as_ref().unwrap().settings);
     let census = liveness.census(&Controls::default(), settings);
     assert_eq!(census.living().filter(|(_, coordinator)| coordinator.running_queries().is_some()).count(), 3);
     assert!(rows.rows.iter().all(|row| liveness.known_writers(&row.prefix).count() == 1));

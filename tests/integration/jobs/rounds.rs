@@ -44,7 +44,7 @@ async fn a_scan_drops_the_row_of_an_emptied_prefix_that_has_no_verdict_to_delete
 #[tokio::test]
 async fn after_a_change_of_path_the_old_root_is_left_alone_and_its_rows_go() {
     let mut site = Site::settled().await;
-    let (old_root, prefix) = (site.stack.functions.config.site.scope.clone(), site.garbage(3));
+    let (old_root, prefix) = (site.stack.functions.config.site.as_ref().unwrap().scope.clone(), site.garbage(3));
     site.ripen().await;
     site.set("PATH", "elsewhere");
     assert!(site.sweep().await.health.scanned);

@@ -120,9 +120,9 @@ class Stack:
         self._read()
 
     @classmethod
-    def create(cls, aws: Aws, parameters: dict[str, str], name: str | None = None) -> "Stack":
+    def create(cls, aws: Aws, parameters: dict[str, str], name: str | None = None, body: dict | None = None) -> "Stack":
         name = name or unique("reaper")
-        aws.client("cloudformation").create_stack(**_request(name, parameters))
+        aws.client("cloudformation").create_stack(**_request(name, parameters, body))
         return cls(aws, name)
 
     def update(self, **parameters: str) -> None:
@@ -145,7 +145,7 @@ class Stack:
         resources = self._formation.describe_stack_resources(StackName=self.name)["StackResources"]
         self.resources = {each["LogicalResourceId"]: each["PhysicalResourceId"] for each in resources}
         self.table = self.outputs["TableName"]
-        self.bucket, _, self.root = self.outputs["Root"].removeprefix("s3://").partition("/")
+        self.bucket, _, self.root = self.outputs.get("Root", "").removeprefix("s3://").partition("/")
         # For `scratch-reaper` commands on this stack.
         self.env = self.aws.env | {"SCRATCH_REAPER_TABLE": self.table}
 
@@ -224,9 +224,9 @@ class Stack:
         return {entry["Key"].removeprefix(self.root) for page in pages for entry in page.get("Contents", [])}
 
 
-def _request(name: str, parameters: dict[str, str]) -> dict:
+def _request(name: str, parameters: dict[str, str], body: dict | None = None) -> dict:
     """What `sam deploy` would send: the template with each CodeUri replaced by the uploaded package."""
-    body = template()
+    body = body or template()
     for resource in body["Resources"].values():
         if resource["Type"] == "AWS::Serverless::Function":
             resource["Properties"]["CodeUri"] = dict(CODE)

@@ -14,6 +14,7 @@ use crate::cli::output::{count, quoted};
 use crate::domain::prefix::Root;
 use crate::domain::time::{Age, DAY, MINUTE, after, since};
 use crate::job::journal::Enabled;
+use crate::job::stored_site::Deployment;
 use crate::ledger::Ledger;
 
 const ON: Link = Link("events-on");
@@ -43,8 +44,9 @@ pub async fn switched_on(stack: &Deployed) -> Check {
         Ok(wiring) => wiring,
         Err(error) => return ON.error(Grade::Warn, error),
     };
-    let (ours, fix) = (Ours::of(&stack.site, &stack.deployment), "run `scratch-reaper events enable`");
-    let topic = wiring.entries().find(|entry| entry.target.contains(":sns:") && entry.covers(&ours.root));
+    let root = stack.site.scope.root.path();
+    let (ours, fix) = (Ours::new(&stack.deployment, stack.bucket(), [root]), "run `scratch-reaper events enable`");
+    let topic = wiring.entries().find(|entry| entry.target.contains(":sns:") && entry.covers(root));
     match (route, topic) {
         (Delivery::EventBridge, _) if wiring.has_event_bridge() => ON.ok("the bucket sends its events to EventBridge"),
         _ if wiring.reaches(&ours) => ON.ok("the bucket sends the root's events to the stack's queue"),
@@ -64,8 +66,8 @@ pub async fn needless_bill(stack: &Deployed) -> Option<Check> {
         Some(Delivery::Notification) => "enable",
         None => "disable",
     };
-    let bucket = enabled.event_bridge?;
-    Wiring::read(&s3_client(&stack.aws), &bucket).await.ok()?.has_event_bridge().then(|| {
+    let bucket = Some(stack.bucket()).filter(|bucket| enabled.has_switched(bucket))?;
+    Wiring::read(&s3_client(&stack.aws), bucket).await.ok()?.has_event_bridge().then(|| {
         Link("events-bill").warn(
             format!("{bucket} still sends every event to EventBridge, which this stack turned on and no longer reads"),
             format!("unless something else reads them, run `scratch-reaper events {command}`"),
@@ -96,13 +98,12 @@ pub async fn arriving(stack: &Deployed) -> Check {
     }
 }
 
-pub async fn dead_letters(stack: &Deployed) -> Check {
-    let Some(url) = &stack.deployment.dead_letter_url else {
+pub async fn dead_letters(aws: &SdkConfig, deployment: &Deployment) -> Check {
+    let Some(url) = &deployment.dead_letter_url else {
         return DEAD_LETTERS.unknown("the stack has not recorded a dead-letter queue");
     };
     let name = QueueAttributeName::ApproximateNumberOfMessages;
-    let request =
-        aws_sdk_sqs::Client::new(&stack.aws).get_queue_attributes().queue_url(url).attribute_names(name.clone());
+    let request = aws_sdk_sqs::Client::new(aws).get_queue_attributes().queue_url(url).attribute_names(name.clone());
     let number = match request.send().await {
         Ok(answer) => answer.attributes().and_then(|all| all.get(&name)?.parse::<u64>().ok()),
         Err(error) if error.as_service_error().is_some_and(|error| error.is_queue_does_not_exist()) => {

@@ -8,11 +8,6 @@ use crate::aws::functions::{FunctionFailure, invoke};
 
 const START: Link = Link("start");
 
-/// CloudFormation names a table `<stack>-Table-<letters>`.
-pub fn stack_of(table: &str) -> Option<&str> {
-    table.rsplit('/').next()?.rsplit_once("-Table-").map(|(stack, _)| stack)
-}
-
 /// Starts a function, and gives it no work.
 pub async fn start(aws: &SdkConfig, stack: &str, function: &str) -> Check {
     let name = format!("{stack}-{function}");

@@ -1,29 +1,28 @@
 //! `doctor`: checks each link and names the fix. It only reads.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use aws_config::SdkConfig;
 use serde::Serialize;
 
-use super::deployed::{Deployed, TABLE_VARIABLE, ledger_of, table_name};
+use super::choice::{StackArgs, beside};
 use super::sample::sample;
 use super::site::{SiteArgs, polled_settings, root_of, root_source};
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Render, count, show};
-use crate::domain::diagnostic::{Blame, Diagnostic, WRONG_REGION};
+use crate::domain::diagnostic::{Blame, Diagnostic};
 use crate::domain::heartbeat::Failure;
-use crate::domain::prefix::{Root, Scope};
-use crate::domain::row::Row;
-use crate::engine::registry::Engine;
-use crate::job::journal::Journal;
-use crate::ledger::Ledger;
+use crate::domain::prefix::Scope;
+use crate::site::name::SiteName;
 
 mod bucket;
 mod cluster;
 mod delivery;
 mod files;
 mod functions;
+mod stack;
 mod sweeper;
 
 /// Of one check in the text, where a cluster of thousands could fail it thousands of times.
@@ -31,16 +30,10 @@ const MOST_SHOWN: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The stack's TableName output; without it, the bucket and the cluster are checked before deploying
-    #[arg(long, env = TABLE_VARIABLE, value_parser = table_name)]
-    table: Option<String>,
-
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
-
     #[command(flatten)]
-    site: SiteArgs,
+    stack: StackArgs,
+    #[command(flatten)]
+    cluster: SiteArgs,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -59,6 +52,9 @@ struct Check {
     outcome: Grade,
     found: String,
     fix: Option<String>,
+    /// Where a stack has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    site: Option<SiteName>,
 }
 
 /// The name of a check, which makes its results.
@@ -67,7 +63,7 @@ struct Link(&'static str);
 
 impl Link {
     fn result(self, outcome: Grade, found: impl Into<String>, fix: Option<String>) -> Check {
-        Check { name: self.0, outcome, found: found.into(), fix }
+        Check { name: self.0, outcome, found: found.into(), fix, site: None }
     }
 
     fn ok(self, found: impl Into<String>) -> Check {
@@ -113,7 +109,6 @@ impl Link {
 
 const CREDENTIALS: Link = Link("credentials");
 const REGION: Link = Link("region");
-const TABLE: Link = Link("table");
 
 #[derive(Serialize)]
 struct Diagnosis {
@@ -122,19 +117,29 @@ struct Diagnosis {
 }
 
 pub async fn run(args: Args) -> Result<Status, Error> {
-    let mut checks = match &args.table {
-        Some(table) => with_stack(table, &args.site).await?,
-        None if args.site.scratch_dirs.is_none() && args.site.coordinator.is_empty() => {
-            let fix = "give --table for a deployed stack, or a scratch directory and --coordinator before deploying";
+    let has_subject = args.cluster.scratch_dirs.is_some() || !args.cluster.coordinator.is_empty();
+    let located = match args.stack.choice.named().await? {
+        Some(located) => Some(located),
+        None if args.cluster.scratch_dirs.is_some() => None,
+        // `init` writes the file before there is a stack.
+        None => beside().await.or_else(|error| if has_subject { Ok(None) } else { Err(error) })?,
+    };
+    let mut checks = match located {
+        Some(located) => stack::check(located, args.stack.site.as_ref(), &args.cluster).await?,
+        None if has_subject => before_deploying(&args.cluster).await?,
+        None => {
+            let fix = "give --stack or --table for a deployed stack, or a scratch directory and --coordinator before deploying";
             return Err(Error::Usage(format!("there is nothing to check: {fix}")));
         }
-        None => before_deploying(&args.site).await?,
     };
     // A check's results stay together, in the order in which the checks first came.
-    let order: Vec<&str> = checks.iter().map(|check| check.name).collect();
-    checks.sort_by_key(|check| order.iter().position(|name| *name == check.name));
+    let mut order = BTreeMap::new();
+    for (position, check) in checks.iter().enumerate() {
+        order.entry((check.site.clone(), check.name)).or_insert(position);
+    }
+    checks.sort_by_cached_key(|check| order[&(check.site.clone(), check.name)]);
     let healthy = checks.iter().all(|check| check.outcome != Grade::Fail);
-    show(&Diagnosis { healthy, checks }, args.json)?;
+    show(&Diagnosis { healthy, checks }, args.stack.json)?;
     Ok(if healthy { Status::Done } else { Status::Incomplete })
 }
 
@@ -179,70 +184,6 @@ async fn before_deploying(site: &SiteArgs) -> Result<Vec<Check>, Error> {
     Ok(checks)
 }
 
-async fn with_stack(table: &str, site: &SiteArgs) -> Result<Vec<Check>, Error> {
-    let aws = crate::aws::config().await;
-    let journal = match ledger_of(&aws, table).load::<Journal>().await {
-        Ok(journal) => journal.value,
-        Err(error) => return Ok(vec![TABLE.blame(error.diagnostic().clone())]),
-    };
-    let mut checks = Vec::from(signed_in(&aws));
-    let stack = match Deployed::from_journal(aws.clone(), table, journal) {
-        Ok(stack) => stack,
-        Err(error) => {
-            checks.push(sweeper::SWEEP.error(Grade::Fail, error));
-            if let Some(stack) = functions::stack_of(table) {
-                checks.push(functions::start(&aws, stack, "sweep").await);
-            }
-            return Ok(checks);
-        }
-    };
-    let (root, engine) = (&stack.site.scope.root, &stack.site.engine);
-    let cluster = site.cluster(engine)?;
-    checks.extend(same_root(site, engine, root)?);
-    let snapshot = stack.snapshot().await;
-    checks.push(match &snapshot {
-        Ok(_) => TABLE.ok(format!("{table} is of stack {}, which serves {root}", stack.deployment.name)),
-        Err(error) => TABLE.blame(error.diagnostic().clone()),
-    });
-    match bucket::reach(&stack.aws, root).await {
-        Ok(()) => checks.extend(bucket::inspect(&stack.aws, root, Some(&stack.site)).await),
-        Err(check) if check.name == REGION.0 => checks.push(REGION.fail(check.found, WRONG_REGION)),
-        Err(check) => checks.push(check),
-    }
-    checks.extend([delivery::switched_on(&stack).await, delivery::arriving(&stack).await]);
-    checks.push(delivery::dead_letters(&stack).await);
-    checks.extend(delivery::needless_bill(&stack).await);
-    if let Ok(snapshot) = &snapshot {
-        checks.extend(sweeper::inspect(&stack, snapshot));
-        checks.extend(files::inspect(&stack, snapshot));
-    }
-    for function in ["sweep", "poll"] {
-        if checks.iter().any(|check| check.name == function && check.outcome == Grade::Fail) {
-            checks.push(functions::start(&aws, &stack.deployment.name, function).await);
-        }
-    }
-    checks.extend(snapshot.iter().flat_map(|snapshot| cluster::standings(&snapshot.facts.liveness, root)));
-    if let Some(cluster) = cluster {
-        let rows: Vec<Row> =
-            snapshot.iter().flat_map(|all| &all.verdicts).map(|verdict| verdict.row().clone()).collect();
-        let (mut answers, _) = cluster::ask(Some(&*cluster), engine, Some(&stack.site.scope), &rows).await;
-        answers.retain(|new| !checks.iter().any(|check| check.found == new.found));
-        checks.extend(answers);
-    }
-    // What was said of the table's region does not hold if the bucket is in another.
-    let failed: Vec<&str> =
-        checks.iter().filter(|check| check.outcome == Grade::Fail).map(|check| check.name).collect();
-    checks.retain(|check| check.outcome != Grade::Ok || !failed.contains(&check.name));
-    Ok(checks)
-}
-
-fn same_root(site: &SiteArgs, engine: &Engine, root: &Root) -> Result<Option<Check>, Error> {
-    Ok(site.given_root(engine)?.filter(|given| given != root).map(|given| {
-        let fix = format!("give another --table, or unset {TABLE_VARIABLE} to check before deploying");
-        cluster::SCRATCH_DIRS.fail(format!("you named {given}, but this stack serves {root}"), fix)
-    }))
-}
-
 fn signed_in(aws: &SdkConfig) -> [Check; 2] {
     let region = match aws.region() {
         Some(region) => REGION.ok(region.to_string()),
@@ -253,24 +194,47 @@ fn signed_in(aws: &SdkConfig) -> [Check; 2] {
 
 impl Render for Diagnosis {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        for results in self.checks.chunk_by(|a, b| (a.name, a.outcome) == (b.name, b.outcome)) {
-            for check in results.iter().take(MOST_SHOWN) {
-                let mark = match check.outcome {
-                    Grade::Ok => "ok",
-                    Grade::Unknown => "?",
-                    Grade::Warn => "WARN",
-                    Grade::Fail => "FAIL",
-                };
-                labelled(out, &format!("{mark:<6}{:<17}", check.name), &check.found)?;
-                check.fix.iter().try_for_each(|fix| labelled(out, &format!("{:>28}", "fix: "), fix))?;
-            }
-            if results.len() > MOST_SHOWN {
-                writeln!(out, "{:23}and {} more like these, which --json lists", "", results.len() - MOST_SHOWN)?;
+        for checks in self.checks.chunk_by(|a, b| a.site == b.site) {
+            let Some(site) = &checks[0].site else {
+                write_checks(out, checks.iter())?;
+                continue;
+            };
+            // Of many sites only what wants attention is shown.
+            let shown = checks.iter().filter(|check| matches!(check.outcome, Grade::Warn | Grade::Fail));
+            if shown.clone().next().is_some() {
+                writeln!(out, "site {site}")?;
+                write_checks(out, shown)?;
+            } else {
+                let is_asleep = checks.iter().any(|check| check.name == stack::ASLEEP.0);
+                writeln!(out, "site {site}: {}", if is_asleep { "asleep" } else { "ok" })?;
             }
         }
         let number = |outcome| self.checks.iter().filter(|check| check.outcome == outcome).count() as u64;
         let warnings = count(number(Grade::Warn), "warning", "warnings");
         let failures = count(number(Grade::Fail), "failure", "failures");
-        writeln!(out, "\n{failures}, {warnings}. Nothing was changed.")
+        writeln!(out, "\n{failures}, {warnings}. Nothing was changed.")?;
+        if self.checks.iter().any(|check| check.site.is_some()) {
+            writeln!(out, "Add --site NAME to see all of a site's checks, and to the commands that a fix names.")?;
+        }
+        Ok(())
     }
+}
+
+fn write_checks<'a>(out: &mut dyn Write, checks: impl Iterator<Item = &'a Check>) -> io::Result<()> {
+    for results in Vec::from_iter(checks).chunk_by(|a, b| (a.name, a.outcome) == (b.name, b.outcome)) {
+        for check in results.iter().take(MOST_SHOWN) {
+            let mark = match check.outcome {
+                Grade::Ok => "ok",
+                Grade::Unknown => "?",
+                Grade::Warn => "WARN",
+                Grade::Fail => "FAIL",
+            };
+            labelled(out, &format!("{mark:<6}{:<17}", check.name), &check.found)?;
+            check.fix.iter().try_for_each(|fix| labelled(out, &format!("{:>28}", "fix: "), fix))?;
+        }
+        if results.len() > MOST_SHOWN {
+            writeln!(out, "{:23}and {} more like these, which --json lists", "", results.len() - MOST_SHOWN)?;
+        }
+    }
+    Ok(())
 }

@@ -18,8 +18,8 @@ use crate::site::{Mode, Site};
 pub const SWEEP: Link = Link("sweep");
 const DELETES: Link = Link("deletes");
 const POLL: Link = Link("poll");
-const CENSUS: Link = Link("census");
-const HEARTBEATS: Link = Link("heartbeats");
+pub const CENSUS: Link = Link("census");
+pub const HEARTBEATS: Link = Link("heartbeats");
 const OVERDUE: Link = Link("overdue");
 const VERDICTS: Link = Link("verdicts");
 

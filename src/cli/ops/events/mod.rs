@@ -1,12 +1,17 @@
 //! `events enable` and `events disable`: read, merge, show, ask, read again, write.
 
-use std::io::{self, IsTerminal, Write};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 
+use aws_config::SdkConfig;
 use jiff::Timestamp;
+use serde::Serialize;
 
 use self::plan::{Plan, Switch};
 use self::wiring::{Ours, Wiring};
-use super::deployed::{Deployed, TableArgs};
+use super::choice::StackArgs;
+use super::confirm::confirm;
+use super::stack::DeployedStack;
 use super::words::labelled;
 use crate::aws::stacks::{self, StackSummary};
 use crate::aws::{Fault, s3_client};
@@ -16,6 +21,8 @@ use crate::domain::diagnostic::Diagnostic;
 use crate::job::journal::Enabled;
 use crate::job::stored_site::Deployment;
 use crate::ledger::{Ledger, update};
+use crate::site::bound::Bound;
+use crate::site::name::SiteName;
 
 mod plan;
 mod print;
@@ -23,7 +30,7 @@ pub mod wiring;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Send the bucket's events to the stack, by the route that its Events parameter names
+    /// Send the buckets' events to the stack, by the route that its Events parameter names
     Enable {
         /// Change nothing, and print the settings for Terraform and CloudFormation
         #[arg(long, conflicts_with = "yes")]
@@ -37,7 +44,7 @@ pub enum Command {
         yes: bool,
 
         #[command(flatten)]
-        stack: TableArgs,
+        stack: StackArgs,
     },
     /// Remove what `events enable` added, and nothing else
     Disable {
@@ -50,7 +57,7 @@ pub enum Command {
         yes: bool,
 
         #[command(flatten)]
-        stack: TableArgs,
+        stack: StackArgs,
     },
 }
 
@@ -71,63 +78,108 @@ impl Delivery {
 }
 
 pub async fn run(command: Command) -> Result<Status, Error> {
-    let (Command::Enable { stack: args, yes, .. } | Command::Disable { stack: args, yes, .. }) = &command;
-    let stack = Deployed::open(&args.table).await?;
-    let (bucket, ours) = (stack.bucket(), Ours::of(&stack.site, &stack.deployment));
-    let manner = Manner { yes: *yes, json: args.json };
-    match command {
-        Command::Enable { print, keep_eventbridge, .. } => {
-            let route = Delivery::of(&stack.deployment).ok_or_else(|| {
-                let fix = "deploy it with Events=eventbridge or Events=notification first, or run \
-                           `scratch-reaper events disable` to stop those that it once turned on";
-                Error::Failed(format!("the stack has Events=none, so nothing would read them: {fix}"))
-            })?;
-            if print {
-                return show(&print::Snippets::new(route, bucket, &ours), manner.json).map(|()| Status::Done);
-            }
-            // Read first, so that a lack of this right shows before the bucket is touched.
-            let switch = switch(&stack, keep_eventbridge || route == Delivery::EventBridge).await?;
-            let plan = carry_out(&stack, manner, |found| Plan::enable(bucket, found, route, &switch, &ours)).await?;
-            let turned_on = plan.wanted.has_event_bridge() && !plan.found.has_event_bridge();
-            record(&stack, &plan, manner, |enabled| {
-                enabled.at = plan.changed.then(Timestamp::now).or(enabled.at);
-                enabled.event_bridge.take_if(|_| !plan.wanted.has_event_bridge());
-                enabled.event_bridge = turned_on.then(|| bucket.into()).or(enabled.event_bridge.take());
-            })
-            .await
+    let (Command::Enable { stack: args, yes, keep_eventbridge, .. }
+    | Command::Disable { stack: args, yes, keep_eventbridge }) = &command;
+    let stack = DeployedStack::open(args).await?;
+    let (deployment, mut buckets) = buckets(&stack).await?;
+    if let Some(name) = &args.site {
+        if matches!(command, Command::Disable { .. }) && stack.names().len() > 1 {
+            return Err(Error::Usage(
+                "a bucket's events serve all its sites: leave --site out, or `pause` that site".into(),
+            ));
         }
-        Command::Disable { keep_eventbridge, .. } => {
-            let switch = switch(&stack, keep_eventbridge).await?;
-            let plan = carry_out(&stack, manner, |found| Ok(Plan::disable(bucket, found, &switch, &ours))).await?;
-            record(&stack, &plan, manner, |enabled| {
-                enabled.at = None;
-                // The switch stays ours while another stack needs it, so that this command can turn it off later.
-                enabled.event_bridge.take_if(|_| !matches!(switch, Switch::Needed(_)));
-            })
-            .await
-        }
+        let roots = stack.roots_of(name).await?;
+        buckets.retain(|ours| roots.iter().any(|root| root.bucket() == ours.bucket));
     }
+    let manner = Manner { yes: *yes, json: args.json };
+    let route = match command {
+        Command::Disable { .. } => None,
+        Command::Enable { .. } => Some(Delivery::of(&deployment).ok_or_else(|| {
+            let fix = "deploy it with Events=eventbridge or Events=notification first, or run \
+                       `scratch-reaper events disable` to stop those that it once turned on";
+            Error::Failed(format!("the stack has Events=none, so nothing would read them: {fix}"))
+        })?),
+    };
+    if let (Command::Enable { print: true, .. }, Some(route)) = (&command, route) {
+        return show(&print::Snippets::new(route, &buckets), manner.json).map(|()| Status::Done);
+    }
+    // Read first, so that a lack of this right shows before a bucket is touched.
+    let enabled = stack.ledger.load::<Enabled>().await?.value;
+    let (mut plans, mut status, is_alone) = (Vec::new(), Status::Done, buckets.len() == 1);
+    for ours in &buckets {
+        let is_kept = *keep_eventbridge || route == Some(Delivery::EventBridge);
+        let switch = match enabled.has_switched(&ours.bucket) {
+            false => Switch::Theirs,
+            true if is_kept => Switch::Kept,
+            true => switch(&stack.aws, &deployment, &ours.bucket).await,
+        };
+        let make = |found| match route {
+            Some(route) => Plan::enable(found, route, &switch, ours),
+            None => Ok(Plan::disable(found, &switch, ours)),
+        };
+        let plan = match carry_out(&stack.aws, &ours.bucket, manner, make).await {
+            Ok(plan) => plan,
+            // One bucket's trouble holds up no other.
+            Err(Error::Failed(why)) if !is_alone => {
+                tracing::error!("bucket {}: {why}", ours.bucket);
+                status = Status::Incomplete;
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
+        let is_ours = match (route, &switch) {
+            (Some(_), Switch::Theirs) => !plan.found.has_event_bridge(),
+            // It stays ours while another stack needs it, so that this command can turn it off later.
+            (Some(_), _) | (None, Switch::Needed(_)) => true,
+            (None, _) => false,
+        };
+        // After the bucket's change, so that a failure can leave EventBridge on but never make another's switch pass for ours.
+        let record = async |enabled: &mut Enabled| {
+            enabled.at = route.and(plan.changed.then(Timestamp::now).or(enabled.at));
+            enabled.set_switched(&ours.bucket, is_ours && plan.wanted.has_event_bridge());
+            Ok(())
+        };
+        if let Err(error) = update(&stack.ledger, record).await {
+            tracing::warn!("the table has no record of this, so turn EventBridge on or off by hand later: {error}");
+            status = Status::Incomplete;
+        }
+        plans.push(plan);
+    }
+    show(&Plans { first: plans.first(), buckets: &plans, is_whole: plans.len() == buckets.len() }, manner.json)?;
+    Ok(status)
 }
 
-async fn switch(stack: &Deployed, is_kept: bool) -> Result<Switch, Error> {
-    if stack.ledger.load::<Enabled>().await?.value.event_bridge.as_deref() != Some(stack.bucket()) {
-        return Ok(Switch::Theirs);
-    }
-    if is_kept {
-        return Ok(Switch::Kept);
-    }
-    let needs_it = |other: &StackSummary| {
-        other.name != stack.deployment.name
-            && other.parameter("Events") == "eventbridge"
-            && other.parameter("ScratchBucket") == stack.bucket()
+/// Every bucket in which the stack may have a site, so that adding one needs no new wiring.
+async fn buckets(stack: &DeployedStack) -> Result<(Deployment, Vec<Ours>), Error> {
+    let (deployment, default, bound) = match &stack.fleet {
+        Some((fleet, deployment)) => (deployment.clone(), fleet.default.clone(), fleet.bound.clone()),
+        None => {
+            let only = stack.roots_of(&SiteName::default()).await?.swap_remove(0);
+            (only.deployment, Some(only.site), Bound::default())
+        }
     };
-    Ok(match stacks::all(&stack.aws).await {
+    let own = default.iter().map(|site| (site.scope.root.bucket().unwrap_or_default(), site.scope.root.path()));
+    let mut by_bucket: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    own.chain(bound.beginnings()).for_each(|(bucket, beginning)| by_bucket.entry(bucket).or_default().push(beginning));
+    let all = by_bucket.into_iter().map(|(bucket, beginnings)| Ours::new(&deployment, bucket, beginnings)).collect();
+    Ok((deployment, all))
+}
+
+/// Of a bucket on which this stack turned EventBridge on.
+async fn switch(aws: &SdkConfig, deployment: &Deployment, bucket: &str) -> Switch {
+    let needs_it = |other: &StackSummary| {
+        let in_bound = other.parameter("ScratchRoots").split(',').any(|entry| entry.split('/').next() == Some(bucket));
+        other.name != deployment.name
+            && other.parameter("Events") == "eventbridge"
+            && (in_bound || other.parameter("ScratchBucket") == bucket)
+    };
+    match stacks::all(aws).await {
         Err(error) => Switch::Ours(Some(error)),
         Ok(all) => match all.into_iter().filter(needs_it).map(|other| other.name).collect::<Vec<_>>() {
             none if none.is_empty() => Switch::Ours(None),
             others => Switch::Needed(others),
         },
-    })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -137,11 +189,12 @@ struct Manner {
 }
 
 async fn carry_out(
-    stack: &Deployed,
+    aws: &SdkConfig,
+    bucket: &str,
     manner: Manner,
     make: impl Fn(Wiring) -> Result<Plan, Error>,
 ) -> Result<Plan, Error> {
-    let (s3, bucket) = (s3_client(&stack.aws), stack.bucket());
+    let s3 = s3_client(aws);
     let shown = make(Wiring::read(&s3, bucket).await?)?;
     match manner.json {
         true => shown.describe(&mut io::stderr()).unwrap_or_default(),
@@ -179,38 +232,21 @@ fn refusal(fault: &Fault, bucket: &str) -> Diagnostic {
     refusal
 }
 
-fn confirm() -> Result<(), Error> {
-    if !io::stdin().is_terminal() {
-        return Err(Error::Usage("nothing was changed, since there is no terminal to ask on: add --yes".into()));
-    }
-    let mut answer = String::new();
-    let asked = write!(io::stderr(), "Make this change? [y/N] ").and_then(|()| io::stdin().read_line(&mut answer));
-    match asked.is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-        true => Ok(()),
-        false => Err(Error::Failed("nothing was changed, as you asked".into())),
-    }
+/// The first bucket's fields are also at the top.
+#[derive(Serialize)]
+struct Plans<'a> {
+    #[serde(flatten)]
+    first: Option<&'a Plan>,
+    buckets: &'a [Plan],
+    #[serde(skip)]
+    is_whole: bool,
 }
 
-/// After the bucket's change, so that a failure can leave EventBridge on but never make another's switch pass for ours.
-async fn record(stack: &Deployed, plan: &Plan, manner: Manner, change: impl Fn(&mut Enabled)) -> Result<Status, Error> {
-    let recorded = update(&stack.ledger, async |enabled: &mut Enabled| {
-        change(enabled);
-        Ok(())
-    });
-    let recorded = recorded.await;
-    show(plan, manner.json)?;
-    Ok(recorded.map_or_else(
-        |error| {
-            tracing::warn!("the table has no record of this, so turn EventBridge on or off by hand later: {error}");
-            Status::Incomplete
-        },
-        |_| Status::Done,
-    ))
-}
-
-impl Render for Plan {
+impl Render for Plans<'_> {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let outcome = match (self.changed, self.added.is_empty()) {
+        let mut changed = self.buckets.iter().filter(|plan| plan.changed).peekable();
+        let outcome = match (changed.peek().is_some(), changed.all(|plan| plan.added.is_empty())) {
+            _ if !self.is_whole => "Not all buckets are done: mend what is named above, and run this again.",
             (false, _) => "Nothing to change.",
             (true, true) => "Done.",
             (true, false) => {
@@ -218,19 +254,5 @@ impl Render for Plan {
             }
         };
         labelled(out, "", outcome)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_refusals_of_s3_are_explained() {
-        let explained = |message| refusal(&Fault::inside_answer("InvalidArgument", message), "overlap").fix;
-        assert_eq!(explained("Configurations overlap."), plan::OVERLAP);
-        assert_eq!(explained("Configuration is ambiguously defined."), plan::OVERLAP);
-        assert_ne!(explained("The queue's ARN is malformed."), plan::OVERLAP);
-        assert!(explained("Unable to validate the following destination configurations").contains("KmsKey"));
     }
 }

@@ -69,10 +69,10 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn enable(bucket: &str, found: Wiring, route: Delivery, switch: &Switch, ours: &Ours) -> Result<Self, Error> {
+    pub fn enable(found: Wiring, route: Delivery, switch: &Switch, ours: &Ours) -> Result<Self, Error> {
         let (mut wanted, mut notes) = (found.clone(), Vec::new());
         // By id alone, since an earlier stack of this name had another queue.
-        let drop_ours = |wiring: &mut Wiring| wiring.remove_queues(|queue| queue.id() == Some(&ours.id));
+        let drop_ours = |wiring: &mut Wiring| wiring.remove_queues(|queue| ours.owns(queue));
         match route {
             Delivery::EventBridge => {
                 drop_ours(&mut wanted);
@@ -80,7 +80,7 @@ impl Plan {
                     wanted.set_event_bridge(true);
                     notes.push(
                         "EventBridge will get every event of the bucket, deletes too, and may charge for them. Rules that are \
-                         already there for this bucket will start to fire. The stack's rule takes only its root."
+                         already there for this bucket will start to fire. The stack keeps only those of its roots."
                             .into(),
                     );
                 }
@@ -88,28 +88,30 @@ impl Plan {
             Delivery::Notification if found.reaches(ours) => {}
             Delivery::Notification => {
                 drop_ours(&mut wanted);
-                if let Some(other) = wanted.entries().find(|entry| entry.overlaps(&ours.root)) {
+                if let Some(other) =
+                    wanted.entries().find(|entry| ours.beginnings.iter().any(|one| entry.overlaps(one)))
+                {
                     let other = other.describe();
                     return Err(Error::Failed(format!("the notification {other} overlaps the root: {OVERLAP}")));
                 }
-                wanted.0.queue_configurations.get_or_insert_default().push(ours.configuration()?);
+                wanted.0.queue_configurations.get_or_insert_default().extend(ours.configurations()?);
             }
         }
         if route == Delivery::Notification {
             notes.extend(switch.let_go(&mut wanted));
         }
-        Ok(Self::between(bucket, found, wanted, notes))
+        Ok(Self::between(&ours.bucket, found, wanted, notes))
     }
 
-    pub fn disable(bucket: &str, found: Wiring, switch: &Switch, ours: &Ours) -> Self {
+    pub fn disable(found: Wiring, switch: &Switch, ours: &Ours) -> Self {
         let (mut wanted, mut notes) = (found.clone(), Vec::new());
-        wanted.remove_queues(|queue| queue.id() == Some(&ours.id) && queue.queue_arn() == ours.queue);
+        wanted.remove_queues(|queue| ours.owns(queue) && queue.queue_arn() == ours.queue);
         notes.extend(switch.let_go(&mut wanted));
         let by_others = wanted.entries().filter(|entry| entry.target == ours.queue);
         notes.extend(by_others.map(|entry| {
             format!("`{}` sends to the stack's queue, but was made elsewhere: remove it there.", entry.id)
         }));
-        Self::between(bucket, found, wanted, notes)
+        Self::between(&ours.bucket, found, wanted, notes)
     }
 
     fn between(bucket: &str, found: Wiring, wanted: Wiring, notes: Vec<String>) -> Self {

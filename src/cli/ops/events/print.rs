@@ -15,36 +15,40 @@ pub struct Snippets {
 }
 
 impl Snippets {
-    pub fn new(route: Delivery, bucket: &str, ours: &Ours) -> Self {
-        // The filter is percent-encoded, so only Terraform's `${` and `%{` in the other values need more than quotes.
+    pub fn new(route: Delivery, all: &[Ours]) -> Self {
+        // A filter is percent-encoded, so only Terraform's `${` and `%{` in the other values need more than quotes.
         let string = |text: &str| serde_json::Value::from(text).to_string();
         let hcl = |text: &str| string(text).replace("${", "$${").replace("%{", "%%{");
-        let (terraform, cloudformation) = match route {
-            Delivery::EventBridge => (
-                format!("  bucket      = {}\n  eventbridge = true\n", hcl(bucket)),
-                "  EventBridgeConfiguration:\n    EventBridgeEnabled: true\n".into(),
-            ),
-            Delivery::Notification => (
-                format!(
-                    "  bucket = {}\n\n  queue {{\n    id            = {}\n    queue_arn     = {}\n    \
+        let (mut terraform, mut cloudformation) = (String::new(), String::new());
+        for (index, ours) in all.iter().enumerate() {
+            let label = if index == 0 { "scratch".into() } else { format!("scratch_{}", index + 1) };
+            terraform += &format!("resource \"aws_s3_bucket_notification\" \"{label}\" {{\n");
+            cloudformation.extend((all.len() > 1).then(|| format!("# Bucket {}\n", ours.bucket)));
+            cloudformation += "NotificationConfiguration:\n";
+            if route == Delivery::EventBridge {
+                terraform += &format!("  bucket      = {}\n  eventbridge = true\n", hcl(&ours.bucket));
+                cloudformation += "  EventBridgeConfiguration:\n    EventBridgeEnabled: true\n";
+            } else {
+                terraform += &format!("  bucket = {}\n", hcl(&ours.bucket));
+                cloudformation += "  QueueConfigurations:\n";
+            }
+            for (id, filter) in ours.filters().filter(|_| route == Delivery::Notification) {
+                terraform += &format!(
+                    "\n  queue {{\n    id            = {}\n    queue_arn     = {}\n    \
                      events        = [\"{CREATED}\"]\n    filter_prefix = {}\n  }}\n",
-                    hcl(bucket),
-                    hcl(&ours.id),
+                    hcl(&id),
                     hcl(&ours.queue),
-                    hcl(&ours.filter())
-                ),
-                format!(
-                    "  QueueConfigurations:\n    - Event: \"{CREATED}\"\n      Queue: {}\n      Filter:\n        \
-                     S3Key:\n          Rules:\n            - Name: prefix\n              Value: {}\n",
-                    string(&ours.queue),
-                    string(&ours.filter())
-                ),
-            ),
-        };
-        Self {
-            terraform: format!("resource \"aws_s3_bucket_notification\" \"scratch\" {{\n{terraform}}}\n"),
-            cloudformation: format!("NotificationConfiguration:\n{cloudformation}"),
+                    hcl(&filter)
+                );
+                cloudformation += &format!("    - Event: \"{CREATED}\"\n      Queue: {}\n", string(&ours.queue));
+                cloudformation.extend((!filter.is_empty()).then(|| {
+                    let rule = format!("            - Name: prefix\n              Value: {}\n", string(&filter));
+                    format!("      Filter:\n        S3Key:\n          Rules:\n{rule}")
+                }));
+            }
+            terraform += "}\n";
         }
+        Self { terraform, cloudformation }
     }
 }
 

@@ -12,7 +12,6 @@ use crate::cli::exit::Error;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Text;
 use crate::job::stored_site::Deployment;
-use crate::site::Site;
 
 pub const CREATED: &str = "s3:ObjectCreated:*";
 
@@ -27,35 +26,52 @@ pub struct Notification<'a> {
     filter: Option<&'a Filter>,
 }
 
-/// The notification that sends a stack's events straight to its queue.
+/// The notifications that send a stack's events from one bucket straight to its queue.
 pub struct Ours {
-    pub id: String,
+    pub bucket: String,
+    id: String,
     pub queue: String,
-    pub root: String,
+    /// What the keys begin with. None lies in another, which S3 would refuse.
+    pub beginnings: Vec<String>,
+}
+
+/// S3 compares a filter with the key as its events spell it: encoded as in a form, but for `/`.
+fn filter_for(beginning: &str) -> String {
+    const KEPT: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'*').remove(b' ');
+    utf8_percent_encode(beginning, KEPT).to_string().replace(' ', "+")
 }
 
 impl Ours {
-    pub fn of(site: &Site, deployment: &Deployment) -> Self {
+    pub fn new<'a>(deployment: &Deployment, bucket: &str, beginnings: impl IntoIterator<Item = &'a str>) -> Self {
         let queue = deployment.queue_arn.clone().unwrap_or_default();
         let name = &deployment.name;
         let id = if name.starts_with("scratch-reaper") { name.clone() } else { format!("scratch-reaper-{name}") };
-        Self { id, queue, root: site.scope.root.path().into() }
+        let mut beginnings: Vec<String> = beginnings.into_iter().map(Into::into).collect();
+        beginnings.sort();
+        beginnings.dedup_by(|later, earlier| later.starts_with(earlier.as_str()));
+        Self { bucket: bucket.into(), id, queue, beginnings }
     }
 
-    /// S3 compares a filter with the key as its events spell it: encoded as in a form, but for `/`.
-    pub fn filter(&self) -> String {
-        const KEPT: &AsciiSet =
-            &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'*').remove(b' ');
-        utf8_percent_encode(&self.root, KEPT).to_string().replace(' ', "+")
+    pub fn owns(&self, queue: &QueueConfiguration) -> bool {
+        queue.id().is_some_and(|id| id.split('_').next() == Some(&self.id) || id == self.id)
     }
 
-    pub fn configuration(&self) -> Result<QueueConfiguration, Error> {
-        let rule = FilterRule::builder().name(FilterRuleName::Prefix).value(self.filter()).build();
-        let filter = Filter::builder().key(S3KeyFilter::builder().filter_rules(rule).build()).build();
-        let filter = Some(filter).filter(|_| !self.root.is_empty());
-        let builder = QueueConfiguration::builder().id(&self.id).queue_arn(&self.queue).events(CREATED.into());
-        let built = builder.set_filter(filter).build().ok().filter(|_| !self.queue.is_empty());
-        built.ok_or_else(|| Error::Failed("the stack has not recorded its queue: deploy it from template.yaml".into()))
+    /// The id and the filter of each notification. No stack's name has an underscore.
+    pub fn filters(&self) -> impl Iterator<Item = (String, String)> {
+        let id = |index| if index == 0 { self.id.clone() } else { format!("{}_{}", self.id, index + 1) };
+        self.beginnings.iter().enumerate().map(move |(index, beginning)| (id(index), filter_for(beginning)))
+    }
+
+    pub fn configurations(&self) -> Result<Vec<QueueConfiguration>, Error> {
+        let configuration = |(id, prefix): (String, String)| {
+            let rule = FilterRule::builder().name(FilterRuleName::Prefix).value(&prefix).build();
+            let filter = Filter::builder().key(S3KeyFilter::builder().filter_rules(rule).build()).build();
+            let builder = QueueConfiguration::builder().id(id).queue_arn(&self.queue).events(CREATED.into());
+            builder.set_filter((!prefix.is_empty()).then_some(filter)).build().ok().filter(|_| !self.queue.is_empty())
+        };
+        let all: Option<Vec<_>> = self.filters().map(configuration).collect();
+        all.ok_or_else(|| Error::Failed("the stack has not recorded its queue: deploy it from template.yaml".into()))
     }
 }
 
@@ -129,9 +145,11 @@ impl Wiring {
             .chain(functions.map(move |f| entry(f.id(), f.lambda_function_arn(), f.events(), f.filter())))
     }
 
-    /// Whether any notification, whoever made it, sends the whole root to the stack's queue.
+    /// Whether any notification, whoever made it, sends all that is wanted to the stack's queue.
     pub fn reaches(&self, ours: &Ours) -> bool {
-        self.entries().any(|entry| entry.target == ours.queue && entry.covers(&ours.root))
+        let is_sent =
+            |beginning: &String| self.entries().any(|entry| entry.target == ours.queue && entry.covers(beginning));
+        ours.beginnings.iter().all(is_sent)
     }
 
     /// One line for each setting.

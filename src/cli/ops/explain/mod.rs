@@ -5,8 +5,10 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::deployed::{Deployed, Snapshot, TableArgs};
+use super::choice::StackArgs;
+use super::deployed::{Deployed, Snapshot};
 use super::history;
+use super::stack::{DeployedStack, each};
 use super::subject::{Subject, looks_like_an_id, no_such};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::show;
@@ -17,6 +19,7 @@ use crate::domain::rules::decide;
 use crate::domain::time::{DAY, before};
 use crate::domain::verdict::Verdict;
 use crate::site::Mode;
+use crate::site::name::SiteName;
 
 mod outlook;
 mod page;
@@ -32,11 +35,12 @@ pub struct Args {
     subject: String,
 
     #[command(flatten)]
-    stack: TableArgs,
+    stack: StackArgs,
 }
 
 #[derive(Serialize)]
 struct Explanation {
+    site: SiteName,
     at: Timestamp,
     mode: Mode,
     /// `query`, `host`, `daemon`, `prefix` or `foreign`.
@@ -49,8 +53,14 @@ struct Explanation {
     records: Vec<AuditRecord>,
     /// Older records fit too.
     more: bool,
+    /// The same for further sites or roots that know the subject.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    others: Vec<Explanation>,
     #[serde(skip)]
     bucket: String,
+    /// The stack knows nothing of the subject here.
+    #[serde(skip)]
+    is_blank: bool,
 }
 
 /// A prefix that is still in the table.
@@ -86,9 +96,62 @@ impl Subject {
 }
 
 pub async fn run(args: Args) -> Result<Status, Error> {
-    let stack = Deployed::open(&args.stack.table).await?;
-    let snapshot = stack.snapshot().await?;
-    let subject = Subject::read(&args.subject, &stack.site.scope, &snapshot.hosts())?;
+    let stack = DeployedStack::open(&args.stack).await?;
+    let names = args.stack.site.clone().map_or_else(|| stack.names_ever(), |name| vec![name]);
+    let roots = stack.roots_of_all(&names).await?;
+    let snapshots = each(&roots, Deployed::snapshot).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let all: Vec<_> = roots.iter().zip(&snapshots).collect();
+    // Reading every site's whole history is the last resort.
+    let mut likely: Vec<_> =
+        all.iter().copied().filter(|(root, snapshot)| is_here(&args.subject, root, snapshot)).collect();
+    if likely.is_empty() {
+        likely = all;
+    }
+    let (mut found, mut status, mut refusals) = (Vec::<Explanation>::new(), Status::Done, Vec::new());
+    for explained in each(&likely, |(root, snapshot)| explain(&args.subject, root, snapshot)).await {
+        match explained {
+            Ok(Ok((mut explanation, one))) => {
+                // A site's roots share its history.
+                explanation.records.retain(|_| found.last().is_none_or(|last| last.site != explanation.site));
+                found.push(explanation);
+                status = if one == Status::Done { status } else { one };
+            }
+            Ok(Err(refusal)) => refusals.push(refusal),
+            Err(error) => return Err(error),
+        }
+    }
+    found.sort_by_key(|explanation| explanation.is_blank);
+    let mut found = found.into_iter();
+    let Some(mut first) = found.next() else { return Err(refusals.swap_remove(0)) };
+    if first.is_blank && roots.len() > 1 && args.stack.site.is_none() {
+        first.notes = vec!["No site knows it.".into()];
+    }
+    first.others = found.filter(|other| !other.is_blank).collect();
+    show(&first, args.stack.json)?;
+    Ok(status)
+}
+
+/// Whether the word is a key under this root, or a query or host that is known here now.
+fn is_here(word: &str, root: &Deployed, snapshot: &Snapshot) -> bool {
+    let has = |key: &str| snapshot.verdicts.iter().any(|verdict| verdict.row().prefix.key() == key);
+    match Subject::read(word, &root.site.scope, &snapshot.hosts()) {
+        Ok(Subject::Query(query)) => snapshot.knows(&query, root),
+        Ok(Subject::Host(host)) => snapshot.hosts().contains(host.as_str()),
+        Ok(Subject::Prefix(prefix)) => has(prefix.key()),
+        _ => false,
+    }
+}
+
+/// The inner error says that the word names nothing under this root.
+async fn explain(
+    word: &str,
+    stack: &Deployed,
+    snapshot: &Snapshot,
+) -> Result<Result<(Explanation, Status), Error>, Error> {
+    let subject = match Subject::read(word, &stack.site.scope, &snapshot.hosts()) {
+        Ok(subject) => subject,
+        Err(refusal) => return Ok(Err(refusal.into())),
+    };
     let is_covered = |verdict: &&Verdict| {
         let prefix = &verdict.row().prefix;
         subject.covers(prefix.key(), Some(prefix.query()), snapshot.host_of(verdict), prefix.daemon())
@@ -97,7 +160,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     let (mut records, status) = match &subject {
         Subject::Foreign(_) => (Vec::new(), Status::Done),
         Subject::Unknown(word) if looks_like_an_id(word) => (Vec::new(), Status::Done),
-        _ => records_of(&subject, &stack, verdicts.iter().map(|verdict| verdict.row().last_write).min()).await?,
+        _ => records_of(&subject, stack, verdicts.iter().map(|verdict| verdict.row().last_write).min()).await?,
     };
     let daemons = verdicts.iter().map(|v| v.row().prefix.daemon()).chain(records.iter().map(|r| r.daemon.as_deref()));
     let is_daemon = |name: &str| daemons.into_iter().any(|daemon| daemon == Some(name));
@@ -109,25 +172,27 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         Subject::Unknown(word) if verdicts.is_empty() && records.is_empty() => {
             let queries = snapshot.verdicts.iter().map(|verdict| verdict.row().prefix.query().as_str());
             let why = no_such(word, queries.chain(snapshot.hosts()));
-            return Err(Error::Failed(format!("{why}: give a whole id, a host as the keys spell it, or a key")));
+            return Ok(Err(Error::Failed(format!("{why}: give a whole id, a host as the keys spell it, or a key"))));
         }
         Subject::Unknown(word) => (if is_daemon(word) { "daemon" } else { "host" }, word.as_str()),
     };
     let more = records.len() > MOST_RECORDS;
     records.truncate(MOST_RECORDS);
     let explanation = Explanation {
+        site: stack.name.clone(),
+        others: Vec::new(),
+        is_blank: records.is_empty() && verdicts.is_empty() && kind != "foreign" && !is_here(word, stack, snapshot),
         at: snapshot.now,
         mode: stack.site.options.mode,
         kind,
         name: name.into(),
-        notes: if kind == "daemon" { Vec::new() } else { outlook::notes(&subject, &stack, &snapshot) },
-        prefixes: current(&verdicts, &stack, &snapshot),
+        notes: if kind == "daemon" { Vec::new() } else { outlook::notes(&subject, stack, snapshot) },
+        prefixes: current(&verdicts, stack, snapshot),
         records,
         more,
         bucket: stack.bucket().into(),
     };
-    show(&explanation, args.stack.json)?;
-    Ok(status)
+    Ok(Ok((explanation, status)))
 }
 
 async fn records_of(

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::{Current, Explanation};
 use crate::cli::ops::history::act_in_words;
-use crate::cli::ops::words::{action, at_and_ago, labelled, prefixes};
+use crate::cli::ops::words::{action, at_and_ago, labelled, of_site, prefixes, some_of};
 use crate::cli::output::{Number, Render, count};
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::row::Size;
@@ -15,8 +15,25 @@ const EXAMPLES: usize = 3;
 
 impl Render for Explanation {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.of_one_root(out)?;
+        for other in self.others.iter().take(EXAMPLES) {
+            writeln!(out)?;
+            other.of_one_root(out)?;
+        }
+        match self.others.get(EXAMPLES..).unwrap_or_default() {
+            [] => Ok(()),
+            more => {
+                writeln!(out, "\nAlso in {}: choose one with --site.", some_of(more.iter().map(|one| &one.site), 10))
+            }
+        }
+    }
+}
+
+impl Explanation {
+    fn of_one_root(&self, out: &mut dyn Write) -> io::Result<()> {
         let kind = if self.kind == "foreign" { "foreign key" } else { self.kind };
-        writeln!(out, "{kind} {}", Text(&self.name))?;
+        let site = if self.is_blank { String::new() } else { of_site(&self.site) };
+        writeln!(out, "{kind} {}{site}", Text(&self.name))?;
         self.notes.iter().try_for_each(|note| labelled(out, "  ", note))?;
         if self.prefixes.is_empty() && self.records.is_empty() && self.kind != "foreign" {
             writeln!(
@@ -76,7 +93,8 @@ impl Explanation {
 
     fn record(&self, out: &mut dyn Write, record: &AuditRecord) -> io::Result<()> {
         let size = amount(Size { objects: record.objects, bytes: record.bytes });
-        writeln!(out, "  s3://{}/{}", self.bucket, Text(&record.prefix))?;
+        let bucket = record.root.split('/').nth(2).unwrap_or(&self.bucket);
+        writeln!(out, "  s3://{}/{}", Text(bucket), Text(&record.prefix))?;
         labelled(out, "    when        ", &at_and_ago(self.at, record.at))?;
         labelled(out, "    because     ", &record.evidence)?;
         labelled(out, "    last write  ", &at_and_ago(self.at, record.last_write))?;

@@ -114,7 +114,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     }
     samconfig::write(&text, args.force).map_err(|error| Error::Failed(format!("cannot write {FILE} here: {error}")))?;
 
-    let mut next = vec!["sam build", "sam deploy", "export SCRATCH_REAPER_TABLE=<the output TableName>"];
+    let mut next = vec!["sam build", "sam deploy"];
     next.extend((events != "none").then_some("scratch-reaper events enable"));
     next.extend(["scratch-reaper doctor", "scratch-reaper status"]);
     let mut notes = vec![match glimpse.region {

@@ -5,13 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::deployed::{Deployed, Snapshot, TableArgs};
+use self::sites::{FleetOverview, SiteRow};
+use super::choice::StackArgs;
+use super::deployed::{Deployed, Snapshot};
+use super::stack::{DeployedStack, each};
 use super::words::{gap_with_cause, overdue_with_cause, prefixes, troubles};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::show;
 use crate::domain::BadInput;
 use crate::domain::audit::Reason;
-use crate::domain::controls::{Hold, Pause};
+use crate::domain::controls::{Controls, Hold, Pause};
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::facts::Facts;
 use crate::domain::liveness::{ClusterSummary, Standing};
 use crate::domain::overdue::Overdue;
@@ -19,9 +23,12 @@ use crate::domain::prefix::Root;
 use crate::domain::row::{Row, Size};
 use crate::domain::time::{DAY, before};
 use crate::job::journal::{Contradiction, Day};
+use crate::ledger::Ledger;
 use crate::site::Mode;
+use crate::site::name::SiteName;
 
 mod screen;
+mod sites;
 
 /// S3 bills in binary gigabytes.
 const GB: f64 = (1 << 30) as f64;
@@ -33,7 +40,7 @@ pub struct Args {
     price: f64,
 
     #[command(flatten)]
-    stack: TableArgs,
+    stack: StackArgs,
 }
 
 fn price(text: &str) -> Result<f64, BadInput> {
@@ -47,7 +54,13 @@ fn price(text: &str) -> Result<f64, BadInput> {
 struct Overview {
     at: Timestamp,
     stack: String,
+    site: SiteName,
     root: String,
+    engine: &'static str,
+    /// Nothing answers, and nothing is written.
+    asleep: bool,
+    /// The site says that it does.
+    sleeps: bool,
     mode: Mode,
     max_delete_bytes: Option<u64>,
     paused: Option<Pause>,
@@ -182,9 +195,31 @@ impl Periods {
 }
 
 pub async fn run(args: Args) -> Result<Status, Error> {
-    let stack = Deployed::open(&args.stack.table).await?;
-    show(&overview(&stack, &stack.snapshot().await?, args.price), args.stack.json)?;
+    let stack = DeployedStack::open(&args.stack).await?;
+    let names = stack.chosen(args.stack.site.as_ref());
+    let mut found = each(&names, |name| overviews(&stack, name, args.price)).await;
+    let row = |(name, found)| SiteRow::new(name, stack.sites.entries.get(name), found);
+    let mut sites: Vec<SiteRow> = names.iter().zip(&found).map(row).collect();
+    sites.sort_by_key(|row| row.state);
+    let is_of_one = names.len() == 1;
+    let roots = match names.iter().position(|name| is_of_one || name.is_default()).map(|index| found.swap_remove(index))
+    {
+        Some(Err(error)) if is_of_one => return Err(error.into()),
+        roots => roots.and_then(Result::ok).unwrap_or_default(),
+    };
+    let mut roots = roots.into_iter();
+    let stack_paused = stack.ledger.load::<Controls>().await?.value.stack_pause;
+    show(&FleetOverview { first: roots.next(), other_roots: roots.collect(), sites, stack_paused }, args.stack.json)?;
     Ok(Status::Done)
+}
+
+/// One for each of the site's roots.
+async fn overviews(stack: &DeployedStack, name: &SiteName, price: f64) -> Result<Vec<Overview>, Diagnostic> {
+    let mut all = Vec::new();
+    for root in stack.roots_of(name).await? {
+        all.push(overview(&root, &root.snapshot().await.map_err(|error| error.diagnostic().clone())?, price));
+    }
+    Ok(all)
 }
 
 fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
@@ -210,6 +245,10 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
     Overview {
         at: *now,
         stack: deployment.name.clone(),
+        site: stack.name.clone(),
+        engine: site.engine.name,
+        asleep: stack.is_asleep(snapshot),
+        sleeps: site.options.sleeps,
         root: site.scope.root.url(),
         mode: site.options.mode,
         max_delete_bytes: site.options.max_delete_bytes,

@@ -28,7 +28,8 @@ fn line(out: &mut dyn Write, label: &str, text: &str) -> io::Result<()> {
 
 impl Render for Overview {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(out, "{}  {}\n", Text(&self.stack), Text(&self.root))?;
+        let site = if self.site.is_default() { String::new() } else { format!(", site {}", self.site) };
+        writeln!(out, "{}{site}  {}\n", Text(&self.stack), Text(&self.root))?;
         for (label, text) in self.state() {
             line(out, label, &text)?;
         }
@@ -42,7 +43,7 @@ impl Render for Overview {
     }
 }
 
-fn cut(text: &str, most: usize) -> String {
+pub fn cut(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),
@@ -90,6 +91,7 @@ impl Overview {
                 count(self.census.coordinators, "coordinator", "coordinators"),
                 count(self.census.running_queries, "running query", "running queries")
             ),
+            false if self.asleep && self.sleeps => "asleep: nothing answers, and nothing is written".into(),
             false => format!("INCOMPLETE: {}", first_of(&self.census.gaps)),
         };
         lines.extend([("Census", census), ("Hosts", self.hosts())]);

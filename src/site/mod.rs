@@ -1,4 +1,4 @@
-//! The one description of a cluster and its roots. The Lambda's environment, the command line and a stack's journal
+//! The one description of a cluster and its roots. A stack's parameters, a sites file, the command line and a journal
 //! all become one through [`Site::new`].
 
 use std::time::Duration;
@@ -12,10 +12,15 @@ use crate::domain::text::Text;
 use crate::domain::time::HOUR;
 use crate::engine::registry::Engine;
 
+pub mod bound;
+pub mod fleet;
+pub mod name;
+pub mod parameters;
+
 #[derive(Debug, Clone)]
 pub struct Site {
     pub engine: Engine,
-    /// The first root, which is a stack's only one.
+    /// The first root.
     pub scope: Scope,
     other_scopes: Vec<Scope>,
     /// `None` where nothing is polled. The journal does not keep their addresses.
@@ -57,6 +62,11 @@ impl Site {
     /// Each root with its layout, in the order given.
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
         std::iter::once(&self.scope).chain(&self.other_scopes)
+    }
+
+    /// The same site, once for each root. A stack keeps the evidence of each root apart.
+    pub fn by_root(&self) -> impl Iterator<Item = Self> {
+        self.scopes().map(|scope| Self { scope: scope.clone(), other_scopes: Vec::new(), ..self.clone() })
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -103,6 +113,12 @@ pub struct Options {
     pub mode: Mode,
     /// Keys a second; 0 is unlimited.
     pub max_delete_rate: u32,
+    /// Keys a second for all sites in the root's bucket together; 0 where they share no limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bucket_rate: u32,
+    /// The cluster is suspended at times, so its silence is no fault.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sleeps: bool,
     /// In a stack's UTC day, or in one run of a one-shot sweep.
     #[serde(default)]
     pub max_delete_bytes: Option<u64>,
@@ -111,11 +127,17 @@ pub struct Options {
     pub hold_limit: usize,
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
             mode: Mode::DryRun,
             max_delete_rate: 2000,
+            bucket_rate: 0,
+            sleeps: false,
             max_delete_bytes: None,
             scan_interval: HOUR,
             hold_limit: 3000,

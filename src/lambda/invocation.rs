@@ -1,0 +1,88 @@
+//! What each kind of payload asks of a function.
+
+use std::error::Error;
+use std::io::Write;
+use std::time::Duration;
+
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tracing::{Instrument, error, info_span};
+
+use super::config::Function;
+use super::functions::{FunctionError, Functions};
+use super::metrics::Metrics;
+use crate::domain::time::after;
+use crate::site::name::SiteName;
+
+/// A stored site's sweep makes room within a minute, so that a few backlogs cannot keep every instance.
+const TURN: Duration = Duration::from_secs(45);
+
+/// To `{"check": true}` a function only shows that it has started. Poll and sweep take a stored site's name from their
+/// queue; to anything else they do a round of `default`, and answer with its metrics.
+pub async fn handle(functions: &Functions, payload: Value, stop_by: Timestamp) -> Result<Value, Box<dyn Error>> {
+    if payload["check"] == true {
+        return Ok(json!({"version": env!("CARGO_PKG_VERSION")}));
+    }
+    let metrics = match (functions.config.function, payload.get("Records")) {
+        (Function::Ingest, _) => {
+            let (response, ingested) = Box::pin(functions.ingest(&batch(payload)?)).await;
+            publish(functions, &Metrics::of_ingest(&ingested));
+            return Ok(serde_json::to_value(response)?);
+        }
+        (_, Some(_)) => {
+            for message in batch(payload)?.records {
+                let name: SiteName = message.body.unwrap_or_default().parse()?;
+                Box::pin(stored_site(functions, &name, stop_by)).instrument(info_span!("site", site = %name)).await;
+            }
+            return Ok(serde_json::to_value(SqsBatchResponse::default())?);
+        }
+        (Function::Poll, None) => Box::pin(functions.poll()).await?.as_ref().map(Metrics::of_poll).unwrap_or_default(),
+        (Function::Sweep, None) => {
+            // Side by side, so that neither's trouble holds up the other.
+            let (late, report) = tokio::join!(Box::pin(dispatch(functions)), Box::pin(functions.sweep(stop_by)));
+            let own = report?.as_ref().map(Metrics::of_sweep).unwrap_or_default();
+            publish(functions, &own);
+            return Ok(Metrics([own.0, late?.0].concat()).values().into());
+        }
+    };
+    publish(functions, &metrics);
+    Ok(metrics.values().into())
+}
+
+fn batch(payload: Value) -> Result<SqsEvent, &'static str> {
+    serde_json::from_value(payload)
+        .map_err(|_| "the event is no batch of SQS messages: only the queue should invoke this function")
+}
+
+async fn dispatch(functions: &Functions) -> Result<Metrics, FunctionError> {
+    let late = functions.dispatch().await;
+    let config = &functions.config;
+    let metrics = match &late {
+        _ if !config.has_fleet() => Metrics::default(),
+        Ok(late) => Metrics::of_dispatch(late.len(), config.site.is_none()),
+        Err(_) => Metrics::of_dispatch(1, false),
+    };
+    publish(functions, &metrics);
+    late.map(|_| metrics)
+}
+
+/// A failure is logged and not returned: the next minute's message is the retry, and Lambda would slow the queue down.
+async fn stored_site(functions: &Functions, name: &SiteName, stop_by: Timestamp) {
+    let stop_by = stop_by.min(after(functions.clock.now(), TURN));
+    let metrics: Result<Vec<Metrics>, _> = match functions.config.function {
+        Function::Poll => functions.poll_site(name).await.map(|rounds| rounds.iter().map(Metrics::of_poll).collect()),
+        _ => functions.sweep_site(name, stop_by).await.map(|reports| reports.iter().map(Metrics::of_sweep).collect()),
+    };
+    match metrics {
+        Ok(metrics) => metrics.iter().for_each(|metrics| publish(functions, metrics)),
+        Err(cause) => error!("{cause}"),
+    }
+}
+
+fn publish(functions: &Functions, metrics: &Metrics) {
+    if !metrics.0.is_empty() {
+        let line = metrics.embedded(&functions.config.deployment.name, functions.clock.now());
+        let _nowhere_to_report = writeln!(std::io::stdout(), "{line}");
+    }
+}
