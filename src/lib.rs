@@ -3,6 +3,8 @@
 //! This library exists for the two binaries and their tests. It is no stable interface: the commands, the
 //! template and the heartbeat record are. Imports point towards `domain`, which has no I/O, clock or SDK type.
 #![doc(hidden)]
+// The SDK's futures nest deeply.
+#![recursion_limit = "256"]
 
 #[cfg(feature = "aws")]
 pub mod aws;

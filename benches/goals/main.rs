@@ -2,6 +2,9 @@
 //!
 //! Times are compared only within one run, and requests are counted at the server. It fails if a goal is missed.
 
+// The SDK's futures nest deeply.
+#![recursion_limit = "256"]
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 

@@ -1,3 +1,5 @@
+// The SDK's futures nest deeply.
+#![recursion_limit = "256"]
 use std::process::ExitCode;
 
 #[tokio::main(flavor = "current_thread")]

@@ -1,4 +1,7 @@
 //! The product through the real AWS SDK, against servers in this process.
+
+// The SDK's futures nest deeply.
+#![recursion_limit = "256"]
 #![cfg(feature = "demo")]
 
 mod common;
