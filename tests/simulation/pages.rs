@@ -12,7 +12,7 @@ use crate::world::{BUCKET, World};
 const WEB_PORT: u16 = 25000;
 
 fn problem(status: Option<u16>, silent: bool) -> Problem {
-    Problem { status, silent, subject: format!("{status:?}"), fix: None }
+    Problem { status, silent, subject: format!("{status:?}"), fix: None, redirect: None }
 }
 
 pub fn silence() -> Problem {
