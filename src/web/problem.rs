@@ -22,6 +22,8 @@ pub struct Problem {
     /// What failed, on what, and why.
     pub subject: String,
     pub fix: Option<String>,
+    /// The server to which a redirect points, if it points to the same page there.
+    pub redirect: Option<Box<Endpoint>>,
 }
 
 impl Problem {
@@ -31,7 +33,7 @@ impl Problem {
     }
 
     pub fn without_fix(subject: String) -> Self {
-        Self { status: None, silent: false, subject, fix: None }
+        Self { status: None, silent: false, subject, fix: None, redirect: None }
     }
 
     pub fn unreadable(endpoint: &Endpoint, page: &str, why: &str) -> Self {
@@ -77,7 +79,8 @@ impl Problem {
             _ => "look in its log for the cause",
         };
         let problem = Self::new(format!("{endpoint} answered {status} for {page}"), advice);
-        Self { status: Some(status), silent: matches!(status, 502..=504), ..problem }
+        let redirect = same_page_at(location, page).filter(|_| matches!(status, 301 | 302 | 303 | 307 | 308));
+        Self { status: Some(status), silent: matches!(status, 502..=504), redirect: redirect.map(Box::new), ..problem }
     }
 
     pub(super) fn transport(endpoint: &Endpoint, error: &reqwest::Error) -> Self {
@@ -112,6 +115,12 @@ impl Problem {
             }
         }
     }
+}
+
+/// Only a scheme, a host and a port: Doris puts the login into its redirects.
+fn same_page_at(location: &[u8], page: &str) -> Option<Endpoint> {
+    let url = url::Url::parse(str::from_utf8(location).ok()?).ok().filter(|url| url.path() == page)?;
+    Endpoint::at(url.scheme(), url.host_str()?, url.port_or_known_default()?)
 }
 
 /// `io::Error::source` skips the error that it wraps.
