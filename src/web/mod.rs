@@ -1,7 +1,7 @@
 //! Reading JSON pages from an engine's web UI, through whatever guards it.
 //!
 //! The login that reads these pages could also cancel queries and read their SQL. So this client can only GET, only
-//! paths that are written in the source, follows no redirect, and lets no body or secret into an error or a log.
+//! paths that are written in the source, follows no redirect by itself, and lets no body or secret into an error or a log.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -29,6 +29,7 @@ mod trust;
 pub use access::{Access, Secrets};
 pub use endpoint::{Endpoint, Ui};
 pub use kerberos::KerberosSettings;
+pub use knox::as_written;
 pub use problem::Problem;
 
 use login::Logins;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::layout::id;
 use crate::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES};
 use crate::domain::id::QueryId;
-use crate::web::{Endpoint, json};
+use crate::web::{Endpoint, as_written, json};
 
 /// The host and port of a daemon's own web UI, by which its pages and the views name it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,9 +87,9 @@ pub fn backends(page: &[u8]) -> Result<Vec<Backend>, String> {
     }
     let read = |entry: Entry| {
         let (host, port) = host_and_port(&entry.address).ok_or("address")?;
-        let web = entry.webserver_url.filter(|url| !url.is_empty()).map(|url| web(&url).ok_or("webserver_url"));
+        let web = web(&entry.webserver_url.unwrap_or_default()).ok_or("webserver_url");
         let id = id(&entry.backend_id).ok_or("backend_id")?;
-        Ok(Backend { id, host: host.into(), port, coordinator: entry.is_coordinator, web: web.transpose()? })
+        Ok(Backend { id, host: host.into(), port, coordinator: entry.is_coordinator, web: web? })
     };
     let entries = backends.into_iter().zip(1..);
     entries
@@ -126,7 +126,7 @@ pub fn queries(page: &[u8]) -> Result<BTreeSet<QueryId>, String> {
     Ok(running)
 }
 
-/// The setting of that name in `/varz`.
+/// The setting of that name in `/varz`, unless a gateway has garbled it.
 pub fn scratch_dirs(page: &[u8]) -> Result<Option<String>, String> {
     #[derive(Deserialize)]
     struct Page {
@@ -138,7 +138,7 @@ pub fn scratch_dirs(page: &[u8]) -> Result<Option<String>, String> {
         current: Option<serde_json::Value>,
     }
     let flag = object::<Page>(page)?.flags.into_iter().find(|flag| flag.name == "scratch_dirs");
-    Ok(flag.and_then(|flag| flag.current?.as_str().filter(|dirs| !dirs.is_empty()).map(str::to_owned)))
+    Ok(flag.and_then(|flag| Some(as_written(flag.current?.as_str()?)?.into_owned())).filter(|dirs| !dirs.is_empty()))
 }
 
 /// Serde would also fill a struct from an array, and so read `[[], 0]` as a page with no queries.
@@ -153,12 +153,18 @@ fn host_and_port(address: &str) -> Option<(&str, u16)> {
     (1..=255).contains(&host.len()).then_some((host, port.parse().ok()?))
 }
 
-/// Only a scheme, a host and a port: a daemon does not choose which paths we ask for.
-fn web(url: &str) -> Option<Endpoint> {
-    let (scheme, address) = url.trim_end_matches('/').split_once("://")?;
+/// Only a scheme, a host and a port: a daemon does not choose which paths we ask for. It is `Some(None)` for a UI
+/// that is off, which is listed with port 0, and perhaps with no host.
+fn web(url: &str) -> Option<Option<Endpoint>> {
+    let url = as_written(url)?;
+    let url = url.trim_end_matches('/');
+    if url.is_empty() || url.ends_with(":0") {
+        return Some(None);
+    }
+    let (scheme, address) = url.split_once("://")?;
     let default = || Some((address, if scheme == "https" { 443 } else { 80 }));
     let (host, port) = host_and_port(address).or_else(default)?;
-    Endpoint::at(scheme, host, port).filter(|_| host.len() <= 255)
+    Endpoint::at(scheme, host, port).filter(|_| host.len() <= 255).map(Some)
 }
 
 #[cfg(test)]
@@ -246,11 +252,29 @@ mod tests {
             ("webserver_url", json!("file:///etc")),
             ("webserver_url", json!("http://h1:25000/cancel_query?query_id=")),
             ("webserver_url", json!("http://h1@h2:25000")),
+            ("webserver_url", json!("/gateway/t/impalaui/cancel_query?scheme=http&host=h1&port=25000")),
         ] {
             let mut bad = backend();
             bad[field] = value;
             assert!(backends(&bytes(json!({"backends": [backend(), bad]}))).is_err(), "{bad}");
         }
         assert!(backends(&bytes(json!({"backends": [backend()], "num_active_backends": 2}))).is_err());
+    }
+
+    #[test]
+    fn a_daemon_whose_web_ui_is_off_is_listed_without_one() {
+        for url in ["http://h1:0", "http://:0", "", "/gateway/t/impalaui/?scheme=http&host=h1&port=0"] {
+            let mut off = backend();
+            off["webserver_url"] = json!(url);
+            assert_eq!(backends(&bytes(json!({"backends": [off]}))).unwrap()[0].web, None, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_garbled_setting_is_none_and_so_its_second_entry_is_never_taken_for_the_first() {
+        let read = |dirs: &str| scratch_dirs(&bytes(json!({"flags": [{"name": "scratch_dirs", "current": dirs}]})));
+        let link = "/gateway/t/impalaui/a,s3a://second/b?scheme=s3a";
+        assert_eq!(read(&format!("{link}&host=lake&port")), Ok(Some("s3a://lake/a,s3a://second/b".into())));
+        assert_eq!(read(link), Ok(None));
     }
 }

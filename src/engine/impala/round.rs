@@ -255,7 +255,10 @@ impl Asking {
 
     fn why_missing(&self, backend: &Backend, own: Option<&Endpoint>) -> Problem {
         let Some(own) = own else {
-            return Problem::new("it has no web UI", "start it with --enable_webserver");
+            return Problem::new(
+                "its web UI is off, so it cannot be asked which queries it runs",
+                "start it with --enable_webserver and a --webserver_port, or with --is_coordinator=false",
+            );
         };
         if self.survey.is_ambiguous(backend) {
             let subject =

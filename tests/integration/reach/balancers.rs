@@ -129,11 +129,17 @@ async fn every_coordinator_is_reached_and_remembered_through_knox() {
         };
         let n = net.daemons.lock().unwrap().iter().position(wanted);
         let n = n.filter(|_| request.uri().path().starts_with("/gateway/cdp/impalaui/"));
-        n.map_or(status(404, &[]), |n| send(&net.page(n, request)))
+        let rewritten = |n| {
+            let page = net.page(n, request).to_string();
+            let page = page.replace("http://127.0.0.1:", "/gateway/cdp/impalaui/?scheme=http&host=127.0.0.1&port=");
+            page.replace("s3a://b/p,/buffer", "/gateway/cdp/impalaui/p,/buffer?scheme=s3a&host=b&port")
+        };
+        n.map_or(status(404, &[]), |n| respond(200, "application/json", rewritten(n)))
     });
     let port = net.daemons.lock().unwrap()[1].web.1;
     let round = ask(&format!("{}/gateway/cdp/impalaui/memz?scheme=http&host=127.0.0.1&port={port}", knox.url())).await;
     assert_complete(&round, 3);
+    assert_eq!(round.heartbeats[0].daemon.spills_to.as_ref().unwrap().url(), "s3://b/p/impala-scratch/");
 
     let question =
         Question { remembered: vec![round.heartbeats[0].daemon.url.clone().unwrap()], ..Question::default() };

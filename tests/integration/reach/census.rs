@@ -201,7 +201,7 @@ async fn a_coordinator_without_a_web_ui_is_missing_and_not_forgotten() {
         }
         send(&page)
     });
-    failure(&ask(&url).await, "d0:27000", "no web UI");
+    failure(&ask(&url).await, "d0:27000", "web UI is off");
 }
 
 #[tokio::test]
@@ -263,4 +263,17 @@ async fn scratch_dirs_comes_from_whichever_given_daemon_answers() {
     let both = impala::connect(&[format!("{closed}, {open}")], &Access::default()).unwrap();
     assert_eq!(both.scratch_dirs().await, Ok(Some("s3a://b/p,/buffer".into())));
     assert!(impala::connect(&[closed], &Access::default()).unwrap().scratch_dirs().await.unwrap_err().silent);
+}
+
+#[tokio::test]
+async fn a_web_ui_that_is_off_holds_up_the_census_only_if_it_is_a_coordinators() {
+    let net = Net::default();
+    let url = net.coordinator();
+    net.daemons.lock().unwrap().push(Daemon { coordinator: false, web: ("127.0.0.1", 0) });
+    assert_complete(&ask(&url).await, 1);
+
+    net.daemons.lock().unwrap().push(Daemon { coordinator: true, web: ("127.0.0.1", 0) });
+    let round = ask(&url).await;
+    assert_eq!((answered(&round), round.heartbeats[0].view.as_ref().unwrap().len()), (vec![0], 3));
+    assert!(!failure(&round, "d2:27000", "web UI is off").silent);
 }
