@@ -1,28 +1,31 @@
 //! Where scratch is, as people write it: Impala's `scratch_dirs`, or a list of roots.
 
+use super::pasted::{self, entries, is_typeset_dash};
 use crate::domain::BadInput;
 use crate::domain::prefix::{Root, overlap};
 use crate::domain::text::Text;
 
 /// The directory that Impala makes for itself in each of its scratch directories.
 const SUBDIRECTORY: &str = "impala-scratch/";
-const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
 
 /// The remote entry of Impala's `scratch_dirs`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ScratchDir {
     root: Root,
+    /// The remote entries behind it.
+    ignored: Vec<String>,
 }
 
 impl ScratchDir {
     /// Impala uses only the first remote entry. The local ones are its buffers, and are never swept.
     pub fn parse(scratch_dirs: &str) -> Result<Self, BadInput> {
         let is_remote = |entry: &&str| scheme(entry).is_some_and(|(scheme, _)| scheme != "file");
-        let Some(entry) = entries(scratch_dirs).find(is_remote) else {
+        let mut remote = entries(scratch_dirs).map(|(entry, _)| entry).filter(is_remote);
+        let Some(entry) = remote.next() else {
             return Err(BadInput(format!(
                 "`{}` has no S3 directory: give Impala's scratch_dirs, such as s3a://bucket/path. \
                  Impala's local directories are never swept; for another engine's, add --engine or --layout",
-                Text(scratch_dirs)
+                Text(pasted::value(scratch_dirs))
             )));
         };
         let Some(rest) = on_s3(entry)? else {
@@ -40,7 +43,24 @@ impl ScratchDir {
             )));
         }
         let (bucket, path) = place.split_once('/').unwrap_or((place, ""));
-        Ok(Self { root: Root::s3(bucket, &format!("{path}/{SUBDIRECTORY}"))? })
+        let shown =
+            |entry: &str| on_s3(entry).map_or("one with a login in it".into(), |_| format!("`{}`", Text(entry)));
+        Ok(Self { root: s3_root(bucket, &format!("{path}/{SUBDIRECTORY}"))?, ignored: remote.map(shown).collect() })
+    }
+
+    /// What the operator may not expect of how the setting was read.
+    pub fn warning(&self) -> Option<String> {
+        let (root, ignored) = (&self.root, self.ignored.join(", "));
+        let second = (!ignored.is_empty()).then(|| {
+            format!(
+                "Impala uses only the first remote entry of scratch_dirs, so the root is {root}, and the rest is \
+                 ignored ({ignored}): if older scratch lies there, sweep it by itself"
+            )
+        });
+        let dash = root.path().contains(is_typeset_dash).then(|| {
+            format!("{root} has a typeset dash in its path, which is taken as it is: write `-` if that is meant")
+        });
+        second.into_iter().chain(dash).reduce(|first, second| format!("{first}; {second}"))
     }
 
     pub fn bucket(&self) -> &str {
@@ -59,7 +79,7 @@ impl ScratchDir {
 
     /// The directory that leads to this root of Impala's.
     pub fn of(root: &Root) -> Self {
-        Self { root: root.clone() }
+        Self { root: root.clone(), ignored: Vec::new() }
     }
 
     /// As `scratch_dirs` has it.
@@ -74,11 +94,13 @@ impl ScratchDir {
     }
 }
 
-/// Roots as given, comma-separated, each once. One that lies in another is refused.
+/// Roots as given, each once. One that lies in another is refused. Each has yet to pass `Engine::check_root`.
 pub fn roots(list: &str) -> Result<Vec<Root>, BadInput> {
     let mut roots: Vec<Root> = Vec::new();
-    for entry in entries(list) {
-        let root = root(entry)?;
+    for (entry, joined_to) in entries(list) {
+        // `file://` is put once before the whole of be.conf's `/a;/b`.
+        let is_local = entry.starts_with('/') && scheme(joined_to).is_some_and(|(scheme, _)| scheme == "file");
+        let root = if is_local { Root::local(entry) } else { root(entry) }?;
         if roots.contains(&root) {
             continue;
         }
@@ -99,7 +121,7 @@ fn root(entry: &str) -> Result<Root, BadInput> {
     match (on_s3(entry)?, scheme(entry)) {
         (Some(place), _) => {
             let (bucket, path) = place.split_once('/').unwrap_or((place, ""));
-            Root::s3(bucket, path)
+            s3_root(bucket, path)
         }
         (_, Some((scheme, path))) if scheme == "file" => {
             Root::local(path.strip_prefix("localhost").filter(|path| path.starts_with('/')).unwrap_or(path))
@@ -111,13 +133,11 @@ fn root(entry: &str) -> Result<Root, BadInput> {
     }
 }
 
-/// The entries of a comma list, without the flag's name, quotes and spaces that are pasted with it.
-fn entries(list: &str) -> impl Iterator<Item = &str> {
-    let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}' || QUOTES.contains(&c);
-    let list = list.trim_matches(is_padding);
-    let value = list.trim_start_matches('-').strip_prefix("scratch_dirs");
-    let value = value.map_or(list, |value| value.trim_start_matches(|c| is_padding(c) || c == '=' || c == ':'));
-    value.split(',').map(move |entry| entry.trim_matches(is_padding)).filter(|entry| !entry.is_empty())
+fn s3_root(bucket: &str, path: &str) -> Result<Root, BadInput> {
+    if bucket.contains(is_typeset_dash) {
+        return Err(BadInput(format!("the bucket's name `{}` has a typeset dash: write `-`", Text(bucket))));
+    }
+    Root::s3(bucket, path)
 }
 
 fn scheme(entry: &str) -> Option<(String, &str)> {
@@ -163,6 +183,8 @@ mod tests {
             "--scratch_dirs=\"s3a://lake/a/b::1,/buffer\"",
             " -scratch_dirs='/buffer, s3a://lake/a/b'\r\n",
             "scratch_dirs = “s3a://lake/a/b”",
+            "/buffer;s3a://lake/a/b; /other;",
+            "—scratch_dirs=/buffer,s3a://lake/a/b:1G –remote_tmp_file_size=32M",
         ] {
             let dir = ScratchDir::parse(form).unwrap();
             assert_eq!((dir.bucket(), dir.path(), dir.itself()), ("lake", "a/b", None), "{form}");
@@ -197,6 +219,8 @@ mod tests {
             ("s3a://lake/a:b", "limit"),
             ("s3a://lake/a:1G:1:1", "limit"),
             ("s3a:///a", "no bucket name"),
+            ("s3a://my–lake/a", "typeset dash"),
+            ("--scratch_dirs=/buffer --ldap_bind_password=x", "`/buffer` has no S3"),
             ("s3a://lake/a/../b", "`..`"),
         ] {
             assert!(ScratchDir::parse(text).unwrap_err().0.contains(cause), "{text}");
@@ -218,11 +242,12 @@ mod tests {
     }
 
     #[test]
-    fn a_root_that_is_nested_relative_or_the_top_is_refused() {
+    fn a_root_that_is_nested_or_relative_is_refused() {
         for (list, cause) in [
             ("s3://b/x/y,s3://b/x", "one in the other"),
             ("file:///d,file:///d/e", "one in the other"),
-            ("s3://b/", "top of bucket"),
+            ("s3://b/,s3://b/x", "one in the other"),
+            ("s3://b/x;/d/spill", "file:///d/spill"),
             ("file:///", "absolute path"),
             ("file://d/spill", "absolute path"),
             ("/d/spill", "file:///d/spill"),
@@ -231,5 +256,20 @@ mod tests {
         ] {
             assert!(urls(list).unwrap_err().contains(cause), "{list}");
         }
+    }
+
+    #[test]
+    fn semicolons_join_roots_and_one_scheme_serves_local_ones() {
+        let read = urls("file:///d1/spill; /d2/spill;s3://b;").unwrap();
+        assert_eq!(read, ["file:///d1/spill/", "file:///d2/spill/", "s3://b/"]);
+    }
+
+    #[test]
+    fn a_second_remote_entry_and_a_typeset_dash_get_a_warning_that_shows_no_login() {
+        let warning = |text| ScratchDir::parse(text).unwrap().warning();
+        assert_eq!(warning("/buffer,s3a://lake/a,file:///other"), None);
+        let second = warning("s3a://lake/a,s3a://other/b,s3a://KEY:secret@c").unwrap();
+        assert!(second.contains("ignored (`s3a://other/b`") && !second.contains("secret"), "{second}");
+        assert!(warning("s3a://lake/a–b").unwrap().contains("typeset dash"));
     }
 }

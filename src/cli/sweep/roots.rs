@@ -18,6 +18,7 @@ pub type Given = (Root, Option<Root>);
 pub fn read(argument: &str, engine: &Engine) -> Result<Vec<Given>, BadInput> {
     let given: Vec<_> = if engine.subdirectory.is_some() {
         let dir = ScratchDir::parse(argument)?;
+        dir.warning().iter().for_each(|warning| tracing::warn!("{warning}"));
         vec![(dir.root().clone(), dir.itself())]
     } else {
         without_aliases(scratch_dirs::roots(argument)?)?.into_iter().map(|root| (root, None)).collect()
