@@ -1,4 +1,4 @@
-//! Trino's exchange spool: `<root>/<6 hex>.<query id>.external-exchange-<stage>.<partition>/...`.
+//! Trino's exchange spool: `<root>/<6 hex>.<query id>.<exchange>.<partition>/...`.
 //!
 //! The spool is meant to outlive workers, so its writer is taken to be the coordinator, whose id ends each query id.
 
@@ -27,7 +27,7 @@ impl Layout for TrinoLayout {
         let [shard, id, exchange, partition] = name.splitn(4, '.').collect::<Vec<_>>()[..] else { return None };
         let is_spool = shard.len() == 6
             && shard.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
-            && exchange.strip_prefix("external-exchange-").is_some_and(is_number)
+            && is_exchange(exchange, id)
             && is_number(partition);
         let query = self.query_id(id).filter(|query| is_spool && query.as_str() == id)?;
         Some(Found { len: name.len() + 1, daemon: coordinator_of(&query), query, host: None })
@@ -58,6 +58,17 @@ impl Layout for TrinoLayout {
 
     fn names_daemon(&self) -> bool {
         true
+    }
+}
+
+/// `retry-policy=TASK` has one for each stage. `QUERY` has one for the result, and `<stage>-<plan node>` for each
+/// input of the coordinator's own stages.
+fn is_exchange(name: &str, query: &str) -> bool {
+    match name.split_once("-exchange-") {
+        Some(("external", stage)) => is_number(stage),
+        Some(("query-results", id)) => id == query,
+        Some(("direct", place)) => place.split('-').all(is_number),
+        _ => false,
     }
 }
 
@@ -135,9 +146,11 @@ mod tests {
 
     #[test]
     fn a_spool_directory_names_its_query_and_coordinator() {
-        let prefix = format!("7d3c6f.{ID}.external-exchange-3.0/");
-        let found = TrinoLayout.find(&format!("{prefix}0/10_0.data")).unwrap();
-        assert_eq!((found.len, found.query.as_str(), found.daemon.as_deref()), (prefix.len(), ID, Some("s3s2k")));
+        for exchange in ["external-exchange-3", &format!("query-results-exchange-{ID}"), "direct-exchange-0-184"] {
+            let prefix = format!("7d3c6f.{ID}.{exchange}.0/");
+            let found = TrinoLayout.find(&format!("{prefix}0/10_0.data")).unwrap();
+            assert_eq!((found.len, found.query.as_str(), found.daemon.as_deref()), (prefix.len(), ID, Some("s3s2k")));
+        }
     }
 
     #[test]
@@ -148,7 +161,9 @@ mod tests {
             format!("7d3c6f.{ID}.external-exchange-3.0.bak/0"),
             format!("backup.{ID}.external-exchange-3.0/0"),
             format!("saved/7d3c6f.{ID}.external-exchange-3.0/0"),
-            format!("7d3c6f.{ID}.query-results-exchange-{ID}.0/0"),
+            format!("7d3c6f.{ID}.query-results-exchange-{}.0/0", ID.replace("00001", "00002")),
+            format!("7d3c6f.{ID}.direct-exchange-copy.0/0"),
+            format!("7d3c6f.{ID}.saved-exchange-3.0/0"),
             format!("7d3c6f.{ID}x.external-exchange-3.0/0"),
         ] {
             assert_eq!(TrinoLayout.find(&foreign), None, "{foreign}");
