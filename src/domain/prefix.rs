@@ -9,7 +9,8 @@ use super::BadInput;
 use super::id::QueryId;
 use super::text::Text;
 
-/// Where an engine keeps scratch: a directory in a bucket or on a local disk. Never the top of either.
+/// Where an engine keeps scratch: a directory in a bucket or on a local disk, or the top of a bucket, which
+/// `Engine::check_root` allows for few layouts.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Root {
     bucket: Option<String>,
@@ -25,12 +26,7 @@ impl Root {
                 "`{shown}` is no bucket name: write s3://bucket/path, with no port or login"
             )));
         }
-        match directory(path)? {
-            path if path.is_empty() => Err(BadInput(format!(
-                "the top of bucket {shown} cannot be a root, since other data may match the layout: name the scratch directory in it"
-            ))),
-            path => Ok(Self { bucket: Some(bucket.into()), path }),
-        }
+        Ok(Self { bucket: Some(bucket.into()), path: directory(path)? })
     }
 
     pub fn local(path: &str) -> Result<Self, BadInput> {
@@ -48,9 +44,15 @@ impl Root {
         self.bucket.as_deref()
     }
 
-    /// What every key under the root starts with. It ends in `/`; a local one starts with `/` too.
+    /// What every key under the root starts with. It ends in `/`, or is empty at the top of a bucket. A local one
+    /// starts with `/` too.
     pub fn path(&self) -> &str {
         &self.path
+    }
+
+    /// Other data is at home there: it is not listed, not reported, and no sign of the cluster's life.
+    pub fn is_top(&self) -> bool {
+        self.path.is_empty()
     }
 
     pub fn url(&self) -> String {
@@ -71,6 +73,10 @@ pub fn overlap(a: &Root, b: &Root) -> bool {
 pub fn leads_to(named: &Root, root: &Root) -> bool {
     let is_impalas = root.path().rsplit('/').nth(1) == Some("impala-scratch");
     if is_impalas { named == root } else { overlap(named, root) }
+}
+
+pub fn common_beginning<'k>(a: &'k str, b: &str) -> &'k str {
+    &a[..a.floor_char_boundary(a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count())]
 }
 
 fn directory(path: &str) -> Result<String, BadInput> {

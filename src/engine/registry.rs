@@ -16,8 +16,8 @@ fn all() -> Vec<Engine> {
     vec![
         Engine::new(impala::ImpalaLayout, impala::connect).private().listing_writers().within("impala-scratch"),
         Engine::new(doris::DorisLayout, doris::connect).local().omitting_queries(),
-        Engine::new(trino::TrinoLayout, trino::connect).with_lone_coordinators(),
-        Engine::new(starrocks::StarRocksLayout, starrocks::connect),
+        Engine::new(trino::TrinoLayout, trino::connect).with_lone_coordinators().at_the_top_too(),
+        Engine::new(starrocks::StarRocksLayout, starrocks::connect).at_the_top_too(),
     ]
 }
 
@@ -35,6 +35,8 @@ pub struct Engine {
     pub subdirectory: Option<&'static str>,
     /// Its own layout is that of local disks, and would misread its keys on S3.
     is_local: bool,
+    /// Its own layout can be told from any other data, so the top of a bucket may be its root.
+    allows_top: bool,
     /// The engine's own layout, where `layout` is a custom one.
     replaced: Option<Arc<dyn Layout>>,
     connect: Connect,
@@ -50,6 +52,7 @@ impl Engine {
             files_pattern: None,
             subdirectory: None,
             is_local: false,
+            allows_top: false,
             replaced: None,
             connect,
         }
@@ -73,6 +76,10 @@ impl Engine {
 
     fn local(self) -> Self {
         Self { is_local: true, ..self }
+    }
+
+    fn at_the_top_too(self) -> Self {
+        Self { allows_top: true, ..self }
     }
 
     fn within(self, subdirectory: &'static str) -> Self {
@@ -110,6 +117,7 @@ impl Engine {
             layout_pattern: Some(regex.into()),
             files_pattern: files.map(Into::into),
             subdirectory: None,
+            allows_top: false,
             replaced: Some(own.clone()),
             ..self.clone()
         })
@@ -117,6 +125,18 @@ impl Engine {
 
     /// Refuses a root whose keys this layout would misread.
     pub fn check_root(&self, root: &Root) -> Result<(), Diagnostic> {
+        if let Some(bucket) = root.bucket().filter(|_| root.is_top()) {
+            let refuse = |why: &str| {
+                let subject = format!("the top of bucket {} cannot be a root, since {why}", Text(bucket));
+                Err(Diagnostic::new(subject, "name the scratch directory in it"))
+            };
+            if !self.allows_top {
+                return refuse("other data may match the layout");
+            }
+            if bucket.ends_with("--x-s3") {
+                return refuse("a directory bucket cannot list a part of its top");
+            }
+        }
         if self.is_local && self.replaced.is_none() && root.bucket().is_some() {
             let name = self.name;
             let subject = format!(
@@ -169,6 +189,17 @@ mod tests {
         assert_eq!(traits(impala), (true, Some("impala-scratch")));
         for name in ["doris", "trino", "starrocks"] {
             assert_eq!(traits(Engine::named(name).unwrap()), (false, None));
+        }
+    }
+
+    #[test]
+    fn only_the_own_layouts_of_trino_and_starrocks_may_have_the_top_of_a_bucket() {
+        let top = Root::s3("lake", "/").unwrap();
+        for engine in all() {
+            assert_eq!(engine.check_root(&top).is_ok(), matches!(engine.name, "trino" | "starrocks"));
+            let refusal = engine.with_layout("(?<query>[^/]+)/").unwrap().check_root(&top).unwrap_err();
+            assert!(refusal.subject.contains("top of bucket lake"), "{refusal}");
+            assert!(engine.check_root(&Root::s3("lake--use1-az4--x-s3", "").unwrap()).is_err());
         }
     }
 }

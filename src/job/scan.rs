@@ -7,12 +7,15 @@ use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use self::top::Branches;
 use super::{CONCURRENCY, Reaper, Stop};
 use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::row::{Notes, Row, Size};
 use crate::domain::scan::Foreign;
 use crate::store::{Cursor, Depth, Entry, Kind, Page, StoreError};
+
+mod top;
 
 /// A root with more directories than this has them listed in groups, not one by one.
 const MOST_LISTINGS: usize = 64;
@@ -40,6 +43,15 @@ struct Listing {
     prefix: String,
     depth: Depth,
     from: Option<Cursor>,
+    /// At the top of a bucket: what its earlier pages have shown.
+    #[serde(default, skip_serializing_if = "Branches::is_empty")]
+    branches: Branches,
+}
+
+impl Listing {
+    fn new(prefix: String, depth: Depth) -> Self {
+        Self { prefix, depth, from: None, branches: Branches::default() }
+    }
 }
 
 /// Beginnings of names that cover the root's directories, each exactly once. Splitting by beginnings and not by
@@ -120,7 +132,7 @@ pub struct Scanned {
 
 impl Progress {
     pub fn new(scope: &Scope, now: Timestamp) -> Self {
-        let root = Listing { prefix: scope.root.path().into(), depth: Depth::Children, from: None };
+        let root = Listing::new(scope.root.path().into(), Depth::Children);
         Self {
             started: now,
             pending: [root].into(),
@@ -258,9 +270,10 @@ impl<L> Reaper<'_, L> {
             (listing, page)
         };
         // Uploads come first: one that completes meanwhile then shows as an object, and is not missed by both.
-        if findings.progress.pending.front().is_some_and(|first| first.depth == Depth::Children && first.from.is_none())
-        {
-            findings.add(scope, &self.store.uploads(root, &|_| true).await?, self.clock.now());
+        let is_first = |next: &Listing| next.prefix == root && next.depth == Depth::Children && next.from.is_none();
+        let counts = |key: &str| !scope.root.is_top() || scope.prefix_of(key).is_some();
+        if findings.progress.pending.front().is_some_and(is_first) {
+            findings.add(scope, &self.store.uploads(root, &counts).await?, self.clock.now());
         }
         let mut under_way = FuturesUnordered::new();
         loop {
@@ -268,24 +281,27 @@ impl<L> Reaper<'_, L> {
                 let Some(listing) = findings.progress.pending.pop_front() else { break };
                 under_way.push(list(listing));
             }
-            let Some((listing, page)) = under_way.next().await else { break };
+            let Some((mut listing, page)) = under_way.next().await else { break };
             let Page { mut entries, directories, next } = page?;
             if listing.depth == Depth::All {
                 // A group's listing also shows the files directly in the root, which the root's own has counted.
                 entries.retain(|entry| top_directory(scope, &entry.key).is_some());
             }
+            entries.retain(|entry| counts(&entry.key));
             findings.add(scope, &entries, self.clock.now());
             self.observer.scanned(entries.iter().map(Entry::size).sum());
             let Progress { pending, groups, .. } = &mut findings.progress;
-            groups.add(directories.iter().filter_map(|directory| directory.strip_prefix(root)));
-            match next {
-                Some(_) => pending.push_front(Listing { from: next, ..listing }),
-                None => pending.extend(groups.take().map(|name| Listing {
-                    prefix: [root, &name].concat(),
-                    depth: Depth::All,
-                    from: None,
-                })),
+            if scope.root.is_top() {
+                listing.branches.add(scope, &listing.prefix, &directories);
+            } else {
+                groups.add(directories.iter().filter_map(|directory| directory.strip_prefix(root)));
             }
+            if next.is_some() {
+                pending.push_front(Listing { from: next, ..listing });
+                continue;
+            }
+            pending.extend(listing.branches.listings().map(|(beginning, depth)| Listing::new(beginning, depth)));
+            pending.extend(groups.take().map(|name| Listing::new([root, &name].concat(), Depth::All)));
         }
         findings.date_host_directories(scope);
         Ok(findings)

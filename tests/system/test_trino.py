@@ -1,6 +1,7 @@
 """The reaper beside a real Trino that spools to S3."""
 
 import json
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,10 +20,10 @@ SQL = """
 
 
 class Spool:
-    def __init__(self, aws: Aws) -> None:
+    def __init__(self, aws: Aws, path: str = PATH) -> None:
         self.aws = aws
         self.bucket = aws.bucket()
-        self.url = f"s3://{self.bucket}/{PATH}"
+        self.url = f"s3://{self.bucket}/{path}".rstrip("/")
 
     def keys(self, query: str) -> set[str]:
         pages = self.aws.client("s3").get_paginator("list_objects_v2").paginate(Bucket=self.bucket)
@@ -66,6 +67,32 @@ def check_result(query: Query) -> None:
     assert len(rows) == len({key for key, _, _ in rows}) == 15_000
     assert sum(count for _, count, _ in rows) == 60_175
     assert all(text == str(key).ljust(1000, ".") for key, _, text in rows)
+
+
+def test_the_spool_of_query_retries_at_the_top_of_a_bucket_goes_only_after_a_crash(reaper, aws, tmp_path):
+    spool, s3 = Spool(aws, ""), aws.client("s3")
+    s3.put_object(Bucket=spool.bucket, Key="data/sales/0.parquet", Body=b"a table")
+    trino = Trino(tmp_path, aws.url, spool.url, "QUERY")
+
+    def spooled() -> Query:
+        query = Query(trino, "seen", SQL)
+        wait_for("its result to be spooled", lambda: any("committed" in key for key in spool.keys(query.id)), 120)
+        return query
+
+    try:
+        trino.start()
+        read, crashed = spooled(), spooled()
+        reasons = spool.sweep(reaper, "--coordinator", trino.url)
+        assert reasons == {read.id: {"query-running"}, crashed.id: {"query-running"}}
+        check_result(read)
+    finally:
+        trino.kill()
+    left = spool.keys(crashed.id)
+    assert left
+    assert all(f".query-results-exchange-{crashed.id}." in key for key in left)
+    time.sleep(2)  # The query grace, within which --cluster-stopped is refused.
+    spool.sweep(reaper, "--cluster-stopped")
+    assert spool.keys("") == {"data/sales/0.parquet"}
 
 
 @pytest.mark.parametrize("user", ["seen", "hidden-by-access-control"])

@@ -1,6 +1,6 @@
 //! A look at the start of a root, before there is a stack to scan it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use aws_config::SdkConfig;
 use jiff::Timestamp;
@@ -23,9 +23,14 @@ pub struct Sample {
 
 pub async fn sample(aws: &SdkConfig, scope: &Scope) -> Result<Sample, StoreError> {
     let store = S3Store::new(&s3_client(aws), scope.root.bucket().unwrap_or_default(), Versions::Keep);
-    let (mut rows, mut foreign, mut cursor) = (BTreeMap::<String, Row>::new(), Vec::new(), None);
+    let (mut rows, mut foreign) = (BTreeMap::<String, Row>::new(), Vec::new());
+    // At the top of a bucket, only the directories that fit the layout are entered.
+    let is_top = scope.root.is_top();
+    let depth = if is_top { Depth::Children } else { Depth::All };
+    let mut pending = VecDeque::from([(scope.root.path().to_owned(), depth, None)]);
     for _ in 0..MOST_PAGES {
-        let page = store.list(scope.root.path(), Depth::All, cursor.as_ref()).await?;
+        let Some((path, depth, cursor)) = pending.pop_front() else { break };
+        let page = store.list(&path, depth, cursor.as_ref()).await?;
         for entry in page.entries {
             let written = entry.written.unwrap_or_else(Timestamp::now);
             match scope.locate(&entry.key) {
@@ -36,14 +41,13 @@ pub async fn sample(aws: &SdkConfig, scope: &Scope) -> Result<Sample, StoreError
                         row.notes.keep_for(entry.key.into());
                     }
                 }
-                Place::Foreign => foreign.push(entry.key),
+                Place::Foreign if !is_top => foreign.push(entry.key),
                 _ => {}
             }
         }
-        cursor = page.next;
-        if cursor.is_none() {
-            break;
-        }
+        let scratch = page.directories.into_iter().filter(|directory| scope.prefix_of(directory).is_some());
+        pending.extend(scratch.map(|directory| (directory, Depth::All, None)));
+        pending.extend(page.next.map(|next| (path, depth, Some(next))));
     }
-    Ok(Sample { rows: rows.into_values().collect(), foreign, is_whole: cursor.is_none() })
+    Ok(Sample { rows: rows.into_values().collect(), foreign, is_whole: pending.is_empty() })
 }

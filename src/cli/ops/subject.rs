@@ -40,7 +40,9 @@ impl Subject {
             return Ok(Self::Host((*host).into()));
         }
         let web = Url::parse(word).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        if let Some(key) = web.as_ref().and_then(|url| key_in(url, scope)) {
+        // Any path is under the top of a bucket, even that of a query's page on a host that is named like the bucket.
+        let may_be_key = |url: &&Url| !scope.root.is_top() || query_in(word, Some(url), scope).is_none();
+        if let Some(key) = web.as_ref().filter(may_be_key).and_then(|url| key_in(url, scope)) {
             return Self::of_key(&key, scope);
         }
         if web.is_none() && word.contains('/') {
@@ -69,8 +71,10 @@ impl Subject {
         let key = match text.split_once("://").or_else(|| text.split_once(":s3:::")) {
             Some((_, place)) => below_bucket(place).ok_or_else(outside)?,
             None => {
-                let whole = [Some(path.to_owned()), below_bucket(path)].into_iter().flatten().find(is_under_root);
-                whole.unwrap_or_else(|| [root, path].concat())
+                // At the top of a bucket both readings are under the root, and a key that is no scratch is the last choice.
+                let mut whole = [Some(path.to_owned()), below_bucket(path)].into_iter().flatten().filter(is_under_root);
+                let is_scratch = |key: &String| scope.prefix_of(&format!("{key}/")).is_some();
+                whole.clone().find(is_scratch).or_else(|| whole.next()).unwrap_or_else(|| [root, path].concat())
             }
         };
         let place = match scope.locate(&key) {
@@ -102,7 +106,9 @@ fn key_in(url: &Url, scope: &Scope) -> Option<String> {
     let shown = url.query_pairs().find(|(name, _)| name == "prefix").map(|(_, key)| key.into_owned());
     let bucket = scope.root.bucket()?;
     let in_bucket = url.host_str()?.starts_with(&format!("{bucket}.")) || path.split('/').any(|name| name == bucket);
-    let key = shown.unwrap_or(path);
+    // The console's page of a bucket shows no key in its path.
+    let is_console = url.host_str()?.contains("console.") && scope.root.is_top();
+    let key = shown.unwrap_or(if is_console { String::new() } else { path });
     (in_bucket && key.contains(scope.root.path())).then_some(key)
 }
 
@@ -240,5 +246,23 @@ mod tests {
             assert!(read(&form).unwrap_err().contains("outside"), "{form}");
         }
         assert!(read("warehouse/sales/part-0").unwrap_err().contains("whole key"));
+    }
+
+    #[test]
+    fn a_key_at_the_top_of_a_bucket_is_read_with_or_without_the_bucket() {
+        let scope = Scope { root: Root::s3("lake", "").unwrap(), layout: Engine::named("trino").unwrap().layout };
+        let read = |text: &str| Subject::read(text, &scope, &BTreeSet::new()).map_err(|error| error.0);
+        let query = "20260105_090000_00001_s3s2k";
+        let prefix = format!("7d3c6f.{query}.external-exchange-3.0/");
+        for start in ["", "lake/", "s3://lake/", "https://s3.amazonaws.com/lake/", "https://lake.s3.amazonaws.com/"] {
+            let found = read(&format!("{start}{prefix}0/committed"));
+            assert!(matches!(found, Ok(Subject::Prefix(found)) if found.key() == prefix), "{start}");
+        }
+        let page = format!("https://lake.corp.example/ui/query.html?{query}");
+        assert_eq!(read(&page), Ok(Subject::Query(QueryId::new(query))));
+        assert_eq!(read("s3://lake/sales/0"), Ok(Subject::Foreign("sales/0".into())));
+        for bucket in ["s3://lake/", "https://console.aws.amazon.com/s3/buckets/lake"] {
+            assert!(read(bucket).unwrap_err().contains("whole root"), "{bucket}");
+        }
     }
 }

@@ -57,6 +57,11 @@ pub async fn wrong_roots(
             continue;
         }
         let (root, deeper) = (&scope.root, deeper(scope, &swept.foreign));
+        if root.is_top() {
+            let advice = "either there is nothing to free, or it lies in a directory, which is then the root to give";
+            hints.push(format!("no scratch is at the top of {root}: {advice}"));
+            continue;
+        }
         let Some(subdirectory) = site.engine.subdirectory else {
             let advice = deeper.map_or("check the path, --engine and --layout".into(), |path| suggest(root, &path));
             hints.extend(

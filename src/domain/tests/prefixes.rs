@@ -4,11 +4,11 @@ use super::*;
 use crate::domain::prefix::Place;
 
 #[test]
-fn a_root_is_a_directory_below_the_top() {
+fn a_root_is_a_directory_or_the_top_of_a_bucket() {
     assert_eq!(Root::s3("lake", "/a//b").unwrap().url(), "s3://lake/a/b/");
     assert_eq!(Root::local("/disk//spill").unwrap().url(), "file:///disk/spill/");
+    assert_eq!(Root::s3("lake", "/").unwrap().url(), "s3://lake/");
     let refused = [
-        Root::s3("lake", "/"),
         Root::s3("", "a"),
         Root::s3("lake:9000", "a"),
         Root::s3("lake", "a/.."),

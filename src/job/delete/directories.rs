@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::erase::erase;
-use super::groups::common_beginning;
 use super::target::{Target, holder_of};
 use super::worker::Worker;
+use crate::domain::prefix::common_beginning;
 use crate::job::scan::Tally;
 use crate::ledger::Ledger;
 use crate::store::{Depth, Entry, Kind};

@@ -3,6 +3,7 @@
 //! S3 lists by any beginning of a key, so the rows are split like a trie until what lies under a common beginning
 //! is expected to fit in a page.
 
+use crate::domain::prefix::common_beginning;
 use crate::report::{Outcome, PrefixReport};
 
 /// Guesses for a row that no listing has sized. The engine has usually emptied a due one; a kept one is in use.
@@ -82,8 +83,4 @@ fn weight(prefix: &PrefixReport) -> u64 {
 fn branches(prefixes: &mut [PrefixReport], shared: usize) -> impl DoubleEndedIterator<Item = &mut [PrefixReport]> {
     let next = move |prefix: &PrefixReport| prefix.key().get(shared..).and_then(|rest| rest.chars().next());
     prefixes.chunk_by_mut(move |a, b| next(a) == next(b))
-}
-
-pub fn common_beginning<'k>(a: &'k str, b: &str) -> &'k str {
-    &a[..a.floor_char_boundary(a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count())]
 }

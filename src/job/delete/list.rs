@@ -19,6 +19,7 @@ const FRESH_UPLOADS: Duration = Duration::from_secs(10);
 
 pub enum PrefixListing {
     Whole(Vec<Entry>),
+    /// It would hold too much, or pass through other data at the top of a bucket.
     TooLarge,
     Stopped,
 }
@@ -42,7 +43,7 @@ impl<'a, L> Lister<'a, L> {
         is_alone: bool,
     ) -> Result<PrefixListing, StoreError> {
         let limit = self.run.reaper.site.options.hold_limit;
-        if group.weight > limit as u64 {
+        if group.weight > limit as u64 || self.may_cross_other_data(group).await? {
             return Ok(PrefixListing::TooLarge);
         }
         let (mut entries, mut from) = (self.uploads_under(&group.beginning).await?, None);
@@ -60,6 +61,16 @@ impl<'a, L> Lister<'a, L> {
                 None => return Ok(PrefixListing::Whole(entries)),
             }
         }
+    }
+
+    /// At the top of a bucket, several prefixes can begin as a warehouse does. One page of names must rule that out.
+    async fn may_cross_other_data(&self, group: &Group<'_>) -> Result<bool, StoreError> {
+        let Reaper { store, scope, .. } = *self.run.reaper;
+        if !scope.root.is_top() || group.prefixes.len() == 1 {
+            return Ok(false);
+        }
+        let page = store.list(&group.beginning, Depth::Children, None).await?;
+        Ok(page.next.is_some() || page.directories.iter().any(|directory| scope.prefix_of(directory).is_none()))
     }
 
     /// Uploads are listed before objects: one that completes in between then shows twice, and not never.

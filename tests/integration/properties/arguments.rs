@@ -52,7 +52,7 @@ proptest! {
     }
 
     #[test]
-    fn whatever_is_typed_a_root_is_never_the_top_and_never_in_another(
+    fn whatever_is_typed_a_root_is_a_directory_and_never_in_another(
         typed in "((s3a?://[ab]|file://)(/|/a|/b|/\\.\\.|/\\.|:1G){0,4},){1,3}",
     ) {
         if let Ok(read) = ScratchDir::parse(&typed) {
@@ -60,7 +60,8 @@ proptest! {
         }
         let read = roots(&typed).unwrap_or_default();
         for (at, root) in read.iter().enumerate() {
-            prop_assert!(root.path().len() > 1 && root.path().ends_with('/') && !root.path().contains("//"));
+            prop_assert!(root.path().len() > 1 && root.path().ends_with('/') || root.is_top() && root.bucket().is_some());
+            prop_assert!(!root.path().contains("//"));
             prop_assert!(!read[..at].iter().any(|other| overlap(root, other)));
             prop_assert_eq!(roots(&root.url()), Ok(vec![root.clone()]));
         }

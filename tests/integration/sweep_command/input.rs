@@ -33,7 +33,8 @@ async fn wrong_usage_exits_2_names_the_fix_and_sends_no_request() {
     for (dirs, flags, fix) in [
         ("/buffer,file:///buffer", "", "never swept"),
         ("hdfs://nn/tmp,s3a://lake/scratch", "", "first remote entry"),
-        ("s3://lake", "--engine trino", "top of bucket"),
+        ("s3://lake", "--engine trino --layout (?<query>[0-9]+)/", "top of bucket"),
+        ("s3://lake/", "--engine doris", "top of bucket"),
         ("s3://lake/a,s3://lake/a/b", "--engine trino", "one in the other"),
     ] {
         site.sweep_of(dirs, &format!("{flags} --cluster-stopped --delete")).await.exits(2).says(fix);
@@ -48,6 +49,7 @@ async fn scratch_dirs_and_a_coordinator_are_taken_as_pasted() {
     for (dirs, address) in [
         ("--scratch_dirs=\"/buffer:150G, s3a://lake/scratch/:1TB:1\"", url.replace("http://", "")),
         ("-scratch_dirs=s3://lake/scratch,s3://lake/other", format!("{url}/queries?json")),
+        ("—scratch_dirs=“/buffer;s3a://lake/scratch” —remote_tmp_file_size=32M", url.clone()),
         ("s3a://lake/scratch/impala-scratch/", format!("{url}/")),
     ] {
         let prefix = site.ended(&site.executor, HOUR);
@@ -145,5 +147,53 @@ fn help_has_examples_and_completions_know_the_flags() {
     assert!(shown(["sweep", "--help"]).contains("Examples:"));
     for shell in ["bash", "zsh", "fish"] {
         assert!(shown(["completions", shell]).contains("dead-host"), "{shell}");
+    }
+}
+
+#[tokio::test]
+async fn a_second_remote_entry_is_left_alone_with_a_warning() {
+    let site = Site::start().await;
+    let prefix = site.ended(&site.executor, HOUR);
+    let done = site.sweep_of("s3a://lake/other,s3a://lake/scratch", "--cluster-stopped --delete").await;
+    done.exits(0).says("ignored (`s3a://lake/scratch`)");
+    assert_eq!(site.left([&prefix]), [2]);
+}
+
+#[tokio::test]
+async fn at_the_top_of_a_bucket_other_data_is_neither_listed_nor_reported_nor_a_sign_of_life() {
+    let trino: fn(u32) -> String = |n| format!("{n:06x}.20260105_090000_00001_s3s2k.external-exchange-0.0/0/0_0.data");
+    let starrocks: fn(u32) -> String =
+        |n| format!("{0}/{0}-sort-1-0", format!("{n:06x}00-d07b-11ee-a3c9-5e0d7712b6f4"));
+    for (engine, key, page_size) in [("trino", trino, 1000), ("trino", trino, 7), ("starrocks", starrocks, 1000)] {
+        let site = Site::start().await;
+        let s3 = &site.world.s3;
+        s3.set_page_size(page_size);
+        let scratch: Vec<String> = (0..200).map(|n| n * 83_000).chain([0xda0000, 0xdaffff]).map(key).collect();
+        scratch.iter().for_each(|key| s3.put_aged(key, 1, DAY));
+        s3.start_upload(&format!("{}1", scratch[0]), jiff::Timestamp::now() - DAY);
+        let others = ["data/t/0", "0/0", "warehouse/t/0"];
+        others.iter().chain(&["0.txt"]).for_each(|key| s3.put(key, 1));
+        s3.start_upload("data/t/1", jiff::Timestamp::now());
+        s3.tap.hook(async |call| {
+            let is_others = call.is(Stage::Before, "ListParts") && call.keys == ["data/t/1"];
+            is_others.then(|| Refusal::new(400, "ExpiredToken"))
+        });
+
+        let flags = format!("--engine {engine} --cluster-stopped --json");
+        let listings = async || {
+            s3.tap.reset_counts();
+            site.sweep_of("s3://lake", &flags).await.exits(0);
+            s3.tap.count("ListObject")
+        };
+        let beside_little = listings().await;
+        (0..1100).for_each(|n| others.iter().for_each(|key| s3.put(&format!("{key}{n}"), 1)));
+        assert_eq!(listings().await, beside_little, "{engine}");
+        assert!(page_size < 1000 || beside_little < 150, "{beside_little} listings for 202 prefixes");
+
+        let done = site.sweep_of("s3://lake", &format!("{flags} --delete")).await.exits(0);
+        assert_eq!(done.json()["freed_objects"], 203);
+        assert_eq!(done.json()["roots"][0]["foreign"]["objects"], 0);
+        assert_eq!((done.err.as_str(), site.left(others)), ("", [1101; 3]));
+        site.sweep_of("s3://lake", &flags).await.exits(0).says("no scratch is at the top");
     }
 }

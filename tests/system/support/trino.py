@@ -21,7 +21,7 @@ ENDED = ("FINISHED", "FAILED")
 
 
 class Trino:
-    def __init__(self, folder: Path, s3_endpoint: str, spool: str) -> None:
+    def __init__(self, folder: Path, s3_endpoint: str, spool: str, retry_policy: str = "TASK") -> None:
         self._home = program("trino-server").parents[1]
         self._installed = self._home / "opt/trino-server"
         self._folder = folder
@@ -29,9 +29,9 @@ class Trino:
         self._running = ExitStack()
         self._process: subprocess.Popen[bytes] | None = None
         self.url = f"http://127.0.0.1:{self._port}"
-        self._configure(s3_endpoint, spool)
+        self._configure(s3_endpoint, spool, retry_policy)
 
-    def _configure(self, s3_endpoint: str, spool: str) -> None:
+    def _configure(self, s3_endpoint: str, spool: str, retry_policy: str) -> None:
         for directory in ("etc/catalog", "plugin"):
             (self._folder / directory).mkdir(parents=True)
         for plugin in ("exchange-filesystem", "tpch"):
@@ -47,7 +47,9 @@ class Trino:
                 "http-server.log.enabled": "false",
                 "discovery.uri": self.url,
                 "plugin.dir": self._folder / "plugin",
-                "retry-policy": "TASK",
+                "retry-policy": retry_policy,
+                # With QUERY, only a result that is larger than this is spooled.
+                "exchange.deduplication-buffer-size": "1MB",
                 "query.client.timeout": "1h",
                 "fault-tolerant-execution-task-memory": "64MB",
                 "fault-tolerant-execution-coordinator-task-memory": "64MB",
