@@ -76,7 +76,8 @@ def test_the_spool_of_query_retries_at_the_top_of_a_bucket_goes_only_after_a_cra
 
     def spooled() -> Query:
         query = Query(trino, "seen", SQL)
-        wait_for("its result to be spooled", lambda: any("committed" in key for key in spool.keys(query.id)), 120)
+        query.await_first_rows()
+        assert spool.keys(query.id)
         return query
 
     try:

@@ -112,8 +112,14 @@ class Query:
         assert info["state"] not in ENDED, info.get("failureInfo", info["state"])
         return info["state"] == "FINISHING"
 
+    def await_first_rows(self) -> None:
+        """With `retry-policy=QUERY`, the coordinator spools the result only once its client asks for it."""
+        while not self._page.get("data"):
+            assert "nextUri" in self._page, self._page.get("error")
+            self._page = self._request(self._page["nextUri"])
+
     def rows(self) -> list[list]:
-        rows = []
+        rows = list(self._page.get("data", []))
         while "nextUri" in self._page:
             self._page = self._request(self._page["nextUri"])
             rows += self._page.get("data", [])
