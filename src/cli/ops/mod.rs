@@ -13,11 +13,11 @@ mod init;
 mod pause;
 mod retire;
 mod sample;
-mod site;
+pub(super) mod site;
 mod status;
 mod subject;
 mod when;
-mod words;
+pub(super) mod words;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
