@@ -97,7 +97,7 @@ impl S3Store {
         delimiter: Option<String>,
         versioning: Versioning,
     ) -> Result<Page, StoreError> {
-        const LOSS: &str = "old versions, if there are any, are not freed";
+        let loss = format!("old versions, if there are any, are not {}", self.purpose);
         let is_empty = |page: &Page| page.entries.is_empty() && page.directories.is_empty() && page.next.is_none();
         let mut current = None;
         // An object may be written between two listings, so only a second empty answer shows that the store is at fault.
@@ -110,14 +110,14 @@ impl S3Store {
                 Ok(_) => {}
                 Err(fault) if fault.is_refusal() || versioning == Versioning::Unknown && fault.status == Some(200) => {
                     let page = self.list_objects(prefix, delimiter, None).await?;
-                    self.warn_of(Gap::Versions, LOSS, &self.no_versions(&fault, prefix));
+                    self.warn_of(Gap::Versions, &loss, &self.no_versions(&fault, prefix));
                     return Ok(page);
                 }
                 Err(fault) => return Err(self.no_versions(&fault, prefix)),
             }
             if let Some(page) = current {
                 let why = format!("the store lists objects in s3://{}, and no version of them", self.bucket);
-                self.warn(Gap::Versions, format!("{LOSS}: {why}"));
+                self.warn(Gap::Versions, format!("{loss}: {why}"));
                 return Ok(page);
             }
             match self.list_objects(prefix, delimiter.clone(), None).await? {

@@ -48,6 +48,8 @@ pub struct S3Store {
     client: Client,
     bucket: String,
     versions: Versions,
+    /// What a warning says does not happen to the things that cannot be listed.
+    purpose: &'static str,
     /// Asked on first use.
     versioning: OnceCell<Versioning>,
     /// A listing of versions has had one in it, so an empty one can be believed.
@@ -82,6 +84,7 @@ impl S3Store {
             client: Client::from_conf(config.build()),
             bucket: bucket.into(),
             versions,
+            purpose: "freed",
             versioning: OnceCell::new(),
             lists_versions: false.into(),
             lists_plainly: false.into(),
@@ -90,6 +93,11 @@ impl S3Store {
             warnings: Mutex::default(),
             requests: Semaphore::new(MOST_REQUESTS),
         }
+    }
+
+    /// A store for counting what is billed, and not for freeing it.
+    pub fn for_counting(client: &Client, bucket: &str) -> Self {
+        Self { purpose: "counted", ..Self::new(client, bucket, Versions::Delete) }
     }
 
     async fn turn(&self) -> Option<SemaphorePermit<'_>> {

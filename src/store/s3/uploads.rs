@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 
 use aws_sdk_s3::types::MultipartUpload;
 use futures::future::try_join_all;
-use jiff::Timestamp;
 
 use super::list::{bytes, decoded, timestamp};
 use super::{Gap, S3Store};
 use crate::aws::Fault;
-use crate::store::{Entry, Kind, StoreError};
+use crate::store::{Cursor, Entry, Kind, Page, StoreError};
 
-/// When each upload began, by key and id.
-type Begun = BTreeMap<(String, String), Option<Timestamp>>;
+/// Uploads that are not yet measured, by key and id.
+type Begun = BTreeMap<(String, Box<str>), Entry>;
 
 impl S3Store {
     pub(super) async fn list_uploads(
@@ -27,18 +26,46 @@ impl S3Store {
         if self.server.is_minio() {
             begun.extend(self.begun("", &wanted).await?);
         }
-        let measured = try_join_all(begun.into_iter().map(|((key, id), at)| self.measure(key, id, at))).await?;
+        let measured = try_join_all(begun.into_values().map(|upload| self.measure(upload))).await?;
         Ok(measured.into_iter().flatten().collect())
     }
 
+    /// One page of the uploads under `prefix`. Each is dated by its start and counts as empty, until it is measured.
+    pub async fn upload_page(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
+        let is_minio = self.server.is_minio();
+        let mut page = self.begun_page(if is_minio { "" } else { prefix }, from).await?;
+        if self.server.is_minio() && !is_minio && from.is_none() {
+            page = self.begun_page("", None).await?;
+        }
+        page.entries.retain(|entry| entry.key.starts_with(prefix));
+        Ok(page)
+    }
+
     async fn begun(&self, prefix: &str, wanted: &(dyn Fn(&str) -> bool + Sync)) -> Result<Begun, StoreError> {
-        let (mut begun, mut from) = (Begun::new(), (None, None));
+        let (mut begun, mut from) = (Begun::new(), None);
+        loop {
+            let page = self.begun_page(prefix, from.as_ref()).await?;
+            for entry in page.entries.into_iter().filter(|entry| wanted(&entry.key)) {
+                if let Kind::Upload { id } = &entry.kind {
+                    begun.insert((entry.key.clone(), id.clone()), entry);
+                }
+            }
+            from = page.next;
+            if from.is_none() {
+                return Ok(begun);
+            }
+        }
+    }
+
+    /// A cursor's `version` is an upload's id.
+    async fn begun_page(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
         while !self.has_gap(Gap::Uploads) {
             // SeaweedFS says that it has encoded these keys, and has not. Only an answer tells which store this is.
             let is_plain = self.server.is_seaweedfs();
             let wished = self.encoding().filter(|_| !is_plain);
             let request = self.client.list_multipart_uploads().bucket(&self.bucket).prefix(prefix);
-            let request = request.set_key_marker(from.0.clone()).set_upload_id_marker(from.1.clone());
+            let request = request.set_key_marker(from.map(|from| from.token.clone()).filter(|key| !key.is_empty()));
+            let request = request.set_upload_id_marker(from.and_then(|from| from.version.clone()));
             let answer = match request.set_encoding_type(wished.clone()).send().await {
                 Ok(_) if self.server.is_seaweedfs() && !is_plain => continue,
                 Ok(answer) => answer,
@@ -46,10 +73,11 @@ impl S3Store {
                     let fault = Fault::of(&error);
                     let error = self.explain(&fault, "list the uploads in", prefix, "s3:ListBucketMultipartUploads");
                     // A store that gave the first page can list uploads.
-                    if !fault.is_refusal() || from != (None, None) {
+                    if !fault.is_refusal() || from.is_some() {
                         return Err(error);
                     }
-                    self.warn_of(Gap::Uploads, "unfinished uploads, if there are any, are not freed", &error);
+                    let loss = format!("unfinished uploads, if there are any, are not {}", self.purpose);
+                    self.warn_of(Gap::Uploads, &loss, &error);
                     break;
                 }
             };
@@ -57,31 +85,30 @@ impl S3Store {
             if self.is_ambiguous(wished.as_ref(), answer.encoding_type(), keys) {
                 continue;
             }
-            let encoding = answer.encoding_type.as_ref();
+            let (encoding, mut page) = (answer.encoding_type.as_ref(), Page::default());
             for upload in answer.uploads.into_iter().flatten() {
-                let key = decoded(upload.key, encoding);
+                let (key, written) = (decoded(upload.key, encoding), timestamp(upload.initiated));
                 self.check_inside(&key, prefix)?;
-                begun.extend(
-                    upload.upload_id.filter(|_| wanted(&key)).map(|id| ((key, id), timestamp(upload.initiated))),
-                );
+                let kind = upload.upload_id.map(|id| Kind::Upload { id: id.into() });
+                page.entries.extend(kind.map(|kind| Entry { key, kind, bytes: 0, written }));
             }
-            if answer.is_truncated != Some(true) {
-                break;
+            if answer.is_truncated == Some(true) {
+                let version = answer.next_upload_id_marker.filter(|id| !id.is_empty());
+                let next = Cursor { token: decoded(answer.next_key_marker, encoding), version };
+                if Some(&next) == from || next.token.is_empty() && next.version.is_none() {
+                    return Err(self.broken_listing(prefix));
+                }
+                page.next = Some(next);
             }
-            let key = Some(decoded(answer.next_key_marker, encoding)).filter(|key| !key.is_empty());
-            let next = (key, answer.next_upload_id_marker.filter(|id| !id.is_empty()));
-            if next == from || next == (None, None) {
-                return Err(self.broken_listing(prefix));
-            }
-            from = next;
+            return Ok(page);
         }
-        Ok(begun)
+        Ok(Page::default())
     }
 
     /// An upload is as new as its newest part, and SeaweedFS dates nothing else. `None` if it is gone by now.
-    async fn measure(&self, key: String, id: String, begun: Option<Timestamp>) -> Result<Option<Entry>, StoreError> {
+    pub async fn measure(&self, mut entry: Entry) -> Result<Option<Entry>, StoreError> {
+        let Kind::Upload { id } = entry.kind.clone() else { return Ok(Some(entry)) };
         let _turn = self.turn().await;
-        let mut entry = Entry { key, kind: Kind::Upload { id: id.as_str().into() }, bytes: 0, written: begun };
         let mut pages =
             self.client.list_parts().bucket(&self.bucket).key(&entry.key).upload_id(id).into_paginator().send();
         while let Some(page) = pages.next().await {
