@@ -48,6 +48,8 @@ pub struct PrefixReport {
     pub freed: Size,
     /// On a local disk: the files that stay, with the directories above them.
     pub leftovers: Vec<String>,
+    /// Of all those files, named or not.
+    pub leftover_size: Size,
     /// Its audit record was written, so that some of it may be gone.
     pub condemned: bool,
     /// It is not chosen although the saved plan has it, since it may hold more than was approved.
@@ -56,7 +58,8 @@ pub struct PrefixReport {
 
 impl PrefixReport {
     pub fn new(verdict: Verdict, outcome: Outcome) -> Self {
-        Self { verdict, outcome, freed: Size::default(), leftovers: Vec::new(), condemned: false, outgrown: false }
+        let (freed, leftovers, leftover_size) = Default::default();
+        Self { verdict, outcome, freed, leftovers, leftover_size, condemned: false, outgrown: false }
     }
 
     pub fn row(&self) -> &Row {

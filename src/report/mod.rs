@@ -3,9 +3,13 @@
 mod deletes;
 mod json;
 mod model;
+mod price;
+mod spread;
 mod totals;
 
 pub use deletes::{DeleteReport, MarkerReport, Outcome, PrefixReport};
 pub use json::action;
 pub use model::{Health, Report, RootReport, ShownPrefix};
+pub use price::{Dollars, Price};
+pub use spread::{AGES, Month, Spread};
 pub use totals::{Total, Totals};

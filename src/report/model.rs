@@ -8,6 +8,7 @@ use super::deletes::{DeleteReport, MarkerReport, PrefixReport};
 use super::totals::Totals;
 use crate::domain::overdue::Overdue;
 use crate::domain::prefix::Root;
+use crate::domain::row::Size;
 use crate::domain::scan::Foreign;
 use crate::domain::verdict::Missing;
 use crate::domain::writer::WriterKey;
@@ -97,6 +98,12 @@ impl Report {
     /// The lines of `errors`.
     pub fn problems(&self) -> Vec<String> {
         self.errors.values().cloned().collect()
+    }
+
+    /// The bytes that went from S3, or would have. `None` if only local disks were swept, which have no price.
+    pub fn freed_on_s3(&self) -> Option<u64> {
+        let freed = self.items().filter(|item| item.root.bucket().is_some()).map(|item| item.prefix.freed);
+        self.scanned().any(|swept| swept.root.bucket().is_some()).then(|| freed.sum::<Size>().bytes)
     }
 
     /// Whether anything may be gone.

@@ -26,6 +26,8 @@ pub struct Totals {
     pub kept: Total,
     pub failed: Total,
     pub not_reached: Total,
+    /// On a local disk: the files of ended queries, which are never deleted.
+    pub leftovers: Total,
     /// The prefixes that were freed whole.
     pub completed: u64,
     pub freed_markers: u64,
@@ -48,6 +50,7 @@ impl Totals {
                 Outcome::Failed(_) => self.failed.add(left),
                 Outcome::Kept | Outcome::NotChosen => self.kept.add(left),
                 _ if outcome.is_postponed() => self.not_reached.add(left),
+                _ if prefix.leftover_size.objects > 0 => self.leftovers.add(prefix.leftover_size),
                 _ => {}
             }
             let has_failed_before = outcome.is_postponed() && prefix.row().notes.setback.is_some();

@@ -1,0 +1,83 @@
+//! What storage costs.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use crate::domain::BadInput;
+
+/// S3 bills in binary gigabytes.
+const GB: f64 = (1 << 30) as f64;
+
+/// Dollars for each GB and month. It displays as it is typed, without the sign.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Price(f64);
+
+impl Price {
+    /// What it costs to keep these bytes for a month.
+    pub fn a_month(self, bytes: u64) -> Dollars {
+        Dollars(bytes as f64 / GB * self.0)
+    }
+}
+
+/// S3 Standard in us-east-1.
+impl Default for Price {
+    fn default() -> Self {
+        Self(0.023)
+    }
+}
+
+impl FromStr for Price {
+    type Err = BadInput;
+
+    fn from_str(text: &str) -> Result<Self, BadInput> {
+        let number = text.trim().trim_start_matches('$').parse::<f64>().ok();
+        // `-0` is in the range, and would be shown with its sign.
+        let price = number.filter(|price| (0.0..=1000.0).contains(price)).map(|price| Self(price.abs()));
+        price.ok_or_else(|| BadInput("write dollars for each GB and month, such as 0.023".into()))
+    }
+}
+
+impl Display for Price {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// It displays to the cent, as `$1,234.50` or `<$0.01`, and serializes unrounded.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Dollars(pub f64);
+
+impl Display for Dollars {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cents = (self.0 * 100.0).round() as u64;
+        if cents == 0 && self.0 > 0.0 {
+            return f.pad("<$0.01");
+        }
+        let mut whole = (cents / 100).to_string();
+        for at in (1..whole.len()).rev().skip(2).step_by(3) {
+            whole.insert(at, ',');
+        }
+        f.pad(&format!("${whole}.{:02}", cents % 100))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_are_priced_by_the_binary_gigabyte_and_shown_to_the_cent() {
+        let price: Price = " $0.5".parse().unwrap();
+        let shown = [0, 1, 3 << 30, 1 << 40, 1 << 41, 1 << 51].map(|bytes| price.a_month(bytes).to_string());
+        assert_eq!(shown, ["$0.00", "<$0.01", "$1.50", "$512.00", "$1,024.00", "$1,048,576.00"]);
+    }
+
+    #[test]
+    fn a_price_is_a_small_number_that_is_not_negative() {
+        for bad in ["", "free", "-1", "NaN", "inf", "1001", "0,023"] {
+            assert!(bad.parse::<Price>().unwrap_err().0.contains("0.023"), "{bad}");
+        }
+    }
+}
