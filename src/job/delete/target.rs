@@ -65,6 +65,7 @@ impl<'p> Target<'p> {
     pub fn sort(&mut self, mut entries: Vec<Entry>) {
         for fixed in entries.extract_if(.., |entry| entry.kind == Kind::Fixed) {
             self.remains.add(&fixed);
+            self.prefix.leftover_size += fixed.size();
             let leftovers = &mut self.prefix.leftovers;
             leftovers.extend((leftovers.len() < MOST_LEFTOVERS).then_some(fixed.key));
         }
