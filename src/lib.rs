@@ -21,4 +21,6 @@ pub mod ledger;
 pub mod report;
 pub mod site;
 pub mod store;
+#[cfg(feature = "cli")]
+pub mod survey;
 pub mod web;

@@ -1,0 +1,22 @@
+//! Finds scratch in buckets of any size by listing them, and nothing else.
+//!
+//! A key alone tells which root it belongs to, so the walk only has to show each key at most once, in any order. It
+//! reads directories one level at a time, passes over what is plainly a table's, and lists scratch whole.
+
+mod agenda;
+mod browse;
+mod budget;
+mod crawl;
+mod inventory;
+mod kind;
+mod location;
+mod names;
+mod report;
+mod siblings;
+mod uploads;
+mod visit;
+
+pub use crawl::{Scale, survey};
+pub use kind::RootKind;
+pub use location::Location;
+pub use report::{Amount, FoundRoot, SkipReason, Skipped, SurveyReport};

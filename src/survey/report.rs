@@ -1,0 +1,125 @@
+//! What a survey found, as one owned value. The text, the JSON, the page and the sites file only render it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::crawl::Scale;
+use super::kind::{IMPALA_ROOT, RootKind};
+use super::location::Location;
+use crate::domain::row::Size;
+use crate::input::scratch_dirs::{self, ScratchDir};
+use crate::report::Spread;
+use crate::store::{Entry, Kind};
+
+pub struct SurveyReport {
+    pub at: Timestamp,
+    pub surveyed: Vec<String>,
+    pub scale: Scale,
+    pub requests: u64,
+    /// Those that can be freed first, and the largest first.
+    pub roots: Vec<FoundRoot>,
+    pub skipped: BTreeMap<SkipReason, Skipped>,
+    /// What makes the survey incomplete.
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl SurveyReport {
+    /// The roots that a sweep can free, and the others.
+    pub fn scratch_and_rest(&self) -> (&[FoundRoot], &[FoundRoot]) {
+        self.roots.split_at(self.roots.partition_point(FoundRoot::can_free))
+    }
+}
+
+pub struct FoundRoot {
+    pub place: Location,
+    pub kind: RootKind,
+    pub amount: Amount,
+    /// The root as `sweep` takes it. `None` if no sweep frees it.
+    pub argument: Option<String>,
+}
+
+impl FoundRoot {
+    pub(super) fn new(place: Location, kind: RootKind, amount: Amount) -> Self {
+        // A path with a comma or a doubled slash would be read as another one, which must not be offered in its place.
+        let url = place.url();
+        let argument = match kind {
+            RootKind::Impala => {
+                let dir =
+                    format!("s3a://{}/{}", place.bucket, place.path.strip_suffix(IMPALA_ROOT).unwrap_or_default());
+                let leads_here = |dir: &&str| ScratchDir::parse(dir).is_ok_and(|dir| dir.root().url() == url);
+                [dir.trim_end_matches('/'), &dir].into_iter().find(leads_here).map(Into::into)
+            }
+            RootKind::Trino | RootKind::StarRocks => {
+                let leads_here =
+                    scratch_dirs::roots(&url).is_ok_and(|roots| matches!(&roots[..], [root] if root.url() == url));
+                (place.path.is_empty() || leads_here).then_some(url)
+            }
+            _ => None,
+        };
+        Self { place, kind, amount, argument }
+    }
+
+    pub fn can_free(&self) -> bool {
+        self.argument.is_some()
+    }
+}
+
+/// How much there is, and how old it is.
+#[derive(Debug, Clone, Default)]
+pub struct Amount {
+    pub size: Size,
+    /// Delete markers have no part in these.
+    pub oldest: Option<Timestamp>,
+    pub newest: Option<Timestamp>,
+    pub spread: Spread,
+}
+
+impl Amount {
+    pub fn of<'r>(roots: impl IntoIterator<Item = &'r FoundRoot>) -> Self {
+        let mut sum = Self::default();
+        for FoundRoot { amount, .. } in roots {
+            sum.size += amount.size;
+            sum.spread.merge(&amount.spread);
+            amount.oldest.into_iter().chain(amount.newest).for_each(|written| sum.date(written));
+        }
+        sum
+    }
+
+    pub(super) fn add(&mut self, entry: &Entry, now: Timestamp) {
+        self.size += entry.size();
+        if !matches!(entry.kind, Kind::DeleteMarker { .. }) {
+            let written = entry.written.unwrap_or(now);
+            self.spread.add(entry.bytes, written, now);
+            self.date(written);
+        }
+    }
+
+    fn date(&mut self, written: Timestamp) {
+        self.oldest = Some(self.oldest.map_or(written, |oldest| oldest.min(written)));
+        self.newest = self.newest.max(Some(written));
+    }
+}
+
+/// Why a directory, or a part of it, was not listed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SkipReason {
+    Denied,
+    Failed,
+    Budget,
+    Stopped,
+    /// A table's partitions or files.
+    Table,
+    /// Thousands of other files in a row.
+    Files,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Skipped {
+    pub directories: u64,
+    /// Up to a thousand of them.
+    pub urls: BTreeSet<String>,
+}

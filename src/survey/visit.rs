@@ -1,0 +1,116 @@
+//! One listing that is yet to be made.
+
+use super::browse::Browse;
+use super::kind::RootKind;
+use super::names;
+use super::siblings::{beginning, split};
+use crate::store::{Cursor, Depth, Page};
+
+pub struct Visit {
+    /// The position of its location.
+    pub location: usize,
+    pub directory: String,
+    /// The lightest goes first. It multiplies by the number of directories at each level, so that a narrow, deep path
+    /// comes before a hundred thousand tables.
+    pub weight: u64,
+    pub from: Option<Cursor>,
+    pub step: Step,
+}
+
+pub enum Step {
+    /// The directory's own names.
+    Browse(Browse),
+    /// All that is below these of its directories, which are sorted. A trial is given up if it takes more than a page.
+    Below { names: Vec<String>, is_trial: bool },
+}
+
+impl Visit {
+    /// Another one in the same location.
+    pub fn then(&self, below: &str, weight: u64, step: Step) -> Self {
+        Self { location: self.location, directory: [&self.directory, below].concat(), weight, from: None, step }
+    }
+
+    /// A group of directories of its own.
+    pub fn group(&self, names: Vec<String>, is_trial: bool) -> Self {
+        let weight = if is_trial { self.weight.saturating_mul(2) } else { 1 };
+        match names.as_slice() {
+            [name] if is_trial && !names::is_spark_application(name) => {
+                self.then(name, weight, Step::Browse(Browse::default()))
+            }
+            _ => self.then("", weight, Step::Below { names, is_trial }),
+        }
+    }
+
+    /// Each page weighs more than the last, so that one endless listing cannot spend the whole budget first.
+    pub fn go_on(self, from: Cursor) -> Self {
+        Self { weight: self.weight.saturating_add(self.weight / 8).saturating_add(1), from: Some(from), ..self }
+    }
+
+    /// How many names it holds in memory.
+    pub fn names(&self) -> usize {
+        match &self.step {
+            Step::Browse(browse) => browse.siblings.held(),
+            Step::Below { names, .. } => names.len(),
+        }
+    }
+
+    pub fn request(&self) -> (String, Depth) {
+        match &self.step {
+            Step::Browse(browse) => ([&self.directory, browse.beginning].concat(), Depth::Children),
+            Step::Below { names, .. } => ([&self.directory, beginning(names)].concat(), Depth::All),
+        }
+    }
+
+    /// The one directory that holds all that it would list.
+    pub fn path(&self) -> String {
+        match &self.step {
+            Step::Below { names, .. } if names.len() == 1 => self.request().0,
+            _ => self.directory.clone(),
+        }
+    }
+
+    /// Drops what another visit lists.
+    pub fn narrow(&self, page: &mut Page) {
+        let is_ours = |key: &String| {
+            let below = key.get(self.directory.len()..).unwrap_or_default();
+            match &self.step {
+                Step::Browse(browse) => browse.is_new(below),
+                Step::Below { names, .. } => {
+                    let name = below.split_inclusive('/').next().unwrap_or_default();
+                    names.binary_search_by(|other| other.as_str().cmp(name)).is_ok()
+                }
+            }
+        };
+        page.entries.retain(|entry| is_ours(&entry.key));
+        page.directories.retain(is_ours);
+    }
+
+    /// The same work in parts, if it is a group that has not begun.
+    pub fn parts(&self) -> Option<Vec<Self>> {
+        match &self.step {
+            Step::Below { names, is_trial } if names.len() > 1 && self.from.is_none() => {
+                Some(split(names).into_iter().map(|names| self.group(names, *is_trial)).collect())
+            }
+            _ => None,
+        }
+    }
+
+    /// The visits that take its place, if its first page shows that it is too large: for a trial, or for one worker
+    /// while others `are_idle`. The page is then not counted.
+    pub fn instead(&self, page: &Page, are_idle: bool) -> Option<Vec<Self>> {
+        let Step::Below { is_trial, .. } = self.step else { return None };
+        if self.from.is_some() || page.next.is_none() || !is_trial && !are_idle {
+            return None;
+        }
+        self.parts().or_else(|| {
+            let path = self.path();
+            let mut keys = page.entries.iter().map(|entry| entry.key.as_str());
+            let has_directories = keys.clone().any(|key| key.get(path.len()..).is_some_and(|rest| rest.contains('/')));
+            let browse = match is_trial {
+                true => keys.all(|key| RootKind::of(key).is_none()).then(Browse::default),
+                false => has_directories.then(Browse::whole),
+            };
+            Some(vec![Self { directory: path, ..self.then("", self.weight, Step::Browse(browse?)) }])
+        })
+    }
+}
