@@ -11,16 +11,20 @@ use self::exit::{Error, Status};
 
 pub mod access;
 pub mod exit;
+pub mod html;
 pub mod interrupt;
 pub mod logs;
 pub mod ops;
 pub mod output;
+mod survey;
 mod sweep;
 
 const NAME: &str = "scratch-reaper";
 
 const EXAMPLES: &str = "\
 Examples:
+  Find the scratch in a bucket, and what it costs:
+    scratch-reaper survey s3://bucket
   See what could be freed; nothing is deleted:
     scratch-reaper sweep s3a://bucket/scratch --coordinator impala-1
   Free it:
@@ -54,6 +58,8 @@ fn region(text: &str) -> Result<String, &'static str> {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find the scratch in buckets, and what it costs; it only lists, and contacts no cluster
+    Survey(survey::Args),
     /// Show what crashed queries have left, and free it with --delete; it needs no stack
     Sweep(Box<sweep::Args>),
     #[command(flatten)]
@@ -71,8 +77,13 @@ enum Command {
 pub async fn run(arguments: impl Iterator<Item = OsString>) -> ExitCode {
     let arguments: Vec<OsString> = arguments.filter_map(without_impalas_flag).collect();
     let Cli { command, profile, region } = Cli::parse_from(&arguments);
-    crate::aws::Flags { profile, region }.apply();
+    let aws = crate::aws::Flags { profile, region };
+    aws.clone().apply();
     let result = match command {
+        Command::Survey(args) => {
+            logs::start();
+            survey::run(args, &aws).await
+        }
         Command::Sweep(args) => {
             logs::start();
             sweep::run(*args, &arguments).await

@@ -13,4 +13,5 @@ mod properties;
 mod reach;
 mod servers;
 mod store;
+mod survey_command;
 mod sweep_command;

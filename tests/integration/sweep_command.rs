@@ -17,6 +17,7 @@ mod evidence;
 mod faults;
 mod input;
 mod misfits;
+mod record;
 mod report;
 mod signals;
 
@@ -28,10 +29,10 @@ struct Site {
     home: TempDir,
 }
 
-struct Done {
+pub struct Done {
     status: Option<i32>,
-    out: String,
-    err: String,
+    pub out: String,
+    pub err: String,
 }
 
 impl Site {
@@ -74,13 +75,14 @@ impl Site {
         path
     }
 
-    /// In `flags`, which are split at spaces, `ASK` stands for `--coordinator` and its URL.
+    /// In `flags`, which are split at spaces, `ASK` stands for `--coordinator` and its URL. Empty
+    /// `scratch_dirs` are left out.
     fn command(&self, scratch_dirs: &str, flags: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_scratch-reaper"));
         command.env_clear().envs(self.world.env()).current_dir(self.home.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let flags = flags.replace("ASK", &format!("--coordinator {}", self.coordinator.url()));
-        command.args(["sweep", scratch_dirs]).args(flags.split_whitespace());
+        command.arg("sweep").args((!scratch_dirs.is_empty()).then_some(scratch_dirs)).args(flags.split_whitespace());
         command
     }
 
@@ -93,12 +95,12 @@ impl Site {
     }
 }
 
-async fn run(command: &mut Command) -> Done {
+pub async fn run(command: &mut Command) -> Done {
     finish(command.spawn().unwrap()).await
 }
 
 /// Waits on another thread, since the servers run on this one.
-async fn finish(child: Child) -> Done {
+pub async fn finish(child: Child) -> Done {
     let output = tokio::task::spawn_blocking(|| child.wait_with_output()).await.unwrap().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(!err.contains("panicked"), "{err}");
@@ -107,19 +109,19 @@ async fn finish(child: Child) -> Done {
 
 impl Done {
     #[track_caller]
-    fn exits(self, status: i32) -> Self {
+    pub fn exits(self, status: i32) -> Self {
         assert_eq!(self.status, Some(status), "{}{}", self.out, self.err);
         self
     }
 
     /// On standard error.
     #[track_caller]
-    fn says(self, text: &str) -> Self {
+    pub fn says(self, text: &str) -> Self {
         assert!(self.err.contains(text), "no `{text}` in: {}", self.err);
         self
     }
 
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap()
     }
 

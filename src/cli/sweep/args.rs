@@ -10,6 +10,7 @@ use crate::cli::ops::deployed::table_name;
 use crate::domain::allowance::parse_size;
 use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
+use crate::report::Price;
 use crate::site::Options;
 
 const EVIDENCE: &str = "Evidence (at least one)";
@@ -21,6 +22,8 @@ const EXAMPLES: &str = "\
 Examples:
   Ask the cluster what runs, and show what could be freed:
     scratch-reaper sweep s3a://bucket/scratch --coordinator impala-1
+  The same for the root that the coordinator names, and as a page too:
+    scratch-reaper sweep --coordinator impala-1 --html plan.html
   Free everything but the scratch of the queries in a file:
     scratch-reaper sweep s3a://bucket/scratch --running ids.txt --delete
   Free what one dead host left:
@@ -44,7 +47,8 @@ a delete failed or the report was lost.";
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Impala's scratch_dirs, as it is; for another engine or a layout, the roots, comma-separated
-    pub scratch_dirs: String,
+    /// [default: what the Impala coordinator names]
+    pub scratch_dirs: Option<String>,
 
     /// Delete. Without this, only show the plan
     #[arg(long)]
@@ -57,6 +61,14 @@ pub struct Args {
     /// Print one JSON object, with every prefix
     #[arg(long)]
     pub json: bool,
+
+    /// Also write the plan or the result as a page that needs no other file
+    #[arg(long, value_name = "FILE", conflicts_with = "every")]
+    pub html: Option<PathBuf>,
+
+    /// What storage costs, in dollars for each GB and month
+    #[arg(long, value_name = "DOLLARS", default_value_t)]
+    pub price: Price,
 
     /// Ask this coordinator, and all that it lists, which queries run: host, host:port or a page's URL
     #[arg(long, help_heading = EVIDENCE, value_name = "URL")]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::prepared::{Sweep, report_lost};
+use super::record::PlanRecord;
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::count;
 use crate::cli::{logs, output};
@@ -34,7 +35,7 @@ pub async fn run(sweep: &Sweep, period: Duration) -> Result<Status, Error> {
                 log(&report, period, &mut logged, started);
                 has_deleted |= report.has_deleted();
                 if sweep.args.json
-                    && let Err(error) = output::print(|out| output::json_line(out, &report))
+                    && let Err(error) = output::print(|out| output::json_line(out, &PlanRecord::new(&report, sweep)))
                 {
                     return report_lost(error, has_deleted);
                 }

@@ -29,6 +29,8 @@ pub fn check(args: &Args) -> Result<(), BadInput> {
         "--running and --only need a file each"
     } else if real(&args.audit).is_some_and(|audit| [real(&args.running), real(&args.only)].contains(&Some(audit))) {
         "--audit would append to a file that is also read: give it a file of its own"
+    } else if args.html.is_some() && [&args.running, &args.only, &args.audit].contains(&&args.html) {
+        "--html would replace a file that this sweep needs: give it a file of its own"
     } else {
         return Ok(());
     };

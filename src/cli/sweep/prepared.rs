@@ -10,6 +10,7 @@ use super::watcher::Watcher;
 use super::{hint, input, roots, stack};
 use crate::cli::exit::{Error, Status};
 use crate::cli::interrupt::Interrupt;
+use crate::cli::ops::site::{root_of, root_source};
 use crate::clock::SystemClock;
 use crate::domain::BadInput;
 use crate::domain::liveness::Word;
@@ -23,13 +24,13 @@ use crate::report::Report;
 use crate::site::{Choices, Mode, Options, Site};
 use crate::store::Store;
 
-/// All that was asked for, read and checked before the first request.
+/// All that was asked for, read and checked before the first request to a store.
 pub struct Sweep {
     pub args: Args,
-    engine: Engine,
+    pub engine: Engine,
     roots: Vec<roots::Given>,
     client: Option<aws_sdk_s3::Client>,
-    word: Word,
+    pub word: Word,
     only: Option<SavedPlan>,
     pub interrupt: Interrupt,
 }
@@ -43,23 +44,34 @@ pub fn report_lost(error: Error, has_deleted: bool) -> Result<Status, Error> {
     Ok(Status::Incomplete)
 }
 
+fn connect(args: &Args, engine: &Engine) -> Result<Option<Box<dyn Cluster>>, BadInput> {
+    let connect = || engine.connect(&args.coordinator, &args.access.access()?);
+    (!args.coordinator.is_empty()).then(connect).transpose()
+}
+
 impl Sweep {
     pub async fn prepare(args: Args) -> Result<Self, Error> {
         let started = Timestamp::now();
         let engine = Engine::named(&args.engine)?.with_keys(args.layout.as_deref(), args.files.as_deref())?;
-        let roots = roots::read(&args.scratch_dirs, &engine)?;
+        let given = args.scratch_dirs.as_deref().map(|given| roots::read(given, &engine)).transpose()?;
         input::check(&args)?;
         let word = input::word(&args, &engine, started)?;
         let only = args.only.as_deref().map(|path| SavedPlan::read(path, args.query_grace, started)).transpose()?;
+        let roots = match given {
+            Some(roots) => roots,
+            None => vec![(root_of(root_source(connect(&args, &engine)?.as_deref(), &engine)?).await?, None)],
+        };
         let client = roots::client(&roots).await;
         Ok(Self { args, engine, roots, client, word, only, interrupt: Interrupt::listen()? })
     }
 
+    /// The root that the coordinator has named, if none was given.
+    pub fn named_root(&self) -> Option<&Root> {
+        self.roots.first().filter(|_| self.args.scratch_dirs.is_none()).map(|(root, _)| root)
+    }
+
     pub async fn once(&self) -> Result<Report, Error> {
-        let cluster = match self.args.coordinator.as_slice() {
-            [] => None,
-            addresses => Some(self.engine.connect(addresses, &self.args.access.access()?)?),
-        };
+        let cluster = connect(&self.args, &self.engine)?;
         let watcher = Watcher::start(&self.args)?;
         // Until the rules have spoken there is nothing to finish or report, so no slow answer is waited for.
         let given_up = async {

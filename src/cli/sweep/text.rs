@@ -1,67 +1,25 @@
 //! The plan for people: totals first, and about a screen however many prefixes there are.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
 
 use super::args::Args;
+use super::command::change_control;
+use super::groups::{Group, grouped, kept_by_cause, weight};
 use crate::cli::output::{Number, bar, count, table};
 use crate::domain::audit::Reason;
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Text};
 use crate::domain::time::{Age, since};
-use crate::domain::verdict::Evidence;
-use crate::report::{Outcome, Report, ShownPrefix, Totals, action};
+use crate::report::{Report, ShownPrefix, Totals, action};
 
 const MOST_ROWS: usize = 12;
 const MOST_EXAMPLES: usize = 5;
 const BAR: usize = 16;
 /// Beside the other columns, a longer one would not fit in 120 cells.
 const WIDEST_PREFIX: usize = 88;
-
-/// Some prefixes, taken together.
-#[derive(Default)]
-struct Group {
-    prefixes: u64,
-    size: Size,
-    /// The earliest and the latest.
-    times: Option<(Timestamp, Timestamp)>,
-}
-
-impl Group {
-    fn add(&mut self, size: Size, time: Option<Timestamp>) {
-        self.prefixes += 1;
-        self.size += size;
-        if let Some(time) = time {
-            self.times = Some(self.times.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
-        }
-    }
-
-    fn prefixes(&self) -> String {
-        count(self.prefixes, "prefix", "prefixes")
-    }
-}
-
-/// The largest group first.
-fn grouped<'a, K: Ord>(
-    items: impl Iterator<Item = ShownPrefix<'a>>,
-    key_and_time: impl Fn(&ShownPrefix<'a>) -> (K, Option<Timestamp>),
-) -> Vec<(K, Group)> {
-    let mut groups: BTreeMap<K, Group> = BTreeMap::new();
-    for item in items {
-        let (key, time) = key_and_time(&item);
-        groups.entry(key).or_default().add(item.prefix.size(), time);
-    }
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|(_, group)| Reverse(weight(group.size)));
-    groups
-}
-
-fn weight(size: Size) -> (u64, u64) {
-    (size.bytes, size.objects)
-}
 
 /// `command` carries a dry run out.
 pub fn write(report: &Report, args: &Args, command: &str, out: &mut dyn Write) -> io::Result<()> {
@@ -74,14 +32,15 @@ pub fn write(report: &Report, args: &Args, command: &str, out: &mut dyn Write) -
     misfits(report, args, out)?;
     strays(report, out)?;
     match (args.delete, report.totals.freed.size.objects + report.totals.freed_markers) {
-        (true, _) => Ok(()),
-        (false, 0) => writeln!(out, "\nNothing can be deleted now. Once something can:\n{command}"),
-        (false, _) => writeln!(out, "\nNothing was deleted. To carry this out:\n{command}"),
+        (true, _) => return Ok(()),
+        (false, 0) => writeln!(out, "\nNothing can be deleted now. Once something can:\n{command}")?,
+        (false, _) => writeln!(out, "\nNothing was deleted. To carry this out:\n{command}")?,
     }
+    change_control(args).map_or(Ok(()), |offer| writeln!(out, "{offer}"))
 }
 
 fn totals(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> {
-    let Totals { freed, kept, failed, not_reached: stopped, .. } = report.totals;
+    let Totals { freed, kept, failed, not_reached: stopped, leftovers, .. } = report.totals;
     let verbs = if args.delete { ["Freed", "Kept"] } else { ["Would free", "Would keep"] };
     let lines =
         [(verbs[0], freed, true), (verbs[1], kept, true), ("Failed", failed, false), ("Not reached", stopped, false)];
@@ -99,6 +58,15 @@ fn totals(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> {
     if report.totals.freed_markers > 0 {
         let markers = count(report.totals.freed_markers, "empty host directory", "empty host directories");
         writeln!(out, "  {:<11} {:>10}  in {markers}", verbs[0], Bytes(0))?;
+    }
+    if leftovers.prefixes > 0 {
+        let (prefixes, files) =
+            (count(leftovers.prefixes, "prefix", "prefixes"), count(leftovers.size.objects, "file", "files"));
+        writeln!(out, "  {:<11} {:>10}  in {prefixes}, {files}", "Leftovers", Bytes(leftovers.size.bytes))?;
+    }
+    if let Some(bytes) = report.freed_on_s3().filter(|&bytes| bytes > 0) {
+        let (verb, price) = (if args.delete { "Saves" } else { "Would save" }, args.price);
+        writeln!(out, "  {verb:<11} {:>10}  a month, at ${price} a GB-month", price.a_month(bytes))?;
     }
     if !report.errors.is_empty() {
         writeln!(out, "  Incomplete, with {}.", count(report.errors.len() as u64, "error", "errors"))?;
@@ -187,20 +155,7 @@ fn largest(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
 /// For what is kept: what is missing, or when it falls due.
 fn kept(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> {
-    let groups = grouped(report.items().filter(|item| !item.prefix.deletes()), |item| {
-        let evidence = item.prefix.verdict.evidence();
-        let why = match evidence {
-            _ if item.prefix.outgrown => "it may hold more than the plan that --only names has approved".into(),
-            _ if item.prefix.outcome == Outcome::NotChosen => "it is not in the plan that --only names".into(),
-            Evidence::Misfit(_) => "it holds a key that does not look like scratch".into(),
-            Evidence::Listed { .. } => "a coordinator lists its query as running".into(),
-            Evidence::Written { .. } => {
-                format!("it was written within the query grace of {}", Age(args.query_grace))
-            }
-            other => other.to_string(),
-        };
-        (why, evidence.due())
-    });
+    let groups = kept_by_cause(report, args);
     if !groups.is_empty() {
         writeln!(out, "\nWhy the rest is kept")?;
     }

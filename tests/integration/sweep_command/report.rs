@@ -40,12 +40,14 @@ async fn the_plan_has_totals_first_then_shares_the_largest_what_is_missing_and_f
     let parts = [
         "Would free 32.0 MiB in 1 prefix, 2 objects",
         "Would keep 96.0 MiB in 3 prefixes",
+        "Would save <$0.01 a month, at $0.023 a GB-month",
         "executor-1 delete query-ended 1 32.0 MiB 1d 1h 25% ████",
         "Largest prefixes",
         ", due in ",
         "waits for the orphan age",
         r"notes\u{1b}[2J\n.txt",
-        "--delete",
+        "--delete For change control",
+        "--only plan.json --audit audit.jsonl",
     ];
     assert_eq!(assert_in_order(&plan, &parts), "");
 }
@@ -75,7 +77,7 @@ async fn a_shell_can_run_the_closing_command_and_it_does_what_the_plan_said() {
     let directory = std::path::Path::new(env!("CARGO_BIN_EXE_scratch-reaper")).parent().unwrap();
     let mut shell = Command::new("/bin/sh");
     shell.env_clear().envs(site.world.env()).env("PATH", directory).current_dir(site.home.path());
-    run(shell.args(["-c", plan.lines().last().unwrap()]).stdout(Stdio::piped())).await.exits(0);
+    run(shell.args(["-c", plan.lines().nth_back(1).unwrap()]).stdout(Stdio::piped())).await.exits(0);
     assert_eq!(site.left([&listed, &ended]), [2, 0]);
 }
 
@@ -104,7 +106,7 @@ async fn dry_run_is_the_default_cannot_be_combined_with_delete_and_is_left_out_o
     let prefix = site.ended(&site.executor, HOUR);
     for flag in ["--dry-run", "--dryrun"] {
         let out = site.sweep(&format!("{flag} --cluster-stopped")).await.exits(0).out;
-        assert!(out.ends_with(&format!("sweep {SCRATCH_DIRS} --cluster-stopped --delete\n")), "{out}");
+        assert!(out.contains(&format!("sweep {SCRATCH_DIRS} --cluster-stopped --delete\n")), "{out}");
         site.sweep(&format!("{flag} --cluster-stopped --delete")).await.exits(2).says("--dry-run");
     }
     assert_eq!(site.left([&prefix]), [2]);

@@ -1,0 +1,55 @@
+//! The file that `--html` names.
+
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use askama::Template;
+
+use super::Document;
+use crate::cli::exit::Error;
+use crate::domain::text::Text;
+
+pub struct PageFile(PathBuf);
+
+impl PageFile {
+    /// Before the work, so that a mistyped path loses no report. It leaves the file as it is.
+    pub fn check(path: &Path) -> Result<Self, Error> {
+        let (file, old) = (Self(path.into()), fs::metadata(path).ok());
+        let is_page =
+            path.extension().is_some_and(|kind| ["html", "htm"].iter().any(|page| kind.eq_ignore_ascii_case(page)));
+        let opened = match old {
+            Some(old) if old.is_file() && old.len() > 0 && !is_page && !starts_as_page(path) => {
+                return Err(Error::Usage(file.refusal("it exists, and is no page: name a file that ends in .html")));
+            }
+            // Opening a pipe would end it for its reader.
+            Some(old) if !old.is_file() && !old.is_dir() => Ok(()),
+            Some(_) => OpenOptions::new().append(true).open(path).map(drop),
+            None => fs::File::create_new(path).and_then(|_| fs::remove_file(path)),
+        };
+        opened.map_err(|error| Error::Usage(file.failure(&error)))?;
+        Ok(file)
+    }
+
+    pub fn write(&self, document: &Document) -> Result<(), Error> {
+        let write = || {
+            let page = document.render().map_err(io::Error::other)?;
+            fs::write(&self.0, page.lines().map(|line| format!("{}\n", Text(line))).collect::<String>())
+        };
+        write().map_err(|error| Error::Failed(self.failure(&error)))
+    }
+
+    fn failure(&self, error: &io::Error) -> String {
+        self.refusal(&format!("{error}; check the path and the disk"))
+    }
+
+    fn refusal(&self, why: &str) -> String {
+        format!("cannot write --html {}: {why}", Text(&self.0.to_string_lossy()))
+    }
+}
+
+fn starts_as_page(path: &Path) -> bool {
+    let mut start = [0; 15];
+    fs::File::open(path).and_then(|mut file| io::Read::read_exact(&mut file, &mut start)).is_ok()
+        && start == *b"<!doctype html>"
+}

@@ -1,0 +1,102 @@
+//! `--write-sites`: a draft of the sites file, with one site for each root that can be freed.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use super::priced::Priced;
+use crate::cli::exit::Error;
+use crate::cli::output::count;
+use crate::domain::text::{Bytes, Text, is_unprintable};
+use crate::survey::{Location, RootKind};
+
+const LONGEST_NAME: usize = 40;
+
+const HEAD: &str = "\
+# Drafted by `scratch-reaper survey`. Fill in each site's coordinators, then see its plan with
+#   scratch-reaper sweep --sites FILE
+# Each site is a dry run until it says mode = \"delete\". Put all the roots of one Trino cluster in one site.
+";
+
+/// Before the survey, so that it is not made in vain.
+pub fn check(path: &Path) -> Result<(), Error> {
+    File::create_new(path).and_then(|_| std::fs::remove_file(path)).map_err(|error| Error::Usage(refusal(path, &error)))
+}
+
+pub fn write(path: &Path, priced: &Priced) -> Result<(), Error> {
+    let (scratch, _) = priced.report.scratch_and_rest();
+    let mut roots: Vec<_> = scratch.iter().filter_map(|root| Some((root, root.argument.as_deref()?))).collect();
+    roots.sort_by_key(|(root, _)| (&root.place, root.kind));
+    let (mut draft, mut taken) = (HEAD.to_owned(), BTreeSet::from(["default".to_owned()]));
+    for (root, argument) in &roots {
+        let bytes = root.amount.size.bytes;
+        draft += &format!(
+            "\n# {}, {} a month\n[site.{}]\nengine = \"{}\"\nroots = [{}]\n\
+             coordinators = [] # fill in, such as [\"https://coordinator.example.com\"]\n",
+            Bytes(bytes),
+            priced.price.a_month(bytes),
+            name(&root.place, root.kind, &mut taken),
+            root.kind.as_str(),
+            toml_string(argument)
+        );
+    }
+    let written = File::create_new(path).and_then(|mut file| file.write_all(draft.as_bytes()));
+    written.map_err(|error| Error::Failed(refusal(path, &error)))?;
+    let sites = count(roots.len() as u64, "site", "sites");
+    tracing::info!("drafted {sites} in {}: fill in the coordinators", Text(&path.to_string_lossy()));
+    Ok(())
+}
+
+fn refusal(path: &Path, error: &io::Error) -> String {
+    let why = match error.kind() {
+        ErrorKind::AlreadyExists => "it exists, and may have been edited: remove it, or name another file".into(),
+        _ => format!("{error}; check the path and the disk"),
+    };
+    format!("cannot write --write-sites {}: {why}", Text(&path.to_string_lossy()))
+}
+
+/// The last directory whose name says more than "scratch", or else the bucket; with a number if that is `taken`.
+fn name(place: &Location, kind: RootKind, taken: &mut BTreeSet<String>) -> String {
+    const GENERIC: [&str; 8] = ["impala-scratch", "scratch", "spill", "spool", "exchange", "tmp", "temp", ""];
+    let plain = |text: &str| {
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
+    };
+    let mut names = place.path.rsplit('/').chain([place.bucket.as_str()]).map(plain);
+    let base = names.find(|name| !GENERIC.contains(&name.as_str())).unwrap_or_else(|| kind.as_str().into());
+    let numbered = |number: usize| {
+        let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+        base.chars().take(LONGEST_NAME - suffix.len()).chain(suffix.chars()).collect::<String>()
+    };
+    (1..=taken.len() + 1).map(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
+}
+
+/// On one line, and with nothing in it that a terminal would obey.
+fn toml_string(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        _ if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
+        _ => c.into(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_plain_short_distinct_and_never_default() {
+        let (mut taken, long) = (BTreeSet::from(["default".to_owned()]), "x".repeat(50));
+        let names = ["a/_ETL.1/spill/impala-scratch/", "b/etl-1/", "default/", "é/", "", &long, &long]
+            .map(|path| name(&Location { bucket: "my.lake".into(), path: path.into() }, RootKind::Trino, &mut taken));
+        assert_eq!(names[..5], ["etl-1", "etl-1-2", "default-2", "my-lake", "my-lake-2"]);
+        assert_eq!(names[5..], ["x".repeat(40), "x".repeat(38) + "-2"]);
+    }
+
+    #[test]
+    fn a_path_cannot_leave_its_string() {
+        assert_eq!(toml_string("é\"]\n\\\u{7f}\u{202e}"), r#""é\"]\u000A\\\u007F\u202E""#);
+    }
+}
