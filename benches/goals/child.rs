@@ -19,9 +19,19 @@ pub struct Running(pub Child);
 
 impl Running {
     pub fn start(program: impl AsRef<OsStr>, args: &[String], env: &Environment, errors: Stdio) -> Result<Self> {
+        Self::writing(program, args, env, Stdio::null(), errors)
+    }
+
+    fn writing(
+        program: impl AsRef<OsStr>,
+        args: &[String],
+        env: &Environment,
+        out: Stdio,
+        errors: Stdio,
+    ) -> Result<Self> {
         let mut command = Command::new(program);
         command.args(args).env_clear().envs(env.iter().cloned());
-        Ok(Self(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors).spawn()?))
+        Ok(Self(command.stdin(Stdio::null()).stdout(out).stderr(errors).spawn()?))
     }
 
     pub fn peak_mib(&self) -> Option<f64> {
@@ -44,8 +54,19 @@ fn children_cpu_seconds() -> Result<f64> {
 }
 
 pub async fn measure(program: impl AsRef<OsStr>, args: &[String], env: &Environment) -> Result<Cost> {
+    measure_into(program, args, env, Stdio::null()).await
+}
+
+/// The same, with what it has printed.
+pub async fn measure_output(program: impl AsRef<OsStr>, args: &[String], env: &Environment) -> Result<(Cost, String)> {
+    let out = tempfile::NamedTempFile::new()?;
+    let cost = measure_into(program, args, env, out.reopen()?.into()).await?;
+    Ok((cost, std::fs::read_to_string(out)?))
+}
+
+async fn measure_into(program: impl AsRef<OsStr>, args: &[String], env: &Environment, out: Stdio) -> Result<Cost> {
     let (started, cpu, mut peak_mib) = (Instant::now(), children_cpu_seconds()?, 0.0);
-    let mut child = Running::start(&program, args, env, Stdio::inherit())?;
+    let mut child = Running::writing(&program, args, env, out, Stdio::inherit())?;
     loop {
         peak_mib = child.peak_mib().unwrap_or(peak_mib);
         match child.0.try_wait()? {

@@ -72,7 +72,7 @@ impl Leftovers {
 }
 
 /// An assumption, not a measurement of S3: 25 ms for each request, and 0.1 ms for each key listed or deleted.
-fn slow_network(endpoint: String) -> Result<Server> {
+pub fn slow_network(endpoint: String) -> Result<Server> {
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
     let forward = move |request: Request| {
         let (client, endpoint) = (client.clone(), endpoint.clone());

@@ -11,6 +11,7 @@ mod cost;
 mod lambda;
 mod minio;
 mod requests;
+mod survey;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -35,7 +36,7 @@ fn tool(variable: &str) -> Result<PathBuf> {
     Ok(path.ok_or_else(|| format!("{variable} does not name a program: run `make bench`"))?)
 }
 
-const PARTS: [&str; 8] = ["race", "minio", "memory", "requests", "backlog", "latency", "start", "cost"];
+const PARTS: [&str; 9] = ["race", "survey", "minio", "memory", "requests", "backlog", "latency", "start", "cost"];
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -49,6 +50,7 @@ async fn main() -> ExitCode {
     for part in PARTS.into_iter().filter(|part| chosen.is_empty() || chosen.iter().any(|word| word == part)) {
         let ran = match part {
             "race" => clear::race(&mut scores).await,
+            "survey" => survey::race(&mut scores).await,
             "minio" => minio::compare(&mut scores).await,
             "memory" => clear::memory(&mut scores).await,
             "requests" => requests::count(&mut scores).await,
