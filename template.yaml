@@ -18,14 +18,14 @@ Parameters:
     Description: The existing bucket that holds scratch, in this region. With ScratchRoots it may be empty.
     # IAM policies and events know nothing of an access point's alias.
     AllowedPattern: ^(?!.*(--x-s3|--xa-s3|-s3alias|--ol-s3|--op-s3|--table-s3|\.mrap)$)([A-Za-z0-9][A-Za-z0-9._-]{2,254})?$
-    ConstraintDescription: must be a general purpose bucket's own name, not an access point's alias, with no s3a:// or path
+    ConstraintDescription: must be a general purpose bucket's own name, and no alias, URL or path
   ScratchPath:
     Type: String
     Default: ""
     Description: The path in scratch_dirs, such as scratch/impala-test. Empty for the top of the bucket.
     # IAM would read * ? and $ as patterns, and so widen the right to delete.
     AllowedPattern: ^(?!\s)(?!.*\s$)/?([^/*?$:,]+/)*[^/*?$:,]*$
-    ConstraintDescription: "must be the path alone, such as scratch/impala-test, with no // and none of * ? $ : ,"
+    ConstraintDescription: "must be the path alone, with no // and none of * ? $ : ,"
   Coordinators:
     Type: String
     Default: ""
@@ -40,13 +40,13 @@ Parameters:
   CoordinatorSecret:
     Type: String
     Default: ""
-    Description: The ARN of a Secrets Manager secret with the coordinators' login and TLS settings.
+    Description: A Secrets Manager ARN with the coordinators' login and TLS settings.
     AllowedPattern: ^(arn:[a-z-]+:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[A-Za-z0-9/_+=.@-]+-[A-Za-z0-9]{6})?$
     ConstraintDescription: must be the whole ARN of a secret, with its six last characters
   AllowHosts:
     Type: String
     Default: ""
-    Description: Discovered hosts outside the given coordinators' domains that may be sent the login, comma-separated.
+    Description: Further hosts that may be sent the login, comma-separated.
   KerberosLayer:
     Type: String
     Default: ""
@@ -79,11 +79,11 @@ Parameters:
   Files:
     Type: String
     Default: ""
-    Description: With a Layout, a regular expression for the keys in a prefix. Any other key keeps its whole prefix.
+    Description: With a Layout, a regular expression for the keys in a prefix.
   PrivateScratch:
     Type: String
     Default: ""
-    Description: Whether only its writer reads scratch, so that a dead host's can go. Empty leaves it to the engine.
+    Description: Whether only its writer reads scratch, so that a dead host's can go.
     AllowedValues: ["", "true", "false"]
 
   QueryGrace:
@@ -171,13 +171,13 @@ Parameters:
   KmsKey:
     Type: String
     Default: ""
-    Description: The ARN of a customer managed key for the table, queues, logs, settings and email topic.
+    Description: The ARN of a customer managed key for what the stack stores.
     AllowedPattern: &key-arn ^(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?$
     ConstraintDescription: &key-hint must be the ARN of a key, not of an alias
   BucketKmsKey:
     Type: String
     Default: ""
-    Description: The ARN of the key of an SSE-KMS bucket, without which unfinished uploads cannot be measured.
+    Description: The ARN of an SSE-KMS bucket's key, to measure unfinished uploads.
     AllowedPattern: *key-arn
     ConstraintDescription: *key-hint
 
@@ -261,6 +261,8 @@ Conditions:
 
 Globals:
   Function:
+    Handler: bootstrap
+    Runtime: provided.al2023
     Architectures: [!Ref Architecture]
     KmsKeyArn: &key !If [HasKey, !Ref KmsKey, !Ref AWS::NoValue]
     Environment:
@@ -314,7 +316,6 @@ Resources:
     Type: AWS::Events::Rule
     Condition: UsesEventBridge
     Properties:
-      Description: Objects created under the scratch root
       EventPattern:
         source: [aws.s3]
         detail-type: [Object Created]
@@ -374,8 +375,7 @@ Resources:
         Statement:
           - !If
             - UsesEventBridge
-            - Sid: FromTheRule
-              Effect: Allow
+            - Effect: Allow
               Principal: { Service: events.amazonaws.com }
               Action: sqs:SendMessage
               Resource: !GetAtt Queue.Arn
@@ -383,8 +383,7 @@ Resources:
                 ArnEquals:
                   aws:SourceArn: !GetAtt ObjectCreatedRule.Arn
             - !Ref AWS::NoValue
-          - Sid: FromTheBucket
-            Effect: Allow
+          - Effect: Allow
             Principal: { Service: s3.amazonaws.com }
             Action: sqs:SendMessage
             Resource: !GetAtt Queue.Arn
@@ -397,8 +396,7 @@ Resources:
                   - &bucket !Sub arn:${AWS::Partition}:s3:::${ScratchBucket}
               StringEquals:
                 aws:SourceAccount: !Ref AWS::AccountId
-          - Sid: FromATopicOfThisAccount
-            Effect: Allow
+          - Effect: Allow
             Principal: { Service: sns.amazonaws.com }
             Action: sqs:SendMessage
             Resource: !GetAtt Queue.Arn
@@ -415,8 +413,6 @@ Resources:
       FunctionName: !Sub ${AWS::StackName}-ingest
       Description: Turns object-created events into one row for each prefix
       CodeUri: .
-      Handler: bootstrap
-      Runtime: provided.al2023
       MemorySize: 128
       Timeout: 30
       Role: !GetAtt IngestRole.Arn
@@ -483,8 +479,7 @@ Resources:
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt Queue.Arn
-              - Sid: TouchPrefixRows
-                Effect: Allow
+              - Effect: Allow
                 Action: dynamodb:UpdateItem
                 Resource: !GetAtt Table.Arn
                 Condition: &prefix-rows
@@ -508,8 +503,6 @@ Resources:
       FunctionName: !Sub ${AWS::StackName}-poll
       Description: Asks the coordinators who is alive and which queries run
       CodeUri: .
-      Handler: bootstrap
-      Runtime: provided.al2023
       MemorySize: 256
       Timeout: 50
       Role: !GetAtt PollRole.Arn
@@ -551,15 +544,13 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt PollLogs.Arn
               - *use-key
-              - Sid: RecordWhatWasHeard
-                Effect: Allow
+              - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: ["*#watch"]
-              - Sid: FindQueriesToConfirm
-                Effect: Allow
+              - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !GetAtt Table.Arn
                 Condition: *prefix-rows
@@ -572,16 +563,14 @@ Resources:
                 - !Ref AWS::NoValue
               - !If
                 - HasSecret
-                - Sid: ReadTheLogin
-                  Effect: Allow
+                - Effect: Allow
                   Action: secretsmanager:GetSecretValue
                   Resource: !Ref CoordinatorSecret
                 - !Ref AWS::NoValue
               # The secret may have any key, so the secret is named and the key is not.
               - !If
                 - HasSecret
-                - Sid: DecryptTheLogin
-                  Effect: Allow
+                - Effect: Allow
                   Action: kms:Decrypt
                   Resource: "*"
                   Condition:
@@ -670,8 +659,6 @@ Resources:
       FunctionName: !Sub ${AWS::StackName}-sweep
       Description: Decides on each prefix, and deletes those that no query can need
       CodeUri: .
-      Handler: bootstrap
-      Runtime: provided.al2023
       MemorySize: !Ref SweepMemory
       Timeout: 180
       Role: !GetAtt SweepRole.Arn
@@ -713,20 +700,17 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt SweepLogs.Arn
               - *use-key
-              - Sid: ReadTheTable
-                Effect: Allow
+              - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:BatchGetItem]
                 Resource: !GetAtt Table.Arn
-              - Sid: KeepTheBooks
-                Effect: Allow
+              - Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
                       ["*#prefixes#*", "*#watch", "*#journal", "*#condemned", "*#controls", "*#lease", "*#rate", default#stack]
-              - Sid: RecordWritersAndDeletes
-                Effect: Allow
+              - Effect: Allow
                 Action: dynamodb:BatchWriteItem
                 Resource: !GetAtt Table.Arn
                 Condition:
@@ -776,8 +760,7 @@ Resources:
                 - !Ref AWS::NoValue
               - !If
                 - HasBucketKey
-                - Sid: MeasureEncryptedUploads
-                  Effect: Allow
+                - Effect: Allow
                   Action: kms:Decrypt
                   Resource: !Ref BucketKmsKey
                   Condition:
@@ -803,42 +786,42 @@ Resources:
             Resource: !Split [",", !Join ["", ["arn:*:s3:::", !Join ["*,arn:*:s3:::", !Split [",", !Ref ScratchRoots]], "*"]]]
           - Effect: Allow
             Action: s3:ListBucket*
-            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry0 !Split [/, !Join ["", [!Select [0, &entries !Split [",", !Sub "${ScratchRoots},-,-,-,-,-"]], ////]]]]]]
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry0 !Split [/, !Join ["", [!Select [0, !Split [",", !Ref ScratchRoots]], ////]]]]]]
             Condition:
               StringLike:
                 s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
                   ["@", !Select [1, *entry0], !Select [2, *entry0], !Select [3, *entry0], !Select [4, *entry0], /]]]], "/*"]]]]
           - Effect: Allow
             Action: s3:ListBucket*
-            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry1 !Split [/, !Join ["", [!Select [1, *entries], ////]]]]]]
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry1 !Split [/, !Join ["", [!Select [1, !Split [",", !Sub "${ScratchRoots},-"]], ////]]]]]]
             Condition:
               StringLike:
                 s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
                   ["@", !Select [1, *entry1], !Select [2, *entry1], !Select [3, *entry1], !Select [4, *entry1], /]]]], "/*"]]]]
           - Effect: Allow
             Action: s3:ListBucket*
-            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry2 !Split [/, !Join ["", [!Select [2, *entries], ////]]]]]]
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry2 !Split [/, !Join ["", [!Select [2, !Split [",", !Sub "${ScratchRoots},-,-"]], ////]]]]]]
             Condition:
               StringLike:
                 s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
                   ["@", !Select [1, *entry2], !Select [2, *entry2], !Select [3, *entry2], !Select [4, *entry2], /]]]], "/*"]]]]
           - Effect: Allow
             Action: s3:ListBucket*
-            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry3 !Split [/, !Join ["", [!Select [3, *entries], ////]]]]]]
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry3 !Split [/, !Join ["", [!Select [3, !Split [",", !Sub "${ScratchRoots},-,-,-"]], ////]]]]]]
             Condition:
               StringLike:
                 s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
                   ["@", !Select [1, *entry3], !Select [2, *entry3], !Select [3, *entry3], !Select [4, *entry3], /]]]], "/*"]]]]
           - Effect: Allow
             Action: s3:ListBucket*
-            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry4 !Split [/, !Join ["", [!Select [4, *entries], ////]]]]]]
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry4 !Split [/, !Join ["", [!Select [4, !Split [",", !Sub "${ScratchRoots},-,-,-,-"]], ////]]]]]]
             Condition:
               StringLike:
                 s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
                   ["@", !Select [1, *entry4], !Select [2, *entry4], !Select [3, *entry4], !Select [4, *entry4], /]]]], "/*"]]]]
           - Effect: Allow
             Action: s3:ListBucket*
-            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry5 !Split [/, !Join ["", [!Select [5, *entries], ////]]]]]]
+            Resource: !Join ["", ["arn:*:s3:::", !Select [0, &entry5 !Split [/, !Join ["", [!Select [5, !Split [",", !Sub "${ScratchRoots},-,-,-,-,-"]], ////]]]]]]
             Condition:
               StringLike:
                 s3:prefix: !Select [1, !Split ["@/", !Join ["", [!Select [0, !Split [//, !Join [/,
@@ -861,8 +844,7 @@ Resources:
               - ec2:AssignPrivateIpAddresses
               - ec2:UnassignPrivateIpAddresses
             Resource: "*"
-          - Sid: TheCodeDoesNot
-            Effect: Deny
+          - Effect: Deny
             Action: ec2:*
             Resource: "*"
             Condition:

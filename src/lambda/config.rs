@@ -128,7 +128,7 @@ mod tests {
             ("BUCKET", "spill-hrzrlukc5m36ft7okagglf3gmwluquse1b-s3alias", "access point"),
             ("ENGINE", "hive", "Engine"),
             ("LAYOUT", "(?<query>.*)", "Layout"),
-            ("LAYOUT", "(?<query>[^/]+)/", "top of bucket"),
+            ("LAYOUT", "(?<query>[^/]+)/", "ScratchPath"),
             ("FILES", "[0-9]+", "Files"),
             ("COORDINATORS", "ftp://c1", "Coordinators"),
             ("MODE", "Delete!", "Mode"),

@@ -85,14 +85,17 @@ mod tests {
             Metrics::of_ingest(&Ingested::default()),
             Metrics::of_poll(&Round::default()),
             Metrics::of_sweep(&Report::default()),
+            Metrics::of_dispatch(0, true),
         ];
         let emitted: BTreeSet<&str> = all.iter().flat_map(|metrics| &metrics.0).map(|&(name, _)| name).collect();
         let template = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/template.yaml")).unwrap();
-        let uses =
-            Regex::new(&format!(r#"Namespace: {NAMESPACE}\s+MetricName: (\w+)|"{NAMESPACE}", "(\w+)""#)).unwrap();
+        let uses = Regex::new(&format!(r#"Namespace: {NAMESPACE}\s+MetricName: (\w+)|\["(?:{NAMESPACE}|\.)","(\w+)""#))
+            .unwrap();
         let named: Vec<&str> = uses.captures_iter(&template).map(|found| found.extract::<1>().1[0]).collect();
-        let mentions =
-            Regex::new(&format!(r#"Namespace: {NAMESPACE}|"{NAMESPACE}""#)).unwrap().find_iter(&template).count();
+        let mentions = Regex::new(&format!(r#"Namespace: {NAMESPACE}|"{NAMESPACE}"|\["\.","\w"#))
+            .unwrap()
+            .find_iter(&template)
+            .count();
         assert!(
             named.len() > 10 && named.len() == mentions,
             "the template names a metric in a way that this test cannot read"

@@ -173,7 +173,8 @@ impl Parameters {
         self.read("scratch_bucket", |name| Root::s3(name, "any").and_then(|_| check_bucket(name)))?;
         let path = [self.text("scratch_path"), engine.subdirectory].map(Option::unwrap_or_default).join("/");
         let root = Root::s3(bucket, &path).map_err(|cause| BadSetting { key: "scratch_path", cause })?;
-        engine.check_root(&root).map_err(|cause| BadSetting { key: "layout", cause: BadInput::of(cause) })?;
+        let key = if root.is_top() { "scratch_path" } else { "layout" };
+        engine.check_root(&root).map_err(|cause| BadSetting { key, cause: BadInput::of(cause) })?;
         choices.options.bucket_rate = if bound.is_empty() { 0 } else { choices.options.max_delete_rate };
         Ok(Some(Site::new(&engine, root, choices)))
     }

@@ -15,13 +15,13 @@ mod init;
 mod pause;
 mod retire;
 mod sample;
-mod site;
+pub(super) mod site;
 mod sites;
 pub(super) mod stack;
 mod status;
 mod subject;
 mod when;
-mod words;
+pub(super) mod words;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
