@@ -46,7 +46,7 @@ pub struct AccessArgs {
 
     /// Send the login to this discovered host, or *.domain, outside the given coordinators' domains
     #[arg(long, help_heading = HEADING, value_name = "HOST")]
-    allow_host: Vec<String>,
+    pub allow_host: Vec<String>,
 }
 
 impl AccessArgs {

@@ -183,7 +183,11 @@ fn check_key(key: &str) -> Result<(), String> {
 /// As `sweep` takes them, but a path that ends in Impala's own directory is always the root itself.
 fn roots_in(text: &str, engine: &Engine) -> Result<Vec<Root>, BadInput> {
     match engine.subdirectory {
-        Some(_) => ScratchDir::parse(text).map(|dir| vec![dir.itself().unwrap_or(dir.root().clone())]),
+        Some(_) => {
+            let dir = ScratchDir::parse(text)?;
+            dir.warning().iter().for_each(|warning| tracing::warn!("{warning}"));
+            Ok(vec![dir.itself().unwrap_or(dir.root().clone())])
+        }
         None => scratch_dirs::roots(text),
     }
 }

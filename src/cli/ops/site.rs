@@ -56,14 +56,16 @@ impl SiteArgs {
     pub fn given_root(&self, engine: &Engine) -> Result<Option<Root>, BadInput> {
         let Some(text) = &self.scratch_dirs else { return Ok(None) };
         if engine.subdirectory.is_some() {
-            return ScratchDir::parse(text).map(|dir| Some(dir.itself().unwrap_or(dir.root().clone())));
+            let dir = ScratchDir::parse(text)?;
+            dir.warning().iter().for_each(|warning| tracing::warn!("{warning}"));
+            return Ok(Some(dir.itself().unwrap_or(dir.root().clone())));
         }
         match &roots(text)?[..] {
             [root] if root.bucket().is_some() => {
                 engine.check_root(root).map(|()| Some(root.clone())).map_err(BadInput::of)
             }
             _ => Err(BadInput(
-                "a stack serves one root on S3: deploy one for each, and use `scratch-reaper sweep` on local disks"
+                "a stack's parameters describe one root on S3: put several in a sites file, and use `scratch-reaper sweep` on local disks"
                     .into(),
             )),
         }

@@ -12,6 +12,7 @@ use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
 use crate::report::Price;
 use crate::site::Options;
+use crate::site::name::SiteName;
 
 const EVIDENCE: &str = "Evidence (at least one)";
 const TUNING: &str = "Tuning";
@@ -34,6 +35,8 @@ Examples:
     scratch-reaper sweep s3a://bucket/scratch --coordinator impala-1 --json > plan.json
     scratch-reaper sweep s3a://bucket/scratch --coordinator impala-1 \\
       --only plan.json --audit audit.jsonl --delete
+  See what could be freed in every site of a sites file:
+    scratch-reaper sweep --sites sites.toml
   Keep pruning a Doris backend's empty spill directories:
     scratch-reaper sweep file:///d1/spill,file:///d2/spill --engine doris \\
       --coordinator fe-1 --every 5m --delete
@@ -43,12 +46,24 @@ AWS settings come from the standard environment and profiles: AWS_PROFILE, AWS_R
 Exit status: 0 done; 1 could not run, and deleted nothing; 2 wrong usage; 3 ran, but a census was incomplete,
 a delete failed or the report was lost.";
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Impala's scratch_dirs, as it is; for another engine or a layout, the roots, comma-separated
     /// [default: what the Impala coordinator names]
     pub scratch_dirs: Option<String>,
+
+    /// Sweep each site of this file; with --delete, those whose mode is delete
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["scratch_dirs", "coordinator", "engine", "layout", "files", "every"])]
+    pub sites: Option<PathBuf>,
+
+    /// Only this site of the file; may be repeated
+    #[arg(long, value_name = "NAME", requires = "sites")]
+    pub site: Vec<SiteName>,
+
+    /// A site's own setting, which no flag has.
+    #[arg(skip)]
+    pub private_scratch: Option<bool>,
 
     /// Delete. Without this, only show the plan
     #[arg(long)]

@@ -21,12 +21,16 @@ mod page;
 mod prepared;
 mod record;
 mod roots;
+mod sites;
 mod stack;
 mod text;
 mod watcher;
 
 /// `typed` is the whole command line.
 pub async fn run(args: Args, typed: &[OsString]) -> Result<Status, Error> {
+    if let Some(path) = &args.sites {
+        return sites::run(path, &args, typed).await;
+    }
     let page_file = args.html.as_deref().map(PageFile::check).transpose()?;
     let sweep = Sweep::prepare(args).await?;
     if let Some(period) = sweep.args.every {

@@ -16,6 +16,7 @@ use crate::domain::time::before;
 use crate::input::running::decode;
 use crate::job::delete::Extent;
 use crate::report::{Outcome, Report};
+use crate::site::name::SiteName;
 
 const FLAG: &str = "--only";
 const LARGEST_PLAN: u64 = 1 << 30;
@@ -29,6 +30,18 @@ struct Saved {
     prefixes: Vec<PlanEntry>,
     #[serde(default)]
     host_markers: Vec<PlanEntry>,
+}
+
+#[derive(Deserialize)]
+struct SavedSites {
+    sites: Vec<SavedSite>,
+}
+
+#[derive(Deserialize)]
+struct SavedSite {
+    name: SiteName,
+    #[serde(flatten)]
+    plan: Option<Saved>,
 }
 
 #[derive(Deserialize)]
@@ -72,12 +85,28 @@ pub struct SavedPlan {
 }
 
 impl SavedPlan {
-    pub fn read(path: &Path, query_grace: Duration, started: Timestamp) -> Result<Self, BadInput> {
+    /// `site` chooses a part of a plan for several.
+    pub fn read(
+        path: &Path,
+        site: Option<&SiteName>,
+        query_grace: Duration,
+        started: Timestamp,
+    ) -> Result<Self, BadInput> {
         let (bytes, modified) = input::read(FLAG, path, LARGEST_PLAN)?;
-        let Saved { at, roots, prefixes, host_markers } = serde_json::from_str(&decode(&bytes)).map_err(|error| {
+        let no_plan = |error: serde_json::Error| {
             let cause: String = error.to_string().chars().take(200).collect();
             input::refuse(FLAG, path, &format!("it is no plan ({}): save one with `sweep --json`", Text(&cause)))
-        })?;
+        };
+        let Saved { at, roots, prefixes, host_markers } = match site {
+            None => serde_json::from_str(&decode(&bytes)).map_err(no_plan)?,
+            Some(site) => {
+                let SavedSites { sites } = serde_json::from_str(&decode(&bytes)).map_err(no_plan)?;
+                let own = sites.into_iter().find(|one| one.name == *site).and_then(|one| one.plan);
+                own.ok_or_else(|| {
+                    input::refuse(FLAG, path, &format!("it has no plan for site {site}: save a new one"))
+                })?
+            }
+        };
         let mut approved: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for entry in prefixes.into_iter().chain(host_markers).filter(|entry| entry.action == Action::Delete) {
             let PlanEntry { root, prefix, last_write, objects, bytes, freed_bytes, .. } = entry;

@@ -56,7 +56,11 @@ impl Sweep {
         let given = args.scratch_dirs.as_deref().map(|given| roots::read(given, &engine)).transpose()?;
         input::check(&args)?;
         let word = input::word(&args, &engine, started)?;
-        let only = args.only.as_deref().map(|path| SavedPlan::read(path, args.query_grace, started)).transpose()?;
+        let only = args
+            .only
+            .as_deref()
+            .map(|path| SavedPlan::read(path, args.site.first(), args.query_grace, started))
+            .transpose()?;
         let roots = match given {
             Some(roots) => roots,
             None => vec![(root_of(root_source(connect(&args, &engine)?.as_deref(), &engine)?).await?, None)],
@@ -94,7 +98,7 @@ impl Sweep {
             other_roots: others.into(),
             coordinators: Some(self.args.coordinator.clone()).filter(|given| !given.is_empty()),
             timeouts: Timeouts { query_grace, orphan_age, ..Timeouts::default() },
-            private_scratch: None,
+            private_scratch: self.args.private_scratch,
             options: Options { mode, max_delete_rate, max_delete_bytes, ..Options::default() },
             keep_versions,
         };

@@ -12,7 +12,6 @@ use super::stack::{DeployedStack, each};
 use super::words::{gap_with_cause, overdue_with_cause, prefixes, troubles};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::show;
-use crate::domain::BadInput;
 use crate::domain::audit::Reason;
 use crate::domain::controls::{Controls, Hold, Pause};
 use crate::domain::diagnostic::Diagnostic;
@@ -24,30 +23,21 @@ use crate::domain::row::{Row, Size};
 use crate::domain::time::{DAY, before};
 use crate::job::journal::{Contradiction, Day};
 use crate::ledger::Ledger;
+use crate::report::{Dollars, Price};
 use crate::site::Mode;
 use crate::site::name::SiteName;
 
 mod screen;
 mod sites;
 
-/// S3 bills in binary gigabytes.
-const GB: f64 = (1 << 30) as f64;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// What storage costs, in dollars for each GB and month
-    #[arg(long, value_name = "DOLLARS", default_value = "0.023", value_parser = price)]
-    price: f64,
+    #[arg(long, value_name = "DOLLARS", default_value_t)]
+    price: Price,
 
     #[command(flatten)]
     stack: StackArgs,
-}
-
-fn price(text: &str) -> Result<f64, BadInput> {
-    let number = text.trim().trim_start_matches('$').parse::<f64>().ok();
-    number
-        .filter(|price| (0.0..=1000.0).contains(price))
-        .ok_or_else(|| BadInput("write dollars for each GB and month, such as 0.023".into()))
 }
 
 #[derive(Serialize)]
@@ -91,7 +81,7 @@ struct Overview {
     not_scratch: BTreeMap<String, String>,
     freed: Periods,
     would_free: Periods,
-    price: f64,
+    price: Price,
     contradicted: u64,
     last_contradiction: Option<Contradiction>,
     problems: Vec<String>,
@@ -171,19 +161,15 @@ struct Saving {
     prefixes: u64,
     bytes: u64,
     /// What keeping it would cost.
-    dollars_a_month: f64,
+    dollars_a_month: Dollars,
 }
 
 impl Periods {
-    fn of(days: &BTreeMap<String, Day>, now: Timestamp, price: f64, part: fn(&Day) -> (u64, Size)) -> Self {
+    fn of(days: &BTreeMap<String, Day>, now: Timestamp, price: Price, part: fn(&Day) -> (u64, Size)) -> Self {
         let from = |first: String| {
             let parts = || days.range(first.clone()..).map(|(_, day)| part(day));
             let bytes = parts().map(|(_, size)| size).sum::<Size>().bytes;
-            Saving {
-                prefixes: parts().map(|(number, _)| number).sum(),
-                bytes,
-                dollars_a_month: bytes as f64 / GB * price,
-            }
+            Saving { prefixes: parts().map(|(number, _)| number).sum(), bytes, dollars_a_month: price.a_month(bytes) }
         };
         let week = before(now, 6 * DAY);
         Self {
@@ -214,7 +200,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
 }
 
 /// One for each of the site's roots.
-async fn overviews(stack: &DeployedStack, name: &SiteName, price: f64) -> Result<Vec<Overview>, Diagnostic> {
+async fn overviews(stack: &DeployedStack, name: &SiteName, price: Price) -> Result<Vec<Overview>, Diagnostic> {
     let mut all = Vec::new();
     for root in stack.roots_of(name).await? {
         all.push(overview(&root, &root.snapshot().await.map_err(|error| error.diagnostic().clone())?, price));
@@ -222,7 +208,7 @@ async fn overviews(stack: &DeployedStack, name: &SiteName, price: f64) -> Result
     Ok(all)
 }
 
-fn overview(stack: &Deployed, snapshot: &Snapshot, price: f64) -> Overview {
+fn overview(stack: &Deployed, snapshot: &Snapshot, price: Price) -> Overview {
     let Deployed { journal, site, deployment, .. } = stack;
     let Snapshot { now, facts: Facts { liveness, controls, .. }, condemned, .. } = snapshot;
     let (mut scratch, mut by_reason, mut by_host) = (Share::default(), BTreeMap::new(), BTreeMap::new());

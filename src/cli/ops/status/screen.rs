@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 
-use super::{Overview, Periods, Saving, Share};
+use super::{Overview, Periods, Share};
 use crate::cli::ops::hold::describe;
 use crate::cli::ops::words::{action, ago, labelled, prefixes, some_of};
 use crate::cli::output::{Number, Render, bar, count, table};
@@ -199,12 +199,11 @@ impl Overview {
             let [today, week, month] = [today, last_7_days, this_month].map(|total| Bytes(total.bytes));
             format!("{today} today, {week} in 7 days, {month} this month ({})", prefixes(this_month.prefixes))
         };
-        let worth = |total: &Saving| match total.dollars_a_month {
-            little if total.bytes > 0 && little < 0.005 => "under a cent".into(),
-            dollars => format!("${dollars:.2}"),
-        };
         let saving = |periods: &Periods| {
-            format!("{} a month on this month's bytes, at ${} a GB-month", worth(&periods.this_month), self.price)
+            format!(
+                "{} a month on this month's bytes, at ${} a GB-month",
+                periods.this_month.dollars_a_month, self.price
+            )
         };
         let mut lines = Vec::new();
         if self.mode == Mode::Delete || self.freed.this_month.prefixes > 0 {
