@@ -300,8 +300,8 @@ mod tests {
         let days =
             ["2026-01-26", "2026-01-27", "2026-01-31", "2026-02-01", "2026-02-02"].map(|date| (date.into(), day));
         let now = "2026-02-02T23:59:59Z".parse().unwrap();
-        let periods = Periods::of(&days.into(), now, 0.5, |day| (day.deleted_prefixes, day.freed));
+        let periods = Periods::of(&days.into(), now, "0.5".parse().unwrap(), |day| (day.deleted_prefixes, day.freed));
         let totals = [periods.today, periods.this_month, periods.last_7_days];
-        assert_eq!(totals.map(|total| (total.prefixes, total.dollars_a_month)), [(1, 5.0), (2, 10.0), (4, 20.0)]);
+        assert_eq!(totals.map(|total| (total.prefixes, total.dollars_a_month.0)), [(1, 5.0), (2, 10.0), (4, 20.0)]);
     }
 }
