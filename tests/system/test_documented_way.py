@@ -95,8 +95,8 @@ def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, r
     assert stack.outputs["Root"] == f"s3://{bucket}/scratch/impala-scratch/"
 
     operator = aws.user(stack.operator_policy())
-    user.skip("export SCRATCH_REAPER_TABLE")
-    user.env = operator.env | {"SCRATCH_REAPER_TABLE": stack.table}
+    # What is typed finds the stack from samconfig.toml, and the rest from the variable.
+    user.env, env = operator.env, operator.env | {"SCRATCH_REAPER_TABLE": stack.table}
     stack.round()
     user.type("scratch-reaper events enable", "--yes")
     after = s3.get_bucket_notification_configuration(Bucket=bucket)
@@ -116,24 +116,24 @@ def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, r
     assert (status["would_free"]["last_7_days"]["bytes"], status["freed"]["last_7_days"]["bytes"]) == (4096, 0)
     names["QUERY"] = ended
     assert "query-ended" in user.type("scratch-reaper explain")
-    assert "query-running" in run([reaper, "explain", running], user.env).stdout
+    assert "query-running" in run([reaper, "explain", running], env).stdout
     assert stack.keys() == {needed, leaked}
 
-    run([reaper, "hold", ended], user.env)
+    run([reaper, "hold", ended], env)
     config.write_text(config.read_text().replace("Mode=dry-run", "Mode=delete"))
     user.type("sam deploy", env=admin)
     stack.round()
     assert stack.keys() == {needed, leaked}
-    run([reaper, "release", ended], user.env)
+    run([reaper, "release", ended], env)
     wait_for("the delete", lambda: stack.round() or stack.keys() == {needed})
     newest = json.loads(user.type("scratch-reaper history", "--json"))["records"][0]
     assert (newest["query"], newest["host"], newest["reason"]) == (ended, "host1", "query-ended")
     assert user.left == []
 
     # docs/upgrade.md: removing the stack leaves the bucket as it was, and the audit trail readable.
-    run([reaper, "events", "disable", "--yes"], user.env)
+    run([reaper, "events", "disable", "--yes"], env)
     run([program("sam"), "delete", "--no-prompts"], admin, cwd=project)
     after = s3.get_bucket_notification_configuration(Bucket=bucket)
     assert after["QueueConfigurations"] == before and "EventBridgeConfiguration" not in after
     assert stack.keys() == {needed}
-    assert json.loads(run([reaper, "history", "--json"], user.env).stdout)["records"][0] == newest
+    assert json.loads(run([reaper, "history", "--json"], env).stdout)["records"][0] == newest
