@@ -1,5 +1,7 @@
 //! What the AWS clients share.
 
+#[cfg(feature = "cli")]
+pub mod caller;
 mod fault;
 #[cfg(feature = "cli")]
 pub mod functions;

@@ -148,22 +148,28 @@ pub fn dynamo_client(config: &SdkConfig) -> aws_sdk_dynamodb::Client {
 }
 
 /// With no region set, S3's own default stands in: the answer from there names the right one.
-const DEFAULT_REGION: Region = Region::from_static("us-east-1");
+pub(super) const DEFAULT_REGION: Region = Region::from_static("us-east-1");
+
+fn setting(config: &SdkConfig, service: &str, variable: &str, name: &str) -> Option<String> {
+    let key = ServiceConfigKey::builder().service_id(service).env(variable).profile(name).build().ok()?;
+    config.service_config()?.load_config(key)
+}
+
+/// Whether an endpoint is set for this service, or for all.
+pub(super) fn has_own_endpoint(config: &SdkConfig, service: &str) -> bool {
+    config.endpoint_url().is_some() || setting(config, service, "AWS_ENDPOINT_URL", "endpoint_url").is_some()
+}
 
 /// A custom endpoint means path-style addressing, unless the profile's `addressing_style` says otherwise.
 pub fn s3_client(config: &SdkConfig) -> aws_sdk_s3::Client {
-    let setting = |variable, name| {
-        let key = ServiceConfigKey::builder().service_id("S3").env(variable).profile(name).build().ok()?;
-        config.service_config()?.load_config(key)
-    };
     // The SDK leaves the lines that are indented under `s3 =` as one text. No variable stands for them.
-    let nested = setting("", "s3").unwrap_or_default();
+    let nested = setting(config, "S3", "", "s3").unwrap_or_default();
     let style =
         nested.lines().filter_map(|line| line.split_once('=')).rfind(|(name, _)| name.trim() == "addressing_style");
     let in_path = match style.and_then(|(_, value)| value.split_whitespace().next()) {
         Some("path") => true,
         Some("virtual") => false,
-        _ => config.endpoint_url().is_some() || setting("AWS_ENDPOINT_URL", "endpoint_url").is_some(),
+        _ => has_own_endpoint(config, "S3"),
     };
     let builder = aws_sdk_s3::config::Builder::from(config)
         .interceptor(WholeAnswers)

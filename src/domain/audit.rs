@@ -89,4 +89,16 @@ pub struct AuditRecord {
     pub last_write: Timestamp,
     pub objects: u64,
     pub bytes: u64,
+    /// Who ran the one-shot sweep. A stack's own records have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Attribution>,
+}
+
+/// Who did something by hand, and why. Both are outside text.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attribution {
+    /// The caller's ARN, where it could be had.
+    pub author: Option<String>,
+    pub reason: Option<String>,
 }

@@ -20,6 +20,7 @@ use crate::domain::writer::WriterKey;
 #[cfg(feature = "aws")]
 pub mod dynamo;
 pub mod memory;
+pub mod order;
 mod pushed;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

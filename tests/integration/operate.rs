@@ -1,5 +1,6 @@
 //! The commands that set up and operate a stack, run as a user runs them.
 
+mod attribution;
 mod clusters;
 mod controls;
 mod doctor;

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::choice::StackArgs;
 use super::deployed::{Deployed, Snapshot, change_controls};
+use super::orders::ReasonArg;
 use super::stack::{DeployedStack, each};
 use super::subject::{Subject, host_among, looks_like_an_id, no_such, unwrapped};
 use super::when::{self, When};
@@ -22,6 +23,7 @@ use crate::domain::time::{At, after, parse_duration};
 use crate::domain::verdict::Verdict;
 use crate::domain::writer::WriterKey;
 use crate::ledger::Ledger;
+use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::site::name::SiteName;
 
 #[derive(clap::Args)]
@@ -42,6 +44,9 @@ pub struct HoldArgs {
     until: Option<When>,
 
     #[command(flatten)]
+    why: ReasonArg,
+
+    #[command(flatten)]
     stack: StackArgs,
 }
 
@@ -49,6 +54,9 @@ pub struct HoldArgs {
 pub struct ReleaseArgs {
     /// The query or host that is held
     target: String,
+
+    #[command(flatten)]
+    why: ReasonArg,
 
     #[command(flatten)]
     stack: StackArgs,
@@ -64,6 +72,14 @@ pub fn name_of(target: &HoldTarget) -> &str {
 pub fn describe(target: &HoldTarget) -> String {
     let kind = if matches!(target, HoldTarget::Query(_)) { "query" } else { "host" };
     format!("{kind} {}", Text(name_of(target)))
+}
+
+fn order_on(target: &HoldTarget, kind: OrderKind, site: &SiteName, now: Timestamp) -> OrderRecord {
+    let order = OrderRecord::new(now, kind, Some(site.clone()), describe(target));
+    match target {
+        HoldTarget::Query(query) => OrderRecord { query: Some(query.clone()), ..order },
+        HoldTarget::Host(host) => OrderRecord { host: Some(host.clone()), ..order },
+    }
 }
 
 fn is_same(a: &HoldTarget, b: &HoldTarget) -> bool {
@@ -125,8 +141,11 @@ pub async fn hold(args: HoldArgs) -> Result<Status, Error> {
         snapshot.verdicts.iter().filter(is_covered).count() as u64
     };
     let prefixes = roots.iter().zip(&snapshots).filter(|(root, _)| root.name == *site).map(covered).sum();
-    show(&Held { site: site.clone(), hold, replaced, prefixes }, args.stack.json)?;
-    Ok(Status::Done)
+    let mut order = order_on(&hold.target, OrderKind::Hold, site, now);
+    order.detail.extend(until.map(|until| format!(" until {}", At(until))));
+    let shown = show(&Held { site: site.clone(), hold, replaced, prefixes }, args.stack.json);
+    args.why.record(&stack.aws, &ledger, vec![order]).await;
+    shown.map(|()| Status::Done)
 }
 
 fn is_known(target: &HoldTarget, root: &Deployed, snapshot: &Snapshot) -> bool {
@@ -235,8 +254,10 @@ pub async fn release(args: ReleaseArgs) -> Result<Status, Error> {
     let (site, released) = the_only(meant, &args.target, "holds")?;
     let end = |controls: &mut Controls| controls.holds.retain(|hold| !is_same(&hold.target, &released.target));
     change_controls(&stack.ledger.of_site(site), now, end).await?;
-    show(&Released { site: site.clone(), released }, args.stack.json)?;
-    Ok(Status::Done)
+    let order = order_on(&released.target, OrderKind::Release, site, now);
+    let shown = show(&Released { site: site.clone(), released }, args.stack.json);
+    args.why.record(&stack.aws, &stack.ledger, vec![order]).await;
+    shown.map(|()| Status::Done)
 }
 
 fn held_target(word: &str, root: &Deployed, holds: &[Hold]) -> Result<HoldTarget, BadInput> {

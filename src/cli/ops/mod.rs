@@ -12,6 +12,7 @@ mod heartbeat;
 mod history;
 mod hold;
 mod init;
+pub(super) mod orders;
 mod pause;
 mod retire;
 mod sample;
@@ -39,16 +40,16 @@ pub enum Command {
     Status(status::Args),
     /// Show why the scratch of a query, host or key is kept, or was deleted
     Explain(explain::Args),
-    /// List what was deleted, or would have been, newest first
+    /// List what was deleted, or would have been, and who gave which order, newest first
     History(history::Args),
     /// Keep the scratch of a query or a host, whatever the evidence
     Hold(hold::HoldArgs),
     /// End a hold
     Release(hold::ReleaseArgs),
     /// Stop all deleting, or one site's; a sweep in progress stops at its next batch
-    Pause(choice::StackArgs),
+    Pause(pause::Args),
     /// End a pause, and the suspension of `orphaned` after signs of another cluster
-    Resume(choice::StackArgs),
+    Resume(pause::Args),
     /// Stop waiting for a coordinator that will not return
     Retire(retire::Args),
     /// Push heartbeats to a stack that cannot reach the cluster

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::choice::{Located, StackArgs};
 use super::deployed::{change_controls, ledger_of};
+use super::orders::ReasonArg;
 use super::stack::{DeployedStack, each};
 use super::words::some_of;
 use crate::cli::exit::{Error, Status};
@@ -16,7 +17,21 @@ use crate::domain::liveness::Liveness;
 use crate::domain::text::Bytes;
 use crate::domain::time::At;
 use crate::ledger::Ledger;
+use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::site::name::SiteName;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    why: ReasonArg,
+
+    #[command(flatten)]
+    stack: StackArgs,
+}
+
+fn extent(site: Option<&SiteName>) -> String {
+    if site.is_some() { "this site" } else { "the whole stack" }.into()
+}
 
 #[derive(Serialize)]
 struct Paused {
@@ -26,14 +41,14 @@ struct Paused {
     site: Option<SiteName>,
 }
 
-pub async fn pause(args: StackArgs) -> Result<Status, Error> {
+pub async fn pause(Args { why, stack: args }: Args) -> Result<Status, Error> {
     let ours = Pause { at: Timestamp::now(), contradiction: None, overrun: None };
-    let ledger = if args.site.is_some() {
+    let (ledger, aws) = if args.site.is_some() {
         let stack = DeployedStack::open(&args).await?;
-        stack.ledger.of_site(&stack.one(args.site.as_ref())?)
+        (stack.ledger.of_site(&stack.one(args.site.as_ref())?), stack.aws)
     } else {
         let Located { aws, table } = args.choice.locate().await?;
-        ledger_of(&aws, &table)
+        (ledger_of(&aws, &table), aws)
     };
     let before = change_controls(&ledger, ours.at, |controls| {
         // The stack's pause is written as `default`'s too, since a sweeper of an earlier release reads only that.
@@ -46,8 +61,12 @@ pub async fn pause(args: StackArgs) -> Result<Status, Error> {
     });
     let before = before.await?;
     let earlier = if args.site.is_none() { before.stack_pause } else { before.pause };
-    show(&Paused { changed: earlier.is_none(), paused: earlier.unwrap_or(ours), site: args.site }, args.json)?;
-    Ok(Status::Done)
+    let detail = extent(args.site.as_ref()) + if earlier.is_some() { ", which was paused already" } else { "" };
+    let order = OrderRecord::new(ours.at, OrderKind::Pause, args.site.clone(), detail);
+    let shown =
+        show(&Paused { changed: earlier.is_none(), paused: earlier.unwrap_or(ours), site: args.site }, args.json);
+    why.record(&aws, &ledger, vec![order]).await;
+    shown.map(|()| Status::Done)
 }
 
 impl Render for Paused {
@@ -75,7 +94,7 @@ struct Resumed {
     still_paused: Vec<SiteName>,
 }
 
-pub async fn resume(args: StackArgs) -> Result<Status, Error> {
+pub async fn resume(Args { why, stack: args }: Args) -> Result<Status, Error> {
     let stack = DeployedStack::open(&args).await?;
     let is_alone = stack.names().len() == 1;
     let resumed = if args.site.is_none() && !is_alone {
@@ -94,8 +113,11 @@ pub async fn resume(args: StackArgs) -> Result<Status, Error> {
         }
         Resumed { was_paused: resumed.was_paused.or(stack_pause), ..resumed }
     };
-    show(&resumed, args.json)?;
-    Ok(Status::Done)
+    let detail = extent(args.site.as_ref()) + if resumed.was_paused.is_none() { ", which was not paused" } else { "" };
+    let order = OrderRecord::new(Timestamp::now(), OrderKind::Resume, args.site, detail);
+    let shown = show(&resumed, args.json);
+    why.record(&stack.aws, &stack.ledger, vec![order]).await;
+    shown.map(|()| Status::Done)
 }
 
 async fn end_stack_pause(stack: &DeployedStack) -> Result<Option<Pause>, Error> {

@@ -9,6 +9,7 @@ use url::Url;
 
 use super::choice::StackArgs;
 use super::deployed::change_controls;
+use super::orders::ReasonArg;
 use super::stack::DeployedStack;
 use super::subject::{host_among, unwrapped};
 use super::words::{ago, gap_with_cause, some_of};
@@ -17,6 +18,7 @@ use crate::cli::output::{Render, count, show};
 use crate::domain::controls::Controls;
 use crate::domain::liveness::Awaited;
 use crate::domain::text::Text;
+use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::web::knox;
 
 #[derive(clap::Args)]
@@ -27,6 +29,9 @@ pub struct Args {
     /// Retire it although something answers at its address, without saying who it is
     #[arg(long)]
     force: bool,
+
+    #[command(flatten)]
+    why: ReasonArg,
 
     #[command(flatten)]
     stack: StackArgs,
@@ -140,8 +145,12 @@ pub async fn run(args: Args) -> Result<Status, Error> {
             .map(|gap| gap_with_cause(gap, &facts.liveness, now))
             .collect(),
     };
-    show(&report, args.stack.json)?;
-    Ok(Status::Done)
+    let detail = some_of(&report.retired, 10) + if args.force { ", by force" } else { "" };
+    let mut order = OrderRecord::new(now, OrderKind::Retire, Some(stack.name.clone()), detail);
+    order.host = meant.iter().find_map(|one| one.host.clone()).or_else(|| meant.iter().copied().find_map(host_of));
+    let shown = show(&report, args.stack.json);
+    args.why.record(&stack.aws, &stack.ledger, vec![order]).await;
+    shown.map(|()| Status::Done)
 }
 
 impl Render for Retired {

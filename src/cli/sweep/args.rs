@@ -7,6 +7,7 @@ use clap::builder::PossibleValuesParser;
 
 use crate::cli::access::AccessArgs;
 use crate::cli::ops::choice::{StackChoice, table_name};
+use crate::cli::ops::orders::ReasonArg;
 use crate::domain::allowance::parse_size;
 use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
@@ -136,6 +137,9 @@ pub struct Args {
     /// Append a line of JSON to this file before each delete
     #[arg(long, help_heading = CONTROL, value_name = "FILE")]
     pub audit: Option<PathBuf>,
+
+    #[command(flatten, next_help_heading = CONTROL)]
+    pub why: ReasonArg,
 
     /// Whose scratch it is
     #[arg(

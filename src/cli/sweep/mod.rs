@@ -11,6 +11,7 @@ use super::html::PageFile;
 use super::output;
 
 mod args;
+mod attributed;
 mod command;
 mod every;
 mod groups;

@@ -144,6 +144,8 @@ fn grounds(record: &PlanRecord) -> Grid {
         }
     });
     rows.push(("Settings", flags.collect::<Vec<_>>().join(" ")));
+    rows.extend(record.by.author.clone().map(|author| ("Author", author)));
+    rows.extend(record.by.reason.clone().map(|reason| ("Reason", reason)));
     let mut grid = Grid::new(&["What", "As given"]);
     rows.into_iter().for_each(|(what, given)| grid.row(vec![what.into(), given], Tone::Plain, None));
     grid

@@ -1,18 +1,23 @@
 //! From the flags to a site, and from the site to the report of one sweep.
 
+use std::cell::OnceCell;
 use std::future::pending;
 
+use aws_config::SdkConfig;
 use jiff::Timestamp;
 
 use super::args::Args;
+use super::attributed::Attributed;
 use super::only::SavedPlan;
 use super::watcher::Watcher;
 use super::{hint, input, roots, stack};
+use crate::aws::{caller, s3_client};
 use crate::cli::exit::{Error, Status};
 use crate::cli::interrupt::Interrupt;
 use crate::cli::ops::site::{root_of, root_source};
 use crate::clock::SystemClock;
 use crate::domain::BadInput;
+use crate::domain::audit::Attribution;
 use crate::domain::liveness::Word;
 use crate::domain::prefix::Root;
 use crate::domain::settings::Timeouts;
@@ -29,7 +34,11 @@ pub struct Sweep {
     pub args: Args,
     pub engine: Engine,
     roots: Vec<roots::Given>,
+    /// `None` if all roots are local.
+    aws: Option<SdkConfig>,
     client: Option<aws_sdk_s3::Client>,
+    /// The caller's ARN, once it is known.
+    author: OnceCell<String>,
     pub word: Word,
     only: Option<SavedPlan>,
     pub interrupt: Interrupt,
@@ -65,13 +74,29 @@ impl Sweep {
             Some(roots) => roots,
             None => vec![(root_of(root_source(connect(&args, &engine)?.as_deref(), &engine)?).await?, None)],
         };
-        let client = roots::client(&roots).await;
-        Ok(Self { args, engine, roots, client, word, only, interrupt: Interrupt::listen()? })
+        let aws = roots::aws(&roots).await;
+        let (client, author) = (aws.as_ref().map(s3_client), OnceCell::new());
+        Ok(Self { args, engine, roots, aws, client, author, word, only, interrupt: Interrupt::listen()? })
     }
 
     /// The root that the coordinator has named, if none was given.
     pub fn named_root(&self) -> Option<&Root> {
         self.roots.first().filter(|_| self.args.scratch_dirs.is_none()).map(|(root, _)| root)
+    }
+
+    pub fn by(&self) -> Attribution {
+        self.args.why.by(self.author.get().cloned())
+    }
+
+    /// STS is asked only if a plan, a file or a stack's history will hold the answer.
+    async fn ask_for_author(&self, has_stack: bool) {
+        let Args { json, html, delete, audit, .. } = &self.args;
+        let is_kept = *json || html.is_some() || *delete && (has_stack || audit.is_some());
+        if let Some(aws) = self.aws.as_ref().filter(|_| is_kept && self.author.get().is_none())
+            && let Some(arn) = caller::arn(aws).await
+        {
+            self.author.get_or_init(|| arn);
+        }
     }
 
     pub async fn once(&self) -> Result<Report, Error> {
@@ -119,12 +144,15 @@ impl Sweep {
             // Now, while the operator can still stop the sweep.
             warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         }
+        self.ask_for_author(stack.is_some()).await;
+        let by = watcher.by.get_or_init(|| self.by());
+        let attributed = stack.as_ref().map(|stack| Attributed { stack, by });
         let ports =
             Ports { stores: &stores, cluster, clock: &SystemClock, stop: &self.interrupt.stop, observer: watcher };
         let operator = Operator {
             word: &self.word,
             chosen: &|root, key, extent| self.only.as_ref().is_none_or(|only| only.approves(root, key, extent)),
-            stack: stack.as_ref().map(|orders| orders as &dyn Overseer),
+            stack: attributed.as_ref().map(|orders| orders as &dyn Overseer),
         };
         let mut report =
             one_shot::sweep(&site, ports, operator).await.map_err(|halt| Error::Failed(halt.to_string()))?;

@@ -9,12 +9,15 @@ use serde::Serialize;
 
 use super::command::without_secrets;
 use super::prepared::Sweep;
+use crate::domain::audit::Attribution;
 use crate::domain::time::{Age, parse_duration};
 use crate::report::{Dollars, Price, Report};
 
 #[derive(Serialize)]
 pub struct PlanRecord<'a> {
     version: &'static str,
+    #[serde(flatten)]
+    pub by: Attribution,
     pub evidence: EvidenceGiven<'a>,
     pub settings: SettingsGiven<'a>,
     /// Of what went from S3, or would have.
@@ -56,7 +59,7 @@ pub struct SettingsGiven<'a> {
 }
 
 impl<'a> PlanRecord<'a> {
-    pub fn new(report: &'a Report, Sweep { args, engine, word, .. }: &'a Sweep) -> Self {
+    pub fn new(report: &'a Report, sweep @ Sweep { args, engine, word, .. }: &'a Sweep) -> Self {
         let name = |path: &Path| path.to_string_lossy().into_owned();
         let running = args.running.as_deref().zip(word.running.as_ref()).map(|(path, list)| RunningGiven {
             file: name(path),
@@ -65,6 +68,7 @@ impl<'a> PlanRecord<'a> {
         });
         Self {
             version: env!("CARGO_PKG_VERSION"),
+            by: sweep.by(),
             evidence: EvidenceGiven {
                 coordinators: args.coordinator.iter().map(|address| without_secrets(address)).collect(),
                 running,

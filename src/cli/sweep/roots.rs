@@ -1,5 +1,6 @@
 //! From the argument to roots, each with its store.
 
+use aws_config::SdkConfig;
 use aws_sdk_s3::Client;
 
 use crate::aws;
@@ -28,9 +29,9 @@ pub fn read(argument: &str, engine: &Engine) -> Result<Vec<Given>, BadInput> {
 }
 
 /// Local roots need no AWS settings, so none are looked for.
-pub async fn client(given: &[Given]) -> Option<Client> {
+pub async fn aws(given: &[Given]) -> Option<SdkConfig> {
     given.iter().find_map(|(root, _)| root.bucket())?;
-    Some(aws::s3_client(&aws::config().await))
+    Some(aws::config().await)
 }
 
 pub async fn choose(given: &[Given], client: Option<&Client>) -> Result<Vec<Root>, StoreError> {

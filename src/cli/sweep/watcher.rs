@@ -1,6 +1,6 @@
 //! What follows a sweep as it works: the progress bar and the audit file.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -10,10 +10,11 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::Args;
+use super::attributed::attribute;
 use crate::cli::exit::Error;
 use crate::cli::logs::BARS;
 use crate::cli::output::json_line;
-use crate::domain::audit::AuditRecord;
+use crate::domain::audit::{Attribution, AuditRecord};
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Text};
 use crate::job::Observer;
@@ -26,6 +27,8 @@ pub struct Watcher {
     bytes: Cell<u64>,
     decided: Cell<bool>,
     audit: Option<(PathBuf, File)>,
+    /// Who sweeps, for the audit file.
+    pub by: OnceCell<Attribution>,
 }
 
 impl Watcher {
@@ -37,7 +40,7 @@ impl Watcher {
         let audit = audit.transpose()?;
         let bar = ProgressBar::hidden().with_prefix(if args.delete { "Deleting" } else { "Checking" });
         let bar = if args.every.is_some() { bar } else { BARS.add(bar) };
-        let watcher = Self { bar, bytes: Cell::new(0), decided: Cell::new(false), audit };
+        let watcher = Self { bar, bytes: Cell::new(0), decided: Cell::new(false), audit, by: OnceCell::new() };
         watcher.restyle(SCANNING);
         if !watcher.bar.is_hidden() {
             watcher.bar.enable_steady_tick(Duration::from_millis(120));
@@ -88,7 +91,9 @@ impl Observer for Watcher {
     }
 
     fn audit(&self, records: &[AuditRecord]) -> Result<(), String> {
-        self.audit.iter().try_for_each(|(path, file)| append(file, records).map_err(|error| cannot_write(path, &error)))
+        self.audit.iter().try_for_each(|(path, file)| {
+            append(file, &attribute(records, self.by.get())).map_err(|error| cannot_write(path, &error))
+        })
     }
 }
 

@@ -96,6 +96,7 @@ impl<'a, L: Ledger> Auditor<'a, L> {
             last_write: *last_write,
             objects: size.objects,
             bytes: size.bytes,
+            by: None,
         }
     }
 }

@@ -107,6 +107,7 @@ async fn clear_host<L: Ledger>(
         last_write: directory.last_write,
         objects: tally.size.objects,
         bytes: 0,
+        by: None,
     };
     if let Err(message) = auditor.record(&[record]).await {
         return Ok(Outcome::Failed(message));

@@ -14,7 +14,7 @@ use crate::ledger::LedgerError;
 const NAME: &str = "audit";
 
 /// Of one width, so that text order is time order.
-fn moment(time: Timestamp) -> String {
+pub fn moment(time: Timestamp) -> String {
     format!("{:.9}", time.max(Timestamp::UNIX_EPOCH))
 }
 

@@ -22,6 +22,7 @@ mod audit;
 mod documents;
 mod heartbeats;
 mod item;
+mod orders;
 mod rows;
 mod table;
 mod turns;
@@ -41,12 +42,17 @@ impl DynamoLedger {
         Self(Table { site: name.clone(), root_tag: String::new(), ..self.0.clone() })
     }
 
+    /// Opened for a root that is not the first of this site, or was not.
+    pub fn of_further_root(&self, url: &str) -> Self {
+        Self(Table { root_tag: format!("/{:016x}", item::digest(url.as_bytes()) >> 64), ..self.0.clone() })
+    }
+
     /// Each root of a site, with the ledger opened for it.
     pub fn of_roots(&self, name: &SiteName, site: &Site) -> Vec<(Site, Self)> {
         let open = |(index, site): (usize, Site)| {
-            let tag = || format!("/{:016x}", item::digest(site.scope.root.url().as_bytes()) >> 64);
-            let root_tag = if index == 0 { String::new() } else { tag() };
-            (site, Self(Table { root_tag, ..self.of_site(name).0 }))
+            let first = self.of_site(name);
+            let ledger = if index == 0 { first } else { first.of_further_root(&site.scope.root.url()) };
+            (site, ledger)
         };
         site.by_root().enumerate().map(open).collect()
     }

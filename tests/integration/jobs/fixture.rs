@@ -9,6 +9,7 @@ use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::domain::writer::WriterKey;
 use scratch_reaper::job::journal::{Condemned, Enabled, Journal, Lease};
+use scratch_reaper::ledger::order::{OrderKind, OrderRecord};
 use serde_json::Value;
 
 use super::*;
@@ -52,6 +53,8 @@ async fn eventful_table() -> String {
     }
     let hold = Hold { target: HoldTarget::Host("executor-9".into()), at: site.now(), until: None };
     site.order(|controls| controls.holds = vec![hold.clone()]).await;
+    let order = OrderRecord::new(site.now(), OrderKind::Hold, Some(Default::default()), "host executor-9".into());
+    site.ledger().record_order(&order).await.unwrap();
     assert!(
         site.ledger()
             .save(&Enabled { at: Some(site.now()), event_bridge: Some("lake".into()), ..Enabled::default() }, 0)
@@ -100,6 +103,8 @@ async fn open(lines: &str) {
     assert!(rows.rows.iter().all(|row| liveness.known_writers(&row.prefix).count() == 1));
     let controls = ledger.load::<Controls>().await.unwrap().value;
     assert!(controls.holds.len() == 1 && controls.pause.unwrap().contradiction.is_some());
+    let orders = items.iter().filter(|item| item["sk"]["S"].as_str().unwrap().starts_with("order#"));
+    assert_eq!(ledger.orders_on::<Controls>().await.unwrap().iter().flatten().count(), orders.count());
     let journal = ledger.load::<Journal>().await.unwrap().value;
     assert_eq!((&journal.site.unwrap().root, journal.foreign.size.bytes), (&scope.root, 9));
     assert_eq!(journal.days["2026-01-05"].freed.bytes, 2 * SPILL_FILE_BYTES);

@@ -92,7 +92,8 @@ async fn retiring_a_coordinator_also_retires_its_given_address_and_frees_what_wa
     site.run(&["retire", "c1"]).await.says(1, &["still being heard"]);
     site.run(&["retire", &site.coordinator.url()]).await.says(1, &["still being heard"]);
     assert!(controls(&site).await.retired.is_empty());
-    site.run(&["retire", "C2"]).await.says(0, &["Retired c2:27000", "complete without it"]);
+    site.run(&["retire", "C2", "--reason", "scrapped"]).await.says(0, &["Retired c2:27000", "complete without it"]);
+    site.run(&["history", "--host", "c2"]).await.says(0, &["retire: c2:27000", "reason scrapped"]);
     site.minutes(1).await;
     assert!(!is_kept(&site, &query));
 }

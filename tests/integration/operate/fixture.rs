@@ -101,10 +101,14 @@ impl Site {
         self.settings.insert(name.into(), value.into());
     }
 
+    pub fn functions(&self) -> Functions {
+        let config = Config::read(|name| self.settings.get(name.strip_prefix("SCRATCH_REAPER_")?).cloned()).unwrap();
+        Functions::new(config, self.world.sdk_config(), self.clock.clone())
+    }
+
     /// Events arrive, and both schedules fire.
     pub async fn round(&self) {
-        let config = Config::read(|name| self.settings.get(name.strip_prefix("SCRATCH_REAPER_")?).cloned()).unwrap();
-        let functions = Functions::new(config, self.world.sdk_config(), self.clock.clone());
+        let functions = self.functions();
         functions.ingest(&sqs_batch(self.world.s3.take_events().iter().map(event_bridge))).await;
         functions.poll().await.unwrap();
         functions.sweep(after(self.clock.now(), 2 * MINUTE)).await.unwrap().unwrap();

@@ -18,9 +18,11 @@ use crate::domain::row::Size;
 use crate::domain::rules::decide;
 use crate::domain::time::{DAY, before};
 use crate::domain::verdict::Verdict;
+use crate::ledger::order::OrderRecord;
 use crate::site::Mode;
 use crate::site::name::SiteName;
 
+mod orders;
 mod outlook;
 mod page;
 
@@ -53,6 +55,8 @@ struct Explanation {
     records: Vec<AuditRecord>,
     /// Older records fit too.
     more: bool,
+    /// Those that name the subject or cover its scratch, and the pause that is in force. Newest first.
+    orders: Vec<OrderRecord>,
     /// The same for further sites or roots that know the subject.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     others: Vec<Explanation>,
@@ -112,7 +116,9 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         match explained {
             Ok(Ok((mut explanation, one))) => {
                 // A site's roots share its history.
-                explanation.records.retain(|_| found.last().is_none_or(|last| last.site != explanation.site));
+                let same_site = || found.iter().filter(|other| other.site == explanation.site);
+                explanation.records.retain(|_| same_site().next().is_none());
+                explanation.orders.retain(|order| same_site().all(|other| !other.orders.contains(order)));
                 found.push(explanation);
                 status = if one == Status::Done { status } else { one };
             }
@@ -162,6 +168,11 @@ async fn explain(
         Subject::Unknown(word) if looks_like_an_id(word) => (Vec::new(), Status::Done),
         _ => records_of(&subject, stack, verdicts.iter().map(|verdict| verdict.row().last_write).min()).await?,
     };
+    let (mut given, of_orders) = super::orders::read(&stack.ledger, std::slice::from_ref(&stack.name)).await;
+    let status = if of_orders == Status::Done { status } else { of_orders };
+    let is_about = |order: &OrderRecord| orders::is_about(order, &subject, &verdicts, snapshot);
+    let is_unknown = verdicts.is_empty() && records.is_empty() && !given.iter().any(is_about);
+    given.retain(|order| is_about(order) || !verdicts.is_empty() && orders::is_pause_in_force(order, snapshot));
     let daemons = verdicts.iter().map(|v| v.row().prefix.daemon()).chain(records.iter().map(|r| r.daemon.as_deref()));
     let is_daemon = |name: &str| daemons.into_iter().any(|daemon| daemon == Some(name));
     let (kind, name) = match &subject {
@@ -169,7 +180,7 @@ async fn explain(
         Subject::Host(host) => ("host", host.as_str()),
         Subject::Prefix(prefix) => ("prefix", prefix.key()),
         Subject::Foreign(key) => ("foreign", key.as_str()),
-        Subject::Unknown(word) if verdicts.is_empty() && records.is_empty() => {
+        Subject::Unknown(word) if is_unknown => {
             let queries = snapshot.verdicts.iter().map(|verdict| verdict.row().prefix.query().as_str());
             let why = no_such(word, queries.chain(snapshot.hosts()));
             return Ok(Err(Error::Failed(format!("{why}: give a whole id, a host as the keys spell it, or a key"))));
@@ -181,7 +192,7 @@ async fn explain(
     let explanation = Explanation {
         site: stack.name.clone(),
         others: Vec::new(),
-        is_blank: records.is_empty() && verdicts.is_empty() && kind != "foreign" && !is_here(word, stack, snapshot),
+        is_blank: is_unknown && kind != "foreign" && !is_here(word, stack, snapshot),
         at: snapshot.now,
         mode: stack.site.options.mode,
         kind,
@@ -190,6 +201,7 @@ async fn explain(
         prefixes: current(&verdicts, stack, snapshot),
         records,
         more,
+        orders: given,
         bucket: stack.bucket().into(),
     };
     Ok(Ok((explanation, status)))
@@ -209,7 +221,7 @@ async fn records_of(
         }
         // A host that left long ago is known only from its records.
         if subject.covers(&record.prefix, record.query.as_ref(), record.host.as_deref(), record.daemon.as_deref())
-            || matches!(subject, Subject::Unknown(word) if history::is_of_host(&record, word))
+            || matches!(subject, Subject::Unknown(word) if history::is_host_named(record.host.as_deref(), word))
         {
             oldest_write = Some(oldest_write.map_or(record.last_write, |write| write.min(record.last_write)));
             records.push(record);

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use super::{Current, Explanation};
 use crate::cli::ops::history::act_in_words;
+use crate::cli::ops::orders::{describe, who_and_why};
 use crate::cli::ops::words::{action, at_and_ago, labelled, of_site, prefixes, some_of};
 use crate::cli::output::{Number, Render, count};
 use crate::domain::audit::{Act, AuditRecord};
@@ -12,6 +13,7 @@ use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Text};
 
 const EXAMPLES: usize = 3;
+const MOST_ORDERS: usize = 10;
 
 impl Render for Explanation {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -40,7 +42,7 @@ impl Explanation {
                 out,
                 "\nThe stack knows no scratch of it, and has deleted none in the 90 days that it remembers."
             )?;
-            return writeln!(out, "It may have spilled nothing, or the engine may have cleaned up by itself.");
+            writeln!(out, "It may have spilled nothing, or the engine may have cleaned up by itself.")?;
         }
         for (reason, group) in grouped(&self.prefixes, |current| current.reason) {
             let action = action(reason, self.mode);
@@ -52,7 +54,11 @@ impl Explanation {
             writeln!(out, "\nHISTORY: {}, {}: {records}", act_in_words(act), reason.as_str())?;
             examples(out, &group, |out, record| self.record(out, record))?;
         }
-        if self.more {
+        if !self.orders.is_empty() {
+            writeln!(out, "\nORDERS")?;
+        }
+        self.orders.iter().take(MOST_ORDERS).try_for_each(|order| describe(out, order))?;
+        if self.more || self.orders.len() > MOST_ORDERS {
             writeln!(out, "\nThere are older records: see `scratch-reaper history`.")?;
         }
         Ok(())
@@ -98,6 +104,7 @@ impl Explanation {
         labelled(out, "    when        ", &at_and_ago(self.at, record.at))?;
         labelled(out, "    because     ", &record.evidence)?;
         labelled(out, "    last write  ", &at_and_ago(self.at, record.last_write))?;
-        labelled(out, if record.act == Act::Unfinished { "    left        " } else { "    size        " }, &size)
+        labelled(out, if record.act == Act::Unfinished { "    left        " } else { "    size        " }, &size)?;
+        record.by.iter().try_for_each(|by| who_and_why(out, by))
     }
 }

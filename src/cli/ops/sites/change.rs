@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::cli::ops::words::{labelled, some_of};
 use crate::domain::prefix::overlap;
+use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::site::Mode;
 use crate::site::fleet::{Fleet, SiteEntry, Sites};
 use crate::site::name::SiteName;
@@ -57,6 +58,16 @@ pub fn between(old: &Sites, new: &Fleet) -> Vec<SiteChange> {
         Some(SiteChange { name: name.clone(), action, mode, details })
     };
     names.into_iter().filter_map(change).collect()
+}
+
+/// One for each site that changes, or one for the file.
+pub fn orders(changes: &[SiteChange], now: Timestamp) -> Vec<OrderRecord> {
+    let order = |site, detail| OrderRecord::new(now, OrderKind::SitesApply, site, detail);
+    let of_site = |SiteChange { name, action, details, .. }: &SiteChange| {
+        order(Some(name.clone()), [&[action.to_string()], &details[..]].concat().join("; "))
+    };
+    let of_file = changes.is_empty().then(|| order(None, "only the file's text".into()));
+    changes.iter().map(of_site).chain(of_file).collect()
 }
 
 fn differences(before: &SiteEntry, after: &SiteEntry) -> Vec<String> {

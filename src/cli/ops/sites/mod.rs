@@ -11,6 +11,7 @@ use self::change::SiteChange;
 use super::choice::{Located, StackArgs};
 use super::confirm::{agrees, confirm};
 use super::deployed::ledger_of;
+use super::orders::ReasonArg;
 use super::stack::{DeployedStack, as_deployed};
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
@@ -44,6 +45,8 @@ pub struct ApplyArgs {
     /// Let this site go on deleting although its roots or its engine have changed; may be repeated
     #[arg(long, value_name = "SITE")]
     confirm: Vec<SiteName>,
+    #[command(flatten)]
+    why: ReasonArg,
     #[command(flatten)]
     stack: StackArgs,
 }
@@ -109,7 +112,12 @@ async fn apply(args: ApplyArgs) -> Result<(), Error> {
             "someone changed the sites meanwhile, so nothing was changed: run this again".into(),
         ));
     }
-    show(&plan(&fleet), args.stack.json)
+    let applied = plan(&fleet);
+    let shown = show(&applied, args.stack.json);
+    if applied.changed {
+        args.why.record(&aws, &ledger, change::orders(&applied.changes, Timestamp::now())).await;
+    }
+    shown
 }
 
 fn check(file: &SitesFile, fleet: &Fleet) -> Result<(), BadInput> {

@@ -1,26 +1,30 @@
-//! `history`: the audit trail.
+//! `history`: the audit trail, and the operator's orders.
 
-use std::io::{self, Write};
 use std::ops::ControlFlow;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use self::text::act_in_words;
 use super::choice::StackArgs;
 use super::deployed::Deployed;
+use super::orders;
 use super::stack::{DeployedStack, each};
 use super::subject::{Subject, host_among, unwrapped};
 use super::when::{self, When};
 use crate::cli::exit::{Error, Status};
-use crate::cli::output::{Number, Render, count, show, table};
-use crate::domain::audit::{Act, AuditRecord, Reason};
+use crate::cli::output::show;
+use crate::domain::audit::{AuditRecord, Reason};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Scope;
-use crate::domain::text::{Bytes, Text};
+use crate::domain::text::Text;
 use crate::domain::time::{At, DAY, after};
+use crate::ledger::order::OrderRecord;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::name::SiteName;
+
+mod text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,11 +44,11 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     query: Option<String>,
 
-    /// Only what went for this reason
+    /// Only what went by this rule, and no orders
     #[arg(long, ignore_case = true, value_parser = deleting_reason())]
     reason: Option<Reason>,
 
-    /// The most records to show; 0 is all
+    /// The most records to show, and the most orders; 0 is all
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: usize,
 
@@ -72,6 +76,9 @@ struct History {
     records: Vec<SiteRecord>,
     /// Older records fit too.
     more: bool,
+    /// Newest first.
+    orders: Vec<OrderRecord>,
+    more_orders: bool,
 }
 
 /// Shows `visit` the records, newest first. A record that cannot be read is warned of, and hides no other.
@@ -92,8 +99,8 @@ pub async fn read(
     }
 }
 
-pub fn is_of_host(record: &AuditRecord, name: &str) -> bool {
-    record.host.as_deref().is_some_and(|host| matches!(host_among(name, &[host].into()), Ok(Some(_))))
+pub fn is_host_named(host: Option<&str>, name: &str) -> bool {
+    host.is_some_and(|host| matches!(host_among(name, &[host].into()), Ok(Some(_))))
 }
 
 fn query_named(text: &str, scope: &Scope) -> Result<QueryId, Error> {
@@ -101,6 +108,28 @@ fn query_named(text: &str, scope: &Scope) -> Result<QueryId, Error> {
         Subject::Query(query) => Ok(query),
         Subject::Prefix(prefix) => Ok(prefix.query().clone()),
         _ => Err(Error::Usage(format!("--query `{}` is no whole query id: copy it again", Text(text)))),
+    }
+}
+
+/// `--query` and `--host`, as one site's layout reads them.
+struct Filter {
+    query: Option<QueryId>,
+    host: Option<String>,
+}
+
+impl Filter {
+    fn new(args: &Args, scope: &Scope) -> Result<Self, Error> {
+        let query = args.query.as_deref().map(|text| query_named(text, scope)).transpose()?;
+        let host = args.host.as_deref().map(|text| match Subject::read(text, scope, &Default::default()) {
+            Ok(Subject::Host(name) | Subject::Unknown(name)) => name,
+            _ => unwrapped(text).into(),
+        });
+        Ok(Self { query, host })
+    }
+
+    fn fits(&self, query: Option<&QueryId>, host: Option<&str>) -> bool {
+        (self.query.is_none() || self.query.as_ref() == query)
+            && self.host.as_deref().is_none_or(|name| is_host_named(host, name))
     }
 }
 
@@ -136,6 +165,20 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     if history.more {
         history.records.truncate(args.limit);
     }
+    if args.reason.is_none() {
+        let (all, one) = orders::read(&stack.ledger, &names).await;
+        status = if one == Status::Done { status } else { one };
+        let filters: Vec<_> = sites.iter().filter_map(|site| Filter::new(&args, &site.site.scope).ok()).collect();
+        let [since, until] = range;
+        let fits = |order: &OrderRecord| {
+            since.is_none_or(|since| since <= order.at)
+                && until.is_none_or(|until| order.at <= until)
+                && filters.iter().any(|filter| filter.fits(order.query.as_ref(), order.host.as_deref()))
+        };
+        let mut fitting = all.into_iter().filter(fits);
+        history.orders = fitting.by_ref().take(if args.limit == 0 { usize::MAX } else { args.limit }).collect();
+        history.more_orders = fitting.next().is_some();
+    }
     show(&history, args.stack.json)?;
     Ok(status)
 }
@@ -146,57 +189,14 @@ async fn of_one_site(
     args: &Args,
     range: [Option<Timestamp>; 2],
 ) -> Result<(Vec<SiteRecord>, Status), Error> {
-    let query = args.query.as_deref().map(|text| query_named(text, &site.site.scope)).transpose()?;
-    let host = args.host.as_deref().map(|text| match Subject::read(text, &site.site.scope, &Default::default()) {
-        Ok(Subject::Host(name) | Subject::Unknown(name)) => name,
-        _ => unwrapped(text).into(),
-    });
+    let filter = Filter::new(args, &site.site.scope)?;
     let mut records = Vec::new();
     let collect = |record: AuditRecord| {
         let fits = args.reason.is_none_or(|reason| record.reason == reason)
-            && (query.is_none() || record.query == query)
-            && host.as_deref().is_none_or(|name| is_of_host(&record, name));
+            && filter.fits(record.query.as_ref(), record.host.as_deref());
         records.extend(fits.then(|| SiteRecord { site: site.name.clone(), record }));
         if args.limit != 0 && records.len() > args.limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     let status = read(site, range, collect).await?;
     Ok((records, status))
-}
-
-pub fn act_in_words(act: Act) -> &'static str {
-    match act {
-        Act::Delete => "deleted",
-        Act::WouldDelete => "would delete",
-        Act::Unfinished => "left unfinished",
-    }
-}
-
-impl Render for History {
-    fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        if self.records.is_empty() {
-            return writeln!(out, "No record fits. They are kept for 90 days.");
-        }
-        let headings = ["TIME", "ACT", "REASON", ">SIZE", ">OBJECTS", "QUERY", "HOST", "SITE"];
-        let columns = headings.len() - usize::from(self.records.iter().all(|one| one.site.is_default()));
-        let row = |SiteRecord { site, record }: &SiteRecord| {
-            [
-                At(record.at).to_string(),
-                act_in_words(record.act).into(),
-                record.reason.as_str().into(),
-                Bytes(record.bytes).to_string(),
-                Number(record.objects).to_string(),
-                record.query.as_ref().map_or("(an empty host directory)".into(), QueryId::to_string),
-                Text(record.host.as_deref().unwrap_or("-")).to_string(),
-                site.to_string(),
-            ][..columns]
-                .to_vec()
-        };
-        table(out, &headings[..columns], self.records.iter().map(row))?;
-        let shown = count(self.records.len() as u64, "record", "records");
-        match self.more {
-            true => write!(out, "\nThe newest {shown}; --limit 0 shows all.")?,
-            false => write!(out, "\n{shown}.")?,
-        }
-        writeln!(out, " For the evidence: scratch-reaper explain QUERY")
-    }
 }

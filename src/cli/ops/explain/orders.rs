@@ -1,0 +1,30 @@
+//! The operator's orders that bear on a subject.
+
+use crate::cli::ops::deployed::Snapshot;
+use crate::cli::ops::history::is_host_named;
+use crate::cli::ops::subject::Subject;
+use crate::domain::verdict::Verdict;
+use crate::ledger::order::{OrderKind, OrderRecord};
+
+/// Whether it names the subject, or the query or host of one of the subject's prefixes.
+pub fn is_about(order: &OrderRecord, subject: &Subject, verdicts: &[&Verdict], snapshot: &Snapshot) -> bool {
+    let (query, host) = (order.query.as_ref(), order.host.as_deref());
+    let names_it = match subject {
+        Subject::Query(id) => query == Some(id),
+        Subject::Prefix(prefix) => query == Some(prefix.query()),
+        Subject::Host(name) | Subject::Unknown(name) => is_host_named(host, name),
+        Subject::Foreign(_) => false,
+    };
+    let covers = |verdict: &&Verdict| {
+        query == Some(verdict.row().prefix.query())
+            || host.zip(snapshot.host_of(verdict)).is_some_and(|(held, own)| held.eq_ignore_ascii_case(own))
+    };
+    names_it || verdicts.iter().any(covers)
+}
+
+/// Whether it is a pause that has not ended. A site's own and the whole stack's each end by themselves.
+pub fn is_pause_in_force(order: &OrderRecord, snapshot: &Snapshot) -> bool {
+    let controls = &snapshot.facts.controls;
+    let pause = if order.site.is_some() { &controls.pause } else { &controls.stack_pause };
+    order.order == OrderKind::Pause && pause.as_ref().is_some_and(|pause| order.at >= pause.at)
+}
