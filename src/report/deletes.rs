@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::domain::allowance::Overrun;
+use crate::domain::audit::Reason;
 use crate::domain::facts::HostDirectory;
 use crate::domain::row::{Row, Size};
 use crate::domain::verdict::{Evidence, Verdict};
@@ -52,6 +53,8 @@ pub struct PrefixReport {
     pub leftover_size: Size,
     /// Its audit record was written, so that some of it may be gone.
     pub condemned: bool,
+    /// The reason in that record. The verdict changes if a hold or a pause stops the delete.
+    pub condemned_for: Option<Reason>,
     /// It is not chosen although the saved plan has it, since it may hold more than was approved.
     pub outgrown: bool,
 }
@@ -59,7 +62,16 @@ pub struct PrefixReport {
 impl PrefixReport {
     pub fn new(verdict: Verdict, outcome: Outcome) -> Self {
         let (freed, leftovers, leftover_size) = Default::default();
-        Self { verdict, outcome, freed, leftovers, leftover_size, condemned: false, outgrown: false }
+        Self {
+            verdict,
+            outcome,
+            freed,
+            leftovers,
+            leftover_size,
+            condemned: false,
+            condemned_for: None,
+            outgrown: false,
+        }
     }
 
     pub fn row(&self) -> &Row {

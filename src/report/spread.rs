@@ -25,6 +25,17 @@ impl Month {
     pub fn less(self, months: i32) -> Self {
         Self(self.0 - months)
     }
+
+    /// `2026-01`, as it is also serialized.
+    pub fn in_figures(self) -> String {
+        format!("{}-{:02}", self.0.div_euclid(12), self.0.rem_euclid(12) + 1)
+    }
+}
+
+impl serde::Serialize for Month {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.in_figures())
+    }
 }
 
 impl Display for Month {

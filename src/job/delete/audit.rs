@@ -38,6 +38,7 @@ impl<'a, L: Ledger> Auditor<'a, L> {
         };
         for Target { prefix, size, .. } in targets.iter_mut() {
             prefix.condemned = recorded.is_ok();
+            prefix.condemned_for = prefix.condemned.then(|| prefix.verdict.reason());
             match &recorded {
                 Err(message) => prefix.outcome = Outcome::Failed(message.clone()),
                 Ok(()) if self.run.is_dry() => (prefix.outcome, prefix.freed) = (Outcome::WouldDelete, *size),
