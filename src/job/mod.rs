@@ -20,6 +20,7 @@ mod contradictions;
 pub mod delete;
 pub mod ingest;
 pub mod journal;
+pub mod lifetime;
 pub mod observe;
 pub mod one_shot;
 pub mod orders;
