@@ -1,10 +1,12 @@
 //! The documents in the ledger, and the types of those that the rules do not read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::AddAssign;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::lifetime::Lifetime;
 use super::scan::Progress;
 use super::stored_site::{StoredSite, StoredStack};
 use crate::domain::facts::{HostDirectory, Scan};
@@ -15,6 +17,9 @@ use crate::domain::row::Size;
 use crate::domain::scan::Foreign;
 use crate::ledger::Document;
 use crate::site::fleet::Sites;
+
+/// Daily totals are kept for this many days: enough for this month and the last.
+pub const DAYS_KEPT: usize = 70;
 
 impl Document for Liveness {
     const NAME: &'static str = "watch";
@@ -104,6 +109,7 @@ pub struct Journal {
     pub waits: Waits,
     /// By UTC date, as `2026-01-31`.
     pub days: BTreeMap<String, Day>,
+    pub lifetime: Lifetime,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,6 +119,15 @@ pub struct Day {
     pub deleted_prefixes: u64,
     pub would_free: Size,
     pub would_delete_prefixes: u64,
+}
+
+impl AddAssign for Day {
+    fn add_assign(&mut self, other: Self) {
+        self.freed += other.freed;
+        self.would_free += other.would_free;
+        self.deleted_prefixes = self.deleted_prefixes.saturating_add(other.deleted_prefixes);
+        self.would_delete_prefixes = self.would_delete_prefixes.saturating_add(other.would_delete_prefixes);
+    }
 }
 
 /// The queries whose scratch was lately deleted, or would have been, so that a contradiction is noticed.

@@ -11,3 +11,4 @@ mod init;
 mod misfits;
 mod orders;
 mod reading;
+mod report;

@@ -1,6 +1,9 @@
-"""The pages of `survey` and `sweep` in a real browser. Screenshots and PDFs stay in pytest's temporary folder."""
+"""The pages of the commands in a real browser. Screenshots and PDFs stay in pytest's temporary folder."""
 
+import json
+import zlib
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -76,3 +79,38 @@ def test_it_prints_on_a_few_sheets_and_says_what_is_left_out(tab, page):
     sheets = run([program("pdftotext"), pdf, "-"], {}).stdout.split("\f")[:-1]
     assert len(sheets) <= 5 and "Size by" in sheets[0]
     assert "first 25 of 10,000 rows" in "".join(sheets)
+
+
+def test_the_report_fits_each_screen_and_a_root_stays_text(tab, reaper, aws, tmp_path):
+    dynamo, now = aws.client("dynamodb"), datetime.now(UTC)
+    dynamo.create_table(
+        TableName="prod",
+        BillingMode="PAY_PER_REQUEST",
+        KeySchema=[{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}],
+        AttributeDefinitions=[{"AttributeName": name, "AttributeType": "S"} for name in ["pk", "sk"]],
+    )
+
+    def store(partition: str, document: dict) -> None:
+        head = {"pk": {"S": partition}, "sk": {"S": "head"}, "v": {"N": "1"}, "revision": {"N": "1"}}
+        data = {"B": zlib.compress(json.dumps(document).encode())}
+        dynamo.put_item(
+            TableName="prod", Item=head | {"saves": {"L": [{"S": "0"}]}, "chunks": {"N": "0"}, "data": data}
+        )
+
+    def freed(months: int, reason: str, size: int) -> dict:
+        at, amount = (now - timedelta(30 * months)).isoformat(), {"objects": size >> 24, "bytes": size}
+        return {"at": at, "reason": reason, "is_dry_run": months == 13, "prefixes": size >> 30, "size": amount}
+
+    sites = {f"site-{n}": {"roots": [{"bucket": "lake", "path": f"{name}/"}]} for n, name in enumerate(HOSTILE)}
+    store("default#sites", {"removed": sites})
+    for n, name in enumerate(sites, 1):
+        months = [freed(m, ["host-dead", "query-ended"][m % 2], (n * (m % 5 + 1)) << 37) for m in range(14)]
+        store(f"{name}#journal", {"lifetime": {"since": months[-1]["at"], "months": months}})
+    run([reaper, "report", "--table", "prod", "--html", tmp_path / "page.html"], aws.env)
+    tab.open(tmp_path / "page.html")
+    assert MARKUP in tab.value("document.body.innerText")
+    assert tab.value("['script, img', 'figure'].map(s => document.querySelectorAll(s).length)") == [0, 4]
+    for screen, size in SCREENS.items():
+        tab.resize(*size)
+        tab.save("Page.captureScreenshot", tmp_path / f"{screen}.png")
+        assert tab.value("document.documentElement.scrollWidth") <= size[0]

@@ -14,6 +14,7 @@ mod hold;
 mod init;
 pub(super) mod orders;
 mod pause;
+mod report;
 mod retire;
 mod sample;
 pub(super) mod site;
@@ -42,6 +43,8 @@ pub enum Command {
     Explain(explain::Args),
     /// List what was deleted, or would have been, and who gave which order, newest first
     History(history::Args),
+    /// Show what a stack has freed since it began, what that saves, and what the stack costs
+    Report(report::Args),
     /// Keep the scratch of a query or a host, whatever the evidence
     Hold(hold::HoldArgs),
     /// End a hold
@@ -65,6 +68,7 @@ pub async fn run(command: Command) -> Result<Status, Error> {
         Command::Status(args) => status::run(args).await,
         Command::Explain(args) => explain::run(args).await,
         Command::History(args) => history::run(args).await,
+        Command::Report(args) => report::run(args).await,
         Command::Hold(args) => hold::hold(args).await,
         Command::Release(args) => hold::release(args).await,
         Command::Pause(args) => pause::pause(args).await,

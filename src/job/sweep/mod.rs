@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use self::other_roots::OtherScans;
 use super::Reaper;
 use super::delete::{Decided, Limit, Terms};
-use super::journal::{Journal, Lease};
+use super::journal::{DAYS_KEPT, Journal, Lease};
 use super::observe::Coverage;
 use super::stored_site::{Deployment, StoredSite};
 use crate::domain::allowance::day_of;
@@ -21,9 +21,6 @@ use crate::site::Site;
 
 mod adopt;
 mod other_roots;
-
-/// Totals are kept for this many days: enough for this month and the last.
-const DAYS_KEPT: usize = 70;
 
 impl<L: Ledger> Reaper<'_, L> {
     /// `None` if another sweeper is at work.
@@ -109,7 +106,7 @@ impl<L: Ledger> Reaper<'_, L> {
         for (key, last_write) in strays.iter().take_while(|_| !self.must_stop()) {
             self.ledger.drop_row(key, *last_write).await?;
         }
-        self.close_journal(journal, &report).await?;
+        self.close_journal(journal, &report, others).await?;
         Ok(report)
     }
 
@@ -152,7 +149,12 @@ impl<L: Ledger> Reaper<'_, L> {
             .collect();
     }
 
-    async fn close_journal(&self, mut journal: Journal, report: &Report) -> Result<(), LedgerError> {
+    async fn close_journal(
+        &self,
+        mut journal: Journal,
+        report: &Report,
+        others: &[&(Site, L)],
+    ) -> Result<(), LedgerError> {
         let now = self.clock.now();
         journal.last_sweep = Some(now);
         journal.problems = report.problems();
@@ -165,8 +167,10 @@ impl<L: Ledger> Reaper<'_, L> {
             hosts.filter(|host| !host.listed || matches!(host.outcome, Outcome::WouldDelete | Outcome::Unfinished));
         journal.host_directories = hosts.map(|host| host.directory.clone()).collect();
         let saved = update(self.ledger, async |stored: &mut Journal| {
-            // Another sweeper may have added to the totals, if the lease ran out.
-            *stored = Journal { days: std::mem::take(&mut stored.days), ..journal.clone() };
+            // The stored totals outlive a change of root, and another sweeper may have added to them if the lease ran out.
+            let Journal { days, mut lifetime, .. } = std::mem::take(stored);
+            lifetime.add(report, &days, others.iter().map(|(site, _)| &site.scope.root), now);
+            *stored = Journal { days, lifetime, ..journal.clone() };
             let day = stored.days.entry(day_of(now)).or_default();
             let (size, count) = match report.is_dry_run {
                 false => (&mut day.freed, &mut day.deleted_prefixes),
