@@ -12,7 +12,9 @@ mod heartbeat;
 mod history;
 mod hold;
 mod init;
+pub(super) mod orders;
 mod pause;
+mod report;
 mod retire;
 mod sample;
 pub(super) mod site;
@@ -39,16 +41,18 @@ pub enum Command {
     Status(status::Args),
     /// Show why the scratch of a query, host or key is kept, or was deleted
     Explain(explain::Args),
-    /// List what was deleted, or would have been, newest first
+    /// List what was deleted, or would have been, and who gave which order, newest first
     History(history::Args),
+    /// Show what a stack has freed since it began, what that saves, and what the stack costs
+    Report(report::Args),
     /// Keep the scratch of a query or a host, whatever the evidence
     Hold(hold::HoldArgs),
     /// End a hold
     Release(hold::ReleaseArgs),
     /// Stop all deleting, or one site's; a sweep in progress stops at its next batch
-    Pause(choice::StackArgs),
+    Pause(pause::Args),
     /// End a pause, and the suspension of `orphaned` after signs of another cluster
-    Resume(choice::StackArgs),
+    Resume(pause::Args),
     /// Stop waiting for a coordinator that will not return
     Retire(retire::Args),
     /// Push heartbeats to a stack that cannot reach the cluster
@@ -64,6 +68,7 @@ pub async fn run(command: Command) -> Result<Status, Error> {
         Command::Status(args) => status::run(args).await,
         Command::Explain(args) => explain::run(args).await,
         Command::History(args) => history::run(args).await,
+        Command::Report(args) => report::run(args).await,
         Command::Hold(args) => hold::hold(args).await,
         Command::Release(args) => hold::release(args).await,
         Command::Pause(args) => pause::pause(args).await,

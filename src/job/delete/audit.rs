@@ -38,6 +38,7 @@ impl<'a, L: Ledger> Auditor<'a, L> {
         };
         for Target { prefix, size, .. } in targets.iter_mut() {
             prefix.condemned = recorded.is_ok();
+            prefix.condemned_for = prefix.condemned.then(|| prefix.verdict.reason());
             match &recorded {
                 Err(message) => prefix.outcome = Outcome::Failed(message.clone()),
                 Ok(()) if self.run.is_dry() => (prefix.outcome, prefix.freed) = (Outcome::WouldDelete, *size),
@@ -96,6 +97,7 @@ impl<'a, L: Ledger> Auditor<'a, L> {
             last_write: *last_write,
             objects: size.objects,
             bytes: size.bytes,
+            by: None,
         }
     }
 }
