@@ -91,6 +91,9 @@ impl SitesFile {
         for (name, table) in sites {
             let (heading, own) = (name.span(), self.section(table)?);
             let name: SiteName = name.get_ref().parse().map_err(|why| self.refuse(heading.clone(), why))?;
+            // `coordinators = []` says that there are none, so another cluster's must not come in from the defaults.
+            let mut outer = outer.clone();
+            OWN.iter().filter(|&&key| own.places.contains_key(key)).for_each(|key| outer.set(key, ""));
             let places = defaults.places.clone().into_iter().chain(own.places).chain([(String::new(), heading)]);
             self.places.insert(name.clone(), places.collect());
             let entry = self.entry(&name, own.parameters.over(&outer), &own.roots)?;
@@ -158,6 +161,9 @@ impl SitesFile {
             return Err(
                 self.refuse(value.span(), format!("a coordinator's URL has a login or other parameters in it: {fix}"))
             );
+        }
+        if key == "allow_hosts" && text.contains('@') {
+            return Err(self.refuse(value.span(), "`allow_hosts` has a login in it: give the hosts' names alone"));
         }
         Ok(Spanned::new(value.span(), text))
     }
