@@ -55,7 +55,9 @@ impl FoundRoot {
             RootKind::Trino | RootKind::StarRocks => {
                 let leads_here =
                     scratch_dirs::roots(&url).is_ok_and(|roots| matches!(&roots[..], [root] if root.url() == url));
-                (place.path.is_empty() || leads_here).then_some(url)
+                // A directory bucket cannot list a part of its top.
+                let can_sweep = if place.path.is_empty() { !place.bucket.ends_with("--x-s3") } else { leads_here };
+                can_sweep.then_some(url)
             }
             _ => None,
         };
@@ -122,4 +124,16 @@ pub struct Skipped {
     pub directories: u64,
     /// Up to a thousand of them.
     pub urls: BTreeSet<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_command_is_offered_for_the_top_of_a_directory_bucket() {
+        let can_free = |url: &str| FoundRoot::new(url.parse().unwrap(), RootKind::Trino, Amount::default()).can_free();
+        let urls = ["s3://spool", "s3://spool--use1-az4--x-s3", "s3://spool--use1-az4--x-s3/exchange"];
+        assert_eq!(urls.map(can_free), [true, false, true]);
+    }
 }

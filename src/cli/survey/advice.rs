@@ -30,7 +30,7 @@ pub fn why_and_instead(kind: RootKind) -> (&'static str, &'static str) {
         ),
         RootKind::Impala | RootKind::Trino | RootKind::StarRocks => (
             "This is scratch, but `sweep` would read its path as another one, because of a comma, a colon, a dot or a \
-             doubled slash.",
+             doubled slash; or it is the top of a directory bucket, which cannot be listed in part.",
             "Move the engine's scratch to a plainer path, then remove this one yourself.",
         ),
     }

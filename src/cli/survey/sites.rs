@@ -9,9 +9,10 @@ use super::priced::Priced;
 use crate::cli::exit::Error;
 use crate::cli::output::count;
 use crate::domain::text::{Bytes, Text, is_unprintable};
-use crate::survey::{Location, RootKind};
+use crate::survey::{FoundRoot, Location, RootKind};
 
 const LONGEST_NAME: usize = 40;
+const DOUBLED: &str = "impala-scratch/impala-scratch/";
 
 const HEAD: &str = "\
 # Drafted by `scratch-reaper survey`. Fill in each site's coordinators, then see its plan with
@@ -29,22 +30,44 @@ pub fn write(path: &Path, priced: &Priced) -> Result<(), Error> {
     let mut roots: Vec<_> = scratch.iter().filter_map(|root| Some((root, root.argument.as_deref()?))).collect();
     roots.sort_by_key(|(root, _)| (&root.place, root.kind));
     let (mut draft, mut taken) = (HEAD.to_owned(), BTreeSet::from(["default".to_owned()]));
+    let mut left_out = 0;
     for (root, argument) in &roots {
         let bytes = root.amount.size.bytes;
-        draft += &format!(
-            "\n# {}, {} a month\n[site.{}]\nengine = \"{}\"\nroots = [{}]\n\
+        // In a sites file, a path that ends in Impala's own directory is the root itself.
+        let is_doubled = root.kind == RootKind::Impala && root.place.path.ends_with(DOUBLED);
+        let argument = if is_doubled { root.place.url() } else { argument.to_string() };
+        let site = format!(
+            "# {}, {} a month\n[site.{}]\nengine = \"{}\"\nroots = [{}]\n\
              coordinators = [] # fill in, such as [\"https://coordinator.example.com\"]\n",
             Bytes(bytes),
             priced.price.a_month(bytes),
             name(&root.place, root.kind, &mut taken),
             root.kind.as_str(),
-            toml_string(argument)
+            toml_string(&argument)
         );
+        let is_in_the_way = |(other, _): &&(&FoundRoot, &str)| {
+            root.place.surrounds(&other.place) || root.place == other.place && other.kind < root.kind
+        };
+        match roots.iter().find(is_in_the_way) {
+            None => draft += &format!("\n{site}"),
+            Some((other, _)) => {
+                left_out += 1;
+                let other = toml_string(&other.place.url());
+                draft += &format!("\n# Left out, since sites may not overlap and this one holds {other}.\n");
+                draft.extend(site.lines().map(|line| format!("# {}\n", line.trim_start_matches("# "))));
+            }
+        }
     }
     let written = File::create_new(path).and_then(|mut file| file.write_all(draft.as_bytes()));
     written.map_err(|error| Error::Failed(refusal(path, &error)))?;
-    let sites = count(roots.len() as u64, "site", "sites");
+    let sites = count(roots.len() as u64 - left_out, "site", "sites");
     tracing::info!("drafted {sites} in {}: fill in the coordinators", Text(&path.to_string_lossy()));
+    if left_out > 0 {
+        tracing::warn!(
+            "the draft has {} only as a comment, since sites may not overlap",
+            count(left_out, "root", "roots")
+        );
+    }
     Ok(())
 }
 
