@@ -58,7 +58,7 @@ Parameters:
     Type: String
     Default: ""
     Description: Where the sites of a sites file may lie, such as dw-a/*/impala-scratch/,trino-spool/
-    AllowedPattern: ^(?!.*(,$|-s3(alias)?/))([A-Za-z0-9][\w.-]{2,62}/([^/?$:,@]+/){0,4}(,|$)){0,6}$
+    AllowedPattern: ^(?!.*(,$|(--[a-z]+-s3|-s3alias|\.mrap)/))([A-Za-z0-9][\w.-]{2,62}/([^/?$:,@]+/){0,4}(,|$)){0,6}$
     ConstraintDescription: must be up to 6 of bucket/pattern/ with commas between, each up to 4 directories deep
   SiteConcurrency:
     Type: Number
@@ -755,7 +755,7 @@ Resources:
               - !If
                 - HasRoots
                 - Effect: Allow
-                  Action: [sqs:SendMessage, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                  Action: [sqs:SendMessage*, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                   Resource: [!GetAtt PollQueue.Arn, !GetAtt SweepQueue.Arn]
                 - !Ref AWS::NoValue
               - !If
