@@ -7,6 +7,7 @@
 mod common;
 mod demo;
 mod engines;
+mod fleet;
 mod jobs;
 mod lambda;
 mod ledger;

@@ -4,7 +4,7 @@ mod clusters;
 mod controls;
 mod doctor;
 mod events;
-mod fixture;
+pub mod fixture;
 mod heartbeat;
 mod init;
 mod misfits;

@@ -1,4 +1,4 @@
-"""Runs ministack, taught the condition key `dynamodb:LeadingKeys`.
+"""Runs ministack, taught the condition key `dynamodb:LeadingKeys`, and policy variables in conditions.
 
 ministack leaves that key out of a request's context, and a missing key satisfies `ForAllValues`. Without this, a
 function could write to a partition that AWS would refuse it, and no test would notice.
@@ -9,9 +9,10 @@ import re
 from collections.abc import Iterator
 
 from ministack.app import main
-from ministack.core import iam_actions
+from ministack.core import iam_actions, iam_evaluator
 
 context_of = iam_actions.dynamodb_service_context
+conditions_met = iam_evaluator._conditions_met
 
 
 def partitions(node: object) -> Iterator[str]:
@@ -33,6 +34,16 @@ def with_leading_keys(body: bytes) -> dict:
     return context_of(body) | {"dynamodb:leadingkeys": list(partitions(json.loads(body or b"{}")))}
 
 
+def with_variables(conditions: dict, context: iam_evaluator.EvalContext) -> bool:
+    """A variable that has no value stays as it is, and so matches nothing."""
+
+    def value(variable: re.Match) -> str:
+        return iam_evaluator._resolve_condition_key(variable[1].lower(), context) or variable[0]
+
+    return conditions_met(json.loads(re.sub(r"\$\{(aws:[^}]+)\}", value, json.dumps(conditions))), context)
+
+
 if __name__ == "__main__":
+    iam_evaluator._conditions_met = with_variables
     iam_actions.dynamodb_service_context = with_leading_keys
     main()

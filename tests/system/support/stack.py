@@ -80,10 +80,10 @@ class Aws:
         self.client("s3").create_bucket(Bucket=CODE["Bucket"])
         self.client("s3").put_object(**CODE, Body=package(binary))
 
-    def user(self, policy: str | dict) -> "Aws":
+    def user(self, policy: str | dict, tags: dict[str, str] | None = None) -> "Aws":
         """A new user with one policy, given as an ARN or as a document."""
         iam, name = self.client("iam"), unique("user")
-        iam.create_user(UserName=name)
+        iam.create_user(UserName=name, Tags=[{"Key": key, "Value": value} for key, value in (tags or {}).items()])
         if isinstance(policy, dict):
             policy = iam.create_policy(PolicyName=name, PolicyDocument=json.dumps(policy))["Policy"]["Arn"]
         iam.attach_user_policy(UserName=name, PolicyArn=policy)

@@ -1,0 +1,9 @@
+//! One stack with several sites, as its operator and its functions see it.
+
+mod files;
+mod fixture;
+mod isolation;
+mod lifecycle;
+mod one_shot;
+mod roots;
+mod view;

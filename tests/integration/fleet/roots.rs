@@ -1,0 +1,95 @@
+//! A Trino site with several base directories.
+
+use scratch_reaper::demo::http::{Server, respond};
+use scratch_reaper::demo::tap::{Refusal, Stage};
+use scratch_reaper::domain::time::DAY;
+use serde_json::json;
+
+use super::fixture::Fleet;
+
+const RUNNING: &str = "20200101_000000_00001_abcde";
+const ENDED: &str = "20200101_000000_00002_abcde";
+const OF_ANOTHER_COORDINATOR: &str = "20200101_000000_00003_vwxyz";
+
+fn trino() -> Server {
+    let answer = |path: &str| match path {
+        "/v1/info" => (200, json!({"coordinator": true, "starting": false, "nodeVersion": {"version": "434"}})),
+        "/v1/query" => (200, json!([{"queryId": RUNNING, "state": "RUNNING"}])),
+        _ => (410, json!({})),
+    };
+    let serve = move |request: scratch_reaper::demo::http::Request| {
+        let (status, body) = answer(request.uri().path());
+        std::future::ready(respond(status, "application/json", body.to_string()))
+    };
+    Server::start(serve).unwrap()
+}
+
+fn key(root: &str, query: &str) -> String {
+    format!("{root}0a1b2c.{query}.external-exchange-1.0/0/0_0.data")
+}
+
+async fn serving(trino: &Server, roots: &str) -> Fleet {
+    let mut fleet = Fleet::start().await;
+    fleet.set("SCRATCH_ROOTS", "lake/").await;
+    let settings = "engine = \"trino\"\nmode = \"delete\"\norphan_age = \"2m\"\nhost_timeout = \"2m\"";
+    let text = format!("[site.t]\nroots = {roots}\ncoordinators = \"{}\"\n{settings}", trino.url());
+    fleet.apply(&text, "").await.says(0, &[]);
+    fleet
+}
+
+const TWO: &str = r#"["s3://lake/one", "s3://lake/two"]"#;
+
+#[tokio::test]
+async fn each_root_of_a_site_is_freed_and_shown() {
+    let trino = trino();
+    let fleet = serving(&trino, TWO).await;
+    let keys = [key("one/", RUNNING), key("two/", RUNNING), key("one/", ENDED), key("two/", ENDED)];
+    keys.iter().for_each(|key| fleet.world.s3.put(key, 1));
+    fleet.minutes(4).await;
+    assert_eq!(fleet.has(keys.each_ref()), [true, true, false, false]);
+    let site = &fleet.json("status").await["sites"][0];
+    assert_eq!((&site["roots"], &site["prefixes"]), (&json!(["s3://lake/one/", "s3://lake/two/"]), &json!(2)));
+}
+
+#[tokio::test]
+async fn an_unknown_writer_that_writes_in_one_root_keeps_its_scratch_in_the_other() {
+    let trino = trino();
+    let fleet = serving(&trino, TWO).await;
+    let old = key("one/", OF_ANOTHER_COORDINATOR);
+    fleet.world.s3.put_aged(&old, 1, DAY);
+    for _ in 0..6 {
+        fleet.world.s3.put(&key("two/", OF_ANOTHER_COORDINATOR), 1);
+        fleet.minutes(1).await;
+    }
+    assert_eq!(fleet.has([&old]), [true]);
+}
+
+#[tokio::test]
+async fn an_orphan_waits_for_a_scan_of_every_root() {
+    let trino = trino();
+    let fleet = serving(&trino, TWO).await;
+    let orphan = key("one/", OF_ANOTHER_COORDINATOR);
+    fleet.world.s3.put_aged(&orphan, 1, DAY);
+    fleet.world.s3.tap.hook(|call| {
+        let is_refused = call.stage == Stage::Before && call.keys.iter().any(|key| key.starts_with("two"));
+        std::future::ready(is_refused.then(|| Refusal::new(403, "AccessDenied")))
+    });
+    fleet.minutes(6).await;
+    assert_eq!(fleet.has([&orphan]), [true]);
+    fleet.world.s3.tap.clear_hooks();
+    fleet.minutes(5).await;
+    assert_eq!(fleet.has([&orphan]), [false]);
+}
+
+#[tokio::test]
+async fn doctor_passes_trino_at_the_top_of_a_bucket_beside_a_table() {
+    let trino = trino();
+    let fleet = serving(&trino, "\"s3://lake\"").await;
+    let keys = [key("", RUNNING), "sales/0.parquet".into(), key("", ENDED)];
+    keys.iter().for_each(|key| fleet.world.s3.put(key, 1));
+    fleet.minutes(4).await;
+    fleet.catch_up().await;
+    assert_eq!(fleet.has(keys.each_ref()), [true, true, false]);
+    fleet.run("events enable --yes").await.says(0, &[]);
+    fleet.run("doctor").await.says(0, &["0 failures"]);
+}

@@ -1,0 +1,35 @@
+//! One view of all the sites.
+
+use super::fixture::Fleet;
+
+#[tokio::test]
+async fn status_has_the_worst_site_first_and_explain_and_hold_find_a_querys_site() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    let query = b.coordinator.start_query();
+    let key = fleet.spill(&b, &query);
+    fleet.leak(&a);
+    fleet.reap().await;
+    fleet.run("pause --site b").await.says(0, &[]);
+    fleet.catch_up().await;
+    assert_eq!(fleet.states().await, ["b paused", "a ok"]);
+    fleet.run("status").await.says(0, &["b PAUSED delete 1", "2 sites; 1.0 MiB freed"]);
+    assert_eq!(fleet.json("status --site a").await["root"], "s3://lake/dw/a/impala-scratch/");
+    for subject in [&query, &format!("s3://lake/{key}")] {
+        fleet.run(&format!("explain {subject}")).await.says(0, &["dw/b/"]);
+    }
+    assert_eq!(fleet.json(&format!("hold {query}")).await["site"], "b");
+    assert!(!fleet.run("history --site b").await.says(0, &[]).out.contains("query-ended"));
+}
+
+#[tokio::test]
+async fn a_silent_cluster_is_asleep_which_fails_doctor_unless_its_site_says_that_it_sleeps() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    b.coordinator.stop_answering().await;
+    fleet.run("events enable --yes").await.says(0, &[]);
+    fleet.catch_up().await;
+    fleet.run("doctor").await.says(3, &["site b", "FAIL asleep", "sleeps = true"]);
+    fleet.apply(&(a.deleting() + &b.entry("sleeps = true")), "").await.says(0, &[]);
+    fleet.catch_up().await;
+    fleet.run("doctor").await.says(0, &["site a: ok", "site b: asleep"]);
+    assert_eq!(fleet.states().await, ["b asleep", "a ok"]);
+}
