@@ -242,6 +242,7 @@ Conditions:
   DeletesVersions: !And [!Condition Deletes, !Equals [!Ref KeepVersions, "false"]]
   HasBucket: !Not [!Equals [!Ref ScratchBucket, ""]]
   HasRoots: !Not [!Equals [!Ref ScratchRoots, ""]]
+  UsualConcurrency: !Equals [!Ref SiteConcurrency, "20"]
   NoPath: !Or [!Equals [!Ref ScratchPath, ""], !Equals [!Ref ScratchPath, /]]
   ImpalaLayout: !And [!Equals [!Ref Engine, impala], !Equals [!Ref Layout, ""]]
   RootIsTheTop: !And [!Condition NoPath, !Not [!Condition ImpalaLayout]]
@@ -637,7 +638,8 @@ Resources:
       BatchSize: 1
       # With this, Lambda does not slow the queue down after a failure.
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: { MaximumConcurrency: !Ref SiteConcurrency }
+      # A Ref gives text, which CloudFormation takes for a number and an emulator may not.
+      ScalingConfig: &site-concurrency { MaximumConcurrency: !If [UsualConcurrency, 20, !Ref SiteConcurrency] }
 
   SweepFromQueue:
     Type: AWS::Lambda::EventSourceMapping
@@ -647,7 +649,7 @@ Resources:
       EventSourceArn: !GetAtt SweepQueue.Arn
       BatchSize: 1
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: { MaximumConcurrency: !Ref SiteConcurrency }
+      ScalingConfig: *site-concurrency
 
   # The sweep: the only function with any right to the bucket.
   SweepFunction:
