@@ -58,7 +58,7 @@ Parameters:
     Type: String
     Default: ""
     Description: Where the sites of a sites file may lie, such as dw-a/*/impala-scratch/,trino-spool/
-    AllowedPattern: ^(?!.*(,$|-s3(alias)?/))([A-Za-z0-9][\w.-]{2,62}/([^/?$:,@]+/){0,4}(,|$)){0,6}$
+    AllowedPattern: ^(?!.*(,$|(--[a-z]+-s3|-s3alias|\.mrap)/))([A-Za-z0-9][\w.-]{2,62}/([^/?$:,@]+/){0,4}(,|$)){0,6}$
     ConstraintDescription: must be up to 6 of bucket/pattern/ with commas between, each up to 4 directories deep
   SiteConcurrency:
     Type: Number
@@ -242,6 +242,7 @@ Conditions:
   DeletesVersions: !And [!Condition Deletes, !Equals [!Ref KeepVersions, "false"]]
   HasBucket: !Not [!Equals [!Ref ScratchBucket, ""]]
   HasRoots: !Not [!Equals [!Ref ScratchRoots, ""]]
+  UsualConcurrency: !Equals [!Ref SiteConcurrency, "20"]
   NoPath: !Or [!Equals [!Ref ScratchPath, ""], !Equals [!Ref ScratchPath, /]]
   ImpalaLayout: !And [!Equals [!Ref Engine, impala], !Equals [!Ref Layout, ""]]
   RootIsTheTop: !And [!Condition NoPath, !Not [!Condition ImpalaLayout]]
@@ -637,7 +638,8 @@ Resources:
       BatchSize: 1
       # With this, Lambda does not slow the queue down after a failure.
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: { MaximumConcurrency: !Ref SiteConcurrency }
+      # A Ref gives text, which CloudFormation takes for a number and an emulator may not.
+      ScalingConfig: &site-concurrency { MaximumConcurrency: !If [UsualConcurrency, 20, !Ref SiteConcurrency] }
 
   SweepFromQueue:
     Type: AWS::Lambda::EventSourceMapping
@@ -647,7 +649,7 @@ Resources:
       EventSourceArn: !GetAtt SweepQueue.Arn
       BatchSize: 1
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: { MaximumConcurrency: !Ref SiteConcurrency }
+      ScalingConfig: *site-concurrency
 
   # The sweep: the only function with any right to the bucket.
   SweepFunction:
@@ -755,7 +757,7 @@ Resources:
               - !If
                 - HasRoots
                 - Effect: Allow
-                  Action: [sqs:SendMessage, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                  Action: [sqs:SendMessage*, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                   Resource: [!GetAtt PollQueue.Arn, !GetAtt SweepQueue.Arn]
                 - !Ref AWS::NoValue
               - !If

@@ -5,7 +5,7 @@ mod clusters;
 mod controls;
 mod doctor;
 mod events;
-mod fixture;
+pub mod fixture;
 mod heartbeat;
 mod init;
 mod misfits;
