@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::ops::words::{labelled, some_of};
-use crate::domain::prefix::overlap;
+use crate::cli::sites_file::SitesFile;
+use crate::domain::prefix::{Root, overlap};
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::site::Mode;
 use crate::site::fleet::{Fleet, SiteEntry, Sites};
@@ -23,8 +24,9 @@ pub struct SiteChange {
     details: Vec<String>,
 }
 
-/// What is stored once the file's entries replace those of `old`.
-pub fn merge(old: &Sites, text: &str, mut entries: BTreeMap<SiteName, SiteEntry>, now: Timestamp) -> Sites {
+/// What is stored once the file's entries replace those of `old`. `default_root` is what `default` last swept.
+pub fn merge(old: &Sites, default_root: Option<&Root>, file: &SitesFile, now: Timestamp) -> Sites {
+    let mut entries = file.entries.clone();
     for (name, entry) in &mut entries {
         let before = old.entries.get(name).or(old.removed.get(name));
         // Holds and a pause stay with a name, so a renamed site has lost them.
@@ -32,17 +34,18 @@ pub fn merge(old: &Sites, text: &str, mut entries: BTreeMap<SiteName, SiteEntry>
             let others = old.entries.iter().chain(&old.removed).filter(|(other, _)| *other != name);
             others
                 .flat_map(|(_, other)| &other.roots)
+                .chain(default_root.filter(|_| !name.is_default()))
                 .any(|theirs| entry.roots.iter().any(|root| overlap(root, theirs)))
         };
-        let is_unconfirmed =
-            before.map_or_else(takes_over, |before| before.is_unconfirmed || !before.has_same_scratch(entry));
+        let has_changed = before.is_some_and(|before| before.is_unconfirmed || !before.has_same_scratch(entry));
+        let is_unconfirmed = has_changed || (!old.entries.contains_key(name) && takes_over());
         entry.is_unconfirmed = is_unconfirmed && entry.parameters.text("mode") == Some("delete");
         let served = old.entries.get(name).filter(|served| served.has_same_scratch(entry));
         entry.since = served.map_or(now, |served| served.since);
     }
     let gone =
         old.removed.clone().into_iter().chain(old.entries.clone()).filter(|(name, _)| !entries.contains_key(name));
-    Sites { text: text.into(), removed: gone.collect(), entries }
+    Sites { text: file.text.clone(), removed: gone.collect(), entries }
 }
 
 pub fn between(old: &Sites, new: &Fleet) -> Vec<SiteChange> {

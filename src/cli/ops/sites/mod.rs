@@ -19,6 +19,7 @@ use crate::cli::output::{self, Render, count, show};
 use crate::cli::sites_file::SitesFile;
 use crate::domain::BadInput;
 use crate::domain::text::Text;
+use crate::job::journal::Journal;
 use crate::job::stored_site::StoredStack;
 use crate::ledger::Ledger;
 use crate::site::fleet::{Fleet, SiteEntry, Sites};
@@ -75,14 +76,16 @@ async fn apply(args: ApplyArgs) -> Result<(), Error> {
     }
     let Located { aws, table } = args.stack.choice.locate().await?;
     let ledger = ledger_of(&aws, &table);
-    let (old, stored) = futures::try_join!(ledger.load::<Sites>(), ledger.load::<StoredStack>())?;
+    let (old, stored, journal) =
+        futures::try_join!(ledger.load::<Sites>(), ledger.load::<StoredStack>(), ledger.load::<Journal>())?;
     let parameters = as_deployed(&aws, &table).await.unwrap_or(stored.value).parameters;
     if parameters.text("scratch_roots").is_none() {
         let fix = "deploy it with ScratchRoots, such as bucket/*/impala-scratch/, and wait a minute for its next sweep";
         return Err(Error::Failed(format!("the stack has no ScratchRoots, within which its sites must lie: {fix}")));
     }
     let file = SitesFile::read(&args.file, &parameters)?;
-    let merged = change::merge(&old.value, &file.text, file.entries.clone(), Timestamp::now());
+    let default_root = journal.value.site.map(|site| site.root);
+    let merged = change::merge(&old.value, default_root.as_ref(), &file, Timestamp::now());
     let newer = |why| Error::Failed(format!("this command cannot read the stack's parameters ({why}): upgrade it"));
     let mut fleet = Fleet::new(parameters, merged).map_err(newer)?;
     check(&file, &fleet)?;
