@@ -9,7 +9,7 @@ use hyper::header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
 use serde_json::{Value, json};
 
 use super::http::{Request, Response, Server, respond};
-use super::names::{ROOT, SCRATCH_DIRS};
+use super::names::{BUCKET, SCRATCH_PATH};
 use super::s3::Bucket;
 use super::tap::{Call, Tap};
 
@@ -19,6 +19,8 @@ pub const SPILL_FILE_BYTES: u64 = 16 << 20;
 #[derive(Clone)]
 pub struct Impala {
     bucket: Bucket,
+    /// What its `scratch_dirs` name in the bucket.
+    path: Arc<str>,
     state: Arc<Mutex<State>>,
     servers: Arc<Mutex<Vec<Arc<Server>>>>,
 }
@@ -56,7 +58,7 @@ impl Impala {
     pub(super) fn new(bucket: Bucket) -> Self {
         let random = fastrand::Rng::with_seed(25_000);
         let state = State { random, processes: Vec::new(), host_directories: true, authorization: None };
-        Self { bucket, state: Arc::new(Mutex::new(state)), servers: Arc::default() }
+        Self { bucket, path: SCRATCH_PATH.into(), state: Arc::new(Mutex::new(state)), servers: Arc::default() }
     }
 
     /// A second cluster, with no daemon yet.
@@ -64,6 +66,16 @@ impl Impala {
         let other = Self::new(self.bucket.clone());
         lock(&other.state).random = lock(&self.state).random.fork();
         other
+    }
+
+    /// The same, with a path of its own in the bucket.
+    pub fn another_at(&self, path: &str) -> Self {
+        Self { path: path.into(), ..self.another() }
+    }
+
+    /// What the key of each of its spill files starts with.
+    pub fn root(&self) -> String {
+        format!("{}/impala-scratch/", self.path)
     }
 
     /// A query or backend id that nobody has used, as the web UI spells it.
@@ -90,25 +102,36 @@ impl Impala {
         self.outsider(host).inspect(|daemon| daemon.with(|process| process.member = true))
     }
 
+    /// It takes no port, so there can be thousands.
+    pub fn executor_without_web_ui(&self, host: &str) -> Daemon {
+        let daemon = self.add(&mut lock(&self.state), host, Tap::default(), None);
+        daemon.with(|process| process.member = true);
+        daemon
+    }
+
     /// A daemon that writes under the root, but that no view lists: one that died long ago, or another cluster's.
     pub fn outsider(&self, host: &str) -> io::Result<Daemon> {
         let mut state = lock(&self.state);
         let (index, tap) = (state.processes.len(), Tap::default());
         let web = WebUi { state: self.state.clone(), index, tap: tap.clone() };
         let server = Arc::new(Server::start(move |request| web.clone().answer(request))?);
-        let id = state.new_id();
+        lock(&self.servers).push(server.clone());
+        Ok(self.add(&mut state, host, tap, Some(server)))
+    }
+
+    fn add(&self, state: &mut State, host: &str, tap: Tap, server: Option<Arc<Server>>) -> Daemon {
+        let (index, id) = (state.processes.len(), state.new_id());
         state.processes.push(Process {
             host: host.into(),
             id,
-            port: server.port(),
+            port: server.as_deref().map_or(0, Server::port),
             coordinator: false,
             member: false,
-            scratch_dirs: format!("/var/impala/buffer:150G,{SCRATCH_DIRS}"),
+            scratch_dirs: format!("/var/impala/buffer:150G,s3a://{BUCKET}/{}", self.path),
             in_flight: BTreeMap::new(),
             completed: Vec::new(),
         });
-        lock(&self.servers).push(server.clone());
-        Ok(Daemon { tap, cluster: self.clone(), index, server })
+        Daemon { tap, cluster: self.clone(), index, server }
     }
 }
 
@@ -119,7 +142,7 @@ pub struct Daemon {
     pub tap: Tap,
     cluster: Impala,
     index: usize,
-    server: Arc<Server>,
+    server: Option<Arc<Server>>,
 }
 
 impl Daemon {
@@ -137,7 +160,7 @@ impl Daemon {
     }
 
     pub fn url(&self) -> String {
-        self.server.url()
+        self.with(|process| format!("http://127.0.0.1:{}", process.port))
     }
 
     pub fn set_scratch_dirs(&self, dirs: &str) {
@@ -168,8 +191,8 @@ impl Daemon {
     /// This daemon's directory for the query.
     pub fn prefix(&self, query: &str) -> String {
         let directory = format!("{}_{query}/", self.id()).replace(':', "_");
-        let by_host = lock(&self.cluster.state).host_directories;
-        if by_host { format!("{ROOT}{}/{directory}", self.host()) } else { format!("{ROOT}{directory}") }
+        let (root, by_host) = (self.cluster.root(), lock(&self.cluster.state).host_directories);
+        if by_host { format!("{root}{}/{directory}", self.host()) } else { format!("{root}{directory}") }
     }
 
     /// Writes this many files now, and returns their keys.
@@ -192,11 +215,14 @@ impl Daemon {
 
     /// Its web UI refuses connections, but it lives on and stays in every view.
     pub async fn stop_answering(&self) {
-        self.server.close().await;
+        if let Some(server) = &self.server {
+            server.close().await;
+        }
     }
 
     pub async fn answer_again(&self) -> io::Result<()> {
-        self.server.reopen().await
+        let Some(server) = &self.server else { return Ok(()) };
+        server.reopen().await
     }
 
     /// It leaves every view, and its queries end. Its scratch stays.
