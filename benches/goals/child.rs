@@ -22,7 +22,7 @@ impl Running {
         Self::writing(program, args, env, Stdio::null(), errors)
     }
 
-    fn writing(
+    pub fn writing(
         program: impl AsRef<OsStr>,
         args: &[String],
         env: &Environment,
@@ -38,6 +38,10 @@ impl Running {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).ok()?;
         Some(status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
     }
+
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        cpu_seconds(&self.0.id().to_string(), 11)
+    }
 }
 
 impl Drop for Running {
@@ -48,9 +52,14 @@ impl Drop for Running {
 
 /// Of all children that have been waited for.
 fn children_cpu_seconds() -> Result<f64> {
-    let stat = std::fs::read_to_string("/proc/self/stat")?;
+    cpu_seconds("self", 13)
+}
+
+/// User and system time, which are the field at `index` after the process's name and the next.
+fn cpu_seconds(process: &str, index: usize) -> Result<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat"))?;
     let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-    Ok(fields.skip(13).take(2).map(str::parse::<f64>).sum::<std::result::Result<f64, _>>()? / 100.0)
+    Ok(fields.skip(index).take(2).map(str::parse::<f64>).sum::<std::result::Result<f64, _>>()? / 100.0)
 }
 
 pub async fn measure(program: impl AsRef<OsStr>, args: &[String], env: &Environment) -> Result<Cost> {

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use scratch_reaper::demo::tap::{Call, Stage};
+use scratch_reaper::demo::tap::{Call, Stage, Tap};
 use scratch_reaper::demo::{event_bridge, sqs_batch};
 use scratch_reaper::domain::time::{MINUTE, SECOND};
 use scratch_reaper::engine::registry::Engine;
@@ -16,15 +16,17 @@ use serde_json::Value;
 use crate::Result;
 use crate::requests::cluster;
 
-const HOURS: f64 = 730.0;
+pub const HOURS: f64 = 730.0;
 /// In dollars, in us-east-1.
-const LIST: f64 = 0.005e-3;
-const WRITE_UNIT: f64 = 0.625e-6;
-const READ_UNIT: f64 = 0.125e-6;
-const SQS_REQUEST: f64 = 0.40e-6;
+pub const LIST: f64 = 0.005e-3;
+pub const WRITE_UNIT: f64 = 0.625e-6;
+pub const READ_UNIT: f64 = 0.125e-6;
+pub const SQS_REQUEST: f64 = 0.40e-6;
 const EVENTBRIDGE_EVENT: f64 = 1e-6;
-const INVOCATION: f64 = 0.20e-6;
-const GB_SECOND: f64 = 0.000_013_3;
+pub const INVOCATION: f64 = 0.20e-6;
+pub const GB_SECOND: f64 = 0.000_013_3;
+pub const SECRET_CALL: f64 = 0.05e-4;
+pub const LOGGED_BYTE: f64 = 0.50 / (1 << 30) as f64;
 const ENDPOINT_HOUR: f64 = 0.01;
 const TIB_MONTH: f64 = 1024.0 * 0.023;
 /// Assumed, not measured: a poll takes a second with 256 MB, a sweep half of one with 1,024 MB, and an ingest a fifth
@@ -36,10 +38,10 @@ const IDLE_POLLS_AN_HOUR: f64 = 5.0 * 180.0;
 
 /// Counts capacity units as DynamoDB does, from the sizes of the items that pass by.
 #[derive(Default)]
-struct Meter {
+pub struct Meter {
     items: BTreeMap<(String, String), usize>,
-    writes: usize,
-    reads: usize,
+    pub writes: usize,
+    pub reads: usize,
 }
 
 fn size(value: &Value) -> usize {
@@ -57,6 +59,18 @@ fn key(item: &Value) -> (String, String) {
 }
 
 impl Meter {
+    pub fn on(table: &Tap) -> Arc<Mutex<Self>> {
+        let meter = Arc::new(Mutex::new(Self::default()));
+        let metering = meter.clone();
+        table.hook(move |call| {
+            if call.stage == Stage::Before {
+                metering.lock().expect("no hook panics").count(&call);
+            }
+            std::future::ready(None)
+        });
+        meter
+    }
+
     fn write(&mut self, key: (String, String), bytes: Option<usize>) {
         let before = match bytes {
             Some(bytes) => self.items.insert(key, bytes),
@@ -123,14 +137,7 @@ async fn simulate(hosts: usize, setup: Setup) -> Result<Hour> {
     if setup == Setup::Pushed {
         stack.set("COORDINATORS", "")?;
     }
-    let (meter, world) = (Arc::new(Mutex::new(Meter::default())), &stack.world);
-    let metering = meter.clone();
-    world.dynamo.tap.hook(move |call| {
-        if call.stage == Stage::Before {
-            metering.lock().expect("no hook panics").count(&call);
-        }
-        std::future::ready(None)
-    });
+    let (meter, world) = (Meter::on(&stack.world.dynamo.tap), &stack.world);
     let (mut hour, mut queries) = (Hour::default(), vec![String::new(); hosts]);
     // A step is the queue's batching window of five seconds.
     for step in 0..WARM_UP + STEPS {

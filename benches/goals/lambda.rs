@@ -13,7 +13,7 @@ use scratch_reaper::demo::{BUCKET, ROOT, SCRATCH_PATH, TABLE};
 use scratch_reaper::domain::time::{HOUR, SECOND, after, before};
 use scratch_reaper::lambda::Config;
 use scratch_reaper::ledger::Ledger;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc};
 
 use crate::child::{Environment, Running};
@@ -21,19 +21,23 @@ use crate::clear::{Leftovers, Shape};
 use crate::{BOOTSTRAP, Result, Scores, tool};
 
 /// One function's sandbox.
-struct Sandbox {
+pub struct Sandbox {
     process: Running,
     /// From the start of the process to its first request for work.
     start_up: Duration,
-    deadlines: mpsc::UnboundedSender<Timestamp>,
+    work: mpsc::UnboundedSender<(Timestamp, Value)>,
     heard: mpsc::UnboundedReceiver<Option<Value>>,
     _api: Server,
 }
 
 impl Sandbox {
     async fn start(program: &Path, env: &Environment) -> Result<Self> {
-        let ((deadlines, invocations), (tell, mut heard)) =
-            (mpsc::unbounded_channel::<Timestamp>(), mpsc::unbounded_channel());
+        Self::logging(program, env, Stdio::null()).await
+    }
+
+    pub async fn logging(program: &Path, env: &Environment, log: Stdio) -> Result<Self> {
+        let ((work, invocations), (tell, mut heard)) =
+            (mpsc::unbounded_channel::<(Timestamp, Value)>(), mpsc::unbounded_channel());
         let invocations = Arc::new(Mutex::new(invocations));
         let api = Server::start(move |request: Request| {
             let (invocations, tell) = (invocations.clone(), tell.clone());
@@ -41,7 +45,8 @@ impl Sandbox {
                 let mut response = respond(200, "application/json", "{}".to_owned());
                 if request.uri().path().ends_with("/next") {
                     let _ = tell.send(None);
-                    let deadline = invocations.lock().await.recv().await.unwrap_or_default();
+                    let (deadline, payload) = invocations.lock().await.recv().await.unwrap_or_default();
+                    *response.body_mut() = payload.to_string().into();
                     response.headers_mut().insert("lambda-runtime-deadline-ms", deadline.as_millisecond().into());
                     response.headers_mut().insert("lambda-runtime-aws-request-id", 1.into());
                 } else {
@@ -59,13 +64,17 @@ impl Sandbox {
         let mut env = [env.clone(), sandbox.map(|(name, value)| (name, value.into())).into()].concat();
         env.push(("AWS_LAMBDA_RUNTIME_API", format!("127.0.0.1:{}", api.port())));
         let started = Instant::now();
-        let process = Running::start(program, &[], &env, Stdio::inherit())?;
+        let process = Running::writing(program, &[], &env, log, Stdio::inherit())?;
         tokio::time::timeout(10 * SECOND, heard.recv()).await?;
-        Ok(Self { process, start_up: started.elapsed(), deadlines, heard, _api: api })
+        Ok(Self { process, start_up: started.elapsed(), work, heard, _api: api })
     }
 
     async fn invoke(&mut self, timeout: Duration) -> Result<Value> {
-        self.deadlines.send(after(Timestamp::now(), timeout))?;
+        self.invoke_with(json!({}), timeout).await
+    }
+
+    pub async fn invoke_with(&mut self, payload: Value, timeout: Duration) -> Result<Value> {
+        self.work.send((after(Timestamp::now(), timeout), payload))?;
         loop {
             match tokio::time::timeout(timeout, self.heard.recv())
                 .await
@@ -166,7 +175,8 @@ pub async fn backlog(scores: &mut Scores) -> Result<()> {
         }
     }
     let peak = sweeper.process.peak_mib().unwrap_or(f64::NAN);
-    let measured = format!("{peak:.0} MiB; cleared in {runs} runs of at most 30 s");
+    let cpu = sweeper.process.cpu_seconds()?;
+    let measured = format!("{peak:.0} MiB; cleared in {runs} runs of at most 30 s, with {cpu:.1} s of CPU in all");
     let goal = "fits 256 MB; each run makes progress and stops in time";
     scores.row("A table of 100,000 rows, all due", goal, &measured, peak < 256e6 / 1_048_576.0 && runs > 1);
     Ok(())

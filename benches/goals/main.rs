@@ -11,6 +11,7 @@ use std::process::ExitCode;
 mod child;
 mod clear;
 mod cost;
+mod fleet;
 mod lambda;
 mod minio;
 mod requests;
@@ -39,7 +40,8 @@ fn tool(variable: &str) -> Result<PathBuf> {
     Ok(path.ok_or_else(|| format!("{variable} does not name a program: run `make bench`"))?)
 }
 
-const PARTS: [&str; 9] = ["race", "survey", "minio", "memory", "requests", "backlog", "latency", "start", "cost"];
+const PARTS: [&str; 10] =
+    ["race", "survey", "minio", "memory", "requests", "backlog", "latency", "start", "fleet", "cost"];
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -60,6 +62,7 @@ async fn main() -> ExitCode {
             "backlog" => lambda::backlog(&mut scores).await,
             "latency" => requests::latency(&mut scores).await,
             "start" => lambda::start_up(&mut scores).await,
+            "fleet" => fleet::goals(&mut scores).await,
             _ => cost::table().await,
         };
         if let Err(error) = ran {
