@@ -13,7 +13,7 @@ use crate::engines::Kind;
 use crate::faults::Fault;
 use crate::hearing::Item;
 use crate::plan::{MINUTE, Ms, ms};
-use crate::world::{ROOTS, World, note};
+use crate::world::{World, note};
 
 pub const NEW_COORDINATOR: &str = "loss beyond assumption 1: a coordinator was not heard of";
 pub const LOST_COORDINATOR: &str = "loss beyond assumption 2: a coordinator was left out or displaced";
@@ -66,7 +66,9 @@ impl World {
         let is_owed = |&&at: &&usize| {
             let is_remembered =
                 || log.iter().any(|round| self.names(round, at)) && self.lapse(log, at, Ms::MAX).is_none();
-            !round.answered.contains(&at) && self.daemons[at].root() == ROOTS[self.logged_root] && is_remembered()
+            !round.answered.contains(&at)
+                && self.daemons[at].root == self.plan.roots[self.logged_root]
+                && is_remembered()
         };
         round.within_reach.iter().filter(is_owed).copied().collect()
     }
@@ -100,7 +102,7 @@ impl World {
 
     /// A speaker whose cluster is seen to spill elsewhere says nothing about this root.
     fn is_credible(&self, speaker: &Speaker) -> bool {
-        !speaker.shows_root || self.daemons[speaker.daemon].root() == ROOTS[self.logged_root]
+        !speaker.shows_root || self.daemons[speaker.daemon].root == self.plan.roots[self.logged_root]
     }
 
     fn is_peer(&self, a: usize, b: usize) -> bool {
@@ -135,7 +137,7 @@ impl World {
         let is_misrouted = self.coverage.contains_key(Fault::Misrouted.text());
         let (new, old) = (&self.daemons[new], &self.daemons[old]);
         let is_successor = new.cluster == old.cluster && (self.plan.route.has_views() || new.host == old.host);
-        new.coordinator && (is_successor || is_misrouted && new.root() != old.root())
+        new.coordinator && (is_successor || is_misrouted && new.root != old.root)
     }
 
     /// Whether what is still in the bucket shows a pause this long since `from`, in the writes that `counts`.

@@ -9,7 +9,7 @@ use crate::bucket::{Object, Owner, State};
 use crate::engines::Kind;
 use crate::plan::{HOUR, MINUTE, Ms, SECOND, Sabotage, ms};
 use crate::ports::Life;
-use crate::world::{Event, ROOTS, Time, World, at_once, note, timestamp};
+use crate::world::{Event, Time, World, at_once, note, timestamp};
 
 /// What the bounds of docs/guarantee.md add for a dead sweeper's lease, the schedules and two censuses.
 const ROUNDS: Ms = 8 * MINUTE;
@@ -26,6 +26,9 @@ pub enum Property {
     StaleRowsGo,
     DeletesAreAudited,
     DryRunPredicts,
+    SitesStayApart,
+    SitesShareTheRate,
+    NoSiteHoldsUpAnother,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -67,8 +70,7 @@ impl World {
             _ => "a file under no host goes",
         });
 
-        // Between reading the orders and sending the delete lie only a few calls to the table.
-        let lag = 40 * sweeper.slowest_call;
+        let lag = sweeper.lag();
         let informed = sweeper.started.max(sent - REFRESH - lag);
         let binding = orders_read.max(sent - lag);
         // A host's marker is audited between the two, while other workers read the orders again.
@@ -100,6 +102,7 @@ impl World {
         let mut holds =
             self.controls.holds.iter().filter(|hold| hold.until.is_none_or(|end| timestamp(self.now) < end));
         self.controls.pause.as_ref().is_some_and(|pause| pause.at < before && pause.contradiction.is_none())
+            || self.stack_pause().is_some_and(|pause| pause.at < before)
             || holds.any(|hold| hold.at < before && covers(&hold.target))
     }
 
@@ -113,7 +116,11 @@ impl World {
         let death = self.daemons[daemon].died.filter(|_| !self.plan.engine.has_frontends());
         match self.queries[query].ended.into_iter().chain(death).min() {
             Some(freed) if self.plan.healthy && self.was_named(daemon, self.now) => {
-                self.worst_delay = self.worst_delay.max(self.now - freed.max(last_write));
+                let delay = self.now - freed.max(last_write).max(self.stack_resumed());
+                self.worst_delay = self.worst_delay.max(delay);
+                if self.plan.member.is_some() && delay > ROUNDS {
+                    self.violate(Property::NoSiteHoldsUpAnother, format!("{key} went only after {}", Time(delay)));
+                }
             }
             None if is_data => {
                 let excuse = self.excuse(at, object.written, reason, informed);
@@ -143,7 +150,9 @@ impl World {
                 let spill = &self.spills[spill];
                 let (ended, daemon) = (self.queries[spill.query].ended?, &self.daemons[spill.daemon]);
                 match self.was_named(spill.daemon, self.now) {
-                    true if plan.healthy => return Some(ended.max(spill.last_write) + ROUNDS),
+                    true if plan.healthy => {
+                        return Some(ended.max(spill.last_write).max(self.stack_resumed()) + ROUNDS);
+                    }
                     true => (ended.max(spill.last_write), usual, spill.daemon),
                     false => (ended.max(daemon.last_write), usual.max(ms(settings.timeouts.orphan_age)), spill.daemon),
                 }
@@ -152,7 +161,7 @@ impl World {
                 let host = &self.daemons[daemon].host;
                 let deaths = self.daemons.iter().filter(|other| other.host == *host).map(|other| other.died);
                 let last_death = deaths.collect::<Option<Vec<Ms>>>()?.into_iter().max()?;
-                let directory = format!("{}{host}/", ROOTS[0]);
+                let directory = format!("{}{host}/", self.plan.roots[0]);
                 if self.bucket.under(&directory).any(|(_, object)| object.owner == Owner::Foreign) {
                     return None;
                 }
@@ -163,7 +172,7 @@ impl World {
                 )
             }
         };
-        if self.daemons[daemon].root() != ROOTS[0] {
+        if self.daemons[daemon].root != self.plan.roots[0] {
             return None;
         }
         // Unless its own cluster lives on, it may wait for a cluster that has gone silent, and that for every write.

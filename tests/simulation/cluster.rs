@@ -6,7 +6,7 @@ use crate::bucket::{Object, Owner, State};
 use crate::engines::Kind;
 use crate::faults::Fault;
 use crate::plan::{DAY, MINUTE, Mistake, Ms, Route, SECOND, ms};
-use crate::world::{BUCKET, Event, Job, ROOTS, World, note, timestamp};
+use crate::world::{BUCKET, Event, Job, World, note, timestamp};
 
 pub const OURS: usize = 0;
 /// It has our path.
@@ -21,6 +21,7 @@ pub struct Daemon {
     pub host: String,
     pub coordinator: bool,
     pub cluster: usize,
+    pub root: &'static str,
     /// The daemon that the reaper cannot tell it from: itself or, without ids, the first on its host.
     pub identity: usize,
     pub names_host: bool,
@@ -45,10 +46,6 @@ pub struct Daemon {
 impl Daemon {
     pub fn is_ours(&self) -> bool {
         self.cluster == OURS
-    }
-
-    pub fn root(&self) -> &'static str {
-        ROOTS[usize::from(self.cluster == ELSEWHERE)]
     }
 }
 
@@ -87,7 +84,7 @@ impl World {
         }
         let beside_the_root =
             self.new_prefix(0, "00000000000000aa:00000000000000bb").replacen("scratch/", "old/", 1) + "f";
-        for key in [ROOTS[0].into(), beside_the_root] {
+        for key in [self.plan.roots[0].into(), beside_the_root] {
             self.bucket.put(&key, Object { owner: Owner::Foreign, state: State::Current, bytes: 0, written: -9 * DAY });
         }
     }
@@ -126,6 +123,7 @@ impl World {
                 Kind::Impala => is_nameless || self.rng.u8(..100) >= self.plan.old_layout,
                 engine => engine == Kind::Doris,
             },
+            root: self.plan.roots[usize::from(cluster == ELSEWHERE)],
             has_address: true,
             born: self.now,
             died: None,
@@ -287,7 +285,7 @@ impl World {
         if self.plan.markers {
             let writer = &self.daemons[daemon];
             let has_directory = writer.names_host && self.plan.engine == Kind::Impala;
-            let host = has_directory.then(|| format!("{}{}/", writer.root(), writer.host));
+            let host = has_directory.then(|| format!("{}{}/", writer.root, writer.host));
             for (key, owner) in
                 host.map(|key| (key, Owner::Host(daemon))).into_iter().chain([(prefix.clone(), object.owner)])
             {
@@ -327,7 +325,7 @@ impl World {
     pub fn write_foreign_key(&mut self) {
         let Some(Spill { prefix, daemon, .. }) = self.rng.choice(&self.spills) else { return };
         let (name, host, root) =
-            (prefix.trim_end_matches('/'), &self.daemons[*daemon].host, self.daemons[*daemon].root());
+            (prefix.trim_end_matches('/'), &self.daemons[*daemon].host, self.daemons[*daemon].root);
         let key = match self.rng.u8(..5) {
             0 => name.into(),
             1 => format!("{name}.bak/f"),

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use fastrand::Rng;
 use scratch_reaper::domain::prefix::{Root, Scope};
 use scratch_reaper::domain::settings::Settings;
 use scratch_reaper::engine::registry::Engine;
@@ -35,15 +36,15 @@ impl Kind {
         &ENGINES[self as usize]
     }
 
-    pub fn scope(self, root: usize) -> Scope {
-        Scope { root: Root::s3(BUCKET, ROOTS[root]).unwrap(), layout: self.engine().layout.clone() }
+    pub fn scope(self, root: &str) -> Scope {
+        Scope { root: Root::s3(BUCKET, root).unwrap(), layout: self.engine().layout.clone() }
     }
 
     pub fn settings(self) -> Settings {
-        self.site(0).settings
+        self.site(ROOTS[0]).settings
     }
 
-    pub fn site(self, root: usize) -> Site {
+    pub fn site(self, root: &str) -> Site {
         Site::new(self.engine(), self.scope(root).root, Choices::default())
     }
 
@@ -59,16 +60,25 @@ impl Kind {
 }
 
 impl World {
+    /// Of the id with this number. They are the same in all the sites of a stack.
+    fn high_bits(&mut self, number: usize, least: u64) -> u64 {
+        match self.plan.member {
+            Some(_) => Rng::with_seed(2 * number as u64 + least).u64(least..),
+            None => self.rng.u64(least..),
+        }
+    }
+
     pub fn new_daemon_id(&mut self) -> String {
         let at = self.daemons.len();
         match self.plan.engine {
             Kind::Trino => format!("t{at:04}"),
-            _ => format!("{:016x}:{at:016x}", self.rng.u64(..)),
+            _ => format!("{:016x}:{at:016x}", self.high_bits(at, 0)),
         }
     }
 
     pub fn new_query_id(&mut self, coordinator: usize) -> String {
-        let (at, high) = (self.queries.len(), self.rng.u64(1..));
+        let at = self.queries.len();
+        let high = self.high_bits(at, 1);
         match self.plan.engine {
             Kind::Impala => format!("{high:016x}:{at:016x}"),
             Kind::Trino => format!("20270115_080000_{at:05}_{}", self.daemons[coordinator].id),
@@ -86,7 +96,7 @@ impl World {
             Kind::StarRocks => query.into(),
             Kind::Doris => format!("{}_9050/{query}", daemon.host),
         };
-        format!("{}{name}/", daemon.root())
+        format!("{}{name}/", daemon.root)
     }
 
     pub fn new_file(&mut self, prefix: &str) -> String {
@@ -106,7 +116,7 @@ impl World {
             }
             _ => (format!("e1_9050/a-{number:x}"), "sales/day=1/part-0.parquet"),
         };
-        let prefix = format!("{}{directory}/", ROOTS[0]);
+        let prefix = format!("{}{directory}/", self.plan.roots[0]);
         let others: Vec<String> = (0..self.rng.usize(..12)).map(|_| self.new_file(&prefix)).collect();
         [format!("{prefix}{data}")].into_iter().chain(others).collect()
     }

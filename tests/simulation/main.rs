@@ -8,6 +8,7 @@ mod close_calls;
 mod cluster;
 mod engines;
 mod faults;
+mod fleet;
 mod forecast;
 mod hearing;
 mod one_shot;
@@ -18,7 +19,7 @@ mod run;
 mod scenes;
 mod world;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::panic::catch_unwind;
 use std::time::Instant;
@@ -27,7 +28,7 @@ use checks::Property;
 use close_calls::FIRST_SEED;
 use faults::Fault;
 use plan::{HOUR, MINUTE, Plan, SECOND, Sabotage};
-use run::run;
+use run::{run, run_together};
 use scratch_reaper::domain::audit::Reason;
 use world::World;
 
@@ -38,6 +39,7 @@ const PICKED_SEEDS: [u64; 20] = [
     64024,
 ];
 const CLOSE_CALLS: Range<u64> = FIRST_SEED..FIRST_SEED + 8 * close_calls::ALL.len() as u64;
+const FIXED_FLEETS: Range<u64> = 0..8;
 const REPLAY: &str = "cargo test --no-default-features --test simulation -- --ignored --nocapture";
 
 /// Besides every fault and every rule.
@@ -80,20 +82,29 @@ const MUST_HAPPEN: [&str; 36] = [
     "the reaper finds a contradiction",
 ];
 
-/// Runs a plan, and explains a failure by running it again with a trace.
 fn check(plan: Plan) -> Result<World, String> {
-    let seed = plan.seed;
-    let replay = format!("{}SEEDS={seed} {REPLAY}", if plan.healthy { "HEALTHY=1 " } else { "" });
-    let world =
-        catch_unwind(|| run(plan, false)).map_err(|_| format!("seed {seed} panicked; replay it with\n  {replay}"))?;
-    let Some(violation) = &world.violation else { return Ok(world) };
-    let trace = run(world.plan.clone(), true).trace.unwrap();
+    check_together(plan.seed, vec![plan]).map(|mut sites| sites.remove(0))
+}
+
+/// Runs the sites of a seed, and explains a failure by running them again with a trace.
+fn check_together(seed: u64, plans: Vec<Plan>) -> Result<Vec<World>, String> {
+    let kind = match &plans[..] {
+        [plan] if plan.healthy => "HEALTHY=1 ",
+        [_] => "",
+        _ => "FLEET=1 ",
+    };
+    let replay = format!("{kind}SEEDS={seed} {REPLAY}");
+    let sites = catch_unwind(|| run_together(plans.clone(), false))
+        .map_err(|_| format!("seed {seed} panicked; replay it with\n  {replay}"))?;
+    let failed = sites.iter().enumerate().find_map(|(index, site)| Some((index, site.violation.as_ref()?)));
+    let Some((index, violation)) = failed else { return Ok(sites) };
+    let trace = run_together(plans, true).remove(index).trace.unwrap();
     let story: Vec<&str> = trace.iter().filter(|line| !line.is_call).map(|line| &*line.text).collect();
     Err(format!(
-        "seed {seed} violates {:?}: {}\n{:?}\n{}\nsee every call of seed {seed} with\n  {replay}",
+        "seed {seed} violates {:?} in site {index}: {}\n{:?}\n{}\nsee every call of seed {seed} with\n  {replay}",
         violation.property,
         violation.what,
-        world.plan,
+        sites[index].plan,
         story[story.len().saturating_sub(200)..].join("\n"),
     ))
 }
@@ -103,8 +114,9 @@ fn check(plan: Plan) -> Result<World, String> {
 struct Coverage(BTreeMap<&'static str, u64>);
 
 impl Coverage {
-    fn add(&mut self, world: &World) {
-        world.coverage.keys().for_each(|what| *self.0.entry(what).or_default() += 1);
+    fn add(&mut self, sites: &[World]) {
+        let happened: BTreeSet<_> = sites.iter().flat_map(|site| site.coverage.keys()).collect();
+        happened.into_iter().for_each(|what| *self.0.entry(what).or_default() += 1);
     }
 }
 
@@ -112,7 +124,7 @@ impl Coverage {
 fn the_fixed_seeds_keep_every_property_and_reach_every_fault_and_rule() {
     let mut coverage = Coverage::default();
     for seed in FIXED_SEEDS.chain(PICKED_SEEDS).chain(CLOSE_CALLS) {
-        coverage.add(&check(Plan::new(seed)).unwrap_or_else(|failure| panic!("{failure}")));
+        coverage.add(&[check(Plan::new(seed)).unwrap_or_else(|failure| panic!("{failure}"))]);
     }
     let wanted = Fault::ALL.map(Fault::text).into_iter().chain(Reason::ALL.map(Reason::as_str)).chain(MUST_HAPPEN);
     let missed: Vec<_> = wanted.chain(one_shot::MUST_HAPPEN).filter(|what| !coverage.0.contains_key(what)).collect();
@@ -160,25 +172,61 @@ fn latency_at_the_defaults_is_within_eight_minutes() {
     assert!((5 * MINUTE..=8 * MINUTE).contains(&worst));
 }
 
-/// `SEEDS=17` prints every call of one seed, and `SEEDS=0..100000`, the default, is the long run.
+#[test]
+fn the_sites_of_one_stack_keep_every_property_beside_one_another() {
+    let mut coverage = Coverage::default();
+    for seed in FIXED_FLEETS {
+        coverage.add(&check_together(seed, fleet::plans(seed)).unwrap_or_else(|failure| panic!("{failure}")));
+    }
+    let missed: Vec<_> = fleet::MUST_HAPPEN.into_iter().filter(|what| !coverage.0.contains_key(what)).collect();
+    assert!(missed.is_empty(), "no fixed seed of several sites reaches {missed:?}");
+}
+
+#[test]
+fn the_checks_of_several_sites_fail_when_what_they_share_is_broken_on_purpose() {
+    // Each with a seed that is likely to show it at once.
+    for (sabotage, property, first) in [
+        (Sabotage::OneLedger, Property::GarbageGoes, 0),
+        (Sabotage::CrossEvents, Property::SitesStayApart, 0),
+        (Sabotage::IgnoreTurns, Property::SitesShareTheRate, 6),
+        (Sabotage::HogTurns, Property::NoSiteHoldsUpAnother, 2),
+        (Sabotage::HideStackPause, Property::HeldDataStays, 1),
+    ] {
+        let is_noticed = |seed| {
+            let plans = fleet::plans(seed).into_iter().map(|plan| Plan { sabotage: Some(sabotage), ..plan });
+            let mut violations = run_together(plans.collect(), false).into_iter().filter_map(|site| site.violation);
+            violations.any(|violation| violation.property == property)
+        };
+        assert!((first..100).any(is_noticed), "{sabotage:?} goes unnoticed");
+    }
+}
+
+/// `SEEDS=17` prints every call of one seed, and `SEEDS=0..100000`, the default, is the long run. With `FLEET=1` each
+/// seed has several sites.
 #[test]
 #[ignore = "the long run"]
 fn the_chosen_seeds_keep_every_property() {
-    let plan = if std::env::var_os("HEALTHY").is_some() { Plan::healthy } else { Plan::new };
+    let plans = |seed| match ["FLEET", "HEALTHY"].map(|name| std::env::var_os(name).is_some()) {
+        [true, _] => fleet::plans(seed),
+        [_, true] => vec![Plan::healthy(seed)],
+        _ => vec![Plan::new(seed)],
+    };
     let chosen = std::env::var("SEEDS").unwrap_or("0..100000".into());
     let number = |text: &str| text.parse::<u64>().expect("SEEDS is a number, or a range such as 0..1000");
     let Some((first, end)) = chosen.split_once("..") else {
-        let world = run(plan(number(&chosen)), true);
-        println!("{:#?}", world.plan);
-        world.trace.iter().flatten().for_each(|line| println!("{}", line.text));
-        return assert_eq!(world.violation, None);
+        let sites = run_together(plans(number(&chosen)), true);
+        for site in &sites {
+            println!("{:#?}", site.plan);
+            site.trace.iter().flatten().for_each(|line| println!("{}", line.text));
+        }
+        return assert_eq!(sites.into_iter().find_map(|site| site.violation), None);
     };
     let (started, mut coverage, mut failures, mut time) = (Instant::now(), Coverage::default(), Vec::new(), 0);
     for (done, seed) in (1..).zip(number(first)..number(end)) {
-        match check(plan(seed)) {
-            Ok(world) => {
-                coverage.add(&world);
-                time += world.now;
+        match check_together(seed, plans(seed)) {
+            Ok(sites) => {
+                coverage.add(&sites);
+                time += sites[0].now;
             }
             Err(failure) => {
                 println!("{}", failure.lines().next().unwrap());

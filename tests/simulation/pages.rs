@@ -163,7 +163,7 @@ impl World {
                 json!({"in_flight_queries": Vec::from_iter(running.iter().map(query))})
             }
             "/varz" => {
-                let path = self.daemons[daemon].root().trim_end_matches("impala-scratch/");
+                let path = self.daemons[daemon].root.trim_end_matches("impala-scratch/");
                 let dirs =
                     if self.names_root(daemon) { format!("/buffer,s3a://{BUCKET}/{path}") } else { "/tmp".into() };
                 json!({"flags": [{"name": "scratch_dirs", "current": dirs}]})

@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use scratch_reaper::domain::prefix::Scope;
 use scratch_reaper::domain::settings::{Settings, Timeouts};
 use scratch_reaper::site::{Mode, Options, Site};
 
 use crate::engines::Kind;
 use crate::faults::Fault;
+use crate::fleet::Member;
 use crate::scenes::Scene;
+use crate::world::ROOTS;
 
 /// Milliseconds, as a duration or since the start of the run.
 pub type Ms = i64;
@@ -78,12 +81,21 @@ pub enum Sabotage {
     KeepRows,
     LoseAudit,
     HideUploadsFromDryRun,
+    OneLedger,
+    CrossEvents,
+    IgnoreTurns,
+    HogTurns,
+    HideStackPause,
 }
 
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub seed: u64,
     pub engine: Kind,
+    /// Ours, and that of the cluster which spills elsewhere.
+    pub roots: [&'static str; 2],
+    /// `None` for a stack's only site.
+    pub member: Option<Member>,
     pub settings: Settings,
     /// The mode is that of the storm. Afterwards it is always `delete`.
     pub options: Options,
@@ -182,6 +194,8 @@ impl Plan {
         Self {
             seed,
             engine,
+            roots: ROOTS,
+            member: None,
             settings,
             options,
             route,
@@ -207,8 +221,12 @@ impl Plan {
         }
     }
 
+    pub fn scope(&self, root: usize) -> Scope {
+        self.engine.scope(self.roots[root])
+    }
+
     pub fn site(&self, root: usize, mode: Mode) -> Site {
-        let mut site = self.engine.site(root);
+        let mut site = self.engine.site(self.roots[root]);
         (site.settings, site.options) = (self.settings.clone(), Options { mode, ..self.options.clone() });
         site
     }

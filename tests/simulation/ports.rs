@@ -28,6 +28,7 @@ use scratch_reaper::store::{Cursor, Depth, Entry, MAX_BATCH, Page, Severity, Sto
 use crate::assumptions::Round;
 use crate::bucket::{self, Owner};
 use crate::faults::Fault;
+use crate::fleet::{STACK_IS_PAUSED, Stack};
 use crate::hearing::Item;
 use crate::one_shot::OneShot;
 use crate::plan::{MINUTE, Ms, SECOND, Sabotage};
@@ -47,7 +48,7 @@ pub struct Life {
     pub ignores_lease: bool,
     pub slowest_call: Ms,
     pub orders_read: Ms,
-    /// Which of `ROOTS` its settings name.
+    /// Which of the plan's roots its settings name.
     pub root: usize,
     /// The daemons that have answered in its round, and what that round or its read of the heartbeats has shown.
     pub answered: Vec<usize>,
@@ -58,13 +59,25 @@ pub struct Life {
     pub one_shot: Option<OneShot>,
 }
 
+impl Life {
+    /// Between its turn or its reading of the orders, and the delete, lie only a few calls to the table.
+    pub fn lag(&self) -> Ms {
+        40 * self.slowest_call
+    }
+}
+
 #[derive(Clone)]
 pub struct Process {
+    pub stack: Arc<Stack>,
     pub world: Arc<Mutex<World>>,
     pub life: Arc<Mutex<Life>>,
 }
 
 impl Process {
+    pub fn new(stack: &Arc<Stack>, site: usize, life: Life) -> Self {
+        Self { stack: stack.clone(), world: stack.sites[site].clone(), life: Arc::new(Mutex::new(life)) }
+    }
+
     pub fn with<T>(&self, act: impl FnOnce(&mut World, &mut Life) -> T) -> T {
         act(&mut self.world.lock().unwrap(), &mut self.life.lock().unwrap())
     }
@@ -137,6 +150,10 @@ impl Process {
     }
 }
 
+fn rounded_up(duration: Duration) -> Ms {
+    duration.as_nanos().div_ceil(1_000_000) as Ms
+}
+
 fn refusal(code: &str, severity: Severity) -> StoreError {
     StoreError { code: code.into(), severity, diagnostic: Diagnostic::new(code, "try again") }
 }
@@ -157,6 +174,7 @@ impl World {
     }
 
     fn delete(&mut self, entry: &Entry, life: &Life, sent: Ms, orders_read: Ms) -> Result<(), StoreError> {
+        self.check_reach("deletes", &entry.key);
         if self.strikes(Fault::Throttling, 2) {
             return Err(refusal("SlowDown", Severity::Throttled));
         }
@@ -183,7 +201,7 @@ impl Clock for Process {
     }
 
     async fn sleep(&self, duration: Duration) {
-        self.pause(duration.as_nanos().div_ceil(1_000_000) as Ms).await;
+        self.pause(rounded_up(duration)).await;
     }
 }
 
@@ -191,6 +209,7 @@ impl Clock for Process {
 impl Store for Process {
     async fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Result<Page, StoreError> {
         let list = |world: &mut World, _: &mut Life| {
+            world.check_reach("lists", prefix);
             if world.strikes(Fault::Throttling, 6) {
                 return Err(refusal("SlowDown", Severity::Throttled));
             }
@@ -210,13 +229,20 @@ impl Store for Process {
         prefix: &str,
         wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
     ) -> Result<Vec<Entry>, StoreError> {
+        self.with(|world, _| world.check_reach("lists the uploads under", prefix));
         let uploads = self.call(("list uploads", prefix), |world, _| world.bucket.uploads(prefix, wanted));
         uploads.await.ok_or_else(|| refusal("Timeout", Severity::Passing))
     }
 
     async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)> {
         assert!((1..=MAX_BATCH).contains(&entries.len()), "a batch of {} keys", entries.len());
-        let (sent, orders_read) = self.with(|world, life| (world.now, life.orders_read));
+        let (sent, orders_read) = self.with(|world, life| {
+            // A one-shot sweep keeps only to its own rate.
+            if world.plan.member.is_some() && life.job == Job::Sweep {
+                world.check_rate(&mut self.stack.turns.lock().unwrap(), entries.len(), life.lag());
+            }
+            (world.now, life.orders_read)
+        });
         let delete = |world: &mut World, life: &mut Life| {
             let foreign = world.bucket.objects.iter().filter(|_| world.is_sabotaged(Sabotage::DeleteForeignKeys));
             let foreign = foreign.filter(|(_, object)| object.owner == Owner::Foreign);
@@ -263,11 +289,34 @@ impl Ledger for Process {
         self.table(("save", D::NAME), save).await
     }
 
+    async fn orders_in_force(&self) -> Result<Controls, LedgerError> {
+        if self.with(|world, _| world.plan.member.is_none()) {
+            return Ok(self.load().await?.value);
+        }
+        let read = |world: &mut World, _: &mut Life| {
+            let stack_pause = world.stack_pause().filter(|_| !world.is_sabotaged(Sabotage::HideStackPause));
+            stack_pause.iter().for_each(|_| world.count(STACK_IS_PAUSED));
+            let own = at_once(world.ledger.load::<Controls>()).value;
+            (Controls { pause: own.pause.or(stack_pause.clone()), stack_pause, ..own }, world.now)
+        };
+        let (orders, at) = self.table(("load", "the orders in force"), read).await?;
+        self.with(|_, life| life.orders_read = at);
+        Ok(orders)
+    }
+
+    async fn book_turn(&self, bucket: &str, length: Duration, _: Timestamp) -> Result<Timestamp, LedgerError> {
+        let book = |world: &mut World, _: &mut Life| {
+            timestamp(world.book_turn(&mut self.stack.turns.lock().unwrap(), rounded_up(length)))
+        };
+        self.table(("book a turn in", bucket), book).await
+    }
+
     async fn rows(&self, scope: &Scope) -> Result<Rows, LedgerError> {
         self.table(("read", "rows"), |world, _| at_once(world.ledger.rows(scope))).await
     }
 
     async fn touch(&self, prefix: &Prefix, written: Timestamp) -> Result<(), LedgerError> {
+        self.with(|world, _| world.check_reach("gets the event of", prefix.key()));
         self.table(("touch", prefix.key()), |world, _| at_once(world.ledger.touch(prefix, written))).await
     }
 

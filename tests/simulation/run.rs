@@ -10,18 +10,21 @@ use std::task::{Context, Poll, Wake, Waker};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use scratch_reaper::clock::Clock;
+use scratch_reaper::domain::prefix::Scope;
 use scratch_reaper::job::ingest::ingest;
 use scratch_reaper::job::poll::poll;
 use scratch_reaper::job::stored_site::Deployment;
 use scratch_reaper::job::{Reaper, Stop};
+use scratch_reaper::ledger::memory::MemoryLedger;
 use scratch_reaper::report::Report;
 use scratch_reaper::site::Mode;
 
 use crate::checks::Property;
 use crate::close_calls;
 use crate::faults::Fault;
+use crate::fleet::{MIXED_BATCH, Stack, TURN};
 use crate::hearing::{Poller, run_agent};
-use crate::plan::{MINUTE, Ms, Plan, SECOND};
+use crate::plan::{MINUTE, Ms, Plan, SECOND, Sabotage};
 use crate::ports::{Life, Process};
 use crate::world::{Event, Job, World, note, timestamp};
 
@@ -35,22 +38,42 @@ impl Wake for Woken {
 
 /// Returns the world once it is clean or a check has failed.
 pub fn run(plan: Plan, traced: bool) -> World {
+    run_together(vec![plan], traced).remove(0)
+}
+
+/// Returns the sites of one stack once all are clean or a check has failed.
+pub fn run_together(plans: Vec<Plan>, traced: bool) -> Vec<World> {
     // The pollers and the agent draw from the thread's generator.
-    fastrand::seed(plan.seed);
-    let world = Arc::new(Mutex::new(World::new(plan, traced)));
-    world.lock().unwrap().begin_run();
+    fastrand::seed(plans[0].seed);
+    let one_ledger = MemoryLedger::default();
+    let begin = |plan| {
+        let mut world = World::new(plan, traced);
+        if world.is_sabotaged(Sabotage::OneLedger) {
+            world.ledger = one_ledger.clone();
+        }
+        world.begin_run();
+        Arc::new(Mutex::new(world))
+    };
+    let stack = Arc::new(Stack { sites: plans.into_iter().map(begin).collect(), turns: Mutex::default() });
     let woken = Arc::new(Woken(AtomicBool::new(false)));
     let waker = Waker::from(woken.clone());
     let mut jobs = FuturesUnordered::new();
     loop {
-        let mut locked = world.lock().unwrap();
-        if locked.is_clean || locked.violation.is_some() {
+        let mut sites: Vec<_> = stack.sites.iter().map(|site| site.lock().unwrap()).collect();
+        if sites.iter().all(|site| site.is_clean) || sites.iter().any(|site| site.violation.is_some()) {
             break;
         }
-        let started = locked.step();
-        drop(locked);
+        let (now, next) = sites.iter().map(|site| site.next_time()).zip(0..).min().unwrap();
+        sites.iter_mut().for_each(|site| site.now = now);
+        let (site, event) = match sites[next].advance() {
+            // The stack has one queue and one ingest function, and the first site's world holds them.
+            event @ Event::Deliver(_) => (0, event),
+            event => (next, event),
+        };
+        let started = sites[site].step(event);
+        drop(sites);
         if let Some(life) = started {
-            jobs.push(Box::pin(live(Process { world: world.clone(), life: Arc::new(Mutex::new(life)) })));
+            jobs.push(Box::pin(live(Process::new(&stack, site, life))));
             waker.wake_by_ref();
         }
         while woken.0.swap(false, Ordering::Relaxed) {
@@ -58,7 +81,8 @@ pub fn run(plan: Plan, traced: bool) -> World {
         }
     }
     drop(jobs);
-    Arc::into_inner(world).unwrap().into_inner().unwrap()
+    let sites = Arc::into_inner(stack).unwrap().sites;
+    sites.into_iter().map(|site| Arc::into_inner(site).unwrap().into_inner().unwrap()).collect()
 }
 
 /// Runs a job until it ends or is killed, which drops it in the middle of whatever it does.
@@ -74,17 +98,9 @@ async fn live(process: Process) {
 
 async fn work(process: &Process) {
     let (job, scope, settings) =
-        process.with(|world, life| (life.job, world.plan.engine.scope(life.root), world.plan.settings.clone()));
+        process.with(|world, life| (life.job, world.plan.scope(life.root), world.plan.settings.clone()));
     match job {
-        Job::Ingest => {
-            let bodies = process.with(|world, _| std::mem::take(&mut world.queue));
-            let ingested =
-                ingest(&Vec::from_iter(bodies.iter().map(String::as_str)), &[(&scope, process)], process.now()).await;
-            assert_eq!(ingested.unreadable, 0, "{bodies:?}");
-            for &failed in ingested.failed.keys() {
-                process.with(|world, _| world.at(world.now + 185 * SECOND, Event::Deliver(bodies[failed].clone())));
-            }
-        }
+        Job::Ingest => ingest_the_queue(process, scope).await,
         Job::Agent(beside) => run_agent(process, beside).await,
         Job::Poll => drop(poll(&Poller::new(process, None), process, &scope, &settings, process).await),
         Job::OneShot => crate::one_shot::run(process).await,
@@ -92,7 +108,8 @@ async fn work(process: &Process) {
             let (site, stop) = process.with(|world, life| {
                 let hurried =
                     world.strikes(Fault::Hurried, 1).then(|| world.now + world.rng.i64(0..80 * world.plan.latency));
-                let stop = Stop::at(timestamp(hurried.unwrap_or(life.deadline - 25 * SECOND)));
+                let usual = if world.plan.member.is_some() { life.started + TURN } else { life.deadline - 25 * SECOND };
+                let stop = Stop::at(timestamp(hurried.unwrap_or(usual)));
                 (world.plan.site(life.root, life.mode), stop)
             });
             let (store, ledger, clock) = (process, process, process);
@@ -104,13 +121,39 @@ async fn work(process: &Process) {
     }
 }
 
+/// `process` is in the first site's world. A write to another site's rows meets that site's faults.
+async fn ingest_the_queue(process: &Process, scope: Scope) {
+    let mut roots = vec![(scope, process.clone())];
+    for (site, world) in process.stack.sites.iter().enumerate().skip(1) {
+        let mut world = world.lock().unwrap();
+        let life = Life { steps_left: u32::MAX, deadline: Ms::MAX, ..world.start(Job::Ingest) };
+        roots.push((world.scope(), Process::new(&process.stack, site, life)));
+    }
+    let (bodies, are_crossed) = process.with(|world, _| {
+        let has_event =
+            |scope: &Scope| world.queue.iter().any(|body| body.contains(&format!("\"{}", scope.root.path())));
+        if roots.iter().filter(|(scope, _)| has_event(scope)).count() > 1 {
+            world.count(MIXED_BATCH);
+        }
+        (std::mem::take(&mut world.queue), world.is_sabotaged(Sabotage::CrossEvents))
+    });
+    let ledgers = roots.iter().map(|(_, ledger)| ledger).cycle().skip(are_crossed.into());
+    let roots: Vec<_> = roots.iter().map(|(scope, _)| scope).zip(ledgers).collect();
+    let ingested = ingest(&Vec::from_iter(bodies.iter().map(String::as_str)), &roots, process.now()).await;
+    assert_eq!(ingested.unreadable, 0, "{bodies:?}");
+    for &failed in ingested.failed.keys() {
+        process.with(|world, _| world.at(world.now + 185 * SECOND, Event::Deliver(bodies[failed].clone())));
+    }
+}
+
 impl World {
     fn begin_run(&mut self) {
         self.found_clusters();
+        let first_round = self.plan.member.as_ref().map_or(0..MINUTE, |site| site.first_round..site.first_round + 1);
         if self.plan.route.is_polled() {
-            self.within(0..MINUTE, Event::Schedule(Job::Poll));
+            self.within(first_round.clone(), Event::Schedule(Job::Poll));
         }
-        self.within(0..MINUTE, Event::Schedule(Job::Sweep));
+        self.within(first_round, Event::Schedule(Job::Sweep));
         self.at(self.plan.storm, Event::Calm);
         if let Some(call) = self.plan.close_call {
             return self.tell(&close_calls::ALL[call]);
@@ -127,9 +170,9 @@ impl World {
         }
     }
 
-    /// Takes the next event, and returns the job that it starts, if any.
-    fn step(&mut self) -> Option<Life> {
-        match self.advance() {
+    /// Returns the job that the event starts, if any.
+    fn step(&mut self, event: Event) -> Option<Life> {
+        match event {
             Event::Wake(waker) => waker.wake(),
             Event::Schedule(job) => self.schedule(job),
             Event::Start(job) => return Some(self.start(job)),

@@ -23,7 +23,7 @@ use crate::plan::{DAY, Ms, Plan, Sabotage};
 use crate::scenes::Scene;
 
 pub const BUCKET: &str = "spill";
-/// Ours, and that of the cluster which spills elsewhere.
+/// Of a stack's only site.
 pub const ROOTS: [&str; 2] = ["scratch/impala-scratch/", "other/impala-scratch/"];
 const START: Ms = 1_800_000_000_000;
 
@@ -85,7 +85,7 @@ pub struct World {
     pub now: Ms,
     agenda: BTreeMap<(Ms, u64), Event>,
     serial: u64,
-    /// Which of `ROOTS` the stack is set to.
+    /// Which of the plan's roots the stack is set to.
     pub root: usize,
     pub bucket: Bucket,
     pub ledger: MemoryLedger,
@@ -166,7 +166,7 @@ impl World {
     }
 
     pub fn scope(&self) -> Scope {
-        self.plan.engine.scope(self.root)
+        self.plan.scope(self.root)
     }
 
     pub fn serial(&mut self) -> u64 {
@@ -182,6 +182,10 @@ impl World {
     pub fn within(&mut self, delay: Range<Ms>, event: Event) {
         let time = self.now + self.rng.i64(delay);
         self.at(time, event);
+    }
+
+    pub fn next_time(&self) -> Ms {
+        self.agenda.first_key_value().expect("the schedules never end").0.0
     }
 
     /// Jumps to the next event.
@@ -217,7 +221,7 @@ impl World {
     }
 
     pub fn write(&mut self, text: String, is_call: bool) {
-        let text = format!("{} {}", Time(self.now), text.replace(ROOTS[0], ""));
+        let text = format!("{} {}", Time(self.now), text.replace(self.plan.roots[0], ""));
         self.trace.iter_mut().for_each(|trace| trace.push(Line { text: text.clone(), is_call }));
     }
 }
