@@ -218,7 +218,7 @@ def test_an_unreadable_message_alone_ends_in_the_dead_letter_queue(aws, deploy, 
 @pytest.mark.parametrize(
     ("function", "parameter", "value"),
     [
-        ("sweep", "QueryGrace", "0s"),
+        ("sweep", "QueryGrace", "99999999999999999999d"),
         ("ingest", "Layout", "(?<host>[^/]+)/"),
         ("poll", "Coordinators", "ftp://127.0.0.1"),
     ],

@@ -13,13 +13,13 @@ use crate::report::Dollars;
 /// All in dollars a month.
 const CLOUDWATCH: f64 = 11.0;
 const IDLE_QUEUE: f64 = 0.26;
-const A_ROOT: f64 = 0.73;
+const A_ROOT: f64 = 0.87;
 
 fn a_host(events: &str) -> f64 {
     match events {
         "none" => 0.005,
         "notification" => 0.038,
-        _ => 0.085,
+        _ => 0.131,
     }
 }
 
@@ -108,7 +108,7 @@ mod tests {
         let cost = CostEstimate::new(&[site(false, 1460), site(true, 730)], Timestamp::UNIX_EPOCH + 1460 * HOUR);
         assert_eq!(
             [cost.dollars_a_month, cost.dollars_so_far].map(|dollars| dollars.to_string()),
-            ["$12.23", "$25.69"]
+            ["$12.37", "$26.11"]
         );
     }
 }
