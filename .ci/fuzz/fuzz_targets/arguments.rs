@@ -24,7 +24,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for root in accepted(roots(&text)).into_iter().flatten().chain(impala) {
         let path = root.path();
         assert!(
-            (root.is_top() || path.len() > 1 && path.ends_with('/')) && !path.contains("//") && !path.split('/').any(|name| name == "..")
+            (root.is_top() || path.len() > 1 && path.ends_with('/'))
+                && !path.contains("//")
+                && !path.split('/').any(|name| name == "..")
         );
     }
 });

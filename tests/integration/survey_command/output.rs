@@ -81,9 +81,9 @@ async fn the_sites_file_has_a_site_for_each_root_that_can_be_freed() {
     ["etl/spill/", "x/etl/", "default/"].iter().for_each(|path| lake.impala(path, 1));
     lake.put(1, spool);
     lake.put(1, |_| "t/_temporary/f".into());
-    lake.survey("s3://lake --write-sites sites.toml").await.exits(0).says("4 sites");
+    lake.survey("s3://lake --write-sites sites.toml").await.exits(0).says("3 sites").says("1 root only as a comment");
     let parts = [
-        r#"[site.lake] engine = "trino" roots = ["s3://lake/"] coordinators = []"#,
+        r#"# [site.lake] # engine = "trino" # roots = ["s3://lake/"] # coordinators = []"#,
         r#"[site.default-2] engine = "impala" roots = ["s3a://lake/default"]"#,
         r#"[site.etl] engine = "impala" roots = ["s3a://lake/etl/spill"]"#,
         "[site.etl-2]",
