@@ -107,10 +107,11 @@ impl Liveness {
         spots
     }
 
-    /// What answers in a cluster's seat may be of one that has come up since that cluster was last heard.
+    /// What answers in a cluster's seat may be of one that has come up since that cluster was last heard. After
+    /// an outage, one round reads both the old cluster's last heartbeats and the new one's first.
     fn with_successors(&self, mut ids: BTreeSet<ClusterId>) -> BTreeSet<ClusterId> {
         let last_heard = ids.iter().filter_map(|id| self.clusters.get(id)?.clocks.last_heard).min();
-        let later = self.clusters.iter().filter(|(_, cluster)| cluster.first_heard > last_heard);
+        let later = self.clusters.iter().filter(|(_, cluster)| cluster.first_heard >= last_heard);
         ids.extend(later.map(|(&id, _)| id));
         ids
     }
