@@ -34,9 +34,9 @@ use world::World;
 
 const FIXED_SEEDS: Range<u64> = 0..300;
 /// Seeds of the long run that have found a defect, or that fail without a guard which the first seeds do not need.
-const PICKED_SEEDS: [u64; 21] = [
+const PICKED_SEEDS: [u64; 22] = [
     433, 536, 630, 1079, 1234, 1880, 2019, 4276, 4421, 4898, 5144, 6205, 6874, 7919, 15085, 15958, 62205, 62435, 63183,
-    64024, 81255,
+    64024, 81255, 85244,
 ];
 const CLOSE_CALLS: Range<u64> = FIRST_SEED..FIRST_SEED + 8 * close_calls::ALL.len() as u64;
 const FIXED_FLEETS: Range<u64> = 0..8;

@@ -9,9 +9,11 @@ use jiff::Timestamp;
 use super::Liveness;
 use super::clocks::{Credit, FEWEST_ROUNDS, LONGEST_GAP, Timer, advance};
 use super::cluster_id::ClusterId;
+use super::clusters::KnownCluster;
 use super::daemons::List;
 use super::observation::{Answer, Observation, Source, Span};
 use crate::domain::heartbeat::{Heartbeat, MAX_QUERIES, Member};
+use crate::domain::prefix::leads_to;
 use crate::domain::settings::Settings;
 use crate::domain::time::since;
 use crate::domain::writer::WriterKey;
@@ -96,7 +98,9 @@ impl Liveness {
     fn count_daemon_silence(&mut self, heard: &[Heard], taken: Span, settings: &Settings) {
         let (now, timeout) = (taken.not_after, settings.timeouts.host_timeout);
         let mut has_view: BTreeMap<ClusterId, bool> = BTreeMap::new();
-        heard.iter().for_each(|heard| *has_view.entry(heard.cluster).or_default() |= !heard.listed.is_empty());
+        for heard in heard.iter().filter(|heard| !self.is_of_another_root(heard)) {
+            *has_view.entry(heard.cluster).or_default() |= !heard.listed.is_empty();
+        }
         self.last_heard = self.last_heard.max(Some(now));
         if has_view.values().any(|&has_view| has_view) {
             self.views = self.views.last().copied().into_iter().chain([taken]).collect();
@@ -137,6 +141,14 @@ impl Liveness {
             }
         }
         self.unidentified.values_mut().for_each(|spot| spot.note_silence(anyone, now));
+    }
+
+    /// Viewless daemons pass for one cluster. But where some say that they spill here, one that says it spills elsewhere
+    /// does not show that they could be heard.
+    fn is_of_another_root(&self, heard: &Heard) -> bool {
+        let Some((to, root)) = heard.heartbeat.daemon.spills_to.as_deref().zip(self.root()) else { return false };
+        let names_root = |cluster: &KnownCluster| cluster.named.iter().any(|named| leads_to(named, root));
+        heard.cluster.is_loose() && !leads_to(to, root) && self.clusters.get(&heard.cluster).is_some_and(names_root)
     }
 
     fn note_heartbeat(&mut self, heard: &Heard, now: Timestamp, settings: &Settings) {
