@@ -82,6 +82,7 @@ def test_the_spool_of_query_retries_at_the_top_of_a_bucket_goes_only_after_a_cra
 
     try:
         trino.start()
+        wait_for("Trino to count itself as a node", trino.has_a_node, 120)
         read, crashed = spooled(), spooled()
         reasons = spool.sweep(reaper, "--coordinator", trino.url)
         assert reasons == {read.id: {"query-running"}, crashed.id: {"query-running"}}

@@ -83,6 +83,15 @@ class Trino:
         wait_for(f"Trino (see {log})", lambda: process.poll() is not None or "SERVER STARTED" in log.read_text(), 600)
         assert process.poll() is None, log.read_text()[-4000:]
 
+    def has_a_node(self) -> bool:
+        """It counts itself some seconds after its start. With `retry-policy=QUERY`, a query fails until then."""
+        try:
+            return bool(Query(self, "seen", "SELECT regionkey, count(*) FROM tpch.tiny.nation GROUP BY 1").rows())
+        except (AssertionError, RuntimeError) as error:
+            if "nodes" not in str(error).lower():
+                raise
+            return False
+
     def kill(self) -> None:
         """As a crash does: Trino has no chance to clean up."""
         if self._process is not None and self._process.poll() is None:
