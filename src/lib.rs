@@ -2,6 +2,8 @@
 //!
 //! This library exists for the two binaries and their tests. It is no stable interface: the commands, the
 //! template and the heartbeat record are. Imports point towards `domain`, which has no I/O, clock or SDK type.
+//!
+//! Both `main`s are here, because a future is compiled in each crate that polls it.
 #![doc(hidden)]
 // The SDK's futures nest deeply.
 #![recursion_limit = "256"]

@@ -75,8 +75,10 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-pub async fn run(arguments: impl Iterator<Item = OsString>) -> ExitCode {
-    let arguments: Vec<OsString> = arguments.filter_map(without_impalas_flag).collect();
+// One worker hears Ctrl-C while this thread is blocked on a pipe. More would only add to the memory.
+#[tokio::main(worker_threads = 1)]
+pub async fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().filter_map(without_impalas_flag).collect();
     let Cli { command, profile, region } = Cli::parse_from(&arguments);
     let aws = crate::aws::Flags { profile, region };
     aws.clone().apply();

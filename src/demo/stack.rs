@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use aws_lambda_events::sqs::{SqsEvent, SqsMessage};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -14,6 +13,7 @@ use super::world::World;
 use crate::clock::{Clock, ManualClock};
 use crate::domain::BadInput;
 use crate::domain::time::{MINUTE, after};
+use crate::lambda::sqs::{SqsEvent, SqsMessage};
 use crate::lambda::{Config, Functions};
 use crate::report::Report;
 
@@ -87,11 +87,7 @@ pub fn event_bridge(created: &Created) -> String {
 
 /// Each message's id is its position.
 pub fn sqs_batch(bodies: impl IntoIterator<Item = String>) -> SqsEvent {
-    let mut event = SqsEvent::default();
-    for (position, body) in bodies.into_iter().enumerate() {
-        let mut message = SqsMessage::default();
-        (message.message_id, message.body) = (Some(position.to_string()), Some(body));
-        event.records.push(message);
-    }
-    event
+    let message =
+        |(position, body): (usize, _)| SqsMessage { message_id: Some(position.to_string()), body: Some(body) };
+    SqsEvent { records: bodies.into_iter().enumerate().map(message).collect() }
 }

@@ -2,6 +2,7 @@
 
 pub mod allowance;
 pub mod audit;
+pub mod canary;
 pub mod controls;
 pub mod diagnostic;
 pub mod facts;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::BadInput;
 use super::id::QueryId;
 use super::text::Text;
+use super::{BadInput, canary};
 
 /// Where an engine keeps scratch: a directory in a bucket or on a local disk, or the top of a bucket, which
 /// `Engine::check_root` allows for few layouts.
@@ -124,6 +124,12 @@ pub trait Layout: Debug + Send + Sync {
         None
     }
 
+    /// At the top of a bucket the sweeper may delete only keys that look like the engine's. A layout that is allowed
+    /// there gives its canary such a look, so that it proves the very right that scratch needs.
+    fn canary_shape(&self) -> &'static str {
+        canary::SHAPE
+    }
+
     /// Reads a whole query id in any usual spelling.
     fn query_id(&self, word: &str) -> Option<QueryId>;
 
@@ -174,6 +180,8 @@ pub enum Place {
     /// The directory marker of this host.
     HostDirectory(String),
     Foreign,
+    /// What `doctor --canary` writes.
+    Canary,
     Prefix(Prefix),
 }
 
@@ -189,6 +197,9 @@ impl Scope {
         let Some(below) = key.strip_prefix(self.root.path()) else { return Place::Outside };
         if below.is_empty() {
             return Place::Root;
+        }
+        if let Some(place) = canary::place(self.layout.canary_shape(), below) {
+            return place;
         }
         match self.layout.find(below) {
             // Checked here, whatever the layout says: `host1` without its slash would take `host10` with it.

@@ -29,6 +29,10 @@ impl Layout for StarRocksLayout {
         Some(Found { len: name.len() + 1, query, host: None, daemon: None })
     }
 
+    fn canary_shape(&self) -> &'static str {
+        "canary00-????-????-????-????????????/canary00-0000-0000-0000-000000000000-scratch-reaper-canary"
+    }
+
     /// A UUID, with or without its hyphens.
     fn query_id(&self, word: &str) -> Option<QueryId> {
         let groups: Vec<_> = word.split(['-', ':', '_']).collect();

@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::CONCURRENCY;
+use crate::domain::canary::Canary;
 use crate::domain::prefix::{Prefix, Scope};
 use crate::domain::time::{MINUTE, after};
 use crate::ledger::Ledger;
@@ -21,6 +22,8 @@ pub struct Ingested {
     pub prefixes: u64,
     /// Objects outside the root or the layout, and S3's events of other kinds.
     pub ignored: u64,
+    /// Each with the index of its root. They make no row.
+    pub canaries: Vec<(usize, Canary)>,
 }
 
 /// Takes the bodies of SQS messages, and every root of the stack with its ledger. No two roots overlap. A message that
@@ -40,8 +43,11 @@ pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], now: Tim
         result.ignored += u64::from(objects.is_empty());
         for Created { bucket, key, at } in objects {
             let mut in_bucket = roots.iter().enumerate().filter(|(_, (scope, _))| scope.root.bucket() == Some(&bucket));
-            let Some(row) = in_bucket.find_map(|(index, (scope, _))| Some((index, scope.prefix_of(&key)?))) else {
-                result.ignored += 1;
+            let Some(row) = in_bucket.clone().find_map(|(index, (scope, _))| Some((index, scope.prefix_of(&key)?)))
+            else {
+                let canary = in_bucket.find_map(|(index, (scope, _))| Some((index, Canary::of_key(scope, &key)?)));
+                result.ignored += u64::from(canary.is_none());
+                result.canaries.extend(canary);
                 continue;
             };
             // A row's time never goes back, so one wild date would keep the prefix for good.

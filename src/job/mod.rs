@@ -16,6 +16,7 @@ use crate::site::Site;
 use crate::store::Store;
 
 pub mod agent;
+pub mod canary;
 mod contradictions;
 pub mod delete;
 pub mod ingest;

@@ -194,9 +194,6 @@ impl Findings {
         let mut current: Option<(Prefix, &mut Tally)> = None;
         for entry in entries {
             let at = entry.written.unwrap_or(now);
-            if !matches!(entry.kind, Kind::DeleteMarker { .. }) {
-                progress.newest_write = progress.newest_write.max(Some(at));
-            }
             // Most keys are in the prefix of the key before, which saves matching the layout.
             if !current.as_ref().is_some_and(|(prefix, _)| entry.key.starts_with(prefix.key())) {
                 current = match scope.locate(&entry.key) {
@@ -212,7 +209,11 @@ impl Findings {
                         None
                     }
                     Place::Root | Place::Outside => None,
+                    Place::Canary => continue,
                 };
+            }
+            if !matches!(entry.kind, Kind::DeleteMarker { .. }) {
+                progress.newest_write = progress.newest_write.max(Some(at));
             }
             if let Some((prefix, tally)) = &mut current {
                 tally.add(entry, now);

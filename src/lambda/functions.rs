@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use aws_config::SdkConfig;
-use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
@@ -11,6 +10,7 @@ use tracing::{info, warn};
 
 use super::config::Config;
 use super::connections::{Connections, Wanted};
+use super::sqs::{BatchItemFailure, SqsBatchResponse, SqsEvent};
 use crate::aws::{dynamo_client, s3_client};
 use crate::clock::Clock;
 use crate::domain::BadInput;
@@ -72,7 +72,14 @@ impl Functions {
         let ingested = match self.every_root().await {
             Ok(roots) => {
                 let roots: Vec<_> = roots.iter().map(|(site, ledger)| (&site.scope, ledger)).collect();
-                ingest(&bodies, &roots, self.clock.now()).await
+                let ingested = ingest(&bodies, &roots, self.clock.now()).await;
+                for (index, canary) in &ingested.canaries {
+                    // Its message does not fail, or it would end among the dead letters.
+                    if let Err(error) = roots[*index].1.note_canary(canary, self.clock.now()).await {
+                        warn!("a canary's event came, and is not recorded: {error}");
+                    }
+                }
+                ingested
             }
             Err(error) => Ingested {
                 failed: (0..bodies.len()).map(|nth| (nth, error.to_string())).collect(),
@@ -86,13 +93,13 @@ impl Functions {
             if nth < MOST_LOGGED {
                 warn!(message_id = %Text(&id), "{cause}");
             }
-            response.add_failure(id);
+            response.batch_item_failures.push(BatchItemFailure { item_identifier: id });
         }
         (response, ingested)
     }
 
     /// A site that cannot be opened is left out. Its sweep says why, and its first scan finds what it missed.
-    async fn every_root(&self) -> Result<Vec<(Site, DynamoLedger)>, FunctionError> {
+    pub(super) async fn every_root(&self) -> Result<Vec<(Site, DynamoLedger)>, FunctionError> {
         let default = self.config.site.iter().map(|site| (site.clone(), self.ledger.clone()));
         if !self.config.has_fleet() {
             return Ok(default.collect());
@@ -153,6 +160,11 @@ impl Functions {
         self.sweep_roots(name, &site, stop_by).await
     }
 
+    pub(super) fn store(&self, site: &Site) -> S3Store {
+        let client = self.s3.get_or_init(|| s3_client(&self.aws));
+        S3Store::new(client, site.scope.root.bucket().unwrap_or_default(), Versions::of(site))
+    }
+
     async fn sweep_roots(
         &self,
         name: &SiteName,
@@ -161,8 +173,7 @@ impl Functions {
     ) -> Result<Vec<Report>, FunctionError> {
         let (roots, clock, mut reports) = (self.ledger.of_roots(name, site), &*self.clock, Vec::new());
         for (index, (site @ Site { scope, .. }, ledger)) in roots.iter().enumerate() {
-            let client = self.s3.get_or_init(|| s3_client(&self.aws));
-            let store = &S3Store::new(client, scope.root.bucket().unwrap_or_default(), Versions::of(site));
+            let store = &self.store(site);
             let stop = &Stop::at(stop_by).after_one_of((roots.len() - index) as u32, clock.now());
             let others: Vec<_> = roots.iter().filter(|(other, _)| other.scope.root != scope.root).collect();
             let reaper = Reaper { site, scope, store, ledger, clock, stop, observer: &() };

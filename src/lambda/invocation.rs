@@ -4,7 +4,6 @@ use std::error::Error;
 use std::io::Write;
 use std::time::Duration;
 
-use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tracing::{Instrument, error, info_span};
@@ -12,17 +11,25 @@ use tracing::{Instrument, error, info_span};
 use super::config::Function;
 use super::functions::{FunctionError, Functions};
 use super::metrics::Metrics;
+use super::sqs::{SqsBatchResponse, SqsEvent};
 use crate::domain::time::after;
 use crate::site::name::SiteName;
 
 /// A stored site's sweep makes room within a minute, so that a few backlogs cannot keep every instance.
 const TURN: Duration = Duration::from_secs(45);
 
-/// To `{"check": true}` a function only shows that it has started. Poll and sweep take a stored site's name from their
-/// queue; to anything else they do a round of `default`, and answer with its metrics.
+/// To `{"check": true}` a function only shows that it has started, and the sweeper takes a step with a `canary` if
+/// there is one. Poll and sweep take a stored site's name from their queue; to anything else they do a round of
+/// `default`, and answer with its metrics.
 pub async fn handle(functions: &Functions, payload: Value, stop_by: Timestamp) -> Result<Value, Box<dyn Error>> {
     if payload["check"] == true {
-        return Ok(json!({"version": env!("CARGO_PKG_VERSION")}));
+        let mut answer = json!({"version": env!("CARGO_PKG_VERSION")});
+        if let (Function::Sweep, Some(request)) = (functions.config.function, payload.get("canary")) {
+            let request = serde_json::from_value(request.clone())
+                .map_err(|_| "this is no step of a canary: run `scratch-reaper doctor --canary` of the same release")?;
+            answer["canary"] = json!(Box::pin(functions.canary(&request)).await);
+        }
+        return Ok(answer);
     }
     let metrics = match (functions.config.function, payload.get("Records")) {
         (Function::Ingest, _) => {

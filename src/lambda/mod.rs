@@ -13,25 +13,28 @@ use tracing::{Level, error, warn};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use self::invocation::handle;
 use crate::clock::SystemClock;
 use crate::domain::time::{SECOND, before, since};
 use crate::site::Site;
 
+pub mod canary;
 mod config;
 mod connections;
 mod dispatch;
 mod functions;
 mod invocation;
 mod metrics;
+pub mod sqs;
 pub use config::{Config, Function};
 pub use functions::{FunctionError, Functions};
+pub use invocation::handle;
 pub use metrics::Metrics;
 
 /// A sweep stops starting work this long before the function's deadline, to finish its batches and write its journal.
 const MARGIN: Duration = Duration::from_secs(25);
 
-pub async fn run() -> ExitCode {
+#[tokio::main(flavor = "current_thread")]
+pub async fn main() -> ExitCode {
     let ours = Targets::new().with_target("scratch_reaper", Level::INFO).with_default(Level::ERROR);
     tracing_subscriber::registry()
         .with(tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false))

@@ -35,7 +35,7 @@ pub enum Command {
     /// Turn the bucket's events on or off, keeping its other notifications
     #[command(subcommand)]
     Events(events::Command),
-    /// Check each link from the cluster to the sweeper, and name the fix; it changes nothing
+    /// Check each link from the cluster to the sweeper, and name the fix; without --canary it only reads
     Doctor(doctor::Args),
     /// Show what a stack knows, what it keeps and what it has freed
     Status(status::Args),

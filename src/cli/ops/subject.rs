@@ -93,7 +93,7 @@ impl Subject {
                 Text(text),
                 scope.root
             ))),
-            Place::Foreign => Ok(Self::Foreign(key)),
+            Place::Foreign | Place::Canary => Ok(Self::Foreign(key)),
             Place::Root => Err(BadInput(format!("{} is the whole root: see `scratch-reaper status`", scope.root))),
             Place::Outside => Err(outside()),
         }

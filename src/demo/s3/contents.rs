@@ -85,6 +85,14 @@ impl Contents {
         versions.push(Version { number, bytes, at });
     }
 
+    /// A put with its event.
+    pub fn create(&mut self, key: &str, bytes: u64, at: Timestamp) {
+        self.put(key, Some(bytes), at);
+        if let Some(events) = &mut self.events {
+            events.push(Created { key: key.into(), bytes, at });
+        }
+    }
+
     pub fn delete(&mut self, key: &str, version: Option<&str>, now: Timestamp) {
         if version.is_none() && self.versioning.is_some() {
             return self.put(key, None, now);

@@ -65,11 +65,7 @@ impl Bucket {
 
     /// As on S3, listings show the time in whole seconds.
     pub fn put_at(&self, key: &str, bytes: u64, at: Timestamp) {
-        let mut contents = self.contents();
-        contents.put(key, Some(bytes), at);
-        if let Some(events) = &mut contents.events {
-            events.push(Created { key: key.into(), bytes, at });
-        }
+        self.contents().create(key, bytes, at);
     }
 
     /// Deletes as an engine does, naming no version: a versioned bucket gets a delete marker.

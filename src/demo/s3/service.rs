@@ -259,6 +259,17 @@ impl S3 for Service {
         self.serve(&input.bucket, call("ListParts", &input.key), |contents| list_parts(contents, &input)).await
     }
 
+    async fn put_object(&self, request: S3Request<PutObjectInput>) -> Served<PutObjectOutput> {
+        let PutObjectInput { bucket, key, content_length, .. } = request.input;
+        let put = |contents: &mut Contents| {
+            contents.create(&key, content_length.unwrap_or(0).unsigned_abs(), self.0.clock.now());
+            let newest = contents.objects.get(&key).and_then(|versions| versions.last());
+            let version_id = newest.filter(|_| contents.versioning.is_some()).map(|version| version.id());
+            Ok(PutObjectOutput { version_id, ..Default::default() })
+        };
+        self.serve(&bucket, call("PutObject", &key), put).await
+    }
+
     async fn delete_objects(&self, request: S3Request<DeleteObjectsInput>) -> Served<DeleteObjectsOutput> {
         let DeleteObjectsInput { bucket, delete, .. } = request.input;
         let call = Call::new("DeleteObjects", delete.objects.iter().map(|object| object.key.clone()).collect());

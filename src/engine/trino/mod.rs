@@ -33,6 +33,10 @@ impl Layout for TrinoLayout {
         Some(Found { len: name.len() + 1, daemon: coordinator_of(&query), query, host: None })
     }
 
+    fn canary_shape(&self) -> &'static str {
+        "canary.????????_??????_?????_?????.no-exchange-0/scratch-reaper-canary"
+    }
+
     /// `YYYYMMDD_HHMMSS_NNNNN_ccccc`.
     fn query_id(&self, word: &str) -> Option<QueryId> {
         let [day, time, count, coordinator] = word.splitn(4, ['_', '-', ':']).collect::<Vec<_>>()[..] else {

@@ -19,6 +19,7 @@ use crate::site::Site;
 use crate::site::name::SiteName;
 
 mod audit;
+mod canaries;
 mod documents;
 mod heartbeats;
 mod item;

@@ -13,7 +13,7 @@ const DOCTOR: &[&str] = &["doctor", "--json"];
 
 /// Asserts that this check has this outcome, with a fix, and with these words in what it found or in the fix.
 #[track_caller]
-fn assert_caught(ran: &Ran, name: &str, outcome: &str, words: &str) {
+pub fn assert_caught(ran: &Ran, name: &str, outcome: &str, words: &str) {
     let report = ran.json();
     let fits = |check: &serde_json::Value| {
         check["name"] == name

@@ -76,6 +76,7 @@ impl Site {
             ("PATH", SCRATCH_PATH),
             ("COORDINATORS", &coordinator.url()),
             ("QUEUE_ARN", QUEUE),
+            ("QUEUE_URL", &format!("{}/123456789012/prod-Queue", sqs.url())),
             ("DEAD_LETTER_URL", &format!("{}/123456789012/prod-DeadLetterQueue", sqs.url())),
         ];
         let settings = settings.map(|(name, value)| (name.into(), value.into())).into();

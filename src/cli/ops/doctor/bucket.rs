@@ -10,8 +10,8 @@ use crate::domain::prefix::Root;
 use crate::site::{Site, check_bucket};
 
 pub const RIGHTS: Link = Link("rights");
-const VERSIONING: Link = Link("versioning");
-const OBJECT_LOCK: Link = Link("object-lock");
+pub const VERSIONING: Link = Link("versioning");
+pub const OBJECT_LOCK: Link = Link("object-lock");
 
 /// Nothing, if a stack can serve a bucket of this name.
 pub fn unservable(root: &Root) -> Option<Check> {
@@ -63,7 +63,7 @@ async fn rights(s3: &Client, root: &Root) -> Vec<Check> {
         versions.err().map(|error| unseen(RIGHTS, &Fault::of(&error), "list versions", "s3:ListBucketVersions")),
         uploads.err().map(|error| unseen(RIGHTS, &Fault::of(&error), "list uploads", "s3:ListBucketMultipartUploads")),
     ];
-    let listed = RIGHTS.ok("you may list the root; only a delete can prove a right to delete, and none is tried");
+    let listed = RIGHTS.ok("you may list the root; only a delete can prove a right to delete");
     [listed].into_iter().chain(gaps.into_iter().flatten()).collect()
 }
 

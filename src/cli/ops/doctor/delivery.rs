@@ -17,7 +17,7 @@ use crate::job::journal::Enabled;
 use crate::job::stored_site::Deployment;
 use crate::ledger::Ledger;
 
-const ON: Link = Link("events-on");
+pub const ON: Link = Link("events-on");
 const ARRIVING: Link = Link("events-arriving");
 const DEAD_LETTERS: Link = Link("dead-letters");
 
@@ -96,6 +96,15 @@ pub async fn arriving(stack: &Deployed) -> Check {
             ARRIVING.unknown("none has come yet, and no scan has found one missing; wait for a query to spill")
         }
     }
+}
+
+/// The events that wait in the queue, or that the ingest function has taken and not yet recorded.
+pub async fn queued(aws: &SdkConfig, deployment: &Deployment) -> Option<u64> {
+    let request = aws_sdk_sqs::Client::new(aws).get_queue_attributes().queue_url(deployment.queue_url.as_ref()?);
+    let request = request
+        .attribute_names(QueueAttributeName::ApproximateNumberOfMessages)
+        .attribute_names(QueueAttributeName::ApproximateNumberOfMessagesNotVisible);
+    request.send().await.ok()?.attributes?.values().map(|number| number.parse::<u64>().ok()).sum()
 }
 
 pub async fn dead_letters(aws: &SdkConfig, deployment: &Deployment) -> Check {

@@ -1,23 +1,29 @@
-//! `doctor`: checks each link and names the fix. It only reads.
+//! `doctor`: checks each link and names the fix. Without `--canary` it only reads.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::time::Duration;
 
 use aws_config::SdkConfig;
 use serde::Serialize;
 
+use self::canary::Trial;
 use super::choice::{StackArgs, beside};
 use super::sample::sample;
 use super::site::{SiteArgs, polled_settings, root_of, root_source};
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
+use crate::cli::interrupt::Interrupt;
 use crate::cli::output::{Render, count, show};
+use crate::domain::BadInput;
 use crate::domain::diagnostic::{Blame, Diagnostic};
 use crate::domain::heartbeat::Failure;
 use crate::domain::prefix::Scope;
+use crate::domain::time::{HOUR, parse_duration};
 use crate::site::name::SiteName;
 
 mod bucket;
+mod canary;
 mod cluster;
 mod delivery;
 mod files;
@@ -34,6 +40,17 @@ pub struct Args {
     stack: StackArgs,
     #[command(flatten)]
     cluster: SiteArgs,
+    /// Write one small object, follow its event into the table, and have the deployed sweeper list and delete it
+    #[arg(long)]
+    canary: bool,
+    /// How long to wait for the canary's event
+    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = canary_wait, requires = "canary")]
+    canary_wait: Duration,
+}
+
+/// Far less than the day after which a canary counts as left behind.
+fn canary_wait(text: &str) -> Result<Duration, BadInput> {
+    Some(parse_duration(text)?).filter(|&wait| wait <= HOUR).ok_or_else(|| BadInput("give at most 1h".into()))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -114,18 +131,29 @@ const REGION: Link = Link("region");
 struct Diagnosis {
     healthy: bool,
     checks: Vec<Check>,
+    #[serde(skip)]
+    has_canary: bool,
 }
 
 pub async fn run(args: Args) -> Result<Status, Error> {
     let has_subject = args.cluster.scratch_dirs.is_some() || !args.cluster.coordinator.is_empty();
     let located = match args.stack.choice.named().await? {
         Some(located) => Some(located),
+        None if args.canary => beside().await?,
         None if args.cluster.scratch_dirs.is_some() => None,
         // `init` writes the file before there is a stack.
         None => beside().await.or_else(|error| if has_subject { Ok(None) } else { Err(error) })?,
     };
     let mut checks = match located {
-        Some(located) => stack::check(located, args.stack.site.as_ref(), &args.cluster).await?,
+        Some(located) => {
+            // From here on, Ctrl-C leaves time to remove the canary.
+            let interrupt = args.canary.then(Interrupt::listen).transpose()?;
+            let trial = interrupt.map(|interrupt| Trial { wait: args.canary_wait, interrupt });
+            stack::check(located, args.stack.site.as_ref(), &args.cluster, trial.as_ref()).await?
+        }
+        None if args.canary => {
+            return Err(Error::Usage("--canary tries a deployed stack: give --stack or --table".into()));
+        }
         None if has_subject => before_deploying(&args.cluster).await?,
         None => {
             let fix = "give --stack or --table for a deployed stack, or a scratch directory and --coordinator before deploying";
@@ -139,7 +167,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     }
     checks.sort_by_cached_key(|check| order[&(check.site.clone(), check.name)]);
     let healthy = checks.iter().all(|check| check.outcome != Grade::Fail);
-    show(&Diagnosis { healthy, checks }, args.stack.json)?;
+    show(&Diagnosis { healthy, checks, has_canary: args.canary }, args.stack.json)?;
     Ok(if healthy { Status::Done } else { Status::Incomplete })
 }
 
@@ -212,7 +240,9 @@ impl Render for Diagnosis {
         let number = |outcome| self.checks.iter().filter(|check| check.outcome == outcome).count() as u64;
         let warnings = count(number(Grade::Warn), "warning", "warnings");
         let failures = count(number(Grade::Fail), "failure", "failures");
-        writeln!(out, "\n{failures}, {warnings}. Nothing was changed.")?;
+        let changed =
+            if self.has_canary { "Nothing but the canary was written or deleted" } else { "Nothing was changed" };
+        writeln!(out, "\n{failures}, {warnings}. {changed}.")?;
         if self.checks.iter().any(|check| check.site.is_some()) {
             writeln!(out, "Add --site NAME to see all of a site's checks, and to the commands that a fix names.")?;
         }

@@ -1,6 +1,7 @@
 //! The checks of a deployed stack, site by site.
 
-use super::{Check, Grade, Link, REGION, bucket, cluster, delivery, files, functions, signed_in, sweeper};
+use super::canary::Trial;
+use super::{Check, Grade, Link, REGION, bucket, canary, cluster, delivery, files, functions, signed_in, sweeper};
 use crate::aws::stacks;
 use crate::cli::exit::Error;
 use crate::cli::ops::choice::{Located, TABLE_VARIABLE};
@@ -15,7 +16,12 @@ const TABLE: Link = Link("table");
 const SITES: Link = Link("sites");
 pub const ASLEEP: Link = Link("asleep");
 
-pub async fn check(located: Located, name: Option<&SiteName>, given: &SiteArgs) -> Result<Vec<Check>, Error> {
+pub async fn check(
+    located: Located,
+    name: Option<&SiteName>,
+    given: &SiteArgs,
+    trial: Option<&Trial>,
+) -> Result<Vec<Check>, Error> {
     let stack = match DeployedStack::at(located).await {
         Ok(stack) => stack,
         Err(error) => return Ok(vec![TABLE.blame(error.diagnostic().clone())]),
@@ -27,7 +33,7 @@ pub async fn check(located: Located, name: Option<&SiteName>, given: &SiteArgs) 
     if names.is_empty() {
         checks.push(SITES.warn("the stack has no site", "add one with `scratch-reaper sites apply FILE`"));
     }
-    for (name, found) in names.iter().zip(each(&names, |name| Box::pin(of_site(&stack, name, given))).await) {
+    for (name, found) in names.iter().zip(each(&names, |name| Box::pin(of_site(&stack, name, given, trial))).await) {
         let site = Some(name).filter(|_| names.len() > 1);
         checks.extend(found?.into_iter().map(|check| Check { site: site.cloned(), ..check }));
     }
@@ -58,7 +64,12 @@ fn drop_refuted(checks: &mut Vec<Check>) {
     checks.retain(|check| check.outcome != Grade::Ok || !failed.contains(&check.name));
 }
 
-async fn of_site(stack: &DeployedStack, name: &SiteName, given: &SiteArgs) -> Result<Vec<Check>, Error> {
+async fn of_site(
+    stack: &DeployedStack,
+    name: &SiteName,
+    given: &SiteArgs,
+    trial: Option<&Trial>,
+) -> Result<Vec<Check>, Error> {
     let entry = stack.sites.entries.get(name);
     let roots = match stack.roots_of(name).await {
         Ok(roots) => roots,
@@ -78,6 +89,12 @@ async fn of_site(stack: &DeployedStack, name: &SiteName, given: &SiteArgs) -> Re
     }
     for root in &roots {
         let mut found = of_root(&stack.table, root, given).await?;
+        if let Some(trial) = trial {
+            found.extend(Box::pin(canary::check(root, trial, &found)).await);
+            if found.iter().any(|check| check.name == canary::DELETE.0) {
+                found.retain(|check| check.name != sweeper::DELETES.0 || check.outcome != Grade::Unknown);
+            }
+        }
         found.retain(|new| !checks.iter().any(|check| check.name == new.name && check.found == new.found));
         checks.extend(found);
     }

@@ -16,7 +16,7 @@ use crate::domain::verdict::Missing;
 use crate::site::{Mode, Site};
 
 pub const SWEEP: Link = Link("sweep");
-const DELETES: Link = Link("deletes");
+pub const DELETES: Link = Link("deletes");
 const POLL: Link = Link("poll");
 pub const CENSUS: Link = Link("census");
 pub const HEARTBEATS: Link = Link("heartbeats");
@@ -87,7 +87,9 @@ fn deletes(stack: &Deployed, snapshot: &Snapshot) -> Check {
             DELETES.ok("none, since this is a dry run, in which the stack has no right to delete")
         }
         (None, Mode::Delete, Some((date, _))) => DELETES.ok(format!("none is failing, and the last was on {date}")),
-        (None, Mode::Delete, None) => DELETES.unknown("none has been due yet, so the sweeper's right is unproven"),
+        (None, Mode::Delete, None) => {
+            DELETES.unknown("none has been due yet, so the sweeper's right is unproven; --canary tries it")
+        }
     }
 }
 

@@ -26,6 +26,7 @@ use crate::web::knox;
 
 mod bucket;
 mod samconfig;
+mod template;
 
 /// sam reads these only where there is no samconfig.toml.
 const OTHER_FILES: [&str; 2] = ["samconfig.yaml", "samconfig.yml"];
@@ -79,6 +80,8 @@ struct Written {
     stack_name: String,
     root: String,
     events: String,
+    /// A release's. `None` where `sam build` must run first.
+    template: Option<String>,
     notes: Vec<String>,
     next: Vec<&'static str>,
 }
@@ -108,15 +111,16 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         [("Engine", engine.name)].into_iter().chain(args.site.layout.as_deref().map(|regex| ("Layout", regex))),
     );
     parameters.extend(args.site.files.as_deref().map(|regex| ("Files", regex)));
-    let text = samconfig::text(&stack_name, glimpse.region.as_deref(), &parameters)?;
+    let template = template::find();
+    let text = samconfig::text(&stack_name, glimpse.region.as_deref(), template.file(), &parameters)?;
     if let Some(cluster) = cluster.filter(|_| args.site.scratch_dirs.is_some() && engine.name == "impala") {
         refuse_another_cluster(&*cluster, &engine, &root).await?;
     }
     samconfig::write(&text, args.force).map_err(|error| Error::Failed(format!("cannot write {FILE} here: {error}")))?;
 
-    let mut next = vec!["sam build", "sam deploy"];
+    let mut next = Vec::from_iter(template.file().is_none().then_some("sam build").into_iter().chain(["sam deploy"]));
     next.extend((events != "none").then_some("scratch-reaper events enable"));
-    next.extend(["scratch-reaper doctor", "scratch-reaper status"]);
+    next.extend(["scratch-reaper doctor --canary", "scratch-reaper status"]);
     let mut notes = vec![match glimpse.region {
         Some(region) if glimpse.is_elsewhere => format!(
             "The bucket is in {region}, and so will the stack be: set AWS_REGION={region} for the other commands."
@@ -125,8 +129,10 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         None => "Deploy in the bucket's account and region.".into(),
     }];
     notes.extend(glimpse.route_note.filter(|_| args.events.is_none()));
-    notes.extend(other_notes(&coordinators));
-    show(&Written { file: FILE, stack_name, root: root.url(), events: events.into(), notes, next }, args.json)?;
+    notes.extend(other_notes(&coordinators).into_iter().chain(template.note()));
+    let template = template.file().map(|path| path.display().to_string());
+    let written = Written { file: FILE, stack_name, root: root.url(), events: events.into(), template, notes, next };
+    show(&written, args.json)?;
     Ok(Status::Done)
 }
 
@@ -188,9 +194,6 @@ fn other_notes(coordinators: &str) -> Vec<String> {
     if ["localhost", "127.0.0.1", "[::1]"].iter().any(|name| coordinators.contains(name)) {
         notes.push("A coordinator's address is this machine's own: change it to one that a Lambda function can reach.");
     }
-    if !Path::new("template.yaml").exists() {
-        notes.push("There is no template.yaml here: move the file to the top of scratch-reaper's source.");
-    }
     notes.into_iter().map(Into::into).collect()
 }
 
@@ -199,6 +202,7 @@ impl Render for Written {
         writeln!(out, "Wrote {}.", self.file)?;
         writeln!(out, "  stack  {}\n  root   {}", self.stack_name, Text(&self.root))?;
         writeln!(out, "  events {}", self.events)?;
+        self.template.iter().try_for_each(|path| writeln!(out, "  from   {}", Text(path)))?;
         writeln!(out, "  mode   dry-run, with no right to delete\n")?;
         self.notes.iter().try_for_each(|note| labelled(out, "", note))?;
         writeln!(out, "\nNext:")?;

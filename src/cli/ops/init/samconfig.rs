@@ -1,26 +1,40 @@
 //! `samconfig.toml`, as `sam deploy` reads it.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use crate::domain::BadInput;
 use crate::domain::text::{Text, is_unprintable};
 
 pub const FILE: &str = "samconfig.toml";
 
-pub fn text(stack_name: &str, region: Option<&str>, parameters: &[(&str, &str)]) -> Result<String, BadInput> {
+pub fn text(
+    stack_name: &str,
+    region: Option<&str>,
+    template: Option<&Path>,
+    parameters: &[(&str, &str)],
+) -> Result<String, BadInput> {
     let line = |&(name, value): &(&str, &str)| Ok(format!("    {},\n", toml::Value::from(sam_override(name, value)?)));
     let overrides: String = parameters.iter().map(line).collect::<Result<_, BadInput>>()?;
     let region = region.map(|region| format!("region = {}\n", toml::Value::from(region))).unwrap_or_default();
+    let template = template.map(template_file).transpose()?.unwrap_or_default();
     Ok(format!(
         "# docs/configuration.md has the other parameters. One that is taken out of here keeps its deployed value.\n\
          version = 0.1\n\n\
          [default.global.parameters]\n\
          stack_name = \"{stack_name}\"\n{region}\n\
-         [default.deploy.parameters]\n\
+         [default.deploy.parameters]\n{template}\
          capabilities = \"CAPABILITY_IAM\"\n\
          resolve_s3 = true\n\
          parameter_overrides = [\n{overrides}]\n"
     ))
+}
+
+fn template_file(path: &Path) -> Result<String, BadInput> {
+    let shown = path.to_string_lossy();
+    let not_text = || BadInput(format!("the path `{}` is not UTF-8: move the release to one that is", Text(&shown)));
+    let path = toml::Value::from(path.to_str().ok_or_else(not_text)?);
+    Ok(format!("# The release that is deployed. To upgrade, this must be the new one's.\ntemplate_file = {path}\n"))
 }
 
 /// sam drops a backslash before a space or a quote, and has no way to keep one there.

@@ -1,0 +1,102 @@
+//! The one object that `doctor --canary` writes. It lies in a directory of its own, which no layout is asked about, so
+//! it is in no prefix and tells nothing of any writer.
+
+use super::prefix::{Place, Scope};
+
+/// A canary's key below the root, with `?` for each random hex digit.
+pub const SHAPE: &str = "canary-????????????????????????????????/scratch-reaper-canary";
+
+/// Only a [`Scope`] makes one, so whoever deletes its key deletes nothing else.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Canary {
+    key: String,
+    directory_length: usize,
+}
+
+impl Canary {
+    pub fn new(scope: &Scope, mut random: u128) -> Self {
+        let mut digit = || {
+            random = random.rotate_left(4);
+            char::from_digit(random as u32 % 16, 16).unwrap_or('0')
+        };
+        let name: String = scope.layout.canary_shape().chars().map(|c| if c == '?' { digit() } else { c }).collect();
+        Self::at([scope.root.path(), &name].concat())
+    }
+
+    fn at(key: String) -> Self {
+        Self { directory_length: key.rfind('/').map_or(0, |slash| slash + 1), key }
+    }
+
+    pub fn of_key(scope: &Scope, key: &str) -> Option<Self> {
+        (scope.locate(key) == Place::Canary && !key.ends_with('/')).then(|| Self::at(key.into()))
+    }
+
+    /// What the keys of all the root's canaries begin with.
+    pub fn beginning(scope: &Scope) -> String {
+        [scope.root.path(), scope.layout.canary_shape().split('?').next().unwrap_or_default()].concat()
+    }
+
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    pub fn directory(&self) -> &str {
+        &self.key[..self.directory_length]
+    }
+}
+
+/// `None` unless the key is in a canary's directory. Anything else that is put there is foreign.
+pub(super) fn place(shape: &str, below_root: &str) -> Option<Place> {
+    let ((directory_shape, file), (directory, rest)) = (shape.split_once('/')?, below_root.split_once('/')?);
+    let fits = |(shape, byte)| if shape == b'?' { matches!(byte, b'0'..=b'9' | b'a'..=b'f') } else { shape == byte };
+    let is_ours = directory.len() == directory_shape.len() && directory_shape.bytes().zip(directory.bytes()).all(fits);
+    // Some stores show a marker for each directory.
+    is_ours.then(|| if rest == file || rest.is_empty() { Place::Canary } else { Place::Foreign })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::prefix::Root;
+    use crate::engine::registry::Engine;
+
+    fn scopes() -> Vec<Scope> {
+        let takes_anything = Engine::named("impala").unwrap().with_keys(Some("(?<query>[^/]+)/"), None).unwrap();
+        let engines = ["impala", "trino", "starrocks", "doris"].map(|name| Engine::named(name).unwrap());
+        let scope = |engine: Engine| Scope { root: Root::s3("lake", "spill").unwrap(), layout: engine.layout };
+        engines.into_iter().chain([takes_anything]).map(scope).collect()
+    }
+
+    #[test]
+    fn nothing_in_a_canarys_directory_is_in_a_prefix_whatever_the_layout() {
+        for scope in scopes() {
+            let canary = Canary::new(&scope, 0xabc);
+            assert_ne!(canary, Canary::new(&scope, 0xabc << 100));
+            assert!(canary.key().starts_with(&Canary::beginning(&scope)));
+            assert!(canary.key().ends_with("scratch-reaper-canary"), "the operator's policy goes by that");
+            assert_eq!(Canary::of_key(&scope, canary.key()).as_ref(), Some(&canary));
+            assert_eq!(scope.locate(canary.directory()), Place::Canary);
+            assert_eq!(scope.locate(&format!("{}other", canary.directory())), Place::Foreign);
+        }
+    }
+
+    #[test]
+    fn no_other_key_passes_for_a_canary() {
+        for scope in scopes() {
+            let canary = Canary::new(&scope, 0);
+            let (key, directory) = (canary.key(), canary.directory());
+            for other in [
+                directory.into(),
+                format!("{key}/"),
+                format!("{key}2"),
+                format!("{directory}a/scratch-reaper-canary"),
+                key.replace("spill/", "spill/host/"),
+                key.replace("spill/", "other/"),
+                key.replace("0000", "00G0"),
+                key.replace("0000", "00000"),
+            ] {
+                assert_eq!(Canary::of_key(&scope, &other), None, "{other}");
+            }
+        }
+    }
+}
