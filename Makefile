@@ -3,19 +3,25 @@ TOOLS ?= .tools
 PYTHON ?= python3
 # Arguments for pytest, the benchmark or cargo-mutants, such as: make system-test ARGS='-k dead_host'
 ARGS ?=
+# For `make dist`: only pack this machine's binaries from FROM, on macOS with a Linux archive's FUNCTIONS.
+FROM =
+FUNCTIONS =
+OUT = dist
 
 override TOOLS := $(abspath $(TOOLS))
 export TOOLS
 export SAM_CLI_TELEMETRY := 0
+export CHECKPOINT_DISABLE := 1
 export AWS_EC2_METADATA_DISABLED := true
 BIN := $(TOOLS)/venv/bin
 CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge
 SERVERS := minio-server=2025.01.20.14.49.07 seaweedfs=4.18 rclone=1.73.3 trino-server=434
+CHECKERS := opentofu=1.11.5 terraform-provider-aws=6.46.0 actionlint=1.7.12
 # The newest release for which conda-forge has a standard library for arm64.
 ARM64_RUST := 1.94.0
 FILES = git ls-files --cached --others --exclude-standard
 
-.PHONY: test cargo-test system-test lint package bench mutants tools servers venv sam rust-arm64
+.PHONY: test cargo-test system-test lint package dist bench mutants tools servers checkers venv sam rust-arm64
 
 test: cargo-test system-test
 
@@ -27,7 +33,7 @@ system-test: tools
 	cargo build --locked --bins --tests
 	$(BIN)/pytest tests/system $(ARGS)
 
-lint: venv
+lint: venv checkers
 	cargo fmt --check
 	cargo fmt --check --manifest-path .ci/fuzz/Cargo.toml
 	@# `cargo install --git` must find one package.
@@ -40,6 +46,8 @@ lint: venv
 	$(BIN)/ruff format --check .
 	$(FILES) '*.py' ':!tests/' | xargs -r $(BIN)/mypy --strict --ignore-missing-imports
 	$(FILES) '*.sh' .ci/run | xargs $(BIN)/shellcheck
+	$(TOOLS)/conda/actionlint/bin/actionlint -shellcheck $(BIN)/shellcheck
+	.ci/check-terraform.sh
 
 # The real `sam build`, for arm64, and a check that Lambda could load what it built.
 package: sam rust-arm64
@@ -47,8 +55,11 @@ package: sam rust-arm64
 	  PATH="$(TOOLS)/rust-arm64/bin:$(TOOLS)/sam/bin:$$PATH" CARGO_LAMBDA_GLOBAL="$(CURDIR)/.ci/cargo-lambda.toml" sam build
 	.ci/check-package.sh
 
+dist: venv $(if $(FROM),,sam)
+	$(BIN)/python -m release --from "$(FROM)" --functions "$(FUNCTIONS)" --out "$(OUT)"
+
 bench: venv servers
-	cargo build --locked --release --bins --example bare-lambda
+	cargo build --locked --profile bench --bins --example bare-lambda
 	S5CMD="$$(echo $(TOOLS)/venv/lib/python3*/site-packages/s5cmd/bin/s5cmd)" AWS_CLI="$(BIN)/aws" \
 	  MINIO="$(TOOLS)/conda/minio-server/bin/minio" RCLONE="$(TOOLS)/conda/rclone/bin/rclone" \
 	  BARE_LAMBDA=target/release/examples/bare-lambda cargo bench --locked --bench goals -- $(ARGS)
@@ -58,7 +69,7 @@ bench: venv servers
 mutants:
 	cargo mutants $(ARGS) || { test $$? = 3 && test ! -s mutants.out/missed.txt; }
 
-tools: venv sam servers
+tools: venv sam servers checkers
 
 # Two environments, because the SAM CLI and ministack pin different versions of botocore.
 venv sam:
@@ -68,16 +79,18 @@ venv sam:
 	  $(TOOLS)/$@/bin/pip install --quiet --no-deps -r .ci/tools/$@.txt && \
 	  cp .ci/tools/$@.txt $(TOOLS)/$@/installed.txt; }
 
-servers:
-	@for server in $(SERVERS); do \
-	  home="$(TOOLS)/conda/$${server%%=*}"; \
-	  if [ -e "$$home/$$server" ]; then continue; fi; \
+servers: PROGRAMS = $(SERVERS)
+checkers: PROGRAMS = $(CHECKERS)
+servers checkers:
+	@for program in $(PROGRAMS); do \
+	  home="$(TOOLS)/conda/$${program%%=*}"; \
+	  if [ -e "$$home/$$program" ]; then continue; fi; \
 	  if ! command -v micromamba >/dev/null; then \
-	    echo "micromamba is not installed, so the tests against $$server are skipped." >&2; continue; \
+	    echo "micromamba is not installed, so the tests that need $$program are skipped." >&2; continue; \
 	  fi; \
-	  echo "Installing $$server into $$home" && rm -rf "$$home" && \
-	  $(CONDA) --prefix "$$home" "$$server" && \
-	  touch "$$home/$$server" || exit 1; \
+	  echo "Installing $$program into $$home" && rm -rf "$$home" && \
+	  $(CONDA) --prefix "$$home" "$$program" && \
+	  touch "$$home/$$program" || exit 1; \
 	done
 
 rust-arm64:

@@ -1,5 +1,7 @@
 """Fixtures for the tests that need real programs. `make system-test` installs those and builds the binaries."""
 
+import os
+import platform
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -7,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from support.impala import Cluster
-from support.process import built, program, run, safe_env
+from support.process import REPO, built, program, run, safe_env
+from support.release import make_dist
 from support.stack import Aws, Stack, ministack
 
 
@@ -21,6 +24,22 @@ def bootstrap(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """The Lambda binary, stripped to fit a function's package."""
     path = tmp_path_factory.mktemp("lambda") / "bootstrap"
     run([program("strip"), "-o", path, built("scratch-reaper-lambda")], safe_env())
+    return path
+
+
+@pytest.fixture(scope="session")
+def dist(reaper: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The release in $DIST, such as that of a full `make dist`; else one that is packed from the binaries at hand."""
+    if "DIST" in os.environ:
+        return REPO / os.environ["DIST"]
+    out = tmp_path_factory.mktemp("dist")
+    make_dist(FROM=reaper.parent, OUT=out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def archive(dist: Path) -> Path:
+    [path] = dist.glob(f"scratch-reaper-*-{platform.machine()}-unknown-linux-gnu.tar.gz")
     return path
 
 

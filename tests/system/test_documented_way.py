@@ -4,13 +4,13 @@ import json
 import re
 import shlex
 import shutil
-import time
 import tomllib
 from pathlib import Path
 
 import pytest
 
 from support.process import REGION, REPO, program, run, wait_for
+from support.release import unpack, without_rust
 from support.stack import Stack
 
 
@@ -23,13 +23,13 @@ class Reader:
         self.left = [line.strip() for block in blocks for line in block.strip().splitlines()]
         self.folder, self.programs, self.env, self.names = folder, programs, env, names
 
-    def skip(self, start: str) -> str:
+    def next_line(self, start: str) -> str:
         line = self.left.pop(0)
         assert line.startswith(start), f"the page goes on with `{line}`, not `{start}`"
         return line
 
     def type(self, start: str, *more: str, env: dict[str, str] | None = None) -> str:
-        line = self.skip(start)
+        line = self.next_line(start)
         for example, name in self.names.items():
             line = line.replace(example, name)
         command, *arguments = shlex.split(line)
@@ -38,9 +38,7 @@ class Reader:
 
 @pytest.fixture
 def admin(aws, tmp_path):
-    # Told that it has just looked for a newer release, sam does not go to look.
-    (tmp_path / "metadata.json").write_text(json.dumps({"lastVersionCheck": time.time()}))
-    return aws.env | {"__SAM_CLI_APP_DIR": str(tmp_path)}
+    return without_rust(aws.env, tmp_path)
 
 
 @pytest.fixture
@@ -69,7 +67,8 @@ def test_a_guided_deploy_needs_only_a_name_and_the_bucket(aws, admin, project):
     stack.delete()
 
 
-def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, reaper, cluster, admin, project):
+def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, archive, cluster, admin, tmp_path):
+    reaper, project = unpack(archive, tmp_path / "release") / "scratch-reaper", tmp_path
     s3, sqs, bucket = aws.client("s3"), aws.client("sqs"), aws.bucket(eventbridge=False)
     anyone = {"Statement": [{"Effect": "Allow", "Principal": "*", "Action": "sqs:SendMessage", "Resource": "*"}]}
     loader = sqs.create_queue(QueueName="loader", Attributes={"Policy": json.dumps(anyone)})["QueueUrl"]
@@ -84,12 +83,10 @@ def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, r
     names = {"my-bucket": bucket, "http://coordinator:25000": coordinator.url}
     user = Reader(project, {"scratch-reaper": reaper, "sam": program("sam")}, admin, names)
 
-    user.skip("cargo install")
     user.type("scratch-reaper doctor")
     user.type("scratch-reaper init")
     config = project / "samconfig.toml"
     config.write_text(config.read_text().replace('"Mode=dry-run",', '"Mode=dry-run", "QueryGrace=1s",'))
-    user.skip("sam build")
     user.type("sam deploy")
     stack = Stack(aws, tomllib.loads(config.read_text())["default"]["global"]["parameters"]["stack_name"])
     assert stack.outputs["Root"] == f"s3://{bucket}/scratch/impala-scratch/"
@@ -123,6 +120,7 @@ def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, r
     config.write_text(config.read_text().replace("Mode=dry-run", "Mode=delete"))
     user.type("sam deploy", env=admin)
     stack.round()
+    assert "the sweeper has deleted it" in user.type("scratch-reaper doctor")
     assert stack.keys() == {needed, leaked}
     run([reaper, "release", ended], env)
     wait_for("the delete", lambda: stack.round() or stack.keys() == {needed})
