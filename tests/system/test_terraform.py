@@ -46,7 +46,7 @@ class NoTags(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def proxy():
-    """The provider asks for a bucket's tags at ACCOUNT.127.0.0.1. That comes here, so that no such name is looked up."""
+    """The provider asks for a bucket's tags at ACCOUNT.127.0.0.1. That comes here, so no such name is looked up."""
     with ThreadingHTTPServer(("127.0.0.1", 0), NoTags) as server:
         threading.Thread(target=server.serve_forever).start()
         yield f"http://127.0.0.1:{server.server_port}"
