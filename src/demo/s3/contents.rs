@@ -17,6 +17,8 @@ pub struct Contents {
     /// `Some(false)` is suspended.
     pub versioning: Option<bool>,
     pub object_lock: bool,
+    /// It is only reported, and locks nothing.
+    pub retention_days: Option<i32>,
     pub notifications: NotificationConfiguration,
     pub page_size: Option<usize>,
     pub refuse: Option<Refuse>,

@@ -45,6 +45,11 @@ impl Bucket {
         self.contents().object_lock = true;
     }
 
+    pub fn set_default_retention(&self, days: i32) {
+        self.enable_object_lock();
+        self.contents().retention_days = Some(days);
+    }
+
     /// The most entries in a page of any listing, in place of 1,000.
     pub fn set_page_size(&self, entries: usize) {
         self.contents().page_size = Some(entries.max(1));

@@ -325,7 +325,9 @@ impl S3 for Service {
             }
             let lock = ObjectLockConfiguration {
                 object_lock_enabled: Some(ObjectLockEnabled::from_static("Enabled")),
-                rule: None,
+                rule: contents.retention_days.map(|days| ObjectLockRule {
+                    default_retention: Some(DefaultRetention { days: Some(days), ..Default::default() }),
+                }),
             };
             Ok(GetObjectLockConfigurationOutput { object_lock_configuration: Some(lock) })
         };

@@ -159,11 +159,14 @@ async fn a_put_whose_answer_is_lost_leaves_nothing() {
 }
 
 #[tokio::test]
-async fn nothing_is_written_where_its_versions_cannot_be_listed() {
+async fn nothing_is_written_where_it_would_be_locked_or_its_versions_cannot_be_listed() {
     let stack = Deployed::with(&[]).await;
     stack.site.world.s3.enable_versioning();
     stack.deny("ListObjectVersions", false);
     assert_caught(&stack.doctor().await, "canary-write", "fail", "s3:ListBucketVersions");
+    stack.site.world.s3.tap.clear_hooks();
+    stack.site.world.s3.set_default_retention(1);
+    assert_caught(&stack.doctor().await, "canary-write", "fail", "mend `object-lock` first");
     assert_eq!(stack.site.world.s3.tap.count("PutObject"), 0);
 }
 
