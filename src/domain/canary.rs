@@ -8,10 +8,7 @@ pub const SHAPE: &str = "canary-????????????????????????????????/scratch-reaper-
 
 /// Only a [`Scope`] makes one, so whoever deletes its key deletes nothing else.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Canary {
-    key: String,
-    directory_length: usize,
-}
+pub struct Canary(String);
 
 impl Canary {
     pub fn new(scope: &Scope, mut random: u128) -> Self {
@@ -20,15 +17,11 @@ impl Canary {
             char::from_digit(random as u32 % 16, 16).unwrap_or('0')
         };
         let name: String = scope.layout.canary_shape().chars().map(|c| if c == '?' { digit() } else { c }).collect();
-        Self::at([scope.root.path(), &name].concat())
-    }
-
-    fn at(key: String) -> Self {
-        Self { directory_length: key.rfind('/').map_or(0, |slash| slash + 1), key }
+        Self([scope.root.path(), &name].concat())
     }
 
     pub fn of_key(scope: &Scope, key: &str) -> Option<Self> {
-        (scope.locate(key) == Place::Canary && !key.ends_with('/')).then(|| Self::at(key.into()))
+        (scope.locate(key) == Place::Canary && !key.ends_with('/')).then(|| Self(key.into()))
     }
 
     /// What the keys of all the root's canaries begin with.
@@ -37,11 +30,11 @@ impl Canary {
     }
 
     pub fn key(&self) -> &str {
-        &self.key
+        &self.0
     }
 
     pub fn directory(&self) -> &str {
-        &self.key[..self.directory_length]
+        self.0.trim_end_matches(|c| c != '/')
     }
 }
 

@@ -1,5 +1,7 @@
 //! An error in parts, so that nobody has to read them back out of its message.
 
+use serde::{Deserialize, Serialize};
+
 /// The fix for a stack whose bucket is elsewhere. A function's region is no setting.
 pub const WRONG_REGION: &str =
     "the bucket is in another region than the stack; remove the stack, and deploy it in the bucket's region";
@@ -11,9 +13,10 @@ pub enum Blame {
     Region,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{subject}: {fix}")]
 pub struct Diagnostic {
+    #[serde(skip)]
     pub blame: Option<Blame>,
     /// What failed, on what, and why. Outside text is escaped.
     pub subject: String,

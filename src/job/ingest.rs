@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::CONCURRENCY;
 use crate::domain::canary::Canary;
-use crate::domain::prefix::{Prefix, Scope};
+use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::time::{MINUTE, after};
 use crate::ledger::Ledger;
 
@@ -42,13 +42,16 @@ pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], now: Tim
         };
         result.ignored += u64::from(objects.is_empty());
         for Created { bucket, key, at } in objects {
-            let mut in_bucket = roots.iter().enumerate().filter(|(_, (scope, _))| scope.root.bucket() == Some(&bucket));
-            let Some(row) = in_bucket.clone().find_map(|(index, (scope, _))| Some((index, scope.prefix_of(&key)?)))
-            else {
-                let canary = in_bucket.find_map(|(index, (scope, _))| Some((index, Canary::of_key(scope, &key)?)));
-                result.ignored += u64::from(canary.is_none());
-                result.canaries.extend(canary);
-                continue;
+            let in_bucket = roots.iter().enumerate().filter(|(_, (scope, _))| scope.root.bucket() == Some(&bucket));
+            let mut places = in_bucket.map(|(index, (scope, _))| (index, scope.locate(&key)));
+            let row = match places.find(|(_, place)| matches!(place, Place::Prefix(_) | Place::Canary)) {
+                Some((index, Place::Prefix(prefix))) => (index, prefix),
+                other => {
+                    let canary = other.and_then(|(index, _)| Some((index, Canary::of_key(roots[index].0, &key)?)));
+                    result.ignored += u64::from(canary.is_none());
+                    result.canaries.extend(canary);
+                    continue;
+                }
             };
             // A row's time never goes back, so one wild date would keep the prefix for good.
             let at = at.filter(|&at| at <= after(now, 15 * MINUTE)).unwrap_or(now);

@@ -14,7 +14,7 @@ use crate::store::Store;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Step {
-    /// Before the canary is written: list, and tell the table to expect it.
+    /// Before the canary is written: tell the table to expect it.
     Begin,
     /// List it, delete it unless this is a dry run, and take it out of the table.
     End,
@@ -35,22 +35,10 @@ pub struct Answer {
     pub is_listed: bool,
     /// What it may not list, such as versions.
     pub warnings: Vec<String>,
-    pub site_failure: Option<Failure>,
-    pub table_failure: Option<Failure>,
-    pub list_failure: Option<Failure>,
-    pub delete_failure: Option<Failure>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Failure {
-    pub found: String,
-    pub fix: String,
-}
-
-impl From<Diagnostic> for Failure {
-    fn from(error: Diagnostic) -> Self {
-        Self { found: error.subject, fix: error.fix }
-    }
+    pub site_failure: Option<Diagnostic>,
+    pub table_failure: Option<Diagnostic>,
+    pub list_failure: Option<Diagnostic>,
+    pub delete_failure: Option<Diagnostic>,
 }
 
 impl Functions {
@@ -59,39 +47,43 @@ impl Functions {
             Ok(found) => found,
             Err(failure) => return Answer { site_failure: Some(failure), ..Answer::default() },
         };
-        let (store, mut answer) = (&self.store(&site), Answer { is_dry_run: site.is_dry_run(), ..Answer::default() });
+        let (answer, written) = match request.step {
+            Step::Begin => (Answer::default(), ledger.expect_canary(&canary, self.clock.now()).await),
+            Step::End => (self.list_and_delete(&site, &canary).await, ledger.forget_canary(&canary).await),
+        };
+        Answer { table_failure: written.err().map(|error| error.diagnostic().clone()), ..answer }
+    }
+
+    async fn list_and_delete(&self, site: &Site, canary: &Canary) -> Answer {
+        let (store, mut answer) = (&self.store(site), Answer { is_dry_run: site.is_dry_run(), ..Answer::default() });
         let listed = async {
             store.uploads(canary.directory(), &|_| false).await?;
             find(store, &site.scope, canary.directory()).await
         };
         match listed.await {
-            Err(error) => answer.list_failure = Some(error.diagnostic.into()),
+            Err(error) => answer.list_failure = Some(error.diagnostic),
             Ok(entries) => {
                 answer.is_listed = !entries.is_empty();
-                if request.step == Step::End && !site.is_dry_run() {
-                    answer.delete_failure = remove(store, &entries).await.err().map(|error| error.diagnostic.into());
+                if !site.is_dry_run() {
+                    answer.delete_failure = remove(store, &entries).await.err().map(|error| error.diagnostic);
                 }
             }
         }
-        let written = match request.step {
-            Step::Begin => ledger.expect_canary(&canary, self.clock.now()).await,
-            Step::End => ledger.forget_canary(&canary).await,
-        };
-        answer.table_failure = written.err().map(|error| error.diagnostic().clone().into());
         Answer { warnings: store.warnings(), ..answer }
     }
 
     /// Whoever may invoke the sweeper can name any key, so only a canary's is taken.
-    async fn root_of(&self, Request { bucket, key, .. }: &Request) -> Result<(Site, DynamoLedger, Canary), Failure> {
-        let roots = self.every_root().await.map_err(|error| Failure {
-            found: error.to_string(),
-            fix: "do as that message says, then run this again".into(),
-        })?;
+    async fn root_of(&self, Request { bucket, key, .. }: &Request) -> Result<(Site, DynamoLedger, Canary), Diagnostic> {
+        let roots = self.every_root().await;
+        let roots = roots
+            .map_err(|error| Diagnostic::new(error.to_string(), "do as that message says, then run this again"))?;
         let in_bucket = roots.into_iter().filter(|(site, _)| site.scope.root.bucket() == Some(bucket));
         let mut found = in_bucket.filter_map(|(site, ledger)| Some((Canary::of_key(&site.scope, key)?, site, ledger)));
-        found.next().map(|(canary, site, ledger)| (site, ledger, canary)).ok_or_else(|| Failure {
-            found: format!("s3://{}/{} is no canary of a root that the sweeper serves", Text(bucket), Text(key)),
-            fix: "if the stack has just changed, wait for its next sweep; then run this again".into(),
+        found.next().map(|(canary, site, ledger)| (site, ledger, canary)).ok_or_else(|| {
+            Diagnostic::new(
+                format!("s3://{}/{} is no canary of a root that the sweeper serves", Text(bucket), Text(key)),
+                "if the stack has just changed, wait for its next sweep; then run this again",
+            )
         })
     }
 }

@@ -69,10 +69,7 @@ def test_a_guided_deploy_needs_only_a_name_and_the_bucket(aws, admin, project):
 
 def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, archive, cluster, admin, tmp_path):
     reaper, project = unpack(archive, tmp_path / "release") / "scratch-reaper", tmp_path
-    s3, sqs, bucket = aws.client("s3"), aws.client("sqs"), aws.bucket(eventbridge=False)
-    anyone = {"Statement": [{"Effect": "Allow", "Principal": "*", "Action": "sqs:SendMessage", "Resource": "*"}]}
-    loader = sqs.create_queue(QueueName="loader", Attributes={"Policy": json.dumps(anyone)})["QueueUrl"]
-    loader_arn = sqs.get_queue_attributes(QueueUrl=loader, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+    s3, bucket, loader_arn = aws.client("s3"), aws.bucket(eventbridge=False), aws.queue("loader")
     landing = {"Key": {"FilterRules": [{"Name": "Prefix", "Value": "landing/"}]}}
     theirs = [{"Id": "loader", "QueueArn": loader_arn, "Events": ["s3:ObjectCreated:*"], "Filter": landing}]
     s3.put_bucket_notification_configuration(Bucket=bucket, NotificationConfiguration={"QueueConfigurations": theirs})

@@ -81,10 +81,7 @@ class Tofu:
 def test_the_module_deploys_updates_and_destroys_a_stack_beside_another_notification(
     aws, cluster, proxy, archive, tmp_path
 ):
-    s3, sqs, bucket = aws.client("s3"), aws.client("sqs"), aws.bucket(eventbridge=False)
-    anyone = {"Statement": [{"Effect": "Allow", "Principal": "*", "Action": "sqs:SendMessage", "Resource": "*"}]}
-    loader = sqs.create_queue(QueueName="loader", Attributes={"Policy": json.dumps(anyone)})["QueueUrl"]
-    loader = sqs.get_queue_attributes(QueueUrl=loader, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+    s3, bucket, loader = aws.client("s3"), aws.bucket(eventbridge=False), aws.queue("loader")
     cluster.scratch_dirs = f"s3a://{bucket}/scratch"
     urls = [cluster.add(name, coordinator=True).url for name in ("c1", "c2")]
     tofu = Tofu(aws, proxy, archive, tmp_path, "notification")

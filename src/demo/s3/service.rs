@@ -263,9 +263,7 @@ impl S3 for Service {
         let PutObjectInput { bucket, key, content_length, .. } = request.input;
         let put = |contents: &mut Contents| {
             contents.create(&key, content_length.unwrap_or(0).unsigned_abs(), self.0.clock.now());
-            let newest = contents.objects.get(&key).and_then(|versions| versions.last());
-            let version_id = newest.filter(|_| contents.versioning.is_some()).map(|version| version.id());
-            Ok(PutObjectOutput { version_id, ..Default::default() })
+            Ok(PutObjectOutput::default())
         };
         self.serve(&bucket, call("PutObject", &key), put).await
     }

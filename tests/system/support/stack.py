@@ -75,6 +75,13 @@ class Aws:
             )
         return name
 
+    def queue(self, name: str) -> str:
+        """The ARN of a new queue that takes anyone's messages."""
+        sqs = self.client("sqs")
+        anyone = {"Statement": [{"Effect": "Allow", "Principal": "*", "Action": "sqs:SendMessage", "Resource": "*"}]}
+        url = sqs.create_queue(QueueName=name, Attributes={"Policy": json.dumps(anyone)})["QueueUrl"]
+        return sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+
     def upload(self, binary: Path) -> None:
         """Makes `binary` the code of every stack that is deployed from now on."""
         self.client("s3").create_bucket(Bucket=CODE["Bucket"])

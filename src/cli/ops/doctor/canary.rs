@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -13,9 +12,10 @@ use crate::cli::interrupt::Interrupt;
 use crate::cli::ops::deployed::Deployed;
 use crate::cli::ops::events::Delivery;
 use crate::domain::canary::Canary;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Text;
-use crate::domain::time::{Age, SECOND, since};
-use crate::lambda::canary::{Answer, Failure, Request, Step};
+use crate::domain::time::{Age, SECOND};
+use crate::lambda::canary::{Answer, Request, Step};
 
 mod object;
 
@@ -80,11 +80,11 @@ async fn ask(stack: &Deployed, canary: &Canary, step: Step) -> Result<Answer, Ch
     let mut answer = answer.ok_or_else(|| {
         SWEEPER.fail(format!("{name} is of a release that knows no canary"), "deploy this command's release")
     })?;
-    answer.site_failure.take().map_or(Ok(answer), |Failure { found, fix }| Err(SWEEPER.fail(found, fix)))
+    answer.site_failure.take().map_or(Ok(answer), |error| Err(SWEEPER.error(Grade::Fail, error)))
 }
 
 /// The stack gives its role every right that it needs, so a denial comes from elsewhere.
-fn of_sweeper(link: Link, Failure { found, fix }: Failure) -> Check {
+fn of_sweeper(link: Link, Diagnostic { subject: found, fix, .. }: Diagnostic) -> Check {
     let hint = match found.contains("AccessDenied") {
         true => {
             "; see what denies it to SweepRole: the bucket's policy, PermissionsBoundary, or a policy of the organization or a VPC endpoint"
@@ -102,11 +102,11 @@ async fn event(stack: &Deployed, canary: &Canary, trial: &Trial, seems_off: bool
         return EVENT.fail("the bucket does not send its event to the stack", "run `scratch-reaper events enable`");
     }
     tracing::info!("waiting up to {} for the canary's event from {}", Age(trial.wait), stack.site.scope.root);
-    let (written, started) = (Timestamp::now(), Instant::now());
+    let started = Instant::now();
     loop {
         match stack.ledger.has_canary_arrived(canary).await {
             Ok(true) => {
-                return EVENT.ok(format!("its event reached the table in {}", Age(since(Timestamp::now(), written))));
+                return EVENT.ok(format!("its event reached the table in {}", Age(started.elapsed())));
             }
             Ok(false) if started.elapsed() >= trial.wait => break,
             Ok(false) => {}
