@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -111,7 +113,7 @@ def test_the_module_deploys_updates_and_destroys_a_stack_beside_another_notifica
     assert not aws.client("lambda").list_functions()["Functions"]
 
 
-def test_the_sites_example_stores_its_file_in_the_new_stack(aws, proxy, archive, tmp_path):
+def test_the_sites_example_stores_its_file_and_takes_a_new_release_from_elsewhere(aws, proxy, archive, tmp_path):
     aws.client("s3").create_bucket(Bucket="dw-a")
     tofu = Tofu(aws, proxy, archive, tmp_path, "sites")
     sites = tofu.folder / "sites.toml"
@@ -120,5 +122,16 @@ def test_the_sites_example_stores_its_file_in_the_new_stack(aws, proxy, archive,
     tofu("apply", "-auto-approve")
     stack = Stack(aws, "scratch-reaper-fleet")
     assert run([tofu.release / "scratch-reaper", "sites", "show"], stack.env).stdout == sites.read_text()
+
+    newer = shutil.copytree(tofu.release, tmp_path / "newer", ignore=shutil.ignore_patterns("infra"))
+    with zipfile.ZipFile(newer / "functions.zip", "a") as package:
+        package.writestr("newer", "")
+    settings = {"release_dir": str(newer), "code_bucket": {"name": "dw-a", "prefix": "code/"}}
+    (tofu.folder / "override.tf.json").write_text(json.dumps({"module": {"reaper": settings}}))
+    tofu("apply", "-auto-approve")
+    s3 = aws.client("s3")
+    [key] = (entry["Key"] for entry in s3.list_objects_v2(Bucket="dw-a", Prefix="code/")["Contents"])
+    assert s3.get_object(Bucket="dw-a", Key=key)["Body"].read() == (newer / "functions.zip").read_bytes()
+    assert key in json.dumps(aws.client("cloudformation").get_template(StackName=stack.name)["TemplateBody"])
     tofu("destroy", "-auto-approve")
     aws.client("s3").delete_bucket(Bucket="dw-a")
