@@ -353,7 +353,7 @@ Resources:
     Type: AWS::SQS::Queue
     Properties:
       # Six times the function's timeout, plus the batching window.
-      VisibilityTimeout: 185
+      VisibilityTimeout: 240
       RedrivePolicy: { deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 5 }
       KmsMasterKeyId: *key
       SqsManagedSseEnabled: &sqs-key !If [HasKey, !Ref AWS::NoValue, true]
@@ -432,11 +432,13 @@ Resources:
     Properties:
       FunctionName: !Ref IngestFunction
       EventSourceArn: !GetAtt Queue.Arn
-      BatchSize: 500
-      MaximumBatchingWindowInSeconds: 5
+      # A batch costs one write for each prefix in it. Nothing falls due sooner than the query grace anyway.
+      BatchSize: 2000
+      MaximumBatchingWindowInSeconds: 60
       FunctionResponseTypes: [ReportBatchItemFailures]
-      # A burst waits in the queue, and leaves concurrency to the sweep: a new account may have as little as 10.
-      ScalingConfig: { MaximumConcurrency: 4 }
+      # A burst waits in the queue, and leaves concurrency to the sweep: a new account may have as little as 10. Each
+      # instance also has batches of its own, and so its own writes.
+      ScalingConfig: { MaximumConcurrency: 2 }
 
   IngestLogs:
     Type: AWS::Logs::LogGroup

@@ -1,6 +1,7 @@
 //! What daemons tell us, polled or pushed. No time in here comes from a daemon's clock.
 
 use std::collections::BTreeSet;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ pub const MAX_QUERIES: usize = 10_000;
 pub const MAX_MEMBERS: usize = 10_000;
 
 /// A daemon, as it names itself or as a view lists it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Member {
     /// New with each process, and spelled as `Layout::daemon_id` spells it.
     pub id: Option<String>,
@@ -42,6 +43,39 @@ impl Member {
     }
 }
 
+/// A cluster's members as one daemon sees them. Where every daemon has a view, they share them and their members.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct View(Arc<[Arc<Member>]>);
+
+impl Deref for View {
+    type Target = [Arc<Member>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<M: Into<Arc<Member>>> FromIterator<M> for View {
+    fn from_iter<I: IntoIterator<Item = M>>(members: I) -> Self {
+        Self(members.into_iter().map(Into::into).collect())
+    }
+}
+
+impl From<Vec<Member>> for View {
+    fn from(members: Vec<Member>) -> Self {
+        members.into_iter().collect()
+    }
+}
+
+impl<'v> IntoIterator for &'v View {
+    type Item = &'v Member;
+    type IntoIter = std::iter::Map<std::slice::Iter<'v, Arc<Member>>, fn(&Arc<Member>) -> &Member>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter().map(Arc::deref)
+    }
+}
+
 /// One coordinator's own queries.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueryList {
@@ -63,7 +97,7 @@ pub struct Heartbeat {
     /// `None` is no answer, which differs from an empty list.
     pub queries: Option<QueryList>,
     /// The cluster's members as this daemon sees them.
-    pub view: Option<Vec<Member>>,
+    pub view: Option<View>,
     /// Daemon ids that this coordinator has written under, where it has no other way to name itself.
     pub aliases: Vec<String>,
 }

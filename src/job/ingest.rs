@@ -12,7 +12,9 @@ use crate::domain::time::{MINUTE, after};
 use crate::ledger::Ledger;
 
 mod event;
+mod written;
 pub use event::{Created, parse};
+pub use written::Written;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Ingested {
@@ -28,7 +30,7 @@ pub struct Ingested {
 
 /// Takes the bodies of SQS messages, and every root of the stack with its ledger. No two roots overlap. A message that
 /// is unreadable, or whose row cannot be written, fails alone.
-pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], now: Timestamp) -> Ingested {
+pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], written: &Written, now: Timestamp) -> Ingested {
     let mut result = Ingested::default();
     let mut merged: BTreeMap<(usize, Prefix), (Timestamp, BTreeSet<usize>)> = BTreeMap::new();
     for (position, body) in bodies.iter().enumerate() {
@@ -60,12 +62,17 @@ pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], now: Tim
             messages.insert(position);
         }
     }
+    written.forget_old(now);
     let write = async |((index, prefix), (at, messages)): ((usize, Prefix), (Timestamp, BTreeSet<usize>))| {
-        (roots[index].1.touch(&prefix, at).await, messages)
+        let (scope, ledger) = roots[index];
+        if written.covers(scope, &prefix, at) {
+            return (Ok(()), messages);
+        }
+        (ledger.touch(&prefix, at).await.inspect(|()| written.note(scope, &prefix, at, now)), messages)
     };
     let mut writes = stream::iter(merged).map(write).buffer_unordered(CONCURRENCY);
-    while let Some((written, messages)) = writes.next().await {
-        match written {
+    while let Some((stored, messages)) = writes.next().await {
+        match stored {
             Ok(()) => result.prefixes += 1,
             Err(error) => result.failed.extend(messages.into_iter().map(|position| (position, error.to_string()))),
         }

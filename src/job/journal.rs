@@ -10,7 +10,6 @@ use super::lifetime::Lifetime;
 use super::scan::Progress;
 use super::stored_site::{StoredSite, StoredStack};
 use crate::domain::facts::{HostDirectory, Scan};
-use crate::domain::id::QueryId;
 use crate::domain::liveness::{Liveness, format_1};
 use crate::domain::overdue::Waits;
 use crate::domain::row::Size;
@@ -36,10 +35,6 @@ impl Document for Liveness {
 
 impl Document for Journal {
     const NAME: &'static str = "journal";
-}
-
-impl Document for Condemned {
-    const NAME: &'static str = "condemned";
 }
 
 impl Document for Lease {
@@ -128,25 +123,6 @@ impl AddAssign for Day {
         self.deleted_prefixes = self.deleted_prefixes.saturating_add(other.deleted_prefixes);
         self.would_delete_prefixes = self.would_delete_prefixes.saturating_add(other.would_delete_prefixes);
     }
-}
-
-/// The queries whose scratch was lately deleted, or would have been, so that a contradiction is noticed.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Condemned {
-    pub queries: BTreeMap<QueryId, Timestamp>,
-    /// How many condemned queries were later listed as running, ever.
-    pub contradicted: u64,
-    /// The last few of them, oldest first.
-    pub contradictions: Vec<Contradiction>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Contradiction {
-    pub query: QueryId,
-    pub condemned: Timestamp,
-    pub listed: Timestamp,
-    pub coordinator: String,
 }
 
 /// Saves two sweepers from doing the same work. Nothing else depends on it.

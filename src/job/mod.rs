@@ -17,11 +17,13 @@ use crate::store::Store;
 
 pub mod agent;
 pub mod canary;
+pub mod condemned;
 mod contradictions;
 pub mod delete;
 pub mod ingest;
 pub mod journal;
 pub mod lifetime;
+pub mod listing;
 pub mod observe;
 pub mod one_shot;
 pub mod orders;

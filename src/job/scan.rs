@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::top::Branches;
-use super::{CONCURRENCY, Reaper, Stop};
+use super::listing::{Order, Part};
 use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::row::{Notes, Row, Size};
 use crate::domain::scan::Foreign;
-use crate::store::{Cursor, Depth, Entry, Kind, Page, StoreError};
+use crate::store::{Depth, Entry, Kind};
 
+mod run;
 mod top;
+pub(super) use run::Purpose;
 
 /// A root with more directories than this has them listed in groups, not one by one.
 const MOST_LISTINGS: usize = 64;
@@ -26,7 +26,12 @@ const FOREIGN_EXAMPLES: usize = 20;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub started: Timestamp,
+    /// They come first: an upload that completes meanwhile then shows as an object, and is not missed by both.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    uploads: Option<Part>,
     pending: VecDeque<Listing>,
+    #[serde(default)]
+    order: Order,
     groups: Groups,
     newest_write: Option<Timestamp>,
     pub foreign: Foreign,
@@ -42,7 +47,8 @@ pub struct Progress {
 struct Listing {
     prefix: String,
     depth: Depth,
-    from: Option<Cursor>,
+    #[serde(flatten)]
+    part: Part,
     /// At the top of a bucket: what its earlier pages have shown.
     #[serde(default, skip_serializing_if = "Branches::is_empty")]
     branches: Branches,
@@ -50,7 +56,7 @@ struct Listing {
 
 impl Listing {
     fn new(prefix: String, depth: Depth) -> Self {
-        Self { prefix, depth, from: None, branches: Branches::default() }
+        Self { prefix, depth, part: Part::default(), branches: Branches::default() }
     }
 }
 
@@ -135,7 +141,9 @@ impl Progress {
         let root = Listing::new(scope.root.path().into(), Depth::Children);
         Self {
             started: now,
+            uploads: Some(Part::default()),
             pending: [root].into(),
+            order: Order::default(),
             groups: Groups::default(),
             newest_write: None,
             foreign: Foreign::default(),
@@ -259,52 +267,4 @@ impl Progress {
 fn top_directory<'k>(scope: &Scope, key: &'k str) -> Option<&'k str> {
     let root = scope.root.path();
     key.get(..=root.len() + key.strip_prefix(root)?.find('/')?)
-}
-
-impl<L> Reaper<'_, L> {
-    /// Goes on with a scan until it is finished or `stop` is due.
-    pub(super) async fn scan(&self, progress: Progress, stop: &Stop) -> Result<Findings, StoreError> {
-        let (scope, root) = (self.scope, self.scope.root.path());
-        let mut findings = Findings { progress, prefixes: BTreeMap::new() };
-        let list = async |listing: Listing| {
-            let page = self.store.list(&listing.prefix, listing.depth, listing.from.as_ref()).await;
-            (listing, page)
-        };
-        // Uploads come first: one that completes meanwhile then shows as an object, and is not missed by both.
-        let is_first = |next: &Listing| next.prefix == root && next.depth == Depth::Children && next.from.is_none();
-        let counts = |key: &str| !scope.root.is_top() || scope.prefix_of(key).is_some();
-        if findings.progress.pending.front().is_some_and(is_first) {
-            findings.add(scope, &self.store.uploads(root, &counts).await?, self.clock.now());
-        }
-        let mut under_way = FuturesUnordered::new();
-        loop {
-            while under_way.len() < CONCURRENCY && !stop.is_due(self.clock.now()) {
-                let Some(listing) = findings.progress.pending.pop_front() else { break };
-                under_way.push(list(listing));
-            }
-            let Some((mut listing, page)) = under_way.next().await else { break };
-            let Page { mut entries, directories, next } = page?;
-            if listing.depth == Depth::All {
-                // A group's listing also shows the files directly in the root, which the root's own has counted.
-                entries.retain(|entry| top_directory(scope, &entry.key).is_some());
-            }
-            entries.retain(|entry| counts(&entry.key));
-            findings.add(scope, &entries, self.clock.now());
-            self.observer.scanned(entries.iter().map(Entry::size).sum());
-            let Progress { pending, groups, .. } = &mut findings.progress;
-            if scope.root.is_top() {
-                listing.branches.add(scope, &listing.prefix, &directories);
-            } else {
-                groups.add(directories.iter().filter_map(|directory| directory.strip_prefix(root)));
-            }
-            if next.is_some() {
-                pending.push_front(Listing { from: next, ..listing });
-                continue;
-            }
-            pending.extend(listing.branches.listings().map(|(beginning, depth)| Listing::new(beginning, depth)));
-            pending.extend(groups.take().map(|name| Listing::new([root, &name].concat(), Depth::All)));
-        }
-        findings.date_host_directories(scope);
-        Ok(findings)
-    }
 }

@@ -57,7 +57,7 @@ impl Functions {
     async fn list_and_delete(&self, site: &Site, canary: &Canary) -> Answer {
         let (store, mut answer) = (&self.store(site), Answer { is_dry_run: site.is_dry_run(), ..Answer::default() });
         let listed = async {
-            store.uploads(canary.directory(), &|_| false).await?;
+            store.uploads(canary.directory(), None).await?;
             find(store, &site.scope, canary.directory()).await
         };
         match listed.await {

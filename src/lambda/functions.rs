@@ -17,7 +17,7 @@ use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::heartbeat::Round;
 use crate::domain::text::Text;
-use crate::job::ingest::{Ingested, ingest};
+use crate::job::ingest::{Ingested, Written, ingest};
 use crate::job::poll::poll;
 use crate::job::{Reaper, Stop};
 use crate::ledger::dynamo::DynamoLedger;
@@ -51,13 +51,22 @@ pub struct Functions {
     pub(super) ledger: DynamoLedger,
     s3: OnceLock<aws_sdk_s3::Client>,
     connections: Mutex<Connections>,
+    written: Written,
 }
 
 impl Functions {
     /// It makes no request.
     pub fn new(config: Config, aws: SdkConfig, clock: Arc<dyn Clock>) -> Self {
         let ledger = DynamoLedger::new(dynamo_client(&aws), &config.table);
-        Self { config, clock, aws, ledger, s3: OnceLock::new(), connections: Mutex::default() }
+        Self {
+            config,
+            clock,
+            aws,
+            ledger,
+            s3: OnceLock::new(),
+            connections: Mutex::default(),
+            written: Written::default(),
+        }
     }
 
     /// The sites as they are now.
@@ -72,7 +81,7 @@ impl Functions {
         let ingested = match self.every_root().await {
             Ok(roots) => {
                 let roots: Vec<_> = roots.iter().map(|(site, ledger)| (&site.scope, ledger)).collect();
-                let ingested = ingest(&bodies, &roots, self.clock.now()).await;
+                let ingested = ingest(&bodies, &roots, &self.written, self.clock.now()).await;
                 for (index, canary) in &ingested.canaries {
                     // Its message does not fail, or it would end among the dead letters.
                     if let Err(error) = roots[*index].1.note_canary(canary, self.clock.now()).await {

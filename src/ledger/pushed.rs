@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::heartbeat::{Heartbeat, MAX_MEMBERS, MAX_QUERIES, Member, QueryList};
+use crate::domain::heartbeat::{Heartbeat, MAX_MEMBERS, MAX_QUERIES, Member, QueryList, View};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Layout;
 use crate::domain::text::{Text, is_unprintable};
@@ -22,20 +22,26 @@ pub fn within_limits(mut heartbeat: Heartbeat) -> Heartbeat {
 /// The heartbeat with its ids as `layout` spells them, or why it cannot be believed.
 pub fn checked(heartbeat: Heartbeat, layout: &dyn Layout) -> Result<Heartbeat, String> {
     let Heartbeat { daemon, queries, view, aliases } = heartbeat;
-    if view.as_ref().is_some_and(|view| view.len() > MAX_MEMBERS) {
-        return Err(format!("its view has more than {MAX_MEMBERS} daemons"));
-    }
+    let view = view.map(|view| checked_view(view.into_iter().cloned().collect(), layout)).transpose()?.flatten();
     let mut daemon = member(daemon, layout)?;
     // Whatever it calls itself, a daemon that runs queries must be part of every census.
     daemon.coordinator |= queries.as_ref().is_some_and(|list| !list.running.is_empty());
-    // A view of nobody would be evidence against everybody.
-    let view = view.filter(|view| !view.is_empty());
     Ok(Heartbeat {
         daemon,
         queries: queries.and_then(|queries| list(&queries, layout)),
-        view: view.map(|view| view.into_iter().map(|listed| member(listed, layout)).collect()).transpose()?,
+        view: view.map(View::from),
         aliases: aliases.iter().map(|alias| daemon_id(alias, layout)).collect::<Result<_, _>>()?,
     })
+}
+
+/// The same for a view.
+pub fn checked_view(view: Vec<Member>, layout: &dyn Layout) -> Result<Option<Vec<Member>>, String> {
+    if view.len() > MAX_MEMBERS {
+        return Err(format!("its view has more than {MAX_MEMBERS} daemons"));
+    }
+    let view: Vec<Member> = view.into_iter().map(|listed| member(listed, layout)).collect::<Result<_, _>>()?;
+    // A view of nobody would be evidence against everybody.
+    Ok(Some(view).filter(|view| !view.is_empty()))
 }
 
 fn list(list: &QueryList, layout: &dyn Layout) -> Option<QueryList> {

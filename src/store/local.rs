@@ -1,7 +1,7 @@
 //! Directories on a local disk. The only thing that is ever removed is an empty directory, by `rmdir`.
 //!
 //! The kernel checks that a directory is empty in the same step that removes it, so no race with a writer can lose
-//! a file. Paths are walked one name at a time, so no link below the root is followed and no tree is too deep.
+//! a file. Paths are walked one name at a time, so no link below the root is followed and no path is too long.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -23,6 +23,11 @@ mod walker;
 
 /// The code for a directory that stays because something is in it, or in its place.
 pub const NOT_EMPTY: &str = "NotEmpty";
+
+/// Every directory's key is its whole path, so a tree's keys grow with the square of its depth. Beyond either of these
+/// it is not read: the levels below the root, and those times the length of the path.
+const MOST_LEVELS: usize = 4000;
+const MOST_LEVEL_BYTES: usize = 64 << 20;
 
 /// Keys are absolute paths, and a directory's ends in `/`. A listing is always one page.
 #[derive(Debug, Clone)]
@@ -53,7 +58,10 @@ impl LocalStore {
         while let Some((key, start)) = pending.pop() {
             let Some(below) = self.below(&key) else { continue };
             let listed = start.is_empty() && !below.is_empty();
-            match walker.enter(below).and_then(|directory| read(directory, &key, start)) {
+            let levels = below.bytes().filter(|&byte| byte == b'/').count();
+            let is_too_deep = levels > MOST_LEVELS || levels * below.len() > MOST_LEVEL_BYTES;
+            let entered = if is_too_deep { Err(Errno::NAMETOOLONG) } else { walker.enter(below) };
+            match entered.and_then(|directory| read(directory, &key, start)) {
                 Ok(DirContents { stat, directories, fixed }) => {
                     page.entries.extend(fixed);
                     match depth {
@@ -69,7 +77,8 @@ impl LocalStore {
                 // Gone, or a file or link by now: either way there are no keys under it.
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {}
                 Err(errno) => {
-                    let StoreError { code, diagnostic, .. } = failure("read", &key, errno);
+                    let StoreError { code, diagnostic, .. } =
+                        if is_too_deep { too_deep(&key, levels) } else { failure("read", &key, errno) };
                     self.unreadable
                         .lock()
                         .unwrap_or_else(PoisonError::into_inner)
@@ -115,12 +124,12 @@ impl Store for LocalStore {
         walked.unwrap_or_else(|_| Err(failure("read", prefix, Errno::INTR)))
     }
 
-    async fn uploads(
-        &self,
-        _prefix: &str,
-        _wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
-    ) -> Result<Vec<Entry>, StoreError> {
-        Ok(Vec::new())
+    async fn uploads(&self, _prefix: &str, _from: Option<&Cursor>) -> Result<Page, StoreError> {
+        Ok(Page::default())
+    }
+
+    fn guards_directories(&self) -> bool {
+        true
     }
 
     async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)> {
@@ -187,6 +196,16 @@ fn split(directory: &str) -> (&str, &str) {
 fn stays(entry: &Entry, code: &str, why: &str) -> StoreError {
     let diagnostic = Diagnostic::new(format!("{} stays ({code})", Text(&entry.key)), why);
     StoreError { code: code.into(), severity: Severity::Lasting, diagnostic }
+}
+
+fn too_deep(key: &str, levels: usize) -> StoreError {
+    let start = Text(&key[..key.floor_char_boundary(200)]);
+    let subject = format!(
+        "the tree of {start}... is too deep (TooDeep): it is read to a depth of {} levels, and stays",
+        levels - 1
+    );
+    let fix = "no engine makes such a tree, so find what did, and remove it by hand";
+    StoreError { code: "TooDeep".into(), severity: Severity::Lasting, diagnostic: Diagnostic::new(subject, fix) }
 }
 
 fn failure(verb: &str, path: &str, errno: Errno) -> StoreError {

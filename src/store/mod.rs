@@ -47,6 +47,10 @@ impl Entry {
         Size { objects: 1, bytes: self.bytes }
     }
 
+    pub fn is_upload(&self) -> bool {
+        matches!(self.kind, Kind::Upload { .. })
+    }
+
     pub fn is_directory(&self) -> bool {
         self.key.ends_with('/') && matches!(self.kind, Kind::Object { .. } | Kind::DeleteMarker { .. })
     }
@@ -65,16 +69,19 @@ pub enum Depth {
 pub struct Cursor {
     pub token: String,
     pub version: Option<String>,
+    /// The token is a key, after which the listing is to begin.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_key: bool,
 }
 
 impl Cursor {
-    /// As a row keeps it.
-    pub fn stored(self) -> serde_json::Value {
-        serde_json::json!(self)
+    pub fn new(token: String, version: Option<String>) -> Self {
+        Self { token, version, is_key: false }
     }
 
-    pub fn from_stored(value: &serde_json::Value) -> Option<Self> {
-        Self::deserialize(value).ok()
+    /// The same kind of listing, from after any key. Only a store that [lists in order](Store::lists_in_order) takes it.
+    pub fn after(&self, key: &str) -> Self {
+        Self { token: key.into(), version: self.version.as_ref().map(|_| String::new()), is_key: true }
     }
 }
 
@@ -112,12 +119,29 @@ pub trait Store: Send + Sync {
     /// path or longer and need not end in `/`.
     async fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Result<Page, StoreError>;
 
-    /// The unfinished uploads under `prefix` whose keys are `wanted`, dated by their newest part.
-    async fn uploads(
-        &self,
-        prefix: &str,
-        wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
-    ) -> Result<Vec<Entry>, StoreError>;
+    /// Whether listings come in the order of their keys, as far as the store has shown, and can begin after any key.
+    fn lists_in_order(&self) -> bool {
+        false
+    }
+
+    /// The first key of such a listing. It is only a hint, so a failure is `None` too.
+    async fn first_key(&self, prefix: &str, from: &Cursor) -> Option<String> {
+        self.list(prefix, Depth::All, Some(from)).await.ok()?.entries.into_iter().map(|entry| entry.key).min()
+    }
+
+    /// One page of the unfinished uploads under `prefix`. Until it is measured, each counts as empty and is dated by
+    /// its start. One without a date must be measured before it counts at all.
+    async fn uploads(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError>;
+
+    /// The upload with the size of its parts, and as new as the newest. `None` if it is gone by now.
+    async fn measure(&self, upload: Entry) -> Result<Option<Entry>, StoreError> {
+        Ok(Some(upload))
+    }
+
+    /// Whether it deletes in the order given and refuses a directory that holds anything, as `rmdir` does.
+    fn guards_directories(&self) -> bool {
+        false
+    }
 
     /// Deletes exactly these entries, once, and returns the position of each that stayed, with the cause.
     /// An entry that is already gone is a success.

@@ -92,6 +92,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_skipped_directory_is_counted_and_a_thousand_are_named() {
+        let mut inventory = Inventory::new(Timestamp::UNIX_EPOCH);
+        (0..1005).for_each(|table| inventory.skip(SkipReason::Table, format!("s3://lake/t{table}/")));
+        let skipped = &inventory.skipped[&SkipReason::Table];
+        assert_eq!((skipped.directories, skipped.urls.len()), (1005, 1000));
+    }
+
+    #[test]
     fn countless_staging_directories_are_all_counted_and_crowd_out_no_scratch() {
         let (mut inventory, lake) = (Inventory::new(Timestamp::UNIX_EPOCH), "s3://lake".parse().unwrap());
         let staging = (0..MOST_ROOTS + 5).map(|table| format!("t{table}/_temporary/f"));

@@ -5,8 +5,8 @@ use futures::{StreamExt, stream};
 use super::crawl::{Crawl, WORKERS};
 use super::location::Location;
 use super::report::SkipReason;
-use crate::store::StoreError;
 use crate::store::s3::S3Store;
+use crate::store::{Store, StoreError};
 
 /// Uploads may take one part in so many of the budget, so that directories are walked however many there are.
 const SHARE: u64 = 4;

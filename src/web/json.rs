@@ -8,6 +8,15 @@ pub const MAX_DEPTH: usize = 1_000;
 
 /// The error says what is wrong and where, but not with which text.
 pub fn parse<'a, T: Deserialize<'a>>(page: &'a [u8]) -> Result<T, String> {
+    let read = parse_at_any_depth(page);
+    match page.trim_ascii_start().starts_with(b"<") || !is_too_deep(page) {
+        true => read,
+        false => Err(format!("it is nested more than {MAX_DEPTH} levels deep")),
+    }
+}
+
+/// The same without a pass of its own for the depth. Serde limits that of what it reads, and skips the rest in a loop.
+pub fn parse_at_any_depth<'a, T: Deserialize<'a>>(page: &'a [u8]) -> Result<T, String> {
     let page = page.strip_prefix(b"\xef\xbb\xbf").unwrap_or(page).trim_ascii();
     match page.first() {
         None => return Err("it is empty".into()),
@@ -16,7 +25,6 @@ pub fn parse<'a, T: Deserialize<'a>>(page: &'a [u8]) -> Result<T, String> {
                         a token or Kerberos, since single sign-on needs a browser"
                 .into());
         }
-        Some(_) if is_too_deep(page) => return Err(format!("it is nested more than {MAX_DEPTH} levels deep")),
         Some(_) => {}
     }
     serde_json::from_slice(page).map_err(|error| {
@@ -36,6 +44,10 @@ pub fn parse<'a, T: Deserialize<'a>>(page: &'a [u8]) -> Result<T, String> {
 }
 
 fn is_too_deep(page: &[u8]) -> bool {
+    // Counting is several times as fast as following the strings, and most pages have too few to matter.
+    if page.iter().filter(|&&byte| byte == b'[' || byte == b'{').count() <= MAX_DEPTH {
+        return false;
+    }
     let (mut depth, mut quoted, mut escaped) = (0_usize, false, false);
     for &byte in page {
         match byte {

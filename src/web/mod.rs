@@ -210,7 +210,7 @@ async fn read(mut response: Response) -> Result<Vec<u8>, &'static str> {
     if response.content_length().is_some_and(|length| length > MAX_PAGE_BYTES as u64) {
         return Err(TOO_LARGE);
     }
-    let mut body = Vec::new();
+    let mut body = Vec::with_capacity(response.content_length().unwrap_or(0) as usize);
     while let Some(chunk) = response.chunk().await.map_err(|_| "it was cut off")? {
         if body.len() + chunk.len() > MAX_PAGE_BYTES {
             return Err(TOO_LARGE);

@@ -112,7 +112,7 @@ fn coordinator(running: BTreeSet<QueryId>) -> Heartbeat {
     Heartbeat {
         daemon: Member { coordinator: true, ..member("c1", "c:1") },
         queries: Some(QueryList { running, confirmed_ended: None }),
-        view: Some(hosts(2)),
+        view: Some(hosts(2).into()),
         aliases: Vec::new(),
     }
 }

@@ -53,12 +53,12 @@ impl Store for Spied {
         self.0.list(prefix, depth, from).await
     }
 
-    async fn uploads(
-        &self,
-        prefix: &str,
-        wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
-    ) -> Result<Vec<Entry>, StoreError> {
-        self.0.uploads(prefix, wanted).await
+    async fn uploads(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
+        self.0.uploads(prefix, from).await
+    }
+
+    fn guards_directories(&self) -> bool {
+        self.0.guards_directories()
     }
 
     async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)> {
@@ -224,15 +224,39 @@ async fn a_root_that_is_missing_or_a_file_is_an_error_that_names_it() {
     }
 }
 
+fn chain(name: &str, depth: usize) -> Disk {
+    let disk = Disk::with(&[]);
+    let mut here = rustix::fs::open(disk.root.path(), OFlags::DIRECTORY, Mode::empty()).unwrap();
+    for _ in 0..depth {
+        rustix::fs::mkdirat(&here, name, Mode::RWXU).unwrap();
+        here = rustix::fs::openat(&here, name, OFlags::DIRECTORY, Mode::empty()).unwrap();
+    }
+    disk
+}
+
+#[tokio::test]
+async fn a_tree_beyond_the_limit_is_named_in_a_short_warning_and_its_deepest_directory_is_fixed() {
+    for (name, read) in [("d".into(), 4000), ("d".repeat(255), 512)] {
+        let (disk, name): (_, String) = (chain(&name, read + 2), name);
+        let store = disk.store();
+        let entries = store.list(disk.root.path(), Depth::All, None).await.unwrap().entries;
+        assert_eq!((entries.len(), &entries[read].kind), (read + 1, &scratch_reaper::store::Kind::Fixed));
+        let warning = store.warnings().concat();
+        assert!(warning.contains(&format!("depth of {read} levels")) && warning.len() < 500, "{warning}");
+        assert!(
+            std::process::Command::new("rm")
+                .args(["-r", &format!("{}{name}", disk.root.path())])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+}
+
 #[tokio::test]
 async fn a_tree_deeper_than_any_path_may_be_long_goes() {
     const DEPTH: usize = 2500;
-    let disk = Disk::with(&[]);
-    let mut here = rustix::fs::open(disk.root.path(), OFlags::DIRECTORY, Mode::empty()).unwrap();
-    for _ in 0..DEPTH {
-        rustix::fs::mkdirat(&here, "d", Mode::RWXU).unwrap();
-        here = rustix::fs::openat(&here, "d", OFlags::DIRECTORY, Mode::empty()).unwrap();
-    }
+    let disk = chain("d", DEPTH);
     let mut entries = disk.store().list(disk.root.path(), Depth::All, None).await.unwrap().entries;
     assert_eq!(entries.len(), DEPTH);
     entries.sort_by(|a, b| b.key.cmp(&a.key));

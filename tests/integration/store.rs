@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use scratch_reaper::clock::SystemClock;
 use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::demo::{BUCKET, World};
+use scratch_reaper::job::listing::measure;
 use scratch_reaper::store::s3::{S3Store, Versions};
-use scratch_reaper::store::{Depth, Entry, Kind, Page, Severity, Store};
+use scratch_reaper::store::{Depth, Entry, Kind, Page, Severity, Store, StoreError};
 
 mod batches;
 mod listings;
@@ -32,6 +33,17 @@ async fn list(store: &S3Store, depth: Depth) -> Page {
         all.next = page.next;
     }
     all
+}
+
+/// All of them, measured.
+async fn uploads(store: &S3Store) -> Result<Vec<Entry>, StoreError> {
+    let (mut all, mut from) = (Vec::new(), None);
+    loop {
+        let page = store.uploads("r/", from.as_ref()).await?;
+        all.extend(measure(store, page.entries, |_| true).await?);
+        let Some(next) = page.next else { return Ok(all) };
+        from = Some(next);
+    }
 }
 
 fn keys(entries: &[Entry]) -> Vec<&str> {
@@ -136,7 +148,8 @@ async fn an_upload_is_as_new_as_its_newest_part_and_aborting_it_twice_is_no_erro
     for key in ["r/a b", "r/unwanted", "s/outside"] {
         world.s3.start_upload(key, at(15));
     }
-    let uploads = store.uploads("r/", &|key| key != "r/unwanted").await.unwrap();
+    let mut uploads = uploads(&store).await.unwrap();
+    uploads.retain(|upload| upload.key != "r/unwanted");
     let found: Vec<_> = uploads.iter().map(|upload| (upload.key.as_str(), upload.bytes, upload.written)).collect();
     assert_eq!(found, [("r/a b", 15, Some(at(40))), ("r/a b", 0, Some(at(15)))]);
     for _ in 0..2 {
@@ -152,7 +165,7 @@ async fn a_listing_that_fails_for_now_is_an_error_and_not_a_warning() {
         world.s3.enable_versioning();
         world.s3.start_upload("r/b", Timestamp::UNIX_EPOCH);
         world.s3.tap.refuse(Stage::Before, operation, usize::MAX, Refusal::new(500, "InternalError"));
-        let error = store.list("r/", Depth::All, None).await.err().or(store.uploads("r/", &|_| true).await.err());
+        let error = store.list("r/", Depth::All, None).await.err().or(uploads(&store).await.err());
         assert_eq!(
             (error.map(|error| error.severity), store.warnings()),
             (Some(Severity::Passing), vec![]),

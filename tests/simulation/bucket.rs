@@ -77,8 +77,7 @@ impl Bucket {
     }
 
     pub fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Page {
-        let start = from
-            .map_or((prefix.into(), 0), |from| (from.token.clone(), from.version.as_ref().unwrap().parse().unwrap()));
+        let start = start(prefix, from);
         let mut page = Page::default();
         for (name, object) in self.objects.range(start..).take_while(|((key, _), _)| key.starts_with(prefix)) {
             let (key, version) = name;
@@ -90,7 +89,7 @@ impl Bucket {
                 continue;
             }
             if page.entries.len() + page.directories.len() == self.page {
-                page.next = Some(Cursor { token: key.clone(), version: Some(version.to_string()) });
+                page.next = Some(Cursor::new(key.clone(), Some(version.to_string())));
                 break;
             }
             match directory {
@@ -101,13 +100,32 @@ impl Bucket {
         page
     }
 
-    pub fn uploads(&self, prefix: &str, wanted: &dyn Fn(&str) -> bool) -> Vec<Entry> {
-        let uploads = self.under(prefix).filter(|((key, _), object)| object.state == State::Upload && wanted(key));
-        uploads.map(|(name, object)| entry(name, object)).collect()
+    /// Each is dated as if it had begun a day before its newest part.
+    pub fn uploads(&self, prefix: &str, from: Option<&Cursor>) -> Page {
+        let all = self.objects.range(start(prefix, from)..).take_while(|((key, _), _)| key.starts_with(prefix));
+        let mut uploads = all.filter(|(_, object)| object.state == State::Upload);
+        let begun = |(name, object): (_, &Object)| {
+            entry(name, &Object { bytes: 0, written: object.written - 86_400 * SECOND, ..*object })
+        };
+        let entries = uploads.by_ref().take(self.page).map(begun).collect();
+        let next = uploads.next().map(|((key, version), _)| Cursor::new(key.clone(), Some(version.to_string())));
+        Page { entries, next, ..Page::default() }
+    }
+
+    pub fn measure(&self, upload: &Entry) -> Option<Entry> {
+        self.objects.get_key_value(&name(upload)).map(|(name, object)| entry(name, object))
     }
 
     pub fn remove(&mut self, entry: &Entry) -> Option<Object> {
         self.objects.remove(&name(entry))
+    }
+}
+
+fn start(prefix: &str, from: Option<&Cursor>) -> Name {
+    match from {
+        None => (prefix.into(), 0),
+        Some(from) if from.is_key => (from.token.clone(), u64::MAX),
+        Some(from) => (from.token.clone(), from.version.as_ref().unwrap().parse().unwrap()),
     }
 }
 

@@ -35,12 +35,12 @@ impl Store for Still {
         Ok(self.0.lock().unwrap().list(prefix, depth, from))
     }
 
-    async fn uploads(
-        &self,
-        prefix: &str,
-        wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
-    ) -> Result<Vec<Entry>, StoreError> {
-        Ok(self.0.lock().unwrap().uploads(prefix, wanted))
+    async fn uploads(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
+        Ok(self.0.lock().unwrap().uploads(prefix, from))
+    }
+
+    async fn measure(&self, upload: Entry) -> Result<Option<Entry>, StoreError> {
+        Ok(self.0.lock().unwrap().measure(&upload))
     }
 
     async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)> {

@@ -224,14 +224,19 @@ impl Store for Process {
         self.call(("list", prefix), list).await.unwrap_or_else(|| Err(refusal("Timeout", Severity::Passing)))
     }
 
-    async fn uploads(
-        &self,
-        prefix: &str,
-        wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
-    ) -> Result<Vec<Entry>, StoreError> {
+    fn lists_in_order(&self) -> bool {
+        true
+    }
+
+    async fn uploads(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
         self.with(|world, _| world.check_reach("lists the uploads under", prefix));
-        let uploads = self.call(("list uploads", prefix), |world, _| world.bucket.uploads(prefix, wanted));
+        let uploads = self.call(("list uploads", prefix), |world, _| world.bucket.uploads(prefix, from));
         uploads.await.ok_or_else(|| refusal("Timeout", Severity::Passing))
+    }
+
+    async fn measure(&self, upload: Entry) -> Result<Option<Entry>, StoreError> {
+        let measured = self.call(("measure", &upload.key), |world, _| world.bucket.measure(&upload));
+        measured.await.ok_or_else(|| refusal("Timeout", Severity::Passing))
     }
 
     async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)> {

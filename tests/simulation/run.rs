@@ -139,10 +139,11 @@ async fn ingest_the_queue(process: &Process, scope: Scope) {
     });
     let ledgers = roots.iter().map(|(_, ledger)| ledger).cycle().skip(are_crossed.into());
     let roots: Vec<_> = roots.iter().map(|(scope, _)| scope).zip(ledgers).collect();
-    let ingested = ingest(&Vec::from_iter(bodies.iter().map(String::as_str)), &roots, process.now()).await;
+    let ingested =
+        ingest(&Vec::from_iter(bodies.iter().map(String::as_str)), &roots, &Default::default(), process.now()).await;
     assert_eq!(ingested.unreadable, 0, "{bodies:?}");
     for &failed in ingested.failed.keys() {
-        process.with(|world, _| world.at(world.now + 185 * SECOND, Event::Deliver(bodies[failed].clone())));
+        process.with(|world, _| world.at(world.now + 240 * SECOND, Event::Deliver(bodies[failed].clone())));
     }
 }
 
@@ -215,7 +216,7 @@ impl World {
     fn deliver(&mut self, body: String) {
         if self.queue.is_empty() {
             let up = self.outage_end().unwrap_or(self.now).max(self.faults[Fault::ReaperDown as usize]);
-            let batching = self.rng.i64(0..5 * SECOND);
+            let batching = self.rng.i64(0..60 * SECOND);
             self.at(up + batching, Event::Start(Job::Ingest));
         }
         self.queue.push(body);

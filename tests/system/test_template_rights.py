@@ -9,6 +9,7 @@ from support.process import run, wait_for
 from support.stack import Aws, Stack, infra_policy
 
 PARTITIONS = {"prefixes#3", "heartbeats", "watch", "journal", "condemned", "controls", "lease", "writers", "audit"}
+PARTITIONS |= {"earlier#condemned"}
 
 
 def allowed(call: Callable, **request: object) -> bool:

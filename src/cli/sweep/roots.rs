@@ -8,6 +8,7 @@ use crate::domain::BadInput;
 use crate::domain::prefix::{Root, overlap};
 use crate::engine::registry::Engine;
 use crate::input::scratch_dirs::{self, ScratchDir};
+use crate::job::listing::measure;
 use crate::site::Site;
 use crate::store::local::LocalStore;
 use crate::store::s3::{S3Store, Versions};
@@ -57,7 +58,7 @@ fn store(root: &Root, client: Option<&Client>, versions: Versions) -> Box<dyn St
 }
 
 async fn holds_anything(store: &dyn Store, root: &Root) -> Result<bool, StoreError> {
-    if !store.uploads(root.path(), &|_| true).await?.is_empty() {
+    if !measure(store, store.uploads(root.path(), None).await?.entries, |_| false).await?.is_empty() {
         return Ok(true);
     }
     let mut from = None;

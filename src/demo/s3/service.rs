@@ -155,10 +155,10 @@ fn list_versions(contents: &Contents, input: &ListObjectVersionsInput) -> ListOb
 
 fn list_uploads(contents: &Contents, input: &ListMultipartUploadsInput) -> ListMultipartUploadsOutput {
     let after_key = input.key_marker.as_deref().unwrap_or_default();
-    let mut uploads = contents.uploads.iter().filter(|((key, id), _)| {
-        key.starts_with(input.prefix.as_deref().unwrap_or_default())
-            && (key.as_str() > after_key
-                || key == after_key && input.upload_id_marker.as_ref().is_some_and(|after| id > after))
+    let prefix = input.prefix.as_deref().unwrap_or_default();
+    let from = contents.uploads.range((after_key.max(prefix).to_owned(), String::new())..);
+    let mut uploads = from.take_while(|((key, _), _)| key.starts_with(prefix)).filter(|((key, id), _)| {
+        key.as_str() > after_key || input.upload_id_marker.as_ref().is_some_and(|after| id > after)
     });
     let page = uploads.by_ref().take(contents.limit(input.max_uploads)).map(|((key, id), upload)| MultipartUpload {
         key: spell(key, input.encoding_type.as_ref()),

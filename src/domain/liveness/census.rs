@@ -179,6 +179,12 @@ impl<'a> Census<'a> {
         self.listed_in(query, |coordinator| coordinator.previous.as_ref().filter(|list| list.taken.not_after > time))
     }
 
+    /// Those in any coordinator's last two lists.
+    pub fn listed_queries(&self) -> BTreeSet<&'a QueryId> {
+        let lists = self.living.iter().flat_map(|living| [&living.coordinator.latest, &living.coordinator.previous]);
+        lists.flatten().flat_map(|list| &list.list.running).collect()
+    }
+
     fn listed_in(
         &self,
         query: &QueryId,

@@ -116,9 +116,9 @@ impl Liveness {
     }
 
     /// Puts the sender of a heartbeat, and the `listed` members of its view, into one cluster.
-    pub(super) fn tie(&mut self, heartbeat: &Heartbeat, listed: &[Member], now: Timestamp, settings: &Settings) {
+    pub(super) fn tie(&mut self, heartbeat: &Heartbeat, listed: &[&Member], now: Timestamp, settings: &Settings) {
         let Heartbeat { daemon, aliases, .. } = heartbeat;
-        let members = || std::iter::once(daemon).chain(listed);
+        let members = || std::iter::once(daemon).chain(listed.iter().copied());
         let of_aliases = aliases.iter().filter_map(|alias| self.writers.get(&WriterKey::daemon(alias))?.cluster);
         let known = members().filter_map(|member| self.cluster_of(member)).chain(of_aliases);
         let mut tied: BTreeSet<ClusterId> = known.filter(|id| !id.is_loose()).collect();

@@ -1,6 +1,6 @@
 //! One round of observations: who is alive, who has answered, and how long the others have been silent.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,9 +27,34 @@ const BETWEEN_PUSHES: Duration = Duration::from_secs(50);
 pub(super) struct Heard<'a> {
     pub source: &'a Source<'a>,
     pub heartbeat: &'a Heartbeat,
-    /// Its view; or the first member of it, if the heartbeat before had the same.
-    listed: &'a [Member],
+    /// Its view, as `Viewed` has shortened it.
+    listed: Vec<&'a Member>,
     pub cluster: ClusterId,
+}
+
+/// The members that this round's views have listed so far, each with the first view that did. A thousand daemons
+/// may each list the same thousand, and it is enough to take those in once.
+#[derive(Default)]
+struct Viewed {
+    members: HashMap<*const Member, usize>,
+    views: usize,
+    last: Option<*const [Arc<Member>]>,
+}
+
+impl Viewed {
+    /// The members that are new, and one from each earlier view that has some of the others, which ties the two.
+    fn shorten<'v>(&mut self, view: &'v [Arc<Member>]) -> Vec<&'v Member> {
+        if self.last.replace(view).is_some_and(|last| std::ptr::eq(last, view)) {
+            return view.iter().take(1).map(|member| &**member).collect();
+        }
+        let (this, mut tied) = (self.views, vec![false; self.views]);
+        self.views += 1;
+        let is_needed = |member: &&Member| match *self.members.entry(*member).or_insert(this) {
+            first if first == this => true,
+            earlier => !std::mem::replace(&mut tied[earlier], true),
+        };
+        view.iter().map(|member| &**member).filter(is_needed).collect()
+    }
 }
 
 impl Liveness {
@@ -70,18 +95,16 @@ impl Liveness {
         now: Timestamp,
         settings: &Settings,
     ) -> Vec<Heard<'a>> {
-        let (mut heard, mut last_view) = (Vec::new(), &[][..]);
+        let (mut heard, mut viewed) = (Vec::new(), Viewed::default());
         for Observation { source, answer } in observations {
             let Answer::Heartbeat(heartbeat) = answer else { continue };
             // A view without anyone in it, not even its sender, comes from a daemon that has lost the membership.
-            let view = heartbeat.view.as_deref().unwrap_or_default();
-            let listed =
-                if std::mem::replace(&mut last_view, view) == view { &view[..view.len().min(1)] } else { view };
+            let listed = heartbeat.view.as_deref().map(|view| viewed.shorten(view)).unwrap_or_default();
             heard.push(Heard { source, heartbeat, listed, cluster: ClusterId::VIEWLESS });
         }
         // Views come first, so that no daemon which one of them lists passes for viewless.
         heard.sort_by_key(|heard| heard.listed.is_empty());
-        heard.iter().for_each(|heard| self.tie(heard.heartbeat, heard.listed, now, settings));
+        heard.iter().for_each(|heard| self.tie(heard.heartbeat, &heard.listed, now, settings));
         for heard in &mut heard {
             heard.cluster = self.cluster_of(&heard.heartbeat.daemon).unwrap_or(heard.cluster);
         }
@@ -152,14 +175,14 @@ impl Liveness {
     }
 
     fn note_heartbeat(&mut self, heard: &Heard, now: Timestamp, settings: &Settings) {
-        let Heard { source, heartbeat: Heartbeat { daemon, aliases, .. }, listed, cluster: id } = *heard;
+        let Heard { source, heartbeat: Heartbeat { daemon, aliases, .. }, ref listed, cluster: id } = *heard;
         self.note_answer(id, now);
         if !listed.is_empty() {
             self.cluster_mut(id).viewless = Timer::default();
         }
         // Host names repeat between clusters, so those of one that spills elsewhere are not ours.
         let claims_hosts = !self.standing(id).is_contradicted();
-        for (index, member) in std::iter::once(daemon).chain(listed).enumerate() {
+        for (index, member) in std::iter::once(daemon).chain(listed.iter().copied()).enumerate() {
             let own = Some(member.writer_key(settings)).filter(|key| claims_hosts && key.is_host());
             own.iter().for_each(|key| self.claim(key.clone(), &member.host, id, now));
             for key in member.tie_key().into_iter().chain(own) {

@@ -13,9 +13,9 @@ use super::observation::Beat;
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::{Failure, Member};
 use crate::domain::prefix::{Prefix, Root};
-use crate::domain::settings::Settings;
+use crate::domain::settings::{Settings, Timeouts};
 use crate::domain::text::Text;
-use crate::domain::time::since;
+use crate::domain::time::{before, since};
 use crate::domain::writer::WriterKey;
 
 /// An agent pushes at least once a minute, so it can miss one of the sweeper's reads but not two.
@@ -119,6 +119,19 @@ impl Liveness {
             let writer = self.writers.get(&key).filter(|writer| writer.is_known())?;
             Some((key, writer))
         })
+    }
+
+    /// Whether a scan that began at `started` could prove some silence which a write to this prefix, or to none, would
+    /// break. If not, the scan need not know how new that write is.
+    pub fn may_prove_silence(&self, prefix: Option<&Prefix>, started: Timestamp, settings: &Settings) -> bool {
+        let Timeouts { host_timeout, cluster_timeout, .. } = settings.timeouts;
+        let quiet_from = before(started, cluster_timeout.map_or(host_timeout, |timeout| timeout.min(host_timeout)));
+        let earliest_sign = match prefix.filter(|prefix| WriterKey::of(prefix).is_some()) {
+            Some(prefix) => self.known_writers(prefix).map(|(_, writer)| writer.last_sign).min(),
+            // It may be any cluster's.
+            None => self.clusters.values().filter_map(|cluster| cluster.clocks.last_heard).min(),
+        };
+        earliest_sign.min(self.site.last_heard) <= Some(quiet_from)
     }
 
     /// The hosts on which a daemon has been heard, each once for every such daemon.

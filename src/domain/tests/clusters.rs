@@ -327,7 +327,7 @@ fn a_host_name_neither_ties_two_coordinators_together_nor_proves_their_clusters(
     let mut story = Story::polled();
     let alone = |port| {
         let daemon = Member { id: None, port: Some(port), ..member("c1") };
-        Heartbeat { view: Some(vec![daemon.clone()]), daemon, ..first() }
+        Heartbeat { view: Some(vec![daemon.clone()].into()), daemon, ..first() }
     };
     story.poll(1, &[alone(1), alone(2)]);
     story.write("c1/_/q");
@@ -385,4 +385,26 @@ fn what_a_daemon_that_lists_nobody_else_wrote_waits_for_any_cluster_that_answers
     assert_eq!(story.missing(&row), waits_for("c2:27000"));
     story.poll(1, &[alone]);
     assert_eq!(story.reason(&row), Reason::QueryEnded);
+}
+
+#[test]
+fn views_that_share_their_members_come_to_the_same_as_views_that_have_their_own() {
+    let ids = ["c0", "c1", "c2", "c3", "c4", "e0", "e1", "e2"];
+    let shared = ids.map(|id| std::sync::Arc::new(member(id)));
+    for seed in 0..300 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut apart, mut together) = (Liveness::default(), Liveness::default());
+        for at in (0..3).map(minute) {
+            let views = (0..5).map(|_| Vec::from_iter((0..ids.len()).filter(|_| random.u8(..4) == 0)));
+            let heartbeat = |(view, id): (Vec<usize>, _)| {
+                let own = answer(id, &[], &Vec::from_iter(view.iter().map(|&index| ids[index])));
+                let view = own.view.as_ref().map(|_| view.iter().map(|&index| shared[index].clone()).collect());
+                (own.clone(), Heartbeat { view, ..own })
+            };
+            let (own, sharing): (Vec<_>, Vec<_>) = views.zip(ids).map(heartbeat).unzip();
+            apart.observe_poll(&round(&own, &[]), at, at, &Settings::default());
+            together.observe_poll(&round(&sharing, &[]), at, at, &Settings::default());
+            assert_eq!(apart, together, "seed {seed}");
+        }
+    }
 }

@@ -171,7 +171,7 @@ fn without_views_the_same_host_and_port_is_a_seat_and_the_same_host_alone_is_non
 
 #[test]
 fn a_successor_under_the_same_item_replaces_at_once_if_views_tie_the_two() {
-    let viewing = |heartbeat: Heartbeat| Heartbeat { view: Some(vec![member("e1")]), ..heartbeat };
+    let viewing = |heartbeat: Heartbeat| Heartbeat { view: Some(vec![member("e1")].into()), ..heartbeat };
     let mut story = Story::pushed();
     let row = story.write("e1/e1/q");
     story.push(5, &[viewing(scripted("c1", &["q"]))]);

@@ -129,7 +129,7 @@ fn a_writers_death_frees_nothing_where_scratch_is_shared() {
 
 #[test]
 fn a_host_known_only_from_views_does_not_die_while_there_are_none() {
-    for view in [None, Some(Vec::new())] {
+    for view in [None, Some(Vec::new().into())] {
         let (mut story, row) = left_out_for(1);
         story.push(100, &[Heartbeat { view, ..beat("e2") }]);
         assert_eq!(story.reason(&row), Reason::NoEvidence);

@@ -9,6 +9,7 @@ use crate::domain::heartbeat::{Failure, Round};
 use crate::web::transport::Transport;
 use crate::web::{Access, Endpoint, Get, Problem, Ui, Web};
 
+mod catalog;
 mod layout;
 pub mod pages;
 mod round;
@@ -73,7 +74,11 @@ async fn read<T>(
     path: &'static str,
     parse: fn(&[u8]) -> Result<T, String>,
 ) -> Result<T, Problem> {
+    parse(&fetch(transport, endpoint, path).await?).map_err(|why| Problem::unreadable(endpoint, path, &why))
+}
+
+async fn fetch(transport: &dyn Transport, endpoint: &Endpoint, path: &'static str) -> Result<Vec<u8>, Problem> {
     // With this header, whatever its value, a daemon says who it is on each page.
     let get = Get::new(path).flag("json").header("x-forwarded-context", "/");
-    parse(&transport.get(endpoint, &get).await?.body).map_err(|why| Problem::unreadable(endpoint, path, &why))
+    Ok(transport.get(endpoint, &get).await?.body)
 }

@@ -1,5 +1,6 @@
 //! The pages, as pure functions of their bytes. A list is read whole or not at all, and no error quotes a page.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
@@ -40,6 +41,15 @@ impl Backend {
     }
 }
 
+#[derive(Deserialize)]
+struct Common {
+    hostname: Option<String>,
+    port: Option<serde_json::Value>,
+}
+
+/// Who wrote a page, and what it says. Each can be unreadable by itself.
+pub type Signed<T> = (Result<Identity, String>, Result<T, String>);
+
 /// Who wrote a page.
 pub fn identity(page: &[u8]) -> Result<Identity, String> {
     #[derive(Deserialize)]
@@ -47,12 +57,11 @@ pub fn identity(page: &[u8]) -> Result<Identity, String> {
         #[serde(rename = "__common__")]
         common: Option<Common>,
     }
-    #[derive(Deserialize)]
-    struct Common {
-        hostname: Option<String>,
-        port: Option<serde_json::Value>,
-    }
-    let named = object::<Page>(page)?.common.and_then(|common| {
+    signer(object::<Page>(page, json::parse)?.common)
+}
+
+fn signer(common: Option<Common>) -> Result<Identity, String> {
+    let named = common.and_then(|common| {
         let port = common.port?;
         let port = port.as_str().map_or_else(|| port.to_string(), str::to_owned).parse().ok()?;
         Endpoint::at("http", &common.hostname?, port)
@@ -64,52 +73,97 @@ pub fn identity(page: &[u8]) -> Result<Identity, String> {
     })
 }
 
+/// An entry of `/backends` as it is written.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub(super) struct Entry<'p> {
+    #[serde(borrow)]
+    pub backend_id: Cow<'p, str>,
+    #[serde(borrow)]
+    address: Cow<'p, str>,
+    is_coordinator: bool,
+    #[serde(borrow)]
+    webserver_url: Option<Borrowed<'p>>,
+}
+
+/// Serde does not borrow through an `Option`.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+struct Borrowed<'p>(#[serde(borrow)] Cow<'p, str>);
+
+impl Entry<'_> {
+    pub fn to_static(&self) -> Entry<'static> {
+        let owned = |text: &str| Cow::Owned(text.into());
+        Entry {
+            backend_id: owned(&self.backend_id),
+            address: owned(&self.address),
+            is_coordinator: self.is_coordinator,
+            webserver_url: self.webserver_url.as_ref().map(|url| Borrowed(owned(&url.0))),
+        }
+    }
+
+    /// The error names it by its place in the list, counted from 0.
+    pub fn read(&self, index: usize) -> Result<Backend, String> {
+        let unreadable = |field| format!("daemon {} has an unreadable `{field}`", index + 1);
+        let (host, port) = host_and_port(&self.address).ok_or_else(|| unreadable("address"))?;
+        let id = id(&self.backend_id).ok_or_else(|| unreadable("backend_id"))?;
+        let web =
+            web(self.webserver_url.as_ref().map_or("", |url| &url.0)).ok_or_else(|| unreadable("webserver_url"))?;
+        Ok(Backend { id, host: host.into(), port, coordinator: self.is_coordinator, web })
+    }
+}
+
 /// Every daemon in `/backends`. One that is quiescing or blacklisted is alive.
 pub fn backends(page: &[u8]) -> Result<Vec<Backend>, String> {
+    signed_backends(page).1?.iter().enumerate().map(|(index, entry)| entry.read(index)).collect()
+}
+
+/// Where every daemon is a coordinator, these pages are most of a poll's work, so each is read in one pass.
+pub(super) fn signed_backends(page: &[u8]) -> Signed<Vec<Entry<'_>>> {
     #[derive(Deserialize)]
-    struct Page {
-        backends: Vec<Entry>,
+    struct Page<'p> {
+        #[serde(rename = "__common__")]
+        common: Option<Common>,
+        #[serde(borrow)]
+        backends: Vec<Entry<'p>>,
         num_active_backends: Option<usize>,
     }
-    #[derive(Deserialize)]
-    struct Entry {
-        address: String,
-        backend_id: String,
-        is_coordinator: bool,
-        webserver_url: Option<String>,
-    }
-    let Page { backends, num_active_backends } = object(page)?;
-    if backends.len() > MAX_MEMBERS {
-        return Err(format!("it lists {} daemons, and the limit is {MAX_MEMBERS}", backends.len()));
-    }
-    if num_active_backends.is_some_and(|count| count > backends.len()) {
-        return Err("it counts more daemons than it lists".into());
-    }
-    let read = |entry: Entry| {
-        let (host, port) = host_and_port(&entry.address).ok_or("address")?;
-        let web = web(&entry.webserver_url.unwrap_or_default()).ok_or("webserver_url");
-        let id = id(&entry.backend_id).ok_or("backend_id")?;
-        Ok(Backend { id, host: host.into(), port, coordinator: entry.is_coordinator, web: web? })
+    let Page { common, backends, num_active_backends } = match object(page, json::parse_at_any_depth) {
+        Ok(page) => page,
+        Err(why) => return (identity(page), object::<Page>(page, json::parse).and(Err(why))),
     };
-    let entries = backends.into_iter().zip(1..);
-    entries
-        .map(|(entry, n)| read(entry).map_err(|field: &str| format!("daemon {n} has an unreadable `{field}`")))
-        .collect()
+    let entries = match backends.len() {
+        count if count > MAX_MEMBERS => Err(format!("it lists {count} daemons, and the limit is {MAX_MEMBERS}")),
+        count if num_active_backends > Some(count) => Err("it counts more daemons than it lists".into()),
+        _ => Ok(backends),
+    };
+    (signer(common), entries)
 }
 
 /// The running queries in `/queries`. One that has `FINISHED` still holds its scratch until it is closed.
 pub fn queries(page: &[u8]) -> Result<BTreeSet<QueryId>, String> {
+    signed_queries(page).1
+}
+
+pub(super) fn signed_queries(page: &[u8]) -> Signed<BTreeSet<QueryId>> {
     #[derive(Deserialize)]
     struct Page {
-        in_flight_queries: Vec<Entry>,
+        #[serde(rename = "__common__")]
+        common: Option<Common>,
+        in_flight_queries: Vec<InFlight>,
         num_in_flight_queries: Option<usize>,
     }
-    #[derive(Deserialize)]
-    struct Entry {
-        query_id: String,
-        state: String,
+    match object::<Page>(page, json::parse) {
+        Ok(page) => (signer(page.common), running(&page.in_flight_queries, page.num_in_flight_queries)),
+        Err(why) => (identity(page), Err(why)),
     }
-    let Page { in_flight_queries: entries, num_in_flight_queries: count } = object(page)?;
+}
+
+#[derive(Deserialize)]
+struct InFlight {
+    query_id: String,
+    state: String,
+}
+
+fn running(entries: &[InFlight], count: Option<usize>) -> Result<BTreeSet<QueryId>, String> {
     if entries.len() > MAX_QUERIES {
         return Err(format!("it lists {} queries, and the limit is {MAX_QUERIES}: close idle ones", entries.len()));
     }
@@ -137,13 +191,13 @@ pub fn scratch_dirs(page: &[u8]) -> Result<Option<String>, String> {
         name: String,
         current: Option<serde_json::Value>,
     }
-    let flag = object::<Page>(page)?.flags.into_iter().find(|flag| flag.name == "scratch_dirs");
+    let flag = object::<Page>(page, json::parse)?.flags.into_iter().find(|flag| flag.name == "scratch_dirs");
     Ok(flag.and_then(|flag| Some(as_written(flag.current?.as_str()?)?.into_owned())).filter(|dirs| !dirs.is_empty()))
 }
 
 /// Serde would also fill a struct from an array, and so read `[[], 0]` as a page with no queries.
-fn object<'a, T: Deserialize<'a>>(page: &'a [u8]) -> Result<T, String> {
-    let read = json::parse(page)?;
+fn object<'a, T>(page: &'a [u8], parse: fn(&'a [u8]) -> Result<T, String>) -> Result<T, String> {
+    let read = parse(page)?;
     if page.trim_ascii_end().ends_with(b"}") { Ok(read) } else { Err("it is no JSON object".into()) }
 }
 

@@ -1,6 +1,7 @@
 //! Asking until every coordinator has answered for itself, or nothing is left to try.
 //!
-//! All requests run side by side. After each answer, `plan` works out from all that is known what to ask next.
+//! All requests run side by side. After each answer, or each few in a large cluster, `plan` works out from all
+//! that is known what to ask next.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -27,6 +28,12 @@ const HEAD_START: Duration = Duration::from_secs(1);
 const PERSISTENCE: Duration = Duration::from_secs(5);
 /// By default every Impala daemon is a coordinator, so there can be hundreds to ask.
 const MAX_UNANSWERED: usize = 64;
+/// Each lists all the others, so fewer are asked at once if their pages would take more memory than this.
+const BYTES_UNDER_WAY: usize = 12 << 20;
+/// Until a page shows how large they are.
+const BYTES_A_DAEMON: usize = 1000;
+/// A plan takes as long as there are daemons, so a round makes only about this many for each kind of page.
+const PLANS: usize = 64;
 
 enum Attempt {
     Page(SignedPage),
@@ -44,43 +51,31 @@ pub(super) async fn ask(
 ) -> Round {
     let start = transport.uptime();
     let routes = transport.given().iter().map(|endpoint| (endpoint.clone(), Route::new(Origin::Given))).collect();
-    let mut asking = Asking { reach, remembered, routes, survey: Survey::default(), last_news: start };
+    let largest_page = remembered.len() * BYTES_A_DAEMON;
+    let mut asking = Asking { reach, remembered, routes, survey: Survey::default(), last_news: start, largest_page };
     let mut requests = FuturesUnordered::new();
     while transport.uptime() < start + ROUND_TIMEOUT {
         requests.extend(asking.plan(transport.uptime()).into_iter().map(|(endpoint, page)| async move {
-            let outcome = fetch(transport, &endpoint, page).await;
-            (endpoint, outcome)
+            let body = super::fetch(transport, &endpoint, page.path()).await;
+            (endpoint, page, body)
         }));
         if requests.is_empty() || asking.is_complete() {
             break;
         }
-        if let Some(Some((endpoint, outcome))) = within(transport, STAGGER, requests.next()).await {
-            asking.note(&endpoint, outcome, transport.uptime());
-        }
+        let answers = (asking.routes.len() / PLANS).clamp(1, requests.len().div_ceil(2));
+        let take_answers = async {
+            let mut answers = requests.by_ref().take(answers);
+            while let Some((endpoint, page, body)) = answers.next().await {
+                let outcome = asking.read(&endpoint, page, body);
+                asking.note(&endpoint, outcome, transport.uptime());
+            }
+        };
+        within(transport, STAGGER * answers.min(4) as u32, take_answers).await;
     }
     drop(requests);
     let (survey, left) = (&asking.survey, (start + WHOLE_TIMEOUT).saturating_sub(transport.uptime()));
     let roots = executors.read_roots(transport, survey, &survey.samples(reach), root, left).await;
     Round { heartbeats: survey.heartbeats(&roots), failures: asking.failures(), reached: asking.reached() }
-}
-
-async fn fetch(transport: &dyn Transport, endpoint: &Endpoint, page: PageKind) -> Attempt {
-    type Parsed = Result<(Result<Identity, String>, Result<PageContent, String>), String>;
-    let (path, parse): (_, fn(&[u8]) -> Parsed) = match page {
-        PageKind::Backends => {
-            ("/backends", |page| Ok((pages::identity(page), pages::backends(page).map(PageContent::View))))
-        }
-        PageKind::Queries => {
-            ("/queries", |page| Ok((pages::identity(page), pages::queries(page).map(PageContent::Running))))
-        }
-    };
-    let unreadable = |why: String| Problem::unreadable(endpoint, path, &why);
-    match super::read(transport, endpoint, path, parse).await {
-        Ok((Ok(by), content)) => Attempt::Page(SignedPage { by, content: content.map_err(unreadable) }),
-        Ok((Err(why), Ok(_))) => Attempt::Anonymous(unreadable(why)),
-        Ok((Err(why), Err(_))) => Attempt::Failed(unreadable(why)),
-        Err(problem) => Attempt::Failed(problem),
-    }
 }
 
 struct Asking {
@@ -89,9 +84,43 @@ struct Asking {
     routes: BTreeMap<Endpoint, Route>,
     survey: Survey,
     last_news: Duration,
+    /// In bytes.
+    largest_page: usize,
 }
 
 impl Asking {
+    fn read(&mut self, endpoint: &Endpoint, page: PageKind, body: Result<Vec<u8>, Problem>) -> Attempt {
+        let body = match body {
+            Ok(body) => body,
+            Err(problem) => return Attempt::Failed(problem),
+        };
+        self.largest_page = self.largest_page.max(body.len());
+        let (by, content) = match page {
+            PageKind::Backends => {
+                let (by, entries) = pages::signed_backends(&body);
+                (by, entries.and_then(|entries| self.survey.catalog.read(&entries)).map(PageContent::View))
+            }
+            PageKind::Queries => {
+                let (by, running) = pages::signed_queries(&body);
+                (by, running.map(PageContent::Running))
+            }
+        };
+        let unreadable = |why: String| Problem::unreadable(endpoint, page.path(), &why);
+        match (by, content) {
+            (Ok(by), content) => Attempt::Page(SignedPage { by, content: content.map_err(unreadable) }),
+            (Err(why), Ok(_)) => Attempt::Anonymous(unreadable(why)),
+            (Err(why), Err(_)) => Attempt::Failed(unreadable(why)),
+        }
+    }
+
+    /// How many more daemons may be asked now. A request that has hung for a while takes no memory.
+    fn room(&self, now: Duration) -> usize {
+        let unanswered = self.routes.values().map(|route| route.unanswered).sum();
+        let lively = self.routes.values().filter(|route| !route.has_waited(now, HEAD_START)).count();
+        let pages = (BYTES_UNDER_WAY / self.largest_page.max(1)).max(2);
+        MAX_UNANSWERED.saturating_sub(unanswered).min(pages.saturating_sub(lively))
+    }
+
     fn note(&mut self, endpoint: &Endpoint, outcome: Attempt, now: Duration) {
         let Some(route) = self.routes.get_mut(endpoint) else { return };
         route.unanswered -= 1;
@@ -128,7 +157,7 @@ impl Asking {
         let is_only_sampling = self.missing().next().is_none();
         let overdue = now >= self.last_news + HEAD_START || self.missing().any(|(_, own)| self.is_exhausted(own));
         let persist = self.reach == Reach::Cluster && now < self.last_news + PERSISTENCE;
-        let mut room = MAX_UNANSWERED.saturating_sub(self.routes.values().map(|route| route.unanswered).sum());
+        let mut room = self.room(now);
         let mut requests = Vec::new();
         for (endpoint, route) in &mut self.routes {
             let is_coordinator = |identity| self.survey.matches(identity).iter().any(|backend| backend.coordinator);

@@ -120,7 +120,7 @@ impl Route {
         self.source == Origin::Given && self.heard.iter().any(|by| *by != Identity::of(&endpoint.daemon()))
     }
 
-    fn has_waited(&self, now: Duration, stagger: Duration) -> bool {
+    pub fn has_waited(&self, now: Duration, stagger: Duration) -> bool {
         self.unanswered == 0 || self.last_sent.is_none_or(|sent| now >= sent + stagger)
     }
 }

@@ -1,10 +1,11 @@
 //! What the daemons have said in one round. An answer belongs to whoever wrote it, wherever it was asked for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::catalog::{Catalog, Number};
 use super::pages::{Backend, Identity};
-use crate::domain::heartbeat::{Heartbeat, Member, QueryList};
+use crate::domain::heartbeat::{Heartbeat, Member, QueryList, View};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Root;
 use crate::engine::Reach;
@@ -19,8 +20,17 @@ pub(super) enum PageKind {
     Queries,
 }
 
+impl PageKind {
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Backends => "/backends",
+            Self::Queries => "/queries",
+        }
+    }
+}
+
 pub(super) enum PageContent {
-    View(Vec<Backend>),
+    View(Vec<Number>),
     Running(BTreeSet<QueryId>),
 }
 
@@ -45,7 +55,8 @@ pub(super) struct DaemonSample {
 /// Several answers of one daemon are joined, which errs on the side of keeping.
 #[derive(Default)]
 struct Said {
-    view: Option<BTreeSet<Arc<Backend>>>,
+    /// In order.
+    view: Option<Arc<[Number]>>,
     running: Option<BTreeSet<QueryId>>,
     problem: Option<Problem>,
     /// Where it last answered.
@@ -54,10 +65,17 @@ struct Said {
 
 #[derive(Default)]
 pub(super) struct Survey {
+    pub catalog: Catalog,
+    /// Each distinct one, for the daemons to share.
+    views: HashSet<Arc<[Number]>>,
+    /// By number.
+    is_listed: Vec<bool>,
+    /// The listed coordinators that have not answered in full.
+    missing: BTreeSet<Arc<Backend>>,
     /// The union of all views, each daemon with the endpoint at which we would ask it.
     listed: BTreeMap<Arc<Backend>, Option<Endpoint>>,
     by_identity: BTreeMap<Identity, Vec<Arc<Backend>>>,
-    entries_by_id: BTreeMap<String, usize>,
+    by_id: BTreeMap<String, Vec<Arc<Backend>>>,
     said: BTreeMap<Identity, Said>,
 }
 
@@ -68,9 +86,15 @@ impl Survey {
         let mut new = false;
         said.at = Some(asked.clone());
         match answer.content {
-            Ok(PageContent::View(view)) => {
+            Ok(PageContent::View(mut view)) => {
                 new = said.view.is_none();
-                said.view.get_or_insert_default().extend(view.into_iter().map(|backend| self.list(asked, backend)));
+                view.iter().for_each(|&number| self.list(asked, number));
+                view.extend(said.view.as_deref().unwrap_or_default());
+                view.sort_unstable();
+                view.dedup();
+                let view = self.views.get(&*view).cloned().unwrap_or_else(|| view.into());
+                self.views.insert(view.clone());
+                said.view = Some(view);
             }
             Ok(PageContent::Running(running)) => {
                 new = said.running.is_none();
@@ -78,22 +102,35 @@ impl Survey {
             }
             Err(problem) => said.problem = Some(problem),
         }
+        let backends = self.matches(&answer.by).to_vec();
         self.said.insert(answer.by, said);
+        backends.into_iter().for_each(|backend| self.review(backend));
         new
     }
 
-    fn list(&mut self, asked: &Endpoint, backend: Backend) -> Arc<Backend> {
-        if let Some((known, _)) = self.listed.get_key_value(&backend) {
-            return known.clone();
+    fn list(&mut self, asked: &Endpoint, number: Number) {
+        self.is_listed.resize(self.is_listed.len().max(number as usize + 1), false);
+        if std::mem::replace(&mut self.is_listed[number as usize], true) {
+            return;
         }
-        let backend = Arc::new(backend);
-        *self.entries_by_id.entry(backend.id.clone()).or_default() += 1;
-        if let Some(web) = &backend.web {
-            self.by_identity.entry(Identity::of(web)).or_default().push(backend.clone());
+        let backend = self.catalog.get(number).clone();
+        self.listed.insert(backend.clone(), backend.web.as_ref().map(|web| asked.towards(web)));
+        // Only a second of the same id or address changes anything for the first.
+        let mut concerned = vec![backend.clone()];
+        let by_web = backend.web.as_ref().map(|web| self.by_identity.entry(Identity::of(web)).or_default());
+        for alike in by_web.into_iter().chain([self.by_id.entry(backend.id.clone()).or_default()]) {
+            concerned.extend(alike.first().cloned());
+            alike.push(backend.clone());
         }
-        let endpoint = backend.web.as_ref().map(|web| asked.towards(web));
-        self.listed.insert(backend.clone(), endpoint);
-        backend
+        concerned.into_iter().for_each(|backend| self.review(backend));
+    }
+
+    fn review(&mut self, backend: Arc<Backend>) {
+        if backend.coordinator && (self.list_of(&backend).is_none() || self.is_ambiguous(&backend)) {
+            self.missing.insert(backend);
+        } else {
+            self.missing.remove(&backend);
+        }
     }
 
     /// The listed daemons that have this web address. Only if there is just one do we know who answered.
@@ -107,9 +144,7 @@ impl Survey {
 
     /// The listed coordinators that have not answered in full, each with the endpoint at which to ask it.
     pub fn missing(&self) -> impl Iterator<Item = (&Backend, Option<&Endpoint>)> {
-        let coordinators = self.listed.iter().filter(|(backend, _)| backend.coordinator);
-        let missing = coordinators.filter(|(backend, _)| self.list_of(backend).is_none() || self.is_ambiguous(backend));
-        missing.map(|(backend, endpoint)| (&**backend, endpoint.as_ref()))
+        self.missing.iter().map(|backend| (&**backend, self.listed.get(backend).and_then(Option::as_ref)))
     }
 
     /// The pages that this daemon has yet to show, of those that asking could get.
@@ -123,7 +158,7 @@ impl Survey {
 
     pub fn is_ambiguous(&self, backend: &Backend) -> bool {
         backend.web.as_ref().is_some_and(|web| self.matches(&Identity::of(web)).len() > 1)
-            || self.entries_by_id.get(&backend.id).is_some_and(|entries| *entries > 1)
+            || self.by_id.get(&backend.id).is_some_and(|entries| entries.len() > 1)
     }
 
     pub fn lacks_view_of_unmatched(&self) -> bool {
@@ -143,7 +178,8 @@ impl Survey {
             if covered.contains(sender) {
                 continue;
             }
-            let members: BTreeSet<&Arc<Backend>> = said.view.iter().flatten().chain([sender]).collect();
+            let view = said.view.as_deref().unwrap_or_default().iter().map(|&number| self.catalog.get(number));
+            let members: BTreeSet<&Arc<Backend>> = view.chain([sender]).collect();
             let heard = members.iter().filter_map(|backend| self.said_by(backend)?.at.clone());
             let executors = members.iter().filter(|backend| reach == Reach::Cluster && !backend.coordinator);
             let executors =
@@ -159,13 +195,23 @@ impl Survey {
     }
 
     pub fn heartbeats(&self, roots: &Roots) -> Vec<Heartbeat> {
+        let (ranks, mut members, mut views) = (self.catalog.ranks(), HashMap::new(), HashMap::new());
+        let mut view_of = |numbers: &[Number]| -> View {
+            let mut numbers = numbers.to_vec();
+            numbers.sort_unstable_by_key(|&number| ranks[number as usize]);
+            let new = |&number: &Number| Arc::new(self.member(self.catalog.get(number), roots));
+            numbers.into_iter().map(|number| members.entry(number).or_insert_with_key(new).clone()).collect()
+        };
         let heartbeat = |(identity, said): (&Identity, &Said)| {
             let [backend] = self.matches(identity) else { return None };
             let running = self.list_of(backend).filter(|_| backend.coordinator && !self.is_ambiguous(backend));
             Some(Heartbeat {
                 daemon: self.member(backend, roots),
                 queries: running.map(|running| QueryList { running: running.clone(), confirmed_ended: None }),
-                view: said.view.as_ref().map(|view| view.iter().map(|backend| self.member(backend, roots)).collect()),
+                view: said
+                    .view
+                    .as_ref()
+                    .map(|view| views.entry(Arc::as_ptr(view)).or_insert_with(|| view_of(view)).clone()),
                 aliases: Vec::new(),
             })
         };

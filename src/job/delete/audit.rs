@@ -10,19 +10,20 @@ use super::target::Target;
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::id::QueryId;
 use crate::domain::row::{Row, Size};
+use crate::job::condemned::remember;
 use crate::ledger::Ledger;
 use crate::report::{Outcome, PrefixReport};
 
 pub struct Auditor<'a, L> {
     run: &'a Run<'a, L>,
-    /// The queries that this run has condemned, and those of them that the ledger knows of.
-    condemned: RefCell<BTreeSet<QueryId>>,
+    /// The queries that this run has condemned: those that the ledger may not know of yet, and those that it does.
+    pending: RefCell<BTreeSet<QueryId>>,
     remembered: Mutex<BTreeSet<QueryId>>,
 }
 
 impl<'a, L: Ledger> Auditor<'a, L> {
     pub fn new(run: &'a Run<'a, L>) -> Self {
-        Self { run, condemned: RefCell::default(), remembered: Mutex::default() }
+        Self { run, pending: RefCell::default(), remembered: Mutex::default() }
     }
 
     pub fn act(&self) -> Act {
@@ -54,11 +55,14 @@ impl<'a, L: Ledger> Auditor<'a, L> {
     /// Comes before the delete, so that a contradiction is found even if this sweeper is killed. Workers that wait for
     /// one another share a write.
     async fn remember(&self, records: &[AuditRecord]) -> Result<(), String> {
-        self.condemned.borrow_mut().extend(records.iter().filter_map(|record| record.query.clone()));
+        self.pending.borrow_mut().extend(records.iter().filter_map(|record| record.query.clone()));
         let mut remembered = self.remembered.lock().await;
-        let new: BTreeSet<QueryId> = self.condemned.borrow().difference(&remembered).cloned().collect();
+        self.pending.borrow_mut().retain(|query| !remembered.contains(query));
+        let new = self.pending.borrow().clone();
         if !new.is_empty() {
-            self.run.reaper.remember_condemned(&new).await.map_err(|error| self.run.table_failure(&error))?;
+            remember(self.run.reaper.ledger, &new, self.run.reaper.clock.now())
+                .await
+                .map_err(|error| self.run.table_failure(&error))?;
             remembered.extend(new);
         }
         Ok(())

@@ -53,14 +53,21 @@ pub async fn look_again<L: Ledger>(Worker { run, rules, .. }: &Worker<'_, L>, mu
     }
 }
 
-/// Deepest first, one level at a time, so that a directory that stays keeps those above it.
+/// Deepest first. Unless the store sees to it, one level at a time, so that a directory that stays keeps those above it.
 pub async fn erase_directories<L: Ledger>(worker: &Worker<'_, L>, targets: &mut [&mut Target<'_>]) {
-    let depth = |entry: &Entry| entry.key.matches('/').count();
-    let levels: BTreeSet<usize> = targets.iter().flat_map(|target| &target.directories).map(depth).collect();
-    for level in levels.into_iter().rev() {
-        for Target { queue, directories, remains, .. } in targets.iter_mut() {
-            let level = directories.extract_if(.., |entry| depth(entry) == level);
-            *queue = level.filter(|entry| !remains.fills(&entry.key)).collect();
+    let mut levels: BTreeMap<usize, Vec<(usize, Entry)>> = BTreeMap::new();
+    for (index, target) in targets.iter_mut().enumerate() {
+        // What lies in a directory sorts after it.
+        target.directories.sort_by(|a, b| b.key.cmp(&a.key));
+        for entry in std::mem::take(&mut target.directories) {
+            let level = if worker.run.reaper.store.guards_directories() { 0 } else { entry.key.matches('/').count() };
+            levels.entry(level).or_default().push((index, entry));
+        }
+    }
+    for level in levels.into_values().rev() {
+        for (index, entry) in level {
+            let Target { queue, remains, .. } = &mut *targets[index];
+            queue.extend((!remains.fills(&entry.key)).then_some(entry));
         }
         erase(worker, targets).await;
     }

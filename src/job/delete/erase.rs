@@ -1,5 +1,7 @@
 //! The fourth step: deletes in paced batches, each checked against the rules just before it goes.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::target::Target;
@@ -10,69 +12,101 @@ use crate::store::{Entry, Severity};
 
 const ATTEMPTS: u32 = 8;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
+/// An upload takes a request of its own, and a batch must not outlast the margin before a function's deadline.
+const ROOM_FOR_AN_UPLOAD: usize = 10;
 
-/// Targets, each with its entries in one request.
-type Batch<'t, 'p> = Vec<(&'t mut Target<'p>, Vec<Entry>)>;
+/// Targets by their index, each with its entries in one request.
+type Batch = Vec<(usize, Vec<Entry>)>;
+/// The pages of a large prefix go side by side, and share it.
+pub type Targets<'s, 't, 'p> = RefCell<&'s mut [&'t mut Target<'p>]>;
 
 /// Deletes the queues of condemned prefixes. Whatever stays is noted in their `remains`.
 pub async fn erase<L: Ledger>(worker: &Worker<'_, L>, targets: &mut [&mut Target<'_>]) {
+    let queues = targets.iter_mut().map(|target| std::mem::take(&mut target.queue)).collect();
+    erase_queues(worker, &RefCell::new(targets), queues).await;
+}
+
+/// The same for these entries of each target.
+pub async fn erase_queues<L: Ledger>(
+    worker: &Worker<'_, L>,
+    targets: &Targets<'_, '_, '_>,
+    mut queues: Vec<VecDeque<Entry>>,
+) {
     let run = worker.run;
     for attempt in 1..=ATTEMPTS {
-        // What is to be tried again goes to the back of its queue, and waits for the next attempt.
-        let mut waiting: Vec<usize> = targets.iter().map(|target| target.queue.len()).collect();
-        while waiting.iter().any(|&count| count > 0) {
-            let batch = next_batch(targets, &mut waiting, run.pace.batch_size(run.reaper.clock.now()));
-            send(worker, admit(worker, batch).await, attempt).await;
+        let mut again = vec![VecDeque::new(); queues.len()];
+        while let Some(batch) = next_batch(&mut queues, run.pace.batch_size(run.reaper.clock.now())) {
+            for (index, entry) in send(worker, targets, admit(worker, targets, batch).await, attempt).await {
+                again[index].push_back(entry);
+            }
         }
-        if targets.iter().all(|target| target.queue.is_empty()) {
+        queues = again;
+        if queues.iter().all(VecDeque::is_empty) {
             return;
         }
         run.wait(FIRST_BACKOFF * 2_u32.pow(attempt - 1)).await;
     }
 }
 
-pub(super) fn next_batch<'t, 'p>(
-    targets: &'t mut [&mut Target<'p>],
-    waiting: &mut [usize],
-    mut room: usize,
-) -> Batch<'t, 'p> {
+pub(super) fn next_batch(queues: &mut [VecDeque<Entry>], mut room: usize) -> Option<Batch> {
     let mut batch = Vec::new();
-    for (target, waiting) in targets.iter_mut().zip(waiting) {
-        let entries: Vec<Entry> = target.queue.drain(..room.min(*waiting)).collect();
-        target.queue.shrink_to_fit();
-        (room, *waiting) = (room - entries.len(), *waiting - entries.len());
-        batch.extend((!entries.is_empty()).then_some((&mut **target, entries)));
+    for (index, queue) in queues.iter_mut().enumerate() {
+        let fits = |entry: &&Entry| {
+            let fits = room > 0;
+            room = room.saturating_sub(if entry.is_upload() { ROOM_FOR_AN_UPLOAD } else { 1 });
+            fits
+        };
+        let count = queue.iter().take_while(fits).count();
+        batch.extend((count > 0).then(|| (index, queue.drain(..count).collect())));
+        if queue.is_empty() {
+            queue.shrink_to_fit();
+        }
     }
-    batch
+    Some(batch).filter(|batch| !batch.is_empty())
 }
 
 /// Waits for the batch's turn, and returns the part of it that the rules still condemn then: a pause, a hold or
 /// a cluster that has come back stops a sweep at its next batch.
-async fn admit<'t, 'p, L: Ledger>(
+async fn admit<L: Ledger>(
     Worker { run, rules, .. }: &Worker<'_, L>,
-    mut batch: Batch<'t, 'p>,
-) -> Batch<'t, 'p> {
+    targets: &Targets<'_, '_, '_>,
+    mut batch: Batch,
+) -> Batch {
     let keys = batch.iter().map(|(_, entries)| entries.len()).sum();
-    batch.retain(|(target, _)| !target.is_broken_off);
+    batch.retain(|(index, _)| !targets.borrow()[*index].is_broken_off);
     let may_go = !batch.is_empty() && !run.must_stop() && run.take_turn(keys).await && rules.refresh().await.is_ok();
-    let mut targets: Vec<&mut Target> = batch.iter_mut().map(|(target, _)| &mut **target).collect();
-    let due = if may_go { rules.still_due(&mut targets) } else { vec![false; targets.len()] };
-    targets.into_iter().zip(due).for_each(|(target, is_due)| target.is_broken_off = !is_due);
-    batch.retain(|(target, _)| !target.is_broken_off);
+    let mut targets = targets.borrow_mut();
+    let is_in_batch = |index: &usize| batch.binary_search_by_key(index, |(index, _)| *index).is_ok();
+    let mut its: Vec<&mut Target> = targets
+        .iter_mut()
+        .enumerate()
+        .filter(|(index, _)| is_in_batch(index))
+        .map(|(_, target)| &mut **target)
+        .collect();
+    let due = if may_go { rules.still_due(&mut its) } else { vec![false; its.len()] };
+    its.into_iter().zip(due).for_each(|(target, is_due)| target.is_broken_off |= !is_due);
+    batch.retain(|(index, _)| !targets[*index].is_broken_off);
     batch
 }
 
-async fn send<L: Ledger>(Worker { run, .. }: &Worker<'_, L>, batch: Batch<'_, '_>, attempt: u32) {
+/// Returns what is to be tried again.
+async fn send<L: Ledger>(
+    Worker { run, .. }: &Worker<'_, L>,
+    targets: &Targets<'_, '_, '_>,
+    batch: Batch,
+    attempt: u32,
+) -> Vec<(usize, Entry)> {
     if batch.is_empty() {
-        return;
+        return Vec::new();
     }
     let mut refusals = run.reaper.store.delete(&Vec::from_iter(batch.iter().flat_map(|(_, entries)| entries))).await;
     refusals.sort_by_key(|&(position, _)| position);
     if refusals.iter().any(|(_, error)| error.severity == Severity::Throttled) {
         run.pace.slow_down(run.reaper.clock.now());
     }
-    let (mut freed, mut positions) = (Size::default(), 0..);
-    for (target, entries) in batch {
+    let (mut freed, mut again, mut positions) = (Size::default(), Vec::new(), 0..);
+    for (index, entries) in batch {
+        let target = &mut *targets.borrow_mut()[index];
         for (entry, position) in entries.into_iter().zip(&mut positions) {
             match refusals.binary_search_by_key(&position, |&(position, _)| position).map(|found| &refusals[found].1) {
                 Err(_) => {
@@ -81,7 +115,7 @@ async fn send<L: Ledger>(Worker { run, .. }: &Worker<'_, L>, batch: Batch<'_, '_
                 }
                 // A writer came first, and `rmdir` did what it is there for.
                 Ok(error) if error.code == "NotEmpty" => target.remains.add(&entry),
-                Ok(error) if error.severity != Severity::Lasting && attempt < ATTEMPTS => target.queue.push_back(entry),
+                Ok(error) if error.severity != Severity::Lasting && attempt < ATTEMPTS => again.push((index, entry)),
                 Ok(error) => {
                     run.fail(target.prefix, error);
                     target.remains.add(&entry);
@@ -90,4 +124,5 @@ async fn send<L: Ledger>(Worker { run, .. }: &Worker<'_, L>, batch: Batch<'_, '_
         }
     }
     run.reaper.observer.freed(freed);
+    again
 }

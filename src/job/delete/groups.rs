@@ -12,6 +12,9 @@ const KEPT_GUESS: u64 = 200;
 /// Listings that one worker has under way at once.
 const MOST_GROUPS: usize = 8;
 
+/// A group may join any of the last so many units, which fills their batches and keeps the order nearly as it is.
+const OPEN_UNITS: usize = 16;
+
 /// One listing.
 pub struct Group<'p> {
     pub beginning: String,
@@ -40,7 +43,7 @@ pub fn plan(prefixes: &mut [PrefixReport], size: usize) -> Vec<Unit<'_>> {
             unit.len() < MOST_GROUPS
                 && unit.iter().fold(group.weight, |sum, group| sum.saturating_add(group.weight)) <= size as u64
         };
-        match units.last_mut().filter(fits) {
+        match units.iter_mut().rev().take(OPEN_UNITS).rfind(fits) {
             Some(unit) => unit.push(group),
             None => units.push(vec![group]),
         }

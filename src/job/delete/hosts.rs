@@ -1,4 +1,4 @@
-//! The directory markers of hosts that are gone and have nothing left under them.
+//! The directory markers of hosts that are gone and have nothing left under them. They go in batches, as scratch does.
 
 use futures::{StreamExt, stream};
 
@@ -7,40 +7,41 @@ use super::worker::Worker;
 use crate::domain::audit::AuditRecord;
 use crate::domain::facts::HostDirectory;
 use crate::domain::verdict::Evidence;
-use crate::job::Reaper;
 use crate::job::scan::Tally;
+use crate::job::{CONCURRENCY, Reaper};
 use crate::ledger::Ledger;
 use crate::report::{MarkerReport, Outcome, PrefixReport};
-use crate::store::{Depth, MAX_BATCH, StoreError};
+use crate::store::{Depth, Entry, MAX_BATCH, StoreError};
+
+/// A marker that is to go, with its versions.
+type Empty<'m> = (&'m mut MarkerReport, Vec<Entry>);
 
 /// `prefixes` are all those of the root, in key order, with what has become of them.
 pub async fn clear<L: Ledger>(
-    worker: &Worker<'_, L>,
+    worker @ Worker { run, rules, .. }: &Worker<'_, L>,
     hosts: Vec<HostDirectory>,
     prefixes: &[PrefixReport],
 ) -> Vec<MarkerReport> {
-    let (run, evidence) = (worker.run, worker.rules.judge_hosts(&hosts));
-    let clear = async |(mut directory, evidence): (HostDirectory, Evidence)| {
-        let mut listed = false;
+    let evidence = rules.judge_hosts(&hosts);
+    let begin = |(directory, evidence): (HostDirectory, Evidence)| {
         let outcome = if !evidence.reason().deletes() || holds_scratch(&directory.key, prefixes) {
             Outcome::Kept
         } else if !(run.terms.chosen)(&directory.key, Extent::of_marker(&directory)) {
             Outcome::NotChosen
         } else if run.is_dry() && directory.recorded {
             Outcome::AlreadyRecorded
-        } else if run.must_stop() {
-            Outcome::Unfinished
         } else {
-            listed = true;
-            clear_host(worker, &directory, prefixes).await.unwrap_or_else(|error| {
-                run.note_failure(&error.code, &error.to_string());
-                Outcome::Failed(error.to_string())
-            })
+            Outcome::Unfinished
         };
-        directory.recorded |= outcome == Outcome::WouldDelete;
-        MarkerReport { directory, evidence, outcome, listed }
+        MarkerReport { directory, evidence, outcome, listed: false }
     };
-    stream::iter(hosts.into_iter().zip(evidence)).map(clear).buffered(run.pace.workers()).collect().await
+    let mut markers: Vec<MarkerReport> = hosts.into_iter().zip(evidence).map(begin).collect();
+    let mut due: Vec<_> = markers.iter_mut().filter(|marker| marker.outcome == Outcome::Unfinished).collect();
+    for batch in due.chunks_mut(run.pace.batch_size(run.reaper.clock.now())) {
+        let listed = stream::iter(batch).map(|marker| list(worker, marker, prefixes)).buffered(CONCURRENCY);
+        clear_empty(worker, listed.filter_map(std::future::ready).collect().await).await;
+    }
+    markers
 }
 
 fn holds_scratch(key: &str, prefixes: &[PrefixReport]) -> bool {
@@ -51,14 +52,36 @@ fn holds_scratch(key: &str, prefixes: &[PrefixReport]) -> bool {
     })
 }
 
-/// All the prefixes that are tracked under it have been cleared.
-async fn clear_host<L: Ledger>(
-    Worker { run, lister, rules, auditor, .. }: &Worker<'_, L>,
+fn fail<L>(worker: &Worker<'_, L>, error: &StoreError) -> Outcome {
+    worker.run.note_failure(&error.code, &error.to_string());
+    Outcome::Failed(error.to_string())
+}
+
+async fn list<'m, L: Ledger>(
+    worker: &Worker<'_, L>,
+    marker: &'m mut MarkerReport,
+    prefixes: &[PrefixReport],
+) -> Option<Empty<'m>> {
+    if worker.run.must_stop() {
+        return None;
+    }
+    marker.listed = true;
+    marker.outcome = match versions_if_empty(worker, &marker.directory, prefixes).await {
+        Ok(Ok(versions)) => return Some((marker, versions)),
+        Ok(Err(outcome)) => outcome,
+        Err(error) => fail(worker, &error),
+    };
+    None
+}
+
+/// All the prefixes that are tracked under it have been cleared. The inner error is why it does not go.
+async fn versions_if_empty<L: Ledger>(
+    Worker { run, lister, .. }: &Worker<'_, L>,
     directory: &HostDirectory,
     prefixes: &[PrefixReport],
-) -> Result<Outcome, StoreError> {
+) -> Result<Result<Vec<Entry>, Outcome>, StoreError> {
     let Reaper { store, clock, scope, .. } = *run.reaper;
-    let uploads = lister.uploads_under(&directory.key).await?;
+    let uploads = lister.uploads_under(&directory.key, None).await?;
     let is_tracked = |key: &str| prefixes.binary_search_by(|prefix| prefix.key().cmp(key)).is_ok();
     // In a dry run the host's scratch is still there; and uploads that this run aborted are still in the cache.
     let is_scratch =
@@ -68,36 +91,44 @@ async fn clear_host<L: Ledger>(
         let mut page = store.list(&directory.key, Depth::All, from.as_ref()).await?;
         page.entries.retain(|entry| !(run.is_dry() && is_scratch(&entry.key)));
         if page.entries.iter().any(|entry| entry.key != directory.key || entry.bytes != 0) {
-            return Ok(Outcome::Kept);
+            return Ok(Err(Outcome::Kept));
         }
         versions.extend(page.entries);
         from = page.next;
         match from {
-            Some(_) if run.must_stop() => return Ok(Outcome::Unfinished),
+            Some(_) if run.must_stop() => return Ok(Err(Outcome::Unfinished)),
             Some(_) => {}
             None => break,
         }
     }
-    if versions.is_empty() {
-        return Ok(Outcome::AlreadyEmpty);
-    }
-    let tally = Tally::of(&versions, clock.now());
-    if !uploads.iter().all(|upload| is_scratch(&upload.key)) || tally.newest > Some(directory.last_write) {
-        return Ok(Outcome::Kept);
-    }
-    let may_go = if run.is_dry() { !run.must_stop() } else { run.take_turn(versions.len()).await };
+    let has_uploads = uploads.next.is_some() || !uploads.entries.iter().all(|upload| is_scratch(&upload.key));
+    Ok(match Tally::of(&versions, clock.now()) {
+        _ if versions.is_empty() => Err(Outcome::AlreadyEmpty),
+        tally if has_uploads || tally.newest > Some(directory.last_write) => Err(Outcome::Kept),
+        _ => Ok(versions),
+    })
+}
+
+/// The rules again, the records, and the delete.
+async fn clear_empty<L: Ledger>(
+    worker @ Worker { run, rules, auditor, .. }: &Worker<'_, L>,
+    mut markers: Vec<Empty<'_>>,
+) {
+    let keys = markers.iter().map(|(_, versions)| versions.len()).sum();
+    let may_go = keys > 0 && if run.is_dry() { !run.must_stop() } else { run.take_turn(keys).await };
     if !may_go || rules.refresh().await.is_err() {
-        return Ok(Outcome::Unfinished);
+        return;
     }
-    let Some(evidence) =
-        rules.judge_hosts(std::slice::from_ref(directory)).pop().filter(|evidence| evidence.reason().deletes())
-    else {
-        return Ok(Outcome::Kept);
-    };
-    let record = AuditRecord {
-        at: clock.now(),
+    let directories: Vec<_> = markers.iter().map(|(marker, _)| marker.directory.clone()).collect();
+    for ((marker, _), evidence) in markers.iter_mut().zip(rules.judge_hosts(&directories)) {
+        marker.outcome = if evidence.reason().deletes() { Outcome::Unfinished } else { Outcome::Kept };
+        marker.evidence = evidence;
+    }
+    markers.retain(|(marker, _)| marker.outcome != Outcome::Kept);
+    let record = |(MarkerReport { directory, evidence, .. }, versions): &Empty| AuditRecord {
+        at: run.reaper.clock.now(),
         act: auditor.act(),
-        root: scope.root.url(),
+        root: run.reaper.scope.root.url(),
         prefix: directory.key.clone(),
         query: None,
         host: Some(directory.host.clone()),
@@ -105,20 +136,24 @@ async fn clear_host<L: Ledger>(
         reason: evidence.reason(),
         evidence: evidence.to_string(),
         last_write: directory.last_write,
-        objects: tally.size.objects,
+        objects: versions.len() as u64,
         bytes: 0,
         by: None,
     };
-    if let Err(message) = auditor.record(&[record]).await {
-        return Ok(Outcome::Failed(message));
+    let outcome = match auditor.record(&Vec::from_iter(markers.iter().map(record))).await {
+        Err(message) => Outcome::Failed(message),
+        Ok(()) if run.is_dry() => Outcome::WouldDelete,
+        Ok(()) => Outcome::Deleted,
+    };
+    let mut entries = Vec::new();
+    for (index, (marker, versions)) in markers.iter_mut().enumerate() {
+        marker.outcome = outcome.clone();
+        marker.directory.recorded |= outcome == Outcome::WouldDelete;
+        entries.extend(versions.drain(..).map(|version| (index, version)).filter(|_| outcome == Outcome::Deleted));
     }
-    if run.is_dry() {
-        return Ok(Outcome::WouldDelete);
-    }
-    for batch in versions.chunks(MAX_BATCH) {
-        if let Some((_, error)) = store.delete(&Vec::from_iter(batch)).await.pop() {
-            return Err(error);
+    for batch in entries.chunks(MAX_BATCH) {
+        for (position, error) in run.reaper.store.delete(&Vec::from_iter(batch.iter().map(|(_, entry)| entry))).await {
+            markers[batch[position].0].0.outcome = fail(worker, &error);
         }
     }
-    Ok(Outcome::Deleted)
 }

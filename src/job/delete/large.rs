@@ -1,17 +1,19 @@
-//! A prefix too large to hold: listed once to check, and again to delete page by page.
+//! A prefix too large to hold: listed once to check, and again to delete as it is listed.
 
-use futures::future::join;
+use std::cell::{Cell, RefCell};
 
 use super::directories::{erase_directories, look_again};
-use super::erase::erase;
+use super::erase::{Targets, erase_queues};
+use super::pace::MOST_WORKERS;
 use super::settle::settle;
 use super::target::Target;
+use super::walk::{Visitor, Walk};
 use super::worker::Worker;
 use crate::domain::row::{CheckProgress, Notes, Size};
 use crate::job::scan::Tally;
 use crate::ledger::Ledger;
 use crate::report::Outcome;
-use crate::store::{Cursor, Depth, Entry, StoreError};
+use crate::store::{Entry, StoreError};
 
 pub async fn clear<L: Ledger>(worker: &Worker<'_, L>, mut target: Target<'_>) {
     let (run, known) = (worker.run, &target.known);
@@ -34,12 +36,11 @@ async fn check_and_delete<L: Ledger>(
     notes: &mut Notes,
 ) -> Result<(), StoreError> {
     let Worker { run, lister, rules, limiter, auditor } = worker;
-    let uploads = lister.uploads_under(target.prefix.key()).await?;
-    let Some(size) = check(worker, target, &uploads, notes).await? else { return Ok(()) };
+    let Some((size, walk)) = check(worker, target, notes).await? else { return Ok(()) };
     if run.reaper.scope.layout.key_test().is_some() {
-        // The check took time, and no page of the delete would show an upload that has begun since.
-        let uploads = lister.uploads_under(target.prefix.key()).await?;
-        rules.saw_misfit(target.prefix, &uploads);
+        // The check took time, in which an upload may have begun.
+        let uploads = lister.uploads_under(target.prefix.key(), None).await?;
+        rules.saw_misfit(target.prefix, &uploads.entries);
     }
     (target.size, notes.size) = (size, Some(size));
     if size.objects == 0 {
@@ -55,7 +56,7 @@ async fn check_and_delete<L: Ledger>(
     {
         return Ok(());
     }
-    delete_pages(worker, target, uploads, notes).await?;
+    delete(worker, target, walk, notes).await?;
     if !target.is_broken_off {
         notes.size = Some(target.tally.size);
     }
@@ -63,78 +64,127 @@ async fn check_and_delete<L: Ledger>(
     Ok(())
 }
 
-/// Goes on with the check in `notes`, and returns the prefix's size if it comes to the end.
+/// Goes on with the check in `notes`. If it comes to the end, it returns the prefix's size and the next pass.
 async fn check<L: Ledger>(
-    Worker { run, rules, .. }: &Worker<'_, L>,
+    worker: &Worker<'_, L>,
     target: &mut Target<'_>,
-    uploads: &[Entry],
     notes: &mut Notes,
-) -> Result<Option<Size>, StoreError> {
-    let pending = Tally::of(uploads, run.reaper.clock.now());
-    rules.saw_write(target.prefix, pending.newest);
-    rules.saw_misfit(target.prefix, uploads);
-    loop {
-        let (mut size, from) = match notes.check.as_deref() {
-            None => (pending.size, None),
-            Some(CheckProgress { size, next: None, .. }) => return Ok(Some(*size)),
-            Some(CheckProgress { size, next: Some(place), .. }) => {
-                Cursor::from_stored(place).map_or((pending.size, None), |from| (*size, Some(from)))
-            }
-        };
-        if rules.still_due(&mut [target]) != [true] || run.must_stop() {
-            return Ok(None);
-        }
-        let page = run.reaper.store.list(target.prefix.key(), Depth::All, from.as_ref()).await?;
-        let tally = Tally::of(&page.entries, run.reaper.clock.now());
+) -> Result<Option<(Size, Walk)>, StoreError> {
+    let prefix = target.known.prefix.clone();
+    let fresh = || Walk::new(&prefix, worker.lister.cuts());
+    let resumed = match notes.check.as_deref() {
+        Some(CheckProgress { size, next: None, .. }) => return Ok(Some((*size, fresh()))),
+        Some(CheckProgress { size, next: Some(place), .. }) => Walk::resume(place).zip(Some(*size)),
+        None => None,
+    };
+    let (mut walk, size) = resumed.unwrap_or_else(|| (fresh(), Size::default()));
+    let checking = Checking { worker, target: RefCell::new(target), size: size.into() };
+    let walked = walk.go_on(worker, &prefix, &checking).await;
+    let (size, last_write) = (checking.size.get(), target.prefix.row().last_write);
+    let key_test = worker.run.reaper.scope.layout.key_test().map(Into::into);
+    notes.check = Some(Box::new(CheckProgress { last_write, size, next: walk.place(), key_test }));
+    walked.map(|()| walk.is_done().then(|| (size, walk.again(&prefix))))
+}
+
+struct Checking<'w, 't, 'p, L> {
+    worker: &'w Worker<'w, L>,
+    target: RefCell<&'t mut Target<'p>>,
+    size: Cell<Size>,
+}
+
+impl<L: Ledger> Visitor for Checking<'_, '_, '_, L> {
+    fn width(&self) -> usize {
+        MOST_WORKERS
+    }
+
+    fn may_go_on(&self) -> bool {
+        self.worker.rules.still_due(&mut [&mut self.target.borrow_mut()]) == [true] && !self.worker.run.must_stop()
+    }
+
+    fn see(&self, page: Vec<Entry>) -> Vec<Entry> {
+        let (Worker { run, rules, .. }, mut target) = (self.worker, self.target.borrow_mut());
+        let tally = Tally::of(&page, run.reaper.clock.now());
         rules.saw_write(target.prefix, tally.newest);
-        rules.saw_misfit(target.prefix, &page.entries);
-        size += tally.size;
-        let (last_write, key_test) =
-            (target.prefix.row().last_write, run.reaper.scope.layout.key_test().map(Into::into));
-        notes.check = Some(Box::new(CheckProgress { last_write, size, next: page.next.map(Cursor::stored), key_test }));
+        rules.saw_misfit(target.prefix, &page);
+        self.size.set([self.size.get(), tally.size].into_iter().sum());
+        Vec::new()
+    }
+
+    fn restart(&self) {
+        self.size.take();
     }
 }
 
 /// The target's tally gets the size of all that is listed.
-async fn delete_pages<L: Ledger>(
+async fn delete<L: Ledger>(
     worker: &Worker<'_, L>,
     target: &mut Target<'_>,
-    uploads: Vec<Entry>,
+    mut walk: Walk,
     notes: &mut Notes,
 ) -> Result<(), StoreError> {
-    let (Worker { run, rules, .. }, prefix) = (worker, target.known.prefix.clone());
-    let list = async |from: Option<&Cursor>| run.reaper.store.list(prefix.key(), Depth::All, from).await;
-    (target.tally.size, target.queue) = (uploads.iter().map(Entry::size).sum(), uploads.into());
-    let mut ahead = Some(list(None).await?);
-    loop {
-        let entries = ahead.as_ref().map_or(&[][..], |page| &page.entries);
-        let tally = Tally::of(entries, run.reaper.clock.now());
-        let has_misfit = rules.saw_misfit(target.prefix, entries);
-        if rules.saw_write(target.prefix, tally.newest) || has_misfit {
-            target.is_broken_off = true;
-        }
+    let prefix = target.known.prefix.clone();
+    let mut targets = [&mut *target];
+    let (may_spread, has_grown) = (walk.is_in_ranges().into(), false.into());
+    let deleting = Deleting { worker, targets: RefCell::new(&mut targets), may_spread, has_grown };
+    let walked = walk.go_on(worker, &prefix, &deleting).await;
+    notes.check.take_if(|_| deleting.has_grown.get());
+    walked?;
+    target.is_broken_off |= !walk.is_done();
+    if !target.is_broken_off && !target.directories.is_empty() {
+        look_again(worker, vec![target]).await;
+        erase_directories(worker, &mut [target]).await;
+    }
+    Ok(())
+}
+
+struct Deleting<'w, 's, 't, 'p, L> {
+    worker: &'w Worker<'w, L>,
+    /// Just the one.
+    targets: Targets<'s, 't, 'p>,
+    /// A delete keeps no place between runs, so a short run must not spend all its time on finding ranges.
+    may_spread: Cell<bool>,
+    has_grown: Cell<bool>,
+}
+
+impl<L: Ledger> Visitor for Deleting<'_, '_, '_, '_, L> {
+    fn width(&self) -> usize {
+        if self.may_spread.get() { self.worker.run.pace.workers() } else { 1 }
+    }
+
+    fn may_go_on(&self) -> bool {
+        !self.targets.borrow()[0].is_broken_off && !self.worker.run.must_stop()
+    }
+
+    fn see(&self, page: Vec<Entry>) -> Vec<Entry> {
+        let (Worker { run, rules, .. }, target) = (self.worker, &mut self.targets.borrow_mut()[0]);
+        let tally = Tally::of(&page, run.reaper.clock.now());
+        let has_misfit = rules.saw_misfit(target.prefix, &page);
+        target.is_broken_off |= rules.saw_write(target.prefix, tally.newest) || has_misfit;
         // A multipart object is dated at its start, so a prefix can grow with no newer write. Only what was
         // checked has been approved, counted against the limit and recorded.
         target.tally.size += tally.size;
         let is_chosen = rules.is_still_chosen(target.prefix, target.tally.size);
         if !is_chosen || target.tally.size.bytes > target.size.bytes {
-            if is_chosen {
-                run.report.borrow_mut().stopped = true;
-            }
-            (notes.check, target.is_broken_off) = (None, true);
+            run.report.borrow_mut().stopped |= is_chosen;
+            self.has_grown.set(true);
+            target.is_broken_off = true;
         }
-        if target.is_broken_off {
-            return Ok(());
-        }
-        // Deletes stay a page behind, since some stores cannot go on from a version that is gone.
-        let from = ahead.as_ref().and_then(|page| page.next.as_ref());
-        let ((), next) = join(erase(worker, &mut [target]), async { Some(list(Some(from?)).await) }).await;
-        let Some(page) = std::mem::replace(&mut ahead, next.transpose()?) else { break };
-        target.sort(page.entries);
+        page
     }
-    if !target.directories.is_empty() {
-        look_again(worker, vec![target]).await;
-        erase_directories(worker, &mut [target]).await;
+
+    async fn take(&self, entries: Vec<Entry>) {
+        let files = {
+            let target = &mut self.targets.borrow_mut()[0];
+            target.sort(entries);
+            std::mem::take(&mut target.queue)
+        };
+        let has_files = !files.is_empty();
+        erase_queues(self.worker, &self.targets, vec![files]).await;
+        self.may_spread.set(self.may_spread.get() || has_files);
     }
-    Ok(())
+
+    fn restart(&self) {
+        let target = &mut self.targets.borrow_mut()[0];
+        (target.tally.size, target.directories) = (target.prefix.freed, Vec::new());
+    }
 }

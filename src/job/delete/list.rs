@@ -1,18 +1,20 @@
 //! The first step: what is in the due prefixes now.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 
-use super::groups::Group;
+use super::groups::{Group, is_due};
 use super::run::Run;
 use super::target::{Target, holder_of};
+use crate::domain::prefix::Prefix;
 use crate::domain::time::since;
 use crate::job::Reaper;
+use crate::job::listing::{Cuts, Recent, measure};
 use crate::report::PrefixReport;
-use crate::store::{Depth, Entry, StoreError};
+use crate::store::{Cursor, Depth, Entry, Page, StoreError};
 
 /// One listing of the root's uploads serves all workers for this long.
 const FRESH_UPLOADS: Duration = Duration::from_secs(10);
@@ -24,15 +26,32 @@ pub enum PrefixListing {
     Stopped,
 }
 
+/// The root's unfinished uploads.
+#[derive(Default)]
+enum Uploads {
+    #[default]
+    Unlisted,
+    /// In key order, with when they were listed.
+    Few(Timestamp, Vec<Entry>),
+    /// More than a page, so each group lists its own.
+    Many,
+}
+
 pub struct Lister<'a, L> {
     run: &'a Run<'a, L>,
-    /// The root's unfinished uploads, and when they were listed.
-    uploads: Mutex<Option<(Timestamp, Vec<Entry>)>>,
+    recent: RefCell<Recent>,
+    uploads: Mutex<Uploads>,
+    /// One at a time has all requests for its uploads, so that a short run finishes some of them.
+    measuring: Mutex<()>,
 }
 
 impl<'a, L> Lister<'a, L> {
-    pub fn new(run: &'a Run<'a, L>) -> Self {
-        Self { run, uploads: Mutex::default() }
+    pub fn new(run: &'a Run<'a, L>, recent: Recent) -> Self {
+        Self { run, recent: recent.into(), uploads: Mutex::default(), measuring: Mutex::default() }
+    }
+
+    pub fn cuts(&self) -> Cuts {
+        self.recent.borrow().cuts.clone()
     }
 
     /// `held` counts the entries that this worker has listed, in all its groups.
@@ -42,13 +61,27 @@ impl<'a, L> Lister<'a, L> {
         held: &Cell<usize>,
         is_alone: bool,
     ) -> Result<PrefixListing, StoreError> {
-        let limit = self.run.reaper.site.options.hold_limit;
-        if group.weight > limit as u64 || self.may_cross_other_data(group).await? {
+        let Reaper { site, store, clock, .. } = *self.run.reaper;
+        let limit = site.options.hold_limit;
+        if group.weight > limit as u64 {
             return Ok(PrefixListing::TooLarge);
         }
-        let (mut entries, mut from) = (self.uploads_under(&group.beginning).await?, None);
+        let prefixes = group.prefixes.iter().map(|prefix| &prefix.row().prefix);
+        if let Some(entries) = self.recent.borrow_mut().take(prefixes, clock.now()) {
+            held.set(held.get() + entries.len());
+            return Ok(PrefixListing::Whole(entries));
+        }
+        if self.may_cross_other_data(group).await? {
+            return Ok(PrefixListing::TooLarge);
+        }
+        // Uploads are listed before objects: one that completes in between then shows twice, and not never.
+        let mut entries = match self.uploads_of(group, held, is_alone).await? {
+            PrefixListing::Whole(uploads) => uploads,
+            other => return Ok(other),
+        };
+        let mut from = None;
         loop {
-            let page = self.run.reaper.store.list(&group.beginning, Depth::All, from.as_ref()).await?;
+            let page = store.list(&group.beginning, Depth::All, from.as_ref()).await?;
             held.set(held.get() + page.entries.len());
             if held.get() > limit && (page.next.is_some() || !is_alone) {
                 return Ok(PrefixListing::TooLarge);
@@ -63,6 +96,39 @@ impl<'a, L> Lister<'a, L> {
         }
     }
 
+    /// Only those of due prefixes are measured.
+    async fn uploads_of(
+        &self,
+        group: &Group<'_>,
+        held: &Cell<usize>,
+        is_alone: bool,
+    ) -> Result<PrefixListing, StoreError> {
+        let _turn = self.measuring.lock().await;
+        if matches!(*self.uploads.lock().await, Uploads::Many) && self.run.must_stop() {
+            return Ok(PrefixListing::Stopped);
+        }
+        let Page { entries, next, .. } = self.uploads_under(&group.beginning, None).await?;
+        if next.is_some() || !is_alone && held.get() + entries.len() > self.run.reaper.site.options.hold_limit {
+            return Ok(PrefixListing::TooLarge);
+        }
+        held.set(held.get() + entries.len());
+        let is_wanted = |upload: &Entry| {
+            let before = group.prefixes.partition_point(|prefix| prefix.key() <= upload.key.as_str());
+            group.prefixes[..before].last().is_some_and(|prefix| is_due(prefix) && upload.key.starts_with(prefix.key()))
+        };
+        measure(self.run.reaper.store, entries, is_wanted).await.map(PrefixListing::Whole)
+    }
+
+    /// A page of a due prefix's uploads, measured. `None` if the run must stop first.
+    pub async fn measured_uploads(&self, prefix: &Prefix, from: Option<&Cursor>) -> Result<Option<Page>, StoreError> {
+        let _turn = self.measuring.lock().await;
+        if self.run.must_stop() {
+            return Ok(None);
+        }
+        let page = self.uploads_under(prefix.key(), from).await?;
+        Ok(Some(Page { entries: measure(self.run.reaper.store, page.entries, |_| true).await?, ..page }))
+    }
+
     /// At the top of a bucket, several prefixes can begin as a warehouse does. One page of names must rule that out.
     async fn may_cross_other_data(&self, group: &Group<'_>) -> Result<bool, StoreError> {
         let Reaper { store, scope, .. } = *self.run.reaper;
@@ -73,16 +139,32 @@ impl<'a, L> Lister<'a, L> {
         Ok(page.next.is_some() || page.directories.iter().any(|directory| scope.prefix_of(directory).is_none()))
     }
 
-    /// Uploads are listed before objects: one that completes in between then shows twice, and not never.
-    pub async fn uploads_under(&self, beginning: &str) -> Result<Vec<Entry>, StoreError> {
+    /// A page of the uploads in prefixes, not yet measured.
+    pub async fn uploads_under(&self, beginning: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
         let Reaper { store, scope, clock, .. } = *self.run.reaper;
-        let mut cache = self.uploads.lock().await;
-        if cache.as_ref().is_none_or(|(listed, _)| since(clock.now(), *listed) >= FRESH_UPLOADS) {
-            let uploads = store.uploads(scope.root.path(), &|key| scope.prefix_of(key).is_some()).await?;
-            *cache = Some((clock.now(), uploads));
+        let list = async |beginning: &str, from: Option<&Cursor>| {
+            let mut page = store.uploads(beginning, from).await?;
+            page.entries.retain(|upload| scope.prefix_of(&upload.key).is_some());
+            Ok(page)
+        };
+        if from.is_some() {
+            return list(beginning, from).await;
         }
-        let uploads = cache.iter().flat_map(|(_, uploads)| uploads);
-        Ok(uploads.filter(|upload| upload.key.starts_with(beginning)).cloned().collect())
+        let mut known = self.uploads.lock().await;
+        if matches!(*known, Uploads::Unlisted)
+            || matches!(*known, Uploads::Few(at, _) if since(clock.now(), at) >= FRESH_UPLOADS)
+        {
+            let Page { mut entries, next, .. } = list(scope.root.path(), None).await?;
+            entries.sort_by(|a, b| a.key.cmp(&b.key));
+            *known = if next.is_some() { Uploads::Many } else { Uploads::Few(clock.now(), entries) };
+        }
+        if let Uploads::Few(_, all) = &*known {
+            let from = all[all.partition_point(|upload| upload.key.as_str() < beginning)..].iter();
+            let entries = from.take_while(|upload| upload.key.starts_with(beginning)).cloned().collect();
+            return Ok(Page { entries, ..Page::default() });
+        }
+        drop(known);
+        list(beginning, None).await
     }
 }
 

@@ -1,8 +1,9 @@
 //! The deleter, for the Lambda and the command line, in dry runs and real ones.
 //!
-//! A verdict only makes a prefix *due*. The prefix is then listed afresh and decided again; its audit record is
-//! written; and exactly the entries of that listing are deleted, with the verdict checked once more before each
-//! batch. Due prefixes are listed in groups and deleted in shared batches, because most are small or already empty.
+//! A verdict only makes a prefix *due*. The prefix is then listed afresh, unless this run has only just done so, and
+//! decided again; its audit record is written; and exactly the entries of that listing are deleted, with the verdict
+//! checked once more before each batch. Due prefixes are listed in groups and deleted in shared batches, because most
+//! are small or already empty.
 //!
 //! Each worker has its own prefixes, as `Target`s, and hands them from step to step:
 //! `list` -> `recheck` -> `limit` -> `audit` -> `erase` and `directories` -> `settle`.
@@ -19,6 +20,7 @@ pub(super) use self::run::Terms;
 pub use self::target::Extent;
 use self::worker::Worker;
 use super::Reaper;
+use super::listing::Recent;
 use crate::domain::facts::{Facts, HostDirectory};
 use crate::domain::row::Row;
 use crate::domain::verdict::Verdict;
@@ -41,6 +43,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod unit;
+mod walk;
 mod worker;
 
 /// What the rules have said of one root.
@@ -49,6 +52,7 @@ pub(super) struct Decided {
     /// For all rows, kept ones included, in key order.
     pub verdicts: Vec<Verdict>,
     pub hosts: Vec<HostDirectory>,
+    pub recent: Recent,
 }
 
 impl<L: Ledger> Reaper<'_, L> {
@@ -73,7 +77,7 @@ impl<L: Ledger> Reaper<'_, L> {
         self.observer.planned(prefixes.iter().filter(|prefix| groups::is_due(prefix)).map(PrefixReport::size).sum());
 
         let run = Run::new(self, terms, decided.facts);
-        let worker = Worker::new(&run, limit);
+        let worker = Worker::new(&run, limit, decided.recent);
         let units = groups::plan(&mut prefixes, run.pace.unit_size().min(self.site.options.hold_limit));
         work_through(&worker, units.into()).await;
         let hosts = hosts::clear(&worker, decided.hosts, &prefixes).await;
@@ -91,6 +95,7 @@ async fn work_through<L: Ledger>(worker: &Worker<'_, L>, mut units: VecDeque<gro
         while under_way.len() < most && !units.is_empty() && !run.must_stop() {
             under_way.extend(units.pop_front().map(|next| unit::clear(worker, next)));
         }
+        run.units.set(under_way.len());
         let Some(smaller) = under_way.next().await else { break };
         smaller.into_iter().for_each(|unit| units.push_front(unit));
     }

@@ -1,6 +1,6 @@
 //! What all steps of one run share. Its workers share one task, so no borrow of a cell is held across an `await`.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use tokio::sync::{Mutex, Semaphore};
@@ -35,6 +35,8 @@ pub struct Run<'a, L> {
     pub report: RefCell<DeleteReport>,
     pub pace: Pace,
     pub ledger_calls: Semaphore,
+    /// How many are under way.
+    pub units: Cell<usize>,
     /// A run books one turn of its bucket at a time, so that a site with a backlog waits behind the others too.
     booking: Mutex<()>,
 }
@@ -49,12 +51,18 @@ impl<'a, L> Run<'a, L> {
             report: RefCell::default(),
             pace,
             ledger_calls,
+            units: Cell::new(1),
             booking: Mutex::default(),
         }
     }
 
     pub fn is_dry(&self) -> bool {
         self.reaper.site.is_dry_run()
+    }
+
+    /// One unit's part of so many requests at once.
+    pub fn share_of(&self, requests: usize) -> usize {
+        (requests / self.units.get().max(1)).max(1)
     }
 
     /// Asked only where there is work left, which it notes.

@@ -54,18 +54,18 @@ fn a_group_that_is_split_leaves_out_what_is_kept() {
 #[test]
 fn only_a_due_prefix_gets_entries_and_only_its_own_and_a_batch_is_filled_across_prefixes() {
     let mut prefixes = prefixes(&["a", "live", "z"]);
-    let mut targets = share_out(&mut prefixes, entries(&["0", "a/1", "a1/1", "live/1", "z/1", "z/2"]), minute(0));
+    let targets = share_out(&mut prefixes, entries(&["0", "a/1", "a1/1", "live/1", "z/1", "z/2"]), minute(0));
     assert_eq!(Vec::from_iter(targets.iter().map(|target| target.tally.size.objects)), [1, 1, 2]);
-    let mut waiting = Vec::from_iter(targets.iter().map(|target| target.queue.len()));
-    let mut targets = Vec::from_iter(&mut targets);
-    let batch = next_batch(&mut targets, &mut waiting, 2).into_iter().flat_map(|(_, entries)| entries);
-    assert_eq!((Vec::from_iter(batch), waiting), (entries(&["a/1", "z/1"]), vec![0, 0, 1]));
+    let mut queues = Vec::from_iter(targets.into_iter().map(|target| target.queue));
+    let batch = next_batch(&mut queues, 2).unwrap().into_iter().flat_map(|(_, entries)| entries);
+    assert_eq!(Vec::from_iter(batch), entries(&["a/1", "z/1"]));
+    assert_eq!(Vec::from_iter(queues.into_iter().flatten()), entries(&["z/2"]));
 }
 
 fn with_worker(keys: &[&str], mode: Mode, test: impl AsyncFnOnce(&Worker<MemoryLedger>)) {
     with_reaper(keys, mode, async |reaper| {
         let terms = Terms { orders: reaper.ledger, chosen: &|_, _| true, rules_clock: reaper.clock };
-        test(&Worker::new(&Run::new(reaper, terms, Default::default()), None)).await;
+        test(&Worker::new(&Run::new(reaper, terms, Default::default()), None, Default::default())).await;
     });
 }
 

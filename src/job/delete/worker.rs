@@ -5,6 +5,7 @@ use super::limit::{Limit, Limiter};
 use super::list::Lister;
 use super::recheck::Rechecker;
 use super::run::Run;
+use crate::job::listing::Recent;
 use crate::ledger::Ledger;
 
 pub struct Worker<'a, L> {
@@ -16,8 +17,8 @@ pub struct Worker<'a, L> {
 }
 
 impl<'a, L: Ledger> Worker<'a, L> {
-    pub fn new(run: &'a Run<'a, L>, limit: Option<Limit<'a>>) -> Self {
-        let (lister, rules, auditor) = (Lister::new(run), Rechecker::new(run), Auditor::new(run));
+    pub fn new(run: &'a Run<'a, L>, limit: Option<Limit<'a>>, recent: Recent) -> Self {
+        let (lister, rules, auditor) = (Lister::new(run, recent), Rechecker::new(run), Auditor::new(run));
         Self { run, lister, rules, limiter: Limiter::new(run, limit), auditor }
     }
 }

@@ -5,17 +5,20 @@
 
 use std::cell::Cell;
 
+use jiff::Timestamp;
+
 use self::checks::Censuses;
 pub use self::checks::Halt;
 use super::delete::{Decided, Extent, Limit, Terms};
+use super::listing::Recent;
 use super::orders::{Borrowed, Orders, Overseer};
 use super::poll::ask;
-use super::scan::{Progress, Scanned};
+use super::scan::{Progress, Purpose, Scanned};
 use super::{Observer, Reaper, Stop};
 use crate::clock::{Clock, ManualClock};
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::liveness::{Liveness, Word};
-use crate::domain::prefix::Root;
+use crate::domain::prefix::{Prefix, Root};
 use crate::domain::rules::decide;
 use crate::domain::verdict::Verdict;
 use crate::engine::{Cluster, Question};
@@ -61,9 +64,11 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
     take_census(site, ports, ledger, &Scans::new(), &mut censuses).await?;
     checks::word_against_cluster(word, &ledger.load().await?.value, &censuses)?;
 
-    let (started, mut scans) = (clock.now(), Scans::new());
+    let (started, mut scans, mut recents) = (clock.now(), Scans::new(), Vec::new());
     for reaper in &reapers {
-        scans.push(scan(reaper).await?);
+        let mut recent = Recent::new(clock.now(), site.options.hold_limit, reapers.len());
+        scans.push(scan(reaper, started, &mut recent).await?);
+        recents.push(recent);
     }
     // The first census could not confirm queries that the scan had yet to find, nor ask a coordinator that came later.
     if take_census(site, ports, ledger, &scans, &mut censuses).await? && censuses.gaps.is_empty() {
@@ -83,7 +88,7 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
     let scan = scans.iter().all(Result::is_ok).then_some(Scan { started, finished: at, newest_write });
 
     let (mut roots, mut work, mut due) = (Vec::new(), Vec::new(), 0_u64);
-    for (reaper, found) in reapers.iter().zip(scans) {
+    for ((reaper, found), recent) in reapers.iter().zip(scans).zip(recents) {
         let (root, error) = (&reaper.scope.root, found.as_ref().err().cloned());
         let Scanned { rows, hosts, foreign, .. } = found.unwrap_or_default();
         let orders = Borrowed::new(operator.stack.filter(|_| error.is_none()), root, &rows);
@@ -94,7 +99,7 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
         let rows = verdicts.iter().filter(|verdict| verdict.deletes()).map(Verdict::row);
         let chosen = rows.filter(|row| (operator.chosen)(root, row.prefix.key(), Extent::of(row)));
         due = chosen.fold(due, |sum, row| sum.saturating_add(Extent::of(row).size.bytes));
-        work.push(error.is_none().then_some((Decided { facts, verdicts, hosts }, orders)));
+        work.push(error.is_none().then_some((Decided { facts, verdicts, hosts, recent }, orders)));
         roots.push(RootReport { root: root.clone(), error, foreign, deletes: Default::default() });
     }
     let too_much = checks::limit(site, due)?;
@@ -142,9 +147,23 @@ async fn take_census(
 }
 
 /// The rows go straight to the rules: no later round would read them from the ledger.
-async fn scan(reaper: &Reaper<'_, MemoryLedger>) -> Result<Result<Scanned, StoreError>, Halt> {
+async fn scan(
+    reaper: &Reaper<'_, MemoryLedger>,
+    started: Timestamp,
+    recent: &mut Recent,
+) -> Result<Result<Scanned, StoreError>, Halt> {
     let Reaper { site, scope, ledger, clock, stop, .. } = *reaper;
-    let findings = match reaper.scan(Progress::new(scope, clock.now()), stop).await {
+    let scanned = {
+        // What may be due is measured now, since the limit on bytes is checked before the first delete.
+        let known = ledger.load::<Liveness>().await?.value;
+        let census = known.census(&Default::default(), &site.settings);
+        let measures = &|prefix: Option<&Prefix>| {
+            prefix.is_none_or(|prefix| census.listing(prefix.query()).is_none())
+                || known.may_prove_silence(prefix, started, &site.settings)
+        };
+        reaper.scan(Progress::new(scope, clock.now()), stop, Purpose { measures, recent: Some(recent) }).await
+    };
+    let findings = match scanned {
         Ok(findings) => findings,
         Err(error) => return Ok(Err(error)),
     };

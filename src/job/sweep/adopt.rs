@@ -6,10 +6,12 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use crate::domain::diagnostic::{Blame, WRONG_REGION};
+use crate::domain::liveness::Liveness;
+use crate::domain::prefix::Prefix;
 use crate::domain::row::Row;
 use crate::domain::time::{MINUTE, before};
 use crate::job::journal::Journal;
-use crate::job::scan::Progress;
+use crate::job::scan::{Progress, Purpose};
 use crate::job::{CONCURRENCY, Reaper};
 use crate::ledger::{Ledger, LedgerError};
 use crate::store::Severity;
@@ -29,6 +31,7 @@ impl<L: Ledger> Reaper<'_, L> {
     pub(super) async fn adopt(
         &self,
         journal: &mut Journal,
+        liveness: &Liveness,
         rows: &mut Vec<Row>,
         unreadable: &BTreeMap<String, String>,
         unjudged: &mut Vec<Row>,
@@ -36,14 +39,19 @@ impl<L: Ledger> Reaper<'_, L> {
         let started = self.clock.now();
         let is_fresh = journal.unfinished_scan.is_none();
         let progress = journal.unfinished_scan.clone().unwrap_or_else(|| Progress::new(self.scope, started));
-        let mut findings = self.scan(progress, &self.stop.after_one_of(3, started)).await.map_err(|error| {
-            // The store may no longer take the place where we left off.
-            journal.unfinished_scan.take_if(|_| error.severity == Severity::Lasting);
-            match error.diagnostic.blame {
-                Some(Blame::Region) => format!("{}: {WRONG_REGION}", error.diagnostic.subject),
-                _ => error.to_string(),
-            }
-        })?;
+        // The deleter measures the uploads that fall due.
+        let began = progress.started;
+        let measures = &|prefix: Option<&Prefix>| liveness.may_prove_silence(prefix, began, &self.site.settings);
+        let purpose = Purpose { measures, recent: None };
+        let mut findings =
+            self.scan(progress, &self.stop.after_one_of(3, started), purpose).await.map_err(|error| {
+                // The store may no longer take the place where we left off.
+                journal.unfinished_scan.take_if(|_| error.severity == Severity::Lasting);
+                match error.diagnostic.blame {
+                    Some(Blame::Region) => format!("{}: {WRONG_REGION}", error.diagnostic.subject),
+                    _ => error.to_string(),
+                }
+            })?;
         let scan = findings.progress.finish(self.clock.now());
         let saw_everything = is_fresh && scan.is_some();
 

@@ -6,6 +6,7 @@ use self::other_roots::OtherScans;
 use super::Reaper;
 use super::delete::{Decided, Limit, Terms};
 use super::journal::{DAYS_KEPT, Journal, Lease};
+use super::listing::Recent;
 use super::observe::Coverage;
 use super::stored_site::{Deployment, StoredSite};
 use crate::domain::allowance::day_of;
@@ -69,7 +70,7 @@ impl<L: Ledger> Reaper<'_, L> {
         if self.scan_is_due(&journal, &other_scans, &facts, &rows) {
             health.scanned = true;
             let mut unjudged = Vec::new();
-            scan_error = self.adopt(&mut journal, &mut rows, &unreadable, &mut unjudged).await.err();
+            scan_error = self.adopt(&mut journal, &facts.liveness, &mut rows, &unreadable, &mut unjudged).await.err();
             // A prefix whose row cannot be read gets no verdict, but its writes are signs of its writer's life.
             let judged = rows.len();
             rows.extend(unjudged);
@@ -90,7 +91,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let terms = Terms { orders: self.ledger, chosen: &|_, _| true, rules_clock: self.clock };
         let doubled = self.site.doubled_directory().filter(|_| facts.liveness.last_write().is_none());
         let writers_hosts = facts.liveness.hosts_of_writers();
-        let deletes = self.delete(Decided { facts, verdicts, hosts }, terms, limit).await;
+        let deletes = self.delete(Decided { facts, verdicts, hosts, recent: Recent::default() }, terms, limit).await;
         health.paused |= deletes.overrun.is_some();
         health.paused_by_limit |= deletes.overrun.is_some();
         health.new_contradictions += deletes.contradictions;

@@ -13,7 +13,10 @@ fn an_ended_prefix_goes_whole_after_its_audit_record_and_nothing_else_does() {
     assert_eq!([*bench.counter.planned.lock().unwrap(), *bench.counter.freed.lock().unwrap()], [size; 2]);
     assert_eq!((bench.acts(), bench.rows().len()), (vec![(Act::Delete, 3)], 1));
     assert!(bench.audit()[0].evidence.contains("absent from the complete censuses"));
-    assert_eq!(bench.calls(""), ["uploads", "list h/e/q/", "delete h/e/q/2.upload h/e/q/1 h/e/q/3.marker"]);
+    assert_eq!(
+        bench.calls(""),
+        ["uploads", "measure h/e/q/2.upload", "list h/e/q/", "delete h/e/q/2.upload h/e/q/1 h/e/q/3.marker"]
+    );
     bench.sweep();
     assert_eq!(bench.calls(""), NONE, "nothing is due");
 }

@@ -17,7 +17,7 @@ fn an_empty_hosts_marker_goes_last_and_only_if_nothing_is_under_it() {
     let report = bench.sweep();
     assert_eq!(
         (bench.keys(), &bench.calls("delete")[1..]),
-        (kept.map(String::from).into(), &["delete x/".into(), "delete z/".into()][..])
+        (kept.map(String::from).into(), &["delete x/ z/".into()][..])
     );
     assert_eq!(
         Vec::from_iter(report.roots[0].deletes.hosts.iter().map(|host| host.outcome == Outcome::Deleted)),
@@ -150,4 +150,17 @@ fn in_a_dry_run_too_a_hosts_marker_waits_for_scratch_that_failed_or_is_new() {
     bench.options.mode = Mode::DryRun;
     bench.write_before(1, "list x/x/q/", "x/x/new/1", minute(0));
     assert_eq!(bench.sweep().roots[0].deletes.hosts[0].outcome, Outcome::Kept);
+}
+
+#[test]
+fn markers_go_in_one_batch_in_which_each_has_its_own_outcome() {
+    let bench = orphans(&["w/", "x/", "y/", "z/"]);
+    bench.order_before(2, "list z/", |controls| {
+        controls.holds.push(Hold { target: HoldTarget::Host("x".into()), at: minute(0), until: None });
+    });
+    bench.shelf().refusals.insert("y/".into(), vec![error("AccessDenied", Severity::Lasting)]);
+    let outcomes = Vec::from_iter(bench.sweep().roots.remove(0).deletes.hosts.into_iter().map(|host| host.outcome));
+    let failed = Outcome::Failed("AccessDenied: mend it".into());
+    assert_eq!(outcomes, [Outcome::Deleted, Outcome::Kept, failed, Outcome::Deleted]);
+    assert_eq!(bench.calls("delete"), ["delete w/ y/ z/"]);
 }

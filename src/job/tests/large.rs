@@ -7,7 +7,12 @@ fn a_large_prefix_is_listed_once_to_check_and_again_to_delete_a_page_behind() {
     let bench = Bench::with(&[files("h/e/q/", 13), vec!["h/e/q/".into(), "h/e/q/x.upload".into()]].concat());
     bench.shelf().is_strict = true;
     assert_eq!(bench.outcomes(), [Outcome::Deleted]);
-    let pages_before_a_delete = bench.calls("").iter().skip(1).take_while(|call| call.starts_with("list")).count();
+    let pages_before_a_delete = bench
+        .calls("")
+        .iter()
+        .take_while(|call| !call.starts_with("delete"))
+        .filter(|call| call.starts_with("list"))
+        .count();
     assert_eq!(pages_before_a_delete, 4 + 1, "the whole check, and the first page again");
     assert_eq!(bench.pages(), 4 + 4 + 1, "the marker gets a second look");
     assert_eq!(bench.batches(), [1, 3, 4, 4, 2, 1], "the upload, each page's files, and the marker");
@@ -54,7 +59,7 @@ fn a_check_and_a_delete_go_on_where_the_last_run_stopped() {
         bench.sweep();
         runs.push((bench.pages(), bench.keys().len()));
     }
-    assert_eq!(runs, [(2, 20), (3, 20), (4, 16), (4, 0)], "the five pages of the check are listed once in all");
+    assert_eq!(runs, [(2, 20), (3, 20), (3, 16), (4, 0)], "the five pages of the check are listed once in all");
     assert_eq!(
         (bench.keys(), bench.acts()),
         (vec![], vec![(Act::Delete, 20), (Act::Unfinished, 16), (Act::Delete, 16)])
@@ -116,4 +121,63 @@ fn a_straggler_under_a_large_prefixs_marker_keeps_the_row() {
         (bench.keys(), bench.rows()[0].notes.size),
         (vec!["h/e/q/".into(), "h/e/q/0".into()], Some(Size { objects: 2, bytes: 10 }))
     );
+}
+
+#[test]
+fn in_ranges_a_large_prefix_goes_whole_also_over_several_runs_and_a_newer_write_in_any_keeps_it() {
+    let keys = Vec::from_iter((0..300).map(|n| format!("h/e/q/{n:03}")));
+    let in_ranges = || {
+        let bench = Bench::with(&keys);
+        bench.shelf().takes_ranges = true;
+        bench.shelf().is_strict = true;
+        bench
+    };
+    let mut bench = in_ranges();
+    bench.stop_before(30, "list");
+    bench.sweep();
+    let check = bench.rows().remove(0).notes.check.unwrap();
+    assert!(check.next.unwrap()["parts"].as_array().unwrap().len() > 4);
+    bench.stop = Stop::default();
+    assert_eq!(
+        (bench.outcomes(), bench.keys(), bench.acts()),
+        (vec![Outcome::Deleted], vec![], vec![(Act::Delete, 300)])
+    );
+
+    for key in keys.iter().step_by(7) {
+        let bench = in_ranges();
+        bench.shelf().put(key, minute(9));
+        assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Kept], 300), "{key}");
+    }
+}
+
+#[test]
+fn the_check_and_the_delete_begin_in_the_ranges_that_the_pass_before_has_found() {
+    let requests = |mode, sweep: fn(&Bench)| {
+        let mut bench = Bench::with(&Vec::from_iter((0..300).map(|n| format!("h/e/q/{n:03}"))));
+        (bench.shelf().takes_ranges, bench.options.mode) = (true, mode);
+        sweep(&bench);
+        assert_eq!(bench.keys().is_empty(), mode == Mode::Delete);
+        bench.calls("list h/e/q/").len()
+    };
+    let unscanned = |bench: &Bench| drop(bench.sweep());
+    let check = requests(Mode::DryRun, unscanned);
+    let delete = requests(Mode::Delete, unscanned) - check;
+    let check_after_a_scan = requests(Mode::DryRun, |bench| drop(bench.once(&super::one_shot::anything)));
+    assert!(delete + 10 < check && check_after_a_scan + 10 < check, "{check}, {delete}, {check_after_a_scan}");
+}
+
+#[test]
+fn a_store_that_turns_out_to_keep_no_order_has_its_scan_its_check_or_its_delete_begun_again() {
+    for nth in [30, 200, 330] {
+        let bench = Bench::with(&NONE);
+        (0..300).for_each(|n| bench.shelf().put(&format!("h/e/q/{n:03}"), minute(0)));
+        bench.pass(50);
+        bench.shelf().takes_ranges = true;
+        bench.before(nth, "list", |shelf| {
+            shelf.takes_ranges = false;
+            Ok(())
+        });
+        assert_eq!((bench.outcomes(), bench.acts()), (vec![Outcome::Deleted], vec![(Act::Delete, 300)]), "{nth}");
+        assert!(!bench.shelf().takes_ranges && bench.keys().is_empty(), "{nth}");
+    }
 }

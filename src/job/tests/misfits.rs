@@ -150,7 +150,7 @@ fn a_misfit_that_comes_during_the_delete_keeps_the_markers_and_the_row() {
 
 #[test]
 fn a_check_is_taken_up_only_if_it_is_under_way_and_applied_the_same_test() {
-    let cursor = Cursor { token: "h/e/q/15".into(), version: None };
+    let cursor = Cursor::new("h/e/q/15".into(), None);
     for (key_test, next, first) in [
         (None, Some(cursor.clone()), "list h/e/q/"),
         (Some("other"), Some(cursor.clone()), "list h/e/q/"),
@@ -164,7 +164,7 @@ fn a_check_is_taken_up_only_if_it_is_under_way_and_applied_the_same_test() {
         row.notes.check = Some(Box::new(CheckProgress {
             last_write: row.last_write,
             size,
-            next: next.map(Cursor::stored),
+            next: next.map(|cursor| serde_json::json!(cursor)),
             key_test,
         }));
         now(bench.ledger.annotate(&row)).unwrap();

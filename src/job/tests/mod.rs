@@ -30,6 +30,7 @@ use crate::report::{Outcome, Report};
 use crate::site::{Choices, Mode, Options, Site};
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
 
+mod condemned;
 mod deleting;
 mod hosts;
 mod large;
@@ -37,6 +38,8 @@ mod limit;
 mod listing;
 mod misfits;
 mod one_shot;
+mod recent;
+mod uploads;
 
 const PAGE: usize = 4;
 
@@ -51,6 +54,7 @@ struct Shelf {
     refusals: BTreeMap<String, Vec<StoreError>>,
     /// A listing cannot go on from a key that is gone, as on some stores.
     is_strict: bool,
+    takes_ranges: bool,
 }
 
 impl Shelf {
@@ -92,7 +96,8 @@ impl Store for Memory {
     async fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Result<Page, StoreError> {
         let prefix = prefix.strip_prefix("root/").unwrap();
         let shelf = self.call(format!("list {prefix}{}", if from.is_some() { "+" } else { "" }))?;
-        if shelf.is_strict && from.is_some_and(|from| !shelf.entries.contains_key(&from.token)) {
+        let after = from.map(|from| if from.is_key { from.token.strip_prefix("root/").unwrap() } else { &from.token });
+        if shelf.is_strict && from.is_some_and(|from| !from.is_key && !shelf.entries.contains_key(&from.token)) {
             return Err(error("InvalidArgument", Severity::Lasting));
         }
         let mut found: BTreeMap<&str, Option<&Entry>> = BTreeMap::new();
@@ -103,7 +108,7 @@ impl Store for Memory {
                 None => found.insert(key, Some(entry)),
             };
         }
-        let rest: Vec<_> = found.into_iter().filter(|(key, _)| from.is_none_or(|from| **key > *from.token)).collect();
+        let rest: Vec<_> = found.into_iter().filter(|(key, _)| after.is_none_or(|after| *key > after)).collect();
         let page = &rest[..rest.len().min(PAGE)];
         Ok(Page {
             entries: page.iter().filter_map(|(_, entry)| entry.cloned()).collect(),
@@ -112,22 +117,28 @@ impl Store for Memory {
                 .filter(|(_, entry)| entry.is_none())
                 .map(|(key, _)| format!("root/{key}"))
                 .collect(),
-            next: (rest.len() > PAGE).then(|| Cursor { token: rest[PAGE - 1].0.into(), version: None }),
+            next: (rest.len() > PAGE).then(|| Cursor::new(rest[PAGE - 1].0.into(), None)),
         })
     }
 
-    async fn uploads(
-        &self,
-        _: &str,
-        wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
-    ) -> Result<Vec<Entry>, StoreError> {
-        Ok(self
-            .call("uploads".into())?
-            .entries
-            .values()
-            .filter(|e| e.key.ends_with(".upload") && wanted(&e.key))
-            .cloned()
-            .collect())
+    fn lists_in_order(&self) -> bool {
+        self.shelf.lock().unwrap().takes_ranges
+    }
+
+    async fn uploads(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
+        let shelf = self.call("uploads".into())?;
+        let is_due =
+            |e: &&Entry| e.is_upload() && e.key.starts_with(prefix) && from.is_none_or(|from| e.key > from.token);
+        let mut uploads = shelf.entries.values().filter(is_due);
+        let begun = |upload: &Entry| Entry { bytes: 0, written: Some(minute(0)), ..upload.clone() };
+        let entries: Vec<_> = uploads.by_ref().take(PAGE).map(begun).collect();
+        let next = uploads.next().map(|_| Cursor::new(entries[PAGE - 1].key.clone(), None));
+        Ok(Page { entries, next, ..Page::default() })
+    }
+
+    async fn measure(&self, upload: Entry) -> Result<Option<Entry>, StoreError> {
+        let key = upload.key.strip_prefix("root/").unwrap();
+        Ok(self.call(format!("measure {key}"))?.entries.get(key).cloned())
     }
 
     async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)> {

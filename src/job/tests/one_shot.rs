@@ -10,7 +10,7 @@ use crate::job::one_shot::{Halt, Operator, Ports, sweep};
 use crate::job::orders::{Overseer, StackOrders};
 use crate::report::DeleteReport;
 
-fn anything(_: &Root, _: &str, _: Extent) -> bool {
+pub fn anything(_: &Root, _: &str, _: Extent) -> bool {
     true
 }
 
@@ -31,7 +31,7 @@ impl Bench {
     }
 
     /// On the operator's word that the cluster is stopped.
-    fn once(&self, chosen: &dyn Fn(&Root, &str, Extent) -> bool) -> Result<DeleteReport, Halt> {
+    pub fn once(&self, chosen: &dyn Fn(&Root, &str, Extent) -> bool) -> Result<DeleteReport, Halt> {
         let orders = self.orders();
         self.shelf().calls.clear();
         let ports = Ports {

@@ -1,14 +1,16 @@
 //! The heartbeat record of docs/heartbeat.md. Anyone's script may write it, so nothing in it is taken on trust.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use self::views::Views;
 use super::item::{self, Item, MAX_PAYLOAD, text};
 use super::table::Table;
 use crate::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
@@ -16,6 +18,8 @@ use crate::domain::id::QueryId;
 use crate::domain::prefix::Layout;
 use crate::input::scratch_dirs::ScratchDir;
 use crate::ledger::{LedgerError, pushed};
+
+mod views;
 
 const NAME: &str = "heartbeats";
 const KEPT: Duration = Duration::from_hours(48);
@@ -111,7 +115,7 @@ fn lists(heartbeat: &Heartbeat) -> Result<Option<Item>, LedgerError> {
     let lists = Lists {
         queries: heartbeat.queries.as_ref().map(|list| &list.running),
         confirmed_ended: heartbeat.queries.as_ref().and_then(|list| list.confirmed_ended.as_ref()),
-        view: heartbeat.view.as_ref().map(|view| view.iter().map(Daemon::from).collect()),
+        view: heartbeat.view.as_ref().map(|view| view.into_iter().map(Daemon::from).collect()),
         aliases: &heartbeat.aliases,
     };
     let json = serde_json::to_vec(&lists).map_err(item::unencodable)?;
@@ -123,9 +127,9 @@ fn lists(heartbeat: &Heartbeat) -> Result<Option<Item>, LedgerError> {
 }
 
 pub async fn all(table: &Table, layout: &dyn Layout) -> Result<Vec<Pushed>, LedgerError> {
-    let mut all = Vec::new();
+    let (mut all, mut views) = (Vec::new(), Views::default());
     let collect = |item: Item| {
-        let (beat, content) = read(&item, layout).unwrap_or_else(|why| {
+        let (beat, content) = read(&item, layout, &mut views).unwrap_or_else(|why| {
             let digest = item::digest(Value::Object(fields(&item)).to_string().as_bytes());
             (format!("{digest:032x}"), Content::Unreadable(why))
         });
@@ -136,7 +140,7 @@ pub async fn all(table: &Table, layout: &dyn Layout) -> Result<Vec<Pushed>, Ledg
     Ok(all)
 }
 
-fn read(item: &Item, layout: &dyn Layout) -> Result<(String, Content), String> {
+fn read(item: &Item, layout: &dyn Layout, views: &mut Views) -> Result<(String, Content), String> {
     item::check_version(item)?;
     let beat = match item.get("beat") {
         Some(AttributeValue::S(beat) | AttributeValue::N(beat)) if !beat.is_empty() => beat.clone(),
@@ -145,29 +149,40 @@ fn read(item: &Item, layout: &dyn Layout) -> Result<(String, Content), String> {
     let content = match item.get("trouble") {
         Some(AttributeValue::S(why)) => Content::Trouble(why.chars().take(MAX_TROUBLE).collect()),
         Some(_) => return Err("`trouble` is not a string".into()),
-        None => Content::Heartbeat(pushed::checked(heartbeat(unpack(item)?)?, layout)?),
+        None => {
+            let (fields, view) = unpack(item)?;
+            let heartbeat = pushed::checked(heartbeat(fields)?, layout)?;
+            let view = view.map(|json| views.read(json, layout)).transpose()?.flatten();
+            Content::Heartbeat(Heartbeat { view, ..heartbeat })
+        }
     };
     Ok((beat, content))
 }
 
-fn unpack(item: &Item) -> Result<Fields, String> {
+/// The view is apart from the other fields, as JSON.
+fn unpack(item: &Item) -> Result<(Fields, Option<String>), String> {
     let mut fields = fields(item);
-    let Some(packed) = item.get("packed") else { return Ok(fields) };
+    let mut view = fields.remove("view").map(|view| view.to_string());
+    let Some(packed) = item.get("packed") else { return Ok((fields, view)) };
     let json = item::inflate(packed.as_b().map_err(|_| "`packed` is not binary")?.as_ref(), MAX_UNPACKED)?;
-    let mut packed: Fields = serde_json::from_slice(&json).map_err(item::malformed)?;
-    for name in PACKABLE {
-        if packed.remove(name).is_some_and(|value| fields.insert(name.into(), value).is_some()) {
+    let packed: BTreeMap<String, &RawValue> = serde_json::from_slice(&json).map_err(item::malformed)?;
+    for (name, value) in packed.into_iter().filter(|(name, _)| PACKABLE.contains(&name.as_str())) {
+        let is_twice = match name.as_str() {
+            "view" => view.replace(value.get().into()).is_some(),
+            _ => fields.insert(name.clone(), serde_json::from_str(value.get()).map_err(item::malformed)?).is_some(),
+        };
+        if is_twice {
             return Err(format!("`{name}` is there both plain and packed"));
         }
     }
-    Ok(fields)
+    Ok((fields, view))
 }
 
+/// Without its view.
 fn heartbeat(mut fields: Fields) -> Result<Heartbeat, String> {
-    let [queries, ended, view, aliases] = PACKABLE.map(|name| fields.remove(name));
+    let [queries, ended, aliases] = ["queries", "confirmed_ended", "aliases"].map(|name| fields.remove(name));
     fields.entry("coordinator").or_insert(queries.is_some().into());
     let mut daemon: Daemon = serde_json::from_value(fields.into()).map_err(item::malformed)?;
-    let view: Option<Vec<Daemon>> = view.map_or(Ok(None), not_null).map_err(|error| within("view", error))?;
     let aliases = aliases.map_or(Ok(None), not_null).map_err(|error| within("aliases", error))?;
     // Whatever it calls itself, a daemon whose list is not plainly empty may run queries.
     daemon.coordinator |= queries.as_ref().is_some_and(|list| *list != json!([]));
@@ -175,7 +190,7 @@ fn heartbeat(mut fields: Fields) -> Result<Heartbeat, String> {
     Ok(Heartbeat {
         daemon: daemon.into(),
         queries: lists.map(|(running, confirmed_ended)| QueryList { running, confirmed_ended }),
-        view: view.map(|view| view.into_iter().map(Member::from).collect()),
+        view: None,
         aliases: aliases.unwrap_or_default(),
     })
 }

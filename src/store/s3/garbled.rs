@@ -3,9 +3,10 @@
 
 use std::char::REPLACEMENT_CHARACTER;
 
+use super::list::Span;
 use super::{Gap, S3Store};
 use crate::domain::text::Text;
-use crate::store::{Page, StoreError};
+use crate::store::{Depth, Page, StoreError};
 
 impl S3Store {
     /// Takes the true keys from the listing of current objects, which is encoded.
@@ -16,7 +17,7 @@ impl S3Store {
         let cursor = page.next.iter_mut().map(|next| &mut next.token);
         for key in page.entries.iter_mut().map(|entry| &mut entry.key).chain(cursor) {
             let Some((intact, _)) = key.split_once(REPLACEMENT_CHARACTER) else { continue };
-            let current = self.list_objects(intact, None, None).await?.entries;
+            let current = self.list_objects(intact, Span::Page(Depth::All), None).await?.entries;
             let mut fitting = current.into_iter().map(|entry| entry.key).filter(|real| garbled(real) == *key);
             match (fitting.next(), fitting.next()) {
                 (Some(real), None) => *key = real,

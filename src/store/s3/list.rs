@@ -22,6 +22,23 @@ pub(super) enum Versioning {
     Unknown,
 }
 
+/// How much one request lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Span {
+    Page(Depth),
+    First,
+}
+
+impl Span {
+    fn delimiter(self) -> Option<String> {
+        (self == Self::Page(Depth::Children)).then(|| "/".into())
+    }
+
+    fn max_keys(self) -> Option<i32> {
+        (self == Self::First).then_some(1)
+    }
+}
+
 /// Reads a key from a listing. We ask for them encoded, since XML cannot carry every character; the SDK does not
 /// decode them, and not every store obliges.
 pub(super) fn decoded(key: Option<String>, encoding: Option<&EncodingType>) -> String {
@@ -47,7 +64,7 @@ fn directories(common: Option<Vec<CommonPrefix>>, encoding: Option<&EncodingType
 
 impl S3Store {
     /// A directory bucket has no versions, and lists only whole directories.
-    fn is_directory_bucket(&self) -> bool {
+    pub(super) fn is_directory_bucket(&self) -> bool {
         self.bucket.ends_with("--x-s3")
     }
 
@@ -61,7 +78,7 @@ impl S3Store {
             Some(slash) if self.is_directory_bucket() => &prefix[..=slash],
             _ => prefix,
         };
-        let delimiter = (depth == Depth::Children).then(|| "/".to_owned());
+        let span = Span::Page(depth);
         let versioning = match from {
             Some(cursor) if cursor.version.is_some() => Versioning::Used,
             None if !self.has_gap(Gap::Versions) => self.versioning(prefix).await?,
@@ -69,10 +86,10 @@ impl S3Store {
         };
         let _turn = self.turn().await;
         let page = match (versioning, from) {
-            (Versioning::Never, _) => self.list_objects(asked, delimiter, from).await?,
-            (_, None) => self.first_versions(asked, delimiter, versioning).await?,
+            (Versioning::Never, _) => self.list_objects(asked, span, from).await?,
+            (_, None) => self.first_versions(asked, span, versioning).await?,
             (_, Some(_)) => {
-                let page = self.list_versions(asked, delimiter, from).await;
+                let page = self.list_versions(asked, span, from).await;
                 self.restore_keys(page.map_err(|fault| self.no_versions(&fault, asked))?).await?
             }
         };
@@ -91,25 +108,20 @@ impl S3Store {
     }
 
     /// The first page of the versions, or of the current objects if the store turns out to list no versions.
-    async fn first_versions(
-        &self,
-        prefix: &str,
-        delimiter: Option<String>,
-        versioning: Versioning,
-    ) -> Result<Page, StoreError> {
+    async fn first_versions(&self, prefix: &str, span: Span, versioning: Versioning) -> Result<Page, StoreError> {
         let loss = format!("old versions, if there are any, are not {}", self.purpose);
         let is_empty = |page: &Page| page.entries.is_empty() && page.directories.is_empty() && page.next.is_none();
         let mut current = None;
         // An object may be written between two listings, so only a second empty answer shows that the store is at fault.
         loop {
-            match self.list_versions(prefix, delimiter.clone(), None).await {
+            match self.list_versions(prefix, span, None).await {
                 Ok(page) if !is_empty(&page) || self.lists_versions.load(Relaxed) => {
                     self.lists_versions.fetch_or(!page.entries.is_empty(), Relaxed);
                     return self.restore_keys(page).await;
                 }
                 Ok(_) => {}
                 Err(fault) if fault.is_refusal() || versioning == Versioning::Unknown && fault.status == Some(200) => {
-                    let page = self.list_objects(prefix, delimiter, None).await?;
+                    let page = self.list_objects(prefix, span, None).await?;
                     self.warn_of(Gap::Versions, &loss, &self.no_versions(&fault, prefix));
                     return Ok(page);
                 }
@@ -120,12 +132,18 @@ impl S3Store {
                 self.warn(Gap::Versions, format!("{loss}: {why}"));
                 return Ok(page);
             }
-            match self.list_objects(prefix, delimiter.clone(), None).await? {
+            match self.list_objects(prefix, span, None).await? {
                 // SeaweedFS shows an emptied directory for a while.
                 page if page.entries.is_empty() => return Ok(page),
                 page => current = Some(page),
             }
         }
+    }
+
+    fn noting_order(&self, entries: impl Iterator<Item = Entry>) -> Vec<Entry> {
+        let entries: Vec<Entry> = entries.collect();
+        self.is_unordered.fetch_or(!entries.is_sorted_by_key(|entry| &entry.key), Relaxed);
+        entries
     }
 
     fn no_versions(&self, fault: &Fault, prefix: &str) -> StoreError {
@@ -185,11 +203,20 @@ impl S3Store {
     pub(super) async fn list_objects(
         &self,
         prefix: &str,
-        delimiter: Option<String>,
+        span: Span,
         from: Option<&Cursor>,
     ) -> Result<Page, StoreError> {
-        let request = self.client.list_objects_v2().bucket(&self.bucket).prefix(prefix).set_delimiter(delimiter);
-        let request = request.set_continuation_token(from.map(|from| from.token.clone()));
+        let request = self
+            .client
+            .list_objects_v2()
+            .bucket(&self.bucket)
+            .prefix(prefix)
+            .set_delimiter(span.delimiter())
+            .set_max_keys(span.max_keys());
+        let request = match from {
+            Some(from) if from.is_key => request.start_after(&from.token),
+            _ => request.set_continuation_token(from.map(|from| from.token.clone())),
+        };
         let answer = loop {
             let wished = self.encoding();
             let answer = request.clone().set_encoding_type(wished.clone()).send().await;
@@ -210,22 +237,23 @@ impl S3Store {
             bytes: bytes(object.size),
             written: timestamp(object.last_modified),
         });
-        let next = Cursor { token: answer.next_continuation_token.unwrap_or_default(), version: None };
+        let next = Cursor::new(answer.next_continuation_token.unwrap_or_default(), None);
         let is_truncated = answer.is_truncated.unwrap_or(!next.token.is_empty());
         Ok(Page {
-            entries: entries.collect(),
+            entries: self.noting_order(entries),
             directories: directories(answer.common_prefixes, encoding),
             next: is_truncated.then_some(next),
         })
     }
 
-    async fn list_versions(
-        &self,
-        prefix: &str,
-        delimiter: Option<String>,
-        from: Option<&Cursor>,
-    ) -> Result<Page, Fault> {
-        let request = self.client.list_object_versions().bucket(&self.bucket).prefix(prefix).set_delimiter(delimiter);
+    pub(super) async fn list_versions(&self, prefix: &str, span: Span, from: Option<&Cursor>) -> Result<Page, Fault> {
+        let request = self
+            .client
+            .list_object_versions()
+            .bucket(&self.bucket)
+            .prefix(prefix)
+            .set_delimiter(span.delimiter())
+            .set_max_keys(span.max_keys());
         let request = request.set_key_marker(from.map(|from| from.token.clone()));
         let request =
             request.set_version_id_marker(from.and_then(|from| from.version.clone()).filter(|id| !id.is_empty()));
@@ -255,13 +283,13 @@ impl S3Store {
             bytes: 0,
             written: timestamp(marker.last_modified),
         });
-        let next = Cursor {
-            token: decoded(answer.next_key_marker, encoding),
-            version: Some(answer.next_version_id_marker.unwrap_or_default()),
-        };
+        let next = Cursor::new(
+            decoded(answer.next_key_marker, encoding),
+            Some(answer.next_version_id_marker.unwrap_or_default()),
+        );
         let is_truncated = answer.is_truncated.unwrap_or(!next.token.is_empty());
         Ok(Page {
-            entries: versions.chain(markers).collect(),
+            entries: self.noting_order(versions).into_iter().chain(self.noting_order(markers)).collect(),
             directories: directories(answer.common_prefixes, encoding),
             next: is_truncated.then_some(next),
         })

@@ -1,7 +1,7 @@
 //! A bucket on S3, or on a store that speaks its protocol.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use aws_sdk_s3::config::Intercept;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use self::batching::Batching;
-use self::list::Versioning;
+use self::list::{Span, Versioning};
 use self::whole::WholeAnswers;
 use super::{Cursor, Depth, Entry, Page, Severity, Store, StoreError};
 use crate::aws::Fault;
@@ -56,6 +56,8 @@ pub struct S3Store {
     lists_versions: AtomicBool,
     /// The store does not say whether it has encoded its keys, so it is no longer asked to.
     lists_plainly: AtomicBool,
+    /// A page has had its keys out of order.
+    is_unordered: AtomicBool,
     batching: Batching,
     server: server::Traits,
     warnings: Mutex<BTreeMap<Gap, String>>,
@@ -88,6 +90,7 @@ impl S3Store {
             versioning: OnceCell::new(),
             lists_versions: false.into(),
             lists_plainly: false.into(),
+            is_unordered: false.into(),
             batching: Batching::default(),
             server,
             warnings: Mutex::default(),
@@ -134,12 +137,30 @@ impl Store for S3Store {
         self.list_page(prefix, depth, from).await
     }
 
-    async fn uploads(
-        &self,
-        prefix: &str,
-        wanted: &(dyn for<'k> Fn(&'k str) -> bool + Sync),
-    ) -> Result<Vec<Entry>, StoreError> {
-        self.list_uploads(prefix, wanted).await
+    fn lists_in_order(&self) -> bool {
+        !(self.server.is_seaweedfs() || self.is_directory_bucket() || self.is_unordered.load(Relaxed))
+    }
+
+    async fn first_key(&self, prefix: &str, from: &Cursor) -> Option<String> {
+        let _turn = self.turn().await;
+        let page = match from.version {
+            Some(_) => self.list_versions(prefix, Span::First, Some(from)).await.ok()?,
+            None => self.list_objects(prefix, Span::First, Some(from)).await.ok()?,
+        };
+        page.entries.into_iter().map(|entry| entry.key).min().filter(|key| key.starts_with(prefix))
+    }
+
+    async fn uploads(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
+        let mut page = self.upload_page(prefix, from).await?;
+        // Those of other buckets drop out only when their parts are asked for.
+        if self.server.is_minio() {
+            page.entries.iter_mut().for_each(|upload| upload.written = None);
+        }
+        Ok(page)
+    }
+
+    async fn measure(&self, upload: Entry) -> Result<Option<Entry>, StoreError> {
+        self.measure_upload(upload).await
     }
 
     async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)> {

@@ -1,37 +1,16 @@
 //! Unfinished multipart uploads: billed, and in no other listing.
 
-use std::collections::BTreeMap;
-
 use aws_sdk_s3::types::MultipartUpload;
-use futures::future::try_join_all;
 
 use super::list::{bytes, decoded, timestamp};
 use super::{Gap, S3Store};
 use crate::aws::Fault;
 use crate::store::{Cursor, Entry, Kind, Page, StoreError};
 
-/// Uploads that are not yet measured, by key and id.
-type Begun = BTreeMap<(String, Box<str>), Entry>;
-
 impl S3Store {
-    pub(super) async fn list_uploads(
-        &self,
-        prefix: &str,
-        wanted: &(dyn Fn(&str) -> bool + Sync),
-    ) -> Result<Vec<Entry>, StoreError> {
-        let wanted = |key: &str| key.starts_with(prefix) && wanted(key);
-        let mut begun = self.begun(prefix, &wanted).await?;
-        // MinIO takes a prefix for an exact key. Without one it shows every bucket's uploads, and those of other
-        // buckets drop out when their parts are asked for.
-        if self.server.is_minio() {
-            begun.extend(self.begun("", &wanted).await?);
-        }
-        let measured = try_join_all(begun.into_values().map(|upload| self.measure(upload))).await?;
-        Ok(measured.into_iter().flatten().collect())
-    }
-
     /// One page of the uploads under `prefix`. Each is dated by its start and counts as empty, until it is measured.
     pub async fn upload_page(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
+        // MinIO takes a prefix for an exact key. Without one it shows every bucket's uploads.
         let is_minio = self.server.is_minio();
         let mut page = self.begun_page(if is_minio { "" } else { prefix }, from).await?;
         if self.server.is_minio() && !is_minio && from.is_none() {
@@ -41,24 +20,9 @@ impl S3Store {
         Ok(page)
     }
 
-    async fn begun(&self, prefix: &str, wanted: &(dyn Fn(&str) -> bool + Sync)) -> Result<Begun, StoreError> {
-        let (mut begun, mut from) = (Begun::new(), None);
-        loop {
-            let page = self.begun_page(prefix, from.as_ref()).await?;
-            for entry in page.entries.into_iter().filter(|entry| wanted(&entry.key)) {
-                if let Kind::Upload { id } = &entry.kind {
-                    begun.insert((entry.key.clone(), id.clone()), entry);
-                }
-            }
-            from = page.next;
-            if from.is_none() {
-                return Ok(begun);
-            }
-        }
-    }
-
     /// A cursor's `version` is an upload's id.
     async fn begun_page(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
+        let _turn = self.turn().await;
         while !self.has_gap(Gap::Uploads) {
             // SeaweedFS says that it has encoded these keys, and has not. Only an answer tells which store this is.
             let is_plain = self.server.is_seaweedfs();
@@ -94,7 +58,7 @@ impl S3Store {
             }
             if answer.is_truncated == Some(true) {
                 let version = answer.next_upload_id_marker.filter(|id| !id.is_empty());
-                let next = Cursor { token: decoded(answer.next_key_marker, encoding), version };
+                let next = Cursor::new(decoded(answer.next_key_marker, encoding), version);
                 if Some(&next) == from || next.token.is_empty() && next.version.is_none() {
                     return Err(self.broken_listing(prefix));
                 }
@@ -106,7 +70,7 @@ impl S3Store {
     }
 
     /// An upload is as new as its newest part, and SeaweedFS dates nothing else. `None` if it is gone by now.
-    pub async fn measure(&self, mut entry: Entry) -> Result<Option<Entry>, StoreError> {
+    pub(super) async fn measure_upload(&self, mut entry: Entry) -> Result<Option<Entry>, StoreError> {
         let Kind::Upload { id } = entry.kind.clone() else { return Ok(Some(entry)) };
         let _turn = self.turn().await;
         let mut pages =

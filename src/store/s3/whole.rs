@@ -5,6 +5,7 @@ use aws_sdk_s3::config::interceptors::FinalizerInterceptorContextMut;
 use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
 use aws_sdk_s3::error::BoxError;
 use aws_smithy_runtime_api::client::orchestrator::{Metadata, OrchestratorError};
+use memchr::memchr_iter;
 
 /// The element that is the answer to each request of ours that has one.
 const ROOTS: [(&str, &str); 8] = [
@@ -68,7 +69,10 @@ fn check(body: &[u8], due: &str) -> Result<(), Flaw> {
     }
     let text = str::from_utf8(body).map_err(|_| Flaw::CutOff)?;
     let is_remark = |piece: &&str| piece.starts_with(['?', '!']);
-    let (lead, mut pieces) = text.split_once('<').map(|(lead, rest)| (lead, rest.split('<'))).ok_or(Flaw::Foreign)?;
+    let (lead, rest) = text.split_once('<').ok_or(Flaw::Foreign)?;
+    // As `split`, which is several times slower on pieces as short as these.
+    let (ends, mut start) = (memchr_iter(b'<', rest.as_bytes()).chain([rest.len()]), 0);
+    let mut pieces = ends.map(|end| &rest[std::mem::replace(&mut start, end + 1)..end]);
     if !lead.trim_start_matches('\u{feff}').trim().is_empty() {
         return Err(Flaw::Foreign);
     }

@@ -52,6 +52,20 @@ async fn each_root_of_a_site_is_freed_and_shown() {
 }
 
 #[tokio::test]
+async fn sixteen_roots_are_served_and_one_more_is_refused() {
+    let trino = trino();
+    let roots = |count| json!(Vec::from_iter((0..count).map(|n| format!("s3://lake/r{n}")))).to_string();
+    let fleet = serving(&trino, &roots(16)).await;
+    (0..16).for_each(|n| [RUNNING, ENDED].iter().for_each(|id| fleet.world.s3.put(&key(&format!("r{n}/"), id), 1)));
+    fleet.minutes(4).await;
+    for root in (0..16).map(|n| format!("r{n}/")) {
+        assert_eq!(fleet.has([&key(&root, RUNNING), &key(&root, ENDED)]), [true, false], "{root}");
+    }
+    let text = format!("[site.t]\nroots = {}\ncoordinators = \"{}\"\nengine = \"trino\"", roots(17), trino.url());
+    fleet.apply(&text, "").await.says(2, &["1 to 16 roots, not 17"]);
+}
+
+#[tokio::test]
 async fn an_unknown_writer_that_writes_in_one_root_keeps_its_scratch_in_the_other() {
     let trino = trino();
     let fleet = serving(&trino, TWO).await;

@@ -69,7 +69,7 @@ async fn a_prefix_too_large_to_hold_goes_page_by_page_under_one_audit_record() {
     let (prefix, batches) = (site.garbage(42), site.watch_batches());
     site.reap().await;
     assert_eq!((site.left(&prefix), site.rows().await), (0, vec![]));
-    assert!(batches.lock().unwrap().iter().all(|batch| batch.keys.len() <= 10));
+    assert!(batches.lock().unwrap().len() > 1);
     assert_eq!(site.audit().await.iter().map(|record| record.objects).collect::<Vec<_>>(), [42]);
 }
 

@@ -8,7 +8,8 @@ use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Member, Pushed, Quer
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::domain::writer::WriterKey;
-use scratch_reaper::job::journal::{Condemned, Enabled, Journal, Lease};
+use scratch_reaper::job::condemned::Condemned;
+use scratch_reaper::job::journal::{Enabled, Journal, Lease};
 use scratch_reaper::ledger::order::{OrderKind, OrderRecord};
 use serde_json::Value;
 
@@ -45,7 +46,7 @@ async fn eventful_table() -> String {
         let running = (0..count).map(|_| QueryId::new(&site.impala.new_id())).collect();
         let daemon = member(&site.impala.outsider(host).unwrap());
         let queries = Some(QueryList { running, confirmed_ended: None });
-        Content::Heartbeat(Heartbeat { view: Some(vec![daemon.clone()]), daemon, queries, aliases: Vec::new() })
+        Content::Heartbeat(Heartbeat { view: Some(vec![daemon.clone()].into()), daemon, queries, aliases: Vec::new() })
     };
     let trouble = Content::Trouble("answered 401".into());
     for (name, content) in [("packed", listing("packed", 100)), ("plain", listing("plain", 1)), ("trouble", trouble)] {

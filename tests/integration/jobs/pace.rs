@@ -97,19 +97,26 @@ async fn a_prefix_whose_check_alone_outlasts_a_sweep_still_goes_in_the_end() {
 
 #[tokio::test]
 async fn a_scan_that_outlasts_a_sweep_goes_on_where_it_stopped() {
-    let site = Site::new().await;
-    site.s3.set_page_size(2);
-    (0..8).for_each(|_| drop(site.needed(&site.coordinator)));
-    site.lose_events();
-    site.ripen().await;
-    make_listings_take(&site, SECOND);
-    let mut sweeps = 0;
-    while sweep_for(&site, 12 * SECOND).await.health.scanned {
-        sweeps += 1;
-        assert!(sweeps < 10, "the scan never ends");
+    // Eight hosts take 20 pages, each listed once. One takes 13, and some more to list them in ranges.
+    for (hosts, requests) in [(8, 20..=20), (1, 13..=25)] {
+        let site = Site::new().await;
+        site.s3.set_page_size(2);
+        let executors = Vec::from_iter((0..hosts).map(|n| site.impala.executor(&format!("host-{n}")).unwrap()));
+        for executor in executors.iter().cycle().take(8) {
+            site.spill(executor, &site.coordinator.start_query(), 3, 3 * DAY);
+        }
+        site.lose_events();
+        site.ripen().await;
+        make_listings_take(&site, SECOND);
+        let mut sweeps = 0;
+        while sweep_for(&site, 12 * SECOND).await.health.scanned {
+            sweeps += 1;
+            assert!(sweeps < 10, "the scan never ends");
+        }
+        let listings = site.s3.tap.count("ListObject");
+        assert!(sweeps > 1 && requests.contains(&listings), "{sweeps} sweeps, {listings} listings");
+        assert_eq!(site.rows().await.len(), 8);
     }
-    assert!(sweeps > 1);
-    assert_eq!((site.rows().await.len(), site.s3.tap.count("ListObject")), (8, 13));
 }
 
 fn make_listings_take(site: &Site, time: Duration) {

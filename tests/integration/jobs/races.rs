@@ -93,14 +93,18 @@ async fn a_write_while_the_files_go_keeps_the_marker_above_it() {
 
 #[tokio::test]
 async fn deleting_a_large_prefix_stops_at_the_page_with_a_newer_write() {
-    let mut site = Site::settled().await;
-    site.hold_little();
-    let prefix = site.garbage(50);
-    let late = format!("{prefix}impala-scratch-00030-late");
-    site.ripen().await;
-    site.sweep_held(&site.s3.tap, after_a_batch, async || site.s3.put(&late, 1)).await;
-    assert!(site.s3.has(&late) && (21..50).contains(&site.left(&prefix)), "{:?}", site.s3.keys(""));
-    assert_eq!(site.rows().await[0].last_write.as_second(), site.now().as_second());
+    for nth in [0, 17, 30, 49] {
+        let mut site = Site::settled().await;
+        site.hold_little();
+        let prefix = site.garbage(50);
+        let neighbour = site.s3.keys(&prefix).remove(nth);
+        let late = format!("{neighbour}-late");
+        site.ripen().await;
+        let after_the_check = |call: &Call| call.is(Stage::After, "BatchWriteItem");
+        site.sweep_held(&site.dynamo.tap, after_the_check, async || site.s3.put(&late, 1)).await;
+        assert!(site.s3.has(&late) && site.s3.has(&neighbour), "{nth}: {:?}", site.s3.keys(""));
+        assert_eq!(site.rows().await[0].last_write.as_second(), site.now().as_second());
+    }
 }
 
 #[tokio::test]

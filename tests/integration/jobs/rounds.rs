@@ -1,7 +1,8 @@
 //! What holds from one round to the next: the scan, the lease, second thoughts and the archive.
 
 use scratch_reaper::domain::liveness::Liveness;
-use scratch_reaper::job::journal::{Condemned, Journal};
+use scratch_reaper::job::condemned::Condemned;
+use scratch_reaper::job::journal::Journal;
 
 use super::*;
 

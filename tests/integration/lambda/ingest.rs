@@ -161,3 +161,18 @@ async fn an_event_with_no_usable_time_counts_as_written_now() {
     ingest(&site, [garbled, bridged(&(site.garbage(0) + "f"), now + 3650 * DAY)]).await;
     assert_eq!(rows(&site).await.into_iter().map(|(_, at)| at).collect::<Vec<_>>(), [now, now]);
 }
+
+#[tokio::test]
+async fn a_warm_function_does_not_write_again_what_it_has_stored() {
+    let site = Site::new().await;
+    let (key, now) = (site.garbage(0) + "f", site.stack.clock.now());
+    let writes = async |at| {
+        site.dynamo.tap.reset_counts();
+        let failed = ingest(&site, [bridged(&key, at)]).await;
+        (site.dynamo.tap.count("UpdateItem"), failed.len())
+    };
+    site.dynamo.tap.refuse(Stage::Before, "UpdateItem", 1, Refusal::new(400, "AccessDeniedException"));
+    let ago = |seconds: u32| now - std::time::Duration::from_secs(seconds.into());
+    assert_eq!([writes(ago(5)).await, writes(ago(5)).await], [(1, 1), (1, 0)]);
+    assert_eq!([writes(ago(5)).await, writes(ago(6)).await, writes(ago(4)).await], [(0, 0), (0, 0), (1, 0)]);
+}

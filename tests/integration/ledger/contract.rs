@@ -179,7 +179,7 @@ async fn read_back(ledger: &impl Ledger, heartbeat: &Heartbeat) -> Heartbeat {
 }
 
 async fn ids_come_back_as_the_layout_spells_them(ledger: &impl Ledger) {
-    let (daemon, view) = (member("c1", "C_1"), Some(vec![member("e1", "E_1")]));
+    let (daemon, view) = (member("c1", "C_1"), Some(vec![member("e1", "E_1")].into()));
     let read =
         read_back(ledger, &Heartbeat { daemon, view, aliases: vec!["C_0".into()], ..coordinator(ids(["A_1"])) }).await;
     assert_eq!(read.queries.unwrap().running.first().unwrap().as_str(), "a:1");
@@ -188,7 +188,7 @@ async fn ids_come_back_as_the_layout_spells_them(ledger: &impl Ledger) {
 }
 
 async fn ten_thousand_queries_and_five_thousand_hosts_fit_in_one_heartbeat(ledger: &impl Ledger) {
-    let heartbeat = Heartbeat { view: Some(hosts(5000)), ..coordinator(ids(random_ids(MAX_QUERIES))) };
+    let heartbeat = Heartbeat { view: Some(hosts(5000).into()), ..coordinator(ids(random_ids(MAX_QUERIES))) };
     assert!(read_back(ledger, &heartbeat).await == heartbeat);
 }
 
@@ -198,7 +198,7 @@ async fn one_query_over_the_limit_is_no_answer(ledger: &impl Ledger) {
 }
 
 async fn a_view_over_the_limit_takes_the_list_with_it(ledger: &impl Ledger) {
-    let heartbeat = Heartbeat { view: Some(hosts(MAX_MEMBERS + 1)), ..coordinator(ids(["a:1"])) };
+    let heartbeat = Heartbeat { view: Some(hosts(MAX_MEMBERS + 1).into()), ..coordinator(ids(["a:1"])) };
     assert_eq!(read_back(ledger, &heartbeat).await, Heartbeat { queries: None, view: None, ..heartbeat });
 }
 
@@ -216,7 +216,7 @@ async fn a_bad_host_or_daemon_id_makes_a_heartbeat_unreadable(ledger: &impl Ledg
     let mut bad = vec![Heartbeat { aliases: vec!["?".into()], ..good.clone() }];
     for (host, id) in bad_members {
         bad.push(Heartbeat { daemon: member(host, id), ..good.clone() });
-        bad.push(Heartbeat { view: Some(vec![member(host, id)]), ..good.clone() });
+        bad.push(Heartbeat { view: Some(vec![member(host, id)].into()), ..good.clone() });
     }
     for heartbeat in bad {
         let read = pushed_and_read(ledger, &heartbeat).await;
@@ -229,15 +229,14 @@ async fn a_bad_host_or_daemon_id_makes_a_heartbeat_unreadable(ledger: &impl Ledg
 
 async fn a_heartbeat_cannot_steer_the_poller(ledger: &impl Ledger) {
     let plain = coordinator(ids(["a:1"]));
-    let mut steering = plain.clone();
-    for member in steering.view.iter_mut().flatten().chain([&mut steering.daemon]) {
-        member.url = Some("http://127.0.0.1:1".into());
-    }
+    let steer = |member: &Member| Member { url: Some("http://127.0.0.1:1".into()), ..member.clone() };
+    let view = plain.view.as_ref().map(|view| view.into_iter().map(steer).collect());
+    let steering = Heartbeat { daemon: steer(&plain.daemon), view, ..plain.clone() };
     assert_eq!(read_back(ledger, &steering).await, plain);
 }
 
 async fn an_empty_view_is_no_view(ledger: &impl Ledger) {
-    let heartbeat = Heartbeat { view: Some(Vec::new()), ..coordinator(ids(["a:1"])) };
+    let heartbeat = Heartbeat { view: Some(Vec::new().into()), ..coordinator(ids(["a:1"])) };
     assert_eq!(read_back(ledger, &heartbeat).await, Heartbeat { view: None, ..heartbeat });
 }
 

@@ -45,6 +45,7 @@ async fn queries_may_be_a_list_a_set_or_packed_and_make_a_coordinator() {
         json!({"queries": {"L": [{"S": "a:1"}, {"S": "A_2"}]}}),
         json!({"queries": {"SS": ["a:2", "a:1"]}}),
         json!({"packed": packed(json!({"queries": ["a:1", "a:2"]}))}),
+        json!({"packed": packed(format!(r#"{{"queries": ["a:1", "a:2"]}}{}"#, " ".repeat((16 << 20) - 27)))}),
     ] {
         assert_eq!(written(&world, &form).await.content, bare(true, Some(ids(["a:1", "a:2"]))), "{form}");
     }
@@ -137,8 +138,11 @@ async fn an_unreadable_record_beats_when_anything_in_it_changes() {
 #[tokio::test]
 async fn a_push_is_one_put_and_a_small_one_can_be_read_by_eye() {
     let world = world().await;
-    pushed_and_read(&world.ledger(), &Heartbeat { view: Some(vec![member("e1", "e:1")]), ..coordinator(ids(["a:1"])) })
-        .await;
+    pushed_and_read(
+        &world.ledger(),
+        &Heartbeat { view: Some(vec![member("e1", "e:1")].into()), ..coordinator(ids(["a:1"])) },
+    )
+    .await;
     assert_eq!((world.dynamo.tap.count("PutItem"), world.dynamo.tap.count("")), (1, 2));
     let listed =
         json!({"host": {"S": "e1"}, "daemon": {"S": "e:1"}, "port": {"N": "27000"}, "coordinator": {"BOOL": false}});
@@ -153,7 +157,7 @@ async fn a_push_is_one_put_and_a_small_one_can_be_read_by_eye() {
 #[tokio::test]
 async fn what_does_not_fit_in_an_item_is_left_out_whole_the_list_first() {
     let world = world().await;
-    let full = Heartbeat { view: Some(hosts(MAX_MEMBERS)), ..coordinator(ids(random_ids(MAX_QUERIES))) };
+    let full = Heartbeat { view: Some(hosts(MAX_MEMBERS).into()), ..coordinator(ids(random_ids(MAX_QUERIES))) };
     assert!(pushed_and_read(&world.ledger(), &full).await == Content::Heartbeat(Heartbeat { queries: None, ..full }));
 
     let long_names =

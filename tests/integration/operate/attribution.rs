@@ -76,6 +76,7 @@ async fn history_and_explain_show_who_gave_each_order_and_why() {
     }
     site.run(&["hold", "--host", "unseen", "--reason", "new node"]).await.says(0, &[]);
     site.run(&["explain", "unseen"]).await.says(0, &["hold: host unseen", "could not be had", "new node"]);
+    site.run(&["hold", "e1", "--reason", &"x".repeat(1000)]).await.says(0, &[]);
     site.run(&["hold", "e1", "--reason", &"x".repeat(1001)]).await.says(2, &["shorten it"]);
 }
 

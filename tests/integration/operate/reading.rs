@@ -116,7 +116,8 @@ async fn status_fits_one_screen_with_five_thousand_hosts_and_obeys_no_key() {
     let views = [executors.collect(), vec![daemon.clone()], vec![daemon.clone()]];
     let crowd = async |liveness: &mut Liveness| {
         for (view, round) in views.clone().into_iter().zip(0..) {
-            let heartbeat = Heartbeat { daemon: daemon.clone(), queries: None, view: Some(view), aliases: Vec::new() };
+            let heartbeat =
+                Heartbeat { daemon: daemon.clone(), queries: None, view: Some(view.into()), aliases: Vec::new() };
             let at = after(site.clock.now(), round * 3 * MINUTE);
             liveness.observe_poll(
                 &Round { heartbeats: vec![heartbeat], ..Round::default() },

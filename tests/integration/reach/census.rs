@@ -277,3 +277,34 @@ async fn a_web_ui_that_is_off_holds_up_the_census_only_if_it_is_a_coordinators()
     assert_eq!((answered(&round), round.heartbeats[0].view.as_ref().unwrap().len()), (vec![0], 3));
     assert!(!failure(&round, "d2:27000", "web UI is off").silent);
 }
+
+#[tokio::test]
+async fn many_coordinators_all_answer_and_share_one_view_polled_or_pushed() {
+    use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Pushed};
+    use scratch_reaper::engine::impala::ImpalaLayout;
+    use scratch_reaper::ledger::Ledger;
+
+    let world =
+        scratch_reaper::demo::World::start(std::sync::Arc::new(scratch_reaper::clock::SystemClock)).await.unwrap();
+    let daemons = Vec::from_iter((0..150).map(|n| world.impala.coordinator(&format!("d{n}")).unwrap()));
+    let cluster = scratch_reaper::engine::impala::connect(&[daemons[0].url()], &Default::default()).unwrap();
+    let round = cluster.ask(&Default::default()).await;
+    let check = |heartbeats: &[Heartbeat]| {
+        let first = heartbeats[0].view.as_deref().unwrap();
+        assert_eq!((heartbeats.len(), first.len()), (150, 150));
+        assert!(
+            heartbeats.iter().all(|one| one.queries.is_some() && std::ptr::eq(one.view.as_deref().unwrap(), first))
+        );
+    };
+    check(&round.heartbeats);
+    for heartbeat in round.heartbeats {
+        let pushed =
+            Pushed { name: heartbeat.daemon.address(), beat: "1".into(), content: Content::Heartbeat(heartbeat) };
+        world.ledger().push(&pushed, jiff::Timestamp::now()).await.unwrap();
+    }
+    let read = world.ledger().heartbeats(&ImpalaLayout).await.unwrap().into_iter().map(|pushed| match pushed.content {
+        Content::Heartbeat(heartbeat) => heartbeat,
+        other => panic!("{other:?}"),
+    });
+    check(&Vec::from_iter(read));
+}

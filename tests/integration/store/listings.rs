@@ -29,7 +29,7 @@ async fn a_store_that_cannot_list_uploads_however_it_says_so_gets_a_warning() {
     let (world, _) = bucket(&["r/a"]).await;
     for answer in refusals() {
         let odd = Odd::answering(&world, move |asked| asked.has("uploads").then(|| answer.clone()));
-        assert_eq!(odd.store.uploads("r/", &|_| true).await, Ok(vec![]));
+        assert_eq!(uploads(&odd.store).await, Ok(vec![]));
         assert_warns(&odd.store, "unfinished uploads");
     }
 }
@@ -56,7 +56,7 @@ async fn an_expired_login_or_a_refused_later_page_is_no_store_that_cannot_list_u
     }
     for (parameter, code) in [("uploads", "ExpiredToken"), ("key-marker", "InvalidArgument")] {
         let odd = Odd::answering(&world, move |asked| asked.has(parameter).then(|| error(400, code)));
-        assert_eq!(odd.store.uploads("r/", &|_| true).await.unwrap_err().code, code);
+        assert_eq!(uploads(&odd.store).await.unwrap_err().code, code);
     }
 }
 
@@ -88,7 +88,7 @@ async fn a_key_outside_the_prefix_is_an_error_in_every_kind_of_listing() {
         }
         world.s3.start_upload("r/d/b", Timestamp::UNIX_EPOCH);
         let odd = Odd::editing(&world, |_, body| body.replace(">r/d/", ">d/"));
-        let errors = [odd.store.list("r/", depth, None).await.err(), odd.store.uploads("r/", &|_| true).await.err()];
+        let errors = [odd.store.list("r/", depth, None).await.err(), uploads(&odd.store).await.err()];
         assert!(
             errors.iter().all(|e| e.as_ref().is_some_and(|e| e.to_string().contains("not under it"))),
             "{errors:?}"
@@ -113,7 +113,7 @@ async fn keys_that_are_encoded_without_saying_so_are_listed_by_their_real_names(
         world.s3.start_upload("r/u v", Timestamp::UNIX_EPOCH);
         let odd = || Odd::editing(&world, |_, body| body.replace("<EncodingType>url</EncodingType>", ""));
         assert_eq!(keys(&list(&odd().store, Depth::All).await.entries), ["r/a b", "r/a%3A", "r/a+b"]);
-        assert_eq!(keys(&odd().store.uploads("r/", &|_| true).await.unwrap()), ["r/u v"]);
+        assert_eq!(keys(&uploads(&odd().store).await.unwrap()), ["r/u v"]);
     }
 }
 
@@ -124,10 +124,10 @@ async fn parts_that_may_not_be_listed_are_a_warning_and_parts_that_break_off_an_
     (0..2).for_each(|_| world.s3.add_part("r/a", &id, 1, Timestamp::UNIX_EPOCH));
     world.s3.set_page_size(1);
     let odd = Odd::editing(&world, |_, body| body.replace("NextPartNumberMarker>", "Other>"));
-    assert_eq!(odd.store.uploads("r/", &|_| true).await.unwrap_err().code, "BrokenListing");
+    assert_eq!(uploads(&odd.store).await.unwrap_err().code, "BrokenListing");
 
     world.s3.tap.refuse(Stage::Before, "ListParts", usize::MAX, Refusal::new(403, "AccessDenied"));
-    assert_eq!(keys(&store.uploads("r/", &|_| true).await.unwrap()), ["r/a"]);
+    assert_eq!(keys(&uploads(&store).await.unwrap()), ["r/a"]);
     assert_warns(&store, "kms:Decrypt");
 }
 
@@ -159,4 +159,31 @@ async fn an_error_shows_its_cause_and_says_try_again_only_if_that_can_help() {
             "{error}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_listing_of_objects_or_versions_begins_after_any_key() {
+    for versioned in [false, true] {
+        let (world, store) = bucket(&AWKWARD).await;
+        if versioned {
+            world.s3.enable_versioning();
+            world.s3.put("r/a+b", 1);
+        }
+        world.s3.set_page_size(2);
+        let cursor = store.list("r/", Depth::All, None).await.unwrap().next.unwrap();
+        assert!(store.lists_in_order());
+        assert_eq!(store.first_key("r/", &cursor.after("r/a%4")).await.as_deref(), Some("r/a+b"));
+        assert_eq!(store.first_key("r/", &cursor.after("r/\u{ffff}")).await, None);
+        let page = store.list("r/", Depth::All, Some(&cursor.after("r/a+b"))).await.unwrap();
+        assert_eq!(keys(&page.entries), ["r/c\x10", "r/l\r\n"]);
+    }
+}
+
+#[tokio::test]
+async fn one_page_out_of_order_shows_that_the_store_cannot_be_listed_in_ranges() {
+    let (world, _) = bucket(&["r/a", "r/b"]).await;
+    let odd = Odd::editing(&world, |_, body| body.replace("<Key>r/a<", "<Key>r/c<"));
+    list(&odd.store, Depth::All).await;
+    assert!(!odd.store.lists_in_order());
+    assert!(!S3Store::new(&world.s3_client(), "lake--use1-az4--x-s3", Versions::Delete).lists_in_order());
 }

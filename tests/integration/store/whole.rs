@@ -39,7 +39,7 @@ async fn a_listing_that_is_cut_off_damaged_empty_or_a_web_page_is_an_error() {
             let odd =
                 Odd::editing(&world, move |asked, body| if asked.has(parameter) { spoil(&body, end) } else { body });
             let error = odd.store.list("r/", Depth::All, None).await.err();
-            let error = error.or(odd.store.uploads("r/", &|_| true).await.err());
+            let error = error.or(uploads(&odd.store).await.err());
             assert!(
                 error.as_ref().is_some_and(|error| error.to_string().contains(cause)),
                 "{parameter}, {cause}: {error:?}"
