@@ -17,11 +17,12 @@ BIN := $(TOOLS)/venv/bin
 CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge
 SERVERS := minio-server=2025.01.20.14.49.07 seaweedfs=4.18 rclone=1.73.3 trino-server=434
 CHECKERS := opentofu=1.11.5 terraform-provider-aws=6.46.0 actionlint=1.7.12
+S3RM := 1.6.5
 # The newest release for which conda-forge has a standard library for arm64.
 ARM64_RUST := 1.94.0
 FILES = git ls-files --cached --others --exclude-standard
 
-.PHONY: test cargo-test system-test lint package dist bench mutants tools servers checkers venv sam rust-arm64
+.PHONY: test cargo-test system-test lint package dist bench mutants tools servers checkers venv sam s3rm rust-arm64
 
 test: cargo-test system-test
 
@@ -58,10 +59,10 @@ package: sam rust-arm64
 dist: venv $(if $(FROM),,sam)
 	$(BIN)/python -m release --from "$(FROM)" --functions "$(FUNCTIONS)" --out "$(OUT)"
 
-bench: venv servers
+bench: venv servers s3rm
 	cargo build --locked --profile bench --bins --example bare-lambda
-	S5CMD="$$(echo $(TOOLS)/venv/lib/python3*/site-packages/s5cmd/bin/s5cmd)" AWS_CLI="$(BIN)/aws" \
-	  MINIO="$(TOOLS)/conda/minio-server/bin/minio" RCLONE="$(TOOLS)/conda/rclone/bin/rclone" \
+	S5CMD="$$(echo $(TOOLS)/venv/lib/python3*/site-packages/s5cmd/bin/s5cmd)" S3RM="$(TOOLS)/s3rm/bin/s3rm" \
+	  MINIO="$(TOOLS)/conda/minio-server/bin/minio" \
 	  BARE_LAMBDA=target/release/examples/bare-lambda cargo bench --locked --bench goals -- $(ARGS)
 
 # Needs cargo-mutants; .cargo/mutants.toml says what is mutated and which tests run.
@@ -92,6 +93,9 @@ servers checkers:
 	  $(CONDA) --prefix "$$home" "$$program" && \
 	  touch "$$home/$$program" || exit 1; \
 	done
+
+s3rm:
+	@test -e $(TOOLS)/$@/bin/s3rm || cargo install s3rm-rs --version $(S3RM) --no-default-features --root $(TOOLS)/$@
 
 rust-arm64:
 	@test -e $(TOOLS)/$@/$(ARM64_RUST) || { \

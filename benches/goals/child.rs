@@ -73,7 +73,7 @@ pub async fn measure_output(program: impl AsRef<OsStr>, args: &[String], env: &E
     Ok((cost, std::fs::read_to_string(out)?))
 }
 
-async fn measure_into(program: impl AsRef<OsStr>, args: &[String], env: &Environment, out: Stdio) -> Result<Cost> {
+pub async fn measure_into(program: impl AsRef<OsStr>, args: &[String], env: &Environment, out: Stdio) -> Result<Cost> {
     let (started, cpu, mut peak_mib) = (Instant::now(), children_cpu_seconds()?, 0.0);
     let mut child = Running::writing(&program, args, env, out, Stdio::inherit())?;
     loop {

@@ -1,4 +1,4 @@
-//! The one-shot sweep on a full bucket: against s5cmd behind a modelled network, and alone for memory.
+//! The one-shot sweep on a full bucket: against s3rm and s5cmd behind a modelled network, and alone for memory.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +20,10 @@ pub struct Shape {
     pub live: usize,
     /// For each host and query.
     pub files: usize,
+}
+
+impl Shape {
+    pub const EMPTY: Self = Self { hosts: 0, queries: 0, live: 0, files: 0 };
 }
 
 pub struct Leftovers {
@@ -55,6 +59,14 @@ impl Leftovers {
         words(&format!("--endpoint-url {endpoint} rm{excludes} s3://{BUCKET}/{ROOT}*"))
     }
 
+    /// With batches of 1,000 and 32 workers, which is faster here than its defaults.
+    pub fn s3rm(&self, endpoint: &str) -> Vec<String> {
+        let tuned = "--batch-size 1000 --worker-size 32 --max-parallel-listings 32 --max-parallel-listing-max-depth 1";
+        let exclude = if self.running.is_empty() { "" } else { "--filter-exclude-regex" };
+        let target = format!("--target-endpoint-url {endpoint} --target-force-path-style");
+        words(&format!("--force -q {target} {tuned} {exclude} {} s3://{BUCKET}/{ROOT}", self.running.join("|")))
+    }
+
     /// Whether these are exactly the keys of the running queries.
     pub fn check(&self, left: &[String]) -> Result<()> {
         let live = left.iter().filter(|key| self.running.iter().any(|query| key.contains(query))).count();
@@ -64,7 +76,7 @@ impl Leftovers {
         Err(format!("{} live keys were lost and {} dead ones left", self.live_keys - live, left.len() - live).into())
     }
 
-    async fn clear(&self, program: impl AsRef<std::ffi::OsStr>, args: &[String], endpoint: String) -> Result<Cost> {
+    pub async fn clear(&self, program: impl AsRef<std::ffi::OsStr>, args: &[String], endpoint: String) -> Result<Cost> {
         let env = [self.world.env(), vec![("AWS_ENDPOINT_URL", endpoint)]].concat();
         let cost = measure(program, args, &env).await?;
         self.check(&self.world.s3.keys(ROOT)).map(|()| cost)
@@ -73,9 +85,15 @@ impl Leftovers {
 
 /// An assumption, not a measurement of S3: 25 ms for each request, and 0.1 ms for each key listed or deleted.
 pub fn slow_network(endpoint: String) -> Result<Server> {
+    proxy(endpoint, |keys| Duration::from_micros(25_000 + 100 * keys as u64))
+}
+
+/// `delay` is called for each request, with its keys.
+pub fn proxy(endpoint: String, delay: impl Fn(usize) -> Duration + Send + Sync + 'static) -> Result<Server> {
+    let delay = Arc::new(delay);
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
     let forward = move |request: Request| {
-        let (client, endpoint) = (client.clone(), endpoint.clone());
+        let (client, endpoint, delay) = (client.clone(), endpoint.clone(), delay.clone());
         async move {
             let (head, body) = request.into_parts();
             let asked = body.collect().await.expect("a request").to_bytes();
@@ -85,7 +103,7 @@ pub fn slow_network(endpoint: String) -> Result<Server> {
             let answered = answer.bytes().await.expect("an answer");
             let count = |xml: &[u8], tag| std::str::from_utf8(xml).unwrap_or_default().matches(tag).count();
             let keys = count(&asked, "<Key>").max(count(&answered, "<Key>") + count(&answered, "<CommonPrefixes>"));
-            tokio::time::sleep(Duration::from_micros(25_000 + 100 * keys as u64)).await;
+            tokio::time::sleep(delay(keys)).await;
             let mut response = Response::new(answered.into());
             headers.remove("transfer-encoding");
             (*response.status_mut(), *response.headers_mut()) = (status, headers);
@@ -95,38 +113,50 @@ pub fn slow_network(endpoint: String) -> Result<Server> {
     Ok(Server::start(forward)?)
 }
 
+type Arguments = fn(&Leftovers, &str) -> Vec<String>;
+
+async fn run(shape: Shape, program: impl AsRef<std::ffi::OsStr>, arguments: Arguments) -> Result<Cost> {
+    let leftovers = Leftovers::of(shape).await?;
+    let network = slow_network(leftovers.world.endpoint())?;
+    leftovers.clear(program, &arguments(&leftovers, &network.url()), network.url()).await
+}
+
 pub async fn race(scores: &mut Scores) -> Result<()> {
-    for live in [5, 90] {
-        let shape = Shape { hosts: 20, queries: 100, live, files: 50 };
-        let (theirs, ours) = (Leftovers::of(shape).await?, Leftovers::of(shape).await?);
-        let (to_theirs, to_ours) = (slow_network(theirs.world.endpoint())?, slow_network(ours.world.endpoint())?);
-        let s5cmd = theirs.clear(tool("S5CMD")?, &theirs.s5cmd(&to_theirs.url()), to_theirs.url()).await?.seconds;
-        let sweep = ours.clear(REAPER, &ours.sweep(), to_ours.url()).await?.seconds;
-        let measured = format!("{:.1} times ({sweep:.1} s against {s5cmd:.1} s)", s5cmd / sweep);
-        let what = format!("Clearing 100,000 objects, {live}% of them live, behind a modelled network");
-        scores.row(&what, "at least 5 times as fast as s5cmd", &measured, s5cmd / sweep >= 5.0);
+    let spread = |live| Shape { hosts: 20, queries: 100, live, files: 50 };
+    let (s3rm, s5cmd) = (("s3rm", Leftovers::s3rm as Arguments), ("s5cmd", Leftovers::s5cmd as Arguments));
+    for (what, shape, (peer, arguments), goal) in [
+        ("in 2,000 prefixes, 5% of them live", spread(5), s3rm, 1.2),
+        ("in one prefix", Shape { hosts: 1, queries: 1, live: 0, files: 100_000 }, s3rm, 2.0),
+        ("in 2,000 prefixes, 5% of them live", spread(5), s5cmd, 5.0),
+        ("in 2,000 prefixes, 90% of them live", spread(90), s5cmd, 5.0),
+    ] {
+        let theirs = run(shape, tool(&peer.to_uppercase())?, arguments).await?;
+        let ours = run(shape, REAPER, |leftovers, _| leftovers.sweep()).await?;
+        let ratio = theirs.seconds / ours.seconds;
+        let measured = format!("{ratio:.1} times ({:.1} s against {:.1} s)", ours.seconds, theirs.seconds);
+        let what = format!("Clearing 100,000 objects {what}, behind a modelled network");
+        scores.row(&what, &format!("at least {goal} times as fast as {peer}"), &measured, ratio >= goal);
+        if peer == "s3rm" {
+            scores.memory("Memory for the same", ours.peak_mib, &format!(", against its {:.0}", theirs.peak_mib));
+        }
     }
     Ok(())
 }
 
+/// The smaller run is too large for its scan to be held, so both take the same steps.
 pub async fn memory(scores: &mut Scores) -> Result<()> {
     let spread = |scale: usize| Shape { hosts: 20, queries: 100 * scale, live: 0, files: 50 };
     let single = |scale: usize| Shape { hosts: 1, queries: 1, live: 0, files: 100_000 * scale };
-    for (name, shapes) in [("20,000 prefixes", [1, 10].map(spread)), ("one prefix", [1, 10].map(single))] {
+    for (name, shapes) in [("20,000 prefixes", [2, 10].map(spread)), ("one prefix", [2, 10].map(single))] {
         let mut costs = Vec::new();
         for shape in shapes {
             let leftovers = Leftovers::of(shape).await?;
             costs.push(leftovers.clear(REAPER, &leftovers.sweep(), leftovers.world.endpoint()).await?);
         }
         let (peak, ratio) = (costs[1].peak_mib, costs[1].seconds / costs[0].seconds);
-        scores.row(
-            &format!("Memory, with 1,000,000 objects in {name}"),
-            "at most 64 MiB",
-            &format!("{peak:.0} MiB"),
-            peak <= 64.0,
-        );
+        scores.memory(&format!("Memory, with 1,000,000 objects in {name}"), peak, "");
         let measured = format!("{ratio:.1} times ({:.1} s against {:.1} s)", costs[1].seconds, costs[0].seconds);
-        scores.row("Time for the same", "at most 12 times that of 100,000", &measured, ratio <= 12.0);
+        scores.row("Time for the same", "at most 6 times that of 200,000", &measured, ratio <= 6.0);
     }
     Ok(())
 }

@@ -5,16 +5,20 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use scratch_reaper::clock::Clock;
 use scratch_reaper::demo::tap::{Call, Stage, Tap};
 use scratch_reaper::demo::{event_bridge, sqs_batch};
-use scratch_reaper::domain::time::{MINUTE, SECOND};
+use scratch_reaper::domain::id::QueryId;
+use scratch_reaper::domain::time::{MINUTE, SECOND, before};
 use scratch_reaper::engine::registry::Engine;
 use scratch_reaper::job::agent::{Agent, Post};
+use scratch_reaper::job::condemned::remember;
+use scratch_reaper::lambda::Functions;
 use scratch_reaper::web::Access;
 use serde_json::Value;
 
-use crate::Result;
 use crate::requests::cluster;
+use crate::{Result, Scores};
 
 pub const HOURS: f64 = 730.0;
 /// In dollars, in us-east-1.
@@ -30,9 +34,10 @@ pub const LOGGED_BYTE: f64 = 0.50 / (1 << 30) as f64;
 const ENDPOINT_HOUR: f64 = 0.01;
 const TIB_MONTH: f64 = 1024.0 * 0.023;
 /// Assumed, not measured: a poll takes a second with 256 MB, a sweep half of one with 1,024 MB, and an ingest a fifth
-/// with 128 MB.
+/// with 128 MB, and 2 ms more for each event.
 const ROUND_GB_SECONDS: f64 = 0.25 + 0.5;
 const INGEST_GB_SECONDS: f64 = 0.2 * 0.125;
+const EVENT_GB_SECONDS: f64 = 0.002 * 0.125;
 /// Lambda keeps five long polls of 20 seconds open on an idle queue.
 const IDLE_POLLS_AN_HOUR: f64 = 5.0 * 180.0;
 
@@ -124,6 +129,12 @@ enum Setup {
     Pushed,
 }
 
+/// The first number of this name, which is that of the queue of events.
+pub fn of_template(name: &str) -> Result<usize> {
+    let mut values = include_str!("../../template.yaml").lines().filter_map(|line| line.trim().strip_prefix(name));
+    Ok(values.next().ok_or("the template lacks a setting")?.trim_matches([':', ' ', '}']).parse()?)
+}
+
 async fn simulate(hosts: usize, setup: Setup) -> Result<Hour> {
     const STEPS: usize = 720;
     const WARM_UP: usize = 120;
@@ -139,7 +150,11 @@ async fn simulate(hosts: usize, setup: Setup) -> Result<Hour> {
     }
     let (meter, world) = (Meter::on(&stack.world.dynamo.tap), &stack.world);
     let (mut hour, mut queries) = (Hour::default(), vec![String::new(); hosts]);
-    // A step is the queue's batching window of five seconds.
+    let (batch_size, window) = (of_template("BatchSize")?, of_template("MaximumBatchingWindowInSeconds")?);
+    // The events are dealt out among as many instances as may run, so each prefix is in the batches of them all.
+    let instance = |_| Functions::new(stack.functions.config.clone(), world.sdk_config(), world.clock.clone());
+    let instances = Vec::from_iter((0..of_template("ScalingConfig: { MaximumConcurrency")?).map(instance));
+    // A step is five seconds.
     for step in 0..WARM_UP + STEPS {
         if step == WARM_UP {
             world.s3.tap.reset_counts();
@@ -161,9 +176,12 @@ async fn simulate(hosts: usize, setup: Setup) -> Result<Hour> {
                 _ => {}
             }
         }
-        for batch in world.s3.take_events().chunks(500).filter(|_| with_events) {
-            stack.functions.ingest(&sqs_batch(batch.iter().map(event_bridge))).await;
-            (hour.events, hour.batches) = (hour.events + batch.len(), hour.batches + 1);
+        let events = if (step * 5).is_multiple_of(window) { world.s3.take_events() } else { Vec::new() };
+        for (nth, instance) in instances.iter().enumerate().filter(|_| with_events) {
+            for batch in Vec::from_iter(events.iter().skip(nth).step_by(instances.len())).chunks(batch_size) {
+                instance.ingest(&sqs_batch(batch.iter().copied().map(event_bridge))).await;
+                (hour.events, hour.batches) = (hour.events + batch.len(), hour.batches + 1);
+            }
         }
         if setup == Setup::Pushed && step % 4 == 0 {
             agent.round(&*web_ui, &world.ledger(), &*stack.clock).await;
@@ -182,10 +200,39 @@ async fn simulate(hosts: usize, setup: Setup) -> Result<Hour> {
     })
 }
 
-pub async fn table() -> Result<()> {
-    println!(
-        "\n| hosts | route | events an hour | S3 lists | write units | read units | $ a month |\n|---|---|---|---|---|---|---|"
-    );
+/// Counts only the requests for the two documents, while a query leaks each minute for eight hours.
+pub async fn condemned(scores: &mut Scores) -> Result<()> {
+    const MINUTES: usize = 480;
+    let (stack, _, executors) = cluster(1).await?;
+    let (world, meter) = (&stack.world, Arc::new(Mutex::new(Meter::default())));
+    let metering = meter.clone();
+    world.dynamo.tap.hook(move |call| {
+        if call.stage == Stage::Before && call.keys.iter().any(|partition| partition.ends_with("#condemned")) {
+            metering.lock().expect("no hook panics").count(&call);
+        }
+        std::future::ready(None)
+    });
+    for age in (0..1000).rev() {
+        let queries = (0..10).map(|_| QueryId::new(&world.impala.new_id())).collect();
+        remember(&world.ledger(), &queries, before(stack.clock.now(), age * MINUTE)).await?;
+    }
+    let units = || meter.lock().map(|meter| (meter.writes, meter.reads)).unwrap_or_default();
+    let (filling, mut deleted) = (units(), 0);
+    for _ in 0..MINUTES {
+        executors[0].spill(&world.impala.new_id(), 1);
+        deleted += stack.minute().await?.totals.completed;
+    }
+    let (writes, reads) = ((units().0 - filling.0) as f64, (units().1 - filling.1) as f64);
+    let month = (writes * WRITE_UNIT + reads * READ_UNIT) * HOURS * 60.0 / MINUTES as f64;
+    let what = "Remembering 10,000 condemned queries, with one more each minute";
+    scores.row(what, "under $1 a month", &format!("${month:.2}"), month < 1.0 && deleted > 400);
+    Ok(())
+}
+
+pub async fn table(scores: &mut Scores) -> Result<()> {
+    let mut table =
+        "\n| hosts | route | events an hour | S3 lists | write units | read units | $ a month |\n".to_owned();
+    table += "|---|---|---|---|---|---|---|\n";
     for hosts in [10, 100, 1000] {
         let (evented, scanned) = (simulate(hosts, Setup::Events).await?, simulate(hosts, Setup::Scans).await?);
         let pushed = simulate(hosts, Setup::Pushed).await?;
@@ -197,13 +244,21 @@ pub async fn table() -> Result<()> {
             let queue = (events * 1.2 + if events == 0.0 { 0.0 } else { IDLE_POLLS_AN_HOUR }) * SQS_REQUEST;
             let on_bus = if route == "`eventbridge`" { hour.events + hour.deletes } else { 0 };
             let (bus, events) = (on_bus as f64 * EVENTBRIDGE_EVENT, events.max(on_bus as f64));
-            let functions =
-                (120.0 + batches) * INVOCATION + (60.0 * ROUND_GB_SECONDS + batches * INGEST_GB_SECONDS) * GB_SECOND;
+            let ingesting = batches * INGEST_GB_SECONDS + hour.events as f64 * EVENT_GB_SECONDS;
+            let functions = (120.0 + batches) * INVOCATION + (60.0 * ROUND_GB_SECONDS + ingesting) * GB_SECOND;
             let month = HOURS * (queue + bus + functions + lists * LIST + writes * WRITE_UNIT + reads * READ_UNIT);
-            println!("| {hosts} | {route} | {events} | {lists} | {writes} | {reads} | {month:.2} |");
+            table += &format!("| {hosts} | {route} | {events} | {lists} | {writes} | {reads} | {month:.2} |\n");
+            if (hosts, route) == (1000, "`notification`") {
+                scores.row(
+                    "1,000 hosts by notification",
+                    "at most $30 a month",
+                    &format!("${month:.2}"),
+                    month <= 30.0,
+                );
+            }
         }
     }
-    println!("\nOne leaked TiB costs ${TIB_MONTH:.2} a month.");
+    println!("{table}\nOne leaked TiB costs ${TIB_MONTH:.2} a month.");
     println!("An interface endpoint costs ${:.2} a month in each zone.", HOURS * ENDPOINT_HOUR);
     Ok(())
 }

@@ -22,7 +22,7 @@ use crate::{BOOTSTRAP, Result, Scores, tool};
 
 /// One function's sandbox.
 pub struct Sandbox {
-    process: Running,
+    pub process: Running,
     /// From the start of the process to its first request for work.
     start_up: Duration,
     work: mpsc::UnboundedSender<(Timestamp, Value)>,
@@ -31,7 +31,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    async fn start(program: &Path, env: &Environment) -> Result<Self> {
+    pub async fn start(program: &Path, env: &Environment) -> Result<Self> {
         Self::logging(program, env, Stdio::null()).await
     }
 
@@ -69,7 +69,7 @@ impl Sandbox {
         Ok(Self { process, start_up: started.elapsed(), work, heard, _api: api })
     }
 
-    async fn invoke(&mut self, timeout: Duration) -> Result<Value> {
+    pub async fn invoke(&mut self, timeout: Duration) -> Result<Value> {
         self.invoke_with(json!({}), timeout).await
     }
 
@@ -91,7 +91,12 @@ impl Sandbox {
     }
 }
 
-fn environment(leftovers: &Leftovers, function: &str) -> Environment {
+/// Lambda gives a function a whole core at 1,769 MB, and a share of one below that.
+pub fn seconds_with(function_mb: f64, cpu_seconds: f64) -> f64 {
+    cpu_seconds * 1769.0 / function_mb
+}
+
+pub fn environment(leftovers: &Leftovers, function: &str) -> Environment {
     let settings = [
         ("SCRATCH_REAPER_FUNCTION", function),
         ("SCRATCH_REAPER_TABLE", TABLE),
@@ -105,7 +110,7 @@ fn environment(leftovers: &Leftovers, function: &str) -> Environment {
 
 pub async fn start_up(scores: &mut Scores) -> Result<()> {
     const STARTS: usize = 41;
-    let leftovers = Leftovers::of(Shape { hosts: 0, queries: 0, live: 0, files: 0 }).await?;
+    let leftovers = Leftovers::of(Shape::EMPTY).await?;
     let (env, programs) = (environment(&leftovers, "sweep"), [BOOTSTRAP.into(), tool("BARE_LAMBDA")?]);
     // For each program: the times, and the memory.
     let mut samples: [[Vec<f64>; 2]; 2] = Default::default();

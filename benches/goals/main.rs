@@ -10,11 +10,14 @@ use std::process::ExitCode;
 
 mod child;
 mod clear;
+mod cluster;
 mod cost;
 mod fleet;
 mod lambda;
+mod limits;
 mod minio;
 mod requests;
+mod scale;
 mod survey;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -32,6 +35,10 @@ impl Scores {
         self.missed += usize::from(!is_met);
         println!("| {what} | {goal} | {measured} | {} |", if is_met { "met" } else { "MISSED" });
     }
+
+    fn memory(&mut self, what: &str, peak_mib: f64, remark: &str) {
+        self.row(what, "at most 64 MiB", &format!("{peak_mib:.0} MiB{remark}"), peak_mib <= 64.0);
+    }
 }
 
 /// A program that `make bench` has installed.
@@ -40,8 +47,24 @@ fn tool(variable: &str) -> Result<PathBuf> {
     Ok(path.ok_or_else(|| format!("{variable} does not name a program: run `make bench`"))?)
 }
 
-const PARTS: [&str; 10] =
-    ["race", "survey", "minio", "memory", "requests", "backlog", "latency", "start", "fleet", "cost"];
+const PARTS: [&str; 16] = [
+    "race",
+    "survey",
+    "minio",
+    "memory",
+    "requests",
+    "backlog",
+    "poll",
+    "limits",
+    "hosts",
+    "uploads",
+    "depth",
+    "condemned",
+    "latency",
+    "start",
+    "fleet",
+    "cost",
+];
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -60,10 +83,16 @@ async fn main() -> ExitCode {
             "memory" => clear::memory(&mut scores).await,
             "requests" => requests::count(&mut scores).await,
             "backlog" => lambda::backlog(&mut scores).await,
+            "poll" => cluster::poll(&mut scores).await,
+            "limits" => limits::try_each(&mut scores).await,
+            "hosts" => scale::hosts(&mut scores).await,
+            "uploads" => scale::uploads(&mut scores).await,
+            "depth" => scale::depth(&mut scores).await,
+            "condemned" => cost::condemned(&mut scores).await,
             "latency" => requests::latency(&mut scores).await,
             "start" => lambda::start_up(&mut scores).await,
             "fleet" => fleet::goals(&mut scores).await,
-            _ => cost::table().await,
+            _ => cost::table(&mut scores).await,
         };
         if let Err(error) = ran {
             scores.row(part, "it runs", &error.to_string(), false);

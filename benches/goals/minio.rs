@@ -1,7 +1,9 @@
-//! A real MinIO server, filled anew for each of four tools.
+//! A real MinIO server, filled anew for each tool. The time there is mostly the server's own, so it is not compared.
 
 use std::net::TcpListener;
 use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use aws_sdk_s3::Client;
@@ -11,7 +13,7 @@ use scratch_reaper::aws::s3_client;
 use scratch_reaper::demo::{BUCKET, ROOT};
 
 use crate::child::{Running, measure, words};
-use crate::clear::{Leftovers, Shape};
+use crate::clear::{Leftovers, Shape, proxy};
 use crate::{REAPER, Result, Scores, tool};
 
 const USER: &str = "test";
@@ -26,7 +28,14 @@ pub async fn compare(scores: &mut Scores) -> Result<()> {
     let leftovers = Leftovers::of(Shape { hosts: 20, queries: 20, live: 1, files: 50 }).await?;
     let home = tempfile::tempdir()?;
     let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-    let endpoint = format!("http://{address}");
+    let (direct, requests) = (format!("http://{address}"), Arc::new(AtomicUsize::new(0)));
+    let counted = requests.clone();
+    let count = move |_| {
+        counted.fetch_add(1, Relaxed);
+        Duration::ZERO
+    };
+    let counter = proxy(direct.clone(), count)?;
+    let endpoint = counter.url();
     let own = [
         ("HOME", home.path().to_string_lossy().as_ref()),
         ("AWS_ENDPOINT_URL", &endpoint),
@@ -36,10 +45,6 @@ pub async fn compare(scores: &mut Scores) -> Result<()> {
         ("MINIO_ROOT_PASSWORD", PASSWORD),
         ("MINIO_BROWSER", "off"),
         ("MINIO_UPDATE", "off"),
-        ("RCLONE_CONFIG", "/dev/null"),
-        ("RCLONE_S3_PROVIDER", "Minio"),
-        ("RCLONE_S3_ENV_AUTH", "true"),
-        ("RCLONE_S3_ENDPOINT", &endpoint),
     ]
     .map(|(name, value)| (name, value.to_owned()));
     let env = [leftovers.world.env(), own.into()].concat();
@@ -52,7 +57,7 @@ pub async fn compare(scores: &mut Scores) -> Result<()> {
     )?;
 
     let config =
-        s3_client(&leftovers.world.sdk_config().into_builder().endpoint_url(&endpoint).build()).config().to_builder();
+        s3_client(&leftovers.world.sdk_config().into_builder().endpoint_url(&direct).build()).config().to_builder();
     let client =
         Client::from_conf(config.credentials_provider(Credentials::new(USER, PASSWORD, None, None, "bench")).build());
     for tries_left in (0..100).rev() {
@@ -63,16 +68,10 @@ pub async fn compare(scores: &mut Scores) -> Result<()> {
         }
     }
 
-    let query = &leftovers.running[0];
     let tools = [
         ("scratch-reaper", REAPER.into(), [leftovers.sweep(), words("--query-grace 1s")].concat()),
+        ("s3rm", tool("S3RM")?, leftovers.s3rm(&endpoint)),
         ("s5cmd", tool("S5CMD")?, leftovers.s5cmd(&endpoint)),
-        ("rclone", tool("RCLONE")?, words(&format!("delete --quiet :s3:{BUCKET}/{ROOT} --exclude *{query}*/**"))),
-        (
-            "aws",
-            tool("AWS_CLI")?,
-            words(&format!("s3 rm --quiet --recursive s3://{BUCKET}/{ROOT} --exclude *{query}*")),
-        ),
     ];
     let (mut costs, mut shown) = (Vec::new(), Vec::new());
     for (name, program, args) in tools {
@@ -86,10 +85,17 @@ pub async fn compare(scores: &mut Scores) -> Result<()> {
         tokio::time::sleep(Duration::from_secs(3)).await;
         let cost = measure(program, &args, &env).await?;
         leftovers.check(&keys(&client).await?)?;
-        shown.push(format!("{name} {:.1} s ({:.1} s of CPU)", cost.seconds, cost.cpu_seconds));
-        costs.push(cost);
+        let requests = requests.swap(0, Relaxed);
+        shown.push(format!("{name} {:.1} s of CPU and {requests} requests", cost.cpu_seconds));
+        costs.push((cost.cpu_seconds, requests));
     }
-    let is_met = costs[0].seconds <= costs[1].seconds && costs[0].cpu_seconds < costs[1].cpu_seconds;
-    scores.row("Clearing 20,000 objects on MinIO", "no slower than s5cmd, with less CPU", &shown.join(", "), is_met);
+    // Each host's 1,000 keys are a page to scan, a page to list again and a batch, and a few more go to the root.
+    let is_met = costs[1..].iter().all(|(cpu, _)| costs[0].0 < *cpu) && costs[0].1 <= 100;
+    scores.row(
+        "Clearing 20,000 objects on MinIO",
+        "less CPU than each peer, and at most 100 requests",
+        &shown.join("; "),
+        is_met,
+    );
     Ok(())
 }

@@ -21,6 +21,7 @@ use super::sites::{self, Cluster};
 use super::timeline::{Actor, Timeline};
 use crate::Result;
 use crate::cost::Meter;
+use crate::cost::of_template;
 
 /// 2026-01-05 at 09:00 UTC.
 const START: Timestamp = Timestamp::constant(1_767_603_600, 0);
@@ -28,7 +29,6 @@ const START: Timestamp = Timestamp::constant(1_767_603_600, 0);
 const SITE_CONCURRENCY: u32 = 20;
 const RETENTION: Duration = MINUTE;
 const TURN: Duration = Duration::from_secs(45);
-const BATCHING_WINDOW: Duration = Duration::from_secs(5);
 /// Lambda serves a queue with five instances at first, and adds five each second while messages wait.
 const RAMP: u32 = 5;
 /// Assumed, not measured: an invocation's own computing, and the time for which an instance is free between two.
@@ -150,9 +150,10 @@ impl Stack {
     }
 
     async fn ingest(&self, functions: Functions) -> Result<Infallible> {
+        let (batch_size, window) = (of_template("BatchSize")?, of_template("MaximumBatchingWindowInSeconds")?);
         loop {
-            functions.clock.sleep(BATCHING_WINDOW).await;
-            for batch in self.world.s3.take_events().chunks(500) {
+            functions.clock.sleep(Duration::from_secs(window as u64)).await;
+            for batch in self.world.s3.take_events().chunks(batch_size) {
                 let ingest = async {
                     let (_, mut ingested) = functions.ingest(&sqs_batch(batch.iter().map(event_bridge))).await;
                     ingested.failed.pop_first().map_or(Ok(()), |(_, cause)| Err(cause.into()))
