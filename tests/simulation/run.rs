@@ -216,7 +216,7 @@ impl World {
     fn deliver(&mut self, body: String) {
         if self.queue.is_empty() {
             let up = self.outage_end().unwrap_or(self.now).max(self.faults[Fault::ReaperDown as usize]);
-            let batching = self.rng.i64(0..60 * SECOND);
+            let batching = self.rng.i64(0..90 * SECOND);
             self.at(up + batching, Event::Start(Job::Ingest));
         }
         self.queue.push(body);

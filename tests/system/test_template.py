@@ -170,6 +170,8 @@ def test_each_role_may_use_the_keys_that_its_calls_need_and_only_through_those_s
 def test_ingest_is_capped_and_a_failing_rule_has_an_alarm(deploy):
     stack = deploy()
     assert declared(stack, "ScalingConfig") == {"IngestFromQueue": {"MaximumConcurrency": 2}}
+    window = declared(stack, "MaximumBatchingWindowInSeconds")["IngestFromQueue"]
+    assert declared(stack, "VisibilityTimeout")["Queue"] >= 6 * declared(stack, "Timeout")["IngestFunction"] + window
     watched = [alarm["Dimensions"] for alarm in alarms(stack) if alarm["MetricName"] == "FailedInvocations"]
     assert watched == [[{"Name": "RuleName", "Value": stack.resources["ObjectCreatedRule"]}]]
     stack.update(Events="notification")

@@ -18,8 +18,8 @@ const A_ROOT: f64 = 0.87;
 fn a_host(events: &str) -> f64 {
     match events {
         "none" => 0.005,
-        "notification" => 0.038,
-        _ => 0.131,
+        "notification" => 0.028,
+        _ => 0.122,
     }
 }
 
