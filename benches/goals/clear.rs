@@ -1,13 +1,14 @@
 //! The one-shot sweep on a full bucket: against s3rm and s5cmd behind a modelled network, and alone for memory.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
 use scratch_reaper::clock::SystemClock;
 use scratch_reaper::demo::http::{Request, Response, Server};
 use scratch_reaper::demo::{BUCKET, ROOT, SCRATCH_DIRS, World};
-use scratch_reaper::domain::time::HOUR;
+use scratch_reaper::domain::time::{HOUR, SECOND};
 
 use crate::child::{Cost, measure, words};
 use crate::{REAPER, Result, Scores, tool};
@@ -133,7 +134,7 @@ pub async fn race(scores: &mut Scores) -> Result<()> {
         let theirs = run(shape, tool(&peer.to_uppercase())?, arguments).await?;
         let ours = run(shape, REAPER, |leftovers, _| leftovers.sweep()).await?;
         let ratio = theirs.seconds / ours.seconds;
-        let measured = format!("{ratio:.1} times ({:.1} s against {:.1} s)", ours.seconds, theirs.seconds);
+        let measured = format!("{ratio:.2} times ({:.1} s against {:.1} s)", ours.seconds, theirs.seconds);
         let what = format!("Clearing 100,000 objects {what}, behind a modelled network");
         scores.row(&what, &format!("at least {goal} times as fast as {peer}"), &measured, ratio >= goal);
         if peer == "s3rm" {
@@ -143,20 +144,30 @@ pub async fn race(scores: &mut Scores) -> Result<()> {
     Ok(())
 }
 
-/// The smaller run is too large for its scan to be held, so both take the same steps.
+/// The smaller run is held up once, until its scan is too old to serve, so that both take the same steps.
 pub async fn memory(scores: &mut Scores) -> Result<()> {
     let spread = |scale: usize| Shape { hosts: 20, queries: 100 * scale, live: 0, files: 50 };
     let single = |scale: usize| Shape { hosts: 1, queries: 1, live: 0, files: 100_000 * scale };
-    for (name, shapes) in [("20,000 prefixes", [2, 10].map(spread)), ("one prefix", [2, 10].map(single))] {
+    for (name, shapes) in [("20,000 prefixes", [1, 10].map(spread)), ("one prefix", [1, 10].map(single))] {
         let mut costs = Vec::new();
-        for shape in shapes {
-            let leftovers = Leftovers::of(shape).await?;
-            costs.push(leftovers.clear(REAPER, &leftovers.sweep(), leftovers.world.endpoint()).await?);
+        for (shape, wait) in shapes.into_iter().zip([6 * SECOND, Duration::ZERO]) {
+            let (leftovers, has_waited) = (Leftovers::of(shape).await?, AtomicBool::new(false));
+            leftovers.world.s3.tap.hook(move |call| {
+                let waits = call.operation == "ListMultipartUploads" && !has_waited.swap(true, Relaxed);
+                async move {
+                    if waits {
+                        tokio::time::sleep(wait).await;
+                    }
+                    None
+                }
+            });
+            let cost = leftovers.clear(REAPER, &leftovers.sweep(), leftovers.world.endpoint()).await?;
+            costs.push(Cost { seconds: cost.seconds - wait.as_secs_f64(), ..cost });
         }
         let (peak, ratio) = (costs[1].peak_mib, costs[1].seconds / costs[0].seconds);
         scores.memory(&format!("Memory, with 1,000,000 objects in {name}"), peak, "");
         let measured = format!("{ratio:.1} times ({:.1} s against {:.1} s)", costs[1].seconds, costs[0].seconds);
-        scores.row("Time for the same", "at most 6 times that of 200,000", &measured, ratio <= 6.0);
+        scores.row("Time for the same", "at most 12 times that of 100,000", &measured, ratio <= 12.0);
     }
     Ok(())
 }

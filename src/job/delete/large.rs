@@ -72,6 +72,9 @@ async fn check<L: Ledger>(
 ) -> Result<Option<(Size, Walk)>, StoreError> {
     let prefix = target.known.prefix.clone();
     let fresh = || Walk::new(&prefix, worker.lister.cuts());
+    if let Some(size) = notes.size.filter(|_| worker.lister.has_checked(&prefix)) {
+        return Ok(Some((size, fresh())));
+    }
     let resumed = match notes.check.as_deref() {
         Some(CheckProgress { size, next: None, .. }) => return Ok(Some((*size, fresh()))),
         Some(CheckProgress { size, next: Some(place), .. }) => Walk::resume(place).zip(Some(*size)),

@@ -54,6 +54,10 @@ impl<'a, L> Lister<'a, L> {
         self.recent.borrow().cuts.clone()
     }
 
+    pub fn has_checked(&self, prefix: &Prefix) -> bool {
+        self.recent.borrow_mut().has_checked(prefix, self.run.reaper.clock.now())
+    }
+
     /// `held` counts the entries that this worker has listed, in all its groups.
     pub async fn list(
         &self,

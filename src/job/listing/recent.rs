@@ -16,6 +16,9 @@ use crate::store::{Entry, Kind};
 const FRESH: Duration = Duration::from_secs(5);
 /// For all roots together. It holds about 150,000 of Impala's keys.
 const MOST_BYTES: usize = 12 << 20;
+/// The check of a prefix with so many times the entries that can be held takes seconds, and so is no newer than the scan
+/// when it ends. A shorter one costs little, and is made all the same.
+const LONG_CHECK: usize = 10;
 
 #[derive(Default)]
 pub struct Recent {
@@ -36,8 +39,10 @@ struct Packed {
     /// For each entry, its key below the prefix and then its version.
     text: String,
     items: Vec<Item>,
-    /// It has too many entries, or one that is not held: an upload can grow while its key stays the same.
-    is_partial: bool,
+    /// The entries that were listed, held or not.
+    listed: usize,
+    /// One of them has no date, or is an upload, which can grow while its key stays the same.
+    is_unsure: bool,
 }
 
 struct Item {
@@ -65,6 +70,10 @@ impl Packed {
         });
         self.text.extend([name, version.unwrap_or_default()]);
         Some(())
+    }
+
+    fn is_whole(&self) -> bool {
+        self.items.len() == self.listed
     }
 
     fn unpack(&self, prefix: &Prefix) -> impl Iterator<Item = Entry> {
@@ -113,9 +122,14 @@ impl Recent {
     fn hold(&mut self, prefix: Prefix, entries: &[Entry]) {
         let known = self.held.get(&prefix).map_or(0, Packed::size);
         let packed = self.held.entry(prefix.clone()).or_default();
-        let fits = !packed.is_partial && packed.items.len() + entries.len() <= self.hold_limit;
+        let is_sure = |entry: &Entry| {
+            entry.written.is_some() && matches!(entry.kind, Kind::Object { .. } | Kind::DeleteMarker { .. })
+        };
+        let fits = packed.is_whole() && packed.listed + entries.len() <= self.hold_limit;
+        packed.listed += entries.len();
+        packed.is_unsure |= !entries.iter().all(is_sure);
         if !fits || entries.iter().any(|entry| packed.push(&prefix, entry).is_none()) {
-            *packed = Packed { is_partial: true, ..Packed::default() };
+            (packed.text, packed.items) = Default::default();
         }
         packed.text.shrink_to_fit();
         packed.items.shrink_to_fit();
@@ -140,8 +154,15 @@ impl Recent {
         }
         let mut entries = Vec::new();
         for prefix in prefixes {
-            entries.extend(self.held.remove(prefix).filter(|packed| !packed.is_partial)?.unpack(prefix));
+            entries.extend(self.held.remove(prefix).filter(Packed::is_whole)?.unpack(prefix));
         }
         Some(entries)
+    }
+
+    /// Whether the scan stands for a large prefix's check, once. The row has all that a check finds: the newest write,
+    /// the size, and any key that does not fit.
+    pub fn has_checked(&mut self, prefix: &Prefix, now: Timestamp) -> bool {
+        self.expire(now);
+        self.held.remove(prefix).is_some_and(|packed| !packed.is_unsure && packed.listed > LONG_CHECK * self.hold_limit)
     }
 }

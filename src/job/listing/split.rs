@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::guess::{Sample, guesses};
 use crate::store::{Cursor, Depth, Entry, Page, Store, StoreError};
 
-/// Each part lists half a page beyond its end, so parts of fewer pages would waste too much. They get longer as the
+/// A part's last page goes beyond its end, so parts of fewer pages would waste too much. They get longer as the
 /// listing does.
 const FEWEST_PAGES: u64 = 3;
 const MOST_PAGES: u64 = 24;
@@ -164,7 +164,8 @@ impl<'a> Splitter<'a> {
         let is_long = part.past.pages >= part.past.next_try.max(2);
         let may_cut = self.order() != Order::Broken && self.idle.get() >= FEWEST_IDLE && !self.is_cutting.get();
         let Some(cursor) = part.from.clone().filter(|_| is_long && may_cut) else { return vec![part] };
-        let stride = keys.len() as u64 * (self.pages.get() / 32).clamp(FEWEST_PAGES, MOST_PAGES);
+        // A quarter of a page short, since one key too many costs a part a whole page.
+        let stride = keys.len() as u64 * (4 * (self.pages.get() / 32).clamp(FEWEST_PAGES, MOST_PAGES) - 1) / 4;
         let recent = &keys[keys.len().saturating_sub((keys.len() / 4).max(8))..];
         let (sample, count) = match part.past.first_key.as_deref().filter(|_| part.past.looks_back) {
             Some(first) => ([&[first], recent].concat(), part.past.keys),

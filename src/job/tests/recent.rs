@@ -49,10 +49,41 @@ fn a_small_root_and_a_prefix_with_an_upload_are_listed_again() {
     }
 }
 
-#[test]
-fn a_large_prefix_is_always_checked_again() {
-    let bench = Bench::with(&files("h/e/q/", 16));
-    bench.write_before(1, "list h/e/q/", "h/e/q/zz", minute(10));
+/// Here a check of over 120 entries is long. The clock moves on during the scan, and `late` is written after it.
+fn sweep_of_large(keys: &[String], wait: u32, late: Option<&'static str>) -> Bench {
+    let bench = Bench::with(keys);
+    let (clock, mut calls) = (bench.clock.clone(), 0);
+    *bench.store.hook.lock().unwrap() = Some(Box::new(move |call, shelf| {
+        calls += usize::from(call.starts_with("uploads"));
+        if call.starts_with("uploads") && calls == 1 {
+            clock.advance(wait * SECOND);
+        }
+        if let Some(key) = late.filter(|_| call.starts_with("uploads") && calls == 2) {
+            shelf.put(key, minute(10));
+        }
+        Ok(())
+    }));
     bench.once(&anything).unwrap();
-    assert_eq!(bench.keys().len(), 17);
+    bench
+}
+
+#[test]
+fn a_large_prefix_is_checked_again_if_that_is_quick_or_its_scan_is_old_or_showed_an_upload() {
+    for (count, wait, upload) in [(16, 0, None), (120, 0, None), (200, 6, None), (200, 0, Some("h/e/q/x.upload"))] {
+        let keys = [files("h/e/q/", count), Vec::from_iter(upload.map(Into::into))].concat();
+        assert_eq!(sweep_of_large(&keys, wait, Some("h/e/q/zz")).keys().len(), keys.len() + 1);
+    }
+}
+
+#[test]
+fn a_new_scan_stands_for_a_long_check() {
+    let [new, old] = [5, 6].map(|wait| sweep_of_large(&files("h/e/q/", 121), wait, None));
+    assert_eq!([new.keys().len(), old.keys().len()], [0, 0]);
+    assert!(new.pages() + 121 / 4 <= old.pages(), "{} and {}", new.pages(), old.pages());
+}
+
+#[test]
+fn the_delete_after_such_a_scan_still_stops_at_a_newer_write() {
+    let keys = sweep_of_large(&files("h/e/q/", 200), 0, Some("h/e/q/!")).keys();
+    assert!(keys.len() > 100 && keys[0] == "h/e/q/!", "{keys:?}");
 }
