@@ -208,7 +208,9 @@ impl<'a> Rules<'a> {
     /// An unknown writer may be of any cluster, so for it all of them must have been.
     fn cluster_gone(&self, case: &Case) -> Finding {
         if let Some(end) = self.census.end_of_all() {
-            return Ok(end);
+            // The word is not taken against a coordinator that answers, and may be running the query.
+            let doubt = case.query.and_then(|query| self.census.unconfirmed(query));
+            return doubt.map_or(Ok(end), |missing| Err(NotYet::Needs(missing)));
         }
         let mut silences = case.known.iter().map(|(_, writer)| self.silences.of(writer));
         let last_heard = self.lasted(case, silences.next().unwrap_or(self.silences.site))?;

@@ -40,6 +40,7 @@ const PICKED_SEEDS: [u64; 22] = [
 ];
 const CLOSE_CALLS: Range<u64> = FIRST_SEED..FIRST_SEED + 8 * close_calls::ALL.len() as u64;
 const FIXED_FLEETS: Range<u64> = 0..8;
+const PICKED_FLEETS: [u64; 1] = [27];
 const REPLAY: &str = "cargo test --no-default-features --test simulation -- --ignored --nocapture";
 
 /// Besides every fault and every rule.
@@ -175,7 +176,7 @@ fn latency_at_the_defaults_is_within_eight_minutes() {
 #[test]
 fn the_sites_of_one_stack_keep_every_property_beside_one_another() {
     let mut coverage = Coverage::default();
-    for seed in FIXED_FLEETS {
+    for seed in FIXED_FLEETS.chain(PICKED_FLEETS) {
         coverage.add(&check_together(seed, fleet::plans(seed)).unwrap_or_else(|failure| panic!("{failure}")));
     }
     let missed: Vec<_> = fleet::MUST_HAPPEN.into_iter().filter(|what| !coverage.0.contains_key(what)).collect();

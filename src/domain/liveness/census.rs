@@ -169,6 +169,13 @@ impl<'a> Census<'a> {
         self.liveness.word.cluster_stopped.then_some(Evidence::DeclaredStopped)
     }
 
+    /// A coordinator that filters its list, and has not said whether this query has ended.
+    pub fn unconfirmed(&self, query: &QueryId) -> Option<Missing> {
+        let is_unsure = |latest: &List| !latest.list.proves_absent(query);
+        let unsure = self.living.iter().find(|living| living.coordinator.latest.as_ref().is_some_and(is_unsure));
+        unsure.map(|living| Missing::Confirmation(living.name.clone()))
+    }
+
     /// The coordinator that last listed this query, and when we learned of it. Any cluster's list keeps.
     pub fn lister(&self, query: &QueryId) -> Option<(Arc<str>, Timestamp)> {
         self.listed_in(query, |coordinator| coordinator.latest.as_ref())

@@ -57,6 +57,18 @@ fn a_trino_that_writes_after_it_was_given_up_keeps_its_spool_for_another_host_ti
 }
 
 #[test]
+fn a_cluster_declared_stopped_keeps_a_query_whose_end_an_answering_trino_has_not_confirmed() {
+    let mut story = trino_story();
+    let (hidden, ended) = (story.write("_/old/q"), story.write("_/old/r"));
+    story.say(|word| word.cluster_stopped = true);
+    story.sleep(10 * MINUTE);
+    let mut round = trino(Some("old"), &[]);
+    round.heartbeats[0].queries.as_mut().unwrap().confirmed_ended = Some([ended.prefix.query().clone()].into());
+    story.poll_round(1, &round);
+    assert_eq!([story.reason(&hidden), story.reason(&ended)], [Reason::NoEvidence, Reason::ClusterGone]);
+}
+
+#[test]
 fn a_trino_that_refuses_us_is_alive() {
     let mut story = trino_story();
     let row = story.write("_/old/q");
