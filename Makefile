@@ -1,7 +1,7 @@
 # Everything that the checks need is installed under $(TOOLS), inside the checkout.
 TOOLS ?= .tools
 PYTHON ?= python3
-# Arguments for pytest, the benchmark or cargo-mutants, such as: make system-test ARGS='-k dead_host'
+# Arguments for pytest, the checker, the benchmark or cargo-mutants, such as: make system-test ARGS='-k dead_host'
 ARGS ?=
 # For `make dist`: only pack this machine's binaries from FROM, on macOS with a Linux archive's FUNCTIONS.
 FROM =
@@ -22,12 +22,17 @@ S3RM := 1.6.5
 ARM64_RUST := 1.94.0
 FILES = git ls-files --cached --others --exclude-standard
 
-.PHONY: test cargo-test system-test lint package dist bench mutants tools servers checkers venv sam s3rm rust-arm64
+.PHONY: test cargo-test model model-all system-test lint package dist bench mutants tools servers checkers venv sam s3rm rust-arm64
 
-test: cargo-test system-test
+test: cargo-test model system-test
 
 cargo-test:
 	cargo test --locked
+
+# The checker of the rules. tests/model/main.rs says what ARGS may be.
+model model-all:
+	MODEL="$(if $(filter model-all,$@),all,$(if $(filter model,$(MAKECMDGOALS)),$(ARGS)))" MODEL_COMMIT="$$(git rev-parse HEAD)" \
+	  cargo test --locked --profile checks --no-default-features --test model -- --ignored --nocapture
 
 system-test: tools
 	@# With --tests, the dependencies are those that cargo test has already built.

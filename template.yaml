@@ -86,29 +86,30 @@ Parameters:
     Description: Whether only its writer reads scratch, so that a dead host's can go.
     AllowedValues: ["", "true", "false"]
 
+  # Empty is the release's own value, so that a later change of it reaches deployed stacks.
   QueryGrace:
     Type: String
-    Default: 5m
-    Description: A prefix written within this time is kept.
-    AllowedPattern: &duration ^(?=.*[1-9])([0-9]+[smhd] ?)+$
+    Default: ""
+    Description: The scratch of a query that wrote within this time is kept. Empty is 5m.
+    AllowedPattern: &duration ^((?=.*[1-9])([0-9]+[smhd] ?)+)?$
     ConstraintDescription: &duration-hint must be above zero, with a unit, such as 90s, 5m or 6h
   HostTimeout:
     Type: String
-    Default: 15m
-    Description: A host that gives no sign of life for this long is dead.
+    Default: ""
+    Description: A daemon that its cluster leaves out for this long is gone. Empty is 15m.
     AllowedPattern: *duration
     ConstraintDescription: *duration-hint
   OrphanAge:
     Type: String
-    Default: 6h
-    Description: How long a writer that was never heard must have written nothing before its scratch goes.
+    Default: ""
+    Description: Without proof of its end, a query must have written nothing for this long. Empty is 24h.
     AllowedPattern: *duration
     ConstraintDescription: *duration-hint
   ClusterTimeout:
     Type: String
-    Default: 24h
-    Description: A cluster that is silent and writes nothing for this long is gone. May be never.
-    AllowedPattern: ^(never|(?=.*[1-9])([0-9]+[smhd] ?)+)$
+    Default: ""
+    Description: A site that is silent and writes nothing for this long is gone. May be never. Empty is 7d.
+    AllowedPattern: ^(never|(?=.*[1-9])([0-9]+[smhd] ?)+)?$
     ConstraintDescription: must be never or a duration above zero, with a unit, such as 24h or 2d
   Sleeps:
     Type: String
@@ -485,7 +486,7 @@ Resources:
               - Effect: Allow
                 Action: dynamodb:UpdateItem
                 Resource: !GetAtt Table.Arn
-                Condition: &prefix-rows
+                Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: ["*#prefixes#*"]
               - &read-sites
@@ -554,9 +555,11 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: ["*#watch"]
               - Effect: Allow
-                Action: dynamodb:Query
+                Action: [dynamodb:GetItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
-                Condition: *prefix-rows
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["*#prefixes#*", "*#controls"]
               - *read-sites
               - !If
                 - HasRoots
@@ -705,7 +708,7 @@ Resources:
                 Resource: !GetAtt SweepLogs.Arn
               - *use-key
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:BatchGetItem]
+                Action: [dynamodb:GetItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
@@ -719,7 +722,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["*#writers", "*#audit"]
+                    dynamodb:LeadingKeys: ["*#audit"]
               # IAM cannot narrow either of these to a prefix.
               - Sid: SeeVersioningAndUploads
                 Effect: Allow
@@ -946,7 +949,7 @@ Resources:
     Properties:
       AlarmName: !Sub ${AWS::StackName}-wrong-cluster
       AlarmDescription: !Sub >-
-        A cluster that answers spills to another path, so it frees nothing here.
+        A cluster that answers spills to another path, so scratch here may stay.
         Run: scratch-reaper doctor --table ${Table}
       Namespace: ScratchReaper
       MetricName: WrongClusters

@@ -101,7 +101,6 @@ impl Meter {
                     self.write(key(item), Some(size(item)));
                 }
             }
-            "BatchGetItem" => self.reads += batch["Keys"].as_array().map_or(0, Vec::len),
             "GetItem" => self.read(self.items.get(&key(&body["Key"])).copied().unwrap_or(0)),
             _ => self.read(
                 self.items.iter().filter(|((partition, _), _)| keys.contains(partition)).map(|(_, size)| size).sum(),

@@ -22,7 +22,7 @@ pub async fn hosts(scores: &mut Scores) -> Result<()> {
             host.spill(&impala.new_id(), 1);
             host.crash().await;
         }
-        s3.backdate(ROOT, DAY);
+        s3.backdate(ROOT, 2 * DAY);
         costs.push(leftovers.clear(REAPER, &leftovers.sweep(), leftovers.world.endpoint()).await?);
     }
     let (few, many) = (&costs[0], &costs[1]);

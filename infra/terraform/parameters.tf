@@ -80,25 +80,25 @@ variable "private_scratch" {
 }
 
 variable "query_grace" {
-  description = "A prefix written within this time is kept."
+  description = "The scratch of a query that wrote within this time is kept. Empty is 5m."
   type        = string
   default     = null
 }
 
 variable "host_timeout" {
-  description = "A host that gives no sign of life for this long is dead."
+  description = "A daemon that its cluster leaves out for this long is gone. Empty is 15m."
   type        = string
   default     = null
 }
 
 variable "orphan_age" {
-  description = "How long a writer that was never heard must have written nothing before its scratch goes."
+  description = "Without proof of its end, a query must have written nothing for this long. Empty is 24h."
   type        = string
   default     = null
 }
 
 variable "cluster_timeout" {
-  description = "A cluster that is silent and writes nothing for this long is gone. May be never."
+  description = "A site that is silent and writes nothing for this long is gone. May be never. Empty is 7d."
   type        = string
   default     = null
 }

@@ -110,9 +110,7 @@ impl Dynamo {
         let limit = self.batch_limit.load(Ordering::SeqCst);
         let work = async {
             match operation {
-                "BatchWriteItem" | "BatchGetItem" if limit < usize::MAX => {
-                    self.part_of_batch(operation, &json, limit).await
-                }
+                "BatchWriteItem" if limit < usize::MAX => self.part_of_batch(&json, limit).await,
                 _ => self.forward(head.headers.clone(), body.into()).await,
             }
         };
@@ -134,21 +132,16 @@ impl Dynamo {
         Ok(respond(answer.status().as_u16(), JSON, answer.bytes().await.map_err(io::Error::other)?))
     }
 
-    async fn part_of_batch(&self, operation: &str, request: &Value, limit: usize) -> io::Result<Response> {
-        let (list, field) =
-            if operation == "BatchGetItem" { ("/Keys", "UnprocessedKeys") } else { ("", "UnprocessedItems") };
-        let mut done = request["RequestItems"][&self.table].clone();
-        let mut undone = done.clone();
-        let items = done.pointer_mut(list).and_then(Value::as_array_mut).ok_or(io::ErrorKind::InvalidInput)?;
-        let rest = items.split_off(limit.min(items.len()));
-        let mut answer = if limit == 0 {
+    async fn part_of_batch(&self, request: &Value, limit: usize) -> io::Result<Response> {
+        let items = request["RequestItems"][&self.table].as_array().ok_or(io::ErrorKind::InvalidInput)?;
+        let (done, rest) = items.split_at(limit.min(items.len()));
+        let mut answer = if done.is_empty() {
             json!({})
         } else {
-            self.call(operation, json!({"RequestItems": {&self.table: done}})).await?
+            self.call("BatchWriteItem", json!({"RequestItems": {&self.table: done}})).await?
         };
-        if let Some(left) = undone.pointer_mut(list).filter(|_| !rest.is_empty()) {
-            *left = rest.into();
-            answer[field] = json!({&self.table: undone});
+        if !rest.is_empty() {
+            answer["UnprocessedItems"] = json!({&self.table: rest});
         }
         Ok(respond(200, JSON, answer.to_string()))
     }

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -67,7 +68,14 @@ impl Server {
         let mut state = self.state.lock().await;
         if !state.accepting.is_empty() {
             state.accepting.shutdown().await;
-            state.held = bind(self.address).ok();
+            // A child process that is being started holds a copy of the listener, so the port may stay open a moment.
+            for _ in 0..100 {
+                state.held = bind(self.address).ok();
+                if state.held.is_some() {
+                    break;
+                }
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
             // Lets the aborted connections close before the caller's next request.
             tokio::task::yield_now().await;
         }

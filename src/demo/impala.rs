@@ -38,6 +38,8 @@ struct Process {
     port: u16,
     coordinator: bool,
     member: bool,
+    /// The ids of the members that its own view lacks.
+    unseen: Vec<String>,
     scratch_dirs: String,
     /// Each query's state.
     in_flight: BTreeMap<String, &'static str>,
@@ -127,6 +129,7 @@ impl Impala {
             port: server.as_deref().map_or(0, Server::port),
             coordinator: false,
             member: false,
+            unseen: Vec::new(),
             scratch_dirs: format!("/var/impala/buffer:150G,s3a://{BUCKET}/{}", self.path),
             in_flight: BTreeMap::new(),
             completed: Vec::new(),
@@ -170,6 +173,12 @@ impl Daemon {
     /// No view lists it from now on, though it still answers.
     pub fn leave_views(&self) {
         self.with(|process| process.member = false);
+    }
+
+    /// Its own view lacks `other` from now on.
+    pub fn lose_sight_of(&self, other: &Self) {
+        let id = other.id();
+        self.with(|process| process.unseen.push(id));
     }
 
     pub fn start_query(&self) -> String {
@@ -269,7 +278,9 @@ impl WebUi {
         }
         let mut page = match request.uri.path() {
             "/backends" => {
-                json!({"backends": state.processes.iter().filter(|p| p.member).map(backend).collect::<Value>()})
+                let members =
+                    state.processes.iter().filter(|other| other.member && !process.unseen.contains(&other.id));
+                json!({"backends": members.map(backend).collect::<Value>()})
             }
             "/queries" => queries(process),
             "/varz" => flags(process),

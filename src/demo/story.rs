@@ -44,16 +44,16 @@ pub async fn play(mut stack: Stack, out: &mut dyn Write) -> Result<(), DemoError
     first.end_query(&report);
     story.pass(4).await?;
 
-    story.tell("coordinator-2 stops answering. A third query spills on both executors.")?;
+    story.tell("coordinator-2 stops answering. It starts `join`, which spills on both executors.")?;
     second.stop_answering().await;
-    let join = first.start_query();
+    let join = second.start_query();
     story.spill("join", &join, &fragile, 256);
     story.spill("join", &join, &sturdy, 32);
     story.pass(1).await?;
 
     story.tell("executor-1 crashes and `join` fails with it.")?;
     fragile.crash().await;
-    first.end_query(&join);
+    second.end_query(&join);
     story.pass(16).await?;
 
     story.tell("coordinator-2 answers again. `nightly` is still running.")?;
@@ -148,7 +148,7 @@ impl Story<'_> {
 /// The story is all on one day, so `2026-01-05T09:04:00Z` is just `09:04`.
 fn times_of_day(sentence: &str) -> String {
     let shorten = |word: &str| {
-        let bare = word.trim_end_matches(',');
+        let bare = word.trim_end_matches([',', ';']);
         bare.parse::<Timestamp>()
             .map_or_else(|_| word.into(), |at| format!("{}{}", at.strftime("%H:%M"), &word[bare.len()..]))
     };

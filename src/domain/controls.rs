@@ -18,7 +18,7 @@ pub struct Controls {
     /// The last `resume`. It also answers every sign of another cluster up to then.
     pub resumed: Option<Timestamp>,
     pub holds: Vec<Hold>,
-    /// A coordinator's id, address or host, a given URL or a heartbeat's name, with when it was retired.
+    /// A coordinator's id or address, a given URL or a heartbeat's name, with when it was retired.
     /// A later sign of life undoes it.
     pub retired: BTreeMap<String, Timestamp>,
     /// What counts against the daily limit, if there is one. It is here so that `resume` can start the count again.
@@ -89,13 +89,13 @@ impl Controls {
         aliases.get(key)?.iter().find_map(|(query, host)| self.hold_on(query.as_ref(), host.as_deref(), now))
     }
 
-    /// Whether `name` was retired no earlier than its last sign of life.
-    pub fn has_retired(&self, name: &str, last_sign: Timestamp) -> bool {
-        self.retired.get(name).is_some_and(|&at| at >= last_sign)
+    /// When `name` was last retired, by force or not.
+    pub fn retired_at(&self, name: &str) -> Option<Timestamp> {
+        self.retired.get(name).max(self.retired_by_force.get(name)).copied()
     }
 
-    /// Whether `name` was retired by force no earlier than it last identified itself.
-    pub fn has_forced_out(&self, name: &str, identified: Timestamp) -> bool {
-        self.retired_by_force.get(name).is_some_and(|&at| at >= identified)
+    /// Whether `name` was retired by force at `time` or later.
+    pub fn has_forced_out(&self, name: &str, time: Timestamp) -> bool {
+        self.retired_by_force.get(name).is_some_and(|&at| at >= time)
     }
 }

@@ -6,19 +6,34 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::controls::{Aliases, Controls};
-use super::liveness::Liveness;
+use super::liveness::{Census, Liveness, Word};
+use super::prefix::Root;
 pub use super::scan::Scan;
+use super::settings::Settings;
+use super::writes::Writes;
 
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
     pub liveness: Liveness,
+    /// As `Liveness::note_rows` returns them.
+    pub writes: Writes,
     pub controls: Controls,
+    /// In a one-shot sweep.
+    pub word: Arc<Word>,
     /// In a one-shot sweep that a stack's holds bind.
     pub aliases: Arc<Aliases>,
-    /// The last scan that covered the whole root. Its writes must have been noted in `liveness`.
+    /// The last scan of all the roots. What it found must be in `writes`.
     pub scan: Option<Scan>,
+    /// When the heartbeats were last read.
+    pub read_at: Timestamp,
     /// Nothing will be deleted, so what a dry run has recorded needs no further scan to keep its verdict.
     pub is_dry_run: bool,
+}
+
+impl Facts {
+    pub fn census<'a>(&'a self, root: &'a Root, settings: &'a Settings, now: Timestamp) -> Census<'a> {
+        Census::new(&self.liveness, &self.writes, root, &self.controls, settings, now)
+    }
 }
 
 /// The directory marker of a host, as a scan found it.

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::id::QueryId;
 use super::prefix::Root;
+use super::settings::Settings;
+use super::writer::WriterKey;
 
 /// The most queries in one coordinator's list. A longer list is no answer; it is never cut.
 pub const MAX_QUERIES: usize = 10_000;
@@ -40,6 +42,31 @@ impl Member {
     /// `host` or `host:port`.
     pub fn address(&self) -> String {
         self.port.map_or_else(|| self.host.clone(), |port| format!("{}:{port}", self.host))
+    }
+
+    /// The name under which keys show its writes.
+    pub fn writer_key(&self, settings: &Settings) -> WriterKey {
+        if settings.engine.keys_name_daemon { WriterKey::own(self) } else { WriterKey::host(&self.host) }
+    }
+
+    /// All that is known once `newer` has been said of the same daemon. `None` if that is nothing new.
+    pub fn updated_by(&self, newer: &Self) -> Option<Self> {
+        fn adds<T: PartialEq>(new: &Option<T>, old: &Option<T>) -> bool {
+            new.is_some() && new != old
+        }
+        let is_news = (&newer.id, &newer.host) != (&self.id, &self.host)
+            || newer.coordinator && !self.coordinator
+            || adds(&newer.port, &self.port)
+            || adds(&newer.url, &self.url)
+            || adds(&newer.spills_to, &self.spills_to);
+        is_news.then(|| Self {
+            id: newer.id.clone(),
+            host: newer.host.clone(),
+            port: newer.port.or(self.port),
+            coordinator: newer.coordinator || self.coordinator,
+            url: newer.url.as_ref().or(self.url.as_ref()).cloned(),
+            spills_to: newer.spills_to.as_ref().or(self.spills_to.as_ref()).cloned(),
+        })
     }
 }
 
@@ -76,22 +103,44 @@ impl<'v> IntoIterator for &'v View {
     }
 }
 
-/// One coordinator's own queries.
+/// What one coordinator says of queries.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct QueryList {
+    /// Its own, as it lists them.
     pub running: BTreeSet<QueryId>,
+    /// Those that may be running, but are not shown to be its own. They keep scratch, and make no owner.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unsure: BTreeSet<QueryId>,
+    /// Its own that it lists as ended. They only make it their owner.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub ended: BTreeSet<QueryId>,
     /// Where the engine filters its list: the only queries that are confirmed to have ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmed_ended: Option<BTreeSet<QueryId>>,
 }
 
 impl QueryList {
+    pub fn of_running(running: BTreeSet<QueryId>) -> Self {
+        Self { running, ..Self::default() }
+    }
+
+    /// Those that may be running.
+    pub fn listed(&self) -> impl Iterator<Item = &QueryId> {
+        self.running.iter().chain(&self.unsure)
+    }
+
+    pub fn may_run(&self, query: &QueryId) -> bool {
+        self.running.contains(query) || self.unsure.contains(query)
+    }
+
     pub fn proves_absent(&self, query: &QueryId) -> bool {
-        !self.running.contains(query) && self.confirmed_ended.as_ref().is_none_or(|ended| ended.contains(query))
+        !self.may_run(query) && self.confirmed_ended.as_ref().is_none_or(|ended| ended.contains(query))
     }
 }
 
 /// "This daemon is alive."
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Heartbeat {
     pub daemon: Member,
     /// `None` is no answer, which differs from an empty list.
@@ -100,6 +149,8 @@ pub struct Heartbeat {
     pub view: Option<View>,
     /// Daemon ids that this coordinator has written under, where it has no other way to name itself.
     pub aliases: Vec<String>,
+    /// The addresses that its agent was given, and at which nothing answered.
+    pub silent_addresses: Vec<String>,
 }
 
 /// Why an address gave no usable answer.
@@ -129,8 +180,25 @@ impl Failure {
 pub struct Round {
     pub heartbeats: Vec<Heartbeat>,
     pub failures: Vec<Failure>,
-    /// Who was reached through which given address: a `Member::name`, and that URL.
-    pub reached: BTreeSet<(String, String)>,
+    /// The addresses that the operator gave, and those of them at which a daemon named itself.
+    pub given: BTreeSet<String>,
+    pub reached: BTreeSet<String>,
+}
+
+impl Round {
+    /// The addresses and URLs at which a daemon named itself.
+    pub fn named_places(&self) -> impl Iterator<Item = String> {
+        let speakers = self.heartbeats.iter().map(|heartbeat| &heartbeat.daemon);
+        let own = speakers.flat_map(|daemon| daemon.url.clone().into_iter().chain([daemon.address()]));
+        self.reached.iter().cloned().chain(own)
+    }
+
+    /// The failures that are signs of life of nobody in particular. A coordinator that has named itself in this
+    /// round, and then failed to give a list, is not among them.
+    pub fn nameless_answers(&self) -> impl Iterator<Item = &Failure> {
+        let speakers: BTreeSet<String> = self.heartbeats.iter().map(|heartbeat| heartbeat.daemon.address()).collect();
+        self.failures.iter().filter(move |one| !one.silent && (one.given || !speakers.contains(&one.target)))
+    }
 }
 
 /// One item of the heartbeat partition.
@@ -144,6 +212,7 @@ pub struct Pushed {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every item is a heartbeat")]
 pub enum Content {
     Heartbeat(Heartbeat),
     /// The agent got an answer that is no heartbeat, such as a 401. It is a sign of life.

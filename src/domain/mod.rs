@@ -6,6 +6,8 @@ pub mod canary;
 pub mod controls;
 pub mod diagnostic;
 pub mod facts;
+pub mod guard;
+pub mod hearing;
 pub mod heartbeat;
 pub mod id;
 pub mod liveness;
@@ -17,8 +19,10 @@ pub mod scan;
 pub mod settings;
 pub mod text;
 pub mod time;
+pub mod unknown_writers;
 pub mod verdict;
 pub mod writer;
+pub mod writes;
 
 /// Input that cannot be used. The message names the cause and the fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

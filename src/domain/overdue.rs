@@ -9,10 +9,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::facts::Facts;
-use super::liveness::LONGEST_GAP;
+use super::liveness::{Census, RECENT};
 use super::row::Size;
-use super::settings::Settings;
 use super::time::{MINUTE, since};
 use super::verdict::{Evidence, Missing, Verdict};
 
@@ -42,18 +40,24 @@ pub struct Overdue {
 
 /// What it takes to judge a wait.
 pub struct Bounds<'a> {
-    pub facts: &'a Facts,
-    pub settings: &'a Settings,
-    pub scan_interval: Duration,
-    pub now: Timestamp,
+    census: Census<'a>,
+    gaps: Vec<Missing>,
+    scan_interval: Duration,
+    now: Timestamp,
 }
 
-impl Bounds<'_> {
+impl<'a> Bounds<'a> {
+    pub fn new(census: Census<'a>, scan_interval: Duration) -> Self {
+        Self { gaps: census.gaps(), now: census.now, census, scan_interval }
+    }
+
     /// What the prefix waits for, unless it is held, in use or due.
     fn missing(&self, verdict: &Verdict) -> Option<Missing> {
         match verdict.evidence() {
             Evidence::Lacking { missing, .. } => Some(missing.clone()),
-            Evidence::Listed { coordinator, at } if since(self.now, *at) > LONGEST_GAP => {
+            Evidence::Listed { coordinator, at } | Evidence::Unsure { coordinator, at }
+                if since(self.now, *at) > RECENT =>
+            {
                 Some(Missing::Answer(coordinator.clone()))
             }
             Evidence::Written { at, .. } if *at > self.now => Some(Missing::PastDate),
@@ -62,20 +66,25 @@ impl Bounds<'_> {
     }
 
     fn usual(&self) -> Duration {
-        self.settings.timeouts.query_grace.max(self.settings.timeouts.host_timeout).max(self.scan_interval) + MARGIN
+        let timeouts = self.census.settings.timeouts;
+        timeouts.query_grace.max(timeouts.host_timeout).max(self.scan_interval) + MARGIN
     }
 
-    /// An unknown writer's scratch waits for the orphan age, and so may that of hosts which fell silent together.
-    fn limit(&self, verdict: &Verdict) -> Duration {
-        let is_known = self.facts.liveness.known_writers(&verdict.row().prefix).next().is_some();
-        let is_timed = matches!(verdict.evidence(), Evidence::Lacking { due: Some(_), .. });
-        self.usual() + if is_known && !is_timed { Duration::ZERO } else { self.settings.timeouts.orphan_age }
+    /// Scratch may wait for the orphan age, unless something is broken and its writer is heard, or would be but for
+    /// a refused login.
+    fn limit(&self, verdict: &Verdict, missing: &Missing) -> Duration {
+        let writers = self.census.writers_of(&verdict.row().prefix);
+        let is_heard =
+            writers.iter().any(|writer| writer.is_heard(self.now) || matches!(missing, Missing::Identity(_)));
+        let is_gap = missing.place().is_some_and(|place| self.gaps.iter().any(|gap| gap.place() == Some(place)));
+        let is_broken = is_gap || *missing == Missing::PastDate;
+        self.usual() + if is_heard && is_broken { Duration::ZERO } else { self.census.settings.timeouts.orphan_age }
     }
 
     /// A suspended cluster's scratch has until the cluster timeout.
-    fn is_asleep(&self, verdict: &Verdict) -> bool {
-        let sleep = self.facts.liveness.sleep_of(&verdict.row().prefix);
-        !sleep.is_zero() && self.settings.timeouts.cluster_timeout.is_none_or(|timeout| sleep < timeout)
+    fn is_asleep(&self) -> bool {
+        let sleep = self.census.liveness.silence();
+        !sleep.is_zero() && self.census.settings.timeouts.cluster_timeout.is_none_or(|timeout| sleep < timeout)
     }
 }
 
@@ -92,7 +101,7 @@ impl Waits {
             let of_kind = kinds.entry(missing).or_default();
             *of_kind += 1;
             if *of_kind <= MOST_OF_A_KIND && followed.len() < MOST_FOLLOWED {
-                let more = if bounds.is_asleep(verdict) { Duration::ZERO } else { elapsed };
+                let more = if bounds.is_asleep() { Duration::ZERO } else { elapsed };
                 let total = waited(verdict).map_or(Duration::ZERO, |waited| waited + more);
                 followed.insert(verdict.row().prefix.key().to_owned(), total);
             }
@@ -106,7 +115,7 @@ impl Waits {
             let key = verdict.row().prefix.key();
             let Some(&waited) = self.waited.get(key) else { continue };
             let Some(missing) = bounds.missing(verdict) else { continue };
-            if waited > bounds.limit(verdict) && !bounds.is_asleep(verdict) {
+            if waited > bounds.limit(verdict, &missing) && !bounds.is_asleep() {
                 let (prefixes, size) = Default::default();
                 kinds.entry(missing.clone()).or_insert(Overdue {
                     missing,

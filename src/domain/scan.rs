@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::row::Size;
-use super::time::{after, since};
+use super::time::since;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scan {
@@ -21,9 +21,14 @@ impl Scan {
     /// How long after its end a scan still counts as fresh.
     const FRESH: Duration = Duration::from_secs(300);
 
-    /// Events get lost, so only a scan that began after `period` had passed shows that nothing was written in it.
-    pub fn covers(&self, last: Timestamp, period: Duration) -> bool {
-        self.started >= after(last, period)
+    /// What the scans of several roots show together. `None` unless each root has one.
+    pub fn of_all(scans: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+        let both = |one: Self, other: Self| Self {
+            started: one.started.min(other.started),
+            finished: one.finished.min(other.finished),
+            newest_write: one.newest_write.max(other.newest_write),
+        };
+        scans.into_iter().collect::<Option<Vec<_>>>()?.into_iter().reduce(both)
     }
 
     pub fn is_fresh(&self, now: Timestamp) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::time::{DAY, HOUR, MINUTE};
+use super::time::{DAY, MINUTE};
 
 /// The default is for Impala on S3, with pushed heartbeats.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,46 +31,55 @@ pub struct Timeouts {
 
 /// What the engine is like.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct EngineTraits {
     /// Only its writer reads scratch, so that the writer's death frees it (`host-dead`).
     pub private_scratch: bool,
-    /// Coordinators leave some running queries out of their lists, so that absence ends none where data can be lost.
-    #[serde(default)]
+    /// A coordinator lists every query that it runs, so that a roll call ends one that nobody has listed.
+    pub lists_every_query: bool,
+    /// A list may leave out a query that an earlier one showed, so that no coordinator owns a query.
     pub lists_omit_queries: bool,
     /// Keys carry a daemon id, so that host names count only for heartbeats without one.
     pub keys_name_daemon: bool,
     /// Views list the daemons that write, so that a writer which they leave out is another cluster's.
     pub views_list_writers: bool,
-    /// Each coordinator process is a cluster of its own, as in Trino.
-    #[serde(default)]
-    pub lone_coordinators: bool,
+    /// Its daemons can show where they spill, so that a roll call takes proof of that.
+    pub shows_root: bool,
 }
 
 /// What the store can do.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoreTraits {
-    /// It removes only empty directories, so that any writer counts as known (`query-ended`).
+    /// It removes only empty directories, so that a roll call and the grace are enough (`query-ended`).
     pub lossless: bool,
 }
 
 impl Default for Timeouts {
     fn default() -> Self {
-        Self { query_grace: 5 * MINUTE, host_timeout: 15 * MINUTE, orphan_age: 6 * HOUR, cluster_timeout: Some(DAY) }
+        Self { query_grace: 5 * MINUTE, host_timeout: 15 * MINUTE, orphan_age: DAY, cluster_timeout: Some(7 * DAY) }
     }
 }
 
 impl Default for EngineTraits {
     fn default() -> Self {
-        Self { private_scratch: true, keys_name_daemon: true, views_list_writers: true, ..Self::NONE }
+        Self {
+            private_scratch: true,
+            lists_every_query: true,
+            keys_name_daemon: true,
+            views_list_writers: true,
+            shows_root: true,
+            ..Self::NONE
+        }
     }
 }
 
 impl EngineTraits {
     pub const NONE: Self = Self {
         private_scratch: false,
+        lists_every_query: false,
         lists_omit_queries: false,
         keys_name_daemon: false,
         views_list_writers: false,
-        lone_coordinators: false,
+        shows_root: false,
     };
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::heartbeat::Member;
 use super::prefix::Prefix;
 
 /// `daemon:<id>`, or `host:<name>` where keys or heartbeats carry no id.
@@ -20,6 +21,16 @@ impl WriterKey {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The id or the host name alone.
+    pub fn name(&self) -> &str {
+        self.0.split_once(':').map_or("", |(_, name)| name)
+    }
+
+    /// A daemon's own name for itself: its id, or else its host.
+    pub fn own(member: &Member) -> Self {
+        member.id.as_deref().map_or_else(|| Self::host(&member.host), Self::daemon)
     }
 
     pub fn is_host(&self) -> bool {

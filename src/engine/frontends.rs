@@ -93,7 +93,7 @@ pub fn queries<'v>(layout: &dyn Layout, ids: impl Iterator<Item = Option<&'v Val
     if running.len() > MAX_QUERIES {
         return Err(format!("it lists more than {MAX_QUERIES} queries: try again when there are fewer"));
     }
-    Ok(QueryList { running, confirmed_ended: None })
+    Ok(QueryList::of_running(running))
 }
 
 struct Frontends {
@@ -174,6 +174,7 @@ impl Frontends {
         }
 
         let mut round = Round::default();
+        round.given.extend(self.web.given().iter().map(Endpoint::to_string));
         let mut accounted = View::new();
         for (address, Listed { member, route }) in &listed {
             let Some(answer) = answers.remove(address) else { continue };
@@ -186,11 +187,11 @@ impl Frontends {
             if let Ok((own, queries)) = &answer {
                 // Views tie frontends into clusters, so each has only its own and those that list it.
                 let led_here: Vec<_> = given_views.iter().filter(|(_, view)| view.contains(address)).collect();
-                round.reached.extend(led_here.iter().map(|(given, _)| (address.clone(), given.to_string())));
+                round.reached.extend(led_here.iter().map(|(given, _)| given.to_string()));
                 let view: View = own.iter().chain(led_here.iter().flat_map(|(_, view)| *view)).cloned().collect();
                 let members = view.iter().filter_map(|address| Some(listed.get(address)?.member.clone())).collect();
                 let (daemon, queries) = (member.clone(), queries.clone().ok());
-                round.heartbeats.push(Heartbeat { daemon, queries, view: Some(members), aliases: Vec::new() });
+                round.heartbeats.push(Heartbeat { daemon, queries, view: Some(members), ..Heartbeat::default() });
                 accounted.extend(view);
             }
             let problem = answer.and_then(|(_, queries)| queries).err();

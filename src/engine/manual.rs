@@ -11,8 +11,12 @@ pub fn word(
     dead: &[String],
     cluster_stopped: bool,
 ) -> Result<Word, BadInput> {
-    let dead_hosts = dead.iter().map(|name| host(name, engine.layout_pattern.is_some())).collect::<Result<_, _>>()?;
-    Ok(Word { running, dead_hosts, cluster_stopped })
+    let is_custom = engine.layout_pattern.is_some();
+    let dead = dead.iter().map(|name| match engine.layout.daemon_id(name.trim()) {
+        Some(id) if engine.layout.names_daemon() && !is_custom => Ok(id),
+        _ => host(name, is_custom),
+    });
+    Ok(Word { running, dead_hosts: dead.collect::<Result<_, _>>()?, cluster_stopped, ..Word::default() })
 }
 
 /// A host as it is pasted from `/backends` or from a listing. A custom layout's hosts may look like anything.

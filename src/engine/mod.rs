@@ -27,6 +27,8 @@ pub struct Question {
     pub tracked: BTreeSet<QueryId>,
     /// Where the cluster should spill. Once one of its daemons says so, no other is asked.
     pub root: Option<Root>,
+    /// Also take a few executors' views. With no memory of earlier rounds, one partial view could hide a coordinator.
+    pub asks_executors: bool,
     /// When the round begins.
     pub at: Timestamp,
 }

@@ -14,10 +14,10 @@ use crate::web::Access;
 /// Every engine, the default first.
 fn all() -> Vec<Engine> {
     vec![
-        Engine::new(impala::ImpalaLayout, impala::connect).private().listing_writers().within("impala-scratch"),
+        Engine::new(impala::ImpalaLayout, impala::connect).listing_all().private().within("impala-scratch"),
         Engine::new(doris::DorisLayout, doris::connect).local().omitting_queries(),
-        Engine::new(trino::TrinoLayout, trino::connect).with_lone_coordinators().at_the_top_too(),
-        Engine::new(starrocks::StarRocksLayout, starrocks::connect).at_the_top_too(),
+        Engine::new(trino::TrinoLayout, trino::connect).at_the_top_too(),
+        Engine::new(starrocks::StarRocksLayout, starrocks::connect).omitting_queries().at_the_top_too(),
     ]
 }
 
@@ -62,12 +62,11 @@ impl Engine {
         Self { traits: EngineTraits { private_scratch: true, ..self.traits }, ..self }
     }
 
-    fn listing_writers(self) -> Self {
-        Self { traits: EngineTraits { views_list_writers: true, ..self.traits }, ..self }
-    }
-
-    fn with_lone_coordinators(self) -> Self {
-        Self { traits: EngineTraits { lone_coordinators: true, ..self.traits }, ..self }
+    /// Its pages show every query, every writer, and where they spill.
+    fn listing_all(self) -> Self {
+        let traits =
+            EngineTraits { lists_every_query: true, views_list_writers: true, shows_root: true, ..self.traits };
+        Self { traits, ..self }
     }
 
     fn omitting_queries(self) -> Self {

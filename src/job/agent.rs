@@ -4,18 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 
 use super::CONCURRENCY;
-use super::poll::question;
 use crate::clock::Clock;
 use crate::domain::controls::Controls;
-use crate::domain::facts::Scan;
-use crate::domain::heartbeat::{Content, Failure, Heartbeat, Member, Pushed, Round};
-use crate::domain::liveness::Liveness;
+use crate::domain::heartbeat::{Content, Failure, Member, Pushed, Round};
+use crate::domain::id::QueryId;
+use crate::domain::liveness::{Liveness, RECENT};
 use crate::domain::settings::{Settings, Timeouts};
-use crate::domain::text::Text;
-use crate::domain::time::before;
-use crate::engine::Cluster;
+use crate::domain::time::since;
+use crate::engine::{Cluster, Question};
 use crate::ledger::Ledger;
 
 /// In characters, so that any name fits in a sort key.
@@ -50,6 +49,8 @@ pub struct Agent {
     liveness: Liveness,
     /// The name under which the daemon beside it last reported.
     name: Option<String>,
+    /// The queries that coordinators list as ended, each with when it first was.
+    ended: BTreeMap<QueryId, Timestamp>,
 }
 
 impl Agent {
@@ -60,23 +61,31 @@ impl Agent {
             polled: true,
             ..Settings::default()
         };
-        Self { post, machine: machine.into(), settings, liveness: Liveness::default(), name: None }
+        Self {
+            post,
+            machine: machine.into(),
+            settings,
+            liveness: Liveness::default(),
+            name: None,
+            ended: BTreeMap::new(),
+        }
     }
 
     /// The sweeper dates a list by its own reads of the table. So a list is read only after the last round's pushes
     /// have returned, which `&mut` ensures, and one whose push fails is dropped, never sent later.
     pub async fn round(&mut self, cluster: &dyn Cluster, ledger: &impl Ledger, clock: &dyn Clock) -> Reported {
-        let question = question(&self.liveness, None, BTreeSet::new(), clock);
-        let round = match self.post {
+        let remembered = self.liveness.remembered_urls(&self.settings);
+        let question = Question { remembered, at: clock.now(), ..Question::default() };
+        let mut round = match self.post {
             Post::BesideDaemon => cluster.ask_given(&question).await,
             Post::WholeCluster => cluster.ask(&question).await,
         };
-        let now = clock.now();
-        self.liveness.observe_poll(&round, question.at, now, &self.settings);
-        // It sees no writes, and what it forgets it merely stops asking.
-        let nothing_written = Scan { started: now, finished: now, newest_write: None };
-        self.liveness.settle(Some(nothing_written), &Controls::default(), now, &self.settings);
-        self.liveness.take_departed(before(now, 2 * self.settings.timeouts.host_timeout), &BTreeSet::new());
+        let (now, controls) = (clock.now(), Controls::default());
+        self.keep_lately_ended(&mut round, now);
+        self.liveness.observe_poll(&round, question.at, now, &controls);
+        self.liveness.tick(now, &controls, &self.settings);
+        // It has no rows, and what it forgets it merely stops asking.
+        self.liveness.note_rows(&[], Some(now), now, &controls, &self.settings);
 
         let mut reported = Reported::default();
         reported.problems.extend(round.failures.iter().map(|failure| failure.message()));
@@ -85,7 +94,7 @@ impl Agent {
             let stored = ledger.push(&pushed, clock.now()).await;
             (pushed, stored)
         };
-        let records = self.records(round, &mut reported.problems);
+        let records = self.records(round);
         let mut pushes = stream::iter(records).map(push).buffer_unordered(CONCURRENCY);
         while let Some((pushed, stored)) = pushes.next().await {
             match (stored, pushed.content) {
@@ -97,48 +106,42 @@ impl Agent {
         reported
     }
 
-    fn records(&mut self, round: Round, problems: &mut BTreeSet<String>) -> BTreeMap<String, Content> {
-        let Round { heartbeats, failures, .. } = round;
-        let mut records = BTreeMap::new();
-        for failure in failures.iter().filter(|failure| !failure.silent) {
-            let trouble = |name| (name, Content::Trouble(failure.message()));
-            records.extend(self.names_for(failure).into_iter().map(trouble));
+    /// Writes are billed by the kilobyte, so an ended query is reported only until its row has had time to appear.
+    fn keep_lately_ended(&mut self, round: &mut Round, now: Timestamp) {
+        let before = std::mem::take(&mut self.ended);
+        for list in round.heartbeats.iter_mut().filter_map(|heartbeat| heartbeat.queries.as_mut()) {
+            list.ended.retain(|query| {
+                let first = before.get(query).copied().unwrap_or(now);
+                self.ended.insert(query.clone(), first);
+                since(now, first) < RECENT
+            });
         }
-        let census = self.liveness.census(&Controls::default(), &self.settings);
-        for Heartbeat { daemon, mut queries, view, aliases } in heartbeats {
-            // The sweeper does not know of the given addresses, so it must get no list until they are accounted for.
-            let places: Vec<&str> = census.hiding_places(&daemon).collect();
-            for failure in failures.iter().filter(|failure| failure.given && places.contains(&&*failure.target)) {
-                let why = format!(
-                    "no queries are reported while {} may hide a coordinator: mend it, or take it off the command line",
-                    Text(&failure.target)
-                );
-                records.insert(self.own_name(failure), Content::Trouble(format!("{why} ({})", failure.message())));
-                problems.insert(why);
-                queries = None;
-            }
+    }
+
+    fn records(&mut self, round: Round) -> BTreeMap<String, Content> {
+        let trouble = |failure: &Failure| (self.trouble_name(failure), Content::Trouble(failure.message()));
+        let mut records: BTreeMap<String, Content> = round.nameless_answers().map(trouble).collect();
+        // The sweeper does not know of the given addresses, and one that is silent may hide a coordinator.
+        let silent = round.given.difference(&round.reached).map(|address| address.chars().take(LONGEST_NAME).collect());
+        let silent_addresses: Vec<String> = silent.collect();
+        for mut heartbeat in round.heartbeats {
             // Every executor's view would make the cost grow with the square of the hosts.
-            let view = view.filter(|_| daemon.coordinator || self.post == Post::WholeCluster);
-            let name = self.name.insert(item_name(&daemon, &self.liveness)).clone();
-            records.insert(name, Content::Heartbeat(Heartbeat { daemon, queries, view, aliases }));
+            heartbeat.view.take_if(|_| !heartbeat.daemon.coordinator && self.post == Post::BesideDaemon);
+            heartbeat.silent_addresses.clone_from(&silent_addresses);
+            let name = self.name.insert(item_name(&heartbeat.daemon, &self.liveness)).clone();
+            records.insert(name, Content::Heartbeat(heartbeat));
         }
         records
     }
 
-    /// Trouble under a daemon's own name tells the sweeper that the daemon is not silent.
-    fn names_for(&self, failure: &Failure) -> Vec<String> {
-        let used = match self.post {
-            Post::BesideDaemon => Vec::from_iter(self.name.clone()),
-            Post::WholeCluster => {
-                let seated = self.liveness.coordinators_at(&failure.target);
-                seated.into_iter().map(|daemon| item_name(daemon, &self.liveness)).collect()
-            }
+    /// Where the trouble is a known daemon's, its next heartbeat replaces it.
+    fn trouble_name(&self, failure: &Failure) -> String {
+        let name = match (self.post, &self.name) {
+            (Post::BesideDaemon, Some(name)) => name.clone(),
+            (Post::WholeCluster, _) if !failure.given => failure.target.clone(),
+            _ => format!("{} asking {}", self.machine, failure.target),
         };
-        if used.is_empty() { vec![self.own_name(failure)] } else { used }
-    }
-
-    fn own_name(&self, failure: &Failure) -> String {
-        format!("{} asking {}", self.machine, failure.target).chars().take(LONGEST_NAME).collect()
+        name.chars().take(LONGEST_NAME).collect()
     }
 }
 

@@ -1,9 +1,11 @@
 //! A condemned query that is later listed as running shows that the evidence cannot be trusted.
 
+use std::collections::BTreeMap;
+
 use crate::domain::controls::{Controls, Pause};
 use crate::domain::facts::Facts;
-use crate::domain::id::QueryId;
 use crate::domain::liveness::Census;
+use crate::domain::time::{MINUTE, after};
 use crate::job::Reaper;
 use crate::job::condemned::{Condemned, Contradiction, Earlier, Remembered};
 use crate::ledger::{Ledger, LedgerError, update};
@@ -15,7 +17,7 @@ impl<L: Ledger> Reaper<'_, L> {
     /// Counts new contradictions and, in `delete` mode, pauses the reaper for them.
     pub(super) async fn check_contradictions(&self, facts: &mut Facts) -> Result<usize, LedgerError> {
         let condemned = Remembered::load(self.ledger).await?;
-        let found = contradictions(&condemned, &facts.liveness.census(&facts.controls, &self.site.settings));
+        let found = contradictions(&condemned, &facts.census(&self.scope.root, &self.site.settings, self.clock.now()));
         let Some(first) = found.first() else { return Ok(0) };
         // The pause comes first: if we die in between, the next sweep finds the contradiction again.
         if self.site.options.mode == Mode::Delete {
@@ -58,11 +60,14 @@ impl<L: Ledger> Reaper<'_, L> {
 }
 
 fn contradictions(condemned: &Remembered, census: &Census) -> Vec<Contradiction> {
-    let contradiction = |query: &QueryId| {
-        let at = condemned.condemned_at(query)?;
-        // A latest answer that lists it would have kept it as `query-running`, so it came later whatever its time says.
-        let (coordinator, listed) = census.lister(query).or_else(|| census.earlier_lister(query, at))?;
-        Some(Contradiction { query: query.clone(), condemned: at, listed, coordinator: coordinator.to_string() })
-    };
-    census.listed_queries().into_iter().filter_map(contradiction).collect()
+    // A poll is saved up to a minute after its answers came. A coordinator that is gone has been silent for longer.
+    let delay = MINUTE.min(census.query_grace());
+    let mut found = BTreeMap::new();
+    for (query, process, listed) in census.listings() {
+        if let Some(at) = condemned.condemned_at(query).filter(|&at| at < after(listed, delay)) {
+            let coordinator = census.name_of(process).to_string();
+            found.insert(query, Contradiction { query: query.clone(), condemned: at, listed, coordinator });
+        }
+    }
+    found.into_values().collect()
 }

@@ -10,7 +10,7 @@ use super::lifetime::Lifetime;
 use super::scan::Progress;
 use super::stored_site::{StoredSite, StoredStack};
 use crate::domain::facts::{HostDirectory, Scan};
-use crate::domain::liveness::{Liveness, format_1};
+use crate::domain::liveness::{Liveness, earlier};
 use crate::domain::overdue::Waits;
 use crate::domain::row::Size;
 use crate::domain::scan::Foreign;
@@ -22,11 +22,11 @@ pub const DAYS_KEPT: usize = 70;
 
 impl Document for Liveness {
     const NAME: &'static str = "watch";
-    const FORMAT: u64 = 2;
+    const FORMAT: u64 = 3;
 
     fn from_json(format: u64, json: &[u8]) -> serde_json::Result<Self> {
-        if format == 1 {
-            serde_json::from_slice::<format_1::Watch>(json).map(Into::into)
+        if format < Self::FORMAT {
+            serde_json::from_slice::<earlier::Watch>(json).map(Into::into)
         } else {
             serde_json::from_slice(json)
         }

@@ -9,9 +9,11 @@ use jiff::Timestamp;
 use super::observe::review;
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::controls::{Aliases, Controls};
-use crate::domain::facts::Scan;
+use crate::domain::facts::Facts;
+use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Prefix, Root, overlap};
 use crate::domain::row::Row;
+use crate::domain::settings::Settings;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::Site;
 
@@ -21,7 +23,7 @@ pub(super) trait Orders {
     async fn controls(&self) -> Result<Controls, LedgerError>;
 
     /// The names that the holds go by, where they are not the sweep's own.
-    async fn aliases(&self, _now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
+    async fn aliases(&self) -> Result<Arc<Aliases>, LedgerError> {
         Ok(Arc::default())
     }
 
@@ -44,13 +46,13 @@ impl<L: Ledger> Orders for L {
 /// A one-shot sweep has those of the stack that serves the root, or none and no history.
 pub(super) struct Borrowed<'a> {
     stack: Option<&'a dyn Overseer>,
-    prefixes: Vec<(Prefix, Timestamp)>,
+    prefixes: Vec<Prefix>,
 }
 
 impl<'a> Borrowed<'a> {
     pub fn new(stack: Option<&'a dyn Overseer>, root: &Root, rows: &[Row]) -> Self {
         let stack = stack.filter(|stack| stack.bind(root));
-        let prefixes = stack.iter().flat_map(|_| rows).map(|row| (row.prefix.clone(), row.last_write)).collect();
+        let prefixes = stack.iter().flat_map(|_| rows).map(|row| row.prefix.clone()).collect();
         Self { stack, prefixes }
     }
 }
@@ -62,9 +64,9 @@ impl Orders for Borrowed<'_> {
         stack.controls().await
     }
 
-    async fn aliases(&self, now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
+    async fn aliases(&self) -> Result<Arc<Aliases>, LedgerError> {
         let Some(stack) = self.stack else { return Ok(Arc::default()) };
-        stack.aliases(&self.prefixes, now).await
+        stack.aliases(&self.prefixes).await
     }
 
     /// A dry run leaves the stack's history alone.
@@ -83,8 +85,11 @@ pub trait Overseer {
     /// The holds and the pause as they are now. They only ever keep: what the stack has retired or resumed is left out.
     async fn controls(&self) -> Result<Controls, LedgerError>;
 
-    /// The stack's own names for the scratch in these prefixes, which are in key order, each with its last write.
-    async fn aliases(&self, prefixes: &[(Prefix, Timestamp)], now: Timestamp) -> Result<Arc<Aliases>, LedgerError>;
+    /// The stack's own names for the scratch in these prefixes, which are in key order.
+    async fn aliases(&self, prefixes: &[Prefix]) -> Result<Arc<Aliases>, LedgerError>;
+
+    /// What the stack has heard and seen, for each of its roots that the sweep touches.
+    async fn facts(&self, now: Timestamp) -> Result<Vec<(Root, Settings, Facts)>, LedgerError>;
 
     /// Adds to the stack's history. An error prevents the deletes that these records announce.
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError>;
@@ -92,8 +97,6 @@ pub trait Overseer {
 
 pub struct StackOrders<L> {
     pub ledger: L,
-    /// Its last whole scan.
-    pub scan: Option<Scan>,
     /// Whether a history that cannot be written prevents a delete.
     pub is_required: bool,
     /// Why it could not be written, where that prevents none.
@@ -113,16 +116,16 @@ impl<L: Ledger> Overseer for StackOrders<L> {
         Ok(Controls { pause, holds, ..Controls::default() })
     }
 
-    async fn aliases(&self, prefixes: &[(Prefix, Timestamp)], now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
-        let Some(site @ Site { scope, .. }) = &self.site else {
+    async fn aliases(&self, prefixes: &[Prefix]) -> Result<Arc<Aliases>, LedgerError> {
+        let Some(Site { scope, .. }) = &self.site else {
             return Ok(Arc::default());
         };
         let (mut keys, mut theirs, mut wider) = (Vec::new(), Vec::new(), Vec::new());
-        for (ours, last_write) in prefixes {
+        for ours in prefixes {
             match scope.prefix_of(ours.key()) {
                 Some(prefix) => {
                     keys.push(ours.key());
-                    theirs.push(Row::new(prefix, *last_write));
+                    theirs.push(prefix);
                 }
                 None => wider.push(ours.key()),
             }
@@ -133,17 +136,24 @@ impl<L: Ledger> Overseer for StackOrders<L> {
                 let before = &wider[..wider.partition_point(|&key| key <= row.prefix.key())];
                 if let Some(key) = before.last().filter(|key| row.prefix.key().starts_with(**key)) {
                     keys.push(key);
-                    theirs.push(row);
+                    theirs.push(row.prefix);
                 }
             }
         }
-        let facts = review(&self.ledger, site, self.scan, &theirs, now).await?;
+        let liveness = self.ledger.load::<Liveness>().await?.value;
         let mut aliases = Aliases::new();
-        for (key, Row { prefix, .. }) in keys.into_iter().zip(&theirs) {
-            let names = (Some(prefix.query().clone()), facts.liveness.host_of(prefix).map(Into::into));
+        for (key, prefix) in keys.into_iter().zip(&theirs) {
+            let names = (Some(prefix.query().clone()), liveness.host_of(prefix).map(Into::into));
             aliases.entry(key.into()).or_default().push(names);
         }
         Ok(aliases.into())
+    }
+
+    async fn facts(&self, now: Timestamp) -> Result<Vec<(Root, Settings, Facts)>, LedgerError> {
+        let Some(site @ Site { scope, settings, .. }) = &self.site else { return Ok(Vec::new()) };
+        let rows = self.ledger.rows(scope).await?.rows;
+        let facts = review(&self.ledger, site, &[(&scope.root, &rows)], None, now).await?;
+        Ok(vec![(scope.root.clone(), settings.clone(), facts)])
     }
 
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {

@@ -1,57 +1,68 @@
 //! Asks the coordinators, and adds their answers to what is known.
 
-use std::collections::BTreeSet;
+use futures::future::try_join_all;
 
 use crate::clock::Clock;
+use crate::domain::controls::Controls;
 use crate::domain::heartbeat::Round;
-use crate::domain::id::QueryId;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::settings::Settings;
 use crate::engine::{Cluster, Question};
 use crate::ledger::{Ledger, LedgerError, update};
 
-/// One round, in one write however many hosts there are.
-pub async fn poll(
+/// One round for a site, in one write however many hosts and roots there are. Each root comes with its ledger.
+pub async fn poll<L: Ledger>(
     cluster: &dyn Cluster,
-    ledger: &impl Ledger,
-    scope: &Scope,
+    roots: &[(&Scope, &L)],
     settings: &Settings,
     clock: &dyn Clock,
 ) -> Result<Round, LedgerError> {
-    let mut tracked = BTreeSet::new();
+    let Some(&(first, ledger)) = roots.first() else { return Ok(Round::default()) };
+    let mut question = Question::default();
     if cluster.filters_its_list() {
-        tracked.extend(ledger.rows(scope).await?.rows.iter().map(|row| row.prefix.query().clone()));
+        let rows = try_join_all(roots.iter().map(|(scope, ledger)| ledger.rows(scope))).await?;
+        question.tracked.extend(rows.iter().flat_map(|rows| &rows.rows).map(|row| row.prefix.query().clone()));
     }
-    let question = Question { tracked, root: Some(scope.root.clone()), ..Question::default() };
-    ask(cluster, question, ledger, scope, settings, clock).await.map(|(round, _)| round)
+    let roots: Vec<&Root> = roots.iter().map(|(scope, _)| &scope.root).collect();
+    let poller = Poller { cluster, engine: first.layout.engine(), roots: &roots, settings, clock };
+    poller.ask(question, ledger).await.map(|(round, _)| round)
 }
 
-/// The same, for these queries and this root. It also returns what is known afterwards.
-pub(super) async fn ask(
-    cluster: &dyn Cluster,
-    Question { tracked, root, .. }: Question,
-    ledger: &impl Ledger,
-    scope: &Scope,
-    settings: &Settings,
-    clock: &dyn Clock,
-) -> Result<(Round, Liveness), LedgerError> {
-    let mut known = ledger.load::<Liveness>().await?.value;
-    known.bind(scope);
-    let question = question(&known, root.as_ref(), tracked, clock);
-    drop(known);
-    let round = cluster.ask(&question).await;
-    let answered = clock.now();
-    let known = update(ledger, async |liveness: &mut Liveness| {
-        liveness.bind(scope);
-        liveness.observe_poll(&round, question.at, answered, settings);
-        Ok(())
-    })
-    .await?;
-    Ok((round, known))
+/// The stack, the agent and the commands all poll in this way.
+pub struct Poller<'a> {
+    pub cluster: &'a dyn Cluster,
+    pub engine: &'a str,
+    /// Empty where they are not known.
+    pub roots: &'a [&'a Root],
+    pub settings: &'a Settings,
+    pub clock: &'a dyn Clock,
 }
 
-/// The poller, the agent and the one-shot sweep all ask whom they remember in this way.
-pub fn question(known: &Liveness, root: Option<&Root>, tracked: BTreeSet<QueryId>, clock: &dyn Clock) -> Question {
-    Question { remembered: known.remembered_urls(), tracked, root: root.cloned(), at: clock.now() }
+impl Poller<'_> {
+    /// Adds whom it remembers to the question, and saves the answers. It also returns what is known afterwards.
+    pub async fn ask(&self, question: Question, ledger: &impl Ledger) -> Result<(Round, Liveness), LedgerError> {
+        let (known, controls) = futures::try_join!(ledger.load::<Liveness>(), ledger.load::<Controls>())?;
+        let question = self.complete(question, known.value);
+        let mut round = self.cluster.ask(&question).await;
+        let now = self.clock.now();
+        let observe = async |liveness: &mut Liveness| {
+            liveness.bind(self.engine, self.roots.iter().copied());
+            // Coordinators list hundreds of ended queries, and most have left no scratch.
+            for list in round.heartbeats.iter_mut().filter_map(|heartbeat| heartbeat.queries.as_mut()) {
+                list.ended.retain(|query| question.tracked.contains(query) || liveness.seeks_owner_of(query));
+            }
+            liveness.observe_poll(&round, question.at, now, &controls.value);
+            liveness.tick(now, &controls.value, self.settings);
+            Ok(())
+        };
+        let known = update(ledger, observe).await?;
+        Ok((round, known))
+    }
+
+    fn complete(&self, question: Question, mut known: Liveness) -> Question {
+        known.bind(self.engine, self.roots.iter().copied());
+        let root = if let [only] = self.roots { Some((*only).clone()) } else { None };
+        Question { remembered: known.remembered_urls(self.settings), root, at: self.clock.now(), ..question }
+    }
 }

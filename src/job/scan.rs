@@ -179,10 +179,6 @@ impl Findings {
         self.prefixes.iter().filter_map(|(prefix, tally)| Some((prefix, tally.first_write?)))
     }
 
-    pub fn last_writes(&self) -> impl Iterator<Item = (&Prefix, Timestamp)> {
-        self.prefixes.iter().filter_map(|(prefix, tally)| Some((prefix, tally.last_write()?)))
-    }
-
     pub fn into_scanned(mut self) -> Scanned {
         let (rows, hosts) = (self.take_rows(), self.progress.host_directories());
         Scanned { rows, hosts, foreign: self.progress.foreign, newest_write: self.progress.newest_write }

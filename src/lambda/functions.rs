@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use aws_config::SdkConfig;
-use futures::future::try_join_all;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tracing::{info, warn};
@@ -19,6 +18,7 @@ use crate::domain::heartbeat::Round;
 use crate::domain::text::Text;
 use crate::job::ingest::{Ingested, Written, ingest};
 use crate::job::poll::poll;
+use crate::job::sweep::sweep_site;
 use crate::job::{Reaper, Stop};
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError};
@@ -121,12 +121,12 @@ impl Functions {
     /// Of the site `default`. `None` where heartbeats are pushed: the sweeper reads those itself.
     pub async fn poll(&self) -> Result<Option<Round>, FunctionError> {
         let Some(site) = &self.config.site else { return Ok(None) };
-        Ok(self.poll_roots(&SiteName::default(), site, None).await?.pop())
+        self.poll_roots(&SiteName::default(), site, None).await
     }
 
-    /// Of a stored site: a round for each root, or none if the site has been removed meanwhile.
-    pub async fn poll_site(&self, name: &SiteName) -> Result<Vec<Round>, FunctionError> {
-        let Some((site, own)) = self.stored_site(name).await? else { return Ok(Vec::new()) };
+    /// Of a stored site. `None` too if the site has been removed meanwhile.
+    pub async fn poll_site(&self, name: &SiteName) -> Result<Option<Round>, FunctionError> {
+        let Some((site, own)) = self.stored_site(name).await? else { return Ok(None) };
         self.poll_roots(name, &site, Some(&own)).await
     }
 
@@ -141,20 +141,19 @@ impl Functions {
         name: &SiteName,
         site: &Site,
         own: Option<&Parameters>,
-    ) -> Result<Vec<Round>, FunctionError> {
+    ) -> Result<Option<Round>, FunctionError> {
         if site.coordinators.is_none() {
-            return Ok(Vec::new());
+            return Ok(None);
         }
         let wanted = Wanted { name, site, own, stack: &self.config.parameters };
         let cluster = self.connections.lock().await.open(wanted, &self.aws, self.clock.now()).await?;
         let roots = self.ledger.of_roots(name, site);
-        let polls =
-            roots.iter().map(|(site, ledger)| poll(&*cluster, ledger, &site.scope, &site.settings, &*self.clock));
-        let rounds = try_join_all(polls).await?;
-        for failure in rounds.iter().take(1).flat_map(|round| &round.failures) {
+        let roots: Vec<_> = roots.iter().map(|(site, ledger)| (&site.scope, ledger)).collect();
+        let round = poll(&*cluster, &roots, &site.settings, &*self.clock).await?;
+        for failure in &round.failures {
             warn!(coordinator = %Text(&failure.target), silent = failure.silent, "{}", failure.message());
         }
-        Ok(rounds)
+        Ok(Some(round))
     }
 
     /// Of the site `default`. It starts no new work after `stop_by`. `None` if another sweeper is at work.
@@ -163,7 +162,7 @@ impl Functions {
         Ok(self.sweep_roots(&SiteName::default(), site, stop_by).await?.pop())
     }
 
-    /// Of a stored site: a report for each root at which no other sweeper is at work.
+    /// Of a stored site: a report for each root, or none if another sweeper is at work.
     pub async fn sweep_site(&self, name: &SiteName, stop_by: Timestamp) -> Result<Vec<Report>, FunctionError> {
         let Some((site, _)) = self.stored_site(name).await? else { return Ok(Vec::new()) };
         self.sweep_roots(name, &site, stop_by).await
@@ -180,19 +179,17 @@ impl Functions {
         site: &Site,
         stop_by: Timestamp,
     ) -> Result<Vec<Report>, FunctionError> {
-        let (roots, clock, mut reports) = (self.ledger.of_roots(name, site), &*self.clock, Vec::new());
-        for (index, (site @ Site { scope, .. }, ledger)) in roots.iter().enumerate() {
-            let store = &self.store(site);
-            let stop = &Stop::at(stop_by).after_one_of((roots.len() - index) as u32, clock.now());
-            let others: Vec<_> = roots.iter().filter(|(other, _)| other.scope.root != scope.root).collect();
-            let reaper = Reaper { site, scope, store, ledger, clock, stop, observer: &() };
-            let report = reaper.sweep_beside(&others, &self.config.deployment).await?;
-            match &report {
-                Some(report) => log_sweep(report),
-                None => info!("another sweep is at work"),
-            }
-            reports.extend(report);
+        let (roots, clock, stop) = (self.ledger.of_roots(name, site), &*self.clock, &Stop::at(stop_by));
+        let stores: Vec<S3Store> = roots.iter().map(|(site, _)| self.store(site)).collect();
+        let mut reapers = Vec::new();
+        for ((site, ledger), store) in roots.iter().zip(&stores) {
+            reapers.push(Reaper { site, scope: &site.scope, store, ledger, clock, stop, observer: &() });
         }
+        let reports = sweep_site(&reapers, &self.config.deployment).await?;
+        if reports.is_empty() {
+            info!("another sweep is at work");
+        }
+        reports.iter().for_each(log_sweep);
         Ok(reports)
     }
 }
@@ -219,7 +216,7 @@ fn log_sweep(report: &Report) {
         info!(gaps = report.health.census_gaps.len(), "the census is incomplete: {gap}");
     }
     for cluster in &report.health.wrong_clusters {
-        warn!("{cluster}, so it frees nothing: see `scratch-reaper doctor`");
+        warn!("{cluster}, so it frees only queries that it lists: see `scratch-reaper doctor`");
     }
     for overdue in &report.health.overdue {
         warn!(prefixes = overdue.prefixes, example = %Text(&overdue.example), "scratch is overdue: {}", overdue.missing);

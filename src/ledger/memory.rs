@@ -1,7 +1,7 @@
 //! A ledger that lasts as long as the process.
 
 use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -10,10 +10,8 @@ use jiff::Timestamp;
 use super::{Document, Ledger, LedgerError, Rows, Stored, pushed};
 use crate::domain::audit::AuditRecord;
 use crate::domain::heartbeat::{Content, Pushed};
-use crate::domain::liveness::Writer;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
-use crate::domain::writer::WriterKey;
 
 /// Clones share their contents.
 #[derive(Clone, Default)]
@@ -24,7 +22,6 @@ struct Contents {
     documents: BTreeMap<&'static str, Box<dyn Any + Send>>,
     rows: BTreeMap<String, Row>,
     heartbeats: BTreeMap<String, Pushed>,
-    writers: BTreeMap<WriterKey, Writer>,
     audit: BTreeMap<(Timestamp, String), Vec<AuditRecord>>,
 }
 
@@ -108,17 +105,6 @@ impl Ledger for MemoryLedger {
         }
         self.contents().heartbeats.insert(item.name.clone(), item);
         Ok(())
-    }
-
-    async fn archive(&self, writers: &[(WriterKey, Writer)], _: Timestamp) -> Result<(), LedgerError> {
-        self.contents().writers.extend(writers.iter().cloned());
-        Ok(())
-    }
-
-    async fn recall(&self, keys: &[WriterKey]) -> Result<Vec<(WriterKey, Writer)>, LedgerError> {
-        let contents = self.contents();
-        let keys: BTreeSet<_> = keys.iter().collect();
-        Ok(keys.into_iter().filter_map(|key| Some((key.clone(), contents.writers.get(key)?.clone()))).collect())
     }
 
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {

@@ -12,10 +12,8 @@ use crate::domain::audit::AuditRecord;
 use crate::domain::controls::Controls;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::heartbeat::Pushed;
-use crate::domain::liveness::Writer;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
-use crate::domain::writer::WriterKey;
 
 #[cfg(feature = "aws")]
 pub mod dynamo;
@@ -115,12 +113,6 @@ pub trait Ledger {
     /// Writes the item of this name. If its list or view does not fit, it goes without its list, or without both.
     /// `now` only sets when the item expires.
     async fn push(&self, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError>;
-
-    /// Remembers these writers for 30 days.
-    async fn archive(&self, writers: &[(WriterKey, Writer)], now: Timestamp) -> Result<(), LedgerError>;
-
-    /// Those of these writers that were archived.
-    async fn recall(&self, keys: &[WriterKey]) -> Result<Vec<(WriterKey, Writer)>, LedgerError>;
 
     /// Keeps these records for 90 days. When it returns, all of them are stored.
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError>;

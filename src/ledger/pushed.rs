@@ -21,7 +21,7 @@ pub fn within_limits(mut heartbeat: Heartbeat) -> Heartbeat {
 
 /// The heartbeat with its ids as `layout` spells them, or why it cannot be believed.
 pub fn checked(heartbeat: Heartbeat, layout: &dyn Layout) -> Result<Heartbeat, String> {
-    let Heartbeat { daemon, queries, view, aliases } = heartbeat;
+    let Heartbeat { daemon, queries, view, aliases, silent_addresses } = heartbeat;
     let view = view.map(|view| checked_view(view.into_iter().cloned().collect(), layout)).transpose()?.flatten();
     let mut daemon = member(daemon, layout)?;
     // Whatever it calls itself, a daemon that runs queries must be part of every census.
@@ -31,6 +31,7 @@ pub fn checked(heartbeat: Heartbeat, layout: &dyn Layout) -> Result<Heartbeat, S
         queries: queries.and_then(|queries| list(&queries, layout)),
         view: view.map(View::from),
         aliases: aliases.iter().map(|alias| daemon_id(alias, layout)).collect::<Result<_, _>>()?,
+        silent_addresses: silent_addresses.into_iter().map(address).collect::<Result<_, _>>()?,
     })
 }
 
@@ -50,7 +51,10 @@ fn list(list: &QueryList, layout: &dyn Layout) -> Option<QueryList> {
         Some(ended) => Some(read(ended)?),
         None => None,
     };
-    (list.running.len() <= MAX_QUERIES).then_some(QueryList { running: read(&list.running)?, confirmed_ended })
+    let (running, unsure) = (read(&list.running)?, read(&list.unsure)?);
+    // These only name an owner, so a word that is no id is passed over.
+    let ended = list.ended.iter().filter_map(|id| layout.query_id(id.as_str())).take(MAX_QUERIES).collect();
+    (list.running.len() <= MAX_QUERIES).then_some(QueryList { running, unsure, ended, confirmed_ended })
 }
 
 fn member(member: Member, layout: &dyn Layout) -> Result<Member, String> {
@@ -60,6 +64,10 @@ fn member(member: Member, layout: &dyn Layout) -> Result<Member, String> {
     let id = member.id.as_deref().map(|id| daemon_id(id, layout)).transpose()?;
     // With a URL, a daemon could have the poller send its credentials anywhere.
     Ok(Member { id, url: None, ..member })
+}
+
+fn address(word: String) -> Result<String, String> {
+    if is_name(&word) { Ok(word) } else { Err(format!("`{}` is no address", shown(&word))) }
 }
 
 fn daemon_id(word: &str, layout: &dyn Layout) -> Result<String, String> {

@@ -64,7 +64,7 @@ impl Site {
         std::iter::once(&self.scope).chain(&self.other_scopes)
     }
 
-    /// The same site, once for each root. A stack keeps the evidence of each root apart.
+    /// The same site, once for each root. A stack keeps the rows and the journal of each root apart.
     pub fn by_root(&self) -> impl Iterator<Item = Self> {
         self.scopes().map(|scope| Self { scope: scope.clone(), other_scopes: Vec::new(), ..self.clone() })
     }

@@ -23,6 +23,7 @@ fn the_demo_needs_no_environment_and_shows_each_verdict_with_the_bytes_freed() {
         "Freed 6.0 GiB, with 3 audit records",
     ];
     assert_in_order(&shown, &lines);
+    assert!(!shown.contains("2026-"), "a time is left long in:\n{shown}");
 }
 
 #[tokio::test]

@@ -209,10 +209,15 @@ async fn trino_confirms_the_end_of_a_query_only_by_its_state_or_a_410() {
     let server = trino(Some("scratch-reaper"), false);
     let question = tracking(&[RUNNING, FAILED, HIDDEN, BEGUN_SINCE, NOT_FOUND, BROKEN, FORGOTTEN]);
     let round = ask("trino", &server, &question).await;
-    let expected =
-        QueryList { running: ids(&[RUNNING, HIDDEN, BEGUN_SINCE]), confirmed_ended: Some(ids(&[FAILED, FORGOTTEN])) };
+    let expected = QueryList {
+        running: ids(&[RUNNING]),
+        unsure: ids(&[HIDDEN, BEGUN_SINCE, NOT_FOUND, BROKEN]),
+        ended: ids(&[FAILED]),
+        confirmed_ended: Some(ids(&[FAILED, FORGOTTEN])),
+    };
     assert_eq!(round.heartbeats[0].queries, Some(expected));
-    assert_eq!(round.heartbeats[0].aliases, ["8q6c4", "new11"]);
+    // The list is that of the process in its ids, whichever one answered /v1/info.
+    assert_eq!((round.heartbeats[0].daemon.id.as_deref(), round.heartbeats[0].aliases.len()), (Some("8q6c4"), 0));
     assert!(round.failures[0].message().contains("2 unlisted queries"), "{round:?}");
 }
 

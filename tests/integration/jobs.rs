@@ -27,6 +27,7 @@ mod pace;
 mod pushed;
 mod races;
 mod rounds;
+mod trino;
 
 /// A stack in `delete` mode that polls a cluster of one coordinator and one executor.
 pub struct Site {

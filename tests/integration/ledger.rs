@@ -111,9 +111,9 @@ fn ids(words: impl IntoIterator<Item = impl AsRef<str>>) -> BTreeSet<QueryId> {
 fn coordinator(running: BTreeSet<QueryId>) -> Heartbeat {
     Heartbeat {
         daemon: Member { coordinator: true, ..member("c1", "c:1") },
-        queries: Some(QueryList { running, confirmed_ended: None }),
+        queries: Some(QueryList::of_running(running)),
         view: Some(hosts(2).into()),
-        aliases: Vec::new(),
+        ..Heartbeat::default()
     }
 }
 

@@ -282,8 +282,14 @@ async fn sweep(disks: &[&Disk], running: &[&'static str]) -> Vec<Result<DeleteRe
         Site::new(&engine, disks[0].root.clone(), choices),
         Vec::from_iter(stores.iter().map(|store| store as &dyn Store)),
     );
-    let ports =
-        Ports { stores: &stores, cluster: Some(&*cluster), clock: &SystemClock, stop: &Stop::default(), observer: &() };
+    let ports = Ports {
+        stores: &stores,
+        cluster: Some(&*cluster),
+        memory: &Default::default(),
+        clock: &SystemClock,
+        stop: &Stop::default(),
+        observer: &(),
+    };
     let operator = Operator { word: &Word::default(), chosen: &|_, _, _| true, stack: None };
     let roots = one_shot::sweep(&site, ports, operator).await.unwrap().roots;
     roots.into_iter().map(|root| root.error.map_or(Ok(root.deletes), Err)).collect()

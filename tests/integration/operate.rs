@@ -13,3 +13,5 @@ mod misfits;
 mod orders;
 mod reading;
 mod report;
+mod retire;
+mod word;

@@ -20,6 +20,7 @@ mod misfits;
 mod record;
 mod report;
 mod signals;
+mod word;
 
 /// A bucket, a coordinator, an executor, and a directory to run in.
 struct Site {

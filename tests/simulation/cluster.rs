@@ -27,9 +27,7 @@ pub struct Daemon {
     pub names_host: bool,
     /// A Trino that drains has lost it to its successor.
     pub has_address: bool,
-    pub born: Ms,
     pub died: Option<Ms>,
-    pub retired: Option<Ms>,
     /// Views go on listing a dead daemon for a moment.
     pub listed_until: Ms,
     pub last_write: Ms,
@@ -59,6 +57,7 @@ pub struct Query {
     pub was_omitted: bool,
     /// It neither ends nor writes a second time before then.
     pub idle_until: Ms,
+    pub started: Ms,
     pub ended: Option<Ms>,
 }
 
@@ -68,6 +67,8 @@ pub struct Spill {
     pub query: usize,
     pub daemon: usize,
     pub last_write: Ms,
+    /// S3 dates an upload by its start, and so do the assumptions.
+    pub last_begun: Ms,
 }
 
 impl World {
@@ -125,9 +126,7 @@ impl World {
             },
             root: self.plan.roots[usize::from(cluster == ELSEWHERE)],
             has_address: true,
-            born: self.now,
             died: None,
-            retired: None,
             listed_until: Ms::MAX,
             last_write: 0,
             clock_error: 0,
@@ -160,6 +159,16 @@ impl World {
 
     pub fn living(&self, wanted: impl Fn(&Daemon) -> bool) -> Vec<usize> {
         (0..self.daemons.len()).filter(|&at| self.daemons[at].died.is_none() && wanted(&self.daemons[at])).collect()
+    }
+
+    pub fn running_queries(&self) -> Vec<usize> {
+        (0..self.queries.len()).filter(|&at| self.queries[at].ended.is_none()).collect()
+    }
+
+    /// Or else its start.
+    pub fn last_write_of(&self, query: usize) -> Ms {
+        let query = &self.queries[query];
+        query.spills.iter().map(|&spill| self.spills[spill].last_write).fold(query.started, Ord::max)
     }
 
     pub fn restart(&mut self, old: usize) {
@@ -207,9 +216,9 @@ impl World {
             let prefix = self.new_prefix(daemon, &id);
             spills.push(self.spills.len());
             self.within(0..20 * SECOND, Event::Spill(self.spills.len()));
-            self.spills.push(Spill { prefix, query: at, daemon, last_write: 0 });
+            self.spills.push(Spill { prefix, query: at, daemon, last_write: 0, last_begun: 0 });
         }
-        let filtered = self.plan.engine == Kind::Trino && self.one_in(3);
+        let filtered = self.plan.engine != Kind::Impala && self.plan.timeline.is_none() && self.one_in(3);
         self.queries.push(Query {
             id: QueryId::new(&id),
             coordinator,
@@ -217,6 +226,7 @@ impl World {
             filtered,
             was_omitted: false,
             idle_until: 0,
+            started: self.now,
             ended: None,
         });
         // The long and quiet ones are those that a reaper could take for dead.
@@ -304,7 +314,19 @@ impl World {
         } else {
             self.create(&key, object);
         }
-        (self.spills[at].last_write, self.daemons[daemon].last_write) = (self.now, self.now);
+        self.note_new_file(at);
+    }
+
+    fn note_new_file(&mut self, at: usize) {
+        let spill = &mut self.spills[at];
+        (spill.last_begun, spill.last_write, self.daemons[spill.daemon].last_write) = (self.now, self.now, self.now);
+    }
+
+    /// One whole file, whatever else is going on.
+    pub fn write_object(&mut self, at: usize) {
+        let key = self.new_file(&self.spills[at].prefix.clone());
+        self.create(&key, Object { owner: Owner::Spill(at), state: State::Current, bytes: 1, written: self.now });
+        self.note_new_file(at);
     }
 
     /// The object keeps the date on which its upload began.

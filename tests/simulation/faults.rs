@@ -5,7 +5,7 @@ use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::ledger::{Ledger, update};
 use scratch_reaper::report::Report;
 
-use crate::cluster::OURS;
+use crate::cluster::{Daemon, OURS};
 use crate::engines::Kind;
 use crate::plan::{DAY, HOUR, MINUTE, Ms, Route, SECOND, ms};
 use crate::scenes::Scene;
@@ -112,7 +112,7 @@ impl World {
         }
     }
 
-    /// Faults last up to twice a timeout, so that some break an assumption and many come close.
+    /// Faults last up to twice a timeout, so that many come up against an assumption.
     fn fault_end(&mut self) -> Ms {
         let settings = &self.plan.settings;
         let long = settings.timeouts.cluster_timeout.unwrap_or(settings.timeouts.orphan_age);
@@ -244,41 +244,51 @@ impl World {
 
     /// The operator reads a sweep's alarms: now and then in the storm, and always after it.
     pub fn answer_alarms(&mut self, report: &Report) {
-        if self.is_stormy() && (self.plan.close_call.is_some() || !self.one_in(8)) {
+        if self.is_stormy() && (self.plan.timeline.is_some() || !self.one_in(8)) {
             return;
         }
         if report.health.paused || report.health.unlisted_writers > 0 {
             note!(self, "the operator resumes");
             self.resume();
         }
-        if report.health.census_gaps.is_empty() && report.health.unreadable.is_empty() {
-            return;
-        }
-        // Only what nothing else can settle is retired: a dead daemon's unreadable item, and a dead coordinator that
-        // no view will leave out and no cluster timeout will end.
+        // After the storm, only what no timeout settles is retired, so that the timeouts have to do the rest.
         let (liveness, now) = (at_once(self.ledger.load::<Liveness>()).value, timestamp(self.now));
-        let is_hopeless = !self.plan.route.has_views() || !self.is_stormy() && self.is_never_gone();
         for awaited in liveness.awaited(now, &self.plan.settings).into_iter().filter(|awaited| !awaited.is_heard) {
-            let is_meant = |&at: &usize| match liveness.beats().get(&awaited.key).filter(|beat| beat.unreadable) {
-                Some(_) => self.daemons[at].host == awaited.key,
-                None => {
-                    let (daemon, web) = (&self.daemons[at], self.web_host(at));
-                    let is_nameless = awaited.key == daemon.host || awaited.key.starts_with(&format!("{web}:"));
-                    is_hopeless && awaited.host.is_some() && (awaited.key == daemon.id || is_nameless)
-                }
-            };
-            let meant: Vec<usize> = (0..self.daemons.len()).filter(is_meant).collect();
-            let has_successor = |at: &usize| self.plan.engine == Kind::Trino && self.daemons[*at].id != awaited.key;
-            if meant.is_empty()
-                || meant.iter().any(|at| self.daemons[*at].died.is_none() && (self.is_stormy() || !has_successor(at)))
+            let is_unreadable = liveness.beats().get(&awaited.key).is_some_and(|beat| beat.unreadable);
+            let is_wanted = is_unreadable || self.is_never_gone() || self.is_stormy();
+            if is_wanted
+                && self.is_dead(&awaited.key)
+                && self.controls.retired_at(&awaited.key) < Some(awaited.last_sign)
             {
-                continue;
+                note!(self, "the operator retires {}", awaited.key);
+                self.count("a coordinator is retired");
+                self.order(|controls| controls.retired.extend([(awaited.key.clone(), now)]));
             }
-            note!(self, "the operator retires {}", awaited.key);
-            self.count("a coordinator is retired");
-            self.daemons[meant[0]].retired = Some(self.now).filter(|_| awaited.host.is_some());
-            self.order(|controls| controls.retired.extend([(awaited.key.clone(), now)]));
         }
+    }
+
+    /// Whether every daemon that has had this id, item, address or URL is dead.
+    fn is_dead(&self, name: &str) -> bool {
+        let is_meant = |&at: &usize| {
+            let Daemon { id, host, .. } = &self.daemons[at];
+            let is_at = |host: &str| name.trim_start_matches("http://").split(':').next() == Some(host);
+            name == id || is_at(host) || is_at(&self.web_host(at))
+        };
+        let meant: Vec<usize> = (0..self.daemons.len()).filter(is_meant).collect();
+        !meant.is_empty() && meant.iter().all(|&at| self.daemons[at].died.is_some())
+    }
+
+    /// Whether the stack has heard one of our daemons and, where that is needed, can see that it spills here.
+    fn has_shown_itself(&self) -> bool {
+        if self.plan.engine != Kind::Impala {
+            return self.was_named(0);
+        }
+        let rows = at_once(self.ledger.rows(&self.scope())).rows;
+        let remembered = self.now - ms(self.plan.settings.timeouts.orphan_age);
+        self.spills.iter().any(|spill| {
+            let is_known = self.heard.named_at(self.daemons[spill.daemon].identity).last() > Some(&remembered);
+            is_known && rows.iter().any(|row| row.prefix.key() == spill.prefix)
+        })
     }
 
     /// Whether a silent cluster would never be given up.
@@ -286,15 +296,22 @@ impl World {
         self.plan.settings.timeouts.cluster_timeout.is_none()
     }
 
-    /// The faults have ended. The other clusters end, and ours is either reachable or gone for good.
+    /// The faults have ended. The other clusters end, and ours is either reachable or gone for good. Each address leads
+    /// to one Trino, and every running query is listed.
     pub fn calm(&mut self) {
         note!(self, "CALM: the faults end, and the operator lifts every hold");
         self.root = 0;
-        self.living(|daemon| !daemon.is_ours() || !daemon.has_address)
+        let is_second_trino = |daemon: &Daemon| self.plan.engine == Kind::Trino && daemon.host != "c0";
+        self.living(|daemon| !daemon.is_ours() || !daemon.has_address || is_second_trino(daemon))
             .into_iter()
             .for_each(|daemon| self.crash(daemon));
+        for query in self.running_queries() {
+            if self.queries[query].filtered && self.plan.engine.has_frontends() {
+                self.end_query(query);
+            }
+        }
         let may_stay_gone =
-            !self.is_never_gone() && !self.coverage.contains_key("the path is changed") && self.was_named(0, self.now);
+            !self.is_never_gone() && !self.coverage.contains_key("the path is changed") && self.has_shown_itself();
         if !may_stay_gone || !self.living(|daemon| daemon.is_ours()).is_empty() {
             self.restart(0);
         }

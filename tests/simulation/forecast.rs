@@ -10,7 +10,6 @@ use scratch_reaper::clock::ManualClock;
 use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::liveness::Liveness;
-use scratch_reaper::domain::writer::WriterKey;
 use scratch_reaper::job::journal::Journal;
 use scratch_reaper::job::stored_site::Deployment;
 use scratch_reaper::job::{Reaper, Stop};
@@ -121,9 +120,6 @@ impl World {
             at_once(to.annotate(&row));
         }
         at_once(from.heartbeats(&*self.scope().layout)).iter().for_each(|item| at_once(to.push(item, now)));
-        let keys =
-            self.daemons.iter().flat_map(|daemon| [WriterKey::daemon(&daemon.id), WriterKey::host(&daemon.host)]);
-        at_once(to.archive(&at_once(from.recall(&Vec::from_iter(keys))), now));
         to
     }
 }

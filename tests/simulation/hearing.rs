@@ -12,20 +12,17 @@ use scratch_reaper::ledger::Ledger;
 use scratch_reaper::web::transport::Transport;
 use scratch_reaper::web::{Endpoint, Get, Problem, Reply};
 
-use crate::assumptions::{Round, Speaker};
-use crate::cluster::Daemon;
-use crate::engines::Kind;
 use crate::faults::Fault;
+use crate::heard::{Round, Speaker};
 use crate::pages::silence;
 use crate::plan::{MINUTE, Ms, Route, SECOND};
-use crate::ports::{Life, Process};
+use crate::ports::Process;
 use crate::world::{Event, World, at_once, timestamp};
 
 /// One push, with what it truly shows.
 pub struct Item {
     pub serial: u64,
     pub speaker: Option<Speaker>,
-    pub answered: Vec<usize>,
     pub pushed: Pushed,
 }
 
@@ -47,23 +44,17 @@ impl Transport for Network {
     }
 
     async fn get(&self, endpoint: &Endpoint, get: &Get) -> Result<Reply, Problem> {
-        let (reply, delay) = self.process.with(|world, _| {
+        let (reply, delay) = self.process.with(|world, life| {
             let there = match self.beside {
                 Some(first) => world.successor_of(first),
                 None => world.resolve(endpoint),
             };
             let there = there.filter(|&daemon| !world.is_mute(daemon));
             let delay = if there.is_none() && world.one_in(40) { 5 * SECOND } else { world.rng.i64(2..40) };
-            (there.map(|daemon| (daemon, world.serve(daemon, get))), delay)
+            (there.map(|daemon| world.serve(daemon, get, life.one_shot.is_none())), delay)
         });
         self.process.pause(delay).await;
-        let (daemon, reply) = reply.ok_or_else(silence)?;
-        self.process.with(|world, life| {
-            // An executor is asked only where it spills, and Trino's status means nothing until its list names it.
-            let is_heard = get.page().0 != "/varz" && (world.plan.engine != Kind::Trino || world.is_named(daemon));
-            life.answered.extend(is_heard.then_some(daemon));
-        });
-        reply
+        reply.ok_or_else(silence)?
     }
 
     fn uptime(&self) -> Duration {
@@ -75,7 +66,7 @@ impl Transport for Network {
     }
 }
 
-/// A real poller, whose rounds are noted for the oracle.
+/// A real poller, whose rounds are noted for the assumptions.
 pub struct Poller {
     process: Process,
     real: Box<dyn Cluster>,
@@ -93,19 +84,10 @@ impl Poller {
     }
 
     async fn noted(&self, asking: impl Future<Output = heartbeat::Round>) -> heartbeat::Round {
-        let began = self.process.with(|world, life| {
-            life.answered.clear();
-            world.now
-        });
         let round = asking.await;
         self.process.with(|world, life| {
-            life.answered.sort_unstable();
-            life.answered.dedup();
-            let speakers = round.heartbeats.iter().filter_map(|heartbeat| world.speaker(heartbeat, began)).collect();
-            // Trino is asked only at the given addresses.
-            let within_reach = world.living(|daemon| daemon.coordinator && world.plan.engine != Kind::Trino);
-            let within_reach = within_reach.into_iter().filter(|&at| world.was_within_reach(at, began)).collect();
-            life.round = Some(Round { at: world.now, speakers, answered: life.answered.clone(), within_reach });
+            let speakers = round.heartbeats.iter().filter_map(|heartbeat| world.speaker(heartbeat)).collect();
+            life.round = Some(Round { at: world.now, speakers });
         });
         round
     }
@@ -143,11 +125,9 @@ pub async fn run_agent(process: &Process, beside: Option<usize>) {
         });
         if is_restarted {
             (agent, poller, given) = start();
-            process.with(|world, _| world.agents_log.retain(|_| beside.is_some()));
         }
         if is_up {
             agent.round(&poller, process, process).await;
-            process.with(|world, life| world.end_agents_round(life, beside));
         }
         let Some(wait) = process.with(|world, _| world.next_push(beside)) else { return };
         process.pause(wait).await;
@@ -159,10 +139,6 @@ impl World {
     fn successor_of(&self, first: usize) -> Option<usize> {
         let first = &self.daemons[first];
         self.living(|daemon| daemon.cluster == first.cluster && daemon.host == first.host).pop()
-    }
-
-    fn is_named(&self, trino: usize) -> bool {
-        self.queries.iter().any(|query| query.coordinator == trino && !query.filtered)
     }
 
     fn may_push(&mut self, daemon: usize) -> bool {
@@ -181,8 +157,8 @@ impl World {
         (!is_over).then(|| self.outage_end().map_or(wait, |end| wait.max(end - 2 * MINUTE - self.now)))
     }
 
-    fn daemon_of(&self, member: &Member, aliases: &[String]) -> Option<usize> {
-        let is_it = |&at: &usize| match member.id.as_ref().or(aliases.first()) {
+    fn daemon_of(&self, member: &Member) -> Option<usize> {
+        let is_it = |&at: &usize| match &member.id {
             Some(id) => self.daemons[at].id == *id,
             None => {
                 self.web_host(at) == member.host && self.daemons[at].has_address || self.daemons[at].host == member.host
@@ -191,73 +167,19 @@ impl World {
         (0..self.daemons.len()).rfind(is_it)
     }
 
-    /// `began` is when its round did.
-    fn speaker(&self, heartbeat: &Heartbeat, began: Ms) -> Option<Speaker> {
-        let daemon = self.daemon_of(&heartbeat.daemon, &heartbeat.aliases)?;
-        let view: Vec<usize> =
-            heartbeat.view.iter().flatten().filter_map(|member| self.daemon_of(member, &[])).collect();
-        let running = |list: &QueryList| {
-            (0..self.queries.len()).filter(|&at| list.running.contains(&self.queries[at].id)).collect()
-        };
-        let can_tell = |at: usize| self.names_root(at) && self.has_never_failed(at, began);
-        let executors = || view.iter().filter(|&&at| !self.daemons[at].coordinator);
-        let asks_executors = self.plan.route != Route::Agents && executors().next().is_some();
+    fn speaker(&self, Heartbeat { daemon, queries, view, .. }: &Heartbeat) -> Option<Speaker> {
+        let is_listed = |&at: &usize| queries.as_ref().is_some_and(|list| list.may_run(&self.queries[at].id));
         Some(Speaker {
-            daemon,
-            is_named: self.plan.engine != Kind::Trino || !heartbeat.aliases.is_empty(),
-            running: heartbeat.queries.as_ref().map(running),
-            shows_root: self.plan.route.has_views()
-                && (can_tell(daemon) || asks_executors && executors().all(|&at| can_tell(at))),
-            view,
+            daemon: self.daemon_of(daemon)?,
+            view: view.iter().flatten().filter_map(|member| self.daemon_of(member)).collect(),
+            running: (0..self.queries.len()).filter(is_listed).collect(),
         })
     }
 
-    /// A page that could not be read may not be asked for again at once.
-    fn has_never_failed(&self, daemon: usize, from: Ms) -> bool {
-        let since = if self.daemons[daemon].coordinator { from } else { self.daemons[daemon].born + 1 };
-        let refusals = self.faults[Fault::LoginRefused as usize].max(self.daemons[daemon].refuses_until);
-        let is_flaky = |other: &Daemon| other.coordinator && other.mute_until.max(other.refuses_until) > since;
-        let may_be_missed = self.plan.ingress && self.daemons[daemon].coordinator && self.daemons.iter().any(is_flaky);
-        self.was_within_reach(daemon, since) && refusals <= since && !may_be_missed
-    }
-
-    /// What an agent's push truly shows.
-    pub fn item_of(&mut self, pushed: &Pushed, life: &mut Life) -> Item {
-        let round = life.round.as_ref().expect("an agent pushes after it has asked");
-        let (speaker, answered) = match &pushed.content {
-            Content::Heartbeat(heartbeat) => {
-                let daemon = self.daemon_of(&heartbeat.daemon, &heartbeat.aliases);
-                let mut speaker = round.speakers.iter().find(|speaker| Some(speaker.daemon) == daemon).cloned();
-                speaker.iter_mut().for_each(|speaker| {
-                    speaker.running.take_if(|_| heartbeat.queries.is_none());
-                    speaker.view.retain(|_| heartbeat.view.is_some());
-                });
-                (speaker, Vec::from_iter(daemon))
-            }
-            _ => {
-                let is_meant = |&at: &usize| {
-                    let is_speaker = round.speakers.iter().any(|speaker| speaker.daemon == at);
-                    let names =
-                        [format!("{}:", self.daemons[at].host), format!("{}:", self.web_host(at)), "agent-".into()];
-                    !is_speaker && names.iter().any(|name| pushed.name.starts_with(name))
-                };
-                (None, round.answered.iter().copied().filter(is_meant).collect())
-            }
-        };
-        life.answered.retain(|at| !answered.contains(at));
-        Item { serial: self.serial(), speaker, answered, pushed: pushed.clone() }
-    }
-
-    /// Whoever answered the agent, or would have, counts as shown to the reaper even if the agent said nothing of it.
-    fn end_agents_round(&mut self, life: &mut Life, beside: Option<usize>) {
-        let Some(mut round) = life.round.take() else { return };
-        self.unreported.append(&mut life.answered);
-        if beside.is_none() {
-            let unasked = self.unasked(&self.agents_log, &round);
-            self.unreported.extend(&unasked);
-            round.answered.extend(unasked);
-            self.agents_log.push(round);
-        }
+    /// A push, with what it truly shows.
+    pub fn item_of(&mut self, pushed: Pushed) -> Item {
+        let speaker = if let Content::Heartbeat(heartbeat) = &pushed.content { self.speaker(heartbeat) } else { None };
+        Item { serial: self.serial(), speaker, pushed }
     }
 
     /// The documented `put-item`, which has no port and no view.
@@ -271,27 +193,28 @@ impl World {
         if !self.may_push(daemon) || self.is_mute(daemon) {
             return;
         }
-        let (mut speaker, mut content) = (None, Content::Trouble("401".into()));
+        let mut content = Content::Trouble("401".into());
         if !self.refuses(daemon) {
             let coordinator = self.daemons[daemon].coordinator;
             let running = coordinator.then(|| self.running(daemon)).flatten();
             let ids = |running: Vec<usize>| running.into_iter().map(|at| self.queries[at].id.clone()).collect();
-            let queries = running.map(|running| QueryList { running: ids(running), confirmed_ended: None });
+            let queries = running.map(|running| QueryList::of_running(ids(running)));
             let id = (self.plan.route == Route::Scripts).then(|| self.daemons[daemon].id.clone());
-            let member = Member { id, host: self.daemons[daemon].host.clone(), coordinator, ..Member::default() };
-            let heartbeat = Heartbeat { daemon: member, queries, view: None, aliases: Vec::new() };
-            speaker = self.speaker(&heartbeat, self.now).map(|speaker| Speaker { daemon, ..speaker });
-            content = Content::Heartbeat(heartbeat);
+            // The operator adds `scratch_dirs` to the script once `doctor` asks for it.
+            let spills_to = (!self.is_stormy()).then(|| self.plan.scope(0).root.into());
+            let host = self.daemons[daemon].host.clone();
+            let daemon = Member { id, host, coordinator, spills_to, ..Member::default() };
+            content = Content::Heartbeat(Heartbeat { daemon, queries, ..Heartbeat::default() });
         }
         if self.strikes(Fault::UnreadableHeartbeats, 3) {
-            (speaker, content) = (None, Content::Unreadable("format 2".into()));
+            content = Content::Unreadable("format 2".into());
         }
         let error = self.daemons[daemon].clock_error;
         if error != 0 {
             self.count(Fault::WrongClock.text());
         }
         let pushed = Pushed { name: self.daemons[daemon].host.clone(), beat: (self.now + error).to_string(), content };
-        let item = Item { serial: self.serial(), speaker, answered: vec![daemon], pushed };
+        let item = self.item_of(pushed);
         self.at(self.now + took, Event::ScriptPushes(Box::new(item)));
     }
 

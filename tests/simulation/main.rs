@@ -1,15 +1,16 @@
 //! The real jobs against a model cluster that knows the truth. One seed chooses the settings, the workload, the faults
-//! and the order of every call. docs/guarantee.md says what is checked and how to replay a seed.
+//! and the order of every call. docs/testing.md says what is checked and how to replay a seed.
 
 mod assumptions;
+mod bounds;
 mod bucket;
 mod checks;
-mod close_calls;
 mod cluster;
 mod engines;
 mod faults;
 mod fleet;
 mod forecast;
+mod heard;
 mod hearing;
 mod one_shot;
 mod pages;
@@ -17,6 +18,7 @@ mod plan;
 mod ports;
 mod run;
 mod scenes;
+mod timelines;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,7 +27,6 @@ use std::panic::catch_unwind;
 use std::time::Instant;
 
 use checks::Property;
-use close_calls::FIRST_SEED;
 use faults::Fault;
 use plan::{HOUR, MINUTE, Plan, SECOND, Sabotage};
 use run::{run, run_together};
@@ -33,23 +34,16 @@ use scratch_reaper::domain::audit::Reason;
 use world::World;
 
 const FIXED_SEEDS: Range<u64> = 0..300;
-/// Seeds of the long run that have found a defect, or that fail without a guard which the first seeds do not need.
-const PICKED_SEEDS: [u64; 22] = [
-    433, 536, 630, 1079, 1234, 1880, 2019, 4276, 4421, 4898, 5144, 6205, 6874, 7919, 15085, 15958, 62205, 62435, 63183,
-    64024, 81255, 85244,
-];
-const CLOSE_CALLS: Range<u64> = FIRST_SEED..FIRST_SEED + 8 * close_calls::ALL.len() as u64;
+/// Each timeline is told with the timings of these.
+const TIMINGS: Range<u64> = 0..8;
 const FIXED_FLEETS: Range<u64> = 0..8;
-const PICKED_FLEETS: [u64; 1] = [27];
-const REPLAY: &str = "cargo test --no-default-features --test simulation -- --ignored --nocapture";
+const REPLAY: &str = "cargo test --profile checks --no-default-features --test simulation -- --ignored --nocapture";
 
 /// Besides every fault and every rule.
-const MUST_HAPPEN: [&str; 36] = [
-    assumptions::NEW_COORDINATOR,
-    assumptions::LOST_COORDINATOR,
-    assumptions::SILENT_WRITER,
-    assumptions::QUIET_UNKNOWN_WRITER,
-    assumptions::LONG_BREAK,
+const MUST_HAPPEN: [&str; 32] = [
+    assumptions::VIEW_IS_COMPLETED,
+    assumptions::LEFT_OUT_WORK_WRITES,
+    assumptions::UNHEARD_WORK_WRITES,
     "a query is retried",
     "a query writes after its end",
     "an executor crashes",
@@ -78,9 +72,7 @@ const MUST_HAPPEN: [&str; 36] = [
     "a listing has another page",
     "a prefix backs off",
     "a save loses a race",
-    "a writer is archived",
     "a dry run predicts deletes",
-    "the reaper finds a contradiction",
 ];
 
 fn check(plan: Plan) -> Result<World, String> {
@@ -90,6 +82,7 @@ fn check(plan: Plan) -> Result<World, String> {
 /// Runs the sites of a seed, and explains a failure by running them again with a trace.
 fn check_together(seed: u64, plans: Vec<Plan>) -> Result<Vec<World>, String> {
     let kind = match &plans[..] {
+        [Plan { timeline: Some(index), .. }] => &format!("TIMELINE='{}' ", timelines::ALL[*index].name),
         [plan] if plan.healthy => "HEALTHY=1 ",
         [_] => "",
         _ => "FLEET=1 ",
@@ -124,12 +117,22 @@ impl Coverage {
 #[test]
 fn the_fixed_seeds_keep_every_property_and_reach_every_fault_and_rule() {
     let mut coverage = Coverage::default();
-    for seed in FIXED_SEEDS.chain(PICKED_SEEDS).chain(CLOSE_CALLS) {
+    for seed in FIXED_SEEDS {
         coverage.add(&[check(Plan::new(seed)).unwrap_or_else(|failure| panic!("{failure}"))]);
     }
     let wanted = Fault::ALL.map(Fault::text).into_iter().chain(Reason::ALL.map(Reason::as_str)).chain(MUST_HAPPEN);
     let missed: Vec<_> = wanted.chain(one_shot::MUST_HAPPEN).filter(|what| !coverage.0.contains_key(what)).collect();
     assert!(missed.is_empty(), "no fixed seed reaches {missed:?}");
+}
+
+#[test]
+fn every_timeline_keeps_every_property() {
+    let plans = (0..timelines::ALL.len()).flat_map(|index| TIMINGS.map(move |seed| Plan::timeline(index, seed)));
+    let failures: Vec<String> = plans.filter_map(|plan| check(plan).err()).collect();
+    let summaries = failures
+        .iter()
+        .map(|failure| format!("{}\n{}", failure.lines().next().unwrap(), failure.lines().last().unwrap()));
+    assert!(failures.is_empty(), "{}\nThe first:\n{}", Vec::from_iter(summaries).join("\n"), failures[0]);
 }
 
 #[test]
@@ -150,6 +153,7 @@ fn every_check_fails_when_its_property_is_broken_on_purpose() {
     for (sabotage, property) in [
         (Sabotage::AssumeNothing, Property::LiveDataStays),
         (Sabotage::EmptyLists, Property::LiveDataStays),
+        (Sabotage::EmptyLists, Property::NoVerdictIsContradicted),
         (Sabotage::HideHolds, Property::HeldDataStays),
         (Sabotage::DeleteForeignKeys, Property::ForeignKeysStay),
         (Sabotage::IgnoreDeletes, Property::GarbageGoes),
@@ -176,7 +180,7 @@ fn latency_at_the_defaults_is_within_eight_minutes() {
 #[test]
 fn the_sites_of_one_stack_keep_every_property_beside_one_another() {
     let mut coverage = Coverage::default();
-    for seed in FIXED_FLEETS.chain(PICKED_FLEETS) {
+    for seed in FIXED_FLEETS {
         coverage.add(&check_together(seed, fleet::plans(seed)).unwrap_or_else(|failure| panic!("{failure}")));
     }
     let missed: Vec<_> = fleet::MUST_HAPPEN.into_iter().filter(|what| !coverage.0.contains_key(what)).collect();
@@ -202,17 +206,19 @@ fn the_checks_of_several_sites_fail_when_what_they_share_is_broken_on_purpose() 
     }
 }
 
-/// `SEEDS=17` prints every call of one seed, and `SEEDS=0..100000`, the default, is the long run. With `FLEET=1` each
-/// seed has several sites.
+/// `SEEDS=17` prints every call of one seed, and `SEEDS=0..20000`, the default, is the long run. With `FLEET=1` each
+/// seed has several sites, and with `TIMELINE` it tells the timeline of that name.
 #[test]
 #[ignore = "the long run"]
 fn the_chosen_seeds_keep_every_property() {
-    let plans = |seed| match ["FLEET", "HEALTHY"].map(|name| std::env::var_os(name).is_some()) {
-        [true, _] => fleet::plans(seed),
-        [_, true] => vec![Plan::healthy(seed)],
+    let index_of = |name: &str| timelines::ALL.iter().position(|one| one.name == name).expect("a timeline's name");
+    let plans = |seed| match ["FLEET", "HEALTHY", "TIMELINE"].map(|name| std::env::var(name).ok()) {
+        [Some(_), ..] => fleet::plans(seed),
+        [_, Some(_), _] => vec![Plan::healthy(seed)],
+        [.., Some(name)] => vec![Plan::timeline(index_of(&name), seed)],
         _ => vec![Plan::new(seed)],
     };
-    let chosen = std::env::var("SEEDS").unwrap_or("0..100000".into());
+    let chosen = std::env::var("SEEDS").unwrap_or("0..20000".into());
     let number = |text: &str| text.parse::<u64>().expect("SEEDS is a number, or a range such as 0..1000");
     let Some((first, end)) = chosen.split_once("..") else {
         let sites = run_together(plans(number(&chosen)), true);

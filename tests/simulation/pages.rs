@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::cluster::{DOMAINS, ELSEWHERE, OURS, SECOND_CLUSTER};
 use crate::engines::Kind;
 use crate::faults::Fault;
-use crate::plan::{Mistake, Ms, Naming, Sabotage};
+use crate::plan::{Mistake, Naming, Sabotage};
 use crate::world::{BUCKET, World};
 
 const WEB_PORT: u16 = 25000;
@@ -66,15 +66,6 @@ impl World {
         self.pick(&there)
     }
 
-    /// Whether the daemon would have answered at its own address at any time since `from`, had it been asked.
-    pub fn was_within_reach(&self, daemon: usize, from: Ms) -> bool {
-        let daemon = &self.daemons[daemon];
-        let faults =
-            [Fault::Firewall, Fault::Misrouted, Fault::WrongCoordinator].map(|fault| self.faults[fault as usize]);
-        let is_up = daemon.died.is_none() && daemon.has_address && daemon.born < from && !self.plan.only_ingress;
-        is_up && faults.into_iter().chain([daemon.mute_until]).all(|until| until <= from)
-    }
-
     pub fn is_mute(&mut self, daemon: usize) -> bool {
         self.daemons[daemon].died.is_some() || self.lasts(Fault::CoordinatorMute, self.daemons[daemon].mute_until)
     }
@@ -83,14 +74,14 @@ impl World {
         self.strikes(Fault::LoginRefused, 1) || self.lasts(Fault::DaemonRefuses, self.daemons[daemon].refuses_until)
     }
 
-    /// What a daemon that is not mute answers.
-    pub fn serve(&mut self, daemon: usize, get: &Get) -> Result<Reply, Problem> {
+    /// What a daemon that is not mute answers to a reaper that has memory, or to one that has none.
+    pub fn serve(&mut self, daemon: usize, get: &Get, has_memory: bool) -> Result<Reply, Problem> {
         if self.refuses(daemon) {
             return Err(problem(Some(401), false));
         }
         let (path, item) = get.page();
         let page = match self.plan.engine {
-            Kind::Impala => self.impala_page(daemon, path),
+            Kind::Impala => self.impala_page(daemon, path, has_memory),
             Kind::Trino => self.trino_page(daemon, path, item),
             Kind::StarRocks | Kind::Doris => self.frontend_page(daemon, format!("{get:?}").contains("frontends")),
         };
@@ -119,19 +110,17 @@ impl World {
         if self.strikes(Fault::ListsFail, 2) || self.now < self.daemons[daemon].listless_until {
             return None;
         }
-        // A slow push can bring a list from before a query began, and that is then the one list which misses it.
-        let is_prompt = self.plan.route.is_polled()
-            || ![Fault::SlowAgents, Fault::SlowCalls].iter().any(|fault| self.coverage.contains_key(fault.text()));
         let mut running = Vec::new();
         for at in 0..self.queries.len() {
             let query = &self.queries[at];
-            if query.coordinator != daemon || query.ended.is_some() || self.is_sabotaged(Sabotage::EmptyLists) {
+            let is_emptied = self.is_sabotaged(Sabotage::EmptyLists) && self.now < self.plan.storm / 2;
+            if query.coordinator != daemon || query.ended.is_some() || is_emptied {
                 continue;
             }
             if query.filtered && self.plan.engine.has_frontends() {
                 continue;
             }
-            if is_prompt && !query.was_omitted && self.plan.engine != Kind::Trino && self.strikes(Fault::ListsOmit, 1) {
+            if !query.was_omitted && self.plan.engine != Kind::Trino && self.strikes(Fault::ListsOmit, 1) {
                 self.queries[at].was_omitted = true;
             } else {
                 running.push(at);
@@ -140,16 +129,19 @@ impl World {
         Some(running)
     }
 
-    pub fn names_root(&self, daemon: usize) -> bool {
+    /// After the storm the operator has seen to it, as `doctor` asks.
+    fn names_root(&self, daemon: usize) -> bool {
         self.plan.engine == Kind::Impala
             && (self.plan.naming == Naming::All
+                || !self.is_stormy()
                 || self.plan.naming == Naming::Executors && !self.daemons[daemon].coordinator)
     }
 
-    fn impala_page(&mut self, daemon: usize, path: &str) -> Result<Value, u16> {
+    fn impala_page(&mut self, daemon: usize, path: &str, has_memory: bool) -> Result<Value, u16> {
         let mut page = match path {
             "/backends" => {
-                let view = self.view(daemon);
+                let mut view = self.view(daemon);
+                self.complete_view(&mut view, has_memory);
                 let backend = |&at: &usize| {
                     let (daemon, url) = (&self.daemons[at], format!("http://{}:{WEB_PORT}", self.web_host(at)));
                     json!({"address": format!("{}:27000", daemon.host), "backend_id": daemon.id,
@@ -160,7 +152,11 @@ impl World {
             "/queries" => {
                 let running = self.running(daemon).ok_or(500_u16)?;
                 let query = |&at: &usize| json!({"query_id": self.queries[at].id, "state": "RUNNING"});
-                json!({"in_flight_queries": Vec::from_iter(running.iter().map(query))})
+                let has_ended =
+                    |&at: &usize| self.queries[at].coordinator == daemon && self.queries[at].ended.is_some();
+                let completed: Vec<usize> = (0..self.queries.len()).rev().filter(has_ended).take(2).collect();
+                json!({"in_flight_queries": Vec::from_iter(running.iter().map(query)),
+                       "completed_queries": Vec::from_iter(completed.iter().map(query))})
             }
             "/varz" => {
                 let path = self.daemons[daemon].root.trim_end_matches("impala-scratch/");

@@ -104,7 +104,7 @@ pub struct Plan {
     pub executors: usize,
     pub mistake: Option<Mistake>,
     pub naming: Naming,
-    /// The given address is a load balancer's.
+    /// The given address is a load balancer's, which routes each request anew.
     pub ingress: bool,
     /// The daemons' own addresses do not resolve.
     pub only_ingress: bool,
@@ -123,7 +123,7 @@ pub struct Plan {
     /// Staged early, in a storm that is otherwise light.
     pub scene: Option<Scene>,
     /// Told in place of the storm.
-    pub close_call: Option<usize>,
+    pub timeline: Option<usize>,
     /// When the reaper goes down for a day.
     pub outage: Option<Ms>,
     /// No fault and no operator, and only executors crash: the conditions of the latency goal.
@@ -135,9 +135,6 @@ impl Plan {
     /// One seed in 200 has the default settings, one in 200 has hundreds of hosts, and one in 20 a day's outage.
     pub fn new(seed: u64) -> Self {
         use Route::*;
-        if let Some(plan) = Self::close_call(seed) {
-            return plan;
-        }
         let rng = &mut Rng::with_seed(seed);
         let scene = seed.is_multiple_of(2).then(|| Scene::ALL[(seed / 2) as usize % Scene::ALL.len()]);
         let is_large = seed % 200 == 5;
@@ -189,7 +186,7 @@ impl Plan {
             5 => Some(Mistake::ExtraCluster),
             _ => None,
         };
-        let ingress = engine != Kind::Trino && rng.u8(..4) == 0;
+        let ingress = rng.u8(..4) == 0;
         let (outage, share) = ((seed % 20 == 3).then(|| rng.i64(0..storm)), rng.u8(2..7));
         Self {
             seed,
@@ -199,7 +196,11 @@ impl Plan {
             settings,
             options,
             route,
-            coordinators: if engine == Kind::Trino { 1 } else { rng.choice([1, 2, 2, 3]).unwrap() },
+            coordinators: if engine == Kind::Trino {
+                1 + usize::from(ingress)
+            } else {
+                rng.choice([1, 2, 2, 3]).unwrap()
+            },
             executors: if is_large { rng.usize(150..300) } else { rng.usize(1..=4) },
             mistake,
             naming: rng.choice([Naming::All, Naming::All, Naming::Executors, Naming::None]).unwrap(),
@@ -214,7 +215,7 @@ impl Plan {
             pace: storm / rng.i64(if scene.is_some() { 4..15 } else { 20..55 }),
             faults: Fault::ALL.into_iter().filter(|_| rng.u8(..10) < share).collect(),
             scene,
-            close_call: None,
+            timeline: None,
             outage,
             healthy: false,
             sabotage: None,
@@ -239,7 +240,9 @@ impl Plan {
             options: Options { mode: Mode::Delete, ..Options::default() },
             route,
             executors: 4,
+            coordinators: 1 + seed as usize / 4 % 3,
             mistake: None,
+            naming: Naming::All,
             page: 1000,
             storm: 30 * MINUTE,
             pace: MINUTE,

@@ -16,19 +16,18 @@ use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::diagnostic::Diagnostic;
 use scratch_reaper::domain::heartbeat::Pushed;
-use scratch_reaper::domain::liveness::{Liveness, Writer};
+use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::domain::prefix::{Layout, Prefix, Scope};
 use scratch_reaper::domain::row::Row;
-use scratch_reaper::domain::writer::WriterKey;
 use scratch_reaper::job::journal::Lease;
 use scratch_reaper::ledger::{Document, Ledger, LedgerError, Rows, Stored};
 use scratch_reaper::site::Mode;
 use scratch_reaper::store::{Cursor, Depth, Entry, MAX_BATCH, Page, Severity, Store, StoreError};
 
-use crate::assumptions::Round;
 use crate::bucket::{self, Owner};
 use crate::faults::Fault;
 use crate::fleet::{STACK_IS_PAUSED, Stack};
+use crate::heard::Round;
 use crate::hearing::Item;
 use crate::one_shot::OneShot;
 use crate::plan::{MINUTE, Ms, SECOND, Sabotage};
@@ -50,8 +49,7 @@ pub struct Life {
     pub orders_read: Ms,
     /// Which of the plan's roots its settings name.
     pub root: usize,
-    /// The daemons that have answered in its round, and what that round or its read of the heartbeats has shown.
-    pub answered: Vec<usize>,
+    /// What its round or its read of the heartbeats has shown.
     pub round: Option<Round>,
     pub items: Vec<Arc<Item>>,
     /// The prefixes whose `delete` record it has stored.
@@ -184,8 +182,8 @@ impl World {
             return Err(refusal(code, severity));
         }
         if let Some(&object) = self.bucket.objects.get(&bucket::name(entry)) {
-            let check = if life.one_shot.is_some() { Self::check_one_shots_delete } else { Self::check_delete };
-            check(self, &entry.key, object, life, sent, orders_read);
+            self.count_one_shots_delete(object.owner, life);
+            self.check_delete(&entry.key, object, life, sent, orders_read);
             if !self.is_sabotaged(Sabotage::IgnoreDeletes) {
                 self.bucket.remove(entry);
             }
@@ -351,34 +349,20 @@ impl Ledger for Process {
     async fn heartbeats(&self, layout: &dyn Layout) -> Result<Vec<Pushed>, LedgerError> {
         let read = |world: &mut World, _: &mut Life| {
             let items: Vec<_> = world.items.values().cloned().collect();
-            (at_once(world.ledger.heartbeats(layout)), items, std::mem::take(&mut world.unreported))
+            (at_once(world.ledger.heartbeats(layout)), items)
         };
-        let (pushed, items, answered) = self.table(("read", "heartbeats"), read).await?;
-        self.with(|world, life| {
-            (life.round, life.items) = (Some(Round { at: world.now, answered, ..Round::default() }), items)
-        });
+        let (pushed, items) = self.table(("read", "heartbeats"), read).await?;
+        self.with(|world, life| (life.round, life.items) = (Some(Round { at: world.now, ..Round::default() }), items));
         Ok(pushed)
     }
 
     async fn push(&self, pushed: &Pushed, _: Timestamp) -> Result<(), LedgerError> {
-        let (item, delay) = self.with(|world, life| {
+        let (item, delay) = self.with(|world, _| {
             let delay = if world.strikes(Fault::SlowAgents, 2) { world.rng.i64(0..2 * MINUTE) } else { 0 };
-            (world.item_of(pushed, life), delay)
+            (world.item_of(pushed.clone()), delay)
         });
         self.pause(delay).await;
         self.table(("push", &pushed.name), |world, _| world.store_push(item)).await
-    }
-
-    async fn archive(&self, writers: &[(WriterKey, Writer)], now: Timestamp) -> Result<(), LedgerError> {
-        let archive = |world: &mut World, _: &mut Life| {
-            world.count("a writer is archived");
-            at_once(world.ledger.archive(writers, now));
-        };
-        self.table(("archive", "writers"), archive).await
-    }
-
-    async fn recall(&self, keys: &[WriterKey]) -> Result<Vec<(WriterKey, Writer)>, LedgerError> {
-        self.table(("recall", "writers"), |world, _| at_once(world.ledger.recall(keys))).await
     }
 
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {

@@ -20,12 +20,12 @@ use scratch_reaper::report::Report;
 use scratch_reaper::site::Mode;
 
 use crate::checks::Property;
-use crate::close_calls;
 use crate::faults::Fault;
 use crate::fleet::{MIXED_BATCH, Stack, TURN};
 use crate::hearing::{Poller, run_agent};
 use crate::plan::{MINUTE, Ms, Plan, SECOND, Sabotage};
 use crate::ports::{Life, Process};
+use crate::timelines;
 use crate::world::{Event, Job, World, note, timestamp};
 
 struct Woken(AtomicBool);
@@ -102,7 +102,7 @@ async fn work(process: &Process) {
     match job {
         Job::Ingest => ingest_the_queue(process, scope).await,
         Job::Agent(beside) => run_agent(process, beside).await,
-        Job::Poll => drop(poll(&Poller::new(process, None), process, &scope, &settings, process).await),
+        Job::Poll => drop(poll(&Poller::new(process, None), &[(&scope, process)], &settings, process).await),
         Job::OneShot => crate::one_shot::run(process).await,
         Job::Sweep => {
             let (site, stop) = process.with(|world, life| {
@@ -156,9 +156,10 @@ impl World {
         }
         self.within(first_round, Event::Schedule(Job::Sweep));
         self.at(self.plan.storm, Event::Calm);
-        if let Some(call) = self.plan.close_call {
-            return self.tell(&close_calls::ALL[call]);
+        if let Some(index) = self.plan.timeline {
+            return self.tell(&timelines::ALL[index]);
         }
+        self.at(0, Event::Uphold);
         self.at(if self.plan.healthy { 2 * MINUTE } else { 0 }, Event::Happen);
         self.plan.scene.into_iter().for_each(|scene| self.within(2 * MINUTE..4 * MINUTE, Event::Stage(scene)));
         if self.plan.executors > 100 {
@@ -178,6 +179,7 @@ impl World {
             Event::Schedule(job) => self.schedule(job),
             Event::Start(job) => return Some(self.start(job)),
             Event::Happen => self.happen(),
+            Event::Uphold => self.uphold_assumptions(),
             Event::Reshape => self.reshape(),
             Event::Stage(scene) => self.stage(scene),
             Event::Act(act) => act(self),
@@ -270,7 +272,6 @@ impl World {
             slowest_call: 0,
             orders_read: 0,
             root: self.root,
-            answered: Vec::new(),
             round: None,
             items: Vec::new(),
             audited: BTreeMap::new(),
@@ -295,7 +296,7 @@ impl World {
             self.count("a wrong cluster is noticed");
         }
         if report.health.new_contradictions > 0 {
-            self.count("the reaper finds a contradiction");
+            self.violate(Property::NoVerdictIsContradicted, "a condemned query is listed as running".into());
         }
         note!(
             self,

@@ -1,5 +1,5 @@
 //! Faults in the combinations that bring a running query close to a rule, which chance alone seldom does. Each lasts
-//! about as long as the rule waits, so that some runs stay just within the assumption and some go just beyond it.
+//! about as long as the rule waits, so that some runs stay just within an assumption and others come up against it.
 
 use std::time::Duration;
 

@@ -12,15 +12,15 @@ use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::prefix::Scope;
 use scratch_reaper::ledger::memory::MemoryLedger;
 
-use crate::assumptions::Round;
 use crate::bucket::Bucket;
 use crate::checks::Violation;
-use crate::close_calls::Act;
 use crate::cluster::{Daemon, Query, Spill};
 use crate::faults::Fault;
+use crate::heard::Heard;
 use crate::hearing::Item;
 use crate::plan::{DAY, Ms, Plan, Sabotage};
 use crate::scenes::Scene;
+use crate::timelines::Act;
 
 pub const BUCKET: &str = "spill";
 /// Of a stack's only site.
@@ -51,6 +51,7 @@ pub enum Event {
     Schedule(Job),
     Start(Job),
     Happen,
+    Uphold,
     Reshape,
     Stage(Scene),
     Act(Act),
@@ -104,17 +105,14 @@ pub struct World {
     pub lull: Range<Ms>,
     /// The holds and the pause as they are stored.
     pub controls: Controls,
-    /// What the stack has saved since it was set to `logged_root`, and what the one agent has heard since it started.
-    pub log: Vec<Round>,
-    pub logged_root: usize,
-    pub agents_log: Vec<Round>,
-    /// The pushes that are in the log.
+    pub heard: Heard,
+    /// The pushes that are in it.
     pub read: BTreeSet<u64>,
-    /// Daemons that have answered an agent, or would have, and that it pushed nothing for.
-    pub unreported: Vec<usize>,
     pub sweepers: usize,
     pub coverage: BTreeMap<&'static str, u64>,
     pub worst_delay: Ms,
+    /// Keys, which take their time at the delete rate.
+    pub deleted_in_calm: i64,
     pub trace: Option<Vec<Line>>,
     pub violation: Option<Violation>,
     pub is_clean: bool,
@@ -150,14 +148,12 @@ impl World {
             faults: [0; Fault::ALL.len()],
             lull: 0..0,
             controls: Controls::default(),
-            log: Vec::new(),
-            logged_root: 0,
-            agents_log: Vec::new(),
+            heard: Heard::default(),
             read: BTreeSet::new(),
-            unreported: Vec::new(),
             sweepers: 0,
             coverage: BTreeMap::new(),
             worst_delay: 0,
+            deleted_in_calm: 0,
             trace: traced.then(Vec::new),
             violation: None,
             is_clean: false,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support.clock import MovingClock
 from support.impala import Cluster
 from support.process import REPO, built, program, run, safe_env
 from support.release import make_dist
@@ -51,10 +52,16 @@ def cluster() -> Iterator[Cluster]:
 
 
 @pytest.fixture(scope="module")
-def aws(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Aws]:
+def clock() -> MovingClock | None:
+    """The real one. A file whose tests move time overrides this."""
+    return None
+
+
+@pytest.fixture(scope="module")
+def aws(tmp_path_factory: pytest.TempPathFactory, clock: MovingClock | None) -> Iterator[Aws]:
     """A ministack for the tests of one file."""
     folder = tmp_path_factory.mktemp("ministack")
-    with ministack(folder) as account:
+    with ministack(folder, clock) as account:
         yield account
     for unpacked in filter(Path.is_dir, folder.iterdir()):
         shutil.rmtree(unpacked, ignore_errors=True)

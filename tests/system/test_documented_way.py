@@ -67,6 +67,30 @@ def test_a_guided_deploy_needs_only_a_name_and_the_bucket(aws, admin, project):
     stack.delete()
 
 
+def test_the_line_that_doctor_prints_ends_an_earlier_releases_timeouts_and_keeps_the_rest(
+    aws, admin, project, deploy, reaper
+):
+    stack = deploy(OrphanAge="6h", ClusterTimeout="24h", HostTimeout="20m", Mode="delete", ScratchPath="scratch")
+    (project / "samconfig.toml").write_text(
+        f'version = 0.1\n[default.deploy.parameters]\nstack_name = "{stack.name}"\n'
+        'capabilities = "CAPABILITY_IAM"\nresolve_s3 = true\nparameter_overrides = ["Mode=delete"]\n'
+    )
+
+    def timeouts_check() -> dict:
+        stack.stop_schedules()
+        stack.invoke("sweep")
+        checks = json.loads(run([reaper, "doctor", "--json"], stack.env, status=None).stdout)["checks"]
+        [check] = (each for each in checks if each["name"] == "timeouts")
+        return check
+
+    before = timeouts_check()
+    assert before["outcome"] == "warn"
+    [arguments] = re.findall("`sam (deploy .*?)`", before["fix"])
+    run([program("sam"), *shlex.split(arguments)], admin, cwd=project)
+    assert Stack(aws, stack.name).parameters == stack.parameters | {"OrphanAge": "", "ClusterTimeout": ""}
+    assert timeouts_check()["outcome"] == "ok"
+
+
 def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, archive, cluster, admin, tmp_path):
     reaper, project = unpack(archive, tmp_path / "release") / "scratch-reaper", tmp_path
     s3, bucket, loader_arn = aws.client("s3"), aws.bucket(eventbridge=False), aws.queue("loader")

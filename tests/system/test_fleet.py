@@ -60,7 +60,7 @@ def test_twelve_look_alike_warehouses_and_a_trino_share_one_stack(reaper, aws, d
     with ExitStack() as running:
         running.callback(trino.kill)
         trino.start()
-        query = Query(trino, "seen", SQL)
+        ended, query = trino.ended_query(), Query(trino, "seen", SQL)
         text = '[defaults]\nmode = "delete"\n'
         text += f'[site.trino]\nengine = "trino"\nroots = {json.dumps(directories)}\ncoordinators = ["{trino.url}"]\n'
         needed, leaked = [(warehouses[0], "dw0/sales/0.parquet")], []
@@ -72,7 +72,6 @@ def test_twelve_look_alike_warehouses_and_a_trino_share_one_stack(reaper, aws, d
             text += f'[site.w{number}]\nroots = ["{cluster.scratch_dirs}"]\ncoordinators = ["{coordinator.url}"]\n'
             needed.append((bucket, f"{path}/impala-scratch/{executor.spill_key(coordinator.begin_query())}"))
             leaked.append((bucket, f"{path}/impala-scratch/{executor.spill_key(unique_id())}"))
-        ended = f"20200101_000000_{query.id.split('_', 2)[2]}"
         leaked += [(spool, f"{path}/0a1b2c.{ended}.external-exchange-1.0/0/0_0.data") for path in ("one", "two")]
 
         assert "Applied 13 sites" in apply(reaper, stack, text)

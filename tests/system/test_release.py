@@ -126,6 +126,7 @@ def test_a_licence_that_asks_for_more_than_a_notice_is_not_permitted():
 
 
 def test_the_manual_in_the_archive_has_no_broken_link(folder):
+    assert {page.name for page in folder.glob("*.md")} == {"README.md", "CHANGELOG.md"}
     for page in folder.rglob("*.md"):
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"

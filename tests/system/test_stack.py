@@ -85,6 +85,9 @@ def test_an_ended_query_goes_and_so_does_a_dead_host_while_no_census_is_complete
     wait_for("a row for each prefix", lambda: all(map(stack.tracks, ended | needed)))
     assert len(stack.items("prefixes")) == 4
 
+    # A script sends no view, so only a query that it is seen to list goes in minutes.
+    report(stack)
+    stack.invoke("sweep")
     other_coordinator.end_query(ending)
     sweep_until(stack, "the ended query to go", lambda: not ended & stack.keys(), report)
     assert stack.keys() == needed | foreign

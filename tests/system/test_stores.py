@@ -83,9 +83,11 @@ class Bucket:
         pages = self.s3.get_paginator("list_object_versions").paginate(Bucket=self.name)
         return sorted(v["Key"] for page in pages for v in page.get("Versions", []) + page.get("DeleteMarkers", []))
 
+    def sweep_command(self, *flags: str) -> list[object]:
+        return [self.reaper, "sweep", f"s3a://{self.name}/scratch", "--query-grace", "1s", "--json", *flags]
+
     def sweep(self, *flags: str) -> dict:
-        command = [self.reaper, "sweep", f"s3a://{self.name}/scratch", "--query-grace", "1s", "--json", *flags]
-        report = json.loads(run(command, self.env).stdout)
+        report = json.loads(run(self.sweep_command(*flags), self.env).stdout)
         assert not report["errors"]
         return report
 
@@ -193,6 +195,8 @@ def test_a_dead_hosts_markers_go_and_the_roots_stays(bucket: Bucket, scratch: Sc
     gone = scratch.dead.replace("executor-1", "executor")
     for key in (ROOT, f"{ROOT}executor/", gone, gone + "empty/", gone + "full/", gone + "full/a", scratch.live + "a"):
         bucket.put(key)
+    dry_run = bucket.sweep_command("--dead-host", "executor")
+    wait_for("its last write to be old enough", lambda: "is not dead" not in run(dry_run, bucket.env, None).stderr)
     bucket.plan_then_delete("--dead-host", "executor")
     assert [key for key in [*bucket.keys(), *bucket.versions()] if key.startswith(f"{ROOT}executor/")] == []
     for key in (ROOT, scratch.live + "a"):

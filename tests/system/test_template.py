@@ -89,6 +89,8 @@ def test_a_sweeper_pointed_outside_its_root_is_refused_and_reports_it(aws, deplo
         {"Mode": "Delete"},
         {"QueryGrace": "5"},
         {"HostTimeout": "never"},
+        {"OrphanAge": " "},
+        {"ClusterTimeout": "never 1d"},
         {"MaxDeleteRate": "-1"},
         *({"MaxDeleteBytes": size} for size in ("0", "0.0GB", "lots", "5Gi")),
         {"SubnetIds": "subnet-0a1"},

@@ -8,8 +8,9 @@ from botocore.exceptions import ClientError
 from support.process import run, wait_for
 from support.stack import Aws, Stack, infra_policy
 
-PARTITIONS = {"prefixes#3", "heartbeats", "watch", "journal", "condemned", "controls", "lease", "writers", "audit"}
-PARTITIONS |= {"earlier#condemned"}
+PARTITIONS = {"prefixes#3", "heartbeats", "watch", "journal", "condemned", "controls", "lease", "audit"}
+# Only earlier releases wrote `writers`.
+PARTITIONS |= {"earlier#condemned", "writers"}
 
 
 def allowed(call: Callable, **request: object) -> bool:
@@ -26,6 +27,8 @@ def table_rights(who: Aws, stack: Stack) -> tuple[set[str], set[str]]:
     """The partitions that can be read, and those that can be written, in any way."""
     db, table = who.client("dynamodb"), stack.table
     assert not allowed(db.scan, TableName=table)
+    anywhere = {"pk": {"S": "default#watch"}, "sk": {"S": "probe"}}
+    assert not allowed(db.batch_get_item, RequestItems={table: {"Keys": [anywhere]}})
     read, written = set(), set()
     for partition in PARTITIONS:
         key = {"pk": {"S": f"default#{partition}"}, "sk": {"S": "probe"}}
@@ -111,10 +114,10 @@ def test_at_the_top_of_a_bucket_only_keys_of_the_engines_shape_can_be_deleted(ve
 
 def test_each_role_reaches_only_its_own_partitions_and_only_the_sweeper_the_bucket(aws, versioned):
     stack = versioned(Mode="delete")
-    assert table_rights(stack.role("sweep"), stack) == (PARTITIONS, PARTITIONS - {"heartbeats"})
+    assert table_rights(stack.role("sweep"), stack) == (PARTITIONS, PARTITIONS - {"heartbeats", "writers"})
     for who, rights in [
         (stack.role("ingest"), (set(), {"prefixes#3"})),
-        (stack.role("poll"), ({"watch", "prefixes#3"}, {"watch"})),
+        (stack.role("poll"), ({"watch", "controls", "prefixes#3"}, {"watch"})),
         (aws.user(stack.outputs["HeartbeatPolicyArn"]), (set(), {"heartbeats"})),
     ]:
         assert table_rights(who, stack) == rights
@@ -134,7 +137,7 @@ def test_only_the_poller_reads_the_login_and_no_other_secret(aws, deploy):
 
 
 def test_two_of_the_operators_statements_let_a_sweep_obey_a_stack_and_add_to_its_history(aws, deploy, reaper):
-    stack = deploy()
+    stack = deploy(QueryGrace="1s")
     stack.stop_schedules()
     stack.invoke("sweep")
     policy = infra_policy("one-shot", BUCKET=stack.bucket, ROOT=stack.root.rstrip("/"))
@@ -145,6 +148,10 @@ def test_two_of_the_operators_statements_let_a_sweep_obey_a_stack_and_add_to_its
     held, _ = (stack.put(f"{host}/{'_'.join(['a' * 16] * 4)}/spill") for host in ("held", "free"))
     run([reaper, "hold", "--host", "held", "--table", stack.table], aws.env)
     sweep = [reaper, "sweep", f"s3://{stack.bucket}", "--dead-host", "held,free", "--query-grace", "1s", "--delete"]
-    wait_for("a record", lambda: run([*sweep, "--table", stack.table], user.env) and stack.items("audit"))
+    sweep += ["--table", stack.table]
+    # Until the sweep's query grace and the stack's have passed, the writes belie the word.
+    done = wait_for("a sweep", lambda: "is not dead" not in (tried := run(sweep, user.env, None)).stderr and tried)
+    assert done.returncode == 0, done.stderr
+    assert stack.items("audit")
     assert stack.keys() == {held}
     assert table_rights(user, stack) == (PARTITIONS, {"audit"})

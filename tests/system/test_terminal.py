@@ -6,15 +6,16 @@ import subprocess
 import termios
 from contextlib import suppress
 
-from support.impala import unique_id
 from support.process import run, wait_for
 
 
 def test_a_slow_delete_shows_a_progress_bar_and_keeps_it_off_standard_output(aws, reaper, cluster):
-    s3, bucket, query = aws.client("s3"), aws.bucket(eventbridge=False), unique_id()
+    s3, bucket = aws.client("s3"), aws.bucket(eventbridge=False)
     daemon = cluster.add("coordinator", coordinator=True)
+    query = daemon.begin_query()
     for _ in range(12):
         s3.put_object(Bucket=bucket, Key=f"impala-scratch/{daemon.spill_key(query)}", Body=b"spill")
+    daemon.end_query(query)
     sweep = [reaper, "sweep", f"s3a://{bucket}", "--coordinator", daemon.url, "--query-grace", "1s"]
     wait_for("the query grace to pass", lambda: "query-ended" in run(sweep, aws.env).stdout)
 

@@ -1,14 +1,17 @@
 """The reaper beside a real Trino that spools to S3."""
 
 import json
-import time
+import random
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from support.clock import MovingClock
+from support.gateway import Gateway
 from support.process import run, wait_for
-from support.stack import Aws
+from support.stack import Aws, Stack
 from support.trino import Query, Trino
 
 PATH = "trino-exchange"
@@ -31,7 +34,9 @@ class Spool:
 
     def leak_beside(self, query: Query) -> str:
         """Leaves a file as an earlier query of the same coordinator would have, and returns that query's id."""
-        ended = f"20200101_000000_{query.id.split('_', 2)[2]}"
+        return self.leak(f"20200101_000000_{query.id.split('_', 2)[2]}")
+
+    def leak(self, ended: str) -> str:
         key = f"{PATH}/0a1b2c.{ended}.external-exchange-1.0/0/0_0.data"
         self.aws.client("s3").put_object(Bucket=self.bucket, Key=key, Body=b"left")
         return ended
@@ -44,6 +49,18 @@ class Spool:
         for prefix in json.loads(run(command, self.aws.env).stdout)["prefixes"]:
             reasons.setdefault(prefix["query"], set()).add(prefix["reason"])
         return reasons
+
+    def stack(self, deploy, address: str) -> Stack:
+        """It deletes, at the default timeouts."""
+        stack = deploy(ScratchBucket=self.bucket, ScratchPath=PATH, Engine="trino", Coordinators=address, Mode="delete")
+        stack.stop_schedules()
+        return stack
+
+
+@pytest.fixture(scope="module")
+def clock(tmp_path_factory: pytest.TempPathFactory) -> MovingClock:
+    """The bucket's and the reaper's. Trino keeps the real one."""
+    return MovingClock(tmp_path_factory.mktemp("clock"))
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +78,22 @@ def trino(spool: Spool, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Tr
         server.kill()
 
 
+@pytest.fixture
+def second_trino(spool: Spool, tmp_path: Path) -> Iterator[Trino]:
+    server = Trino(tmp_path, spool.aws.url, spool.url)
+    try:
+        server.start()
+        yield server
+    finally:
+        server.kill()
+
+
+def waiting_query(trino: Trino, user: str = "seen") -> Query:
+    query = Query(trino, user, SQL)
+    wait_for("the query to spool its result", query.waits_for_its_client, 600)
+    return query
+
+
 def check_result(query: Query) -> None:
     rows = query.rows()
     # The sizes of TPC-H's orders and lineitem at scale 0.01.
@@ -69,7 +102,7 @@ def check_result(query: Query) -> None:
     assert all(text == str(key).ljust(1000, ".") for key, _, text in rows)
 
 
-def test_the_spool_of_query_retries_at_the_top_of_a_bucket_goes_only_after_a_crash(reaper, aws, tmp_path):
+def test_the_spool_of_query_retries_at_the_top_of_a_bucket_goes_only_after_a_crash(reaper, aws, clock, tmp_path):
     spool, s3 = Spool(aws, ""), aws.client("s3")
     s3.put_object(Bucket=spool.bucket, Key="data/sales/0.parquet", Body=b"a table")
     trino = Trino(tmp_path, aws.url, spool.url, "QUERY")
@@ -92,7 +125,7 @@ def test_the_spool_of_query_retries_at_the_top_of_a_bucket_goes_only_after_a_cra
     left = spool.keys(crashed.id)
     assert left
     assert all(f".query-results-exchange-{crashed.id}." in key for key in left)
-    time.sleep(2)  # The query grace, within which --cluster-stopped is refused.
+    clock.advance(seconds=2)  # The query grace, within which --cluster-stopped is refused.
     spool.sweep(reaper, "--cluster-stopped")
     assert spool.keys("") == {"data/sales/0.parquet"}
 
@@ -115,39 +148,79 @@ def test_a_running_query_survives_sweep_after_sweep(reaper, spool, trino, user):
 
 
 def test_the_query_of_these_tests_does_need_its_spool(spool, trino):
-    query = Query(trino, "seen", SQL)
-    wait_for("the query to spool its result", query.waits_for_its_client, 600)
+    query = waiting_query(trino)
     for key in spool.keys(query.id):
         spool.aws.client("s3").delete_object(Bucket=spool.bucket, Key=key)
     with pytest.raises((RuntimeError, OSError)):
         query.rows()
 
 
-def test_the_stack_frees_what_a_killed_coordinator_left(deploy, spool, trino):
-    stack = deploy(
-        ScratchBucket=spool.bucket,
-        ScratchPath=PATH,
-        Engine="trino",
-        Coordinators=trino.url,
-        Mode="delete",
-        QueryGrace="1s",
-        HostTimeout="5s",
-    )
-    stack.stop_schedules()
-    crashed = Query(trino, "seen", SQL)
-    wait_for("the query to spool its result", crashed.waits_for_its_client, 600)
+def test_two_coordinators_behind_one_address_keep_their_spool_until_one_is_declared_dead(
+    reaper, deploy, spool, trino, second_trino, clock
+):
+    first, second, crashed = waiting_query(trino), waiting_query(second_trino), waiting_query(second_trino)
+    spooled = {query.id: spool.keys(query.id) for query in (first, second, crashed)}
+    assert all(spooled.values())
+
+    def intact() -> set[str]:
+        return {query for query, keys in spooled.items() if spool.keys(query) == keys}
+
+    with closing(Gateway(lambda: trino.url)) as gateway:
+        sweep = [reaper, "sweep", spool.url, "--engine", "trino", "--coordinator", gateway.url, "--delete"]
+        stack = spool.stack(deploy, gateway.url)
+
+        def outlast_the_host_timeout() -> None:
+            # That this goes shows that the stack does hear through the gateway, and does delete.
+            leaked = spool.leak(second_trino.ended_query())
+            stack.minutes(clock, 17)
+            assert not spool.keys(leaked)
+            for _ in range(3):
+                # With 3, it says that its polls did not reach the same process twice.
+                assert run(sweep, spool.aws.env, status=None).returncode in (0, 3)
+            assert intact() == set(spooled)
+
+        # The address turns from the first to the second, which knows nothing of the first one's query.
+        stack.minutes(clock, 2)
+        gateway.route = lambda: second_trino.url
+        outlast_the_host_timeout()
+
+        # Each request is routed anew.
+        dice = random.Random(1)
+        gateway.route = lambda: dice.choice([trino.url, second_trino.url])
+        outlast_the_host_timeout()
+        check_result(second)
+
+        second_trino.kill()
+        gateway.route = lambda: trino.url
+        clock.advance(minutes=6)
+        refusal = run([*sweep, "--dead-host", first.coordinator], spool.aws.env, status=1).stderr
+        assert f"{first.coordinator} is not dead" in refusal
+        run(sweep, spool.aws.env)
+        assert intact() >= {first.id, crashed.id}
+        run([*sweep, "--dead-host", crashed.coordinator], spool.aws.env)
+        assert not spool.keys(crashed.id)
+        check_result(first)
+
+
+def test_the_stack_frees_what_a_killed_coordinator_left_after_a_day(deploy, spool, trino, clock):
+    stack = spool.stack(deploy, trino.url)
+    crashed = waiting_query(trino)
     stack.round()
     trino.kill()
     left = spool.keys(crashed.id)
     assert left
 
-    for _ in range(3):
-        stack.round()
+    stack.minutes(clock, 3)
     assert spool.keys(crashed.id) == left, "a coordinator's silence is no evidence"
 
     trino.start()
-    hidden = Query(trino, "hidden-by-access-control", SQL)
-    wait_for("the query to spool its result", hidden.waits_for_its_client, 600)
-    # The orphan age is six hours, so only `query-ended` can free it, once the successor has ended the old coordinator.
-    wait_for("the stack to free the spool", lambda: stack.round() or not spool.keys(crashed.id), 600)
+    hidden = waiting_query(trino, "hidden-by-access-control")
+    clock.advance(hours=23)
+    stack.minutes(clock, 3)
+    assert spool.keys(crashed.id) == left, "another process at its address is no evidence: that may be a gateway's"
+
+    clock.advance(hours=1)
+    stack.minutes(clock, 4)
+    assert not spool.keys(crashed.id)
+    assert "orphaned" in str(stack.items("audit"))
     check_result(hidden)

@@ -1,17 +1,21 @@
 //! One root of a deployed site, as the table describes it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use aws_config::SdkConfig;
+use futures::future::try_join_all;
 use jiff::Timestamp;
+use tokio::sync::OnceCell;
 
 use super::words::troubles;
 use crate::domain::controls::Controls;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::facts::Facts;
+use crate::domain::facts::{Facts, Scan};
 use crate::domain::id::QueryId;
-use crate::domain::liveness::{Census, LONGEST_GAP};
+use crate::domain::liveness::{Census, RECENT};
 use crate::domain::overdue::{Bounds, Overdue};
+use crate::domain::prefix::Scope;
 use crate::domain::row::{Row, Setback};
 use crate::domain::rules::decide;
 use crate::domain::time::{MINUTE, after, before};
@@ -53,6 +57,32 @@ pub struct Deployed {
     pub journal: Journal,
     pub site: Site,
     pub deployment: Deployment,
+    /// All the roots of a site that has several. A write in any of them bears on the verdicts here.
+    pub siblings: Arc<[Sibling]>,
+}
+
+pub struct Sibling {
+    scope: Scope,
+    ledger: DynamoLedger,
+    scan: Option<Scan>,
+    /// Read once for all the other roots.
+    rows: OnceCell<Vec<Row>>,
+}
+
+impl Sibling {
+    pub fn of(root: &Deployed) -> Self {
+        Self {
+            scope: root.site.scope.clone(),
+            ledger: root.ledger.clone(),
+            scan: root.journal.scan,
+            rows: OnceCell::new(),
+        }
+    }
+
+    async fn rows(&self) -> Result<&[Row], LedgerError> {
+        let read = async || self.ledger.rows(&self.scope).await.map(|rows| rows.rows);
+        self.rows.get_or_try_init(read).await.map(Vec::as_slice)
+    }
 }
 
 /// What the sweeper would decide now, by the sweeper's own function.
@@ -83,6 +113,7 @@ impl Deployed {
             journal,
             site,
             deployment,
+            siblings: Arc::default(),
         })
     }
 
@@ -95,24 +126,27 @@ impl Deployed {
             futures::try_join!(self.ledger.rows(&self.site.scope), self.ledger.load::<Condemned>())?;
         let now = Timestamp::now();
         let facts = self.facts(&rows.rows, now).await?;
-        let verdicts = decide(&facts, &self.site.settings, now, rows.rows);
+        let verdicts = decide(&facts, &self.site.scope.root, &self.site.settings, now, rows.rows);
         Ok(Snapshot { now, facts, verdicts, unreadable: rows.unreadable, condemned: condemned.value })
     }
 
-    pub async fn facts(&self, rows: &[Row], now: Timestamp) -> Result<Facts, LedgerError> {
-        review(&self.ledger, &self.site, self.journal.scan, rows, now).await
+    async fn facts(&self, own: &[Row], now: Timestamp) -> Result<Facts, LedgerError> {
+        let others = self.siblings.iter().filter(|other| other.scope.root != self.site.scope.root);
+        let theirs = try_join_all(others.clone().map(Sibling::rows)).await?;
+        let mut rows = vec![(&self.site.scope.root, own)];
+        rows.extend(others.clone().map(|other| &other.scope.root).zip(theirs));
+        let scan = Scan::of_all(others.map(|other| other.scan).chain([self.journal.scan]));
+        review(&self.ledger, &self.site, &rows, scan, now).await
     }
 
-    pub fn overdue(&self, Snapshot { now, facts, verdicts, .. }: &Snapshot) -> Vec<Overdue> {
-        let Site { settings, options, .. } = &self.site;
-        self.journal
-            .waits
-            .overdue(verdicts, &Bounds { facts, settings, scan_interval: options.scan_interval, now: *now })
+    pub fn overdue(&self, snapshot: &Snapshot) -> Vec<Overdue> {
+        let bounds = Bounds::new(self.census(snapshot), self.site.options.scan_interval);
+        self.journal.waits.overdue(&snapshot.verdicts, &bounds)
     }
 
     /// Nothing answers, not even with an error, and nothing has been written since; so it is with a suspended cluster.
     pub fn is_asleep(&self, Snapshot { now, facts: Facts { liveness, .. }, .. }: &Snapshot) -> bool {
-        let (heard, lately) = (liveness.last_heard(), before(*now, LONGEST_GAP));
+        let (heard, lately) = (liveness.last_heard(), before(*now, RECENT));
         let is_silent = match self.site.settings.polled {
             true => liveness.last_poll() > Some(lately).max(heard) && liveness.failures().iter().all(|one| one.silent),
             false => heard < Some(lately) && self.journal.last_sweep.is_some(),
@@ -121,8 +155,8 @@ impl Deployed {
         is_silent && troubles(liveness, *now).next().is_none() && liveness.last_write() <= quiet_from
     }
 
-    pub fn census<'a>(&'a self, facts: &'a Facts) -> Census<'a> {
-        facts.liveness.census(&facts.controls, &self.site.settings)
+    pub fn census<'a>(&'a self, snapshot: &'a Snapshot) -> Census<'a> {
+        snapshot.facts.census(&self.site.scope.root, &self.site.settings, snapshot.now)
     }
 }
 
@@ -134,7 +168,7 @@ impl Snapshot {
     /// Whether it has scratch here, or is running.
     pub fn knows(&self, query: &QueryId, root: &Deployed) -> bool {
         self.verdicts.iter().any(|verdict| verdict.row().prefix.query() == query)
-            || root.census(&self.facts).lister(query).is_some()
+            || root.census(self).last_lister(query).is_some()
     }
 
     /// One for each prefix whose delete has failed.
@@ -150,7 +184,7 @@ impl Snapshot {
 
     /// Every host that was lately heard, or has scratch.
     pub fn hosts(&self) -> BTreeSet<&str> {
-        let heard = self.facts.liveness.writers().values().filter_map(|writer| writer.host());
+        let heard = self.facts.liveness.known_hosts().into_iter();
         heard.chain(self.verdicts.iter().filter_map(|verdict| self.host_of(verdict))).collect()
     }
 

@@ -21,7 +21,6 @@ use crate::domain::controls::{Controls, Hold, HoldTarget};
 use crate::domain::text::Text;
 use crate::domain::time::{At, after, parse_duration};
 use crate::domain::verdict::Verdict;
-use crate::domain::writer::WriterKey;
 use crate::ledger::Ledger;
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::site::name::SiteName;
@@ -171,12 +170,16 @@ fn known_target(text: &str, stack: &Deployed, snapshot: &Snapshot) -> Result<Hol
     let mut queries = snapshot.verdicts.iter().map(|verdict| verdict.row().prefix.query());
     match Subject::read(text, &stack.site.scope, &hosts)? {
         Subject::Query(query) => {
-            let daemon = stack.site.scope.layout.daemon_id(query.as_str()).map(|id| WriterKey::daemon(&id));
-            let writer = daemon.and_then(|key| snapshot.facts.liveness.writers().get(&key));
-            match writer.filter(|_| !queries.any(|tracked| *tracked == query)) {
-                Some(writer) => Err(BadInput(format!(
+            let id = stack.site.scope.layout.daemon_id(query.as_str());
+            let known = id.as_deref().and_then(|id| snapshot.facts.liveness.process(id));
+            let mut prefixes = snapshot.verdicts.iter().map(|verdict| &verdict.row().prefix);
+            let written = prefixes.find(|prefix| id.is_some() && prefix.daemon() == id.as_deref());
+            let host =
+                known.map(|process| Some(process.member().host.as_str())).or(written.map(|prefix| prefix.host()));
+            match host.filter(|_| !queries.any(|tracked| *tracked == query)) {
+                Some(host) => Err(BadInput(format!(
                     "{query} is a daemon's id, not a query's: hold a query, or its host {}",
-                    Text(writer.host().unwrap_or("once that is known"))
+                    Text(host.unwrap_or("once that is known"))
                 ))),
                 None => Ok(HoldTarget::Query(query)),
             }

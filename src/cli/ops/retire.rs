@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use jiff::Timestamp;
 use serde::Serialize;
 use url::Url;
 
@@ -16,7 +15,7 @@ use super::words::{ago, gap_with_cause, some_of};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Render, count, show};
 use crate::domain::controls::Controls;
-use crate::domain::liveness::Awaited;
+use crate::domain::hearing::Awaited;
 use crate::domain::text::Text;
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::web::knox;
@@ -54,6 +53,10 @@ fn host_of(one: &Awaited) -> Option<String> {
     one.host.clone().or_else(|| Some(web_of(one)?.0))
 }
 
+fn is_same_place(one: &Awaited, other: &Awaited) -> bool {
+    one.shown == other.shown || web_of(one).is_some() && web_of(one) == web_of(other)
+}
+
 /// A coordinator and the given address of its web UI are one thing to the operator, so either brings the other.
 fn matching<'a>(name: &str, id: Option<&str>, all: &'a [Awaited]) -> Result<Vec<&'a Awaited>, Error> {
     let web = web_address(name);
@@ -74,15 +77,14 @@ fn matching<'a>(name: &str, id: Option<&str>, all: &'a [Awaited]) -> Result<Vec<
             all.iter().filter(|one| host.is_some() && host_of(one).as_deref() == host && !other_port(one)).collect();
     }
     let belongs = |one: &&Awaited| {
-        found.iter().any(|meant| {
-            meant.key == one.key || web_of(meant).is_some() && web_of(meant) == web_of(one) && !one.is_identified
-        })
+        found.iter().any(|meant| meant.key == one.key || is_same_place(meant, one) && !one.is_identified)
     };
     let meant: Vec<&Awaited> = all.iter().filter(belongs).collect();
-    // After a restart the address is the new process's too, and only the old one can be meant.
+    // After a restart the address is the new process's too, and only the old one can be meant. An id is exact.
+    let is_named_by_id = |one: &Awaited| Some(&*one.key) == id && one.key != one.shown;
     let is_successor =
-        |one: &Awaited| one.is_identified && meant.iter().any(|old| old.shown == one.shown && !old.is_identified);
-    Ok(meant.iter().copied().filter(|one| !is_successor(one)).collect())
+        |one: &Awaited| one.is_identified && meant.iter().any(|old| is_same_place(old, one) && !old.is_identified);
+    Ok(meant.iter().copied().filter(|one| is_named_by_id(one) || !is_successor(one)).collect())
 }
 
 #[derive(Serialize)]
@@ -97,13 +99,16 @@ struct Retired {
 pub async fn run(args: Args) -> Result<Status, Error> {
     let whole = DeployedStack::open(&args.stack).await?;
     // A site's roots have the same coordinators, and share its controls.
-    let (stack, now) = (whole.roots_of(&whole.one(args.stack.site.as_ref())?).await?.swap_remove(0), Timestamp::now());
-    let mut facts = stack.facts(&[], now).await?;
-    let all = facts.liveness.awaited(now, &stack.site.settings);
+    let stack = whole.roots_of(&whole.one(args.stack.site.as_ref())?).await?.swap_remove(0);
+    let mut snapshot = stack.snapshot().await?;
+    let now = snapshot.now;
+    let all = snapshot.facts.liveness.awaited(now, &stack.site.settings);
     let name = if all.iter().any(|one| one.key == args.name) { &args.name } else { unwrapped(&args.name) };
     let meant = matching(name, stack.site.scope.layout.daemon_id(name).as_deref(), &all)?;
     if meant.is_empty() {
-        let open = all.iter().filter(|one| !one.is_heard && !facts.controls.has_retired(&one.key, one.last_sign));
+        let open = all
+            .iter()
+            .filter(|one| !one.is_heard && snapshot.facts.controls.retired_at(&one.key) < Some(one.last_sign));
         let choices = match some_of(open.map(|one| Text(&one.shown)), 10) {
             none if none.is_empty() => "nothing is silent, so there is nothing to retire".into(),
             some => format!("these can be retired: {some}"),
@@ -134,15 +139,15 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         }
     };
     change_controls(&stack.ledger, now, retire).await?;
-    retire(&mut facts.controls);
+    retire(&mut snapshot.facts.controls);
     let report = Retired {
         retired: meant.iter().map(|one| one.shown.clone()).collect(),
         running_queries: meant.iter().map(|one| one.running as u64).sum(),
         census_gaps: stack
-            .census(&facts)
-            .gaps(now)
+            .census(&snapshot)
+            .gaps()
             .iter()
-            .map(|gap| gap_with_cause(gap, &facts.liveness, now))
+            .map(|gap| gap_with_cause(gap, &snapshot.facts.liveness, now))
             .collect(),
     };
     let detail = some_of(&report.retired, 10) + if args.force { ", by force" } else { "" };
@@ -159,7 +164,10 @@ impl Render for Retired {
         writeln!(out, "Retired {names}. A new sign of life undoes that.")?;
         if self.running_queries > 0 {
             let queries = count(self.running_queries, "query", "queries");
-            writeln!(out, "It last listed {queries}, whose scratch it no longer keeps.")?;
+            writeln!(
+                out,
+                "It last listed {queries}, whose scratch can go once all has been quiet for the query grace."
+            )?;
         }
         match self.census_gaps.is_empty() {
             true => writeln!(out, "The census is complete without it."),

@@ -6,14 +6,16 @@ use crate::cli::access::AccessArgs;
 use crate::clock::SystemClock;
 use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::liveness::Liveness;
+use crate::domain::facts::Facts;
 use crate::domain::prefix::{Root, Scope};
+use crate::domain::row::Row;
 use crate::domain::settings::Settings;
 use crate::domain::text::Text;
-use crate::engine::Cluster;
 use crate::engine::registry::Engine;
+use crate::engine::{Cluster, Question};
 use crate::input::scratch_dirs::{ScratchDir, roots};
-use crate::job::poll::question;
+use crate::job::poll::Poller;
+use crate::ledger::memory::MemoryLedger;
 use crate::site::{Choices, Site};
 
 #[derive(clap::Args)]
@@ -96,13 +98,17 @@ pub fn polled_settings(engine: &Engine, scope: Option<&Scope>) -> Settings {
 }
 
 /// One round, as the stack's first poll would take it.
-pub async fn ask_once(cluster: &dyn Cluster, engine: &Engine, scope: Option<&Scope>) -> (Liveness, Settings) {
-    let root = scope.map(|scope| &scope.root);
-    let settings = polled_settings(engine, scope);
-    let mut liveness = scope.map(Liveness::new).unwrap_or_default();
-    let question = question(&liveness, root, Default::default(), &SystemClock);
-    liveness.observe_poll(&cluster.ask(&question).await, question.at, Timestamp::now(), &settings);
-    (liveness, settings)
+pub async fn ask_once(cluster: &dyn Cluster, engine: &Engine, scope: Option<&Scope>) -> (Facts, Settings) {
+    let (roots, settings) = (Vec::from_iter(scope.map(|scope| &scope.root)), polled_settings(engine, scope));
+    let poller = Poller { cluster, engine: engine.name, roots: &roots, settings: &settings, clock: &SystemClock };
+    // A ledger in memory does not fail.
+    let (_, liveness) = poller.ask(Question::default(), &MemoryLedger::default()).await.unwrap_or_default();
+    (Facts { liveness, read_at: Timestamp::now(), ..Facts::default() }, settings)
+}
+
+/// Adds scratch under the root, which may prove the cluster.
+pub fn note_sample(facts: &mut Facts, root: &Root, rows: &[Row], settings: &Settings) {
+    facts.writes = facts.liveness.note_rows(&[(root, rows)], None, facts.read_at, &facts.controls, settings);
 }
 
 /// What to do about a cluster that spills to this other root.

@@ -1,13 +1,14 @@
 //! A deployed stack and its sites, as its table describes them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use aws_config::SdkConfig;
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 
 use super::choice::{Located, StackArgs};
-use super::deployed::{Deployed, ledger_of};
+use super::deployed::{Deployed, Sibling, ledger_of};
 use super::words::some_of;
 use crate::aws::stacks;
 use crate::cli::exit::Error;
@@ -130,16 +131,20 @@ impl DeployedStack {
             if !journal.site.as_ref().is_some_and(|last| last.scans_as(&StoredSite::new(&site, deployment))) {
                 journal = Journal { days: journal.days, ..Journal::default() };
             }
-            Ok(Deployed {
+            Ok::<_, Diagnostic>(Deployed {
                 aws: self.aws.clone(),
                 name: name.clone(),
                 ledger,
                 journal,
                 site,
                 deployment: deployment.clone(),
+                siblings: Arc::default(),
             })
         };
-        try_join_all(self.ledger.of_roots(name, &site).into_iter().map(open)).await
+        let mut roots = try_join_all(self.ledger.of_roots(name, &site).into_iter().map(open)).await?;
+        let siblings: Arc<[Sibling]> = roots.iter().map(Sibling::of).collect();
+        roots.iter_mut().for_each(|root| root.siblings = siblings.clone());
+        Ok(roots)
     }
 
     /// The roots of all these sites. One that cannot be opened is warned of, unless none can.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::cli::output::{Number, count};
 use crate::domain::audit::Reason;
-use crate::domain::liveness::{LONGEST_GAP, Liveness};
+use crate::domain::liveness::{Liveness, RECENT};
 use crate::domain::overdue::Overdue;
 use crate::domain::text::{Bytes, Text};
 use crate::domain::time::{Age, At, since};
@@ -84,7 +84,7 @@ pub fn gap_with_cause(gap: &Missing, liveness: &Liveness, now: Timestamp) -> Str
     let cause = match gap {
         Missing::Answer(name) | Missing::Identity(name) => {
             let polled = liveness.failures().iter().find(|failure| *failure.target == **name);
-            let pushed = liveness.beats().get(&**name).filter(|beat| since(now, beat.changed) <= LONGEST_GAP);
+            let pushed = liveness.beats().get(&**name).filter(|beat| since(now, beat.changed) <= RECENT);
             polled.map(|failure| failure.message()).or(pushed.and_then(|beat| beat.problem.clone()))
         }
         Missing::ReadableHeartbeat(name) => liveness.beats().get(&**name).and_then(|beat| beat.problem.clone()),
@@ -107,8 +107,7 @@ pub fn overdue_with_cause(overdue: &Overdue, liveness: &Liveness, now: Timestamp
 
 /// What agents lately reported in a heartbeat's place.
 pub fn troubles(liveness: &Liveness, now: Timestamp) -> impl Iterator<Item = (&str, &str)> {
-    let fresh =
-        liveness.beats().iter().filter(move |(_, beat)| !beat.unreadable && since(now, beat.changed) <= LONGEST_GAP);
+    let fresh = liveness.beats().iter().filter(move |(_, beat)| !beat.unreadable && since(now, beat.changed) <= RECENT);
     fresh.filter_map(|(name, beat)| Some((name.as_str(), beat.problem.as_deref()?)))
 }
 

@@ -94,7 +94,7 @@ pub struct Args {
     #[arg(long, help_heading = EVIDENCE, value_name = "FILE")]
     pub running: Option<PathBuf>,
 
-    /// This host is dead; spell it as the keys do
+    /// This host is dead; spell it as the keys do. A daemon's id, such as the end of a Trino's query ids, names one process
     #[arg(long, help_heading = EVIDENCE, value_name = "NAME", value_delimiter = ',')]
     pub dead_host: Vec<String>,
 
@@ -106,8 +106,8 @@ pub struct Args {
     #[arg(long, help_heading = TUNING, value_name = "DURATION", value_parser = parse_duration, default_value = "5m")]
     pub query_grace: Duration,
 
-    /// Keep an unknown writer's scratch until it has written nothing for this long
-    #[arg(long, help_heading = TUNING, value_name = "DURATION", value_parser = parse_duration, default_value = "6h")]
+    /// Without proof that its query has ended, keep scratch until nothing was written for it for this long
+    #[arg(long, help_heading = TUNING, value_name = "DURATION", value_parser = parse_duration, default_value = "24h")]
     pub orphan_age: Duration,
 
     /// Keys a second; 0 is unlimited

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 
 use crate::domain::audit::{Attribution, AuditRecord};
 use crate::domain::controls::{Aliases, Controls};
+use crate::domain::facts::Facts;
 use crate::domain::prefix::{Prefix, Root};
+use crate::domain::settings::Settings;
 use crate::job::orders::Overseer;
 use crate::ledger::LedgerError;
 
@@ -31,8 +33,12 @@ impl Overseer for Attributed<'_> {
         self.stack.controls().await
     }
 
-    async fn aliases(&self, prefixes: &[(Prefix, Timestamp)], now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
-        self.stack.aliases(prefixes, now).await
+    async fn aliases(&self, prefixes: &[Prefix]) -> Result<Arc<Aliases>, LedgerError> {
+        self.stack.aliases(prefixes).await
+    }
+
+    async fn facts(&self, now: Timestamp) -> Result<Vec<(Root, Settings, Facts)>, LedgerError> {
+        self.stack.facts(now).await
     }
 
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {

@@ -25,12 +25,16 @@ pub fn unmatched_hosts(report: &Report, word: &Word) -> Vec<String> {
     let warn = |dead: &String| {
         let advice = match nearest(dead, &hosts) {
             Some(near) => format!("; names must match exactly, and the nearest is {}", Text(near)),
-            None if has_nameless => "; there are keys that name no host, which need --coordinator or --running".into(),
+            None if has_nameless => {
+                "; there are keys that name no host, which need their daemon's id, --coordinator or --running".into()
+            }
             None => String::new(),
         };
         format!("--dead-host {} matches no prefix{advice}", Text(dead))
     };
-    word.dead_hosts.iter().filter(|dead| !hosts.contains(dead.as_str())).map(warn).collect()
+    let daemons: BTreeSet<&str> = report.items().filter_map(|item| item.prefix.row().prefix.daemon()).collect();
+    let is_unmatched = |dead: &&String| !hosts.contains(dead.as_str()) && !daemons.contains(dead.as_str());
+    word.dead_hosts.iter().filter(is_unmatched).map(warn).collect()
 }
 
 /// The same name in another case or domain, or else the one that is fewest edits away.

@@ -25,6 +25,7 @@ use crate::engine::Cluster;
 use crate::engine::registry::Engine;
 use crate::job::one_shot::{self, Halt, Operator, Ports};
 use crate::job::orders::Overseer;
+use crate::ledger::memory::MemoryLedger;
 use crate::report::Report;
 use crate::site::{Choices, Mode, Options, Site};
 use crate::store::Store;
@@ -41,6 +42,8 @@ pub struct Sweep {
     author: OnceCell<String>,
     pub word: Word,
     only: Option<SavedPlan>,
+    /// What `--every` carries from round to round.
+    memory: MemoryLedger,
     pub interrupt: Interrupt,
 }
 
@@ -76,7 +79,18 @@ impl Sweep {
         };
         let aws = roots::aws(&roots).await;
         let (client, author) = (aws.as_ref().map(s3_client), OnceCell::new());
-        Ok(Self { args, engine, roots, aws, client, author, word, only, interrupt: Interrupt::listen()? })
+        Ok(Self {
+            args,
+            engine,
+            roots,
+            aws,
+            client,
+            author,
+            word,
+            only,
+            memory: MemoryLedger::default(),
+            interrupt: Interrupt::listen()?,
+        })
     }
 
     /// The root that the coordinator has named, if none was given.
@@ -147,8 +161,14 @@ impl Sweep {
         self.ask_for_author(stack.is_some()).await;
         let by = watcher.by.get_or_init(|| self.by());
         let attributed = stack.as_ref().map(|stack| Attributed { stack, by });
-        let ports =
-            Ports { stores: &stores, cluster, clock: &SystemClock, stop: &self.interrupt.stop, observer: watcher };
+        let ports = Ports {
+            stores: &stores,
+            cluster,
+            memory: &self.memory,
+            clock: &SystemClock,
+            stop: &self.interrupt.stop,
+            observer: watcher,
+        };
         let operator = Operator {
             word: &self.word,
             chosen: &|root, key, extent| self.only.as_ref().is_none_or(|only| only.approves(root, key, extent)),

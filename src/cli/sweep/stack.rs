@@ -16,7 +16,9 @@ use crate::cli::ops::stack::DeployedStack;
 use crate::cli::output::count;
 use crate::domain::audit::{AuditRecord, Reason};
 use crate::domain::controls::{Aliases, Controls};
+use crate::domain::facts::Facts;
 use crate::domain::prefix::{Prefix, Root, overlap};
+use crate::domain::settings::Settings;
 use crate::domain::text::Text;
 use crate::domain::verdict::Evidence;
 use crate::job::journal::Journal;
@@ -57,7 +59,7 @@ pub async fn find(
 
 async fn open(located: Located, is_required: bool, roots: &[Root]) -> Result<TableOrders, Error> {
     let stack = DeployedStack::at(located).await?;
-    let orders_of = |ledger, scan, site| StackOrders { ledger, scan, is_required, unrecorded: OnceCell::new(), site };
+    let orders_of = |ledger, site| StackOrders { ledger, is_required, unrecorded: OnceCell::new(), site };
     let is_near = |theirs: &Root| roots.iter().any(|root| overlap(root, theirs));
     let mut all = Vec::new();
     for name in stack.names() {
@@ -65,13 +67,9 @@ async fn open(located: Located, is_required: bool, roots: &[Root]) -> Result<Tab
             continue;
         }
         match stack.roots_of(&name).await {
-            Ok(opened) => {
-                all.extend(opened.into_iter().map(|one| orders_of(one.ledger, one.journal.scan, Some(one.site))))
-            }
+            Ok(opened) => all.extend(opened.into_iter().map(|one| orders_of(one.ledger, Some(one.site)))),
             // It can be paused before its first sweep, and may then be on any root.
-            Err(_) if has_never_swept(&stack, &name).await? => {
-                all.push(orders_of(stack.ledger.of_site(&name), None, None))
-            }
+            Err(_) if has_never_swept(&stack, &name).await? => all.push(orders_of(stack.ledger.of_site(&name), None)),
             Err(error) => return Err(error.into()),
         }
     }
@@ -115,14 +113,22 @@ impl Overseer for TableOrders {
         Ok(all)
     }
 
-    async fn aliases(&self, prefixes: &[(Prefix, Timestamp)], now: Timestamp) -> Result<Arc<Aliases>, LedgerError> {
+    async fn aliases(&self, prefixes: &[Prefix]) -> Result<Arc<Aliases>, LedgerError> {
         let mut all = Aliases::new();
         for one in &self.roots {
-            for (key, names) in Arc::unwrap_or_clone(one.aliases(prefixes, now).await?) {
+            for (key, names) in Arc::unwrap_or_clone(one.aliases(prefixes).await?) {
                 all.entry(key).or_default().extend(names);
             }
         }
         Ok(all.into())
+    }
+
+    async fn facts(&self, now: Timestamp) -> Result<Vec<(Root, Settings, Facts)>, LedgerError> {
+        let mut all = Vec::new();
+        for one in &self.roots {
+            all.extend(one.facts(now).await?);
+        }
+        Ok(all)
     }
 
     /// Each goes to the site whose root holds its prefix, or else to the first.

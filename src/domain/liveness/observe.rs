@@ -1,284 +1,209 @@
-//! One round of observations: who is alive, who has answered, and how long the others have been silent.
+//! Taking in answers, and counting silence.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Liveness;
-use super::clocks::{Credit, FEWEST_ROUNDS, LONGEST_GAP, Timer, advance};
-use super::cluster_id::ClusterId;
-use super::clusters::KnownCluster;
-use super::daemons::List;
-use super::observation::{Answer, Observation, Source, Span};
-use crate::domain::heartbeat::{Heartbeat, MAX_QUERIES, Member};
-use crate::domain::prefix::leads_to;
+use super::{ClusterId, List, Liveness, Nameless, Owner, Process, RECENT, Source, SourceKind};
+use crate::domain::controls::Controls;
+use crate::domain::guard::{guard, uses};
+use crate::domain::heartbeat::{Heartbeat, Member, QueryList, Round};
 use crate::domain::settings::Settings;
-use crate::domain::time::since;
-use crate::domain::writer::WriterKey;
+use crate::domain::time::{after, before, since};
+use crate::domain::verdict::Missing;
 
-/// Fewer hosts than this may well crash together.
-const SMALLEST_CROWD: usize = 3;
-/// A coordinator that was heard more lately than this has not missed a push, however often we have read since.
-const BETWEEN_PUSHES: Duration = Duration::from_secs(50);
+/// A heartbeat, and the time that its view and its list are no older than.
+pub type Dated<'h> = (&'h Heartbeat, Option<Timestamp>);
 
-/// A heartbeat, once its sender has a cluster.
-pub(super) struct Heard<'a> {
-    pub source: &'a Source<'a>,
-    pub heartbeat: &'a Heartbeat,
-    /// Its view, as `Viewed` has shortened it.
-    listed: Vec<&'a Member>,
-    pub cluster: ClusterId,
-}
-
-/// The members that this round's views have listed so far, each with the first view that did. A thousand daemons
-/// may each list the same thousand, and it is enough to take those in once.
-#[derive(Default)]
-struct Viewed {
-    members: HashMap<*const Member, usize>,
-    views: usize,
-    last: Option<*const [Arc<Member>]>,
-}
-
-impl Viewed {
-    /// The members that are new, and one from each earlier view that has some of the others, which ties the two.
-    fn shorten<'v>(&mut self, view: &'v [Arc<Member>]) -> Vec<&'v Member> {
-        if self.last.replace(view).is_some_and(|last| std::ptr::eq(last, view)) {
-            return view.iter().take(1).map(|member| &**member).collect();
-        }
-        let (this, mut tied) = (self.views, vec![false; self.views]);
-        self.views += 1;
-        let is_needed = |member: &&Member| match *self.members.entry(*member).or_insert(this) {
-            first if first == this => true,
-            earlier => !std::mem::replace(&mut tied[earlier], true),
-        };
-        view.iter().map(|member| &**member).filter(is_needed).collect()
+impl Source {
+    fn note_answer(&mut self, now: Timestamp) {
+        (self.answered_at, self.silent) = (self.answered_at.max(Some(now)), Duration::ZERO);
     }
 }
 
 impl Liveness {
-    /// `is_listening` says whether the lack of an answer in this round is silence.
-    pub(super) fn observe(
-        &mut self,
-        observations: &[Observation],
-        taken: Span,
-        is_listening: bool,
-        settings: &Settings,
-    ) {
-        let now = taken.not_after;
-        let heard = self.sort_into_clusters(observations, now, settings);
-        let has_answer = observations.iter().any(|observation| !matches!(observation.answer, Answer::Silent));
-        if is_listening {
-            self.count_cluster_silence(now, settings);
+    /// Takes in a poll that began at `asked` and ended at `now`.
+    pub fn observe_poll(&mut self, round: &Round, asked: Timestamp, now: Timestamp, controls: &Controls) {
+        if self.last_poll <= Some(asked) {
+            (self.last_poll, self.failures) = (Some(asked), round.failures.clone());
         }
-        if has_answer {
-            self.site.note_answer(now);
+        let is_given = |address: &str| round.given.contains(address);
+        self.sources.retain(|address, source| source.kind != SourceKind::PolledAddress || is_given(address));
+        for address in &round.given {
+            self.sources.entry(address.as_str().into()).or_default().kind = SourceKind::PolledAddress;
         }
-        if !heard.is_empty() {
-            self.count_daemon_silence(&heard, taken, settings);
+        for place in round.named_places() {
+            self.note_name_at(&place, now);
         }
-        heard.iter().for_each(|heard| self.note_heartbeat(heard, now, settings));
-        self.take_lists(&heard, taken);
-        self.note_other_answers(observations, now);
-        self.note_newcomers(&heard, taken, settings);
-
-        self.coordinators.retain(|_, coordinator| coordinator.unviewed < settings.timeouts.host_timeout);
-        self.unidentified.retain(|_, spot| spot.is_given || spot.answers(settings));
-        self.mark_crowds(settings);
-        self.look_for_unlisted_writers(settings);
+        self.hear(round.heartbeats.iter().map(|heartbeat| (heartbeat, Some(asked))), now);
+        for failure in round.nameless_answers() {
+            self.hear_nameless(&failure.target, now, controls);
+        }
     }
 
-    fn sort_into_clusters<'a>(
-        &mut self,
-        observations: &'a [Observation<'a>],
+    /// A daemon has named itself at this address or in this item.
+    pub(super) fn note_name_at(&mut self, place: &str, now: Timestamp) {
+        if let Some(source) = self.sources.get_mut(place) {
+            source.note_answer(now);
+        }
+        if let Some(nameless) = self.nameless.get_mut(place) {
+            nameless.since = None;
+        }
+    }
+
+    pub(in crate::domain) fn hear_nameless(&mut self, place: &str, now: Timestamp, controls: &Controls) {
+        let nameless = self.nameless.entry(place.into()).or_insert(Nameless { since: None, at: now });
+        *nameless = Nameless { since: nameless.since.or(Some(now)), at: nameless.at.max(now) };
+        if self.is_forced_out(place, controls) {
+            return;
+        }
+        self.anyone.note_answer(now);
+        if let Some(source) = self.sources.get_mut(place) {
+            source.note_answer(now);
+        }
+        // It may come from any process that we miss, so every wait starts again.
+        if uses("a nameless answer may be anyone's") {
+            self.processes.values_mut().for_each(|process| process.left_out = Duration::ZERO);
+        }
+    }
+
+    pub(in crate::domain) fn hear<'h>(&mut self, heartbeats: impl Iterator<Item = Dated<'h>>, now: Timestamp) {
+        let mut previous = None;
+        for (heartbeat, taken) in heartbeats {
+            self.anyone.note_answer(now);
+            self.last_heard = self.last_heard.max(Some(now));
+            let Heartbeat { daemon, queries, view, aliases, .. } = heartbeat;
+            for alias in aliases {
+                self.name(&Member { id: Some(alias.clone()), host: daemon.host.clone(), ..Member::default() }, now);
+            }
+            let view = view.as_deref().unwrap_or_default();
+            let cluster = self.name(daemon, now).cluster;
+            // A daemon that is cut off from its cluster lists only itself.
+            if !view.is_empty() && guard("a view of one is no view", view.len() > 1) {
+                // A thousand daemons may send the same view. Once it is taken in, one member ties the speaker to it.
+                let is_repeat = previous.replace((view.as_ptr(), taken)) == Some((view.as_ptr(), taken));
+                self.tie_together(daemon, if is_repeat { &view[..1] } else { view }, taken, now);
+            } else {
+                view.iter().for_each(|member| _ = self.name(member, now));
+                self.witnesses.extend(cluster.is_none().then_some(None));
+            }
+            if let Some(queries) = queries {
+                self.take_list(daemon, queries, taken, now);
+            }
+        }
+    }
+
+    fn name(&mut self, member: &Member, now: Timestamp) -> &mut Process {
+        let name = member.name();
+        // One that comes back was never dead. Those that fell silent with it may follow, so their wait starts again.
+        if let Some(&Process { named_at, .. }) = self.processes.get(&*name).filter(|old| old.left_out >= RECENT) {
+            let together = before(named_at, RECENT)..after(named_at, RECENT);
+            let with_it = self.processes.values_mut().filter(|peer| together.contains(&peer.named_at));
+            with_it.for_each(|peer| peer.left_out = Duration::ZERO);
+        }
+        let process = self.processes.entry(name.into()).or_default();
+        if let Some(fuller) = process.member.updated_by(member) {
+            process.member = Arc::new(fuller);
+        }
+        (process.named_at, process.left_out) = (process.named_at.max(now), Duration::ZERO);
+        process
+    }
+
+    /// The members of a view are one cluster, with all who were ever tied to any of them.
+    fn tie_together(&mut self, speaker: &Member, view: &[Arc<Member>], taken: Option<Timestamp>, now: Timestamp) {
+        let own = self.name(speaker, now).cluster;
+        let cluster = own.or_else(|| self.cluster_of_any(view)).unwrap_or_else(|| self.unused_cluster_id());
+        self.name(speaker, now).cluster = Some(cluster);
+        let mut merged = BTreeSet::new();
+        for member in view {
+            let process = self.name(member, now);
+            process.viewed_at = process.viewed_at.max(taken);
+            merged.extend(process.cluster.replace(cluster).filter(|&old| old != cluster));
+        }
+        if !merged.is_empty() && uses("the absent merge too") {
+            let absent = self.processes.values_mut().filter_map(|process| process.cluster.as_mut());
+            absent.filter(|old| merged.contains(old)).for_each(|old| *old = cluster);
+        }
+        self.witnesses.insert(Some(cluster));
+    }
+
+    fn cluster_of_any(&self, members: &[Arc<Member>]) -> Option<ClusterId> {
+        members.iter().find_map(|member| self.processes.get(member.name().as_str())?.cluster)
+    }
+
+    fn unused_cluster_id(&self) -> ClusterId {
+        self.processes.values().filter_map(|process| process.cluster).max().map_or(0, |last| last + 1)
+    }
+
+    fn take_list(&mut self, speaker: &Member, queries: &QueryList, taken: Option<Timestamp>, now: Timestamp) {
+        let process: Arc<str> = speaker.name().into();
+        for query in &queries.ended {
+            let last_running = self.owners.get(query).and_then(|owner| owner.last_running);
+            self.owners.insert(query.clone(), Owner { process: process.clone(), last_running });
+        }
+        for query in &queries.running {
+            self.owners.insert(query.clone(), Owner { process: process.clone(), last_running: Some(now) });
+        }
+        let queries = QueryList { ended: BTreeSet::new(), ..queries.clone() };
+        let lists = &mut self.name(speaker, now).lists;
+        lists.push(Arc::new(List { taken, received: now, queries }));
+        lists.drain(..lists.len().saturating_sub(2));
+    }
+
+    /// Ends a round of listening. The poller calls it or, where nothing is polled, the sweeper.
+    pub fn tick(&mut self, now: Timestamp, controls: &Controls, settings: &Settings) {
+        let last = self.ticked_at.unwrap_or(now);
+        self.ticked_at = Some(last.max(now));
+        let listened = Some(since(now, last)).filter(|&gap| guard("an outage is no silence", gap <= RECENT));
+        let listened = listened.unwrap_or_default();
+        self.sources.retain(|_, source| settings.polled || source.kind != SourceKind::PolledAddress);
+        for source in self.sources.values_mut().chain([&mut self.anyone]) {
+            if source.answered_at <= Some(last) {
+                source.silent += listened;
+            }
+        }
+
+        let witnesses = std::mem::take(&mut self.witnesses);
+        if self.nameless_answers(controls).any(|(_, at)| at > last) {
+            return;
+        }
+        let all_answer = self.unanswered(now, settings.timeouts.cluster_timeout, controls).next().is_none();
+        // However short the host timeout is set, it takes three rounds.
+        let listened = listened.min(settings.timeouts.host_timeout / 3 + Duration::from_millis(1));
+        for process in self.processes.values_mut().filter(|process| process.named_at <= last) {
+            // With no view, only a stopped heartbeat says that a host is gone, and our hearing may be what broke.
+            let counts = process.cluster.is_some()
+                || guard("only views leave a coordinator out", !process.member.coordinator)
+                    && guard("a pusher is missed only while all sources answer", all_answer);
+            if counts && guard("only its peers leave it out", witnesses.contains(&process.cluster)) {
+                process.left_out += listened;
+                let has_timed_out = process.left_out >= settings.timeouts.host_timeout;
+                process.timed_out_at = process.timed_out_at.or(Some(now)).filter(|_| has_timed_out);
+            }
+        }
+    }
+
+    /// The places that answer without a name, and the sources that have been silent for less than `patience`.
+    pub(in crate::domain) fn unanswered<'a>(
+        &'a self,
         now: Timestamp,
-        settings: &Settings,
-    ) -> Vec<Heard<'a>> {
-        let (mut heard, mut viewed) = (Vec::new(), Viewed::default());
-        for Observation { source, answer } in observations {
-            let Answer::Heartbeat(heartbeat) = answer else { continue };
-            // A view without anyone in it, not even its sender, comes from a daemon that has lost the membership.
-            let listed = heartbeat.view.as_deref().map(|view| viewed.shorten(view)).unwrap_or_default();
-            heard.push(Heard { source, heartbeat, listed, cluster: ClusterId::VIEWLESS });
-        }
-        // Views come first, so that no daemon which one of them lists passes for viewless.
-        heard.sort_by_key(|heard| heard.listed.is_empty());
-        heard.iter().for_each(|heard| self.tie(heard.heartbeat, &heard.listed, now, settings));
-        for heard in &mut heard {
-            heard.cluster = self.cluster_of(&heard.heartbeat.daemon).unwrap_or(heard.cluster);
-        }
-        heard
-    }
-
-    fn count_cluster_silence(&mut self, now: Timestamp, settings: &Settings) {
-        let more = advance(&mut self.last_listened, now, settings.timeouts.cluster_timeout.unwrap_or(Duration::MAX));
-        let clusters = self.clusters.values_mut().map(|cluster| &mut cluster.clocks);
-        clusters.chain([&mut self.site]).for_each(|clocks| clocks.silence += more.min(since(now, clocks.last_answer)));
-    }
-
-    /// A daemon's silence counts only while its own cluster is heard, and a view only against its own cluster.
-    fn count_daemon_silence(&mut self, heard: &[Heard], taken: Span, settings: &Settings) {
-        let (now, timeout) = (taken.not_after, settings.timeouts.host_timeout);
-        let mut has_view: BTreeMap<ClusterId, bool> = BTreeMap::new();
-        for heard in heard.iter().filter(|heard| !self.is_of_another_root(heard)) {
-            *has_view.entry(heard.cluster).or_default() |= !heard.listed.is_empty();
-        }
-        self.last_heard = self.last_heard.max(Some(now));
-        if has_view.values().any(|&has_view| has_view) {
-            self.views = self.views.last().copied().into_iter().chain([taken]).collect();
-        }
-        let mut credits: BTreeMap<ClusterId, Credit> = BTreeMap::new();
-        for (&id, &has_view) in &has_view {
-            credits.insert(id, self.cluster_mut(id).clocks.observe(has_view, now, timeout));
-        }
-
-        has_view.retain(|&id, _| !self.standing(id).is_contradicted());
-        let anyone = has_view.into_values().max().map(|has_view| self.site.observe(has_view, now, timeout));
-        let anyone = anyone.unwrap_or_default();
-        if self.clusters.keys().all(|&id| self.standing(id).is_contradicted()) {
-            self.site.last_heard = None;
-        }
-
-        // With no coordinator among them, the viewless daemons are those of some cluster whose views have yet to come.
-        let has_viewless_cluster = self.has_coordinator(ClusterId::VIEWLESS);
-        let credit = |id: ClusterId| match id {
-            ClusterId::INHERITED => anyone,
-            ClusterId::VIEWLESS if !has_viewless_cluster => Credit { viewed: Duration::ZERO, ..anyone },
-            _ => credits.get(&id).copied().unwrap_or_default(),
+        patience: Option<Duration>,
+        controls: &'a Controls,
+    ) -> impl Iterator<Item = Missing> {
+        let is_recent = move |at: Timestamp| since(now, at) < RECENT;
+        let is_settled = move |name: &str, source: &Source| {
+            source.answered_at.is_some_and(is_recent)
+                || patience.is_some_and(|patience| source.silent >= patience)
+                || controls.retired_at(name).is_some_and(|retired| Some(retired) >= source.answered_at)
+                || self.is_forced_out(name, controls)
         };
-        for writer in self.writers.values_mut() {
-            writer.note_silence(writer.cluster.map(credit).unwrap_or_default(), now);
-        }
-        for known in self.coordinators.values_mut() {
-            known.unviewed += credit(known.cluster).after(known.last_sign, now).viewed;
-        }
-        let solitary = self.solitary();
-        for (id, cluster) in self.clusters.iter_mut().filter(|_| !settings.engine.lone_coordinators) {
-            for (&other, credit) in
-                credits.iter().filter(|(other, _)| *other != id && (has_viewless_cluster || !other.is_loose()))
-            {
-                let is_sure = cluster.has_company && !solitary.contains(&other);
-                let credit = if is_sure { *credit } else { credit.after(cluster.last_sign, now) };
-                *cluster.apart.entry(other).or_default() += if other.is_loose() { credit.heard } else { credit.viewed };
-            }
-        }
-        self.unidentified.values_mut().for_each(|spot| spot.note_silence(anyone, now));
-    }
-
-    /// Viewless daemons pass for one cluster. But where some say that they spill here, one that says it spills elsewhere
-    /// does not show that they could be heard.
-    fn is_of_another_root(&self, heard: &Heard) -> bool {
-        let Some((to, root)) = heard.heartbeat.daemon.spills_to.as_deref().zip(self.root()) else { return false };
-        let names_root = |cluster: &KnownCluster| cluster.named.iter().any(|named| leads_to(named, root));
-        heard.cluster.is_loose() && !leads_to(to, root) && self.clusters.get(&heard.cluster).is_some_and(names_root)
-    }
-
-    fn note_heartbeat(&mut self, heard: &Heard, now: Timestamp, settings: &Settings) {
-        let Heard { source, heartbeat: Heartbeat { daemon, aliases, .. }, ref listed, cluster: id } = *heard;
-        self.note_answer(id, now);
-        if !listed.is_empty() {
-            self.cluster_mut(id).viewless = Timer::default();
-        }
-        // Host names repeat between clusters, so those of one that spills elsewhere are not ours.
-        let claims_hosts = !self.standing(id).is_contradicted();
-        for (index, member) in std::iter::once(daemon).chain(listed.iter().copied()).enumerate() {
-            let own = Some(member.writer_key(settings)).filter(|key| claims_hosts && key.is_host());
-            own.iter().for_each(|key| self.claim(key.clone(), &member.host, id, now));
-            for key in member.tie_key().into_iter().chain(own) {
-                let Some(writer) = self.writers.get_mut(&key) else { continue };
-                writer.note_sign(now);
-                if index > 0 {
-                    writer.unviewed = settings.engine.views_list_writers.then_some(Duration::ZERO);
-                    // It outlives its agent, so from now on the agent's silence says nothing about it.
-                    writer.unpushed.take_if(|unpushed| *unpushed > LONGEST_GAP);
-                } else if let Source::Pushed(_) = source {
-                    writer.unpushed = Some(Duration::ZERO);
-                }
-            }
-            self.coordinators.entry(member.name()).and_modify(|known| known.note_sign(now));
-        }
-        for alias in aliases {
-            self.writers.entry(WriterKey::daemon(alias)).and_modify(|writer| writer.note_sign(now));
-        }
-        if let Some(known) = self.coordinators.get_mut(&daemon.name()) {
-            match source {
-                Source::Pushed(item) => known.item = Some((*item).into()),
-                _ => known.given.extend(source.seats().iter().map(|&url| url.into())),
-            }
-        }
-        match source {
-            Source::Pushed(item) => drop(self.unidentified.remove(*item)),
-            _ => self.cluster_mut(id).given.extend(source.seats().iter().map(|&url| url.into())),
-        }
-    }
-
-    /// One of its daemons has answered, with a heartbeat or not.
-    pub(super) fn note_answer(&mut self, id: ClusterId, now: Timestamp) {
-        let solitary = if self.cluster_mut(id).apart.is_empty() { Default::default() } else { self.solitary() };
-        let cluster = self.cluster_mut(id);
-        cluster.note_sign(now);
-        cluster.apart.retain(|other, _| !solitary.contains(other));
-        cluster.clocks.note_answer(now);
-        (cluster.ended, cluster.is_revived) = (None, false);
-    }
-
-    fn take_lists(&mut self, heard: &[Heard], taken: Span) {
-        let lists = heard.iter().filter_map(|heard| {
-            let list = heard.heartbeat.queries.as_ref().filter(|list| list.running.len() <= MAX_QUERIES)?;
-            Some((heard.heartbeat.daemon.name(), heard.source, list))
-        });
-        let lists: Vec<_> = lists.collect();
-        let answering: BTreeSet<&String> = lists.iter().map(|(name, ..)| name).collect();
-        // Pushes are staggered, and one sweep may read them several times. Until the others have had their turn, a
-        // further list must not begin a new census: they would be missing from it.
-        let others = self.coordinators.iter().filter(|(name, _)| !answering.contains(name));
-        let others = others.filter_map(|(_, other)| Some(other.latest.as_ref()?.taken.not_after));
-        let slowest = others.filter(|&at| since(taken.not_after, at) < BETWEEN_PUSHES).min();
-
-        for (name, source, list) in &lists {
-            let Some(known) = self.coordinators.get_mut(name) else { continue };
-            let new = List { taken, list: Arc::new((*list).clone()) };
-            let Some(old) = known.latest.as_mut() else {
-                known.latest = Some(new);
-                continue;
-            };
-            if old.taken.not_before > taken.not_before {
-                continue;
-            }
-            let old = std::mem::replace(old, new);
-            let is_early = matches!(source, Source::Pushed(_)) && slowest.is_some_and(|at| at <= old.taken.not_after);
-            match known.previous.as_mut() {
-                // Two censuses share no answer, and two answers that may be from one moment are one.
-                _ if old.taken.not_before == taken.not_before => {}
-                Some(previous) if is_early => {
-                    Arc::make_mut(&mut previous.list).running.extend(old.list.running.iter().cloned());
-                }
-                _ => known.previous = Some(old),
-            }
-        }
-    }
-
-    /// Marks those that stopped pushing within a host timeout of most others of their cluster. The mark stays until
-    /// the host is heard again, so that the last one to come back is not taken for a lone crash.
-    fn mark_crowds(&mut self, settings: &Settings) {
-        let mut hosts: BTreeMap<(Option<ClusterId>, &str), Duration> = BTreeMap::new();
-        for writer in self.writers.values() {
-            let Some((host, unpushed)) = writer.host().zip(writer.unpushed) else { continue };
-            let least = hosts.entry((writer.cluster, host)).or_insert(unpushed);
-            *least = unpushed.min(*least);
-        }
-        let mut clusters: BTreeMap<Option<ClusterId>, Vec<Duration>> = BTreeMap::new();
-        hosts.into_iter().for_each(|((cluster, _), unpushed)| clusters.entry(cluster).or_default().push(unpushed));
-        clusters.values_mut().for_each(|hosts| hosts.sort_unstable());
-        let (timeout, has_stopped) = (settings.timeouts.host_timeout, settings.timeouts.host_timeout / FEWEST_ROUNDS);
-        for writer in self.writers.values_mut() {
-            let Some(own) = writer.unpushed.filter(|&unpushed| unpushed >= has_stopped) else { continue };
-            let hosts = clusters.get(&writer.cluster).map_or(&[][..], Vec::as_slice);
-            let pushing = hosts.partition_point(|&other| other <= own + timeout);
-            let stopped =
-                pushing - hosts.partition_point(|&other| other < has_stopped.max(own.saturating_sub(timeout)));
-            writer.fell_silent_with_others |= stopped >= SMALLEST_CROWD && stopped * 2 > pushing;
-        }
+        let nameless = self.nameless_answers(controls);
+        let nameless = nameless.filter(move |&(_, at)| !guard("no answer is nameless", !is_recent(at)));
+        let silent = self.sources.iter();
+        let silent = silent.filter(move |(name, source)| !guard("every source answers", is_settled(name, source)));
+        let nameless = nameless.map(|(place, _)| Missing::Identity(place.clone()));
+        nameless.chain(silent.map(|(name, _)| Missing::Answer(name.clone())))
     }
 }

@@ -1,16 +1,14 @@
-//! The rules that keep, and the operator's word.
+//! The rules that keep.
 
 use super::*;
-use crate::domain::controls::{Hold, HoldTarget, Pause};
-use crate::domain::liveness::RunningFile;
-use crate::domain::time::{DAY, HOUR};
+use crate::domain::allowance::Spent;
+use crate::domain::controls::{Controls, Pause};
 
 /// Query `q` on `e1` has ended, and `query-ended` would delete its prefix.
 fn ended(name: &str) -> (Story, Row) {
     let mut story = Story::polled();
     let row = story.write(name);
-    story.poll(5, &[answer("c1", &[], &["c1", "e1"])]);
-    assert_eq!(story.reason(&row), Reason::QueryEnded);
+    story.then(&[answer("c1", &[], &["c1", "e1"])]).frees(&row, 5, QueryEnded);
     (story, row)
 }
 
@@ -19,92 +17,93 @@ fn a_pause_keeps_everything() {
     let (mut story, row) = ended("e1/e1/q");
     story.facts.controls.pause = Some(Pause { at: minute(4), contradiction: None, overrun: None });
     assert_eq!(story.evidence(&row), Evidence::Paused { at: minute(4) });
+    story.facts.controls.end_pause(minute(5));
+    assert_eq!(story.reason(&row), QueryEnded);
 }
 
 #[test]
 fn a_hold_keeps_only_its_query_or_host_and_only_until_it_expires() {
     let cases = [
         (HoldTarget::Query(QueryId::new("Q")), Reason::Held),
-        (HoldTarget::Query(QueryId::new("other")), Reason::QueryEnded),
+        (HoldTarget::Query(QueryId::new("other")), QueryEnded),
         (HoldTarget::Host("E1".into()), Reason::Held),
-        (HoldTarget::Host("e10".into()), Reason::QueryEnded),
+        (HoldTarget::Host("e10".into()), QueryEnded),
     ];
     // The second has no host in its key, and is matched through the host on which its daemon was heard.
     for name in ["e1/e1/q", "_/e1/q"] {
         for (target, expected) in cases.clone() {
             let (mut story, row) = ended(name);
-            story.facts.controls.holds = vec![Hold { target, at: minute(5), until: Some(minute(6)) }];
+            story.facts.controls.holds = vec![Hold { target, at: minute(5), until: Some(minute(7)) }];
+            story.go_on(1);
             assert_eq!(story.reason(&row), expected);
-            story.sleep(MINUTE);
-            assert_eq!(story.reason(&row), Reason::QueryEnded);
+            story.go_on(1);
+            assert_eq!(story.reason(&row), QueryEnded);
         }
     }
+}
+
+#[test]
+fn a_hold_also_keeps_what_a_stack_knows_under_that_name() {
+    let (mut story, row) = ended("e1/e1/q");
+    story.facts.controls.holds.push(hold_on_host("theirs"));
+    assert_eq!(story.reason(&row), QueryEnded);
+    story.facts.aliases = Arc::new([(row.prefix.key().into(), vec![(None, Some("theirs".into()))])].into());
+    assert_eq!(story.reason(&row), Reason::Held);
+}
+
+#[test]
+fn the_count_of_what_is_freed_starts_again_each_day() {
+    let mut controls = Controls::default();
+    controls.spent_today(minute(1), 5).bytes += 2;
+    assert_eq!(controls.spent_today(minute(A_DAY - 1), 0).bytes, 7);
+    assert_eq!(*controls.spent_today(minute(A_DAY), 3), Spent { since: minute(A_DAY), bytes: 3, granted: 0 });
 }
 
 #[test]
 fn a_listed_query_stays_however_old_its_scratch_and_however_dead_its_host() {
     let mut story = Story::polled();
     let row = story.write("e1/e1/q");
-    story.poll(1, &[answer("c1", &["q"], &["c1", "e1"])]);
-    story.poll(600, &[answer("c1", &["q"], &["c1"])]);
+    story.hear(1, &[spilling_to("root", answer("c1", &["q"], &["c1", "e1", "e2"]))]);
+    story.hear(A_DAY + 60, &[answer("c1", &["q"], &["c1", "e2"])]);
     story.say(|word| word.dead_hosts.extend(["e1".into()]));
-    story.say(|word| word.cluster_stopped = true);
-    assert_eq!(story.evidence(&row), Evidence::Listed { coordinator: "c1:27000".into(), at: minute(601) });
+    assert_eq!(story.evidence(&row), Evidence::Listed { coordinator: "c1:27000".into(), at: story.now() });
 }
 
 #[test]
-fn a_write_within_the_grace_or_in_the_future_stays() {
+fn a_write_by_the_query_on_any_host_keeps_all_its_scratch_for_the_grace() {
+    let (mut story, row) = ended("e1/e1/q");
+    story.write("e2/e2/q");
+    assert_eq!(story.evidence(&row), Evidence::Written { at: minute(5), until: minute(10) });
+    story.frees(&row, 10, QueryEnded);
+}
+
+#[test]
+fn a_row_that_is_dated_in_the_future_stays_until_the_grace_after_that_date() {
     let mut story = Story::polled();
-    let (row, future) = (story.write("e1/e1/q"), story.write_at("e1/e1/r", minute(100)));
-    story.say(|word| word.cluster_stopped = true);
-    story.poll(4, &[answer("c1", &[], &["c1", "e1"])]);
-    assert_eq!(story.evidence(&row), Evidence::Written { at: minute(0), until: minute(5) });
-    story.sleep(MINUTE);
-    assert_eq!([story.reason(&row), story.reason(&future)], [Reason::QueryEnded, Reason::RecentlyWritten]);
+    let row = story.write_at("e1/e1/q", 100);
+    story.then(&[answer("c1", &[], &["c1", "e1"])]).frees(&row, 105, QueryEnded);
 }
 
 #[test]
-fn with_no_evidence_nothing_ever_goes() {
-    let mut story = Story::polled();
-    let row = story.write("e1/e1/q");
-    story.fail(3000, true);
-    story.sleep(30 * DAY);
-    assert_eq!(story.missing(&row), waits_for("http://given"));
-    let mut story = Story::pushed();
-    story.push(3000, &[]);
-    assert_eq!(story.evidence(&row), Evidence::Lacking { missing: Missing::Coordinator, due: None });
+fn a_misfit_keeps_its_prefix_whatever_the_cluster_says() {
+    let (mut story, mut row) = ended("e1/e1/q");
+    row.notes.keep_for("root/e1/e1/q/table\n".into());
+    let evidence = story.evidence(&row);
+    assert_eq!((evidence.reason(), evidence.due()), (Reason::NotScratch, None));
+    assert!(evidence.to_string().ends_with(r"root/e1/e1/q/table\n"), "{evidence}");
 }
 
 #[test]
-fn a_file_of_running_queries_covers_only_writes_a_grace_before_it_was_saved() {
-    let mut story = Story::pushed();
-    story.sleep(HOUR);
-    let [listed, old, late] =
-        [("q", 0), ("r", 25), ("s", 26)].map(|(q, at)| story.write_at(&format!("x/x/{q}"), minute(at)));
-    story.say(|word| word.running = Some(RunningFile { queries: [QueryId::new("q")].into(), saved: minute(30) }));
-    assert_eq!(story.evidence(&listed), Evidence::ListedInFile);
-    assert_eq!(story.evidence(&old), Evidence::AbsentFromFile { saved: minute(30) });
-    story.sleep(DAY);
-    assert_eq!(story.missing(&late), Some(Missing::NewerFile));
-}
-
-#[test]
-fn the_word_that_a_host_is_dead_covers_that_host_alone() {
-    let mut story = Story::pushed();
-    let rows = ["host1/a/q", "host10/b/q", "_/a/r"].map(|name| story.write(name));
-    story.say(|word| word.dead_hosts.extend(["host1".into()]));
-    story.sleep(HOUR);
-    let reasons = rows.map(|row| story.reason(&row));
-    assert_eq!(reasons, [Reason::HostDead, Reason::NoEvidence, Reason::HostDead], "the third is by the same daemon");
-}
-
-#[test]
-fn the_word_that_the_cluster_is_stopped_covers_every_writer() {
-    let mut story = Story::pushed();
-    let row = story.write("_/_/q");
-    story.say(|word| word.cluster_stopped = true);
-    story.sleep(5 * MINUTE);
-    assert_eq!(story.evidence(&row), Evidence::DeclaredStopped);
+fn an_unreadable_heartbeat_keeps_everything_until_it_is_retired() {
+    let (mut story, row) = ended("e1/e1/q");
+    let running = story.write_at("e1/e1/r", 0);
+    story.put("who", Content::Unreadable("version 2".into()));
+    story.hear(10, &[answer("c1", &["r"], &["c1", "e1"])]);
+    assert_eq!(story.reason(&running), QueryRunning);
+    story.facts.controls.retired.insert("who".into(), minute(5));
+    assert_eq!(story.evidence(&row), lacks(Missing::ReadableHeartbeat("who".into()), None), "it came at minute 6");
+    story.facts.controls.retired.insert("who".into(), minute(6));
+    assert_eq!(story.reason(&row), QueryEnded);
 }
 
 #[test]

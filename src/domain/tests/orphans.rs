@@ -1,160 +1,148 @@
-//! `orphaned`, and signs of another cluster on the path.
+//! The slow rules: `orphaned` and `cluster-gone`.
 
 use super::*;
-use crate::domain::time::HOUR;
-use crate::domain::writer::WriterKey;
+use crate::domain::facts::Scan;
 
 fn ours() -> [Heartbeat; 1] {
-    [answer("c1", &[], &["c1", "e1"])]
-}
-
-fn unlisted_writers(story: &Story) -> usize {
-    story.facts.liveness.unlisted_writers(&story.facts.controls).count()
+    [spilling_to("root", answer("c1", &[], &["c1", "e1"]))]
 }
 
 #[test]
-fn an_unknown_writer_waits_for_the_orphan_age_even_on_a_host_that_we_know() {
-    let mut story = Story::polled();
-    let row = story.write("e1/theirs/q");
-    story.poll(359, &ours());
-    assert_eq!(story.evidence(&row), Evidence::Lacking { missing: Missing::OrphanAge, due: Some(minute(360)) });
-    story.poll(1, &ours());
-    assert_eq!(story.unscanned(&row).missing(), Some(&Missing::FreshScan));
-    assert_eq!(story.evidence(&row), Evidence::Orphan { last_write: minute(0) });
-}
-
-#[test]
-fn a_write_anywhere_under_the_root_starts_the_orphan_age_again() {
-    let mut story = Story::polled();
-    let (named, nameless) = (story.write("x/x/q"), story.write("_/_/q"));
-    story.sleep(HOUR);
-    for name in ["x/x/later", "_/_/later"] {
-        story.write(name);
-    }
-    story.poll(359, &ours());
-    assert_eq!([story.reason(&named), story.reason(&nameless)], [Reason::NoEvidence, Reason::Orphaned]);
-    story.poll(1, &ours());
-    assert_eq!(story.reason(&named), Reason::Orphaned);
-}
-
-#[test]
-fn an_orphan_needs_two_complete_censuses_too() {
+fn an_unknown_writers_scratch_goes_after_a_day() {
     let mut story = Story::polled();
     let row = story.write("x/x/q");
-    story.poll(1000, &[answer("c1", &[], &["c1", "c2"])]);
-    assert_eq!(story.missing(&row), waits_for("c2:27000"));
+    story.hear(10, &ours());
+    assert_eq!(story.evidence(&row), lacks(Missing::OrphanAge, Some(A_DAY)));
+    story.frees(&row, A_DAY, Orphaned);
 }
 
 #[test]
-fn where_only_empty_directories_go_the_grace_is_enough_for_any_writer() {
+fn any_write_by_a_writer_that_we_cannot_hear_keeps_its_idle_scratch_for_a_day() {
     let mut story = Story::polled();
-    story.settings.store.lossless = true;
-    let row = story.write("_/_/q");
-    story.poll(5, &ours());
-    assert_eq!(story.reason(&row), Reason::QueryEnded);
+    let row = story.write("x/x/q");
+    story.write_at("x/x/r", 30);
+    story.hear(A_DAY, &ours());
+    assert_eq!(story.evidence(&row), lacks(Missing::QuietWriter, Some(A_DAY + 30)));
+    story.frees(&row, A_DAY + 30, Orphaned);
 }
 
-/// `x` writes, is left out of a view, writes again, and is left out again.
-fn shared() -> (Story, Row) {
+#[test]
+fn the_other_writes_of_a_writer_that_we_hear_keep_nothing() {
+    let mut story = Story::pushed();
+    let row = story.write("e1/e1/q");
+    story.hear(30, &[answer("c1", &[], &[]), beat("e1")]);
+    story.write("e1/e1/r");
+    assert_eq!(story.evidence(&row), lacks(Missing::OrphanAge, Some(A_DAY)));
+    story.frees(&row, A_DAY, Orphaned);
+}
+
+#[test]
+fn a_silent_source_holds_up_an_orphan_until_the_cluster_timeout() {
     let mut story = Story::polled();
-    let orphan = story.write("crashed/crashed/q");
-    story.write("x/x/q");
-    story.poll(2, &ours());
-    story.write("x/x/q");
-    assert_eq!(unlisted_writers(&story), 0);
-    story.poll(1, &ours());
-    (story, orphan)
+    story.settings.timeouts.cluster_timeout = Some(30 * HOUR);
+    story.other_addresses.push("http://down");
+    let row = story.write("x/x/q");
+    story.hear(A_DAY, &ours());
+    assert_eq!(story.missing(&row), waits_for("http://down"));
+    story.frees(&row, 1 + 30 * 60, Orphaned);
 }
 
 #[test]
-fn an_unlisted_writer_that_goes_on_writing_suspends_orphaned_until_an_operator_resumes() {
-    let (mut story, orphan) = shared();
-    let own = story.write("e1/e1/q");
-    story.poll(2000, &ours());
-    assert_eq!((unlisted_writers(&story), story.missing(&orphan)), (1, Some(Missing::Resume("x".into()))));
-    assert_eq!(story.reason(&own), Reason::QueryEnded);
-    story.facts.controls.resumed = Some(minute(2));
-    assert_eq!(story.reason(&orphan), Reason::Orphaned);
-    story.write("x/x/q");
-    story.poll(1, &ours());
-    assert_eq!(story.reason(&orphan), Reason::NoEvidence, "it is still there");
-}
-
-#[test]
-fn our_clusters_end_frees_nothing_of_a_cluster_that_shares_its_path() {
-    let (mut story, orphan) = shared();
-    let own = story.write("e1/e1/q");
-    story.fail(2000, true);
-    assert_eq!([story.reason(&own), story.reason(&orphan)], [Reason::ClusterGone, Reason::NoEvidence]);
-}
-
-#[test]
-fn an_unlisted_writer_that_turns_out_to_be_ours_is_none() {
-    let (mut story, _) = shared();
-    story.poll(1, &[answer("c1", &[], &["c1", "x"])]);
-    assert_eq!(unlisted_writers(&story), 0);
-}
-
-#[test]
-fn old_writes_seen_again_and_dates_in_the_future_prove_no_unlisted_writer() {
+fn what_a_dry_run_has_recorded_needs_no_fresh_scan_until_something_is_to_be_deleted() {
     let mut story = Story::polled();
-    story.write("x/x/q");
-    for _ in 0..5 {
-        story.poll(1, &ours());
-        story.write_at("x/x/q", minute(0));
-        story.write_at("x/x/r", minute(1));
-        story.write_at("x/x/s", minute(100));
+    let mut row = story.write("x/x/q");
+    story.hear(A_DAY, &ours());
+    story.scan();
+    story.go_on(30);
+    for (is_dry_run, recorded, expected) in [(true, true, true), (true, false, false), (false, true, false)] {
+        (story.facts.is_dry_run, row.notes.recorded) = (is_dry_run, recorded.then_some(minute(A_DAY)));
+        assert_eq!(story.unscanned(&row).reason() == Orphaned, expected);
     }
-    story.poll(200, &ours());
-    assert_eq!(unlisted_writers(&story), 0);
+}
+
+/// The cluster lists `q` at minute 1, and is then silent. The cluster timeout is an hour.
+fn fallen_silent() -> (Story, Row) {
+    let mut story = Story::polled();
+    story.settings.timeouts.cluster_timeout = Some(HOUR);
+    let row = story.write("e1/e1/r");
+    story.hear(1, &[answer("c1", &["q"], &["c1", "e1"])]);
+    story.then(&[]);
+    (story, row)
 }
 
 #[test]
-fn nobody_is_an_unlisted_writer_without_views_of_the_writers_or_on_a_host_that_vouches_for_it() {
-    let nameless = Heartbeat { daemon: Member { id: None, ..member("x") }, ..beat("x") };
-    let cases = [
-        (vec![answer("c1", &[], &[])], true, 0),
-        (ours().into(), false, 0),
-        ([&ours()[..], &[nameless]].concat(), true, 0),
-        (ours().into(), true, 1),
-    ];
-    for (heartbeats, views_list_writers, expected) in cases {
+fn a_silent_clusters_scratch_goes_at_the_cluster_timeout_even_if_its_query_was_listed() {
+    let (mut story, row) = fallen_silent();
+    let listed = story.write_at("e1/e1/q", 0);
+    story.go_on(9);
+    assert_eq!(story.evidence(&row), lacks(Missing::Answer(GIVEN.into()), Some(61)));
+    story.keeps(&row, 60);
+    assert_eq!(story.evidence(&row).due(), Some(minute(61)));
+    story.frees(&listed, 61, ClusterGone);
+}
+
+#[test]
+fn without_a_cluster_timeout_a_silent_clusters_scratch_stays() {
+    let (mut story, row) = fallen_silent();
+    story.settings.timeouts.cluster_timeout = None;
+    story.go_on(A_WEEK + 60);
+    assert_eq!(story.evidence(&row), lacks(Missing::Answer(GIVEN.into()), None));
+}
+
+#[test]
+fn the_silence_of_a_cluster_that_was_never_heard_or_never_proven_frees_nothing() {
+    for heard in [vec![], vec![answer("c9", &[], &["c9", "e9"])]] {
         let mut story = Story::polled();
-        story.settings.engine.views_list_writers = views_list_writers;
-        for _ in 0..5 {
-            story.write("x/theirs/q");
-            story.poll(2, &heartbeats);
-        }
-        assert_eq!(unlisted_writers(&story), expected);
+        story.settings.timeouts.cluster_timeout = Some(HOUR);
+        let row = story.write("e1/e1/q");
+        story.hear(1, &heard);
+        story.hear(60, &[]);
+        assert_eq!(story.evidence(&row), lacks(Missing::Coordinator, None));
+        story.keeps(&row, 180);
     }
 }
 
 #[test]
-fn an_unknown_host_does_not_vouch_for_itself() {
-    let mut story = Story::polled();
-    for _ in 0..2 {
-        story.write("x/_/q");
-        story.poll(2, &ours());
-    }
-    assert_eq!(unlisted_writers(&story), 1);
+fn a_nameless_answer_restarts_the_clusters_silence() {
+    let (mut story, row) = fallen_silent();
+    story.go_on(28);
+    story.failures.push(nameless(GIVEN));
+    story.go_on(1);
+    story.failures.clear();
+    story.frees(&row, 90, ClusterGone);
 }
 
 #[test]
-fn only_the_latest_hundred_unlisted_writers_are_kept() {
-    let (mut story, _) = shared();
-    for _ in 0..2 {
-        (0..100).for_each(|n| drop(story.write(&format!("h/s{n}/q"))));
-        story.poll(2, &ours());
-    }
-    assert_eq!(unlisted_writers(&story), 100);
-    assert!(story.facts.liveness.unlisted_writers(&story.facts.controls).all(|(host, _)| host != "x"));
+fn our_own_outage_is_not_the_clusters_silence() {
+    let (mut story, row) = fallen_silent();
+    story.sleep(A_WEEK);
+    story.frees(&row, A_WEEK + 62, ClusterGone);
 }
 
 #[test]
-fn writers_leave_the_watch_when_they_have_long_been_quiet_and_have_no_scratch() {
-    let mut story = Story::polled();
-    story.poll(1, &[answer("c1", &[], &["c1", "e1", "e2"])]);
-    story.poll(1, &[answer("c1", &[], &["c1"])]);
-    let departed = story.facts.liveness.take_departed(minute(2), &[WriterKey::daemon("e2")].into());
-    assert_eq!(Vec::from_iter(departed.into_iter().map(|(key, _)| key)), [WriterKey::daemon("e1")]);
+fn a_write_by_anyone_puts_the_end_of_the_cluster_off() {
+    let (mut story, row) = fallen_silent();
+    story.go_on(29);
+    story.write("x/x/other");
+    story.frees(&row, 90, ClusterGone);
+}
+
+#[test]
+fn a_write_of_a_key_that_is_no_scratch_puts_the_end_of_the_cluster_off() {
+    let (mut story, row) = fallen_silent();
+    story.go_on(88);
+    for reason in [NoEvidence, ClusterGone] {
+        story.facts.scan = Some(Scan { started: story.now(), finished: story.now(), newest_write: Some(minute(30)) });
+        assert_eq!(story.unscanned(&row).reason(), reason);
+        story.go_on(1);
+    }
+}
+
+#[test]
+fn a_date_in_the_future_keeps_its_own_prefix_and_counts_for_the_others_once() {
+    let (mut story, row) = fallen_silent();
+    story.go_on(9);
+    let future = story.write_at("e1/e1/future", 9000);
+    story.frees(&row, 70, ClusterGone);
+    assert_eq!(story.reason(&future), Reason::RecentlyWritten);
 }

@@ -59,3 +59,10 @@ fn a_layout_cannot_make_a_prefix_without_its_slash() {
     let is_prefix = |len| Scope { layout: Arc::new(Cut(len)), ..scope() }.prefix_of("root/hé/f").is_some();
     assert_eq!([0, 1, 2, 3, 4, 99].map(is_prefix), [false, false, false, false, true, false]);
 }
+
+#[test]
+fn a_key_fits_only_its_own_prefix_and_only_if_the_layout_says_so() {
+    let prefix = scope().prefix_of("root/h/d/q/").unwrap();
+    let keys = ["root/h/d/q/", "root/h/d/q/f", "root/h/d/q/table", "root/h/d/q2/f"];
+    assert_eq!(keys.map(|key| scope().fits(&prefix, key)), [true, true, false, false]);
+}

@@ -50,11 +50,11 @@ struct Impala {
 impl Cluster for Impala {
     async fn ask(&self, question: &Question) -> Round {
         let remembered = question.remembered.iter().filter_map(|url| Endpoint::parse(url, &UI).ok()).collect();
-        round::ask(&*self.transport, &self.executors, Reach::Cluster, remembered, question.root.as_ref()).await
+        round::ask(&*self.transport, &self.executors, Reach::Cluster, remembered, question).await
     }
 
     async fn ask_given(&self, _: &Question) -> Round {
-        round::ask(&*self.transport, &self.executors, Reach::Given, Vec::new(), None).await
+        round::ask(&*self.transport, &self.executors, Reach::Given, Vec::new(), &Question::default()).await
     }
 
     async fn scratch_dirs(&self) -> Result<Option<String>, Failure> {

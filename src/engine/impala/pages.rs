@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use super::layout::id;
-use crate::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES};
+use crate::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES, QueryList};
 use crate::domain::id::QueryId;
 use crate::web::{Endpoint, as_written, json};
 
@@ -140,19 +140,32 @@ pub(super) fn signed_backends(page: &[u8]) -> Signed<Vec<Entry<'_>>> {
 
 /// The running queries in `/queries`. One that has `FINISHED` still holds its scratch until it is closed.
 pub fn queries(page: &[u8]) -> Result<BTreeSet<QueryId>, String> {
-    signed_queries(page).1
+    signed_queries(page).1.map(|list| list.running)
 }
 
-pub(super) fn signed_queries(page: &[u8]) -> Signed<BTreeSet<QueryId>> {
+pub(super) fn signed_queries(page: &[u8]) -> Signed<QueryList> {
     #[derive(Deserialize)]
     struct Page {
         #[serde(rename = "__common__")]
         common: Option<Common>,
         in_flight_queries: Vec<InFlight>,
         num_in_flight_queries: Option<usize>,
+        completed_queries: Option<Vec<Completed>>,
+    }
+    #[derive(Deserialize)]
+    struct Completed {
+        query_id: Option<String>,
     }
     match object::<Page>(page, json::parse) {
-        Ok(page) => (signer(page.common), running(&page.in_flight_queries, page.num_in_flight_queries)),
+        Ok(page) => {
+            let mut list = in_flight(&page.in_flight_queries, page.num_in_flight_queries);
+            // These only name an owner, so one that cannot be read is passed over.
+            let completed = page.completed_queries.into_iter().flatten().filter_map(|entry| id(&entry.query_id?));
+            if let Ok(list) = &mut list {
+                list.ended.extend(completed.take(MAX_QUERIES).map(|id| QueryId::new(&id)));
+            }
+            (signer(page.common), list)
+        }
         Err(why) => (identity(page), Err(why)),
     }
 }
@@ -163,21 +176,19 @@ struct InFlight {
     state: String,
 }
 
-fn running(entries: &[InFlight], count: Option<usize>) -> Result<BTreeSet<QueryId>, String> {
+fn in_flight(entries: &[InFlight], count: Option<usize>) -> Result<QueryList, String> {
     if entries.len() > MAX_QUERIES {
         return Err(format!("it lists {} queries, and the limit is {MAX_QUERIES}: close idle ones", entries.len()));
     }
     if let Some(count) = count.filter(|count| *count != entries.len()) {
         return Err(format!("it counts {count} queries but lists {}", entries.len()));
     }
-    let mut running = BTreeSet::new();
+    let mut list = QueryList::default();
     for (entry, n) in entries.iter().zip(1..) {
         let id = id(&entry.query_id).ok_or_else(|| format!("query {n} has an unreadable `query_id`"))?;
-        if entry.state != "EXCEPTION" {
-            running.insert(QueryId::new(&id));
-        }
+        if entry.state == "EXCEPTION" { &mut list.ended } else { &mut list.running }.insert(QueryId::new(&id));
     }
-    Ok(running)
+    Ok(list)
 }
 
 /// The setting of that name in `/varz`, unless a gateway has garbled it.

@@ -7,15 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 
 use super::pages::{self, Backend, Identity};
 use super::route::{Origin, Route, STAGGER};
-use super::spill_dirs::Executors;
+use super::spill_dirs::{EXECUTOR_TIMEOUT, Executors};
 use super::survey::{PageContent, PageKind, SignedPage, Survey};
 use crate::domain::heartbeat::{Failure, Round};
-use crate::domain::prefix::Root;
-use crate::engine::Reach;
+use crate::engine::{Question, Reach};
 use crate::web::transport::{Transport, within};
 use crate::web::{Endpoint, Problem};
 
@@ -47,14 +47,46 @@ pub(super) async fn ask(
     executors: &Executors,
     reach: Reach,
     remembered: Vec<Endpoint>,
-    root: Option<&Root>,
+    question: &Question,
 ) -> Round {
     let start = transport.uptime();
     let routes = transport.given().iter().map(|endpoint| (endpoint.clone(), Route::new(Origin::Given))).collect();
     let largest_page = remembered.len() * BYTES_A_DAEMON;
     let mut asking = Asking { reach, remembered, routes, survey: Survey::default(), last_news: start, largest_page };
+    ask_coordinators(transport, &mut asking, start + ROUND_TIMEOUT).await;
+    if question.asks_executors && ask_executors(transport, &mut asking).await {
+        ask_coordinators(transport, &mut asking, start + ROUND_TIMEOUT).await;
+    }
+    let (survey, left) = (&asking.survey, (start + WHOLE_TIMEOUT).saturating_sub(transport.uptime()));
+    let roots = executors.read_roots(transport, survey, &survey.samples(reach), question.root.as_ref(), left).await;
+    let given = transport.given().iter().map(Endpoint::to_string).collect();
+    Round { heartbeats: survey.heartbeats(&roots), failures: asking.failures(), given, reached: asking.reached() }
+}
+
+/// Takes the views of a few executors, and passes over those that fail. Says whether they list another coordinator.
+async fn ask_executors(transport: &dyn Transport, asking: &mut Asking) -> bool {
+    let samples = asking.survey.samples(asking.reach);
+    let fetch = async |endpoint| {
+        (endpoint, within(transport, EXECUTOR_TIMEOUT, super::fetch(transport, endpoint, "/backends")).await)
+    };
+    let endpoints: Vec<&Endpoint> = samples.iter().flat_map(|sample| &sample.executors).map(|(_, at)| at).collect();
+    let missing = asking.missing().count();
+    for (endpoint, body) in join_all(endpoints.into_iter().map(fetch)).await {
+        let Some(Attempt::Page(page)) = body.map(|body| asking.read(endpoint, PageKind::Backends, body)) else {
+            continue;
+        };
+        // Its address may have passed to a daemon of another cluster.
+        if page.content.is_ok() && page.by == Identity::of(&endpoint.daemon()) {
+            asking.survey.record(endpoint, page);
+            asking.last_news = transport.uptime();
+        }
+    }
+    asking.missing().count() > missing
+}
+
+async fn ask_coordinators(transport: &dyn Transport, asking: &mut Asking, deadline: Duration) {
     let mut requests = FuturesUnordered::new();
-    while transport.uptime() < start + ROUND_TIMEOUT {
+    while transport.uptime() < deadline {
         requests.extend(asking.plan(transport.uptime()).into_iter().map(|(endpoint, page)| async move {
             let body = super::fetch(transport, &endpoint, page.path()).await;
             (endpoint, page, body)
@@ -72,10 +104,8 @@ pub(super) async fn ask(
         };
         within(transport, STAGGER * answers.min(4) as u32, take_answers).await;
     }
-    drop(requests);
-    let (survey, left) = (&asking.survey, (start + WHOLE_TIMEOUT).saturating_sub(transport.uptime()));
-    let roots = executors.read_roots(transport, survey, &survey.samples(reach), root, left).await;
-    Round { heartbeats: survey.heartbeats(&roots), failures: asking.failures(), reached: asking.reached() }
+    // Those that are still under way are given up.
+    asking.routes.values_mut().for_each(|route| route.unanswered = 0);
 }
 
 struct Asking {
@@ -101,8 +131,8 @@ impl Asking {
                 (by, entries.and_then(|entries| self.survey.catalog.read(&entries)).map(PageContent::View))
             }
             PageKind::Queries => {
-                let (by, running) = pages::signed_queries(&body);
-                (by, running.map(PageContent::Running))
+                let (by, list) = pages::signed_queries(&body);
+                (by, list.map(PageContent::Queries))
             }
         };
         let unreadable = |why: String| Problem::unreadable(endpoint, page.path(), &why);
@@ -232,14 +262,10 @@ impl Asking {
         self.routes.values().all(settled) && self.missing().next().is_none() && !self.wants_more_views()
     }
 
-    fn reached(&self) -> BTreeSet<(String, String)> {
+    fn reached(&self) -> BTreeSet<String> {
+        let is_listed = |identity| self.survey.matches(identity).len() == 1;
         let given = self.routes.iter().filter(|(_, route)| route.source == Origin::Given);
-        let heard = given.flat_map(|(endpoint, route)| route.heard.iter().map(move |identity| (endpoint, identity)));
-        let pair = |(endpoint, identity): (&Endpoint, _)| match self.survey.matches(identity) {
-            [backend] => Some((backend.id.clone(), endpoint.to_string())),
-            _ => None,
-        };
-        heard.filter_map(pair).collect()
+        given.filter(|(_, route)| route.heard.iter().any(is_listed)).map(|(endpoint, _)| endpoint.to_string()).collect()
     }
 
     fn failures(&self) -> Vec<Failure> {
@@ -284,10 +310,11 @@ impl Asking {
 
     fn why_missing(&self, backend: &Backend, own: Option<&Endpoint>) -> Problem {
         let Some(own) = own else {
-            return Problem::new(
+            let problem = Problem::new(
                 "its web UI is off, so it cannot be asked which queries it runs",
                 "start it with --enable_webserver and a --webserver_port, or with --is_coordinator=false",
             );
+            return Problem { silent: true, ..problem };
         };
         if self.survey.is_ambiguous(backend) {
             let subject =

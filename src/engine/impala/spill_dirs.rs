@@ -14,7 +14,7 @@ use crate::web::Endpoint;
 use crate::web::transport::{Transport, within};
 
 /// Executors are often out of reach, and a round must not wait long for that.
-const EXECUTOR_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const EXECUTOR_TIMEOUT: Duration = Duration::from_secs(2);
 /// A load balancer may pick a dead coordinator, and a wrong cluster must not pass for unproven because of that.
 const ATTEMPTS: usize = 3;
 /// Executors are asked again after so many rounds.

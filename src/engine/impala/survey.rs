@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::catalog::{Catalog, Number};
 use super::pages::{Backend, Identity};
 use crate::domain::heartbeat::{Heartbeat, Member, QueryList, View};
-use crate::domain::id::QueryId;
 use crate::domain::prefix::Root;
 use crate::engine::Reach;
 use crate::web::{Endpoint, Problem};
@@ -31,7 +30,7 @@ impl PageKind {
 
 pub(super) enum PageContent {
     View(Vec<Number>),
-    Running(BTreeSet<QueryId>),
+    Queries(QueryList),
 }
 
 pub(super) struct SignedPage {
@@ -57,7 +56,7 @@ pub(super) struct DaemonSample {
 struct Said {
     /// In order.
     view: Option<Arc<[Number]>>,
-    running: Option<BTreeSet<QueryId>>,
+    queries: Option<QueryList>,
     problem: Option<Problem>,
     /// Where it last answered.
     at: Option<Endpoint>,
@@ -96,9 +95,11 @@ impl Survey {
                 self.views.insert(view.clone());
                 said.view = Some(view);
             }
-            Ok(PageContent::Running(running)) => {
-                new = said.running.is_none();
-                said.running.get_or_insert_default().extend(running);
+            Ok(PageContent::Queries(list)) => {
+                new = said.queries.is_none();
+                let joined = said.queries.get_or_insert_default();
+                joined.running.extend(list.running);
+                joined.ended.extend(list.ended);
             }
             Err(problem) => said.problem = Some(problem),
         }
@@ -152,7 +153,7 @@ impl Survey {
         let said = self.said_by(backend);
         let askable = backend.web.is_some();
         let view = askable && said.is_none_or(|said| said.view.is_none());
-        let running = askable && said.is_none_or(|said| said.running.is_none());
+        let running = askable && said.is_none_or(|said| said.queries.is_none());
         view.then_some(PageKind::Backends).into_iter().chain(running.then_some(PageKind::Queries))
     }
 
@@ -204,15 +205,15 @@ impl Survey {
         };
         let heartbeat = |(identity, said): (&Identity, &Said)| {
             let [backend] = self.matches(identity) else { return None };
-            let running = self.list_of(backend).filter(|_| backend.coordinator && !self.is_ambiguous(backend));
+            let queries = self.list_of(backend).filter(|_| backend.coordinator && !self.is_ambiguous(backend));
             Some(Heartbeat {
                 daemon: self.member(backend, roots),
-                queries: running.map(|running| QueryList { running: running.clone(), confirmed_ended: None }),
+                queries: queries.cloned(),
                 view: said
                     .view
                     .as_ref()
                     .map(|view| views.entry(Arc::as_ptr(view)).or_insert_with(|| view_of(view)).clone()),
-                aliases: Vec::new(),
+                ..Heartbeat::default()
             })
         };
         self.said.iter().filter_map(heartbeat).collect()
@@ -235,7 +236,7 @@ impl Survey {
     }
 
     /// A list counts only beside the same daemon's view, which may name a coordinator that no other does.
-    fn list_of(&self, backend: &Backend) -> Option<&BTreeSet<QueryId>> {
-        self.said_by(backend).filter(|said| said.view.is_some())?.running.as_ref()
+    fn list_of(&self, backend: &Backend) -> Option<&QueryList> {
+        self.said_by(backend).filter(|said| said.view.is_some())?.queries.as_ref()
     }
 }

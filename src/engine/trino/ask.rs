@@ -42,10 +42,25 @@ pub fn over(transport: Box<dyn Transport>) -> Box<dyn Cluster> {
     Box::new(Trino(transport))
 }
 
-/// Its id goes among the aliases. Only some releases show one, and the others only in the ids of its queries.
 fn member(endpoint: &Endpoint) -> Member {
     let daemon = endpoint.daemon();
     Member { host: daemon.host().into(), port: Some(daemon.port()), coordinator: true, ..Member::default() }
+}
+
+/// Behind a gateway each request may reach another Trino, so only the ids in a list say whose list it is. An empty
+/// list goes by the address. What was asked for by id, `unsure` or `confirmed_ended`, can only keep.
+pub fn heartbeat(
+    address: Member,
+    listed: VisibleQueries,
+    mut unsure: BTreeSet<QueryId>,
+    confirmed_ended: BTreeSet<QueryId>,
+) -> Heartbeat {
+    let VisibleQueries { mut running, mut ended } = listed;
+    let id = running.iter().chain(&ended).find_map(coordinator_of);
+    unsure.extend(running.extract_if(.., |query| coordinator_of(query) != id));
+    ended.retain(|query| coordinator_of(query) == id);
+    let queries = QueryList { running, unsure, ended, confirmed_ended: Some(confirmed_ended) };
+    Heartbeat { daemon: Member { id, ..address }, queries: Some(queries), ..Heartbeat::default() }
 }
 
 struct Trino(Box<dyn Transport>);
@@ -60,10 +75,11 @@ impl Cluster for Trino {
             Asker { web: &*self.0, endpoint, user }.ask(&tracked, deadline)
         });
         let mut round = Round::default();
+        round.given.extend(self.0.given().iter().map(Endpoint::to_string));
         for (endpoint, answer) in self.0.given().iter().zip(join_all(asks).await) {
             match answer {
                 Ok((heartbeat, gap)) => {
-                    round.reached.insert((heartbeat.daemon.address(), endpoint.to_string()));
+                    round.reached.insert(endpoint.to_string());
                     round.heartbeats.push(heartbeat);
                     round.failures.extend(gap);
                 }
@@ -99,20 +115,18 @@ struct Asker<'a> {
 impl Asker<'_> {
     /// The heartbeat, and why some queries are neither running nor confirmed to have ended.
     async fn ask(mut self, tracked: &[QueryId], deadline: Duration) -> Result<(Heartbeat, Option<Failure>), Problem> {
-        let id = self.read(Get::new("/v1/info"), "/v1/info", read_info).await?;
+        self.read(Get::new("/v1/info"), "/v1/info", read_info).await?;
         let mut listed = self.list().await;
         // Where a token or certificate names the user, naming another is impersonation, which Trino refuses.
         if listed.as_ref().is_err_and(|problem| matches!(problem.status, Some(403 | 500))) {
             self.user = None;
             listed = self.list().await.or(listed);
         }
-        let VisibleQueries { mut running, ended: listed_as_ended } = listed?;
-        // Only from what is listed: a 403 might be a proxy's, for a query of another cluster.
-        let aliases: BTreeSet<_> = running.union(&listed_as_ended).filter_map(coordinator_of).chain(id).collect();
-
+        let listed = listed?;
         let (done, absent): (Vec<_>, Vec<_>) =
-            tracked.iter().filter(|id| !running.contains(id)).partition(|id| listed_as_ended.contains(id));
+            tracked.iter().filter(|id| !listed.running.contains(id)).partition(|id| listed.ended.contains(id));
         let mut ended: BTreeSet<_> = done.into_iter().take(MAX_QUERIES).cloned().collect();
+        let mut unsure = BTreeSet::new();
         let (mut unconfirmed, mut cause) = (absent.len(), None);
         let mut waiting = absent.into_iter().take(MAX_QUERIES - ended.len());
         let mut asked = FuturesUnordered::new();
@@ -124,13 +138,16 @@ impl Asker<'_> {
             let Some(Some((id, answer))) = within(self.web, left, asked.next()).await else { break };
             match answer {
                 Ok(has_ended) => {
-                    if has_ended { &mut ended } else { &mut running }.insert(id.clone());
+                    if has_ended { &mut ended } else { &mut unsure }.insert(id.clone());
                     unconfirmed -= 1;
                 }
-                Err(problem) => cause = Some(problem.to_string()),
+                Err(problem) => {
+                    unsure.insert(id.clone());
+                    cause = Some(problem.to_string());
+                }
             }
         }
-        if running.len() > MAX_QUERIES {
+        if listed.running.len() + unsure.len() > MAX_QUERIES {
             let endpoint = self.endpoint;
             return Err(Problem::new(format!("{endpoint} has more than {MAX_QUERIES} queries"), "try again later"));
         }
@@ -141,8 +158,7 @@ impl Asker<'_> {
             let subject = format!("the end of {unconfirmed} unlisted queries is not confirmed, so they stay: {cause}");
             Failure { target: daemon.address(), given: false, silent: false, subject, fix: None }
         });
-        let queries = Some(QueryList { running, confirmed_ended: Some(ended) });
-        Ok((Heartbeat { daemon, queries, view: None, aliases: aliases.into_iter().collect() }, gap))
+        Ok((heartbeat(daemon, listed, unsure, ended), gap))
     }
 
     async fn list(&self) -> Result<VisibleQueries, Problem> {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-pub use self::ask::{connect, over};
+pub use self::ask::{connect, heartbeat, over};
 use crate::domain::heartbeat::MAX_QUERIES;
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
@@ -84,19 +84,17 @@ fn coordinator_of(query: &QueryId) -> Option<String> {
     query.as_str().rsplit_once('_').map(|(_, coordinator)| coordinator.into())
 }
 
-/// Reads `/v1/info`: the coordinator's id, where the release shows it.
-pub fn read_info(body: &[u8]) -> Result<Option<String>, String> {
+/// Reads `/v1/info`. The id that newer releases show there is of no use, since the next request may reach another.
+pub fn read_info(body: &[u8]) -> Result<(), String> {
     #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
     struct Info {
         coordinator: bool,
         starting: bool,
-        coordinator_id: Option<String>,
     }
     match json::parse(body)? {
         Info { coordinator: false, .. } => Err("it is a worker's: give the coordinator's address".into()),
         Info { starting: true, .. } => Err("Trino is still starting: try again when it has".into()),
-        Info { coordinator_id, .. } => Ok(coordinator_id.and_then(|id| TrinoLayout.daemon_id(&id))),
+        Info { .. } => Ok(()),
     }
 }
 
@@ -185,11 +183,7 @@ mod tests {
     #[test]
     fn only_a_coordinator_that_has_started_is_an_answer() {
         let info = |value: serde_json::Value| read_info(value.to_string().as_bytes());
-        assert_eq!(info(json!({"coordinator": true, "starting": false})), Ok(None));
-        assert_eq!(
-            info(json!({"coordinator": true, "starting": false, "coordinatorId": "s3s2k"})),
-            Ok(Some("s3s2k".into()))
-        );
+        assert_eq!(info(json!({"coordinator": true, "starting": false})), Ok(()));
         assert!(info(json!({"coordinator": false, "starting": false})).unwrap_err().contains("worker"));
         assert!(info(json!({"coordinator": true, "starting": true})).unwrap_err().contains("starting"));
         assert!(info(json!({})).is_err());

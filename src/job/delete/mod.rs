@@ -64,7 +64,13 @@ impl<L: Ledger> Reaper<'_, L> {
         row.notes.setback.as_ref().filter(|setback| self.clock.now() < setback.retry_at).map(|_| Outcome::BackingOff)
     }
 
-    pub(super) async fn delete(&self, decided: Decided, terms: Terms<'_>, limit: Option<Limit<'_>>) -> DeleteReport {
+    /// It gives the facts back, with all that it has learned meanwhile.
+    pub(super) async fn delete(
+        &self,
+        decided: Decided,
+        terms: Terms<'_>,
+        limit: Option<Limit<'_>>,
+    ) -> (DeleteReport, Facts) {
         let begin = |verdict: Verdict| {
             let outcome = match verdict.row() {
                 _ if !verdict.deletes() => Outcome::Kept,
@@ -82,7 +88,7 @@ impl<L: Ledger> Reaper<'_, L> {
         work_through(&worker, units.into()).await;
         let hosts = hosts::clear(&worker, decided.hosts, &prefixes).await;
         let overrun = worker.limiter.close().await;
-        DeleteReport { prefixes, hosts, overrun, ..run.report.take() }
+        (DeleteReport { prefixes, hosts, overrun, ..run.report.take() }, run.facts.take())
     }
 }
 

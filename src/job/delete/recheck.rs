@@ -1,6 +1,5 @@
 //! The second step, repeated before each batch: the rules again, with all that is known by now.
 
-use std::cell::RefCell;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,13 +7,11 @@ use tokio::sync::Mutex;
 
 use super::run::Run;
 use super::target::{Extent, Target};
-use crate::domain::facts::HostDirectory;
+use crate::domain::facts::{Facts, HostDirectory};
 use crate::domain::row::{Row, Size};
-use crate::domain::rules::{decide, decide_hosts};
+use crate::domain::rules::{Rules, decide};
 use crate::domain::time::since;
 use crate::domain::verdict::{Evidence, Verdict};
-use crate::job::Reaper;
-use crate::job::observe::Coverage;
 use crate::ledger::{Ledger, LedgerError};
 use crate::report::{Outcome, PrefixReport};
 use crate::store::Entry;
@@ -24,15 +21,13 @@ const REFRESH: Duration = Duration::from_secs(30);
 
 pub struct Rechecker<'a, L> {
     run: &'a Run<'a, L>,
-    /// When the heartbeats were last read.
-    refreshed: Mutex<Timestamp>,
-    /// The rows whose last write only this run has seen.
-    newer_writes: RefCell<Vec<Row>>,
+    /// One read at a time, so that an older answer does not replace a newer one.
+    reading: Mutex<()>,
 }
 
 impl<'a, L: Ledger> Rechecker<'a, L> {
     pub fn new(run: &'a Run<'a, L>) -> Self {
-        Self { run, refreshed: Mutex::new(run.terms.rules_clock.now()), newer_writes: RefCell::default() }
+        Self { run, reading: Mutex::default() }
     }
 
     /// Reads the operator's orders again, and now and then the heartbeats. Nothing may be deleted if it fails, or if the
@@ -44,10 +39,9 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
 
     async fn read(&self) -> Result<(), LedgerError> {
         let Run { reaper, terms, facts, report, .. } = self.run;
-        // One at a time, so that an older answer does not replace a newer one.
-        let mut refreshed = self.refreshed.lock().await;
+        let _reading = self.reading.lock().await;
         let now = terms.rules_clock.now();
-        if since(now, *refreshed) < REFRESH {
+        if since(now, facts.borrow().read_at) < REFRESH {
             // The orders are the last thing read, so that a pause given meanwhile stops this batch.
             loop {
                 let controls = terms.orders.controls().await?;
@@ -56,31 +50,25 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
                     facts.borrow_mut().controls = controls;
                     return Ok(());
                 }
-                let aliases = terms.orders.aliases(reaper.clock.now()).await?;
+                let aliases = terms.orders.aliases().await?;
                 let mut facts = facts.borrow_mut();
                 (facts.aliases, facts.controls) = (aliases, controls);
             }
         }
-        let (rows, scan) = (self.newer_writes.borrow().clone(), facts.borrow().scan);
-        let mut fresh = reaper.observe(&rows, Coverage::Some, scan).await?;
+        let (liveness, controls) = reaper.listen(|_| {}, |_, _, _| {}).await?;
+        let mut fresh = Facts { liveness, controls, ..Facts::default() };
         let contradictions = reaper.check_contradictions(&mut fresh).await?;
         report.borrow_mut().contradictions += contradictions;
-        // Other workers went on listing while the ledger was read.
-        for row in self.newer_writes.borrow().iter().skip(rows.len()) {
-            fresh.liveness.note_write(&reaper.scope.root, &row.prefix, row.last_write, reaper.clock.now());
-        }
-        facts.replace(fresh);
-        *refreshed = now;
+        let mut facts = facts.borrow_mut();
+        (facts.liveness, facts.controls, facts.read_at) = (fresh.liveness, fresh.controls, now);
         Ok(())
     }
 
-    /// Takes in the newest write that a listing shows of a prefix. It is a sign of life of its writer, too.
+    /// Takes in the newest write that a listing shows of a prefix. It is a sign of life of its query and its writer, too.
     pub fn saw_write(&self, prefix: &mut PrefixReport, written: Option<Timestamp>) -> bool {
-        let Reaper { scope, clock, .. } = self.run.reaper;
         let Some(last_write) = written.filter(|&written| written > prefix.row().last_write) else { return false };
         let row = Row { last_write, ..prefix.row().clone() };
-        self.run.facts.borrow_mut().liveness.note_write(&scope.root, &row.prefix, last_write, clock.now());
-        self.newer_writes.borrow_mut().push(row.clone());
+        self.run.facts.borrow_mut().writes.note(&row.prefix, last_write.min(self.run.reaper.clock.now()));
         self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));
         true
     }
@@ -118,15 +106,14 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
 
     pub fn judge_hosts(&self, hosts: &[HostDirectory]) -> Vec<Evidence> {
         let Run { reaper, terms, facts, .. } = self.run;
-        match hosts {
-            [] => Vec::new(),
-            _ => decide_hosts(&facts.borrow(), &reaper.site.settings, terms.rules_clock.now(), hosts),
-        }
+        let facts = facts.borrow();
+        let rules = Rules::new(&facts, &reaper.scope.root, &reaper.site.settings, terms.rules_clock.now());
+        hosts.iter().map(|host| rules.judge_host(host)).collect()
     }
 
     fn decide(&self, rows: impl IntoIterator<Item = Row>) -> Vec<Verdict> {
         let Run { reaper, terms, facts, .. } = self.run;
-        decide(&facts.borrow(), &reaper.site.settings, terms.rules_clock.now(), rows)
+        decide(&facts.borrow(), &reaper.scope.root, &reaper.site.settings, terms.rules_clock.now(), rows)
     }
 }
 

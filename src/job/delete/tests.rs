@@ -29,7 +29,8 @@ use crate::store::{Entry, Kind};
 fn prefixes(queries: &[&str]) -> Vec<PrefixReport> {
     let rows =
         queries.iter().map(|query| Row::new(scope().prefix_of(&format!("root/h/e/{query}/")).unwrap(), minute(0)));
-    let verdicts = decide(&Default::default(), &Default::default(), minute(0), rows).into_iter().zip(queries);
+    let verdicts =
+        decide(&Default::default(), &scope().root, &Default::default(), minute(0), rows).into_iter().zip(queries);
     let outcome = |query| if query == "live" { Outcome::Kept } else { Outcome::Unfinished };
     verdicts.map(|(verdict, &query)| PrefixReport::new(verdict, outcome(query))).collect()
 }

@@ -1,9 +1,10 @@
 //! The one-shot sweep: the stack's steps, once, over a ledger in memory.
 //!
-//! It has no earlier rounds to go by, so it polls both before and after its scan. All roots are decided before the
+//! It may have no earlier rounds to go by, so it polls both before and after its scan. All roots are decided before the
 //! first delete, and the rules' clock stops then, since nobody goes on observing the cluster.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
@@ -11,16 +12,20 @@ use self::checks::Censuses;
 pub use self::checks::Halt;
 use super::delete::{Decided, Extent, Limit, Terms};
 use super::listing::Recent;
+use super::observe::note_rows;
 use super::orders::{Borrowed, Orders, Overseer};
-use super::poll::ask;
+use super::poll::Poller;
 use super::scan::{Progress, Purpose, Scanned};
 use super::{Observer, Reaper, Stop};
 use crate::clock::{Clock, ManualClock};
+use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, Scan};
+use crate::domain::id::QueryId;
 use crate::domain::liveness::{Liveness, Word};
 use crate::domain::prefix::{Prefix, Root};
 use crate::domain::rules::decide;
 use crate::domain::verdict::Verdict;
+use crate::domain::writes::Writes;
 use crate::engine::{Cluster, Question};
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Ledger, update};
@@ -29,6 +34,7 @@ use crate::site::Site;
 use crate::store::{Store, StoreError};
 
 mod checks;
+mod word;
 
 /// What a sweep works with.
 #[derive(Clone, Copy)]
@@ -36,6 +42,8 @@ pub struct Ports<'a> {
     /// One for each of the site's roots.
     pub stores: &'a [&'a dyn Store],
     pub cluster: Option<&'a dyn Cluster>,
+    /// What earlier rounds of this process have heard.
+    pub memory: &'a MemoryLedger,
     pub clock: &'a dyn Clock,
     pub stop: &'a Stop,
     pub observer: &'a dyn Observer,
@@ -50,56 +58,53 @@ pub struct Operator<'a> {
 }
 
 type Scans = Vec<Result<Scanned, StoreError>>;
+/// The queries that had written when the file of running queries was saved, and that it lacks.
+type Unlisted = BTreeMap<QueryId, Timestamp>;
 
 pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Result<Report, Halt> {
-    let (Ports { stores, clock, stop, observer, .. }, ledger) = (ports, &MemoryLedger::default());
+    let Ports { stores, memory: ledger, clock, stop, observer, .. } = ports;
     let reaper = |(scope, &store)| Reaper { site, scope, store, ledger, clock, stop, observer };
     let reapers: Vec<_> = site.scopes().zip(stores).map(reaper).collect();
-    let (word, settings) = (operator.word, &site.settings);
+    // A scan may take longer than the query grace, so the word is held against every sign since just before it was given.
+    let (settings, spoken) = (&site.settings, clock.now());
 
-    let mut liveness = Liveness::new(&site.scope);
-    liveness.observe_word(word.clone());
-    ledger.save(&liveness, 0).await?;
     let mut censuses = Censuses::default();
-    take_census(site, ports, ledger, &Scans::new(), &mut censuses).await?;
-    checks::word_against_cluster(word, &ledger.load().await?.value, &censuses)?;
+    take_census(site, ports, Question { asks_executors: true, ..Question::default() }, &mut censuses).await?;
+    let known = Facts { liveness: ledger.load().await?.value, ..Facts::default() };
+    word::check(operator.word, &known.census(&site.scope.root, settings, spoken), &censuses.failures)?;
 
-    let (started, mut scans, mut recents) = (clock.now(), Scans::new(), Vec::new());
+    let (started, mut scans, mut recents, mut unlisted) = (clock.now(), Scans::new(), Vec::new(), Unlisted::new());
     for reaper in &reapers {
         let mut recent = Recent::new(clock.now(), site.options.hold_limit, reapers.len());
-        scans.push(scan(reaper, started, &mut recent).await?);
+        scans.push(scan(reaper, &known, operator.word, &mut recent, &mut unlisted).await?);
         recents.push(recent);
     }
+    drop(known);
     // The first census could not confirm queries that the scan had yet to find, nor ask a coordinator that came later.
-    if take_census(site, ports, ledger, &scans, &mut censuses).await? && censuses.gaps.is_empty() {
-        take_census(site, ports, ledger, &scans, &mut censuses).await?;
+    if take_census(site, ports, question_about(&scans), &mut censuses).await? {
+        take_census(site, ports, question_about(&scans), &mut censuses).await?;
     }
-    let (at, mut liveness) = (clock.now(), ledger.load::<Liveness>().await?.value);
-    checks::word_against_cluster(word, &liveness, &censuses)?;
-    let newest_write = scans.iter().flatten().filter_map(|found| found.newest_write).max();
-    checks::word_against_writes(word, newest_write, settings, at)?;
-    // Again, for the writers that only a later census has made known.
-    for (scope, found) in site.scopes().zip(&scans) {
-        let writes = found.iter().flat_map(|found| &found.rows).map(|row| (&row.prefix, row.last_write));
-        liveness.note_writes(&scope.root, writes, at, settings);
-    }
-    let doubts = checks::clusters(word, &liveness, site.scopes().zip(&scans))?;
-    // A root that could not be listed may hide a writer's latest write.
-    let scan = scans.iter().all(Result::is_ok).then_some(Scan { started, finished: at, newest_write });
+    let mut facts = gather_facts(site, ports, &scans, started).await?;
+    let at = facts.read_at;
+    word::check(operator.word, &facts.census(&site.scope.root, settings, spoken), &censuses.failures)?;
+    word::check_writes(operator.word, &scans, &unlisted, &facts.writes, settings, spoken)?;
+    facts.word =
+        word::beside_stack(operator.word, operator.stack, &mut facts.writes, spoken, clock.now()).await?.into();
+    let doubts = checks::clusters(&facts, site, &scans)?;
 
     let (mut roots, mut work, mut due) = (Vec::new(), Vec::new(), 0_u64);
     for ((reaper, found), recent) in reapers.iter().zip(scans).zip(recents) {
         let (root, error) = (&reaper.scope.root, found.as_ref().err().cloned());
         let Scanned { rows, hosts, foreign, .. } = found.unwrap_or_default();
         let orders = Borrowed::new(operator.stack.filter(|_| error.is_none()), root, &rows);
-        let controls = orders.controls().await?;
-        let aliases = if controls.holds.is_empty() { Default::default() } else { orders.aliases(clock.now()).await? };
-        let facts = Facts { liveness: liveness.for_root(root), controls, aliases, scan, ..Facts::default() };
-        let verdicts = decide(&facts, settings, at, rows);
+        facts.controls = orders.controls().await?;
+        facts.aliases = if facts.controls.holds.is_empty() { Default::default() } else { orders.aliases().await? };
+        let verdicts = decide(&facts, root, settings, at, rows);
         let rows = verdicts.iter().filter(|verdict| verdict.deletes()).map(Verdict::row);
         let chosen = rows.filter(|row| (operator.chosen)(root, row.prefix.key(), Extent::of(row)));
         due = chosen.fold(due, |sum, row| sum.saturating_add(Extent::of(row).size.bytes));
-        work.push(error.is_none().then_some((Decided { facts, verdicts, hosts, recent }, orders)));
+        let as_decided = (facts.controls.clone(), facts.aliases.clone());
+        work.push(error.is_none().then_some((verdicts, hosts, recent, orders, as_decided)));
         roots.push(RootReport { root: root.clone(), error, foreign, deletes: Default::default() });
     }
     let too_much = checks::limit(site, due)?;
@@ -107,13 +112,15 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
     let (left, rules_clock) = (site.options.max_delete_bytes.map(Cell::new), &ManualClock::new(at));
     // One after the other, since roots may share a bucket and so its request rate.
     for ((reaper, work), swept) in reapers.iter().zip(work).zip(&mut roots) {
-        let Some((decided, orders)) = work else { continue };
+        let Some((verdicts, hosts, recent, orders, as_decided)) = work else { continue };
+        (facts.controls, facts.aliases) = as_decided;
         let chosen = &|key: &str, extent| (operator.chosen)(&reaper.scope.root, key, extent);
-        let terms = Terms { orders: &orders, chosen, rules_clock };
-        swept.deletes = reaper.delete(decided, terms, left.as_ref().map(Limit::Run)).await;
+        let (decided, terms) =
+            (Decided { facts, verdicts, hosts, recent }, Terms { orders: &orders, chosen, rules_clock });
+        (swept.deletes, facts) = reaper.delete(decided, terms, left.as_ref().map(Limit::Run)).await;
     }
 
-    let mut report = Report::new(at, site.is_dry_run(), roots, liveness.hosts_of_writers());
+    let mut report = Report::new(at, site.is_dry_run(), roots, facts.liveness.hosts_of_writers());
     report.errors = checks::errors(&censuses, &doubts, &report.roots);
     report.health.census_gaps = censuses.gaps.into_iter().collect();
     report.warnings.extend(too_much);
@@ -121,60 +128,76 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
     Ok(report)
 }
 
+fn question_about(scans: &Scans) -> Question {
+    let rows = scans.iter().flatten().flat_map(|root| &root.rows);
+    Question { tracked: rows.map(|row| row.prefix.query().clone()).collect(), ..Question::default() }
+}
+
 /// Says whether another one may show more.
-async fn take_census(
-    site: &Site,
-    Ports { stores, cluster, clock, .. }: Ports<'_>,
-    ledger: &MemoryLedger,
-    scans: &Scans,
-    censuses: &mut Censuses,
-) -> Result<bool, Halt> {
-    let Some(cluster) = cluster else { return Ok(false) };
-    let rows = scans.iter().flatten().flat_map(|root| &root.rows).filter(|_| cluster.filters_its_list());
-    let tracked = rows.map(|row| row.prefix.query().clone()).collect();
-    let question =
-        Question { tracked, root: (stores.len() == 1).then(|| site.scope.root.clone()), ..Question::default() };
-    let (round, liveness) = ask(cluster, question, ledger, &site.scope, &site.settings, clock).await?;
-    let census = liveness.census(&Default::default(), &site.settings);
+async fn take_census(site: &Site, ports: Ports<'_>, question: Question, censuses: &mut Censuses) -> Result<bool, Halt> {
+    let Ports { cluster: Some(cluster), memory, clock, .. } = ports else { return Ok(false) };
+    let roots: Vec<&Root> = site.scopes().map(|scope| &scope.root).collect();
+    let poller = Poller { cluster, engine: site.engine.name, roots: &roots, settings: &site.settings, clock };
+    let (round, liveness) = poller.ask(question, memory).await?;
+    let facts = Facts { liveness, ..Facts::default() };
+    let census = facts.census(&site.scope.root, &site.settings, clock.now());
     // Whether it is the right cluster is judged after the scan, whose keys may prove it.
-    censuses.gaps.extend(census.unanswered(clock.now()));
+    censuses.gaps.extend(census.unanswered());
+    let has_list = round.heartbeats.iter().any(|heartbeat| heartbeat.queries.is_some());
     for failure in round.failures {
         if !censuses.failures.contains(&failure) {
             censuses.failures.push(failure);
         }
     }
-    Ok(census.lacks_a_second_list() || cluster.filters_its_list())
+    Ok(has_list && (census.lacks_a_second_list() || cluster.filters_its_list()))
 }
 
 /// The rows go straight to the rules: no later round would read them from the ledger.
 async fn scan(
     reaper: &Reaper<'_, MemoryLedger>,
-    started: Timestamp,
+    known: &Facts,
+    word: &Word,
     recent: &mut Recent,
+    unlisted: &mut Unlisted,
 ) -> Result<Result<Scanned, StoreError>, Halt> {
-    let Reaper { site, scope, ledger, clock, stop, .. } = *reaper;
-    let scanned = {
-        // What may be due is measured now, since the limit on bytes is checked before the first delete.
-        let known = ledger.load::<Liveness>().await?.value;
-        let census = known.census(&Default::default(), &site.settings);
-        let measures = &|prefix: Option<&Prefix>| {
-            prefix.is_none_or(|prefix| census.listing(prefix.query()).is_none())
-                || known.may_prove_silence(prefix, started, &site.settings)
-        };
-        reaper.scan(Progress::new(scope, clock.now()), stop, Purpose { measures, recent: Some(recent) }).await
-    };
-    let findings = match scanned {
+    let Reaper { site, scope, clock, stop, .. } = *reaper;
+    // What may be due is measured now, since the limit on bytes is checked before the first delete.
+    let census = known.census(&scope.root, &site.settings, clock.now());
+    let measures = &|prefix: Option<&Prefix>| prefix.is_none() || census.needs_date_of(prefix);
+    let purpose = Purpose { measures, recent: Some(recent) };
+    let findings = match reaper.scan(Progress::new(scope, clock.now()), stop, purpose).await {
         Ok(findings) => findings,
         Err(error) => return Ok(Err(error)),
     };
-    let now = clock.now();
-    findings.progress.finish(now).ok_or(Halt::Stopped)?;
+    findings.progress.finish(clock.now()).ok_or(Halt::Stopped)?;
     reaper.check_clock().map_err(Halt::Refused)?;
+    if let Some(file) = &word.running {
+        let earlier =
+            findings.first_writes().filter(|&(prefix, at)| at < file.saved && !file.queries.contains(prefix.query()));
+        unlisted.extend(earlier.map(|(prefix, at)| (prefix.query().clone(), at)));
+    }
+    Ok(Ok(findings.into_scanned()))
+}
+
+async fn gather_facts(site: &Site, ports: Ports<'_>, scans: &Scans, started: Timestamp) -> Result<Facts, Halt> {
+    let now = ports.clock.now();
+    let newest_write = scans.iter().flatten().filter_map(|found| found.newest_write).max();
+    // A root that could not be listed may hide a writer's latest write.
+    let scan = scans.iter().all(Result::is_ok).then_some(Scan { started, finished: now, newest_write });
+    let rows_of = |found| Result::as_ref(found).map_or(&[][..], |found: &Scanned| &found.rows);
+    let rows: Vec<_> = site.scopes().zip(scans).map(|(scope, found)| (&scope.root, rows_of(found))).collect();
+    let mut writes = Writes::default();
     let note = async |liveness: &mut Liveness| {
-        liveness.note_writes(&scope.root, findings.first_writes(), now, &site.settings);
-        findings.last_writes().for_each(|(prefix, written)| liveness.note_write(&scope.root, prefix, written, now));
+        liveness.bind(site.engine.name, rows.iter().map(|&(root, _)| root));
+        writes = note_rows(liveness, site, &rows, scan, &Controls::default(), now);
         Ok(())
     };
-    update(ledger, note).await?;
-    Ok(Ok(findings.into_scanned()))
+    let liveness = update(ports.memory, note).await?;
+    // No row outlasts this round, and the engine may remove the files before the next.
+    let remember = async |liveness: &mut Liveness| {
+        liveness.remember(writes.clone());
+        Ok(())
+    };
+    update(ports.memory, remember).await?;
+    Ok(Facts { liveness, writes, scan, read_at: now, ..Facts::default() })
 }

@@ -6,14 +6,15 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use crate::domain::diagnostic::{Blame, WRONG_REGION};
-use crate::domain::liveness::Liveness;
+use crate::domain::facts::Facts;
 use crate::domain::prefix::Prefix;
 use crate::domain::row::Row;
 use crate::domain::time::{MINUTE, before};
+use crate::domain::writes::Writes;
 use crate::job::journal::Journal;
 use crate::job::scan::{Progress, Purpose};
 use crate::job::{CONCURRENCY, Reaper};
-use crate::ledger::{Ledger, LedgerError};
+use crate::ledger::{Ledger, LedgerError, Rows};
 use crate::store::Severity;
 
 enum Change {
@@ -26,22 +27,21 @@ enum Change {
 
 impl<L: Ledger> Reaper<'_, L> {
     /// Scans for a third of the time that is left and writes for another, so that deletes never starve. `rows` are
-    /// brought up to date even if the table is not; the journal moves on only if it is. What it finds in the prefixes
-    /// of `unreadable` rows goes to `unjudged`.
+    /// brought up to date even if the table is not; the journal moves on only if it is. `staying` begins with the writes in
+    /// the rows of the site's other roots.
     pub(super) async fn adopt(
         &self,
         journal: &mut Journal,
-        liveness: &Liveness,
-        rows: &mut Vec<Row>,
-        unreadable: &BTreeMap<String, String>,
-        unjudged: &mut Vec<Row>,
+        facts: &Facts,
+        Rows { rows, unreadable, .. }: &mut Rows,
+        mut staying: Writes,
     ) -> Result<(), String> {
         let started = self.clock.now();
         let is_fresh = journal.unfinished_scan.is_none();
         let progress = journal.unfinished_scan.clone().unwrap_or_else(|| Progress::new(self.scope, started));
         // The deleter measures the uploads that fall due.
-        let began = progress.started;
-        let measures = &|prefix: Option<&Prefix>| liveness.may_prove_silence(prefix, began, &self.site.settings);
+        let census = facts.census(&self.scope.root, &self.site.settings, started);
+        let measures = &|prefix: Option<&Prefix>| census.needs_date_of(prefix);
         let purpose = Purpose { measures, recent: None };
         let mut findings =
             self.scan(progress, &self.stop.after_one_of(3, started), purpose).await.map_err(|error| {
@@ -57,7 +57,9 @@ impl<L: Ledger> Reaper<'_, L> {
 
         let mut found: BTreeMap<String, Row> =
             findings.take_rows().into_iter().map(|row| (row.prefix.key().into(), row)).collect();
-        unjudged.extend(found.extract_if(.., |key, _| unreadable.contains_key(key)).map(|(_, row)| row));
+        // A prefix whose row cannot be read gets no verdict, but its writes are signs of life.
+        let unjudged: Vec<Row> =
+            found.extract_if(.., |key, _| unreadable.contains_key(key)).map(|(_, row)| row).collect();
         let mut changes = Vec::with_capacity(rows.len().max(found.len()));
         for known in rows.drain(..) {
             let mut row = known.clone();
@@ -91,6 +93,19 @@ impl<L: Ledger> Reaper<'_, L> {
         let missed = found.values().filter(was_owed_an_event).map(|row| row.last_write).max();
         journal.last_missed_event = journal.last_missed_event.max(missed);
         changes.extend(found.into_values().map(|row| (Change::Store, row)));
+
+        let (now, is_dropped) = (self.clock.now(), |change: &Change| matches!(change, Change::Drop));
+        let dropped = changes.iter().filter(|(change, _)| is_dropped(change)).map(|(_, row)| row);
+        let going = Writes::of(dropped.chain(&unjudged), now);
+        if going.newest.is_some() {
+            staying
+                .merge(Writes::of(changes.iter().filter(|(change, _)| !is_dropped(change)).map(|(_, row)| row), now));
+            if let Err(error) = self.remember(&facts.liveness, going, &staying).await {
+                rows.extend(changes.into_iter().map(|(_, row)| row));
+                rows.sort_unstable_by(|a, b| a.prefix.key().cmp(b.prefix.key()));
+                return Err(error.to_string());
+            }
+        }
 
         let stop = self.stop.after_one_of(2, self.clock.now());
         let apply = async |(change, row): (Change, Row)| {

@@ -12,7 +12,7 @@ fn an_ended_prefix_goes_whole_after_its_audit_record_and_nothing_else_does() {
     );
     assert_eq!([*bench.counter.planned.lock().unwrap(), *bench.counter.freed.lock().unwrap()], [size; 2]);
     assert_eq!((bench.acts(), bench.rows().len()), (vec![(Act::Delete, 3)], 1));
-    assert!(bench.audit()[0].evidence.contains("absent from the complete censuses"));
+    assert!(bench.audit()[0].evidence.contains("the only coordinator, c:27000, denied it twice"));
     assert_eq!(
         bench.calls(""),
         ["uploads", "measure h/e/q/2.upload", "list h/e/q/", "delete h/e/q/2.upload h/e/q/1 h/e/q/3.marker"]
@@ -76,7 +76,8 @@ fn an_entry_without_a_date_counts_as_just_written() {
 fn a_write_seen_in_one_prefix_saves_the_others_of_its_writer_also_after_the_facts_are_read_again() {
     for delay in [Duration::ZERO, MINUTE] {
         let bench = Bench::with(&["x/x/q/1", "x/x/r/1"]);
-        bench.pass(355);
+        bench.clock.advance(DAY);
+        bench.pass(2);
         let clock = bench.clock.clone();
         bench.before(2, "list x/", move |shelf| {
             shelf.put("x/x/r/2", clock.now());
@@ -94,10 +95,7 @@ fn a_long_run_learns_that_a_query_is_running_after_all() {
         let (clock, ledger) = (bench.clock.clone(), bench.ledger.clone());
         bench.before(1, "list", move |_| {
             clock.advance(delay * SECOND);
-            let round = round(&[answer("c", &["q"], &["c", "e"])], &[]);
-            change(&ledger, |liveness: &mut Liveness| {
-                liveness.observe_poll(&round, clock.now(), clock.now(), &Settings::default())
-            });
+            hear(&ledger, clock.now(), &["q"], &["c", "e"]);
             Ok(())
         });
         assert_eq!(bench.outcomes(), [outcome]);
@@ -291,10 +289,7 @@ fn a_query_is_remembered_before_its_scratch_goes_and_its_return_stops_the_run() 
     let (clock, ledger) = (bench.clock.clone(), bench.ledger.clone());
     bench.before(1, "delete", move |_| {
         clock.advance(MINUTE);
-        let round = round(&[answer("c", &["q"], &["c", "e"])], &[]);
-        change(&ledger, |liveness: &mut Liveness| {
-            liveness.observe_poll(&round, clock.now(), clock.now(), &Settings::default())
-        });
+        hear(&ledger, clock.now(), &["q"], &["c", "e"]);
         Ok(())
     });
     assert_eq!((bench.sweep().health.new_contradictions, bench.keys().len()), (1, 7));

@@ -5,7 +5,7 @@ use super::*;
 /// Host `x` is unknown, and it is past the orphan age.
 fn orphans(keys: &[&str]) -> Bench {
     let bench = Bench::with(keys);
-    bench.clock.advance(6 * HOUR);
+    bench.clock.advance(DAY);
     bench.pass(2);
     bench
 }
@@ -88,10 +88,7 @@ fn a_dry_run_looks_past_the_first_page_under_a_hosts_marker() {
 fn a_dead_hosts_marker_goes_with_the_next_hourly_scan() {
     let bench = Bench::with(&["gone/"]);
     bench.pass(40);
-    let round = round(&[answer("c", &[], &["c", "gone"])], &[]);
-    change(&bench.ledger, |liveness: &mut Liveness| {
-        liveness.observe_poll(&round, minute(50), minute(50), &Settings::default())
-    });
+    hear(&bench.ledger, minute(50), &[], &["c", "gone"]);
     for _ in 50..120 {
         bench.pass(1);
         bench.sweep();

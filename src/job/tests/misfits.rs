@@ -188,7 +188,7 @@ fn a_hosts_marker_stays_above_a_misfit() {
     for (mode, nth, call) in [(Mode::Delete, 1, "list"), (Mode::DryRun, 1, "list"), (Mode::DryRun, 3, "list x/")] {
         let mut bench = Bench::with(&["x/", "x/x/q/1"]);
         bench.options.mode = mode;
-        bench.clock.advance(6 * HOUR);
+        bench.clock.advance(DAY);
         bench.pass(2);
         bench.write_before(nth, call, "x/x/q/table", minute(0));
         assert_eq!((bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.keys().len()), (Outcome::Kept, 3));

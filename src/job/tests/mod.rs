@@ -21,8 +21,8 @@ use crate::domain::liveness::Liveness;
 use crate::domain::prefix::Scope;
 use crate::domain::row::{Row, Size};
 use crate::domain::settings::Settings;
-use crate::domain::tests::{answer, minute, round, scope};
-use crate::domain::time::{HOUR, MINUTE, SECOND};
+use crate::domain::tests::{answer, minute, round, scope, spilling_to};
+use crate::domain::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::engine::registry::Engine;
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Document, Ledger, update};
@@ -36,10 +36,13 @@ mod hosts;
 mod large;
 mod limit;
 mod listing;
+mod memory;
 mod misfits;
 mod one_shot;
 mod recent;
+mod roots;
 mod uploads;
+mod word;
 
 const PAGE: usize = 4;
 
@@ -205,6 +208,15 @@ fn change<D: Document>(ledger: &MemoryLedger, change: impl Fn(&mut D)) {
     now(update(ledger, change)).unwrap();
 }
 
+/// A poll at which coordinator `c` answers with this list and this view.
+fn hear(ledger: &MemoryLedger, at: Timestamp, running: &[&str], view: &[&str]) {
+    let round = round(&[spilling_to("root", answer("c", running, view))], &[]);
+    change(ledger, |liveness: &mut Liveness| {
+        liveness.observe_poll(&round, at, at, &Controls::default());
+        liveness.tick(at, &Controls::default(), &Settings::default());
+    });
+}
+
 fn hold(query: &str) -> impl Fn(&mut Controls) {
     move |controls| {
         controls.holds.push(Hold { target: HoldTarget::Query(QueryId::new(query)), at: minute(0), until: None })
@@ -238,10 +250,7 @@ impl Bench {
     fn pass(&self, minutes: u32) {
         for _ in 0..minutes {
             self.clock.advance(MINUTE);
-            let round = round(&[answer("c", &["live"], &["c", "e"])], &[]);
-            change(&self.ledger, |liveness: &mut Liveness| {
-                liveness.observe_poll(&round, self.clock.now(), self.clock.now(), &Settings::default())
-            });
+            hear(&self.ledger, self.clock.now(), &["live"], &["c", "e"]);
         }
     }
 

@@ -5,7 +5,6 @@ use crate::domain::liveness::Word;
 use crate::domain::prefix::Root;
 use crate::engine::registry::Engine;
 use crate::job::delete::Extent;
-use crate::job::journal::Journal;
 use crate::job::one_shot::{Halt, Operator, Ports, sweep};
 use crate::job::orders::{Overseer, StackOrders};
 use crate::report::DeleteReport;
@@ -19,24 +18,24 @@ fn hold_host(host: &'static str) -> impl Fn(&mut Controls) {
 }
 
 impl Bench {
-    fn orders(&self) -> StackOrders<MemoryLedger> {
-        let journal = now(self.ledger.load::<Journal>()).unwrap().value;
+    pub fn orders(&self) -> StackOrders<MemoryLedger> {
         StackOrders {
             ledger: self.ledger.clone(),
-            scan: journal.scan,
             is_required: true,
             unrecorded: Default::default(),
             site: Some(self.site(&scope())),
         }
     }
 
-    /// On the operator's word that the cluster is stopped.
+    /// Five minutes on, and on the operator's word that the cluster is stopped.
     pub fn once(&self, chosen: &dyn Fn(&Root, &str, Extent) -> bool) -> Result<DeleteReport, Halt> {
+        self.clock.advance(5 * MINUTE);
         let orders = self.orders();
         self.shelf().calls.clear();
         let ports = Ports {
             stores: &[&*self.store],
             cluster: None,
+            memory: &MemoryLedger::default(),
             clock: &*self.clock,
             stop: &self.stop,
             observer: &self.counter,

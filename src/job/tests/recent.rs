@@ -33,7 +33,7 @@ fn what_has_waited_its_turn_for_long_is_listed_again_and_kept_for_a_new_write() 
     let clock = bench.clock.clone();
     bench.before(1, "delete", move |shelf| {
         clock.advance(6 * SECOND);
-        shelf.put("h/e/z/new", minute(10));
+        shelf.put("h/e/z/new", minute(15));
         Ok(())
     });
     bench.once(&anything).unwrap();
@@ -59,7 +59,7 @@ fn sweep_of_large(keys: &[String], wait: u32, late: Option<&'static str>) -> Ben
             clock.advance(wait * SECOND);
         }
         if let Some(key) = late.filter(|_| call.starts_with("uploads") && calls == 2) {
-            shelf.put(key, minute(10));
+            shelf.put(key, minute(15));
         }
         Ok(())
     }));

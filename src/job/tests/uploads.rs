@@ -14,7 +14,8 @@ fn a_running_querys_uploads_are_not_measured_by_a_scan_or_a_sweep_that_passes_by
             Bench::with(&[uploads("h/e/live/", count), vec!["h/e/a/1.upload".into(), "h/e/z/1".into()]].concat());
         bench.pass(50);
         assert!(bench.sweep().health.scanned);
-        assert_eq!((bench.calls("measure"), bench.keys().len()), (vec!["measure h/e/a/1.upload".into()], count));
+        // The scan dates the ended query's upload, and the deleter does so again.
+        assert_eq!((bench.calls("measure"), bench.keys().len()), (vec!["measure h/e/a/1.upload".into(); 2], count));
         assert_eq!(bench.audit()[0].bytes, 10);
     }
 }
@@ -23,7 +24,7 @@ fn a_running_querys_uploads_are_not_measured_by_a_scan_or_a_sweep_that_passes_by
 fn a_new_part_of_one_upload_keeps_all_that_its_silent_writer_has_written() {
     for (part, outcome) in [(minute(0), Outcome::Deleted), (minute(300), Outcome::Kept)] {
         let bench = Bench::with(&["x/x/old/1", "x/x/live/1.upload"]);
-        bench.clock.advance(6 * HOUR);
+        bench.clock.advance(DAY);
         bench.shelf().put("x/x/live/1.upload", part);
         bench.pass(2);
         assert_eq!(bench.outcomes(), [Outcome::Kept, outcome]);

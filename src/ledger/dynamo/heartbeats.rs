@@ -24,7 +24,7 @@ mod views;
 const NAME: &str = "heartbeats";
 const KEPT: Duration = Duration::from_hours(48);
 /// The attributes that may be inside `packed` instead.
-const PACKABLE: [&str; 4] = ["queries", "confirmed_ended", "view", "aliases"];
+const PACKABLE: [&str; 6] = ["queries", "confirmed_ended", "completed_queries", "view", "aliases", "silent_addresses"];
 /// Up to this much JSON is written plain, where people can read it. Writes are billed by the kilobyte.
 const MAX_PLAIN: usize = 2048;
 const MAX_UNPACKED: usize = 16 << 20;
@@ -78,9 +78,13 @@ struct Lists<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     confirmed_ended: Option<&'a BTreeSet<QueryId>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    completed_queries: Option<&'a BTreeSet<QueryId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     view: Option<Vec<Daemon>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     aliases: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    silent_addresses: &'a [String],
 }
 
 pub async fn push(table: &Table, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError> {
@@ -105,7 +109,7 @@ fn attributes(mut heartbeat: Heartbeat) -> Result<Item, LedgerError> {
             return Ok(item);
         }
         if heartbeat.queries.take().is_none() && heartbeat.view.take().is_none() {
-            heartbeat.aliases.clear();
+            (heartbeat.aliases, heartbeat.silent_addresses) = Default::default();
         }
     }
 }
@@ -116,7 +120,9 @@ fn lists(heartbeat: &Heartbeat) -> Result<Option<Item>, LedgerError> {
         queries: heartbeat.queries.as_ref().map(|list| &list.running),
         confirmed_ended: heartbeat.queries.as_ref().and_then(|list| list.confirmed_ended.as_ref()),
         view: heartbeat.view.as_ref().map(|view| view.into_iter().map(Daemon::from).collect()),
+        completed_queries: heartbeat.queries.as_ref().map(|list| &list.ended).filter(|ended| !ended.is_empty()),
         aliases: &heartbeat.aliases,
+        silent_addresses: &heartbeat.silent_addresses,
     };
     let json = serde_json::to_vec(&lists).map_err(item::unencodable)?;
     if json.len() <= MAX_PLAIN {
@@ -180,18 +186,32 @@ fn unpack(item: &Item) -> Result<(Fields, Option<String>), String> {
 
 /// Without its view.
 fn heartbeat(mut fields: Fields) -> Result<Heartbeat, String> {
-    let [queries, ended, aliases] = ["queries", "confirmed_ended", "aliases"].map(|name| fields.remove(name));
+    let [queries, confirmed, completed] =
+        ["queries", "confirmed_ended", "completed_queries"].map(|name| fields.remove(name));
+    let mut words = |name: &str| {
+        let words: Option<Vec<String>> =
+            fields.remove(name).map_or(Ok(None), not_null).map_err(|error| within(name, error))?;
+        Ok::<_, String>(words.unwrap_or_default())
+    };
+    let (aliases, silent_addresses) = (words("aliases")?, words("silent_addresses")?);
     fields.entry("coordinator").or_insert(queries.is_some().into());
     let mut daemon: Daemon = serde_json::from_value(fields.into()).map_err(item::malformed)?;
-    let aliases = aliases.map_or(Ok(None), not_null).map_err(|error| within("aliases", error))?;
     // Whatever it calls itself, a daemon whose list is not plainly empty may run queries.
     daemon.coordinator |= queries.as_ref().is_some_and(|list| *list != json!([]));
-    let lists = queries.and_then(|list| serde_json::from_value(list).ok()).zip(ended.map_or(Ok(None), not_null).ok());
+    let lists =
+        queries.and_then(|list| serde_json::from_value(list).ok()).zip(confirmed.map_or(Ok(None), not_null).ok());
+    let ended = completed.and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
     Ok(Heartbeat {
         daemon: daemon.into(),
-        queries: lists.map(|(running, confirmed_ended)| QueryList { running, confirmed_ended }),
+        queries: lists.map(|(running, confirmed_ended)| QueryList {
+            running,
+            ended,
+            confirmed_ended,
+            unsure: BTreeSet::new(),
+        }),
         view: None,
-        aliases: aliases.unwrap_or_default(),
+        aliases,
+        silent_addresses,
     })
 }
 

@@ -17,7 +17,7 @@ use crate::ledger::pushed::shown;
 
 pub type Item = HashMap<String, AttributeValue>;
 
-/// The format of every item that this release writes, but for the documents and writers that name a later one.
+/// The format of every item that this release writes, but for the documents that name a later one.
 pub const VERSION: u64 = 1;
 /// DynamoDB's 409,600 bytes, less room for an item's keys and small attributes.
 pub const MAX_PAYLOAD: usize = 400_000;

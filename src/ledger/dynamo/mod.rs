@@ -11,10 +11,8 @@ use super::{Document, Ledger, LedgerError, Rows, Stored};
 use crate::domain::audit::AuditRecord;
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::Pushed;
-use crate::domain::liveness::Writer;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
-use crate::domain::writer::WriterKey;
 use crate::site::Site;
 use crate::site::name::SiteName;
 
@@ -27,7 +25,6 @@ mod orders;
 mod rows;
 mod table;
 mod turns;
-mod writers;
 
 #[derive(Debug, Clone)]
 pub struct DynamoLedger(Table);
@@ -107,14 +104,6 @@ impl Ledger for DynamoLedger {
 
     async fn push(&self, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError> {
         heartbeats::push(&self.0, pushed, now).await
-    }
-
-    async fn archive(&self, writers: &[(WriterKey, Writer)], now: Timestamp) -> Result<(), LedgerError> {
-        writers::archive(&self.0, writers, now).await
-    }
-
-    async fn recall(&self, keys: &[WriterKey]) -> Result<Vec<(WriterKey, Writer)>, LedgerError> {
-        writers::recall(&self.0, keys).await
     }
 
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {

@@ -8,7 +8,7 @@ use aws_sdk_dynamodb::Client;
 use aws_sdk_dynamodb::config::http::HttpResponse;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
-use aws_sdk_dynamodb::types::{KeysAndAttributes, PutRequest, WriteRequest};
+use aws_sdk_dynamodb::types::{PutRequest, WriteRequest};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::item::{self, Item};
@@ -19,7 +19,6 @@ use crate::ledger::LedgerError;
 use crate::site::name::SiteName;
 
 const MAX_WRITE_BATCH: usize = 25;
-const MAX_READ_BATCH: usize = 100;
 const BATCHES_AT_ONCE: usize = 4;
 /// How often in a row a batch may come back untouched.
 const MAX_STALLS: u32 = 6;
@@ -38,7 +37,7 @@ impl Table {
     pub fn partition(&self, name: &str) -> String {
         match name {
             "sites" | "stack" | "events" => format!("{}#{name}", SiteName::default()),
-            "controls" | "heartbeats" | "audit" => format!("{}#{name}", self.site),
+            "controls" | "heartbeats" | "audit" | "watch" | "lease" => format!("{}#{name}", self.site),
             _ => format!("{}{}#{name}", self.site, self.root_tag),
         }
     }
@@ -47,7 +46,7 @@ impl Table {
     where
         E: ProvideErrorMetadata + Error + 'static,
     {
-        let verb = if matches!(action, "Query" | "GetItem" | "BatchGetItem") { "read" } else { "write to" };
+        let verb = if matches!(action, "Query" | "GetItem") { "read" } else { "write to" };
         let doing = format!("{verb} table {}", Text(&self.name));
         LedgerError::Unavailable(Fault::of(error).diagnose(&doing, &format!("dynamodb:{action}")))
     }
@@ -128,27 +127,6 @@ impl Table {
             self.back_off(sent, left.len(), &mut stalls).await?;
         }
         Ok(())
-    }
-
-    /// No key may come twice.
-    pub async fn get_all(&self, keys: impl Iterator<Item = Item>) -> Result<Vec<Item>, LedgerError> {
-        let batches = stream::iter(keys).chunks(MAX_READ_BATCH).map(|batch| self.get_batch(batch));
-        batches.buffer_unordered(BATCHES_AT_ONCE).try_concat().await
-    }
-
-    async fn get_batch(&self, mut left: Vec<Item>) -> Result<Vec<Item>, LedgerError> {
-        let mut found = Vec::new();
-        let mut stalls = 0;
-        while !left.is_empty() {
-            let sent = left.len();
-            let keys = KeysAndAttributes::builder().set_keys(Some(left)).consistent_read(true).build();
-            let request = self.client.batch_get_item().request_items(&self.name, keys.map_err(item::unencodable)?);
-            let answer = request.send().await.map_err(|error| self.failed("BatchGetItem", &error))?;
-            found.extend(answer.responses.into_iter().flatten().flat_map(|(_, items)| items));
-            left = answer.unprocessed_keys.into_iter().flatten().flat_map(|(_, keys)| keys.keys).collect();
-            self.back_off(sent, left.len(), &mut stalls).await?;
-        }
-        Ok(found)
     }
 
     async fn back_off(&self, sent: usize, left: usize, stalls: &mut u32) -> Result<(), LedgerError> {

@@ -1,5 +1,8 @@
 //! A Trino site with several base directories.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use scratch_reaper::demo::http::{Server, respond};
 use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::time::DAY;
@@ -12,12 +15,17 @@ const ENDED: &str = "20200101_000000_00002_abcde";
 const OF_ANOTHER_COORDINATOR: &str = "20200101_000000_00003_vwxyz";
 
 fn trino() -> Server {
+    counting_trino(Arc::default())
+}
+
+fn counting_trino(lists: Arc<AtomicUsize>) -> Server {
     let answer = |path: &str| match path {
         "/v1/info" => (200, json!({"coordinator": true, "starting": false, "nodeVersion": {"version": "434"}})),
         "/v1/query" => (200, json!([{"queryId": RUNNING, "state": "RUNNING"}])),
         _ => (410, json!({})),
     };
     let serve = move |request: scratch_reaper::demo::http::Request| {
+        lists.fetch_add(usize::from(request.uri().path() == "/v1/query"), Ordering::SeqCst);
         let (status, body) = answer(request.uri().path());
         std::future::ready(respond(status, "application/json", body.to_string()))
     };
@@ -49,6 +57,21 @@ async fn each_root_of_a_site_is_freed_and_shown() {
     assert_eq!(fleet.has(keys.each_ref()), [true, true, false, false]);
     let site = &fleet.json("status").await["sites"][0];
     assert_eq!((&site["roots"], &site["prefixes"]), (&json!(["s3://lake/one/", "s3://lake/two/"]), &json!(2)));
+}
+
+#[tokio::test]
+async fn a_site_with_several_roots_is_polled_once_and_has_one_watch_and_one_lease() {
+    let lists = Arc::<AtomicUsize>::default();
+    let trino = counting_trino(lists.clone());
+    let fleet = serving(&trino, TWO).await;
+    ["one/", "two/"].iter().for_each(|root| fleet.world.s3.put(&key(root, RUNNING), 1));
+    lists.store(0, Ordering::SeqCst);
+    fleet.minutes(3).await;
+    assert_eq!(lists.load(Ordering::SeqCst), 3);
+    let items = fleet.world.dynamo.items().await.unwrap();
+    let partitions = items.iter().map(|item| item["pk"]["S"].as_str().unwrap());
+    let shared: Vec<_> = partitions.filter(|name| name.ends_with("#watch") || name.ends_with("#lease")).collect();
+    assert_eq!(shared, ["t#lease", "t#watch"]);
 }
 
 #[tokio::test]

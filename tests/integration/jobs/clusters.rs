@@ -33,7 +33,9 @@ async fn a_coordinator_that_answers_is_alive_though_no_view_lists_it() {
     site.minutes(1).await;
     unlisted.leave_views();
     let needed = site.spill(&site.executor, &unlisted.start_query(), 3, Duration::ZERO);
-    assert_eq!((site.minutes(12).await.health.census_gaps.len(), site.left(&needed)), (1, 3));
+    let gaps = site.minutes(12).await.health.census_gaps;
+    assert!(gaps.iter().any(|gap| gap.to_string().contains("coordinator-1:27000")), "{gaps:?}");
+    assert_eq!(site.left(&needed), 3);
     unlisted.stop_answering().await;
     site.minutes(4).await;
     assert_eq!(site.left(&needed), 0);

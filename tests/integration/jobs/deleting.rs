@@ -221,8 +221,8 @@ async fn an_empty_hosts_marker_goes_only_once_that_host_is_dead_or_long_unknown(
     let [live, dead, orphan, occupied, young] =
         ["executor-0", "doomed", "crashed", "occupied", "young"].map(|host| format!("{ROOT}{host}/"));
     let core = format!("{occupied}core");
-    mark(&site, &[&ROOT.into(), &live, &dead, &orphan, &occupied, &core]);
-    site.s3.put_aged(&young, 0, HOUR);
+    mark(&site, &[&ROOT.into(), &live, &orphan, &occupied, &core]);
+    [&dead, &young].iter().for_each(|marker| site.s3.put_aged(marker, 0, HOUR));
     site.spill(&site.impala.outsider("crashed").unwrap(), &site.impala.new_id(), 2, DAY);
     site.reap().await;
     assert_eq!(site.s3.keys(""), [ROOT, &dead, &live, &occupied, &core, &young]);

@@ -122,7 +122,7 @@ async fn another_cluster_on_the_path_suspends_orphaned_until_an_operator_resumes
         outsider.spill(&query, 1);
         site.minutes(1).await;
     }
-    site.advance(7 * HOUR);
+    site.advance(DAY);
     let report = site.reap().await;
     assert_eq!((report.health.unlisted_writers, site.left(ROOT)), (1, 3));
 
@@ -159,12 +159,13 @@ async fn a_restart_frees_the_old_process_and_not_the_new_one_on_the_same_host() 
 }
 
 #[tokio::test]
-async fn a_restarted_coordinator_takes_its_queries_with_it() {
+async fn a_restarted_coordinator_takes_its_queries_with_it_after_the_host_timeout() {
     let site = Site::new().await;
     let prefix = site.needed(&site.coordinator);
     assert_eq!(reason(&site.reap().await, &prefix), Reason::QueryRunning);
     site.coordinator.restart().await.unwrap();
-    assert_eq!((reason(&site.reap().await, &prefix), site.left(&prefix)), (Reason::QueryEnded, 0));
+    assert_eq!(reason(&site.minutes(14).await, &prefix), Reason::QueryRunning);
+    assert_eq!((reason(&site.minutes(1).await, &prefix), site.left(&prefix)), (Reason::QueryEnded, 0));
 }
 
 #[tokio::test]

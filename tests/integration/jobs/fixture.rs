@@ -1,15 +1,17 @@
 //! Tables as past releases wrote them. Every later release must open each of them whole.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use scratch_reaper::domain::controls::{Hold, HoldTarget};
+use scratch_reaper::domain::facts::Facts;
 use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
 use scratch_reaper::domain::id::QueryId;
-use scratch_reaper::domain::liveness::Liveness;
-use scratch_reaper::domain::writer::WriterKey;
+use scratch_reaper::domain::liveness::{Liveness, Standing};
 use scratch_reaper::job::condemned::Condemned;
 use scratch_reaper::job::journal::{Enabled, Journal, Lease};
+use scratch_reaper::ledger::Document;
 use scratch_reaper::ledger::order::{OrderKind, OrderRecord};
 use serde_json::Value;
 
@@ -45,8 +47,13 @@ async fn eventful_table() -> String {
     let listing = |host: &str, count: usize| {
         let running = (0..count).map(|_| QueryId::new(&site.impala.new_id())).collect();
         let daemon = member(&site.impala.outsider(host).unwrap());
-        let queries = Some(QueryList { running, confirmed_ended: None });
-        Content::Heartbeat(Heartbeat { view: Some(vec![daemon.clone()].into()), daemon, queries, aliases: Vec::new() })
+        let queries = Some(QueryList::of_running(running));
+        Content::Heartbeat(Heartbeat {
+            view: Some(vec![daemon.clone()].into()),
+            daemon,
+            queries,
+            ..Heartbeat::default()
+        })
     };
     let trouble = Content::Trouble("answered 401".into());
     for (name, content) in [("packed", listing("packed", 100)), ("plain", listing("plain", 1)), ("trouble", trouble)] {
@@ -67,6 +74,33 @@ async fn eventful_table() -> String {
     site.dynamo.items().await.unwrap().iter().map(|item| format!("{item}\n")).collect()
 }
 
+async fn check_what_was_heard(site: &Site, is_format_1: bool) {
+    let deployed = site.stack.functions.config.site.as_ref().unwrap();
+    let facts = Facts { liveness: site.ledger().load().await.unwrap().value, ..Facts::default() };
+    let census = facts.census(&deployed.scope.root, &deployed.settings, facts.liveness.last_heard().unwrap());
+    let hosts = facts.liveness.known_hosts();
+    assert!(hosts.is_superset(&["coordinator-0", "executor-0", "packed", "plain"].into()), "{hosts:?}");
+    let lists: BTreeSet<_> = census.living().map(|known| (known.member().address(), known.running_queries())).collect();
+    let listed = [("coordinator-0:27000", 2), ("packed:27000", 100), ("plain:27000", 1)];
+    assert_eq!(lists, listed.map(|(address, count)| (address.into(), Some(count))).into());
+
+    let rows = site.rows().await;
+    for row in &rows {
+        let writers: Vec<_> = census.writers_of(&row.prefix).iter().map(|writer| &writer.member().host).collect();
+        assert_eq!(writers, ["executor-0"]);
+    }
+    assert_eq!(rows.iter().filter(|row| facts.liveness.last_running(row.prefix.query()).is_some()).count(), 1);
+
+    // Format 1 knew no clusters, so its daemons join one at their next view.
+    assert_eq!(facts.liveness.has_had_a_view(), !is_format_1);
+    if !is_format_1 {
+        let clusters: Vec<_> =
+            census.clusters().into_iter().map(|one| (one.coordinators.join(" "), one.standing)).collect();
+        let untied = ("packed:27000 plain:27000".into(), Standing::Unproven);
+        assert_eq!(clusters, [untied, ("coordinator-0:27000".into(), Standing::Proven)]);
+    }
+}
+
 /// Reads every item with this release's code, and then goes on sweeping.
 async fn open(lines: &str) {
     let site = Site::new().await;
@@ -76,8 +110,10 @@ async fn open(lines: &str) {
     }
     let partition = |item: &Value| item["pk"]["S"].as_str().unwrap().split('#').nth(1).unwrap().to_owned();
     let partitions =
-        ["audit", "condemned", "controls", "events", "heartbeats", "journal", "lease", "prefixes", "watch", "writers"];
-    assert_eq!(Vec::from_iter(items.iter().map(partition).collect::<BTreeSet<_>>()), partitions);
+        ["audit", "condemned", "controls", "events", "heartbeats", "journal", "lease", "prefixes", "watch"];
+    // Formats 1 and 2 also archived the writers that had no scratch left. Those items expire unread.
+    let in_use = items.iter().filter(|item| partition(item) != "writers" || item.get("expires").is_none());
+    assert_eq!(Vec::from_iter(in_use.map(partition).collect::<BTreeSet<_>>()), partitions);
     let (ledger, scope) = (site.ledger(), &site.stack.functions.config.site.as_ref().unwrap().scope);
 
     let rows = ledger.rows(scope).await.unwrap();
@@ -90,20 +126,18 @@ async fn open(lines: &str) {
     };
     let heartbeats = ledger.heartbeats(&*scope.layout).await.unwrap();
     assert_eq!(heartbeats.into_iter().map(queries).collect::<Vec<_>>(), [Some(100), Some(1), None]);
-    let archived = items.iter().filter_map(|item| item["sk"]["S"].as_str()?.strip_prefix("daemon:"));
-    let writers = ledger.recall(&archived.map(WriterKey::daemon).collect::<Vec<_>>()).await.unwrap();
-    assert!(writers.iter().any(|(_, writer)| writer.is_known() && writer.host() == Some("departed")));
     let mut acts: Vec<_> = site.audit().await.iter().map(|record| record.act).collect();
     acts.sort();
     assert_eq!(acts, [Act::Delete, Act::Delete, Act::Unfinished]);
 
-    let (liveness, settings) =
-        (ledger.load::<Liveness>().await.unwrap().value, &site.stack.functions.config.site.as_ref().unwrap().settings);
-    let census = liveness.census(&Controls::default(), settings);
-    assert_eq!(census.living().filter(|(_, coordinator)| coordinator.running_queries().is_some()).count(), 3);
-    assert!(rows.rows.iter().all(|row| liveness.known_writers(&row.prefix).count() == 1));
+    let watch = items.iter().find(|item| partition(item) == "watch").unwrap();
+    check_what_was_heard(&site, watch["v"]["N"] == "1").await;
     let controls = ledger.load::<Controls>().await.unwrap().value;
-    assert!(controls.holds.len() == 1 && controls.pause.unwrap().contradiction.is_some());
+    assert!(controls.pause.is_some_and(|pause| pause.contradiction.is_some()));
+    assert_eq!(
+        Vec::from_iter(controls.holds.iter().map(|hold| &hold.target)),
+        [&HoldTarget::Host("executor-9".into())]
+    );
     let orders = items.iter().filter(|item| item["sk"]["S"].as_str().unwrap().starts_with("order#"));
     assert_eq!(ledger.orders_on::<Controls>().await.unwrap().iter().flatten().count(), orders.count());
     let journal = ledger.load::<Journal>().await.unwrap().value;
@@ -137,7 +171,9 @@ async fn a_table_that_this_code_writes_opens_whole() {
     let lines = eventful_table().await;
     open(&lines).await;
     if std::env::var_os("WRITE_FIXTURE").is_some() {
-        std::fs::write(directory().join(concat!("table-", env!("CARGO_PKG_VERSION"), ".jsonl")), lines).unwrap();
+        let path = directory().join(format!("table-format-{}.jsonl", Liveness::FORMAT));
+        let mut file = std::fs::File::create_new(path).expect("a fixture that is stored never changes");
+        file.write_all(lines.as_bytes()).unwrap();
     }
 }
 
@@ -153,6 +189,6 @@ async fn an_upgrade_keeps_the_known_writers_unless_it_changes_the_path_too() {
         site.advance(2 * HOUR + 10 * MINUTE);
         site.minutes(1).await;
         let liveness = site.ledger().load::<Liveness>().await.unwrap().value;
-        assert_eq!(liveness.known_hosts().any(|host| host == "executor-0"), keeps);
+        assert_eq!(liveness.known_hosts().contains("executor-0"), keeps);
     }
 }

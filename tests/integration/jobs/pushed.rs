@@ -39,16 +39,23 @@ fn idle() -> Value {
 }
 
 #[tokio::test]
-async fn pushed_lists_free_an_ended_query_but_the_first_one_read_may_be_of_any_age() {
+async fn pushed_lists_free_only_a_query_that_they_have_named_and_the_first_two_may_be_of_any_age() {
     let site = unreachable_site().await;
-    let query = site.impala.new_id();
-    let (needed, garbage) = (site.spill(&site.executor, &query, 3, HOUR), site.garbage(3));
-    let running = json!({"queries": {"SS": [query.to_uppercase().replace(':', "_")]}});
-    let daemons = [(&site.coordinator, running), (&site.executor, json!({}))];
-    pushing(&site, 2, &daemons).await;
-    assert_eq!(site.left(&garbage), 3);
+    let (running, ended) = (site.impala.new_id(), site.impala.new_id());
+    let [needed, owned] = [&running, &ended].map(|query| site.spill(&site.executor, query, 3, HOUR));
+    let unowned = site.garbage(3);
+    let lists =
+        json!({"queries": {"SS": [running.to_uppercase().replace(':', "_")]}, "completed_queries": {"SS": [ended]}});
+    let daemons = [(&site.coordinator, lists), (&site.executor, json!({}))];
+    let left = || [&needed, &owned, &unowned].map(|prefix| site.left(prefix));
+    pushing(&site, 3, &daemons).await;
+    assert_eq!(left(), [3, 3, 3]);
     pushing(&site, 1, &daemons).await;
-    assert_eq!((site.left(&needed), site.left(&garbage), site.coordinator.tap.count("")), (3, 0, 0));
+    assert_eq!((left(), site.coordinator.tap.count("")), ([3, 0, 3], 0));
+
+    site.advance(DAY);
+    pushing(&site, 1, &daemons).await;
+    assert_eq!(left(), [3, 0, 0]);
 }
 
 #[tokio::test]
@@ -86,20 +93,26 @@ async fn most_hosts_falling_silent_together_are_not_taken_for_dead() {
 
 #[tokio::test]
 async fn a_list_with_a_word_that_is_no_id_frees_nothing() {
-    let site = unreachable_site().await;
-    let garbage = site.garbage(3);
-    pushing(&site, 4, &[(&site.coordinator, json!({"queries": {"SS": ["null"]}})), (&site.executor, json!({}))]).await;
-    assert_eq!(site.left(&garbage), 3);
+    for (queries, left) in [(json!({"SS": ["null"]}), 3), (json!({"L": []}), 0)] {
+        let site = unreachable_site().await;
+        let orphan = site.spill(&site.executor, &site.impala.new_id(), 3, 2 * DAY);
+        pushing(&site, 4, &[(&site.coordinator, json!({"queries": queries})), (&site.executor, json!({}))]).await;
+        assert_eq!(site.left(&orphan), left);
+    }
 }
 
 #[tokio::test]
 async fn a_heartbeat_in_a_newer_format_is_reported_and_blocks_every_delete_until_it_is_mended() {
     let site = unreachable_site().await;
-    let (garbage, upgraded) = (site.garbage(3), site.impala.executor("upgraded").unwrap());
+    let garbage = site.spill(&site.executor, &site.impala.new_id(), 3, 2 * DAY);
+    let upgraded = site.impala.executor("upgraded").unwrap();
     let daemons = [(&site.coordinator, idle()), (&site.executor, json!({})), (&upgraded, json!({"v": {"N": "2"}}))];
     let report = pushing(&site, 4, &daemons).await;
     assert!(site.left(&garbage) == 3 && report.health.unreadable[0].contains("upgraded"), "{report:?}");
     push(&site, &upgraded, json!({})).await;
+    // Its last unreadable push was a nameless answer, which holds a roll call up for three minutes.
+    pushing(&site, 2, &daemons[..2]).await;
+    assert_eq!(site.left(&garbage), 3);
     pushing(&site, 1, &daemons[..2]).await;
     assert_eq!(site.left(&garbage), 0);
 }

@@ -1,4 +1,4 @@
-//! What holds from one round to the next: the scan, the lease, second thoughts and the archive.
+//! What holds from one round to the next: the scan, the lease, second thoughts and what is remembered.
 
 use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::job::condemned::Condemned;
@@ -139,14 +139,22 @@ async fn second_thoughts_outlive_a_sweeper_that_is_killed_after_deleting() {
 }
 
 #[tokio::test]
-async fn a_writer_that_left_long_ago_is_still_known_when_its_scratch_turns_up() {
-    let site = Site::settled().await;
-    site.executor.crash().await;
-    site.advance(2 * HOUR);
+async fn a_writer_that_left_hours_ago_is_still_known_when_its_scratch_turns_up_and_is_forgotten_after_a_day() {
+    let site = Site::new().await;
+    // A view that lists only its speaker leaves nobody out.
+    site.impala.executor("executor-1").unwrap();
     site.minutes(1).await;
-    assert_eq!(site.ledger().load::<Liveness>().await.unwrap().value.writers().len(), 1);
+    site.executor.crash().await;
+    site.minutes(16).await;
+    site.advance(2 * HOUR);
     let prefix = site.spill(&site.executor, &site.impala.new_id(), 3, 3 * HOUR);
-    assert_eq!((reason(&site.minutes(1).await, &prefix), site.left(&prefix)), (Reason::QueryEnded, 0));
+    assert_eq!((reason(&site.minutes(1).await, &prefix), site.left(&prefix)), (Reason::HostDead, 0));
+    site.advance(DAY);
+    site.minutes(1).await;
+    assert_eq!(
+        site.ledger().load::<Liveness>().await.unwrap().value.known_hosts(),
+        ["coordinator-0", "executor-1"].into()
+    );
 }
 
 #[tokio::test]
@@ -155,7 +163,7 @@ async fn a_poll_of_many_hosts_is_one_write() {
     (1..50).for_each(|n| drop(site.impala.executor(&format!("executor-{n}")).unwrap()));
     site.poll().await;
     assert_eq!(site.dynamo.tap.count("") - site.dynamo.tap.count("GetItem"), 1);
-    assert_eq!(site.ledger().load::<Liveness>().await.unwrap().value.writers().len(), 51);
+    assert_eq!(site.ledger().load::<Liveness>().await.unwrap().value.known_hosts().len(), 51);
 }
 
 #[tokio::test]
@@ -167,4 +175,36 @@ async fn what_was_freed_is_added_up_by_day() {
     }
     let day = site.ledger().load::<Journal>().await.unwrap().value.days["2026-01-05"];
     assert_eq!((day.deleted_prefixes, day.freed.bytes), (2, 5 * SPILL_FILE_BYTES));
+}
+
+#[tokio::test]
+async fn a_dry_run_stores_nothing_of_thousands_of_dead_writers_that_were_never_heard() {
+    let mut site = Site::new().await;
+    site.set("MODE", "dry-run");
+    for number in 0..2000 {
+        let directory = format!("{}_{}", site.impala.new_id(), site.impala.new_id()).replace(':', "_");
+        site.s3.put_aged(&format!("{ROOT}dead-{number}/{directory}/impala-scratch-0"), 1, 2 * DAY);
+    }
+    site.lose_events();
+    let report = site.reap().await;
+    assert_eq!(report.items().filter(|item| item.prefix.verdict.reason() == Reason::Orphaned).count(), 2000);
+    let stored = serde_json::to_string(&site.ledger().load::<Liveness>().await.unwrap().value).unwrap();
+    assert!(stored.len() < 4096 && !stored.contains("dead-"), "{stored}");
+}
+
+#[tokio::test]
+async fn a_coordinator_that_lists_a_query_as_completed_frees_it_while_another_is_mute() {
+    let site = Site::new().await;
+    let mute = site.impala.coordinator("coordinator-1").unwrap();
+    site.minutes(1).await;
+    mute.stop_answering().await;
+    // It begins and ends between two polls.
+    let query = site.coordinator.start_query();
+    let (owned, unowned) = (site.spill(&site.executor, &query, 3, Duration::ZERO), site.garbage(3));
+    site.coordinator.end_query(&query);
+    let report = site.minutes(5).await;
+    assert_eq!((site.left(&owned), site.left(&unowned)), (0, 3));
+    let why = evidence(&report, &owned);
+    assert!(why.contains("never seen running; its coordinator coordinator-0:27000 denied it twice"), "{why}");
+    assert_eq!(evidence(&report, &unowned), "waiting for coordinator-1:27000 to answer with its queries");
 }

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use scratch_reaper::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES};
-use scratch_reaper::domain::liveness::Writer;
 use scratch_reaper::domain::row::{Notes, Row, Setback, Size};
-use scratch_reaper::domain::writer::WriterKey;
 use scratch_reaper::ledger::memory::MemoryLedger;
 
 use super::*;
@@ -49,7 +47,6 @@ on_both_ledgers! {
     a_heartbeat_cannot_steer_the_poller,
     an_empty_view_is_no_view,
     a_daemon_that_lists_a_query_is_a_coordinator,
-    writers_are_recalled_by_keys_of_any_length,
     history_is_newest_first_and_includes_both_ends,
     records_of_one_moment_all_stay_and_a_repeat_adds_nothing,
 }
@@ -156,10 +153,10 @@ async fn rows_of_another_root_are_strays(ledger: &impl Ledger) {
 }
 
 async fn a_push_replaces_the_heartbeat_of_its_name(ledger: &impl Ledger) {
-    let filtered = QueryList { running: ids(["a:1"]), confirmed_ended: Some(ids(["a:2"])) };
+    let filtered = QueryList { confirmed_ended: Some(ids(["a:2"])), ..QueryList::of_running(ids(["a:1"])) };
     let full = Heartbeat { queries: Some(filtered), aliases: vec!["c:0".into()], ..coordinator(ids(["a:1"])) };
     let daemon = Member { id: None, port: None, ..member("e1", "") };
-    let bare = Heartbeat { daemon, queries: None, view: None, aliases: Vec::new() };
+    let bare = Heartbeat { daemon, ..Heartbeat::default() };
     let idle = coordinator(BTreeSet::new());
     let contents = [full, bare, idle].map(Content::Heartbeat).into_iter().chain([Content::Trouble("401".into())]);
     let other = Pushed { name: "a".into(), beat: "x".into(), content: Content::Trouble("TLS".into()) };
@@ -204,7 +201,7 @@ async fn a_view_over_the_limit_takes_the_list_with_it(ledger: &impl Ledger) {
 
 async fn a_list_with_a_word_that_is_no_id_is_no_answer(ledger: &impl Ledger) {
     for (running, ended) in [(["a:1", "null"], "a:3"), (["a:1", "a:2"], "")] {
-        let queries = Some(QueryList { running: ids(running), confirmed_ended: Some(ids([ended])) });
+        let queries = Some(QueryList { confirmed_ended: Some(ids([ended])), ..QueryList::of_running(ids(running)) });
         let heartbeat = Heartbeat { queries, ..coordinator(BTreeSet::new()) };
         assert_eq!(read_back(ledger, &heartbeat).await, Heartbeat { queries: None, ..heartbeat });
     }
@@ -245,22 +242,6 @@ async fn a_daemon_that_lists_a_query_is_a_coordinator(ledger: &impl Ledger) {
         let heartbeat = Heartbeat { daemon: member("e1", "e:1"), ..coordinator(running.clone()) };
         assert_eq!(read_back(ledger, &heartbeat).await.daemon.coordinator, !running.is_empty());
     }
-}
-
-async fn writers_are_recalled_by_keys_of_any_length(ledger: &impl Ledger) {
-    let names = (0..130).map(|n| format!("{}{n:03}", "h".repeat(n * 10)));
-    let writer = |name: String| {
-        serde_json::from_value::<Writer>(serde_json::json!({"host": name, "cluster": 2, "last_write": at(1)})).unwrap()
-    };
-    let mut writers: Vec<_> = names.map(|name| (WriterKey::host(&name), writer(name))).collect();
-    writers.sort_by(|a, b| a.0.cmp(&b.0));
-    let replaced = [(writers[0].0.clone(), Writer::default())];
-    ledger.archive(&[&replaced, writers.as_slice()].concat(), at(0)).await.unwrap();
-
-    let mut keys: Vec<_> = writers.iter().rev().map(|(key, _)| key.clone()).collect();
-    keys.extend([keys[0].clone(), WriterKey::daemon("never heard"), WriterKey::host(&"h".repeat(2000))]);
-    assert!(ledger.recall(&keys).await.unwrap() == writers);
-    assert_eq!(ledger.recall(&[]).await, Ok(vec![]));
 }
 
 async fn history_is_newest_first_and_includes_both_ends(ledger: &impl Ledger) {

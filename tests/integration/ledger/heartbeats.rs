@@ -26,9 +26,8 @@ fn packed(json: impl ToString) -> Value {
 fn bare(coordinator: bool, running: Option<BTreeSet<QueryId>>) -> Content {
     Content::Heartbeat(Heartbeat {
         daemon: Member { id: None, host: "c1".into(), port: None, coordinator, ..Member::default() },
-        queries: running.map(|running| QueryList { running, confirmed_ended: None }),
-        view: None,
-        aliases: Vec::new(),
+        queries: running.map(QueryList::of_running),
+        ..Heartbeat::default()
     })
 }
 
@@ -85,7 +84,7 @@ async fn a_null_never_passes_for_an_empty_list_or_for_an_attribute_that_was_left
     for lists in [json!({"queries": null}), json!({"queries": [], "confirmed_ended": null})] {
         assert_eq!(written(&world, &json!({"packed": packed(&lists)})).await.content, bare(true, None), "{lists}");
     }
-    let names = ["view", "aliases", "daemon", "port", "coordinator", "host", "packed", "trouble"];
+    let names = ["view", "aliases", "silent_addresses", "daemon", "port", "coordinator", "host", "packed", "trouble"];
     let member = json!({"host": "e1", "coordinator": false, "daemon": null});
     let inside = [json!({"view": null}), json!({"aliases": null}), json!({"view": [member]}), json!(null)];
     let plain = names.map(|name| json!({name: nothing}));
@@ -112,6 +111,8 @@ async fn any_other_mistake_makes_the_record_unreadable_and_is_named() {
         (json!({"view": {"S": "e1"}}), "`view`"),
         (json!({"view": {"L": [{"M": {"host": {"S": "e1"}}}]}}), "`coordinator`"),
         (json!({"aliases": {"N": "1"}}), "`aliases`"),
+        (json!({"silent_addresses": {"S": "http://c2:25000"}}), "`silent_addresses`"),
+        (json!({"silent_addresses": {"L": [{"S": ""}]}}), "no address"),
         (json!({"trouble": {"N": "401"}}), "`trouble`"),
         (json!({"packed": {"S": "x"}}), "`packed`"),
         (json!({"packed": {"B": "AAAA"}}), "not zlib"),
@@ -165,4 +166,29 @@ async fn what_does_not_fit_in_an_item_is_left_out_whole_the_list_first() {
     let full = Heartbeat { view: Some(long_names), ..coordinator(ids(["a:1"])) };
     let read = pushed_and_read(&world.ledger(), &full).await;
     assert!(read == Content::Heartbeat(Heartbeat { queries: None, view: None, ..full }));
+}
+
+#[tokio::test]
+async fn completed_queries_and_silent_addresses_are_read_back_plain_and_packed() {
+    for (count, is_packed) in [(2, false), (200, true)] {
+        let world = world().await;
+        let queries = Some(QueryList { ended: ids(random_ids(count)), ..QueryList::of_running(ids(["a:1"])) });
+        let silent_addresses = vec!["http://c2:25000".to_owned()];
+        let heartbeat = Heartbeat { queries, silent_addresses, ..coordinator(BTreeSet::new()) };
+        assert_eq!(pushed_and_read(&world.ledger(), &heartbeat).await, Content::Heartbeat(heartbeat));
+        let [item] = world.dynamo.items().await.unwrap().try_into().unwrap();
+        let has = ["completed_queries", "silent_addresses", "packed"].map(|name| item.get(name).is_some());
+        assert_eq!(has, [!is_packed, !is_packed, is_packed]);
+    }
+}
+
+#[tokio::test]
+async fn a_bad_word_among_the_completed_queries_is_passed_over_and_the_list_stands() {
+    let world = world().await;
+    for (completed, ended) in [(json!({"SS": ["A_2", "null"]}), ids(["a:2"])), (json!({"S": "a:2"}), BTreeSet::new())] {
+        let content =
+            written(&world, &json!({"queries": {"SS": ["a:1"]}, "completed_queries": completed})).await.content;
+        let Content::Heartbeat(heartbeat) = content else { panic!("{content:?}") };
+        assert_eq!(heartbeat.queries, Some(QueryList { ended, ..QueryList::of_running(ids(["a:1"])) }));
+    }
 }

@@ -4,9 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use scratch_reaper::demo::tap::{Call, Refusal, Stage};
-use scratch_reaper::domain::liveness::Writer;
 use scratch_reaper::domain::row::Row;
-use scratch_reaper::domain::writer::WriterKey;
 use scratch_reaper::ledger::LedgerError;
 use serde_json::{Value, json};
 
@@ -28,11 +26,6 @@ fn puts_head(call: &Call, stage: Stage) -> bool {
     call.is(stage, "PutItem") && call.body["Item"]["sk"]["S"] == "head"
 }
 
-fn writers(count: usize) -> (Vec<WriterKey>, Vec<(WriterKey, Writer)>) {
-    let keys: Vec<_> = (0..count).map(|n| WriterKey::host(&format!("h{n:03}"))).collect();
-    (keys.clone(), keys.into_iter().map(|key| (key, Writer::default())).collect())
-}
-
 #[tokio::test]
 async fn each_partition_gets_only_the_calls_that_its_policy_allows_and_every_read_is_consistent() {
     let world = world().await;
@@ -44,15 +37,13 @@ async fn each_partition_gets_only_the_calls_that_its_policy_allows_and_every_rea
         log.lock().unwrap().insert(format!("{partition} {}{}", call.operation, if consistent { "!" } else { "" }));
         async { None }
     });
-    let (ledger, (keys, writers)) = (world.ledger(), writers(1));
+    let ledger = world.ledger();
     ledger.save(&large_note(1), 0).await.unwrap();
     ledger.save(&note("a"), 1).await.unwrap();
     ledger.annotate(&Row::new(prefix("h"), at(0))).await.unwrap();
     ledger.rows(&scope()).await.unwrap();
     ledger.drop_row(prefix("h").key(), at(0)).await.unwrap();
     pushed_and_read(&ledger, &coordinator(ids(["a:1"]))).await;
-    ledger.archive(&writers, at(0)).await.unwrap();
-    ledger.recall(&keys).await.unwrap();
     ledger.audit(&[record(at(0), "h")]).await.unwrap();
     history(&ledger, at(0), at(0)).await;
     let allowed = [
@@ -66,22 +57,19 @@ async fn each_partition_gets_only_the_calls_that_its_policy_allows_and_every_rea
         "default#prefixes# DeleteItem",
         "default#prefixes# Query!",
         "default#prefixes# UpdateItem",
-        "default#writers BatchGetItem!",
-        "default#writers BatchWriteItem",
     ];
     assert_eq!(Vec::from_iter(seen.lock().unwrap().clone()), allowed);
 }
 
 #[tokio::test]
-async fn a_row_is_tagged_and_never_expires_while_writers_and_records_do() {
+async fn a_row_is_tagged_and_never_expires_while_records_do() {
     let world = world().await;
     world.ledger().touch(&prefix("h"), at(0)).await.unwrap();
-    world.ledger().archive(&writers(1).1, at(0)).await.unwrap();
     world.ledger().audit(&[record(at(0), "h")]).await.unwrap();
-    let [record, row, writer] = items(&world).await.try_into().unwrap();
+    let [record, row] = items(&world).await.try_into().unwrap();
     assert_eq!(["sk", "query", "host", "daemon"].map(|tag| &row[tag]["S"]), ["root/h/a:1/", "a:1", "h", "d:1"]);
     let in_days = |days: i64| json!({"N": at(days * 86_400).as_second().to_string()});
-    assert_eq!([&row, &writer, &record].map(|item| item["expires"].clone()), [Value::Null, in_days(30), in_days(90)]);
+    assert_eq!([&row, &record].map(|item| item["expires"].clone()), [Value::Null, in_days(90)]);
 }
 
 #[tokio::test]
@@ -234,31 +222,19 @@ async fn a_save_that_fails_after_taking_effect_keeps_its_chunks() {
 #[tokio::test]
 async fn what_a_batch_leaves_unprocessed_is_sent_again() {
     let world = world().await;
-    let (ledger, (keys, writers)) = (world.ledger(), writers(30));
+    let records: Vec<_> = (0..20).rev().map(|second| record(at(second), "h")).collect();
     world.dynamo.limit_batches(7);
-    ledger.archive(&writers, at(0)).await.unwrap();
-    assert_eq!(ledger.recall(&keys).await.unwrap(), writers);
-    assert_eq!(world.dynamo.tap.count("BatchGetItem"), 5);
+    world.ledger().audit(&records).await.unwrap();
+    assert_eq!(history(&world.ledger(), at(0), at(20)).await, records);
+    assert_eq!(world.dynamo.tap.count("BatchWriteItem"), 3);
 }
 
 #[tokio::test]
 async fn a_batch_that_never_advances_is_an_error() {
     let world = world().await;
     world.dynamo.limit_batches(0);
-    let (ledger, records, keys) = (world.ledger(), [record(at(0), "h")], writers(1).0);
-    let (audited, recalled) = tokio::join!(ledger.audit(&records), ledger.recall(&keys));
-    assert!([audited.unwrap_err(), recalled.unwrap_err()].iter().all(|error| error.to_string().contains("throttled")));
-}
-
-#[tokio::test]
-async fn an_unreadable_writer_is_not_taken_for_an_unknown_one() {
-    let world = world().await;
-    let (keys, writers) = writers(1);
-    world.ledger().archive(&writers, at(0)).await.unwrap();
-    tamper(&world, "v", json!({"N": "3"})).await;
-    assert!(
-        matches!(world.ledger().recall(&keys).await, Err(LedgerError::Unreadable(why)) if why.subject.contains("host:h000"))
-    );
+    let error = world.ledger().audit(&[record(at(0), "h")]).await.unwrap_err();
+    assert!(error.to_string().contains("throttled"), "{error}");
 }
 
 #[tokio::test]

@@ -112,7 +112,7 @@ async fn an_order_that_cannot_be_read_hides_no_other() {
 
 #[tokio::test]
 async fn a_plan_the_audit_file_and_the_history_name_who_swept_and_why() {
-    let (site, sts) = (Site::running(&[]).await, Sts::start(Some(200)));
+    let (site, sts) = (Site::lapsed(&[]).await, Sts::start(Some(200)));
     let query = site.leak(2);
     site.world.s3.backdate(&site.executor.prefix(&query), HOUR);
     let sweep =

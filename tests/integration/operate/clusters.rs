@@ -86,20 +86,23 @@ async fn a_dry_runs_verdict_does_not_fade() {
 }
 
 #[tokio::test]
-async fn after_a_restart_under_a_script_retire_takes_the_name_that_doctor_advises_or_the_hosts() {
+async fn after_a_restart_under_a_script_retire_takes_the_name_that_explain_shows_or_the_hosts() {
     for by_host in [false, true] {
-        let mut site = Site::deleting(6).await;
+        let mut site = Site::deleting(8).await;
         site.set("COORDINATORS", "");
-        let (old, new) = (site.world.impala.new_id(), site.world.impala.new_id());
-        for (beat, id) in [&old, &old, &new, &new, &new, &new].into_iter().enumerate() {
+        let (old, new, query) = (site.world.impala.new_id(), site.world.impala.new_id(), site.leak(1));
+        for beat in 0..8 {
+            let (id, queries) = if beat < 2 { (&old, json!([{"S": query}])) } else { (&new, json!([])) };
             let item = json!({"pk": {"S": "default#heartbeats"}, "sk": {"S": "c1"}, "v": {"N": "1"}, "host": {"S": "c1"},
-                              "beat": {"N": beat.to_string()}, "daemon": {"S": id}, "queries": {"L": []}});
+                              "beat": {"N": beat.to_string()}, "daemon": {"S": id}, "queries": {"L": queries}});
             site.world.dynamo.put(item).await.unwrap();
             site.minutes(1).await;
         }
-        site.run(&["doctor"]).await.says(3, &[&format!("`scratch-reaper retire {old}`")]);
-        site.run(&["retire", if by_host { "c1" } else { &old }]).await.says(0, &["The census is complete without it"]);
+        site.run(&["explain", &query]).await.says(0, &[", query-running:", &format!("{old} listed")]);
+        site.run(&["retire", if by_host { "c1" } else { &old }]).await.says(0, &["It last listed 1 query"]);
         site.run(&["retire", &new]).await.says(1, &["still being heard"]);
+        site.minutes(1).await;
+        assert_eq!(site.world.s3.keys(""), [""; 0]);
     }
 }
 

@@ -109,7 +109,7 @@ async fn a_coordinator_that_others_still_list_cannot_be_retired() {
 
 #[tokio::test]
 async fn an_unreadable_heartbeat_can_be_retired_once_it_has_stopped_changing() {
-    let site = Site::deleting(2).await;
+    let site = Site::deleting(4).await;
     let item = json!({"pk": {"S": "default#heartbeats"}, "sk": {"S": "old script"}, "v": {"N": "99"}});
     site.world.dynamo.put(item).await.unwrap();
     site.minutes(1).await;

@@ -49,8 +49,7 @@ async fn a_healthy_stack_passes_and_the_doctor_only_reads() {
     taps.iter().for_each(|tap| tap.reset_counts());
     let ran = site.run(&["doctor", "--coordinator", &site.coordinator.url()]).await;
     ran.says(0, &["0 failures, 0 warnings", "only a delete can prove", "ok events-arriving", "ok scratch-dirs"]);
-    let reads =
-        |operation: &String| ["Get", "List", "Query", "BatchGet"].iter().any(|verb| operation.starts_with(verb));
+    let reads = |operation: &String| ["Get", "List", "Query"].iter().any(|verb| operation.starts_with(verb));
     assert!(taps.iter().all(|tap| tap.counts().keys().all(reads)));
 }
 
@@ -295,4 +294,17 @@ async fn before_deploying_it_refuses_an_access_points_alias() {
     let site = Site::deployed(0).await;
     let ran = finish(before_deploying(&site, &["s3a://spill-0a1b-s3alias/scratch", "--json"])).await;
     assert_caught(&ran, "bucket", "fail", "alias of an access point");
+}
+
+#[tokio::test]
+async fn the_defaults_of_an_earlier_release_are_named_with_the_line_to_deploy() {
+    let both = Site::running(&[("ORPHAN_AGE", "6h"), ("CLUSTER_TIMEOUT", "24h")]).await.run(&["doctor"]).await;
+    let line = r#"`sam deploy --parameter-overrides 'OrphanAge=""' 'ClusterTimeout=""'`"#;
+    both.says(3, &["WARN timeouts", "OrphanAge and ClusterTimeout as in an earlier release", line]);
+    let one = Site::running(&[("ORPHAN_AGE", "6h")]).await.run(&["doctor"]).await;
+    one.says(3, &[r#"`sam deploy --parameter-overrides 'OrphanAge=""'`"#]);
+    // The template passes an empty value for each timeout that is not chosen.
+    let empty = ["QUERY_GRACE", "HOST_TIMEOUT", "ORPHAN_AGE", "CLUSTER_TIMEOUT"].map(|name| (name, ""));
+    let none = Site::running(&empty).await.run(&["doctor"]).await;
+    none.says(3, &["ok timeouts QueryGrace 5m, HostTimeout 15m, OrphanAge 1d, ClusterTimeout 7d"]);
 }

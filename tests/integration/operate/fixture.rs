@@ -98,6 +98,14 @@ impl Site {
         site
     }
 
+    /// One whose only round was longer ago than the query grace, so that it belies no word of the operator's.
+    pub async fn lapsed(changes: &[(&str, &str)]) -> Self {
+        let mut site = Self::deployed(10).await;
+        changes.iter().for_each(|(name, value)| site.set(name, value));
+        site.round().await;
+        site
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.settings.insert(name.into(), value.into());
     }

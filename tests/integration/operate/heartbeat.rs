@@ -80,20 +80,44 @@ async fn in_the_pollers_place_its_heartbeats_free_an_ended_query_and_keep_a_runn
 }
 
 #[tokio::test]
-async fn no_list_is_pushed_while_a_given_address_may_hide_a_coordinator() {
-    let site = Site::deployed(0).await;
+async fn a_given_address_that_is_silent_is_reported_and_holds_the_roll_call_up_for_the_host_timeout() {
+    let mut site = Site::deleting(9).await;
+    site.set("COORDINATORS", "");
     let hidden = site.world.impala.outsider("c2").unwrap();
     hidden.stop_answering().await;
     let urls = [site.coordinator.url(), hidden.url()];
     let once = ["heartbeat", "--once", "--coordinator", &urls[0], "--coordinator", &urls[1]];
-    site.run(&once).await.says(3, &["may hide a coordinator"]);
+    site.run(&once).await.says(3, &["refused the connection", "reported c1:27000"]);
+    let pushed = heartbeat(&site, "c1:27000").await;
+    assert_eq!((pushed.queries.is_some(), pushed.silent_addresses), (true, vec![hidden.url()]));
 
-    let mut agent = Agent::new(Post::WholeCluster, "pod", 15 * MINUTE);
-    for minute in 0..=5 {
+    let (mut agent, query) = (Agent::new(Post::WholeCluster, "pod", 15 * MINUTE), site.leak(1));
+    for minute in 1..=17 {
         round(&mut agent, &site, &urls).await;
-        assert_eq!(heartbeat(&site, "c1:27000").await.queries.is_some(), minute == 5, "after {minute} rounds");
-        site.clock.advance(3 * MINUTE);
+        site.minutes(1).await;
+        if minute == 9 {
+            site.run(&["explain", &query]).await.says(0, &[&format!("waiting for {} to answer", hidden.url())]);
+        }
+        assert_eq!(site.world.s3.keys("").len(), usize::from(minute <= 15), "after {minute} minutes");
     }
+}
+
+#[tokio::test]
+async fn a_query_that_it_reports_as_completed_has_an_owner_and_is_reported_for_three_minutes() {
+    let mut site = Site::deleting(0).await;
+    site.set("COORDINATORS", "");
+    site.world.impala.coordinator("c2").unwrap().stop_answering().await;
+    let (query, unowned) = (site.coordinator.start_query(), site.executor.prefix(&site.leak(1)));
+    site.executor.spill(&query, 1);
+    site.coordinator.end_query(&query);
+    let mut agent = Agent::new(Post::WholeCluster, "pod", 15 * MINUTE);
+    for minute in 0..8 {
+        round(&mut agent, &site, &[site.coordinator.url()]).await;
+        let completed = heartbeat(&site, "c1:27000").await.queries.unwrap().ended;
+        assert_eq!(completed.contains(&QueryId::new(&query)), minute < 3, "after {minute} minutes");
+        site.minutes(1).await;
+    }
+    assert_eq!([site.executor.prefix(&query), unowned].map(|prefix| site.world.s3.keys(&prefix).len()), [0, 1]);
 }
 
 #[tokio::test]

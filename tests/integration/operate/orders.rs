@@ -25,7 +25,7 @@ impl Site {
 
 #[tokio::test]
 async fn a_hold_and_the_pause_bind_a_sweep_whose_deletes_are_in_the_history() {
-    let site = Site::running(&[]).await;
+    let site = Site::lapsed(&[]).await;
     let ((held, query), (free, other)) = (site.old_leak(), site.old_leak());
     site.run(&["hold", &query]).await.says(0, &[]);
     site.sweep(&[]).await.says(0, &["keep held", "holds in table"]);
@@ -42,7 +42,7 @@ async fn a_hold_and_the_pause_bind_a_sweep_whose_deletes_are_in_the_history() {
 
 #[tokio::test]
 async fn a_hold_on_a_host_covers_keys_that_name_only_its_daemon() {
-    let site = Site::running(&[]).await;
+    let site = Site::lapsed(&[]).await;
     let hostless = site.executor.prefix(&site.world.impala.new_id()).replace("/e1/", "/");
     site.world.s3.put_aged(&format!("{hostless}file"), 5, HOUR);
     site.run(&["hold", "e1"]).await.says(0, &[]);
@@ -66,7 +66,7 @@ async fn a_table_that_cannot_be_read_or_written_or_is_of_another_root_stops_the_
         ("scratch", "BatchWriteItem", 3, "dynamodb:BatchWriteItem"),
         ("other", "Scan", 2, "serves s3://lake/other/impala-scratch/"),
     ] {
-        let site = Site::running(&[("PATH", path)]).await;
+        let site = Site::lapsed(&[("PATH", path)]).await;
         site.old_leak();
         site.world.dynamo.tap.refuse(Stage::Before, refused, usize::MAX, Refusal::new(400, "AccessDeniedException"));
         site.sweep(&["--delete", "--table", TABLE]).await.says(status, &[words]);
@@ -78,7 +78,7 @@ async fn a_table_that_cannot_be_read_or_written_or_is_of_another_root_stops_the_
 
 #[tokio::test]
 async fn nothing_more_goes_once_the_orders_can_no_longer_be_read() {
-    let site = Site::running(&[]).await;
+    let site = Site::lapsed(&[]).await;
     site.old_leak();
     let mut recorded = site.world.dynamo.tap.barrier(|call| call.is(Stage::Before, "BatchWriteItem"));
     let sweep = finish(site.command(&["sweep", SCRATCH_DIRS, "--cluster-stopped", "--delete"]));

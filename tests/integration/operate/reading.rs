@@ -6,7 +6,7 @@ use scratch_reaper::demo::impala::SPILL_FILE_BYTES;
 use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::heartbeat::{Heartbeat, Member, Round};
 use scratch_reaper::domain::liveness::Liveness;
-use scratch_reaper::domain::time::{HOUR, MINUTE, after};
+use scratch_reaper::domain::time::{At, HOUR, MINUTE, after};
 use scratch_reaper::ledger::update;
 use serde_json::json;
 
@@ -35,7 +35,10 @@ async fn a_dry_run_can_be_judged_and_then_shows_what_it_deletes() {
     let screen = ["would delete: query-ended 1 3.0 GiB", "recently-written 1 unknown", "1 silent: e2", "1 foreign key"];
     site.run(&["status"]).await.says(0, &screen).says(0, &["$0.023 a GB-month", "none contradicted"]);
 
-    site.run(&["explain", &ended]).await.says(0, &[", query-ended:", "complete censuses of", "would delete"]);
+    site.run(&["explain", &ended]).await.says(
+        0,
+        &[", query-ended:", "never seen running; the only coordinator, c1:27000, denied it twice", "would delete"],
+    );
     site.run(&["explain", &running]).await.says(0, &[", query-running: 2 prefixes", "c1:27000 listed"]);
     site.run(&["explain", &fresh]).await.says(0, &["judged again at", "only events have shown it"]);
     site.run(&["explain", "E2:27000"]).await.says(0, &["host e2", "It is silent"]);
@@ -61,7 +64,7 @@ async fn history_is_filtered_by_time_host_query_and_reason() {
     let site = Site::deleting(12).await;
     let first = site.leak(1);
     let outsider = site.world.impala.outsider("e10").unwrap();
-    site.world.s3.put_aged(&(outsider.prefix(&site.world.impala.new_id()) + "file"), 5, 7 * HOUR);
+    site.world.s3.put_aged(&(outsider.prefix(&site.world.impala.new_id()) + "file"), 5, 25 * HOUR);
     site.minutes(6).await;
     let (between, second) = (format!("{:.0}", site.clock.now()), site.leak(1));
     site.catch_up().await;
@@ -116,8 +119,7 @@ async fn status_fits_one_screen_with_five_thousand_hosts_and_obeys_no_key() {
     let views = [executors.collect(), vec![daemon.clone()], vec![daemon.clone()]];
     let crowd = async |liveness: &mut Liveness| {
         for (view, round) in views.clone().into_iter().zip(0..) {
-            let heartbeat =
-                Heartbeat { daemon: daemon.clone(), queries: None, view: Some(view.into()), aliases: Vec::new() };
+            let heartbeat = Heartbeat { daemon: daemon.clone(), view: Some(view.into()), ..Heartbeat::default() };
             let at = after(site.clock.now(), round * 3 * MINUTE);
             liveness.observe_poll(
                 &Round { heartbeats: vec![heartbeat], ..Round::default() },
@@ -142,4 +144,22 @@ async fn a_table_that_is_new_missing_or_misnamed_is_explained() {
     site.run(&["status"]).await.says(1, &["no sweep has written", "try again"]);
     site.run(&["history", "--table", "other"]).await.says(1, &["does not exist"]);
     site.run(&["explain", "e1", "--table", ""]).await.says(2, &["TableName"]);
+}
+
+#[tokio::test]
+async fn explain_says_when_a_deleted_query_last_ran_and_who_denied_it_and_what_a_kept_one_lacks() {
+    let site = Site::deleting(8).await;
+    let (ended, stranger) = (site.coordinator.start_query(), site.world.impala.new_id());
+    site.executor.spill(&ended, 1);
+    site.world.impala.outsider("theirs").unwrap().spill(&stranger, 1);
+    site.minutes(2).await;
+    let last_running = At(site.clock.now());
+    site.coordinator.end_query(&ended);
+    site.catch_up().await;
+
+    let why = format!("its query was last seen running at {last_running}; its coordinator c1:27000 denied it twice");
+    site.run(&["explain", &ended]).await.says(0, &["HISTORY: deleted, query-ended", &why]);
+    let evidence = &site.json(&["explain", &ended]).await["records"][0]["evidence"];
+    assert!(evidence.as_str().unwrap().starts_with(&why), "{evidence}");
+    site.run(&["explain", &stranger]).await.says(0, &[", no-evidence:", "it waits for the orphan age"]);
 }

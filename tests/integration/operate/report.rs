@@ -1,6 +1,5 @@
 //! `report`: the totals since the stack began.
 
-use jiff::Timestamp;
 use scratch_reaper::clock::Clock;
 use scratch_reaper::demo::tap::Stage;
 use scratch_reaper::demo::{SCRATCH_DIRS, TABLE};
@@ -44,6 +43,7 @@ fn rows(report: &Value) -> Vec<String> {
 #[tokio::test]
 async fn totals_outlive_the_audit_records_the_daily_totals_and_a_change_of_root() {
     let mut site = Site::deleting(200 * MINUTES_A_DAY).await;
+    let today = site.clock.now() + 200 * DAY;
     site.free(2).await;
     site.clock.advance(100 * DAY);
     site.free(1).await;
@@ -58,7 +58,7 @@ async fn totals_outlive_the_audit_records_the_daily_totals_and_a_change_of_root(
     assert_eq!(rows(&report), ["default query-ended 2", "default query-ended 1"]);
     assert_eq!((&report["freed"]["prefixes"], &report["avoided_a_month"]), (&json!(2), &json!(3.0)));
     assert_eq!(report["avoided_so_far"].as_f64().unwrap().round(), 16.0);
-    assert_eq!(since(Timestamp::now(), report["since"].as_str().unwrap().parse().unwrap()).as_secs() / 86_400, 199);
+    assert_eq!(since(today, report["since"].as_str().unwrap().parse().unwrap()).as_secs() / 86_400, 199);
 
     let text = site.run(&["report", "--price", "64", "--html", "report.html"]).await;
     text.says(0, &["Freed 48.0 MiB in 2 prefixes", "$3.00 each month", "an estimate", "one-shot sweeps do not"]);

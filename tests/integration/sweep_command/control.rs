@@ -18,14 +18,14 @@ async fn a_saved_plan_deletes_only_its_own_prefixes_and_only_those_still_eligibl
     let (approved, rewritten) = (site.ended(&site.executor, HOUR), site.ended(&site.executor, HOUR));
     let kept_then = site.ended(&site.executor, MINUTE);
     let [approved_marker, later_marker] = ["gone-1", "gone-2"].map(|host| format!("{ROOT}{host}/"));
-    site.world.s3.put_aged(&approved_marker, 0, 7 * HOUR);
+    site.world.s3.put_aged(&approved_marker, 0, 25 * HOUR);
     let plan = site.sweep("ASK --json").await.exits(0).out;
     // As PowerShell's `>` saves it.
     site.file("plan", format!("\u{feff}{plan}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), HOUR);
 
     site.world.s3.backdate(&kept_then, HOUR);
     site.world.s3.put(&format!("{rewritten}new"), 1);
-    site.world.s3.put_aged(&later_marker, 0, 7 * HOUR);
+    site.world.s3.put_aged(&later_marker, 0, 25 * HOUR);
     let later = site.ended(&site.executor, HOUR);
     let done = site.sweep("ASK --only plan --delete --json").await.exits(0).says("no longer eligible").says(&rewritten);
     assert_eq!(site.left([&approved, &rewritten, &kept_then, &later]), [0, 3, 2, 2]);

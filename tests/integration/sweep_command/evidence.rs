@@ -49,12 +49,15 @@ async fn a_writer_that_is_no_member_waits_for_the_orphan_age() {
 }
 
 #[tokio::test]
-async fn a_file_speaks_only_for_prefixes_last_written_a_query_grace_before_it_was_saved() {
+async fn a_file_speaks_only_for_prefixes_last_written_an_hour_before_it_was_saved() {
     let site = Site::start().await;
     let (writer, query) = (site.outsider("a"), site.world.impala.new_id());
     let listed = site.spill(&writer, &query, DAY);
-    let (before, close, after) =
-        (site.ended(&writer, 3 * HOUR), site.ended(&writer, 2 * HOUR + MINUTE), site.ended(&writer, HOUR));
+    let (before, close, after) = (
+        site.ended(&writer, 3 * HOUR + MINUTE),
+        site.ended(&writer, 3 * HOUR - MINUTE),
+        site.ended(&writer, 90 * MINUTE),
+    );
     let text = format!("\u{feff}{}\r\n", query.to_uppercase().replace(':', "_"));
     let path = site.file("ids", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), 2 * HOUR);
     site.sweep("--running ids --delete").await.exits(0);
@@ -73,7 +76,7 @@ async fn a_file_speaks_only_for_prefixes_last_written_a_query_grace_before_it_wa
 #[tokio::test]
 async fn a_file_that_is_dated_in_the_future_counts_as_saved_now() {
     let site = Site::start().await;
-    let prefix = site.ended(&site.executor, HOUR);
+    let prefix = site.ended(&site.executor, 2 * HOUR);
     let path = site.file("ids", site.world.impala.new_id(), Duration::ZERO);
     std::fs::File::open(path).unwrap().set_modified(SystemTime::now() + DAY).unwrap();
     let evidence = site.sweep("--running ids --json").await.exits(0).entry(&prefix, &["evidence"]);
@@ -82,11 +85,13 @@ async fn a_file_that_is_dated_in_the_future_counts_as_saved_now() {
 }
 
 #[tokio::test]
-async fn a_dead_host_loses_its_scratch_and_marker_but_rules_2_and_3_come_first() {
+async fn a_dead_host_loses_its_scratch_and_marker_but_not_what_a_running_query_needs() {
     let site = Site::start().await;
     let dead = site.outsider("host1");
     let (old, namesake) = (site.ended(&dead, HOUR), site.ended(&site.outsider("host10"), HOUR));
-    let (fresh, running) = (site.ended(&dead, MINUTE), site.spill(&dead, &site.coordinator.start_query(), HOUR));
+    let (busy, running) = (site.world.impala.new_id(), site.spill(&dead, &site.coordinator.start_query(), HOUR));
+    let fresh = site.spill(&dead, &busy, HOUR);
+    site.spill(&site.executor, &busy, MINUTE);
     let emptied = format!("{ROOT}host2/");
     site.world.s3.put_aged(&emptied, 0, HOUR);
     let done = site.sweep("ASK --dead-host host1:27000 --dead-host host2/ --delete --json").await.exits(0);
@@ -113,7 +118,7 @@ async fn a_word_that_the_facts_contradict_is_refused_and_nothing_goes() {
     let site = Site::start().await;
     let (old, fresh) = (site.ended(&site.executor, HOUR), site.ended(&site.outsider("a"), MINUTE));
     site.sweep("ASK --dead-host executor-1 --delete").await.exits(1).says("executor-1 is not dead");
-    site.sweep("--cluster-stopped --delete").await.exits(1).says("does not look stopped");
+    site.sweep("--cluster-stopped --delete").await.exits(1).says("is not stopped");
     assert_eq!(site.left([&old, &fresh]), [2, 2]);
     site.world.s3.backdate(ROOT, HOUR);
     site.sweep("--cluster-stopped --delete").await.exits(0);

@@ -69,16 +69,17 @@ async fn thousands_of_prefixes_on_hundreds_of_hosts_still_fit_on_a_screen() {
 async fn a_shell_can_run_the_closing_command_and_it_does_what_the_plan_said() {
     let site = Site::start().await;
     let query = site.world.impala.new_id();
-    let (listed, ended) = (site.spill(&site.executor, &query, HOUR), site.ended(&site.executor, 2 * MINUTE));
+    let (listed, ended) = (site.spill(&site.executor, &query, 4 * HOUR), site.ended(&site.executor, 4 * HOUR));
+    let within_grace = site.ended(&site.executor, 2 * HOUR);
     site.file("it's $a", query, Duration::ZERO);
-    let mut dry = site.command("/a b:1G, s3a://lake/scratch", "--query-grace 1m --running");
+    let mut dry = site.command("/a b:1G, s3a://lake/scratch", "--query-grace 3h --running");
     let plan = run(dry.arg("it's $a")).await.exits(0).out;
 
     let directory = std::path::Path::new(env!("CARGO_BIN_EXE_scratch-reaper")).parent().unwrap();
     let mut shell = Command::new("/bin/sh");
     shell.env_clear().envs(site.world.env()).env("PATH", directory).current_dir(site.home.path());
     run(shell.args(["-c", plan.lines().nth_back(1).unwrap()]).stdout(Stdio::piped())).await.exits(0);
-    assert_eq!(site.left([&listed, &ended]), [2, 0]);
+    assert_eq!(site.left([&listed, &ended, &within_grace]), [2, 0, 2]);
 }
 
 #[cfg(target_os = "linux")]
@@ -96,7 +97,7 @@ async fn a_lost_report_is_status_1_only_if_nothing_was_deleted() {
         assert_eq!(site.left([&prefix]), [0]);
         lose_report(&format!("{flags} --delete")).await.exits(1);
     }
-    site.world.s3.put_aged(&format!("{ROOT}gone/"), 0, 7 * HOUR);
+    site.world.s3.put_aged(&format!("{ROOT}gone/"), 0, 25 * HOUR);
     lose_report("ASK --delete").await.exits(3);
 }
 

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 
 use scratch_reaper::demo::impala::SPILL_FILE_BYTES;
-use scratch_reaper::demo::tap::{Refusal, Stage};
+use scratch_reaper::demo::tap::{Call, Refusal, Stage};
 use scratch_reaper::domain::time::HOUR;
 
 use super::*;
@@ -82,4 +82,31 @@ async fn every_survives_failing_rounds_logs_them_once_and_ends_cleanly() {
     let done = finish(child).await.exits(0).says("freed 32.0 MiB");
     assert_eq!((done.err.matches("log in again").count(), done.out.as_str()), (1, ""), "{}", done.err);
     assert_eq!(site.left([&ended, &running]), [0, 2]);
+}
+
+#[tokio::test]
+async fn every_remembers_a_coordinator_that_a_new_sweep_would_not_know_of() {
+    let site = Site::start().await;
+    let second = site.world.impala.coordinator("coordinator-2").unwrap();
+    let needed = site.spill(&site.executor, &second.start_query(), HOUR);
+    // Each round polls before its scan and after it.
+    let scan_of_round = |round: usize| {
+        let asked = site.coordinator.tap.clone();
+        let is_scan = move |call: &Call| asked.count("/queries") >= 2 * round - 1 && call.is(Stage::Before, "List");
+        site.world.s3.tap.barrier(is_scan)
+    };
+    let mut scan = scan_of_round(2);
+    let child = site.command(SCRATCH_DIRS, "ASK --delete --every 1s").spawn().unwrap();
+    scan.reached().await;
+    second.leave_views();
+    second.stop_answering().await;
+    let mut later_scan = scan_of_round(5);
+    drop(scan);
+    later_scan.reached().await;
+    send("TERM", &child);
+    finish(child).await.exits(0);
+    drop(later_scan);
+    assert_eq!(site.left([&needed]), [2]);
+    site.sweep("ASK --delete").await.exits(0);
+    assert_eq!(site.left([&needed]), [0]);
 }

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from support.clock import shifted
 from support.impala import Cluster
 from support.process import free_port, program, run, safe_env, started
 
@@ -23,15 +24,6 @@ def open_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as name:
         Path(name).chmod(0o1777)
         yield Path(name)
-
-
-def shifted(when: str) -> list[object]:
-    """What to put before a command so that its clock is off by `when`, such as `-1h`."""
-    if not when:
-        return []
-    # Stopped by a signal, the `faketime` command leaves a semaphore behind. So it only tells us where its library is.
-    library = run([program("faketime"), "-m", "-f", when, "printenv", "LD_PRELOAD"], safe_env()).stdout.strip()
-    return ["env", f"LD_PRELOAD={library}", f"FAKETIME={when}"]
 
 
 def certificate(folder: Path, name: str, *, ca: Path | None = None, host: str = "localhost", when: str = "") -> Path:

@@ -33,6 +33,7 @@ class Impalad:
         self.coordinator = coordinator
         self.id = unique_id()
         self.queries: set[str] = set()
+        self.completed: list[str] = []
         # Any other status is sent in place of every page, while the daemon stays a member.
         self.status = 200
         # The path and headers of each request.
@@ -52,6 +53,7 @@ class Impalad:
 
     def end_query(self, query: str) -> None:
         self.queries.remove(query)
+        self.completed.append(query)
 
     def crash(self) -> None:
         """Closes the port and leaves every view."""
@@ -70,7 +72,8 @@ class Impalad:
                 return {"backends": [member._as_backend() for member in list(self.cluster.daemons)]}
             case "/queries":
                 rows = [{"query_id": query, "state": "RUNNING", "stmt": "select 1"} for query in sorted(self.queries)]
-                return {"in_flight_queries": rows, "num_in_flight_queries": len(rows), "completed_queries": []}
+                ended = [{"query_id": query, "state": "FINISHED", "stmt": "select 1"} for query in self.completed]
+                return {"in_flight_queries": rows, "num_in_flight_queries": len(rows), "completed_queries": ended}
             case "/varz":
                 flags = [
                     ("hostname", self.host),

@@ -5,7 +5,10 @@ function could write to a partition that AWS would refuse it, and no test would 
 """
 
 import json
+import os
 import re
+import threading
+import time
 from collections.abc import Iterator
 
 from ministack.app import main
@@ -46,4 +49,7 @@ def with_variables(conditions: dict, context: iam_evaluator.EvalContext) -> bool
 if __name__ == "__main__":
     iam_evaluator._conditions_met = with_variables
     iam_actions.dynamodb_service_context = with_leading_keys
+    if "FAKETIME_TIMESTAMP_FILE" in os.environ:
+        # Under libfaketime 0.9.10, Python's own sleep fails with EINVAL.
+        time.sleep = lambda seconds: threading.Event().wait(seconds)
     main()

@@ -15,6 +15,7 @@ import boto3
 from botocore.config import Config
 from samtranslator.yaml_helper import yaml_parse
 
+from support.clock import MovingClock
 from support.process import REGION, REPO, free_port, safe_env, started, wait_for
 
 CODE = {"Bucket": "reaper-code", "Key": "bootstrap.zip"}
@@ -99,8 +100,9 @@ class Aws:
 
 
 @contextmanager
-def ministack(folder: Path) -> Iterator[Aws]:
-    port = free_port()
+def ministack(folder: Path, clock: MovingClock | None = None) -> Iterator[Aws]:
+    """The server, its functions and the commands that are run with the account's `env` all go by `clock`."""
+    port, on_clock = free_port(), clock.env if clock else {}
     url = f"http://127.0.0.1:{port}"
     # The functions inherit this environment, and with it the endpoint.
     env = safe_env(
@@ -112,9 +114,10 @@ def ministack(folder: Path) -> Iterator[Aws]:
         SFTP_ENABLED="0",
         IOT_MTLS_ENABLED="0",
         TMPDIR=str(folder),
+        **on_clock,
     )
     with started([sys.executable, Path(__file__).with_name("serve_ministack.py")], folder / "ministack.log", env, port):
-        yield Aws(url)
+        yield Aws(url, **on_clock)
 
 
 class Stack:
@@ -185,6 +188,12 @@ class Stack:
         if self.parameters["Coordinators"]:
             self.invoke("poll")
         self.invoke("sweep")
+
+    def minutes(self, clock: MovingClock, count: int) -> None:
+        """What the schedules do in that time."""
+        for _ in range(count):
+            clock.advance(minutes=1)
+            self.round()
 
     def role(self, function: str) -> Aws:
         """The account as a function's role sees it."""

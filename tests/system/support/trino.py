@@ -92,6 +92,12 @@ class Trino:
                 raise
             return False
 
+    def ended_query(self) -> str:
+        """The id of a query that has just ended, and that the reaper's user sees in the list."""
+        query = Query(self, "seen", "SELECT 1")
+        query.rows()
+        return query.id
+
     def kill(self) -> None:
         """As a crash does: Trino has no chance to clean up."""
         if self._process is not None and self._process.poll() is None:
@@ -107,6 +113,8 @@ class Query:
         self._user = user
         self._page = self._request(f"{trino.url}/v1/statement", sql.encode())
         self.id = self._page["id"]
+        # The id of its coordinator's process.
+        self.coordinator = self.id.rpartition("_")[2]
         while "/queued/" in self._page.get("nextUri", ""):
             self._page = self._request(self._page["nextUri"])
         assert "error" not in self._page, self._page["error"]

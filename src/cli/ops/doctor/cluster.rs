@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-
 use super::bucket::RIGHTS;
 use super::{Check, Grade, Link};
 use crate::cli::ops::sample::Sample;
-use crate::cli::ops::site::{advice, ask_once};
+use crate::cli::ops::site::{advice, ask_once, note_sample};
 use crate::cli::ops::words::{prefixes, some_of};
 use crate::cli::output::count;
-use crate::domain::controls::Controls;
-use crate::domain::liveness::{ClusterSummary, Liveness, Standing};
+use crate::domain::facts::Facts;
+use crate::domain::hearing::ClusterSummary;
+use crate::domain::heartbeat::Member;
+use crate::domain::liveness::{Census, Standing};
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
 use crate::domain::settings::Settings;
@@ -32,44 +32,50 @@ pub async fn ask(
     engine: &Engine,
     scope: Option<&Scope>,
     rows: &[Row],
-) -> (Vec<Check>, Option<Liveness>) {
+) -> (Vec<Check>, Option<Facts>) {
     let Some(cluster) = cluster else {
         return (vec![COORDINATORS.unknown("none was asked; add --coordinator URL")], None);
     };
-    let (mut liveness, settings) = ask_once(cluster, engine, scope).await;
-    let (mut checks, now) = (Vec::new(), Timestamp::now());
+    let (mut facts, settings) = ask_once(cluster, engine, scope).await;
+    let (mut checks, mut gaps) = (Vec::new(), Vec::new());
     if let Some(Scope { root, .. }) = scope {
-        liveness.note_writes(root, rows.iter().map(|row| (&row.prefix, row.last_write)), now, &settings);
-        checks.extend(standings(&liveness, root));
+        note_sample(&mut facts, root, rows, &settings);
+        let census = facts.census(root, &settings, facts.read_at);
+        (checks, gaps) = (standings(&census, root), census.unanswered());
     }
-    let census = liveness.census(&Controls::default(), &settings);
-    let mut failed: Vec<Check> = liveness.failures().iter().map(|f| COORDINATORS.failure(Grade::Fail, f)).collect();
+    let mut failed: Vec<Check> =
+        facts.liveness.failures().iter().map(|f| COORDINATORS.failure(Grade::Fail, f)).collect();
     if failed.is_empty() {
-        let gaps = census.unanswered(now);
-        failed.extend(gaps.map(|gap| COORDINATORS.fail(gap.to_string(), "give the address of a coordinator's web UI")));
+        let fix = "give the address of a coordinator's web UI";
+        failed.extend(gaps.iter().map(|gap| COORDINATORS.fail(gap.to_string(), fix)));
     }
     if !failed.is_empty() {
         return (failed.into_iter().chain(checks).collect(), None);
     }
-    let names = some_of(census.living().map(|(name, _)| name), 5);
+    let names = some_of(facts.liveness.coordinators().map(Member::address), 5);
     checks.insert(0, COORDINATORS.ok(format!("each answers this machine for itself: {names}")));
-    (checks, Some(liveness))
+    (checks, Some(facts))
 }
 
 /// Whether each cluster that answers spills under the root.
-pub fn standings(liveness: &Liveness, root: &Root) -> Vec<Check> {
+pub fn standings(census: &Census, root: &Root) -> Vec<Check> {
     let check = |cluster: &ClusterSummary| match (&cluster.standing, cluster.doubt(root)) {
         (Standing::Contradicted(other), Some(doubt)) => {
-            SCRATCH_DIRS.fail(doubt + ", so it frees nothing", advice(other))
+            SCRATCH_DIRS.fail(doubt + ", so it frees only queries that it lists", advice(other))
         }
         (_, Some(doubt)) => SCRATCH_DIRS.warn(doubt, "check by hand that this is the cluster which spills there"),
         (_, None) => SCRATCH_DIRS.ok(format!("{} spills to {root}", cluster.name())),
     };
-    let checks: Vec<Check> = liveness.clusters().iter().filter(|cluster| cluster.is_heard).map(check).collect();
+    let checks: Vec<Check> = census.clusters().iter().filter(|cluster| cluster.is_heard).map(check).collect();
     if checks.is_empty() { vec![SCRATCH_DIRS.unknown("no cluster has answered lately")] } else { checks }
 }
 
-pub fn writers(sample: Result<Sample, StoreError>, liveness: Option<&Liveness>, settings: &Settings) -> Vec<Check> {
+pub fn writers(
+    sample: Result<Sample, StoreError>,
+    root: &Root,
+    facts: Option<&Facts>,
+    settings: &Settings,
+) -> Vec<Check> {
     let Sample { rows, foreign, is_whole } = match sample {
         Ok(sample) => sample,
         Err(error) => return vec![RIGHTS.blame(error.diagnostic)],
@@ -78,13 +84,12 @@ pub fn writers(sample: Result<Sample, StoreError>, liveness: Option<&Liveness>, 
     if !is_whole {
         layout.found += ", at the start of the listing";
     }
-    let Some(liveness) = liveness else {
+    let Some(facts) = facts else {
         return vec![layout, OTHER_CLUSTER.unknown("it takes every coordinator's answer to tell")];
     };
-    let now = Timestamp::now();
+    let (census, now) = (facts.census(root, settings, facts.read_at), facts.read_at);
     let is_suspect = |row: &&Row| {
-        since(now, row.last_write) < settings.timeouts.host_timeout
-            && liveness.known_writers(&row.prefix).next().is_none()
+        since(now, row.last_write) < settings.timeouts.host_timeout && census.writers_of(&row.prefix).is_empty()
     };
     let suspects: BTreeSet<&str> =
         rows.iter().filter(is_suspect).filter_map(|row| row.prefix.host().or(row.prefix.daemon())).collect();

@@ -203,12 +203,12 @@ async fn before_deploying(site: &SiteArgs) -> Result<Vec<Check>, Error> {
         None => None,
     };
     let rows = sample.as_ref().and_then(|(sample, _)| sample.as_ref().ok()).map_or(&[][..], |sample| &sample.rows);
-    let (answers, liveness) = cluster::ask(cluster.as_deref(), &engine, scope.as_ref(), rows).await;
+    let (answers, facts) = cluster::ask(cluster.as_deref(), &engine, scope.as_ref(), rows).await;
     checks.extend(answers);
     checks.extend(sample.as_ref().and_then(|(sample, _)| files::misfits(&sample.as_ref().ok()?.rows)));
-    checks.extend(
-        sample.into_iter().flat_map(|(sample, settings)| cluster::writers(sample, liveness.as_ref(), &settings)),
-    );
+    if let Some(((sample, settings), scope)) = sample.zip(reached) {
+        checks.extend(cluster::writers(sample, &scope.root, facts.as_ref(), &settings));
+    }
     Ok(checks)
 }
 

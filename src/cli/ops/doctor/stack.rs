@@ -120,7 +120,7 @@ async fn of_root(table: &str, stack: &Deployed, given: &SiteArgs) -> Result<Vec<
     if let Ok(snapshot) = &snapshot {
         checks.extend(sweeper::inspect(stack, snapshot));
         checks.extend(files::inspect(stack, snapshot));
-        checks.extend(cluster::standings(&snapshot.facts.liveness, root));
+        checks.extend(cluster::standings(&stack.census(snapshot), root));
         if stack.is_asleep(snapshot) {
             note_sleep(&mut checks, stack.site.options.sleeps);
         }

@@ -8,15 +8,16 @@ use crate::cli::ops::deployed::{Deployed, Snapshot};
 use crate::cli::ops::words::{ago, gap_with_cause, overdue_with_cause, prefixes, some_of, troubles};
 use crate::cli::output::{count, quoted};
 use crate::domain::controls::Pause;
-use crate::domain::liveness::{Beat, LONGEST_GAP};
+use crate::domain::liveness::{Beat, RECENT};
 use crate::domain::overdue::Overdue;
 use crate::domain::settings::Timeouts;
-use crate::domain::time::{Age, DAY, MINUTE, before, since};
+use crate::domain::time::{Age, DAY, HOUR, MINUTE, before, since};
 use crate::domain::verdict::Missing;
 use crate::site::{Mode, Site};
 
 pub const SWEEP: Link = Link("sweep");
 pub const DELETES: Link = Link("deletes");
+const TIMEOUTS: Link = Link("timeouts");
 const POLL: Link = Link("poll");
 pub const CENSUS: Link = Link("census");
 pub const HEARTBEATS: Link = Link("heartbeats");
@@ -45,9 +46,23 @@ fn timeouts(Site { settings, options, .. }: &Site) -> Check {
     let Timeouts { query_grace, host_timeout, orphan_age, cluster_timeout } = settings.timeouts;
     let cluster_timeout = cluster_timeout.map_or("never".into(), |timeout| Age(timeout).to_string());
     let [grace, host, orphan, scan] = [query_grace, host_timeout, orphan_age, options.scan_interval].map(Age);
-    Link("timeouts").ok(format!(
+    let found = format!(
         "QueryGrace {grace}, HostTimeout {host}, OrphanAge {orphan}, ClusterTimeout {cluster_timeout}, ScanInterval {scan}"
-    ))
+    );
+    let earlier =
+        [("OrphanAge", orphan_age == 6 * HOUR), ("ClusterTimeout", settings.timeouts.cluster_timeout == Some(DAY))];
+    let earlier: Vec<&str> = earlier.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect();
+    if earlier.is_empty() {
+        return TIMEOUTS.ok(found);
+    }
+    let overrides: Vec<String> = earlier.iter().map(|name| format!(r#"'{name}=""'"#)).collect();
+    TIMEOUTS.warn(
+        format!("{found}; {} as in an earlier release, where today's default keeps scratch for longer", earlier.join(" and ")),
+        format!(
+            "run `sam deploy --parameter-overrides {}`, and take any such value out of samconfig.toml and the sites file",
+            overrides.join(" ")
+        ),
+    )
 }
 
 fn sweep(Deployed { journal, .. }: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
@@ -96,14 +111,14 @@ fn deletes(stack: &Deployed, snapshot: &Snapshot) -> Check {
 fn poll(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Option<Check> {
     let fix = "read the log of the stack's PollFunction; in a VPC it needs a DynamoDB endpoint";
     stack.site.settings.polled.then(|| match facts.liveness.last_poll() {
-        Some(last) if since(*now, last) <= LONGEST_GAP => POLL.ok(format!("the last began {}", ago(*now, last))),
+        Some(last) if since(*now, last) <= RECENT => POLL.ok(format!("the last began {}", ago(*now, last))),
         Some(last) => POLL.fail(format!("the last began {}, and one is due each minute", ago(*now, last)), fix),
         None => POLL.fail("none has ended", fix),
     })
 }
 
-fn census(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check> {
-    let (census, polled) = (stack.census(facts), stack.site.settings.polled);
+fn census(stack: &Deployed, snapshot @ Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check> {
+    let (census, polled) = (stack.census(snapshot), stack.site.settings.polled);
     let mend = if polled { "let the poller reach it" } else { "see that `scratch-reaper heartbeat` reports for it" };
     let fail = |gap: &Missing| {
         let fix = match gap {
@@ -120,9 +135,9 @@ fn census(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<Check
         };
         CENSUS.fail(gap_with_cause(gap, &facts.liveness, *now), fix)
     };
-    let mut checks: Vec<Check> = census.gaps(*now).iter().map(fail).collect();
+    let mut checks: Vec<Check> = census.gaps().iter().map(fail).collect();
     if checks.is_empty() {
-        let names = some_of(census.living().map(|(name, _)| name), 5);
+        let names = some_of(census.living().map(|process| census.name_of(process)), 5);
         checks.push(CENSUS.ok(format!("each coordinator answers the stack for itself: {names}")));
         checks.extend(facts.liveness.failures().iter().map(|failure| CENSUS.failure(Grade::Warn, failure)));
     }
@@ -135,13 +150,9 @@ fn heartbeats(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> Vec<C
     let mut checks: Vec<Check> = troubles(liveness, *now).map(trouble).collect();
     let age = |beat: &Beat| since(*now, beat.changed);
     let beats = || liveness.beats().iter().filter(|(_, beat)| beat.problem.is_none());
-    let fresh: Vec<_> = beats().map(|(_, beat)| age(beat)).filter(|&age| age <= LONGEST_GAP).collect();
+    let fresh: Vec<_> = beats().map(|(_, beat)| age(beat)).filter(|&age| age <= RECENT).collect();
     // The item of a host that has left stays for two days, and is no news once that host counts as dead.
-    let is_missed = |beat: &Beat| {
-        let writer = liveness.writer_of_beat(beat);
-        let last_sign = writer.map_or(beat.changed, |writer| writer.last_sign());
-        age(beat) > LONGEST_GAP && since(*now, last_sign) < settings.timeouts.host_timeout
-    };
+    let is_missed = |beat: &Beat| (RECENT..settings.timeouts.host_timeout).contains(&age(beat));
     let missed: Vec<_> = beats().filter(|(_, beat)| is_missed(beat)).collect();
     let fix = "see that `scratch-reaper heartbeat` runs there, and read its log";
     match (fresh.iter().max(), liveness.last_heard()) {

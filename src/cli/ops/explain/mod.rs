@@ -236,7 +236,7 @@ fn current(verdicts: &[&Verdict], stack: &Deployed, snapshot: &Snapshot) -> Vec<
     let mut facts = snapshot.facts.clone();
     (facts.controls.pause, facts.controls.holds) = (None, Vec::new());
     let rows = verdicts.iter().map(|verdict| verdict.row().clone());
-    let unheld = decide(&facts, &stack.site.settings, snapshot.now, rows);
+    let unheld = decide(&facts, &stack.site.scope.root, &stack.site.settings, snapshot.now, rows);
     let describe = |(verdict, unheld): (&&Verdict, &Verdict)| {
         let (row, reason) = (verdict.row(), verdict.reason());
         Current {

@@ -36,9 +36,9 @@ pub fn next(verdict: &Verdict, unheld: Reason, stack: &Deployed, now: Timestamp)
         Evidence::Paused { .. } => format!("it stays until `scratch-reaper resume`; {then}"),
         Evidence::Hold { until: None, .. } => format!("it stays until `scratch-reaper release`; {then}"),
         Evidence::Hold { until: Some(end), .. } => format!("the hold ends at {}; {then}", at(*end)),
-        Evidence::Listed { .. } | Evidence::ListedInFile => format!(
-            "it stays while the query runs, and then until two complete censuses lack it and nothing has been \
-             written to it for {}",
+        Evidence::Listed { .. } | Evidence::Unsure { .. } | Evidence::ListedInFile => format!(
+            "it stays while the query runs, and then until its coordinator has denied it twice, or is gone, and \
+             the query has written nothing for {}",
             Age(stack.site.settings.timeouts.query_grace)
         ),
         Evidence::Written { until, .. } => format!("it is judged again at {}, unless more is written", at(*until)),
@@ -59,13 +59,16 @@ fn remedy(missing: &Missing) -> Option<&'static str> {
         Missing::Coordinator => Some("once a coordinator has answered twice (see `scratch-reaper doctor`)"),
         Missing::Answer(_) => Some("once that coordinator has answered twice since the last write, or is retired"),
         Missing::RightCluster(_) => Some("once a cluster that spills here has answered twice"),
-        Missing::Identity(_) => Some("once that gives a heartbeat, or has been silent for the host timeout"),
-        Missing::SecondCensus => Some("after the next census, if that lacks its query too"),
+        Missing::Proof => Some("once a daemon that answers has spilled here, or shows the root in its scratch_dirs"),
+        Missing::Identity(_) => Some("once that gives a heartbeat, or falls silent"),
+        Missing::View => Some("once such a view lists its writer"),
         Missing::Confirmation(_) => Some("once two polls have confirmed that"),
         Missing::ReadableHeartbeat(_) => Some("once that heartbeat is mended or retired"),
         Missing::Resume(_) => Some("after `scratch-reaper resume`"),
         Missing::FreshScan => Some("at the next sweep, which makes that scan"),
-        Missing::OrphanAge | Missing::PastDate | Missing::NewerFile | Missing::WholeList | Missing::HostDeath => None,
+        Missing::OrphanAge | Missing::PastDate | Missing::NewerFile(_) | Missing::QuietWriter | Missing::HostDeath => {
+            None
+        }
     }
 }
 
@@ -102,13 +105,17 @@ pub fn notes(subject: &Subject, stack: &Deployed, snapshot: &Snapshot) -> Vec<St
     notes
 }
 
-fn of_query(query: &QueryId, stack: &Deployed, Snapshot { now, facts, condemned, .. }: &Snapshot) -> Vec<String> {
-    let census = stack.census(facts);
-    let mut notes = vec![match census.lister(query) {
-        Some((coordinator, at)) => format!("{coordinator} listed the query as running at {}.", at_and_ago(*now, at)),
-        None if census.gaps(*now).is_empty() => "No coordinator lists the query, and all have answered.".into(),
+fn of_query(query: &QueryId, stack: &Deployed, snapshot: &Snapshot) -> Vec<String> {
+    let (Snapshot { now, facts, condemned, .. }, census) = (snapshot, stack.census(snapshot));
+    let lister = census.last_lister(query);
+    let mut notes = vec![match &lister {
+        Some((coordinator, at)) => format!("{coordinator} listed the query as running at {}.", at_and_ago(*now, *at)),
+        None if census.gaps().is_empty() => "No coordinator lists the query, and all have answered.".into(),
         None => "No coordinator lists the query, but not all have answered.".into(),
     }];
+    if let Some(at) = facts.liveness.last_running(query).filter(|_| lister.is_none()) {
+        notes.push(format!("It was last seen running at {}.", at_and_ago(*now, at)));
+    }
     notes.extend(condemned.contradictions.iter().filter(|found| found.query == *query).map(|found| {
         format!(
             "CONTRADICTED: its scratch was condemned at {}, and {} listed it as running at {}.",
@@ -124,13 +131,10 @@ fn of_query(query: &QueryId, stack: &Deployed, Snapshot { now, facts, condemned,
 }
 
 fn of_host(host: &str, stack: &Deployed, snapshot: &Snapshot) -> Vec<String> {
-    let (liveness, now) = (&snapshot.facts.liveness, snapshot.now);
-    let daemons = liveness.writers().values().filter(|writer| writer.is_known() && writer.host() == Some(host));
-    let mut notes = vec![match daemons.map(|writer| writer.last_sign()).max() {
-        Some(at) if liveness.silent_hosts(&stack.site.settings).contains_key(host) => {
-            format!("It is silent. Its last sign of life was at {}.", at_and_ago(now, at))
-        }
-        Some(at) => format!("Its last sign of life was at {}.", at_and_ago(now, at)),
+    let now = snapshot.now;
+    let mut notes = vec![match stack.census(snapshot).hosts().get(host) {
+        Some(&(at, true)) => format!("It is silent. Its last sign of life was at {}.", at_and_ago(now, at)),
+        Some(&(at, false)) => format!("Its last sign of life was at {}.", at_and_ago(now, at)),
         None => "No daemon on it is known to be of this cluster.".into(),
     }];
     if let Some(&at) = snapshot.unlisted_writers().get(host) {

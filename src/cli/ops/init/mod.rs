@@ -4,19 +4,18 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use md5::{Digest, Md5};
 use serde::Serialize;
 
 use self::samconfig::FILE;
 use super::sample::sample;
-use super::site::{SiteArgs, ask_once, root_of, root_source};
+use super::site::{SiteArgs, ask_once, note_sample, root_of, root_source};
 use super::subject::unwrapped;
 use super::words::labelled;
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Render, show};
 use crate::domain::BadInput;
-use crate::domain::liveness::Liveness;
+use crate::domain::facts::Facts;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::text::Text;
 use crate::engine::Cluster;
@@ -139,25 +138,20 @@ pub async fn run(args: Args) -> Result<Status, Error> {
 /// Only Impala says where it spills. A member's own keys under the root outweigh its settings.
 async fn refuse_another_cluster(cluster: &dyn Cluster, engine: &Engine, root: &Root) -> Result<(), Error> {
     let scope = Scope { root: root.clone(), layout: engine.layout.clone() };
-    let Ok((mut liveness, settings)) = tokio::time::timeout(GLANCE, ask_once(cluster, engine, Some(&scope))).await
-    else {
+    let Ok((mut facts, settings)) = tokio::time::timeout(GLANCE, ask_once(cluster, engine, Some(&scope))).await else {
         return Ok(());
     };
-    let doubt =
-        |liveness: &Liveness| liveness.clusters().iter().find(|one| one.standing.is_contradicted())?.doubt(root);
-    if doubt(&liveness).is_some()
+    let doubt = |facts: &Facts| {
+        facts.census(root, &settings, facts.read_at).clusters().iter().find(|one| one.is_contradicted())?.doubt(root)
+    };
+    if doubt(&facts).is_some()
         && let Ok(found) = Box::pin(sample(&crate::aws::config().await, &scope)).await
     {
-        liveness.note_writes(
-            root,
-            found.rows.iter().map(|row| (&row.prefix, row.last_write)),
-            Timestamp::now(),
-            &settings,
-        );
+        note_sample(&mut facts, root, &found.rows, &settings);
     }
     let fix =
         "leave the directory out to take the cluster's own, or give the coordinators of the cluster that spills there";
-    doubt(&liveness).map_or(Ok(()), |doubt| Err(Error::Failed(format!("{doubt}: {fix}"))))
+    doubt(&facts).map_or(Ok(()), |doubt| Err(Error::Failed(format!("{doubt}: {fix}"))))
 }
 
 fn coordinators(given: &[String]) -> Result<String, BadInput> {

@@ -60,7 +60,7 @@ pub async fn read(stack: &DeployedStack, name: &SiteName) -> Result<SitePast, Le
         past.usage.events = deployment.events;
         past.usage.roots = past.roots.len() as u64;
         let liveness = past.or_noted(ledger.load::<Liveness>().await)?.value;
-        past.usage.hosts = liveness.known_hosts().collect::<BTreeSet<_>>().len() as u64;
+        past.usage.hosts = liveness.known_hosts().len() as u64;
     }
 
     let further: BTreeSet<String> =

@@ -1,6 +1,6 @@
 //! `status`: what a stack knows, on one screen.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -16,7 +16,8 @@ use crate::domain::audit::Reason;
 use crate::domain::controls::{Controls, Hold, Pause};
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::facts::Facts;
-use crate::domain::liveness::{ClusterSummary, Standing};
+use crate::domain::hearing::ClusterSummary;
+use crate::domain::liveness::Standing;
 use crate::domain::overdue::Overdue;
 use crate::domain::prefix::Root;
 use crate::domain::row::{Row, Size};
@@ -229,6 +230,7 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: Price) -> Overview {
         example: overdue.example,
     };
     let owned = |names: BTreeMap<&str, Timestamp>| names.into_iter().map(|(name, at)| (name.into(), at)).collect();
+    let heard = stack.census(snapshot);
     Overview {
         at: *now,
         stack: deployment.name.clone(),
@@ -249,10 +251,10 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: Price) -> Overview {
         last_scan: journal.scan.map(|scan| scan.finished),
         last_event: journal.last_event,
         census: census(stack, snapshot),
-        clusters: liveness.clusters().into_iter().map(|cluster| ClusterState::of(cluster, &site.scope.root)).collect(),
+        clusters: heard.clusters().into_iter().map(|cluster| ClusterState::of(cluster, &site.scope.root)).collect(),
         overdue: stack.overdue(snapshot).into_iter().map(overdue).collect(),
-        hosts: liveness.known_hosts().collect::<BTreeSet<_>>().len() as u64,
-        silent_hosts: owned(liveness.silent_hosts(&site.settings)),
+        hosts: liveness.known_hosts().len() as u64,
+        silent_hosts: owned(heard.silent_hosts()),
         unknown_writers: owned(snapshot.unlisted_writers()),
         scratch,
         by_reason,
@@ -268,13 +270,13 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: Price) -> Overview {
     }
 }
 
-fn census(stack: &Deployed, Snapshot { now, facts, .. }: &Snapshot) -> CensusState {
-    let census = stack.census(facts);
-    let gaps: Vec<String> = census.gaps(*now).iter().map(|gap| gap_with_cause(gap, &facts.liveness, *now)).collect();
+fn census(stack: &Deployed, snapshot @ Snapshot { now, facts, .. }: &Snapshot) -> CensusState {
+    let census = stack.census(snapshot);
+    let gaps: Vec<String> = census.gaps().iter().map(|gap| gap_with_cause(gap, &facts.liveness, *now)).collect();
     CensusState {
         complete: gaps.is_empty(),
-        coordinators: census.living().len() as u64,
-        running_queries: census.living().filter_map(|(_, known)| known.running_queries()).sum::<usize>() as u64,
+        coordinators: census.living().count() as u64,
+        running_queries: census.living().filter_map(|known| known.running_queries()).sum::<usize>() as u64,
         gaps,
     }
 }

@@ -1,0 +1,62 @@
+//! A root's journal, at the start and at the end of a sweep.
+
+use crate::domain::allowance::day_of;
+use crate::domain::prefix::Root;
+use crate::job::Reaper;
+use crate::job::journal::{DAYS_KEPT, Journal};
+use crate::job::stored_site::{Deployment, StoredSite};
+use crate::ledger::{Ledger, LedgerError, update};
+use crate::report::{Outcome, Report};
+
+impl<L: Ledger> Reaper<'_, L> {
+    /// Also returns the site as the last sweep had it.
+    pub(super) async fn open_journal(
+        &self,
+        deployment: &Deployment,
+    ) -> Result<(Journal, Option<StoredSite>), LedgerError> {
+        let mut journal = self.ledger.load::<Journal>().await?.value;
+        let (last_site, site) = (journal.site.take(), StoredSite::new(self.site, deployment));
+        if !last_site.as_ref().is_some_and(|last| last.scans_as(&site)) {
+            journal = Journal { days: journal.days, first_sweep: Some(self.clock.now()), ..Journal::default() };
+        }
+        journal.site = Some(site);
+        Ok((journal, last_site))
+    }
+
+    pub(super) async fn close_journal<'r>(
+        &self,
+        mut journal: Journal,
+        report: &Report,
+        other_roots: impl Iterator<Item = &'r Root> + Clone,
+    ) -> Result<(), LedgerError> {
+        let now = self.clock.now();
+        journal.last_sweep = Some(now);
+        journal.problems = report.problems();
+        if report.health.scanned {
+            journal.warnings.clone_from(&report.warnings);
+        }
+        // One that has been listed is not tried again before the next scan, so that it costs no request every minute.
+        let hosts = report.host_markers().map(|(_, host)| host);
+        let hosts =
+            hosts.filter(|host| !host.listed || matches!(host.outcome, Outcome::WouldDelete | Outcome::Unfinished));
+        journal.host_directories = hosts.map(|host| host.directory.clone()).collect();
+        let saved = update(self.ledger, async |stored: &mut Journal| {
+            // The stored totals outlive a change of root, and another sweeper may have added to them if the lease ran out.
+            let Journal { days, mut lifetime, .. } = std::mem::take(stored);
+            lifetime.add(report, &days, other_roots.clone(), now);
+            *stored = Journal { days, lifetime, ..journal.clone() };
+            let day = stored.days.entry(day_of(now)).or_default();
+            let (size, count) = match report.is_dry_run {
+                false => (&mut day.freed, &mut day.deleted_prefixes),
+                true => (&mut day.would_free, &mut day.would_delete_prefixes),
+            };
+            *size += report.totals.freed.size;
+            *count += report.totals.completed;
+            while stored.days.len() > DAYS_KEPT {
+                stored.days.pop_first();
+            }
+            Ok(())
+        });
+        saved.await.map(drop)
+    }
+}
