@@ -28,6 +28,8 @@ class MovingClock:
             "FAKETIME_TIMESTAMP_FILE": str(self._file),
             "FAKETIME_NO_CACHE": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+            # With that fix, a timed wait on a condition ends at once, and Python's threads spin for the GIL.
+            "FAKETIME_FORCE_MONOTONIC_FIX": "0",
         }
 
     def advance(self, **span: float) -> None:
