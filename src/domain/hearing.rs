@@ -1,4 +1,7 @@
-//! How well a site is heard, for people and for the jobs' own planning. No verdict rests on anything here.
+//! How well a site is heard, for people and for the jobs' own planning.
+//!
+//! Three functions here bear on a verdict: the rules look a prefix up with `host_of` and `writers_of`, and a scan dates
+//! uploads by `needs_date_of`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

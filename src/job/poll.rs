@@ -29,7 +29,7 @@ pub async fn poll<L: Ledger>(
     poller.ask(question, ledger).await.map(|(round, _)| round)
 }
 
-/// The stack, the agent and the commands all poll in this way.
+/// The stack and the commands poll in this way. The agent keeps its liveness itself, with no ledger to save it in.
 pub struct Poller<'a> {
     pub cluster: &'a dyn Cluster,
     pub engine: &'a str,
