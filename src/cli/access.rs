@@ -44,9 +44,13 @@ pub struct AccessArgs {
     #[arg(long, help_heading = HEADING, value_name = "NAME")]
     kerberos_service: Option<String>,
 
-    /// Send the login to this discovered host, or *.domain, outside the given coordinators' domains
+    /// Send the login to this host, or *.domain, outside the given coordinators' domains; among several sites, only there
     #[arg(long, help_heading = HEADING, value_name = "HOST")]
     pub allow_host: Vec<String>,
+
+    /// For one of several sites: the only hosts that may have the login.
+    #[arg(skip)]
+    pub only_for: Option<Vec<String>>,
 }
 
 impl AccessArgs {
@@ -72,7 +76,11 @@ impl AccessArgs {
                 system_config: Some(variable("KRB5_CONFIG")?.unwrap_or("/etc/krb5.conf".into())),
             },
         };
-        Access::new(secrets)?.allow_hosts(&self.allow_host)
+        let access = Access::new(secrets)?.allow_hosts(&self.allow_host)?;
+        match &self.only_for {
+            Some(hosts) => access.only_for(hosts),
+            None => Ok(access),
+        }
     }
 }
 

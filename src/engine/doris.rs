@@ -61,13 +61,26 @@ pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>
 
 pub fn over(transport: Box<dyn Transport>) -> Box<dyn Cluster> {
     let dialect = Dialect {
-        frontends: Get::new("/rest/v2/manager/node/frontends"),
+        frontends: Get::new("/rest/v2/manager/node/frontends").refused_if(is_refusal),
         read_frontends,
         // Without the parameter a frontend answers for all, and leaves out those that fail to answer it.
-        queries: Get::new("/rest/v2/manager/query/current_queries").query("is_all_node", "false"),
+        queries: Get::new("/rest/v2/manager/query/current_queries")
+            .query("is_all_node", "false")
+            .refused_if(is_refusal),
         read_queries: |reply| read_queries(&reply.body),
     };
     frontends::over(dialect, transport)
+}
+
+/// Doris sends no 401 and no challenge, but a 200 with one of these codes in it.
+const REFUSALS: [i64; 2] = [401, 403];
+
+fn is_refusal(body: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Envelope {
+        code: i64,
+    }
+    json::parse(body).is_ok_and(|Envelope { code }| REFUSALS.contains(&code))
 }
 
 pub fn read_frontends(body: &[u8]) -> Result<Vec<Member>, String> {
@@ -97,7 +110,7 @@ impl ResultSet {
         // A failure comes inside an HTTP 200.
         match envelope.get("code").and_then(Value::as_i64).ok_or_else(unusable)? {
             0 => {}
-            code @ (401 | 403) => {
+            code if REFUSALS.contains(&code) => {
                 return Err(format!(
                     "it has code {code}: set SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD to an admin's"
                 ));

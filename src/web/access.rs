@@ -39,7 +39,7 @@ pub struct Access {
     kerberos: Option<Arc<Kerberos>>,
     tls: Tls,
     allowed: Vec<Hosts>,
-    /// For a site of a sites file: the only hosts that the login may go to, whatever that file says.
+    /// For one of several sites: the only hosts that the login may go to, whatever the sites file says.
     bounds: Option<Vec<Hosts>>,
     from_secret: bool,
     refused: Arc<AtomicBool>,
@@ -104,8 +104,7 @@ impl Access {
             Some(own) => own,
             None => hosts(&whole)?.into_iter().flatten().chain([stack_hosts.into()]).collect(),
         };
-        let access = Self::from_object(own.unwrap_or(&whole))?.allow_hosts(&lists)?;
-        Ok(Self { bounds: Some(access.allowed.clone()), ..access })
+        Self::from_object(own.unwrap_or(&whole))?.only_for(&lists)
     }
 
     fn from_object(object: &Map<String, Value>) -> Result<Self, BadInput> {
@@ -145,10 +144,21 @@ impl Access {
 
     /// Lets the login go to these discovered hosts too: names, addresses or `*.domain`, perhaps comma-separated.
     pub fn allow_hosts<S: AsRef<str>>(mut self, lists: &[S]) -> Result<Self, BadInput> {
-        for host in lists.iter().flat_map(|list| list.as_ref().split(',')).filter(|host| !host.trim().is_empty()) {
-            self.allowed.push(Hosts::parse(host)?);
-        }
+        self.allowed.extend(Hosts::parse_lists(lists)?);
         Ok(self)
+    }
+
+    /// Lets the login go to these hosts, and to no other, even one that is given as a coordinator or allowed.
+    pub fn only_for<S: AsRef<str>>(self, lists: &[S]) -> Result<Self, BadInput> {
+        Self { bounds: Some(Hosts::parse_lists(lists)?), ..self }.allow_hosts(lists)
+    }
+
+    /// Whether there is a password, a token or a keytab. A user's name is no secret, and whether `kinit` has left a
+    /// ticket is not known until a server asks for one.
+    pub fn has_secret(&self) -> bool {
+        self.password.as_ref().is_some_and(|login| !login.password.expose_secret().is_empty())
+            || self.token.is_some()
+            || self.kerberos().is_some_and(Kerberos::has_keytab)
     }
 
     /// Whether a login made with these settings, or a clone of them, has failed: they may have been rotated.
@@ -178,11 +188,9 @@ impl Access {
         if is_inside { Ok(()) } else { Err(Withheld::OutOfBounds) }
     }
 
-    /// A client certificate is a login too.
-    pub(super) fn withhold_identity_beyond_bounds(&mut self, given: &[Endpoint]) {
-        if given.iter().any(|endpoint| self.check_bounds(endpoint).is_err()) {
-            self.tls = self.tls.without_identity();
-        }
+    /// For an address that was typed with no scheme.
+    pub(super) fn prefers_https(&self, endpoint: &Endpoint) -> bool {
+        self.tls.is_set() || (self.has_secret() && self.check_bounds(endpoint).is_ok())
     }
 
     pub(super) fn note_refusal(&self) {
@@ -209,8 +217,8 @@ impl Access {
         &self.tls
     }
 
-    pub(super) fn has_tls_settings(&self) -> bool {
-        self.tls.is_set()
+    pub(super) fn is_from_secret(&self) -> bool {
+        self.from_secret
     }
 
     pub(super) fn allowed_hosts(&self) -> &[Hosts] {

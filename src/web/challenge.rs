@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use reqwest::Response;
 use reqwest::header::WWW_AUTHENTICATE;
+
+use super::answer::Answer;
 
 /// Its scheme and its parameters' names are in lower case.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -13,8 +14,8 @@ pub(super) struct Challenge {
 }
 
 impl Challenge {
-    pub fn all(response: &Response) -> Vec<Self> {
-        let headers = response.headers().get_all(WWW_AUTHENTICATE).iter();
+    pub fn all(answer: &Answer) -> Vec<Self> {
+        let headers = answer.headers.get_all(WWW_AUTHENTICATE).iter();
         headers.flat_map(|value| Self::parse(&String::from_utf8_lossy(value.as_bytes()))).collect()
     }
 

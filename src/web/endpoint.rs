@@ -24,13 +24,16 @@ pub struct Ui {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Endpoint(Url);
 
-impl Endpoint {
-    /// Reads `host`, `host:port`, an IPv6 address, or the URL of any page, directly or through Knox.
-    pub fn parse(text: &str, ui: &Ui) -> Result<Self, BadInput> {
-        Self::typed(text, ui, false).map(|(endpoint, _)| endpoint)
-    }
+/// An address as the operator wrote it.
+pub(super) struct Typed {
+    /// Without a scheme it is taken for plain HTTP, unless its port is one for TLS.
+    pub endpoint: Endpoint,
+    pub has_scheme: bool,
+    pub login: Option<Password>,
+}
 
-    pub(super) fn typed(text: &str, ui: &Ui, prefer_https: bool) -> Result<(Self, Option<Password>), BadInput> {
+impl Typed {
+    pub fn read(text: &str, ui: &Ui) -> Result<Self, BadInput> {
         let text = text.trim_matches(|c: char| c.is_whitespace() || "\"'<>\u{feff}".contains(c));
         let refuse = |why: &str| {
             // A query string can hold a token, and whatever precedes an `@` a password.
@@ -41,7 +44,7 @@ impl Endpoint {
                 ui.port
             ))
         };
-        let mut url = with_scheme(text, ui, prefer_https).map_err(|why| refuse(&why))?;
+        let mut url = with_scheme(text, ui).map_err(|why| refuse(&why))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(refuse("the web UI speaks http or https"));
         }
@@ -67,7 +70,23 @@ impl Endpoint {
         if has_upstream {
             url.query_pairs_mut().extend_pairs(through);
         }
-        Ok((Self(url), login))
+        Ok(Self { endpoint: Endpoint(url), has_scheme: has_scheme(text), login })
+    }
+}
+
+impl Endpoint {
+    /// Reads `host`, `host:port`, an IPv6 address, or the URL of any page, directly or through Knox.
+    pub fn parse(text: &str, ui: &Ui) -> Result<Self, BadInput> {
+        Typed::read(text, ui).map(|typed| typed.endpoint)
+    }
+
+    /// The same host, port and path with `https`.
+    pub(super) fn over_tls(&self) -> Self {
+        let mut url = self.0.clone();
+        // Neither can fail for an HTTP URL. The port is set again, since 80 is not written out.
+        let _ = url.set_scheme("https");
+        let _ = url.set_port(Some(self.port()));
+        Self(url)
     }
 
     /// Another daemon of this cluster, whose own UI is at `other`: through the same gateway, if this is one.
@@ -168,19 +187,29 @@ pub(super) fn is_host_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-._".contains(&byte)
 }
 
-fn with_scheme(text: &str, ui: &Ui, prefer_https: bool) -> Result<Url, String> {
+/// What precedes the path, the query string or the fragment, and the rest.
+fn split_at_path(text: &str) -> (&str, &str) {
+    text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()))
+}
+
+fn has_scheme(text: &str) -> bool {
+    let (start, rest) = split_at_path(text);
+    start.ends_with(':') && rest.starts_with('/')
+}
+
+fn with_scheme(text: &str, ui: &Ui) -> Result<Url, String> {
     let parse = |text: &str| Url::parse(text).map_err(|error| error.to_string());
-    let (authority, rest) = text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()));
+    let (authority, rest) = split_at_path(text);
     if text.contains(|c: char| c.is_control()) || authority.is_empty() {
         return Err("it has no host, or a control character".into());
     }
-    if authority.ends_with(':') && rest.starts_with('/') {
+    if has_scheme(text) {
         return if rest.starts_with("//") { parse(text) } else { Err("a slash is missing".into()) };
     }
     let authority =
         if authority.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{authority}]") } else { authority.into() };
     let port = authority.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.contains([']', '@']));
-    let scheme = if prefer_https || matches!(port, Some("443" | "8443")) { "https" } else { "http" };
+    let scheme = if matches!(port, Some("443" | "8443")) { "https" } else { "http" };
     match port {
         Some("") => Err("the port is missing".into()),
         Some(_) => parse(&format!("{scheme}://{authority}{rest}")),
@@ -237,6 +266,13 @@ mod tests {
         ] {
             assert_eq!(read(typed).to_string(), meant, "{typed}");
             assert_eq!(read(meant), read(typed), "{typed}");
+        }
+    }
+
+    #[test]
+    fn tls_keeps_the_port_and_the_path() {
+        for (typed, meant) in [("c0", "https://c0:25000"), ("c0:80", "https://c0:80"), ("c0:9/a/", "https://c0:9/a/")] {
+            assert_eq!(read(typed).over_tls().to_string(), meant);
         }
     }
 

@@ -5,10 +5,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use jiff::Timestamp;
+use reqwest::StatusCode;
 use reqwest::header::DATE;
-use reqwest::{Response, StatusCode};
 use secrecy::ExposeSecret;
 
+use super::answer::Answer;
 use super::challenge::Challenge;
 use super::kerberos::Kerberos;
 use super::trust::Withheld;
@@ -28,7 +29,7 @@ enum Method {
 }
 
 impl Method {
-    /// As a challenge names it, if it is one that is sent unasked.
+    /// As a challenge names it, if it is one that may be sent without being offered.
     fn guessed_scheme(&self) -> Option<&'static str> {
         match self {
             Self::Bearer => Some("bearer"),
@@ -44,28 +45,24 @@ impl Method {
 pub(super) struct Logins(Mutex<BTreeMap<Endpoint, (Method, u32)>>);
 
 impl Logins {
-    /// Any response but a 401.
-    pub async fn send(&self, call: &Fetch<'_>) -> Result<Response, Problem> {
+    /// Any answer but a 401.
+    pub async fn send(&self, call: &Fetch<'_>) -> Result<Answer, Problem> {
         let (access, endpoint) = (&call.web.access, call.endpoint);
-        if let Err(withheld) = access.check_bounds(endpoint).and_then(|()| call.web.trust.check(endpoint)) {
-            let response = call.send(None).await?;
-            return match response.status() {
-                StatusCode::UNAUTHORIZED => Err(unauthorized(endpoint, &why_withheld(withheld, endpoint))),
-                _ => Ok(response),
-            };
-        }
         let remembered = self.lock().get_mut(endpoint).map(|(method, uses)| {
             *uses = uses.wrapping_add(1);
             (method.clone(), *uses)
         });
         let mut guessed = true;
-        let (mut method, mut uses) = remembered.unwrap_or((first_method(access, endpoint), 1));
+        let (mut method, mut uses) = remembered.unwrap_or((first_method(call), 1));
         let mut refused_ticket = None;
+        let mut last_status = StatusCode::UNAUTHORIZED;
         for _ in 0..MAX_REQUESTS {
+            may_send(&method, call).map_err(|why| withheld(why, last_status, call))?;
             let login = authorization(&mut method, uses, call).await;
-            let response =
+            let answer =
                 call.send(login.map_err(|problem| refused_ticket.take().unwrap_or(problem))?.as_deref()).await?;
-            if guessed && let Some(offered) = wants_kerberos_instead(&method, &response, call).await {
+            last_status = answer.status;
+            if guessed && let Some(offered) = wants_kerberos_instead(&method, &answer, call).await {
                 if access.kerberos().is_none() {
                     access.note_refusal();
                     return Err(unauthorized(endpoint, &why_refused(access, &Method::Anonymous, &offered)));
@@ -73,24 +70,31 @@ impl Logins {
                 (method, uses, guessed) = (Method::Kerberos(0), 1, false);
                 continue;
             }
-            if response.status() != StatusCode::UNAUTHORIZED {
-                // Some UIs refuse with a 200 or a redirect. It wants no Digest, so the password may go as it is.
-                if method == Method::Anonymous && access.password().is_some() && !response.status().is_server_error() {
-                    method = Method::Basic;
-                    continue;
-                }
+            if !answer.is_refusal(call.get) {
                 let mut known = self.lock();
                 if method != Method::Anonymous && known.get(endpoint).is_none_or(|(old, _)| *old != method) {
                     known.insert(endpoint.clone(), (method, uses));
                 }
-                return Ok(response);
+                return Ok(answer);
             }
-            let offered = Challenge::all(&response);
+            let offered = Challenge::all(&answer);
+            if method == Method::Anonymous
+                && let Some(first) = choose(access, &offered)
+            {
+                guessed = first.guessed_scheme().is_some_and(|scheme| !offers(&offered, scheme));
+                (method, uses) = (first, 1);
+                continue;
+            }
+            if answer.status != StatusCode::UNAUTHORIZED {
+                // Whoever asked for the page knows best what its refusal means.
+                access.note_refusal();
+                return Ok(answer);
+            }
             // Impala makes no new offer when it refuses a ticket.
             if let (Method::Kerberos(service), Some(kerberos)) = (&mut method, access.kerberos())
                 && (offered.is_empty() || offers(&offered, "negotiate"))
             {
-                let problem = unauthorized(endpoint, &why_ticket_refused(call, *service, &response));
+                let problem = unauthorized(endpoint, &why_ticket_refused(call, *service, &answer));
                 *service += 1;
                 refused_ticket = Some(problem.clone());
                 kerberos.forget();
@@ -122,19 +126,32 @@ fn offers(offered: &[Challenge], scheme: &str) -> bool {
 }
 
 /// Impala with SPNEGO answers any other login with a 500 and no challenge. Only a request without one shows that.
-async fn wants_kerberos_instead(method: &Method, response: &Response, call: &Fetch<'_>) -> Option<Vec<Challenge>> {
-    let scheme = method.guessed_scheme().filter(|_| response.status() == StatusCode::INTERNAL_SERVER_ERROR)?;
-    let bare = call.send(None).await.ok().filter(|bare| bare.status() == StatusCode::UNAUTHORIZED)?;
+async fn wants_kerberos_instead(method: &Method, answer: &Answer, call: &Fetch<'_>) -> Option<Vec<Challenge>> {
+    let scheme = method.guessed_scheme().filter(|_| answer.status == StatusCode::INTERNAL_SERVER_ERROR)?;
+    let bare = call.send(None).await.ok().filter(|bare| bare.status == StatusCode::UNAUTHORIZED)?;
     Some(Challenge::all(&bare)).filter(|offered| offers(offered, "negotiate") && !offers(offered, scheme))
 }
 
-fn first_method(access: &Access, endpoint: &Endpoint) -> Method {
+fn first_method(call: &Fetch<'_>) -> Method {
+    let access = &call.web.access;
+    // Over plain HTTP the server must first refuse: it may want no login, or Digest, which hides the password.
+    if !call.endpoint.is_https() || call.web.check(call.endpoint).is_err() {
+        return Method::Anonymous;
+    }
     match (access.token(), access.password()) {
         (Some(_), _) => Method::Bearer,
         _ if access.kerberos().is_some_and(Kerberos::has_keytab) => Method::Anonymous,
-        // Over plain HTTP, Basic would show the password to the network even where Digest would hide it.
-        (None, Some(login)) if endpoint.is_https() || login.password.expose_secret().is_empty() => Method::Basic,
-        (None, _) => Method::Anonymous,
+        (None, Some(_)) => Method::Basic,
+        (None, None) => Method::Anonymous,
+    }
+}
+
+fn may_send(method: &Method, call: &Fetch<'_>) -> Result<(), Withheld> {
+    match (method, call.web.check(call.endpoint)) {
+        (Method::Anonymous, _) => Ok(()),
+        // A user with no password, as a new Doris or StarRocks has, gives nothing away.
+        (Method::Basic, Err(Withheld::NoScheme)) if !call.web.access.has_secret() => Ok(()),
+        (_, verdict) => verdict,
     }
 }
 
@@ -162,7 +179,6 @@ fn is_worth_trying(refused: &Method, next: &Method, guessed: bool) -> bool {
         (Method::Digest(_), Method::Digest(challenge)) => {
             guessed || challenge.get("stale").is_some_and(|stale| stale.eq_ignore_ascii_case("true"))
         }
-        (Method::Anonymous, _) => true,
         _ => guessed && refused != next,
     }
 }
@@ -213,9 +229,9 @@ fn host(endpoint: &Endpoint) -> &str {
     endpoint.name().unwrap_or(endpoint.host())
 }
 
-fn why_ticket_refused(call: &Fetch<'_>, service: usize, response: &Response) -> String {
+fn why_ticket_refused(call: &Fetch<'_>, service: usize, answer: &Answer) -> String {
     const USUAL_TOLERANCE_SECONDS: i64 = 300;
-    let date = response.headers().get(DATE).and_then(|date| date.to_str().ok());
+    let date = answer.headers.get(DATE).and_then(|date| date.to_str().ok());
     let theirs = date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
     match theirs.map(|theirs| theirs.duration_since(Timestamp::now()).as_secs().abs()) {
         Some(skew) if skew >= USUAL_TOLERANCE_SECONDS => {
@@ -235,19 +251,12 @@ fn unauthorized(endpoint: &Endpoint, advice: &str) -> Problem {
     Problem { status: Some(401), ..Problem::new(format!("{endpoint} answered 401"), advice) }
 }
 
-fn why_withheld(withheld: Withheld, endpoint: &Endpoint) -> String {
-    match withheld {
-        Withheld::UntrustedHost => format!(
-            "it was sent no login, being outside the given coordinators' domains; if it is yours, add \
-             --allow-host {}, or list it in the stack's AllowHosts",
-            endpoint.host()
-        ),
-        Withheld::OutOfBounds => format!(
-            "it was sent no login, since a site gets one only where the stack allows that; if it is yours, add {} to \
-             `hosts` in the stack's CoordinatorSecret, or to its AllowHosts",
-            endpoint.host()
-        ),
-        Withheld::Downgrade => "it was sent no login, since none goes from https to http; turn on TLS there".into(),
+fn withheld(why: Withheld, refusal: StatusCode, call: &Fetch<'_>) -> Problem {
+    let advice = format!("it was sent no login, {}", why.explain(call.endpoint, &call.web.access));
+    let problem = unauthorized(call.endpoint, &advice);
+    match refusal {
+        StatusCode::UNAUTHORIZED => problem,
+        _ => Problem { subject: format!("{} wants a login", call.endpoint), ..problem },
     }
 }
 

@@ -7,12 +7,13 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use reqwest::{Client, Response, StatusCode};
+use reqwest::{Client, StatusCode};
 use url::Url;
 
 use crate::domain::BadInput;
 
 mod access;
+mod answer;
 mod challenge;
 mod digest;
 mod endpoint;
@@ -32,8 +33,10 @@ pub use kerberos::KerberosSettings;
 pub use knox::as_written;
 pub use problem::Problem;
 
+use answer::Answer;
+use endpoint::Typed;
 use login::Logins;
-use trust::Trust;
+use trust::{Trust, Withheld};
 
 /// The largest page. A list of 10,000 queries takes about a quarter of it.
 pub const MAX_PAGE_BYTES: usize = 64 << 20;
@@ -48,11 +51,13 @@ pub struct Get {
     item: Option<String>,
     query: Vec<(&'static str, Option<String>)>,
     headers: Vec<(&'static str, String)>,
+    refuses: Option<fn(&[u8]) -> bool>,
+    is_403_final: bool,
 }
 
 impl Get {
     pub fn new(path: &'static str) -> Self {
-        Self { path, item: None, query: Vec::new(), headers: Vec::new() }
+        Self { path, item: None, query: Vec::new(), headers: Vec::new(), refuses: None, is_403_final: false }
     }
 
     /// Its path, and the last segment if one was added.
@@ -81,6 +86,18 @@ impl Get {
         self.headers.push((name, value.into()));
         self
     }
+
+    /// For a page that asks for a login inside a 200. `refuses` is given the body.
+    pub fn refused_if(mut self, refuses: fn(&[u8]) -> bool) -> Self {
+        self.refuses = Some(refuses);
+        self
+    }
+
+    /// For a page whose 403 no login would change, so that none is sent for it.
+    pub fn with_final_403(mut self) -> Self {
+        self.is_403_final = true;
+        self
+    }
 }
 
 /// A page. It has no `Debug`, since it holds SQL.
@@ -97,30 +114,41 @@ pub struct Web {
     logins: Logins,
     /// The Kerberos services to try, in order.
     services: Vec<String>,
-    /// By whether they speak TLS, and whether they go to loopback. Loading the system's CAs is slow, so each is
-    /// built when first needed.
-    clients: [[OnceLock<Result<Client, String>>; 2]; 2],
+    /// By their `Security`, and whether they go to loopback. Loading the system's CAs is slow, so each is built when
+    /// first needed.
+    clients: [[OnceLock<Result<Client, String>>; 2]; 3],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Security {
+    Plain,
+    Tls,
+    /// A client certificate is a login too, and this host may not have it.
+    TlsWithoutCertificate,
 }
 
 impl Web {
     /// Reads the addresses that the operator gave. They decide where the login may be sent.
     pub fn new(addresses: &[String], ui: &Ui, access: &Access) -> Result<Self, BadInput> {
         let mut access = access.clone();
-        let mut given = Vec::new();
-        for address in addresses.iter().flat_map(|list| endpoint::split(list)) {
-            let (endpoint, login) = Endpoint::typed(address, ui, access.has_tls_settings())?;
-            if let Some(login) = login {
-                access.adopt(login)?;
-            }
-            if !given.contains(&endpoint) {
-                given.push(endpoint);
-            }
-        }
-        if given.is_empty() {
+        let lists = addresses.iter().flat_map(|list| endpoint::split(list));
+        let mut typed = lists.map(|address| Typed::read(address, ui)).collect::<Result<Vec<_>, _>>()?;
+        if typed.is_empty() {
             return Err(BadInput(format!("no coordinator is given: name one as host, host:{} or a URL", ui.port)));
         }
-        access.withhold_identity_beyond_bounds(&given);
-        let trust = Trust::new(&given, access.allowed_hosts());
+        for login in typed.iter_mut().filter_map(|address| address.login.take()) {
+            access.adopt(login)?;
+        }
+        let mut given = Vec::new();
+        for address in &mut typed {
+            if !address.has_scheme && access.prefers_https(&address.endpoint) {
+                address.endpoint = address.endpoint.over_tls();
+            }
+            if !given.contains(&address.endpoint) {
+                given.push(address.endpoint.clone());
+            }
+        }
+        let trust = Trust::new(&typed, access.allowed_hosts());
         let services = vec![access.kerberos_service().unwrap_or("HTTP").into()];
         Ok(Self { access, given, trust, logins: Logins::default(), services, clients: Default::default() })
     }
@@ -144,21 +172,50 @@ impl Web {
     pub async fn get(&self, endpoint: &Endpoint, get: &Get) -> Result<Reply, Problem> {
         let deadline = tokio::time::Instant::now() + PAGE_TIMEOUT;
         let call = Fetch { web: self, endpoint, get, url: endpoint.url(get), deadline };
-        let response = self.logins.send(&call).await?;
-        tracing::debug!(%endpoint, page = get.path, status = response.status().as_u16(), "asked");
-        if response.status() != StatusCode::OK {
-            return Err(Problem::status(endpoint, get.path, &response));
+        let answer = self.logins.send(&call).await.map_err(|problem| self.explain(endpoint, problem))?;
+        tracing::debug!(%endpoint, page = get.path, status = answer.status.as_u16(), "asked");
+        if answer.status != StatusCode::OK {
+            return Err(self.explain(endpoint, Problem::status(endpoint, get.path, &answer)));
         }
-        let content_type =
-            response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).map(str::to_owned);
-        let body = tokio::time::timeout_at(deadline, read(response)).await.unwrap_or(Err("it took too long to arrive"));
-        body.map(|body| Reply { content_type, body }).map_err(|why| Problem::unreadable(endpoint, get.path, why))
+        let content_type = answer.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).map(str::to_owned);
+        Ok(Reply { content_type, body: answer.body })
+    }
+
+    /// Whether this endpoint may be sent the login.
+    fn check(&self, endpoint: &Endpoint) -> Result<(), Withheld> {
+        self.access.check_bounds(endpoint)?;
+        self.trust.check(endpoint)
+    }
+
+    fn security(&self, endpoint: &Endpoint) -> Security {
+        if !endpoint.is_https() {
+            Security::Plain
+        } else if self.access.tls().has_identity() && self.access.check_bounds(endpoint).is_err() {
+            Security::TlsWithoutCertificate
+        } else {
+            Security::Tls
+        }
+    }
+
+    /// A server can miss a client certificate in many ways, so each of them mentions one that was withheld.
+    fn explain(&self, endpoint: &Endpoint, problem: Problem) -> Problem {
+        let may_be_cause = !problem.silent && matches!(problem.status, None | Some(400 | 403));
+        if !may_be_cause || self.security(endpoint) != Security::TlsWithoutCertificate {
+            return problem;
+        }
+        let withheld = Withheld::OutOfBounds.explain(endpoint, &self.access);
+        let fix = problem.fix.iter().cloned().chain([format!("it was shown no client certificate, {withheld}")]);
+        Problem { fix: Some(fix.collect::<Vec<_>>().join("; ")), ..problem }
     }
 
     fn client(&self, endpoint: &Endpoint) -> Result<&Client, Problem> {
-        let (secure, local) = (endpoint.is_https(), endpoint.is_loopback());
-        let built = self.clients[usize::from(secure)][usize::from(local)].get_or_init(|| {
-            let tls = if secure { self.access.tls().config() } else { tls::unused() }?;
+        let (security, local) = (self.security(endpoint), endpoint.is_loopback());
+        let built = self.clients[security as usize][usize::from(local)].get_or_init(|| {
+            let tls = match security {
+                Security::Plain => tls::unused(),
+                Security::Tls => self.access.tls().config(),
+                Security::TlsWithoutCertificate => self.access.tls().without_identity().config(),
+            }?;
             let builder = Client::builder()
                 .tls_backend_preconfigured(tls)
                 .redirect(reqwest::redirect::Policy::none())
@@ -183,7 +240,7 @@ struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
-    async fn send(&self, authorization: Option<&str>) -> Result<Response, Problem> {
+    async fn send(&self, authorization: Option<&str>) -> Result<Answer, Problem> {
         let value = |name: &str, text: &str| {
             HeaderValue::from_bytes(text.as_bytes()).map_err(|_| {
                 Problem::new(format!("the {name} header would hold a control character"), "check the login")
@@ -198,24 +255,12 @@ impl Fetch<'_> {
             secret.set_sensitive(true);
             request = request.header(AUTHORIZATION, secret);
         }
-        match tokio::time::timeout_at(self.deadline, request.send()).await {
-            Ok(sent) => sent.map_err(|error| Problem::transport(self.endpoint, &error)),
-            Err(_) => Err(Problem::timeout(self.endpoint)),
-        }
+        let response = match tokio::time::timeout_at(self.deadline, request.send()).await {
+            Ok(sent) => sent.map_err(|error| Problem::transport(self.endpoint, &error))?,
+            Err(_) => return Err(Problem::timeout(self.endpoint)),
+        };
+        let answer = tokio::time::timeout_at(self.deadline, Answer::read(response)).await;
+        let answer = answer.unwrap_or(Err("it took too long to arrive"));
+        answer.map_err(|why| Problem::unreadable(self.endpoint, self.get.path, why))
     }
-}
-
-async fn read(mut response: Response) -> Result<Vec<u8>, &'static str> {
-    const TOO_LARGE: &str = "it is larger than 64 MiB; shorten the SQL that the page shows";
-    if response.content_length().is_some_and(|length| length > MAX_PAGE_BYTES as u64) {
-        return Err(TOO_LARGE);
-    }
-    let mut body = Vec::with_capacity(response.content_length().unwrap_or(0) as usize);
-    while let Some(chunk) = response.chunk().await.map_err(|_| "it was cut off")? {
-        if body.len() + chunk.len() > MAX_PAGE_BYTES {
-            return Err(TOO_LARGE);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
 }

@@ -3,10 +3,10 @@
 use std::error::Error;
 use std::io::{self, ErrorKind};
 
-use reqwest::Response;
 use rustls::{AlertDescription as Alert, CertificateError as Certificate};
 
 use super::Endpoint;
+use super::answer::Answer;
 use crate::domain::diagnostic::line;
 use crate::domain::heartbeat::Failure;
 use crate::domain::text::Text;
@@ -60,9 +60,9 @@ impl Problem {
         Self { silent: true, ..self }
     }
 
-    pub(super) fn status(endpoint: &Endpoint, page: &str, response: &Response) -> Self {
-        let status = response.status().as_u16();
-        let location = response.headers().get("location").map(|value| value.as_bytes()).unwrap_or_default();
+    pub(super) fn status(endpoint: &Endpoint, page: &str, answer: &Answer) -> Self {
+        let status = answer.status.as_u16();
+        let location = answer.headers.get("location").map(|value| value.as_bytes()).unwrap_or_default();
         let advice = match status {
             300..=399 if !endpoint.is_https() && location.starts_with(b"https:") => {
                 "no redirect is followed; give its https:// address, or one that needs no browser to log in"
@@ -72,6 +72,9 @@ impl Problem {
                  a token or Kerberos"
             }
             400 if !endpoint.is_https() => "if it speaks TLS, write https://",
+            403 if !endpoint.is_https() => {
+                "it may take a login only over TLS, so give its https:// address; or else let this user read the page"
+            }
             400 | 403 => "the login or client certificate is missing, or may not read this page; grant it that",
             404 => "check the engine, the port and the path of its web UI",
             407 => "the proxy wants a login; put it in HTTPS_PROXY, or this host in NO_PROXY",
@@ -108,7 +111,8 @@ impl Problem {
             }
             _ if endpoint.is_https() => problem(
                 "broke off the connection",
-                "check the port, any proxy, and whether it wants a client certificate (--client-cert)",
+                "if it speaks plain HTTP, write http://; or check the port, any proxy, and whether it wants a client \
+                 certificate (--client-cert)",
             ),
             _ => {
                 problem("gave no HTTP answer", "check that this is the web UI's port; if it speaks TLS, write https://")
@@ -163,7 +167,10 @@ fn tls_advice(fault: &rustls::Error) -> (&'static str, &'static str) {
             | Alert::DecryptError
             | Alert::AccessDenied,
         ) => ("refused the client certificate", "give a current one from a CA that it trusts"),
-        rustls::Error::InvalidMessage(_) => ("does not speak TLS", "write http://, or check the port"),
+        rustls::Error::InvalidMessage(_) => (
+            "does not speak TLS",
+            "check the port, or write http:// before its address if any login may go there in the clear",
+        ),
         _ => {
             ("failed the TLS handshake", "it may want a client certificate (--client-cert), or lack TLS 1.2 with ECDHE")
         }

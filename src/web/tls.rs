@@ -40,8 +40,12 @@ impl Tls {
         Self { identity: None, ..self.clone() }
     }
 
+    pub fn has_identity(&self) -> bool {
+        self.identity.is_some()
+    }
+
     pub fn is_set(&self) -> bool {
-        !self.cas.is_empty() || self.identity.is_some()
+        !self.cas.is_empty() || self.has_identity()
     }
 
     /// Trusts the system's CAs as well: a gateway may have a public certificate and the daemons private ones.

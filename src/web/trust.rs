@@ -1,7 +1,7 @@
 //! Which hosts may be sent the login. A daemon chooses the names that it lists, so a name alone earns nothing.
 
-use super::Endpoint;
-use super::endpoint::is_host_byte;
+use super::endpoint::{Typed, is_host_byte};
+use super::{Access, Endpoint};
 use crate::domain::BadInput;
 use crate::domain::text::Text;
 
@@ -28,6 +28,12 @@ impl Hosts {
         })
     }
 
+    /// Each list is comma-separated.
+    pub fn parse_lists<S: AsRef<str>>(lists: &[S]) -> Result<Vec<Self>, BadInput> {
+        let names = lists.iter().flat_map(|list| list.as_ref().split(','));
+        names.filter(|name| !name.trim().is_empty()).map(Self::parse).collect()
+    }
+
     pub fn holds(&self, endpoint: &Endpoint) -> bool {
         match self {
             Self::One(host) => endpoint.name().unwrap_or(endpoint.host()) == host,
@@ -40,34 +46,79 @@ impl Hosts {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Withheld {
     UntrustedHost,
+    /// It speaks plain HTTP, and may have been learned from an `https` address.
     Downgrade,
-    /// A sites file names it, and neither the secret nor the template does.
+    /// It speaks plain HTTP, and the operator typed neither `http://` nor `https://`.
+    NoScheme,
+    /// It belongs to one of several sites, and the login was not given for it.
     OutOfBounds,
 }
 
+impl Withheld {
+    /// The cause and the fix, to follow "it was sent no login,".
+    pub fn explain(self, endpoint: &Endpoint, access: &Access) -> String {
+        let host = endpoint.host();
+        match self {
+            Self::UntrustedHost => format!(
+                "being outside the given coordinators' domains; if it is yours, add --allow-host {host}, or list it in \
+                 the stack's AllowHosts"
+            ),
+            Self::Downgrade => format!(
+                "since none goes from https to http; turn on TLS there, or add {endpoint} to the coordinators if the \
+                 login may go there in the clear"
+            ),
+            Self::NoScheme => {
+                "since none goes over plain HTTP by default; give the coordinator's https:// address, or \
+                               write http:// if the login may go in the clear"
+                    .into()
+            }
+            Self::OutOfBounds if access.is_from_secret() => format!(
+                "since a site gets one only where the stack allows that; if it is yours, add {host} to `hosts` in the \
+                 stack's CoordinatorSecret, or to its AllowHosts"
+            ),
+            Self::OutOfBounds => format!(
+                "since among several sites only the hosts of --allow-host get one; if the login is meant for it, add \
+                 --allow-host {host}"
+            ),
+        }
+    }
+}
+
 pub(super) struct Trust {
-    /// Each with whether it may be asked over plain HTTP.
-    hosts: Vec<(Hosts, bool)>,
+    hosts: Vec<Hosts>,
+    /// The addresses that were typed with `http://`.
+    plain: Vec<Endpoint>,
+    /// Why no other may have the login over plain HTTP. Daemons list one another, so one can be traced to a typed
+    /// `http://` only if every address is one.
+    not_plain: Option<Withheld>,
 }
 
 impl Trust {
-    pub fn new(given: &[Endpoint], allowed: &[Hosts]) -> Self {
-        let all_plain = given.iter().all(|endpoint| !endpoint.is_https());
-        let mut hosts: Vec<_> = allowed.iter().map(|hosts| (hosts.clone(), all_plain)).collect();
-        for endpoint in given {
-            hosts.push((Hosts::One(endpoint.name().unwrap_or(endpoint.host()).into()), !endpoint.is_https()));
-            hosts.extend(endpoint.name().and_then(domain).map(|name| (Hosts::Under(format!(".{name}")), all_plain)));
+    pub fn new(given: &[Typed], allowed: &[Hosts]) -> Self {
+        let mut trust = Self { hosts: allowed.to_vec(), plain: Vec::new(), not_plain: None };
+        for Typed { endpoint, has_scheme, .. } in given {
+            trust.hosts.push(Hosts::One(endpoint.name().unwrap_or(endpoint.host()).into()));
+            trust.hosts.extend(endpoint.name().and_then(domain).map(|name| Hosts::Under(format!(".{name}"))));
+            if endpoint.is_https() {
+                trust.not_plain = Some(Withheld::Downgrade);
+            } else if *has_scheme {
+                trust.plain.push(endpoint.clone());
+            } else {
+                trust.not_plain.get_or_insert(Withheld::NoScheme);
+            }
         }
-        Self { hosts }
+        trust
     }
 
     pub fn check(&self, endpoint: &Endpoint) -> Result<(), Withheld> {
-        let plain = self.hosts.iter().filter(|(hosts, _)| hosts.holds(endpoint)).map(|(_, plain)| *plain).max();
-        match plain {
-            None => Err(Withheld::UntrustedHost),
-            Some(false) if !endpoint.is_https() => Err(Withheld::Downgrade),
-            Some(_) => Ok(()),
+        if !self.hosts.iter().any(|hosts| hosts.holds(endpoint)) {
+            return Err(Withheld::UntrustedHost);
         }
+        let is_it = |typed: &Endpoint| typed.host() == endpoint.host() && typed.port() == endpoint.port();
+        if endpoint.is_https() || self.plain.iter().any(is_it) {
+            return Ok(());
+        }
+        self.not_plain.map_or(Ok(()), Err)
     }
 }
 
@@ -87,10 +138,15 @@ mod tests {
     use super::super::Ui;
     use super::*;
 
+    const UI: Ui = Ui { port: 25000, pages: &[] };
+
+    fn check_among(given: &[&str], allowed: &[&str], found: &str) -> Result<(), Withheld> {
+        let given: Vec<_> = given.iter().map(|text| Typed::read(text, &UI).unwrap()).collect();
+        Trust::new(&given, &Hosts::parse_lists(allowed).unwrap()).check(&Endpoint::parse(found, &UI).unwrap())
+    }
+
     fn check(given: &str, allowed: &[&str], found: &str) -> Result<(), Withheld> {
-        let read = |text| Endpoint::parse(text, &Ui { port: 25000, pages: &[] }).unwrap();
-        let allowed: Vec<_> = allowed.iter().map(|text| Hosts::parse(text).unwrap()).collect();
-        Trust::new(&[read(given)], &allowed).check(&read(found))
+        check_among(&[&format!("http://{given}")], allowed, found)
     }
 
     #[test]
@@ -133,7 +189,26 @@ mod tests {
     #[test]
     fn nothing_permits_a_step_from_https_to_http() {
         for found in ["http://a.corp.example", "http://b.corp.example", "http://allowed"] {
-            assert_eq!(check("https://a.corp.example", &["allowed"], found), Err(Withheld::Downgrade), "{found}");
+            let verdict = check_among(&["https://a.corp.example"], &["allowed"], found);
+            assert_eq!(verdict, Err(Withheld::Downgrade), "{found}");
+        }
+    }
+
+    #[test]
+    fn beside_an_https_address_only_the_typed_port_is_plain() {
+        let given = ["http://a.corp.example:1", "https://b.corp.example"];
+        assert_eq!(check_among(&given, &[], "http://a.corp.example:1"), Ok(()));
+        for found in ["http://a.corp.example:2", "http://b.corp.example:1"] {
+            assert_eq!(check_among(&given, &[], found), Err(Withheld::Downgrade), "{found}");
+        }
+    }
+
+    #[test]
+    fn an_address_without_a_scheme_is_no_leave_for_plain_http() {
+        for given in ["a.corp.example", "a.corp.example/impalaui/?scheme=http&host=h&port=1&from=http://x"] {
+            for found in ["http://a.corp.example:25000", "http://b.corp.example:25000"] {
+                assert_eq!(check_among(&[given], &[], found), Err(Withheld::NoScheme), "{given} {found}");
+            }
         }
     }
 }

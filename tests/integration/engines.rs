@@ -11,6 +11,7 @@ use scratch_reaper::engine::registry::Engine;
 use scratch_reaper::web::{Access, Secrets};
 use serde_json::{Value, json};
 
+mod logins;
 mod redirects;
 
 const UUID: &str = "0b9f2c41-d07b-11ee-a3c9-5e0d7712b6f4";

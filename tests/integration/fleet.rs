@@ -4,6 +4,7 @@ mod files;
 mod fixture;
 mod isolation;
 mod lifecycle;
+mod logins;
 mod one_shot;
 mod roots;
 mod view;

@@ -142,6 +142,7 @@ def test_a_client_certificate_is_shown(sweep: Sweep, pair: Cluster, folder: Path
 def test_basic_over_tls(sweep: Sweep, pair: Cluster, folder: Path, ca: Path, server: Path):
     with apache(pair, tls(server) + basic(folder)) as url:
         sweep.succeeds(url, "--ca-cert", ca, user="reaper", **ME)
+        sweep.succeeds(url.removeprefix("https://"), user="reaper", SSL_CERT_FILE=str(ca), **ME)
         sweep.fails("set SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD", url, "--ca-cert", ca)
         sweep.fails("refused the login", url, "--ca-cert", ca, **ME | {"SCRATCH_REAPER_PASSWORD": "wrong"})
 
@@ -152,6 +153,42 @@ def test_no_login_steps_down_from_https_to_http(sweep: Sweep, pair: Cluster, fol
         plain.public_url, plain.status = f"http://localhost:{plain.port}", 401
         sweep.fails("none goes from https to http", url, "--ca-cert", ca, "--allow-host", "localhost", **ME)
     assert plain.requests and not any("authorization" in headers for _, headers in plain.requests)
+
+
+def test_a_bare_host_gets_no_login_without_tls(sweep: Sweep, pair: Cluster, folder: Path, kdc: Realm, ca: Path):
+    trusted = {"SSL_CERT_FILE": str(ca)}
+    with apache(pair, basic(folder)) as url:
+        sweep.fails("write http://", url.removeprefix("http://"), **ME | trusted)
+    kdc.kinit("operator", sweep.env["KRB5CCNAME"])
+    with spnego(pair, kdc, kdc.keytab("HTTP/localhost")) as url:
+        bare = (url.removeprefix("http://"), "--kdc", kdc.kdc)
+        sweep.fails("write http://", *bare)
+        sweep.fails("does not speak TLS", *bare, "--keytab", kdc.keytab("reaper"), **trusted)
+    assert not any(daemon.requests for daemon in pair.daemons)
+
+
+def test_among_several_sites_a_client_certificate_is_shown_only_to_named_hosts(
+    reaper: Path, aws: Aws, pair: Cluster, folder: Path, ca: Path, server: Path, tmp_path: Path
+):
+    client, bucket, sites = certificate(folder, "client", ca=ca), aws.bucket(eventbridge=False), tmp_path / "sites.toml"
+    command = [
+        reaper,
+        "sweep",
+        "--sites",
+        sites,
+        "--ca-cert",
+        ca,
+        "--client-cert",
+        client,
+        "--client-key",
+        key_of(client),
+    ]
+    with apache(pair, tls(server, clients=ca)) as url:
+        tables = [f'[site.{name}]\nroots = ["s3://{bucket}/{name}"]\ncoordinators = ["{url}"]\n' for name in "ab"]
+        sites.write_text("".join(tables))
+        assert "add --allow-host localhost" in run(command, aws.env, status=3).stderr
+        assert not any(daemon.requests for daemon in pair.daemons)
+        run([*command, "--allow-host", "localhost"], aws.env)
 
 
 def test_a_bearer_token(sweep: Sweep, pair: Cluster):

@@ -55,12 +55,14 @@ pub async fn run(path: &Path, args: &Args, typed: &[OsString]) -> Result<Status,
     let chosen = choose(&file, args)?;
     let page_file = args.html.as_deref().map(PageFile::check).transpose()?;
     let (mut all, interrupt) = (Vec::new(), Interrupt::listen()?);
+    let login_hosts = login_hosts(&file, chosen.len(), args);
     for (name, entry) in chosen {
         if interrupt.has_come() {
             all.push(Swept { name, may_delete: false, result: Err(Error::Failed("stopped before its turn".into())) });
             continue;
         }
-        let own = args_of(name, entry, args, typed).map_err(|bad| file.refuse_setting(name, bad))?;
+        let mut own = args_of(name, entry, args, typed).map_err(|bad| file.refuse_setting(name, bad))?;
+        own.access.only_for.clone_from(&login_hosts);
         let may_delete = entry.parameters.text("mode") == Some("delete");
         if args.delete && !may_delete {
             warn!("site {name} is a dry run in spite of --delete: give it `mode = \"delete\"` in the file");
@@ -110,6 +112,14 @@ fn choose<'f>(file: &'f SitesFile, args: &Args) -> Result<Vec<(&'f SiteName, &'f
         _ => return Ok(chosen),
     };
     Err(Error::Usage(why.into()))
+}
+
+/// The only hosts that may have the login, or `None` if it can be meant for one site alone. The file cannot add any:
+/// it does not say whose the login is.
+fn login_hosts(file: &SitesFile, chosen: usize, args: &Args) -> Option<Vec<String>> {
+    let named = &args.access.allow_host;
+    let is_for_one_site = file.entries.len() == 1 || (chosen == 1 && named.is_empty());
+    (!is_for_one_site).then(|| named.clone())
 }
 
 /// A flag that was typed outweighs the file, and the file outweighs a flag's default.
@@ -165,7 +175,10 @@ fn summary<'a>(all: &'a [Swept], args: &Args) -> AllSites<'a> {
 }
 
 fn to_delete(swept: &Swept, args: &Args, typed: &[OsString]) -> String {
-    let own = ["--site", swept.name.as_str()].map(OsString::from).into_iter().filter(|_| args.site.is_empty());
+    // One `--site` would send this site a login that was named for no host.
+    let has_unnamed_login = args.access.allow_host.is_empty() && args.access.access().is_ok_and(|it| it.has_secret());
+    let adds_site = args.site.is_empty() && !has_unnamed_login;
+    let own = ["--site", swept.name.as_str()].map(OsString::from).into_iter().filter(|_| adds_site);
     let typed: Vec<OsString> = typed.iter().filter(|word| *word != "--delete").cloned().chain(own).collect();
     let first = if swept.may_delete { "" } else { "  # first give the site `mode = \"delete\"` in the file\n" };
     format!("{first}{}", command::to_delete(&typed, args, None))

@@ -106,6 +106,11 @@ fn in_turn(tracked: &BTreeSet<QueryId>, now: Timestamp) -> Vec<QueryId> {
     order
 }
 
+/// Trino asks for a login with a 401. Its 403 says that a query is hidden, or that it takes no login without TLS.
+fn query_page() -> Get {
+    Get::new("/v1/query").with_final_403()
+}
+
 struct Asker<'a> {
     web: &'a dyn Transport,
     endpoint: &'a Endpoint,
@@ -162,11 +167,11 @@ impl Asker<'_> {
     }
 
     async fn list(&self) -> Result<VisibleQueries, Problem> {
-        self.read(Get::new("/v1/query"), "/v1/query", read_queries).await
+        self.read(query_page(), "/v1/query", read_queries).await
     }
 
     async fn has_ended<'q>(&self, id: &'q QueryId) -> (&'q QueryId, Result<bool, Problem>) {
-        let answer = self.read(Get::new("/v1/query").item(id.as_str()), "/v1/query/<id>", read_has_ended).await;
+        let answer = self.read(query_page().item(id.as_str()), "/v1/query/<id>", read_has_ended).await;
         let by_status = |problem: Problem| match problem.status {
             Some(410) => Ok(true),
             // Trino looks the query up before it checks who may see it.

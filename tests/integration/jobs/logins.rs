@@ -61,3 +61,14 @@ async fn a_secret_that_cannot_be_used_fails_the_poll_and_is_not_quoted() {
     }
     assert_eq!(site.coordinator.tap.count(""), 0);
 }
+
+#[tokio::test]
+async fn a_bare_host_among_the_coordinators_is_sent_the_secrets_login_only_over_tls() {
+    let mut site = locked_site().await;
+    assert!(is_let_in(&site).await);
+    let url = site.coordinator.url();
+    site.set("COORDINATORS", &url.replace("http://", ""));
+    let round = site.stack.functions.poll().await.unwrap().unwrap();
+    assert_eq!(Vec::from_iter(round.given), [url.replace("http:", "https:")]);
+    assert_eq!(round.heartbeats, []);
+}

@@ -1,8 +1,11 @@
 //! Where a login goes, and where it must not.
 
+use scratch_reaper::web::{KerberosSettings, Secrets};
+
 use super::*;
 
 const PASSWORD: &str = r#"{"user": "me", "password": "hunter2"}"#;
+const TOKEN: &str = r#"{"token": "t0ken"}"#;
 const BASIC: &str = "Basic bWU6aHVudGVyMg==";
 
 type Seen = Arc<Mutex<Vec<String>>>;
@@ -38,10 +41,94 @@ async fn a_password_or_a_token_opens_every_coordinator() {
 }
 
 #[tokio::test]
-async fn a_password_is_sent_where_the_refusal_is_a_login_page() {
+async fn a_login_is_sent_where_the_refusal_is_a_login_page_or_a_403() {
+    for (secret, wanted) in [(PASSWORD, BASIC), (TOKEN, "Bearer t0ken")] {
+        for code in [200, 403] {
+            let net = Net::default();
+            let (url, _) = guarded(&net, wanted, move || respond(code, "text/html", "<html><FORM>".to_owned()));
+            assert_complete(&ask_with(&[&url], &access(secret)).await, 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_web_ui_that_wants_no_login_is_sent_none_in_the_clear() {
+    for secret in [PASSWORD, TOKEN, r#"{"user": "me"}"#] {
+        let net = Net::default();
+        let [url, _] = [(); 2].map(|()| {
+            net.odd(|page, request| match request.headers().contains_key("authorization") {
+                true => status(400, &[]),
+                false => send(&page),
+            })
+        });
+        assert_complete(&ask_with(&[&url], &access(secret)).await, 2);
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_an_error_or_another_programs_page_is_no_request_for_a_login() {
+    for secret in [PASSWORD, TOKEN] {
+        for code in [200, 302, 400, 404, 407, 500, 503] {
+            let net = Net::default();
+            let (url, seen) = guarded(&net, "nothing", move || {
+                let mut response = respond(code, "text/html", "<html>It works</html>".to_owned());
+                response.headers_mut().insert("location", "https://127.0.0.1/backends?json".parse().unwrap());
+                response
+            });
+            impala::connect(&[url], &access(secret)).unwrap().scratch_dirs().await.unwrap_err();
+            assert_eq!(*seen.lock().unwrap(), [""; 0], "{code}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn with_a_login_an_address_without_a_scheme_means_https() {
     let net = Net::default();
-    let (url, _) = guarded(&net, BASIC, || respond(200, "text/html", "<form>".to_owned()));
-    assert_complete(&ask_with(&[&url], &access(PASSWORD)).await, 1);
+    let (url, seen) = guarded(&net, BASIC, challenge("Basic"));
+    let bare = url.replace("http://", "");
+    let (with_login, later) = (format!("me:hunter2@{bare}"), format!("https://me:hunter2@{bare}"));
+    for (addresses, access) in [
+        (vec![&*bare], access(PASSWORD)),
+        (vec![&*bare], access(TOKEN)),
+        (vec![&*with_login], Access::default()),
+        (vec![&*bare, &*later], Access::default()),
+    ] {
+        let round = ask_with(&addresses, &access).await;
+        let message = failure(&round, &format!("https://{bare}"), "").message();
+        // A machine with no CA at all cannot begin a handshake.
+        assert!(message.contains("write http://") || message.contains("no CA certificates"), "{message}");
+        assert!(round.given.len() == 1 && !round.failures[0].silent, "{round:?}");
+    }
+    assert!(seen.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_plain_address_that_was_remembered_gets_no_login_once_the_given_one_is_https() {
+    let net = Net::default();
+    let (url, seen) = guarded(&net, BASIC, challenge("Basic"));
+    let cluster = impala::connect(&[url.replace("http://", "")], &access(PASSWORD)).unwrap();
+    let round = cluster.ask(&Question { remembered: vec![url.clone()], ..Question::default() }).await;
+    failure(&round, &url, &format!("add {url} to the coordinators"));
+    assert!(seen.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn an_address_without_a_scheme_gets_no_ticket_from_kinit_in_the_clear() {
+    let net = Net::default();
+    let (url, seen) = guarded(&net, "Negotiate", challenge("Negotiate"));
+    let kerberos = KerberosSettings { system_config: Some("/dev/null".into()), ..KerberosSettings::default() };
+    let access = Access::new(Secrets { kerberos, ..Secrets::default() }).unwrap();
+    failure(&ask_with(&[&url.replace("http://", "")], &access).await, &url, "write http://");
+    assert!(seen.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn without_a_secret_an_address_without_a_scheme_stays_plain() {
+    let net = Net::default();
+    let (url, _) = guarded(&net, "Basic bWU6", challenge("Basic"));
+    let bare = url.replace("http://", "");
+    failure(&ask(&bare).await, &url, "set SCRATCH_REAPER_USER");
+    assert_complete(&ask_with(&[&bare], &access(r#"{"user": "me"}"#)).await, 1);
 }
 
 #[tokio::test]
