@@ -5,6 +5,8 @@ pub mod caller;
 mod fault;
 #[cfg(feature = "cli")]
 pub mod functions;
+#[cfg(feature = "cli")]
+pub mod rules;
 mod settings;
 #[cfg(feature = "cli")]
 pub mod stacks;

@@ -55,11 +55,3 @@ pub async fn named(aws: &SdkConfig, name: &str) -> Result<StackSummary, Diagnost
         Diagnostic::new(format!("stack {shown} has no output TableName"), fix)
     })
 }
-
-/// All of the account's, in this region.
-pub async fn all(aws: &SdkConfig) -> Result<Vec<StackSummary>, Diagnostic> {
-    let stacks = Client::new(aws).describe_stacks().into_paginator().items().send().try_collect().await;
-    let rights = "cloudformation:DescribeStacks and cloudformation:ListStacks";
-    let stacks = stacks.map_err(|error| Fault::of(&error).diagnose("list the stacks", rights))?;
-    Ok(stacks.into_iter().filter_map(StackSummary::of).collect())
-}

@@ -1,6 +1,7 @@
 //! The commands that set up and operate a stack, run as a user runs them.
 
 mod attribution;
+mod bus;
 mod canary;
 mod clusters;
 mod controls;

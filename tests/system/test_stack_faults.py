@@ -28,7 +28,7 @@ def test_doctor_tells_a_deployment_without_a_build(aws, deploy, reaper):
     assert "run `sam build`" in start_check(reaper, deploy())["fix"]
 
 
-def test_events_stay_on_for_another_stack_of_the_bucket_which_is_named(aws, deploy, reaper):
+def test_events_stay_on_for_another_stack_or_rule_which_is_named(aws, deploy, reaper):
     bucket = aws.bucket(eventbridge=False)
     first, second = (deploy(ScratchBucket=bucket, ScratchPath=path) for path in "ab")
     first.stop_schedules()
@@ -41,5 +41,9 @@ def test_events_stay_on_for_another_stack_of_the_bucket_which_is_named(aws, depl
     run([reaper, "events", "enable", "--yes"], env)
     assert second.name in run([reaper, "events", "disable", "--yes"], env).stdout and is_on()
     second.update(Events="none")
+    # A rule that its owner has paused.
+    aws.client("events").put_rule(Name="loader", EventPattern='{"source": ["aws.s3"]}', State="DISABLED")
+    assert "loader" in run([reaper, "events", "disable", "--yes"], env).stdout and is_on()
+    aws.client("events").delete_rule(Name="loader")
     run([reaper, "events", "disable", "--yes"], env)
     assert not is_on()

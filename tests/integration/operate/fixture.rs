@@ -16,6 +16,7 @@ use scratch_reaper::lambda::{Config, Functions};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::bus::Bus;
 use crate::common::squeezed;
 
 pub const QUEUE: &str = "arn:aws:sqs:us-east-1:123456789012:prod-Queue";
@@ -26,6 +27,7 @@ pub struct Site {
     pub coordinator: Daemon,
     pub executor: Daemon,
     pub dead_letters: Arc<AtomicU64>,
+    pub bus: Bus,
     pub directory: TempDir,
     settings: BTreeMap<String, String>,
     sqs: Server,
@@ -80,7 +82,17 @@ impl Site {
             ("DEAD_LETTER_URL", &format!("{}/123456789012/prod-DeadLetterQueue", sqs.url())),
         ];
         let settings = settings.map(|(name, value)| (name.into(), value.into())).into();
-        Self { world, clock, coordinator, executor, dead_letters, directory: TempDir::new().unwrap(), settings, sqs }
+        Self {
+            world,
+            clock,
+            coordinator,
+            executor,
+            dead_letters,
+            bus: Bus::start(),
+            directory: TempDir::new().unwrap(),
+            settings,
+            sqs,
+        }
     }
 
     /// The same in delete mode.
@@ -150,6 +162,7 @@ impl Site {
         let mut command = Command::new(env!("CARGO_BIN_EXE_scratch-reaper"));
         command.args(arguments).env_clear().envs(self.world.env()).current_dir(&self.directory).stdin(Stdio::null());
         command.env("SCRATCH_REAPER_TABLE", TABLE).env("AWS_ENDPOINT_URL_SQS", self.sqs.url());
+        command.env("AWS_ENDPOINT_URL_EVENTBRIDGE", self.bus.url());
         command
     }
 

@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use self::plan::{Plan, Switch};
+use self::readers::other_rules;
 use self::wiring::{Ours, Wiring};
 use super::choice::StackArgs;
 use super::confirm::confirm;
 use super::stack::DeployedStack;
 use super::words::labelled;
-use crate::aws::stacks::{self, StackSummary};
 use crate::aws::{Fault, s3_client};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{self, Render, show};
@@ -26,16 +26,17 @@ use crate::site::name::SiteName;
 
 mod plan;
 mod print;
+mod readers;
 pub mod wiring;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Send the buckets' events to the stack, by the route that its Events parameter names
     Enable {
-        /// Change nothing, and print the settings for Terraform and CloudFormation
+        /// Change nothing, and print the buckets' whole settings for Terraform and CloudFormation
         #[arg(long, conflicts_with = "yes")]
         print: bool,
-        /// After a change to Events=notification, leave EventBridge on, even if this command once turned it on
+        /// After a change to Events=notification, leave EventBridge on, even if no other rule uses it
         #[arg(long)]
         keep_eventbridge: bool,
 
@@ -46,9 +47,9 @@ pub enum Command {
         #[command(flatten)]
         stack: StackArgs,
     },
-    /// Remove what `events enable` added, and nothing else
+    /// Remove what `events enable` added, and nothing else. EventBridge stays on while another rule may use it
     Disable {
-        /// Leave EventBridge on, even if `events enable` turned it on
+        /// Leave EventBridge on, even if `events enable` turned it on and no other rule uses it
         #[arg(long)]
         keep_eventbridge: bool,
 
@@ -101,21 +102,36 @@ pub async fn run(command: Command) -> Result<Status, Error> {
         })?),
     };
     if let (Command::Enable { print: true, .. }, Some(route)) = (&command, route) {
-        return show(&print::Snippets::new(route, &buckets), manner.json).map(|()| Status::Done);
+        let mut plans = Vec::new();
+        for ours in &buckets {
+            let found = Wiring::read(&s3_client(&stack.aws), &ours.bucket).await?;
+            plans.push(Plan::enable(found, route, Switch::Kept, ours)?);
+        }
+        return show(&print::Snippets::new(&plans), manner.json).map(|()| Status::Done);
     }
     // Read first, so that a lack of this right shows before a bucket is touched.
     let enabled = stack.ledger.load::<Enabled>().await?.value;
     let (mut plans, mut status, is_alone) = (Vec::new(), Status::Done, buckets.len() == 1);
     for ours in &buckets {
         let is_kept = *keep_eventbridge || route == Some(Delivery::EventBridge);
-        let switch = match enabled.has_switched(&ours.bucket) {
-            false => Switch::Theirs,
-            true if is_kept => Switch::Kept,
-            true => switch(&stack.aws, &deployment, &ours.bucket).await,
-        };
-        let make = |found| match route {
-            Some(route) => Plan::enable(found, route, &switch, ours),
-            None => Ok(Plan::disable(found, &switch, ours)),
+        let is_switched = enabled.has_switched(&ours.bucket);
+        let may_switch = route == Some(Delivery::EventBridge) || (is_switched && !is_kept);
+        let make = async || {
+            let rules = if may_switch { other_rules(&stack.aws, ours).await } else { Ok(Vec::new()) };
+            // Last, since S3 has no conditional write for these settings.
+            let found = Wiring::read(&s3_client(&stack.aws), &ours.bucket).await?;
+            let switch = match rules {
+                _ if !found.has_event_bridge() => Switch::Off { waiting: rules.unwrap_or_default() },
+                _ if !is_switched => Switch::Theirs,
+                _ if is_kept => Switch::Kept,
+                Ok(rules) if rules.is_empty() => Switch::Unused,
+                Ok(rules) => Switch::Needed(rules),
+                Err(error) => Switch::Unknown(error),
+            };
+            match route {
+                Some(route) => Plan::enable(found, route, switch, ours),
+                None => Ok(Plan::disable(found, switch, ours)),
+            }
         };
         let plan = match carry_out(&stack.aws, &ours.bucket, manner, make).await {
             Ok(plan) => plan,
@@ -127,11 +143,15 @@ pub async fn run(command: Command) -> Result<Status, Error> {
             }
             Err(error) => return Err(error),
         };
-        let is_ours = match (route, &switch) {
-            (Some(_), Switch::Theirs) => !plan.found.has_event_bridge(),
-            // It stays ours while another stack needs it, so that this command can turn it off later.
-            (Some(_), _) | (None, Switch::Needed(_)) => true,
-            (None, _) => false,
+        if matches!(plan.switch, Switch::Unknown(_)) {
+            status = Status::Incomplete;
+        }
+        let is_ours = match plan.switch {
+            Switch::Theirs => false,
+            // `disable --keep-eventbridge` hands it over.
+            Switch::Kept => route.is_some(),
+            // While it stays ours, a later run can turn it off.
+            Switch::Off { .. } | Switch::Unused | Switch::Needed(_) | Switch::Unknown(_) => true,
         };
         // After the bucket's change, so that a failure can leave EventBridge on but never make another's switch pass for ours.
         let record = async |enabled: &mut Enabled| {
@@ -145,7 +165,7 @@ pub async fn run(command: Command) -> Result<Status, Error> {
         }
         plans.push(plan);
     }
-    show(&Plans { first: plans.first(), buckets: &plans, is_whole: plans.len() == buckets.len() }, manner.json)?;
+    show(&Plans { first: plans.first(), buckets: &plans, is_whole: status == Status::Done }, manner.json)?;
     Ok(status)
 }
 
@@ -165,23 +185,6 @@ async fn buckets(stack: &DeployedStack) -> Result<(Deployment, Vec<Ours>), Error
     Ok((deployment, all))
 }
 
-/// Of a bucket on which this stack turned EventBridge on.
-async fn switch(aws: &SdkConfig, deployment: &Deployment, bucket: &str) -> Switch {
-    let needs_it = |other: &StackSummary| {
-        let in_bound = other.parameter("ScratchRoots").split(',').any(|entry| entry.split('/').next() == Some(bucket));
-        other.name != deployment.name
-            && other.parameter("Events") == "eventbridge"
-            && (in_bound || other.parameter("ScratchBucket") == bucket)
-    };
-    match stacks::all(aws).await {
-        Err(error) => Switch::Ours(Some(error)),
-        Ok(all) => match all.into_iter().filter(needs_it).map(|other| other.name).collect::<Vec<_>>() {
-            none if none.is_empty() => Switch::Ours(None),
-            others => Switch::Needed(others),
-        },
-    }
-}
-
 #[derive(Clone, Copy)]
 struct Manner {
     yes: bool,
@@ -192,10 +195,10 @@ async fn carry_out(
     aws: &SdkConfig,
     bucket: &str,
     manner: Manner,
-    make: impl Fn(Wiring) -> Result<Plan, Error>,
+    make: impl AsyncFn() -> Result<Plan, Error>,
 ) -> Result<Plan, Error> {
     let s3 = s3_client(aws);
-    let shown = make(Wiring::read(&s3, bucket).await?)?;
+    let shown = make().await?;
     match manner.json {
         true => shown.describe(&mut io::stderr()).unwrap_or_default(),
         false => output::print(|out| shown.describe(out))?,
@@ -206,10 +209,11 @@ async fn carry_out(
     if !manner.yes {
         confirm()?;
     }
-    // S3 has no conditional write for these settings, and a question can stay unanswered for hours.
-    let plan = make(Wiring::read(&s3, bucket).await?)?;
+    // A question can stay unanswered for hours, so the settings and the rules are read again.
+    let plan = make().await?;
     if (&plan.added, &plan.removed) != (&shown.added, &shown.removed) {
-        return Err(Error::Failed("someone changed the bucket's notifications meanwhile: run this again".into()));
+        let why = "the bucket's notifications or EventBridge's rules changed meanwhile, or can no longer be read";
+        return Err(Error::Failed(format!("{why}: run this again")));
     }
     // Validating sends a test event to every destination, and fails on any that is broken. Only a new one needs it.
     let adds_queue =

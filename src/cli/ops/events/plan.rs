@@ -7,50 +7,73 @@ use serde::Serialize;
 use super::Delivery;
 use super::wiring::{Ours, Wiring};
 use crate::cli::exit::Error;
-use crate::cli::ops::words::labelled;
+use crate::cli::ops::words::{labelled, some_of};
 use crate::domain::diagnostic::Diagnostic;
 
 pub const OVERLAP: &str = "S3 lets only one notification have the objects created under a prefix, so deploy the stack \
     with Events=eventbridge, or narrow the other notification, or, if it goes to an SNS topic, subscribe the stack's \
     queue to that";
 
-/// Whose the bucket's EventBridge switch is.
+const BY_HAND: &str = "turn it off in the S3 console, under the bucket's Properties and Amazon EventBridge";
+
+/// The bucket's EventBridge switch. It is ours if this stack's `events enable` turned it on.
 pub enum Switch {
-    /// With the cause, if it is unknown whether another stack needs it.
-    Ours(Option<Diagnostic>),
-    /// Ours, but these other stacks get their events through it.
+    /// With the other rules that are known to match the bucket's events.
+    Off {
+        waiting: Vec<String>,
+    },
+    /// Ours, and no other rule uses it.
+    Unused,
+    /// Ours, but these other rules may use it.
     Needed(Vec<String>),
+    /// Ours, but the rules cannot be read.
+    Unknown(Diagnostic),
     /// Ours, but it is to stay on.
     Kept,
     Theirs,
 }
 
 impl Switch {
+    /// For a stack that needs EventBridge. Returns a note, if it was off.
+    fn take(&self, wanted: &mut Wiring) -> Option<String> {
+        let Self::Off { waiting } = self else { return None };
+        wanted.set_event_bridge(true);
+        let names = if waiting.is_empty() { String::new() } else { format!(": {}", rule_names(waiting)) };
+        Some(format!(
+            "EventBridge will get every event of the bucket, deletes too, and may charge for them. Rules that are \
+             already there for this bucket will start to fire{names}. The stack keeps only those of its roots."
+        ))
+    }
+
     /// For a stack that no longer needs EventBridge. Returns a note on what it did, if it was on.
     fn let_go(&self, wanted: &mut Wiring) -> Option<String> {
-        if !wanted.has_event_bridge() {
-            return None;
-        }
-        wanted.set_event_bridge(!matches!(self, Self::Ours(_)));
         Some(match self {
-            Self::Ours(unknown) => format!(
-                "`events enable` turned EventBridge on, and turning it off stops its bill, but others may have come \
-                 to rely on it since. {}. To leave it on, add --keep-eventbridge.",
-                unknown.as_ref().map_or("No other scratch-reaper stack does".into(), |error| {
-                    format!("Whether another scratch-reaper stack does is unknown ({error})")
-                })
+            Self::Off { .. } | Self::Kept => return None,
+            Self::Unused => {
+                wanted.set_event_bridge(false);
+                "`events enable` turned EventBridge on, and no other rule matches this bucket's events. Turning it \
+                 off stops its bill. To leave it on, add --keep-eventbridge."
+                    .into()
+            }
+            Self::Needed(rules) => format!(
+                "EventBridge stays on, since it may bring this bucket's events to {}. Once no rule needs them, run \
+                 this again, or {BY_HAND}.",
+                rule_names(rules)
             ),
-            Self::Needed(others) => format!(
-                "EventBridge stays on, since it brings this bucket's events to {}. Once no stack needs it, run this \
-                 again, or turn it off in the bucket's properties.",
-                others.iter().map(|name| format!("stack {name}")).collect::<Vec<_>>().join(" and ")
+            Self::Unknown(error) => format!(
+                "EventBridge stays on, since another rule may use it: {error}. Then run this again. Or look for this \
+                 bucket in `aws events list-rules`, and if no rule needs its events, {BY_HAND}."
             ),
-            Self::Kept => return None,
-            Self::Theirs => "EventBridge stays on, since this stack's `events enable` did not turn it on. If nothing \
-                             reads it, turn it off in the bucket's properties to stop its bill."
-                .into(),
+            Self::Theirs => format!(
+                "EventBridge stays on, since this stack's `events enable` did not turn it on. If nothing reads it, \
+                 {BY_HAND}. That stops its bill."
+            ),
         })
     }
+}
+
+fn rule_names(rules: &[String]) -> String {
+    some_of(rules.iter().map(|name| format!("rule `{name}`")), 5)
 }
 
 #[derive(Serialize)]
@@ -66,24 +89,18 @@ pub struct Plan {
     pub found: Wiring,
     #[serde(skip)]
     pub wanted: Wiring,
+    #[serde(skip)]
+    pub switch: Switch,
 }
 
 impl Plan {
-    pub fn enable(found: Wiring, route: Delivery, switch: &Switch, ours: &Ours) -> Result<Self, Error> {
+    pub fn enable(found: Wiring, route: Delivery, switch: Switch, ours: &Ours) -> Result<Self, Error> {
         let (mut wanted, mut notes) = (found.clone(), Vec::new());
-        // By id alone, since an earlier stack of this name had another queue.
         let drop_ours = |wiring: &mut Wiring| wiring.remove_queues(|queue| ours.owns(queue));
         match route {
             Delivery::EventBridge => {
                 drop_ours(&mut wanted);
-                if !found.has_event_bridge() {
-                    wanted.set_event_bridge(true);
-                    notes.push(
-                        "EventBridge will get every event of the bucket, deletes too, and may charge for them. Rules that are \
-                         already there for this bucket will start to fire. The stack keeps only those of its roots."
-                            .into(),
-                    );
-                }
+                notes.extend(switch.take(&mut wanted));
             }
             Delivery::Notification if found.reaches(ours) => {}
             Delivery::Notification => {
@@ -94,16 +111,17 @@ impl Plan {
                     let other = other.describe();
                     return Err(Error::Failed(format!("the notification {other} overlaps the root: {OVERLAP}")));
                 }
-                wanted.0.queue_configurations.get_or_insert_default().extend(ours.configurations()?);
+                let added = ours.configurations(&wanted)?;
+                wanted.0.queue_configurations.get_or_insert_default().extend(added);
             }
         }
         if route == Delivery::Notification {
             notes.extend(switch.let_go(&mut wanted));
         }
-        Ok(Self::between(&ours.bucket, found, wanted, notes))
+        Ok(Self::between(&ours.bucket, found, wanted, switch, notes))
     }
 
-    pub fn disable(found: Wiring, switch: &Switch, ours: &Ours) -> Self {
+    pub fn disable(found: Wiring, switch: Switch, ours: &Ours) -> Self {
         let (mut wanted, mut notes) = (found.clone(), Vec::new());
         wanted.remove_queues(|queue| ours.owns(queue) && queue.queue_arn() == ours.queue);
         notes.extend(switch.let_go(&mut wanted));
@@ -111,14 +129,14 @@ impl Plan {
         notes.extend(by_others.map(|entry| {
             format!("`{}` sends to the stack's queue, but was made elsewhere: remove it there.", entry.id)
         }));
-        Self::between(&ours.bucket, found, wanted, notes)
+        Self::between(&ours.bucket, found, wanted, switch, notes)
     }
 
-    fn between(bucket: &str, found: Wiring, wanted: Wiring, notes: Vec<String>) -> Self {
+    fn between(bucket: &str, found: Wiring, wanted: Wiring, switch: Switch, notes: Vec<String>) -> Self {
         let (before, after) = (found.lines(), wanted.lines());
         let added = after.iter().filter(|line| !before.contains(line)).cloned().collect();
         let (kept, removed) = before.into_iter().partition(|line| after.contains(line));
-        Self { bucket: bucket.into(), added, removed, kept, notes, changed: false, found, wanted }
+        Self { bucket: bucket.into(), added, removed, kept, notes, changed: false, found, wanted, switch }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -13,16 +13,23 @@ use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Text;
 use crate::job::stored_site::Deployment;
 
-pub const CREATED: &str = "s3:ObjectCreated:*";
+const CREATED: &str = "s3:ObjectCreated:*";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Wiring(pub NotificationConfiguration);
 
-/// A notification to a queue, a topic or a function.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Destination {
+    Queue,
+    Topic,
+    Function,
+}
+
 pub struct Notification<'a> {
     pub id: &'a str,
+    pub kind: Destination,
     pub target: &'a str,
-    events: &'a [Event],
+    pub events: &'a [Event],
     filter: Option<&'a Filter>,
 }
 
@@ -42,6 +49,11 @@ fn filter_for(beginning: &str) -> String {
     utf8_percent_encode(beginning, KEPT).to_string().replace(' ', "+")
 }
 
+/// CloudFormation names the queue `<stack>-Queue-<letters>`, with new letters for each stack of that name.
+fn queue_stem(arn: &str) -> &str {
+    arn.rsplit_once("-Queue-").map_or(arn, |(stem, _)| stem)
+}
+
 impl Ours {
     pub fn new<'a>(deployment: &Deployment, bucket: &str, beginnings: impl IntoIterator<Item = &'a str>) -> Self {
         let queue = deployment.queue_arn.clone().unwrap_or_default();
@@ -53,34 +65,44 @@ impl Ours {
         Self { bucket: bucket.into(), id, queue, beginnings }
     }
 
+    /// Whether `events enable` made it, for this stack or for an earlier one of its name. The id alone does not tell:
+    /// the stacks `prod` and `scratch-reaper-prod` have the same, and anyone may choose it.
     pub fn owns(&self, queue: &QueueConfiguration) -> bool {
-        queue.id().is_some_and(|id| id.split('_').next() == Some(&self.id) || id == self.id)
+        let Some(rest) = queue.id().and_then(|id| id.strip_prefix(&self.id)) else { return false };
+        let is_our_id = rest.is_empty() || rest.strip_prefix('_').is_some_and(|number| number.parse::<u32>().is_ok());
+        is_our_id && queue_stem(queue.queue_arn()) == queue_stem(&self.queue)
     }
 
-    /// The id and the filter of each notification. No stack's name has an underscore.
-    pub fn filters(&self) -> impl Iterator<Item = (String, String)> {
-        let id = |index| if index == 0 { self.id.clone() } else { format!("{}_{}", self.id, index + 1) };
-        self.beginnings.iter().enumerate().map(move |(index, beginning)| (id(index), filter_for(beginning)))
+    /// The ids that no notification has yet. No stack's name has an underscore.
+    fn free_ids(&self, present: &Wiring) -> impl Iterator<Item = String> {
+        let numbered = (2..).map(|number| format!("{}_{number}", self.id));
+        std::iter::once(self.id.clone()).chain(numbered).filter(|id| present.entries().all(|entry| entry.id != id))
     }
 
-    pub fn configurations(&self) -> Result<Vec<QueueConfiguration>, Error> {
+    /// Those to add beside the present ones.
+    pub fn configurations(&self, present: &Wiring) -> Result<Vec<QueueConfiguration>, Error> {
         let configuration = |(id, prefix): (String, String)| {
             let rule = FilterRule::builder().name(FilterRuleName::Prefix).value(&prefix).build();
             let filter = Filter::builder().key(S3KeyFilter::builder().filter_rules(rule).build()).build();
             let builder = QueueConfiguration::builder().id(id).queue_arn(&self.queue).events(CREATED.into());
             builder.set_filter((!prefix.is_empty()).then_some(filter)).build().ok().filter(|_| !self.queue.is_empty())
         };
-        let all: Option<Vec<_>> = self.filters().map(configuration).collect();
+        let filters = self.beginnings.iter().map(|beginning| filter_for(beginning));
+        let all: Option<Vec<_>> = self.free_ids(present).zip(filters).map(configuration).collect();
         all.ok_or_else(|| Error::Failed("the stack has not recorded its queue: deploy it from template.yaml".into()))
     }
 }
 
 impl Notification<'_> {
-    /// S3 takes `prefix` and gives back `Prefix`.
-    fn rule(&self, wanted: &str) -> String {
+    /// The filter's `prefix` or `suffix`, as S3 keeps it. S3 takes `prefix` and gives back `Prefix`.
+    pub fn encoded_rule(&self, wanted: &str) -> &str {
         let rules = self.filter.and_then(Filter::key).map_or(&[][..], S3KeyFilter::filter_rules);
         let rule = rules.iter().find(|rule| rule.name().is_some_and(|name| name.as_str().eq_ignore_ascii_case(wanted)));
-        let encoded = rule.and_then(FilterRule::value).unwrap_or_default().replace('+', " ");
+        rule.and_then(FilterRule::value).unwrap_or_default()
+    }
+
+    fn rule(&self, wanted: &str) -> String {
+        let encoded = self.encoded_rule(wanted).replace('+', " ");
         percent_decode_str(&encoded).decode_utf8_lossy().into_owned()
     }
 
@@ -133,16 +155,21 @@ impl Wiring {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Notification<'_>> {
-        let entry =
-            |id: Option<_>, target, events, filter| Notification { id: id.unwrap_or(""), target, events, filter };
-        let queues =
-            self.0.queue_configurations().iter().map(move |q| entry(q.id(), q.queue_arn(), q.events(), q.filter()));
-        let topics =
-            self.0.topic_configurations().iter().map(move |t| entry(t.id(), t.topic_arn(), t.events(), t.filter()));
+        use Destination::{Function, Queue, Topic};
+        let entry = |kind, id: Option<_>, target, events, filter| Notification {
+            id: id.unwrap_or(""),
+            kind,
+            target,
+            events,
+            filter,
+        };
+        let queues = self.0.queue_configurations().iter();
+        let topics = self.0.topic_configurations().iter();
         let functions = self.0.lambda_function_configurations().iter();
         queues
-            .chain(topics)
-            .chain(functions.map(move |f| entry(f.id(), f.lambda_function_arn(), f.events(), f.filter())))
+            .map(move |q| entry(Queue, q.id(), q.queue_arn(), q.events(), q.filter()))
+            .chain(topics.map(move |t| entry(Topic, t.id(), t.topic_arn(), t.events(), t.filter())))
+            .chain(functions.map(move |f| entry(Function, f.id(), f.lambda_function_arn(), f.events(), f.filter())))
     }
 
     /// Whether any notification, whoever made it, sends all that is wanted to the stack's queue.
