@@ -31,8 +31,10 @@ def template() -> dict:
 
 
 def infra_policy(name: str, **words: str) -> dict:
-    """A policy from infra/, with its words in capitals filled in."""
+    """A policy from infra/, with its words in capitals filled in. An empty ROOT is the top of a bucket."""
     text = (REPO / f"infra/{name}-policy.json").read_text()
+    if words.get("ROOT") == "":
+        text = text.replace("ROOT/", "")
     return json.loads(re.sub(r"\b[A-Z_]{4,}\b", lambda word: words[word[0]], text))
 
 
