@@ -94,6 +94,14 @@ def test_the_module_deploys_updates_and_destroys_a_stack_beside_another_notifica
     assert "Set release_dir" in " ".join(tofu("plan", status=1).split())
     (tmp_path / "functions.zip").rename(tofu.release / "functions.zip")
 
+    # What the example's resource lacks is shown as a removal, and not hidden in a creation.
+    audit = {"Id": "audit", "QueueArn": aws.queue("audit"), "Events": ["s3:ObjectRemoved:*"]}
+    theirs = {"QueueConfigurations": [audit], "EventBridgeConfiguration": {}}
+    s3.put_bucket_notification_configuration(Bucket=bucket, NotificationConfiguration=theirs)
+    plan = " ".join(tofu("plan").split())
+    assert '"audit" ->' in plan and "eventbridge = true -> false" in plan
+    s3.put_bucket_notification_configuration(Bucket=bucket, NotificationConfiguration={})
+
     tofu("apply", "-auto-approve")
     stack = Stack(aws, "scratch-reaper")
     assert (stack.parameters["Mode"], stack.parameters["Coordinators"]) == ("dry-run", ",".join(urls))

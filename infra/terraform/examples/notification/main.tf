@@ -1,4 +1,5 @@
-# One cluster, in a bucket that already notifies a loader.
+# One cluster, in a bucket whose notifications are all managed here. If they are not, take only the module, and run
+# `scratch-reaper events enable`.
 
 variable "bucket" {
   description = "The bucket that holds scratch."
@@ -29,6 +30,12 @@ module "reaper" {
   coordinators   = var.coordinators
   events         = "notification"
   mode           = var.mode
+}
+
+# With this, the first plan shows each notification of the bucket that the resource below lacks, and would remove.
+import {
+  to = aws_s3_bucket_notification.all
+  id = var.bucket
 }
 
 # A bucket has one such resource, and it replaces all of the bucket's notifications. So the module has none: add the
