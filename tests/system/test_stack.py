@@ -7,8 +7,9 @@ from functools import partial
 
 import pytest
 
-from support.impala import Cluster, Impalad
-from support.process import REPO, program, run, wait_for
+from support.impala import Cluster
+from support.process import run, wait_for
+from support.recipes import run_script
 from support.stack import Stack
 
 # How a test's heartbeats reach the table: the stack's parameters, and one report from each daemon that runs.
@@ -34,19 +35,7 @@ def reasons(stack: Stack) -> set[str]:
     return set(re.findall("query-ended|host-dead|orphaned|cluster-gone", str(stack.items("audit"))))
 
 
-def documented_push(daemon: Impalad, stack: Stack, env: dict[str, str]) -> int:
-    """Runs the command in docs/heartbeat.md. QUERIES stays unset if the daemon does not answer."""
-    blocks = re.findall(r"```sh\n(.*?)```", (REPO / "docs/heartbeat.md").read_text(), re.DOTALL)
-    for_executor, for_coordinator = blocks
-    values = {"TABLE": stack.table, "HOST": daemon.host, "DAEMON": daemon.id}
-    if daemon.status == 200:
-        values["QUERIES"] = "\n".join(daemon.queries)
-    path = f"{program('aws').parent}:{env['PATH']}"
-    command = ["sh", "-c", for_coordinator if daemon.coordinator else for_executor]
-    return run(command, env | values | {"PATH": path}, status=None).returncode
-
-
-@pytest.fixture(params=["polled", "agent", "put-item"])
+@pytest.fixture(params=["polled", "agent", "script"])
 def heartbeats(request, aws, reaper, cluster: Cluster) -> Heartbeats:
     """Starts a cluster of two coordinators and two executors."""
     given = cluster.add("coordinator1", coordinator=True)
@@ -63,7 +52,7 @@ def heartbeats(request, aws, reaper, cluster: Cluster) -> Heartbeats:
                 command = [reaper, "heartbeat", "--table", stack.table, "--daemon", daemon.url, "--once"]
                 status = run(command, env, status=None).returncode
             else:
-                status = documented_push(daemon, stack, env)
+                status = run_script("heartbeat.md", env | {"TABLE": stack.table, "URL": daemon.url}).returncode
             assert (status == 0) == (daemon.status == 200), f"the push for {daemon.host} exited with {status}"
 
     return {}, push
@@ -85,7 +74,6 @@ def test_an_ended_query_goes_and_so_does_a_dead_host_while_no_census_is_complete
     wait_for("a row for each prefix", lambda: all(map(stack.tracks, ended | needed)))
     assert len(stack.items("prefixes")) == 4
 
-    # A script sends no view, so only a query that it is seen to list goes in minutes.
     report(stack)
     stack.invoke("sweep")
     other_coordinator.end_query(ending)

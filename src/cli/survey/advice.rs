@@ -21,12 +21,12 @@ pub fn why_and_instead(kind: RootKind) -> (&'static str, &'static str) {
         ),
         RootKind::Uploads => (
             "They are outside any scratch root, and a job may be about to commit them to a table.",
-            "Add a lifecycle rule with AbortIncompleteMultipartUpload, after more days than your longest job takes.",
+            "Add a lifecycle rule with only AbortIncompleteMultipartUpload, after more days than your longest job takes.",
         ),
         RootKind::SparkShuffle => (
             "scratch-reaper cannot yet ask Spark which applications are running.",
-            "Set spark.storage.decommission.fallbackStorage.cleanUp=true, and let a lifecycle rule expire this path \
-             after more days than your longest application runs.",
+            "Set spark.storage.decommission.fallbackStorage.cleanUp=true. Give the fallback storage a directory that holds \
+             nothing else, and let a lifecycle rule expire only that, after more days than your longest application runs.",
         ),
         RootKind::Impala | RootKind::Trino | RootKind::StarRocks => (
             "This is scratch, but `sweep` would read its path as another one, because of a comma, a colon, a dot or a \

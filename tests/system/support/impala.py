@@ -3,6 +3,7 @@
 import json
 import threading
 import uuid
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -36,6 +37,8 @@ class Impalad:
         self.completed: list[str] = []
         # Any other status is sent in place of every page, while the daemon stays a member.
         self.status = 200
+        # For a path: what is sent in place of its page, with status 200.
+        self.spoiled: dict[str, Callable[[dict], str]] = {}
         # The path and headers of each request.
         self.requests: list[tuple[str, dict[str, str]]] = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _WebUi)
@@ -111,7 +114,7 @@ class _WebUi(BaseHTTPRequestHandler):
             public = urlsplit(daemon.public_url)
             page["__common__"].update(scheme=public.scheme, hostname=public.hostname, port=public.port)
         wants_json = "json" in [argument.partition("=")[0] for argument in asked.query.split("&")]
-        body = (json.dumps(page) if wants_json else "<html></html>").encode()
+        body = (daemon.spoiled.get(asked.path, json.dumps)(page) if wants_json else "<html></html>").encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json" if wants_json else "text/html")
         self.send_header("Content-Length", str(len(body)))
