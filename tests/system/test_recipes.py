@@ -88,6 +88,11 @@ def test_the_heartbeat_script_pushes_nothing_after_a_refusal(heartbeats, busy, s
     heartbeats.assert_nothing_is_pushed(busy.url)
 
 
+def test_the_heartbeat_script_sends_no_login_unasked(heartbeats, busy):
+    assert heartbeats.push(busy.url, "--user", "reaper:secret").returncode == 0
+    assert [path for path, headers in busy.requests if "authorization" in headers] == []
+
+
 def changed(**fields: object) -> Callable[[dict], str]:
     return lambda page: json.dumps(page | fields)
 
