@@ -40,6 +40,16 @@ pub fn name_in(table: &str) -> Option<&str> {
 }
 
 pub async fn named(aws: &SdkConfig, name: &str) -> Result<StackSummary, Diagnostic> {
+    ours_named(aws, name).await?.ok_or_else(|| no_table(name))
+}
+
+fn no_table(name: &str) -> Diagnostic {
+    let fix = "name a stack of scratch-reaper's template, or wait until its deployment has ended";
+    Diagnostic::new(format!("stack {} has no output TableName", Text(name)), fix)
+}
+
+/// `None` for a stack that is surely of another template. One of ours lacks its outputs while it is first deployed.
+pub async fn ours_named(aws: &SdkConfig, name: &str) -> Result<Option<StackSummary>, Diagnostic> {
     let shown = Text(name);
     let answer = Client::new(aws).describe_stacks().stack_name(name).send().await.map_err(|error| {
         let fault = Fault::of(&error);
@@ -50,8 +60,13 @@ pub async fn named(aws: &SdkConfig, name: &str) -> Result<StackSummary, Diagnost
         }
         error
     })?;
-    answer.stacks.into_iter().flatten().find_map(StackSummary::of).ok_or_else(|| {
-        let fix = "name a stack of scratch-reaper's template, or wait until its deployment has ended";
-        Diagnostic::new(format!("stack {shown} has no output TableName"), fix)
-    })
+    let stack = answer.stacks.into_iter().flatten().next().ok_or_else(|| no_table(name))?;
+    let is_complete = matches!(
+        stack.stack_status,
+        Some(StackStatus::CreateComplete | StackStatus::UpdateComplete | StackStatus::UpdateRollbackComplete)
+    );
+    match StackSummary::of(stack) {
+        None if !is_complete => Err(no_table(name)),
+        summary => Ok(summary),
+    }
 }

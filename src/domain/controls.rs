@@ -1,5 +1,6 @@
 //! An operator's standing orders.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -7,16 +8,24 @@ use serde::{Deserialize, Serialize};
 
 use super::allowance::{Overrun, Spent, day_of};
 use super::id::QueryId;
+use super::root_orders::{Heard, OrderSet, RootOrders, Roots};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Controls {
+    /// The gravest, if there are several.
     pub pause: Option<Pause>,
+    /// Each needs a `resume` of its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_pauses: Vec<Pause>,
     /// Of every site, present or to come. Only the controls of `default` have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stack_pause: Option<Pause>,
-    /// The last `resume`. It also answers every sign of another cluster up to then.
+    /// A `resume` has answered every sign of another cluster up to then.
     pub resumed: Option<Timestamp>,
+    /// A `resume` has answered every contradicted verdict up to then. Only `doctor` reads it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reviewed: Option<Timestamp>,
     pub holds: Vec<Hold>,
     /// A coordinator's id or address, a given URL or a heartbeat's name, with when it was retired.
     /// A later sign of life undoes it.
@@ -27,6 +36,21 @@ pub struct Controls {
     /// Those retired although something else answers at their address. Only a daemon that names itself undoes that.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub retired_by_force: BTreeMap<String, Timestamp>,
+
+    /// Those that the pauses, the holds and `heard` are for. `None` stands for all that the site has had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roots: Option<Roots>,
+    #[serde(skip_serializing_if = "Heard::is_empty")]
+    pub heard: Heard,
+    /// The one that `heard` was heard for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
+    /// The orders on roots that the site has given up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left: Vec<RootOrders>,
+    /// In controls that are in force: what binds through the roots. Its pauses and holds are among those above too.
+    #[serde(skip)]
+    pub inherited: OrderSet,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +82,23 @@ pub enum HoldTarget {
     Host(String),
 }
 
+impl Pause {
+    /// An operator's is the least grave, and one for a contradicted verdict the most.
+    pub fn gravity(&self) -> (bool, bool) {
+        (self.contradiction.is_some(), self.overrun.is_some())
+    }
+}
+
+impl HoldTarget {
+    pub fn is_host(&self, name: &str) -> bool {
+        matches!(self, Self::Host(host) if host.eq_ignore_ascii_case(name))
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self == other || matches!(other, Self::Host(host) if self.is_host(host))
+    }
+}
+
 impl Hold {
     pub fn is_active(&self, now: Timestamp) -> bool {
         self.until.is_none_or(|until| now < until)
@@ -71,11 +112,27 @@ impl Controls {
         self.spent.get_or_insert(Spent { since: now, bytes: freed, granted: 0 })
     }
 
-    /// Ends the pause. After one at the limit the count starts again; any other leaves it as it is.
-    pub fn end_pause(&mut self, now: Timestamp) {
-        if let Some(overrun) = self.pause.take().and_then(|pause| pause.overrun) {
-            self.spent = Some(Spent { since: now, bytes: 0, granted: overrun.wanted });
+    /// All but the whole stack's.
+    pub fn pauses(&self) -> Vec<Pause> {
+        let all = self.pause.iter().chain(&self.other_pauses);
+        all.filter(|pause| Some(*pause) != self.stack_pause.as_ref()).cloned().collect()
+    }
+
+    /// With none of these, `pause` is the whole stack's.
+    pub fn set_pauses(&mut self, mut pauses: Vec<Pause>) {
+        pauses.sort_by_key(|pause| Reverse(pause.gravity()));
+        let mut pauses = pauses.into_iter();
+        self.pause = pauses.next().or(self.stack_pause.clone());
+        self.other_pauses = pauses.collect();
+    }
+
+    /// Adds it, unless there is one for the same cause.
+    pub fn add_pause(&mut self, pause: &Pause) {
+        let mut pauses = self.pauses();
+        if pauses.iter().all(|other| other.gravity() != pause.gravity()) {
+            pauses.push(pause.clone());
         }
+        self.set_pauses(pauses);
     }
 
     pub fn hold_on(&self, query: Option<&QueryId>, host: Option<&str>, now: Timestamp) -> Option<&Hold> {
@@ -85,8 +142,20 @@ impl Controls {
         })
     }
 
+    /// A hold may have been given under another layout, or by a site that had heard other daemons. So it also covers
+    /// a key that has its query, its host or one of that host's daemons anywhere.
     pub fn hold_on_alias(&self, aliases: &Aliases, key: &str, now: Timestamp) -> Option<&Hold> {
-        aliases.get(key)?.iter().find_map(|(query, host)| self.hold_on(query.as_ref(), host.as_deref(), now))
+        let daemons = || self.heard.daemons.iter().chain(&self.inherited.heard.daemons);
+        let is_in_key = |hold: &&Hold| match &hold.target {
+            HoldTarget::Query(query) => has_id(key, query.as_str()),
+            host @ HoldTarget::Host(_) => {
+                key.split('/').any(|name| host.is_host(name))
+                    || daemons().any(|(id, of)| host.is_host(of) && has_id(key, id))
+            }
+        };
+        let mut names = aliases.get(key).into_iter().flatten();
+        let by_alias = names.find_map(|(query, host)| self.hold_on(query.as_ref(), host.as_deref(), now));
+        by_alias.or_else(|| self.holds.iter().filter(|hold| hold.is_active(now)).find(is_in_key))
     }
 
     /// When `name` was last retired, by force or not.
@@ -98,4 +167,16 @@ impl Controls {
     pub fn has_forced_out(&self, name: &str, time: Timestamp) -> bool {
         self.retired_by_force.get(name).is_some_and(|&at| at >= time)
     }
+}
+
+/// Whether the text has the whole id, in any case and with any punctuation in the place of its own.
+pub fn has_id(text: &str, id: &str) -> bool {
+    let (text, id) = (text.as_bytes(), id.as_bytes());
+    let is_alike =
+        |(a, b): (&u8, &u8)| a.eq_ignore_ascii_case(b) || a.is_ascii_punctuation() && b.is_ascii_punctuation();
+    let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| !byte.is_ascii_alphanumeric());
+    let is_at = |(start, part): (usize, &[u8])| {
+        is_edge(text[..start].last()) && is_edge(text.get(start + id.len())) && part.iter().zip(id).all(is_alike)
+    };
+    !id.is_empty() && text.windows(id.len()).enumerate().any(is_at)
 }

@@ -13,6 +13,7 @@ pub mod id;
 pub mod liveness;
 pub mod overdue;
 pub mod prefix;
+pub mod root_orders;
 pub mod row;
 pub mod rules;
 pub mod scan;

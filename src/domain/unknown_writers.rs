@@ -110,10 +110,18 @@ impl Liveness {
         self.unknown_writers = watch;
     }
 
-    /// Those that have tripped the wire since the last `resume`: each by its host if known, with its last such write.
-    pub fn unlisted_writers<'a>(&'a self, controls: &'a Controls) -> impl Iterator<Item = (&'a str, Timestamp)> {
-        let open = self.unknown_writers.flagged.iter().filter(|(_, suspect)| Some(suspect.wrote) > controls.resumed);
+    /// Those that have tripped the wire since `resumed`: each by its host if known, with its last such write.
+    pub fn flagged_writers(&self, resumed: Option<Timestamp>) -> impl Iterator<Item = (&str, Timestamp)> {
+        let open = self.unknown_writers.flagged.iter().filter(move |(_, suspect)| Some(suspect.wrote) > resumed);
         open.map(|(key, suspect)| (suspect.name(key), suspect.wrote))
+    }
+
+    /// Those that suspend `orphaned`, whichever site has noticed them on these roots.
+    pub fn unlisted_writers<'a>(&'a self, controls: &'a Controls) -> impl Iterator<Item = (&'a str, Timestamp)> {
+        let flagged = move || self.flagged_writers(controls.resumed);
+        let recorded = controls.heard.unknown_writers.iter().chain(&controls.inherited.heard.unknown_writers);
+        let others = recorded.filter(move |(name, _)| flagged().all(|(own, _)| own != *name));
+        flagged().chain(others.map(|(name, wrote)| (name.as_str(), *wrote)))
     }
 
     /// The unknown writers that wrote after `time`, and have been left out of a view. One that has just joined has not.

@@ -22,12 +22,11 @@ impl<L: Ledger> Reaper<'_, L> {
         // The pause comes first: if we die in between, the next sweep finds the contradiction again.
         if self.site.options.mode == Mode::Delete {
             let pause = Pause { at: self.clock.now(), contradiction: Some(first.query.clone()), overrun: None };
-            facts.controls = update(self.ledger, async |controls: &mut Controls| {
-                controls.pause.take_if(|pause| pause.contradiction.is_none());
-                controls.pause.get_or_insert(pause.clone());
+            let add = async |controls: &mut Controls| {
+                controls.add_pause(&pause);
                 Ok(())
-            })
-            .await?;
+            };
+            facts.controls.pause = update(self.ledger, add).await?.pause;
         }
         let is_new = |stored: &Condemned, found: &Contradiction| {
             !stored

@@ -82,7 +82,7 @@ impl Orders for Borrowed<'_> {
 pub trait Overseer {
     fn bind(&self, root: &Root) -> bool;
 
-    /// The holds and the pause as they are now. They only ever keep: what the stack has retired or resumed is left out.
+    /// The holds, pauses and suspensions as they are now. They only ever keep: what the stack has retired or resumed is left out.
     async fn controls(&self) -> Result<Controls, LedgerError>;
 
     /// The stack's own names for the scratch in these prefixes, which are in key order.
@@ -112,8 +112,7 @@ impl<L: Ledger> Overseer for StackOrders<L> {
     }
 
     async fn controls(&self) -> Result<Controls, LedgerError> {
-        let Controls { pause, holds, .. } = self.ledger.orders_in_force().await?;
-        Ok(Controls { pause, holds, ..Controls::default() })
+        Ok(Controls::default().obeying(&self.ledger.orders_in_force().await?.binding()))
     }
 
     async fn aliases(&self, prefixes: &[Prefix]) -> Result<Arc<Aliases>, LedgerError> {

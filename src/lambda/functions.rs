@@ -126,14 +126,8 @@ impl Functions {
 
     /// Of a stored site. `None` too if the site has been removed meanwhile.
     pub async fn poll_site(&self, name: &SiteName) -> Result<Option<Round>, FunctionError> {
-        let Some((site, own)) = self.stored_site(name).await? else { return Ok(None) };
+        let Some((site, own)) = stored_site(&self.fleet().await?, name)? else { return Ok(None) };
         self.poll_roots(name, &site, Some(&own)).await
-    }
-
-    async fn stored_site(&self, name: &SiteName) -> Result<Option<(Site, Parameters)>, FunctionError> {
-        let fleet = self.fleet().await?;
-        let entry = fleet.sites.entries.get(name).filter(|_| fleet.stored_names().any(|stored| stored == name));
-        Ok(fleet.open(name).transpose()?.zip(entry.map(|entry| entry.parameters.clone())))
     }
 
     async fn poll_roots(
@@ -159,13 +153,18 @@ impl Functions {
     /// Of the site `default`. It starts no new work after `stop_by`. `None` if another sweeper is at work.
     pub async fn sweep(&self, stop_by: Timestamp) -> Result<Option<Report>, FunctionError> {
         let Some(site) = &self.config.site else { return Ok(None) };
-        Ok(self.sweep_roots(&SiteName::default(), site, stop_by).await?.pop())
+        Ok(self.sweep_roots(self.ledger.of_roots(&SiteName::default(), site), stop_by).await?.pop())
     }
 
     /// Of a stored site: a report for each root, or none if another sweeper is at work.
     pub async fn sweep_site(&self, name: &SiteName, stop_by: Timestamp) -> Result<Vec<Report>, FunctionError> {
-        let Some((site, _)) = self.stored_site(name).await? else { return Ok(Vec::new()) };
-        self.sweep_roots(name, &site, stop_by).await
+        let fleet = self.fleet().await?;
+        let Some((site, _)) = stored_site(&fleet, name)? else { return Ok(Vec::new()) };
+        let mut roots = self.ledger.of_roots(name, &site);
+        if let Some((_, first)) = roots.first_mut() {
+            *first = first.clone().knowing(&fleet.sites);
+        }
+        self.sweep_roots(roots, stop_by).await
     }
 
     pub(super) fn store(&self, site: &Site) -> S3Store {
@@ -175,11 +174,10 @@ impl Functions {
 
     async fn sweep_roots(
         &self,
-        name: &SiteName,
-        site: &Site,
+        roots: Vec<(Site, DynamoLedger)>,
         stop_by: Timestamp,
     ) -> Result<Vec<Report>, FunctionError> {
-        let (roots, clock, stop) = (self.ledger.of_roots(name, site), &*self.clock, &Stop::at(stop_by));
+        let (clock, stop) = (&*self.clock, &Stop::at(stop_by));
         let stores: Vec<S3Store> = roots.iter().map(|(site, _)| self.store(site)).collect();
         let mut reapers = Vec::new();
         for ((site, ledger), store) in roots.iter().zip(&stores) {
@@ -192,6 +190,11 @@ impl Functions {
         reports.iter().for_each(log_sweep);
         Ok(reports)
     }
+}
+
+fn stored_site(fleet: &Fleet, name: &SiteName) -> Result<Option<(Site, Parameters)>, BadSetting> {
+    let entry = fleet.sites.entries.get(name).filter(|_| fleet.stored_names().any(|stored| stored == name));
+    Ok(fleet.open(name).transpose()?.zip(entry.map(|entry| entry.parameters.clone())))
 }
 
 fn log_sweep(report: &Report) {

@@ -12,6 +12,7 @@ use crate::domain::audit::AuditRecord;
 use crate::domain::controls::Controls;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::heartbeat::Pushed;
+use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
 
@@ -84,9 +85,15 @@ pub trait Ledger {
     /// Replaces the document if it is still at `revision`, and says whether it was.
     async fn save<D: Document>(&self, value: &D, revision: u64) -> Result<bool, LedgerError>;
 
-    /// The site's controls as they bind: with the whole stack's pause, if it has none of its own. They are not for saving.
+    /// The site's controls as they bind: with the orders on its roots, and the whole stack's pause. They are not for saving.
     async fn orders_in_force(&self) -> Result<Controls, LedgerError> {
         Ok(self.load().await?.value)
+    }
+
+    /// Brings the site's controls up to date with its roots and its liveness, so that its orders outlast both. Says
+    /// whether they have changed.
+    async fn settle_orders(&self, _in_force: &Controls, _liveness: &Liveness) -> Result<bool, LedgerError> {
+        Ok(false)
     }
 
     /// Books so much of a bucket's time for deletes, behind what other sites have booked, and says when it begins.

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use crate::domain::BadInput;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::prefix::Root;
 use crate::domain::text::Text;
 
@@ -30,6 +31,17 @@ impl Bound {
     /// Whether every key under the root is inside.
     pub fn holds(&self, root: &Root) -> bool {
         self.0.iter().any(|(bucket, pattern)| root.bucket() == Some(bucket) && begins_with(root.path(), pattern))
+    }
+
+    /// If an entry names no directory, so that IAM lets the role reach all of its bucket.
+    pub fn warning(&self) -> Option<Diagnostic> {
+        let whole =
+            Self(self.0.iter().filter(|(_, pattern)| pattern.chars().all(|c| "*/".contains(c))).cloned().collect());
+        let subject = format!(
+            "ScratchRoots has a whole bucket (`{whole}`), so with Mode=delete the stack's role may delete anything in it"
+        );
+        let fix = "unless the bucket holds nothing but scratch, narrow the entry to the scratch directories";
+        (!whole.is_empty()).then(|| Diagnostic::new(subject, fix))
     }
 
     /// For each entry: its bucket, and what all its keys begin with.
@@ -75,6 +87,13 @@ mod tests {
         }
         assert!(!bound.holds(&Root::local("/spool/any").unwrap()));
         assert_eq!(Vec::from_iter(bound.beginnings()), [("dw-a", ""), ("spool", ""), ("lake", "tmp/trino-")]);
+    }
+
+    #[test]
+    fn only_an_entry_that_names_no_directory_is_a_whole_bucket() {
+        let warning = |list| Bound::parse(list).unwrap().warning().map(|warning| warning.subject);
+        assert!(warning("spool/,dw-a/etl/,dw-b/*/").unwrap().contains("`spool/,dw-b/*/`"));
+        assert_eq!(warning("dw-a/*/impala-scratch/,lake/tmp/"), None);
     }
 
     #[test]

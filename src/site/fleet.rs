@@ -1,6 +1,6 @@
 //! All the sites of a stack: the one that its parameters describe, and those that `sites apply` has stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use super::parameters::{BadSetting, OF_KEYS, Parameters, TUNING};
 use super::{Choices, Mode, Site};
 use crate::domain::BadInput;
 use crate::domain::prefix::{Root, overlap};
+use crate::domain::root_orders::{Roots, overlaps_any};
 
 /// Each root's sweep reads the rows of the site's other roots.
 pub const MOST_ROOTS: usize = 16;
@@ -24,6 +25,27 @@ pub struct Sites {
     pub entries: BTreeMap<SiteName, SiteEntry>,
     /// Their history stays in the table.
     pub removed: BTreeMap<SiteName, SiteEntry>,
+    /// The roots that each once had, besides those of its entry. Its controls may have orders on them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub former_roots: BTreeMap<SiteName, Roots>,
+}
+
+impl Sites {
+    pub fn roots_ever(&self, name: &SiteName) -> impl Iterator<Item = &Root> {
+        let entries = self.entries.get(name).into_iter().chain(self.removed.get(name));
+        entries.flat_map(|entry| &entry.roots).chain(self.former_roots.get(name).into_iter().flatten())
+    }
+
+    /// The stored sites that have, or once had, some part of these roots.
+    pub fn ever_on(&self, roots: &Roots) -> impl Iterator<Item = &SiteName> {
+        let names = self.entries.keys().chain(self.removed.keys());
+        names.filter(|name| self.roots_ever(name).any(|root| overlaps_any(root, roots)))
+    }
+
+    /// The sites whose controls may have orders on these roots. A deployment can give `default` any root.
+    pub fn holders_of(&self, roots: &Roots) -> BTreeSet<SiteName> {
+        self.ever_on(roots).cloned().chain([SiteName::default()]).collect()
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

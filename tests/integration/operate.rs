@@ -14,5 +14,7 @@ mod misfits;
 mod orders;
 mod reading;
 mod report;
+mod resume;
 mod retire;
+mod stacks;
 mod word;

@@ -1,11 +1,10 @@
-//! Which stack a command is about: by a flag, the environment, or the `samconfig.toml` beside it.
-
-use std::io::ErrorKind;
+//! Which stack a command is about: by a flag, the environment, or the SAM configuration beside it.
 
 use aws_config::SdkConfig;
-use toml::{Table, Value};
 
+use super::samconfig::{self, SamStack};
 use super::subject::unwrapped;
+use super::words::some_of;
 use crate::aws::{Flags, stacks};
 use crate::cli::exit::Error;
 use crate::domain::BadInput;
@@ -17,7 +16,7 @@ pub const SAM_CONFIG: &str = "samconfig.toml";
 
 #[derive(Debug, Default, clap::Args)]
 pub struct StackChoice {
-    /// The stack's name [default: the one in ./samconfig.toml]
+    /// The stack's name [default: the one in ./samconfig.toml, .yaml or .yml]
     #[arg(long, value_name = "NAME", conflicts_with = "table")]
     pub stack: Option<String>,
     /// The stack's TableName output, in place of its name [env: SCRATCH_REAPER_TABLE]
@@ -86,19 +85,25 @@ async fn by_name(name: &str, flags: Flags) -> Result<Located, Error> {
     Ok(Located { table: Box::pin(stacks::named(&aws, name)).await?.table, aws })
 }
 
-/// The stack that `sam deploy` would update from here, in the same region and with the same profile.
+impl SamStack {
+    /// In the same region and with the same profile as SAM.
+    pub fn flags(&self) -> Flags {
+        Flags { profile: self.profile.clone(), region: self.region.clone() }
+    }
+}
+
+/// The stack that `sam deploy` would update from here, or else the only one that its file names.
 pub async fn beside() -> Result<Option<Located>, Error> {
-    let unusable =
-        |why: &str| Error::Usage(format!("cannot read {SAM_CONFIG} ({}): mend it, or give --stack", Text(why)));
-    let config: Table = match std::fs::read_to_string(SAM_CONFIG) {
-        Ok(text) => text.parse().map_err(|error: toml::de::Error| unusable(error.message()))?,
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        Err(error) => return Err(unusable(&error.to_string())),
+    let Some(config) = samconfig::read_all().into_iter().next().transpose()? else { return Ok(None) };
+    let stack = match (&config.default, config.stacks.first()) {
+        (Some(stack), _) => stack,
+        (None, None) => return Ok(None),
+        (None, Some(first)) if config.stacks.iter().all(|stack| stack == first) => first,
+        (None, Some(_)) => {
+            let names = some_of(config.stacks.iter().map(|stack| Text(&stack.name)), 10);
+            let file = config.path.to_string_lossy();
+            return Err(Error::Usage(format!("{} names several stacks ({names}): give --stack NAME", Text(&file))));
+        }
     };
-    let setting = |name: &str| {
-        let of = |command: &str| config.get("default")?.get(command)?.get("parameters")?.get(name);
-        of("deploy").or_else(|| of("global")).and_then(Value::as_str).map(str::to_owned)
-    };
-    let Some(name) = setting("stack_name") else { return Ok(None) };
-    by_name(&name, Flags { profile: setting("profile"), region: setting("region") }).await.map(Some)
+    by_name(&stack.name, stack.flags()).await.map(Some)
 }

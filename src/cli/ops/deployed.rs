@@ -41,7 +41,7 @@ pub async fn change_controls(
 ) -> Result<Controls, LedgerError> {
     let mut before = Controls::default();
     let apply = async |controls: &mut Controls| {
-        controls.holds.retain(|hold| hold.is_active(now));
+        controls.drop_expired_holds(now);
         before = controls.clone();
         change(controls);
         Ok(())
@@ -107,7 +107,7 @@ impl Deployed {
             |cause| Diagnostic::new(format!("the stack is newer than this command ({cause})"), "upgrade this command");
         let (site, deployment) = stored.open().map_err(newer)?;
         Ok(Self {
-            ledger: ledger_of(aws, table).of_site(name),
+            ledger: ledger_of(aws, table).of_site(name).serving([site.scope.root.clone()].into()),
             aws: aws.clone(),
             name: name.clone(),
             journal,

@@ -11,24 +11,32 @@ use super::choice::StackArgs;
 use super::deployed::{Deployed, Snapshot, change_controls};
 use super::orders::ReasonArg;
 use super::stack::{DeployedStack, each};
+use super::standing::{Served, Standing};
 use super::subject::{Subject, host_among, looks_like_an_id, no_such, unwrapped};
 use super::when::{self, When};
 use super::words::{of_site, prefixes, site_flag, some_of};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::{Render, quoted, show};
 use crate::domain::BadInput;
-use crate::domain::controls::{Controls, Hold, HoldTarget};
+use crate::domain::controls::{Controls, Hold, HoldTarget, has_id};
+use crate::domain::root_orders::Ending;
 use crate::domain::text::Text;
 use crate::domain::time::{At, after, parse_duration};
 use crate::domain::verdict::Verdict;
-use crate::ledger::Ledger;
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::site::name::SiteName;
+
+mod list;
 
 #[derive(clap::Args)]
 pub struct HoldArgs {
     /// A query id, a host, or a key, which stands for its query
-    target: String,
+    #[arg(required_unless_present = "list")]
+    target: Option<String>,
+
+    /// Show every hold that is in force, also on roots that no site has any more
+    #[arg(long, conflicts_with_all = ["target", "host", "duration", "until", "reason"])]
+    list: bool,
 
     /// Take the target as a host's name, even if the stack has not seen that host
     #[arg(long)]
@@ -81,21 +89,20 @@ fn order_on(target: &HoldTarget, kind: OrderKind, site: &SiteName, now: Timestam
     }
 }
 
-fn is_same(a: &HoldTarget, b: &HoldTarget) -> bool {
-    a == b || matches!((a, b), (HoldTarget::Host(a), HoldTarget::Host(b)) if a.eq_ignore_ascii_case(b))
-}
-
 #[derive(Serialize)]
 struct Held {
     site: SiteName,
     hold: Hold,
     /// The earlier hold on the same target.
     replaced: Option<Hold>,
+    /// One on the same target that came with the root. It stays in force too.
+    inherited: Option<Hold>,
     /// Those that it covers now.
     prefixes: u64,
 }
 
 pub async fn hold(args: HoldArgs) -> Result<Status, Error> {
+    let Some(word) = args.target.as_deref().filter(|_| !args.list) else { return list::run(&args.stack).await };
     let now = Timestamp::now();
     let until = args.until.map(|when| when.last).or(args.duration.map(|duration| after(now, duration)));
     if let Some(until) = until.filter(|&until| until <= now) {
@@ -109,8 +116,8 @@ pub async fn hold(args: HoldArgs) -> Result<Status, Error> {
     let roots = stack.roots_of_all(&names).await?;
     let snapshots = each(&roots, Deployed::snapshot).await.into_iter().collect::<Result<Vec<_>, _>>()?;
     let read = |(root, snapshot): (&Deployed, &Snapshot)| match args.host {
-        true => any_host(unwrapped(&args.target), &snapshot.hosts()),
-        false => known_target(&args.target, root, snapshot),
+        true => any_host(unwrapped(word), &snapshot.hosts()),
+        false => known_target(word, root, snapshot),
     };
     let (mut meant, mut refusals) = (BTreeMap::new(), Vec::new());
     for (root, snapshot) in roots.iter().zip(&snapshots) {
@@ -124,25 +131,34 @@ pub async fn hold(args: HoldArgs) -> Result<Status, Error> {
     }
     let (site, target) = match (meant.len(), refusals.len() == roots.len()) {
         (0, true) => return Err(refusals.swap_remove(0).into()),
-        _ => the_only(meant, &args.target, "knows")?,
+        _ => the_only(meant, word, "knows")?,
     };
     let ledger = stack.ledger.of_site(site);
     let hold = Hold { target, at: now, until };
-    let is_replaced = |other: &Hold| is_same(&other.target, &hold.target);
+    let is_replaced = |other: &Hold| other.target.is_same(&hold.target);
+    let own: Vec<&Snapshot> =
+        roots.iter().zip(&snapshots).filter(|(root, _)| root.name == *site).map(|(_, snapshot)| snapshot).collect();
+    let served = Served::read(&stack).await?.roots_of(site);
     let before = change_controls(&ledger, now, |controls| {
+        controls.serve(&served);
         controls.holds.retain(|other| !is_replaced(other));
         controls.holds.push(hold.clone());
+        if let Some(Snapshot { facts, .. }) = own.first() {
+            controls.note_daemons(&facts.liveness, &facts.controls.holds);
+        }
     });
     let replaced = before.await?.holds.into_iter().find(is_replaced);
+    let mut inherited = own.iter().flat_map(|snapshot| &snapshot.facts.controls.inherited.holds);
+    let inherited = inherited.find(|other| is_replaced(other) && other.is_active(now)).cloned();
     let alone = Controls { holds: vec![hold.clone()], ..Controls::default() };
-    let covered = |(_, snapshot): (_, &Snapshot)| {
+    let covered = |snapshot: &&Snapshot| {
         let is_covered = |v: &&Verdict| alone.hold_on(Some(v.row().prefix.query()), snapshot.host_of(v), now).is_some();
         snapshot.verdicts.iter().filter(is_covered).count() as u64
     };
-    let prefixes = roots.iter().zip(&snapshots).filter(|(root, _)| root.name == *site).map(covered).sum();
+    let prefixes = own.iter().map(covered).sum();
     let mut order = order_on(&hold.target, OrderKind::Hold, site, now);
     order.detail.extend(until.map(|until| format!(" until {}", At(until))));
-    let shown = show(&Held { site: site.clone(), hold, replaced, prefixes }, args.stack.json);
+    let shown = show(&Held { site: site.clone(), hold, replaced, inherited, prefixes }, args.stack.json);
     args.why.record(&stack.aws, &ledger, vec![order]).await;
     shown.map(|()| Status::Done)
 }
@@ -215,6 +231,9 @@ impl Render for Held {
         if let Some(replaced) = &self.replaced {
             writeln!(out, "This replaces a hold until {}.", until(replaced))?;
         }
+        if let Some(inherited) = &self.inherited {
+            writeln!(out, "An earlier hold that came with the root stays too, until {}.", until(inherited))?;
+        }
         match self.prefixes {
             0 => writeln!(out, "None of its scratch is known now: check the name, if you expected some.")?,
             number => writeln!(out, "It covers {} now, and any that come later.", prefixes(number))?,
@@ -231,22 +250,29 @@ struct Released {
 
 pub async fn release(args: ReleaseArgs) -> Result<Status, Error> {
     let (stack, now) = (DeployedStack::open(&args.stack).await?, Timestamp::now());
-    let roots = stack.roots_of_all(&stack.chosen(args.stack.site.as_ref())).await?;
-    let all = each(&roots, |root| root.ledger.load::<Controls>()).await;
-    let (mut meant, mut others, mut refusals) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
-    for (root, controls) in roots.iter().zip(all) {
-        let holds: Vec<Hold> = controls?.value.holds.into_iter().filter(|hold| hold.is_active(now)).collect();
+    let names = args.stack.site.clone().map_or_else(|| stack.names_ever(), |name| vec![name]);
+    let mut standing = Standing::read(&stack, &names, now).await?;
+    let opened = each(&names, |name| stack.roots_of(name)).await;
+    let (mut meant, mut others, mut readings) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
+    for (name, roots) in names.iter().zip(opened) {
+        let holds = standing.all_of(name)?.holds;
         others.extend(holds.iter().map(|hold| describe(&hold.target)));
-        match held_target(&args.target, root, &holds) {
-            Ok(target) => meant
-                .extend(holds.into_iter().find(|hold| is_same(&hold.target, &target)).map(|hold| (&root.name, hold))),
-            Err(refusal) => refusals.push(refusal),
-        }
-    }
-    if refusals.len() == roots.len() {
-        return Err(refusals.swap_remove(0).into());
+        // A site that cannot be opened has no layout to read the word by, but a hold's own name always does.
+        let read: Vec<_> = roots.iter().flatten().map(|root| held_target(&args.target, root, &holds)).collect();
+        let is_meant = |hold: &Hold| {
+            is_named(&hold.target, unwrapped(&args.target))
+                || read.iter().flatten().any(|one| one.is_same(&hold.target))
+        };
+        meant.extend(holds.into_iter().find(is_meant).map(|hold| (name, hold)));
+        readings.extend(read);
     }
     if meant.is_empty() {
+        if args.stack.site.is_some() {
+            stack.one(args.stack.site.as_ref())?;
+        }
+        if readings.iter().all(Result::is_err) {
+            readings.into_iter().next().transpose()?;
+        }
         let others = if others.is_empty() {
             "nothing is held".into()
         } else {
@@ -255,12 +281,22 @@ pub async fn release(args: ReleaseArgs) -> Result<Status, Error> {
         return Err(Error::Failed(format!("there is no hold on `{}`: {others}", Text(unwrapped(&args.target)))));
     }
     let (site, released) = the_only(meant, &args.target, "holds")?;
-    let end = |controls: &mut Controls| controls.holds.retain(|hold| !is_same(&hold.target, &released.target));
-    change_controls(&stack.ledger.of_site(site), now, end).await?;
+    let ending = Ending::Hold(released.target.clone());
+    let holders: BTreeSet<SiteName> = standing.of(site)?.into_iter().map(|found| found.holder).collect();
+    for holder in &holders {
+        standing.end(site, holder, &ending, now).await?;
+    }
     let order = order_on(&released.target, OrderKind::Release, site, now);
     let shown = show(&Released { site: site.clone(), released }, args.stack.json);
     args.why.record(&stack.aws, &stack.ledger, vec![order]).await;
     shown.map(|()| Status::Done)
+}
+
+fn is_named(target: &HoldTarget, word: &str) -> bool {
+    match target {
+        HoldTarget::Query(query) => word.len() == query.as_str().len() && has_id(word, query.as_str()),
+        HoldTarget::Host(_) => target.is_host(word),
+    }
 }
 
 fn held_target(word: &str, root: &Deployed, holds: &[Hold]) -> Result<HoldTarget, BadInput> {

@@ -15,11 +15,14 @@ mod init;
 pub(super) mod orders;
 mod pause;
 mod report;
+mod resume;
 mod retire;
+pub(super) mod samconfig;
 mod sample;
 pub(super) mod site;
 mod sites;
 pub(super) mod stack;
+mod standing;
 mod status;
 mod subject;
 mod when;
@@ -45,13 +48,13 @@ pub enum Command {
     History(history::Args),
     /// Show what a stack has freed since it began, what that saves, and what the stack costs
     Report(report::Args),
-    /// Keep the scratch of a query or a host, whatever the evidence
+    /// Keep the scratch of a query or a host, whatever the evidence; or list the holds
     Hold(hold::HoldArgs),
     /// End a hold
     Release(hold::ReleaseArgs),
     /// Stop all deleting, or one site's; a sweep in progress stops at its next batch
     Pause(pause::Args),
-    /// End a pause, and the suspension of `orphaned` after signs of another cluster
+    /// End one pause or, if there is none, the suspension of `orphaned` after signs of another cluster
     Resume(pause::Args),
     /// Stop waiting for a coordinator that will not return
     Retire(retire::Args),
@@ -72,7 +75,7 @@ pub async fn run(command: Command) -> Result<Status, Error> {
         Command::Hold(args) => hold::hold(args).await,
         Command::Release(args) => hold::release(args).await,
         Command::Pause(args) => pause::pause(args).await,
-        Command::Resume(args) => pause::resume(args).await,
+        Command::Resume(args) => resume::run(args).await,
         Command::Retire(args) => retire::run(args).await,
         Command::Heartbeat(args) => heartbeat::run(args).await,
     }

@@ -126,7 +126,7 @@ impl DeployedStack {
         };
         let fix = "correct the sites file, and run `scratch-reaper sites apply`";
         let site = site.map_err(|why| Diagnostic::new(format!("the stack cannot serve site {name} ({why})"), fix))?;
-        let open = async |(site, ledger)| {
+        let open = async |(site, ledger): (_, DynamoLedger)| {
             let mut journal = load(&ledger).await?;
             if !journal.site.as_ref().is_some_and(|last| last.scans_as(&StoredSite::new(&site, deployment))) {
                 journal = Journal { days: journal.days, ..Journal::default() };
@@ -134,7 +134,7 @@ impl DeployedStack {
             Ok::<_, Diagnostic>(Deployed {
                 aws: self.aws.clone(),
                 name: name.clone(),
-                ledger,
+                ledger: ledger.knowing(&self.sites),
                 journal,
                 site,
                 deployment: deployment.clone(),

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use crate::cli::output::{Number, count};
 use crate::domain::audit::Reason;
+use crate::domain::controls::Controls;
 use crate::domain::liveness::{Liveness, RECENT};
 use crate::domain::overdue::Overdue;
 use crate::domain::text::{Bytes, Text};
@@ -41,6 +42,12 @@ pub fn of_site(name: &SiteName) -> String {
 /// ` --site etl`.
 pub fn site_flag(name: &SiteName) -> String {
     if name.is_default() { String::new() } else { format!(" --site {name}") }
+}
+
+/// The command that ends what binds a site, in backticks. The whole stack's pause must end first.
+pub fn resume_command(name: &SiteName, controls: &Controls) -> String {
+    let flag = if controls.stack_pause.is_some() { String::new() } else { site_flag(name) };
+    format!("`scratch-reaper resume{flag}`")
 }
 
 pub fn prefixes(number: u64) -> String {

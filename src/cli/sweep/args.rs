@@ -130,9 +130,13 @@ pub struct Args {
     #[arg(long, help_heading = CONTROL, value_parser = table_name)]
     pub table: Option<String>,
 
-    /// The same, for the stack of this name [default: the one in ./samconfig.toml]
+    /// The same, for the stack of this name [default: each that ./samconfig.toml, .yaml or .yml names]
     #[arg(long, help_heading = CONTROL, value_name = "NAME", conflicts_with = "table")]
     pub stack: Option<String>,
+
+    /// Delete even if a stack is named and its holds cannot be read. Those that can be read still bind
+    #[arg(long, help_heading = CONTROL)]
+    pub no_stack: bool,
 
     /// Append a line of JSON to this file before each delete
     #[arg(long, help_heading = CONTROL, value_name = "FILE")]

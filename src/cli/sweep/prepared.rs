@@ -44,6 +44,7 @@ pub struct Sweep {
     only: Option<SavedPlan>,
     /// What `--every` carries from round to round.
     memory: MemoryLedger,
+    stacks: stack::Finder,
     pub interrupt: Interrupt,
 }
 
@@ -89,6 +90,7 @@ impl Sweep {
             word,
             only,
             memory: MemoryLedger::default(),
+            stacks: stack::Finder::default(),
             interrupt: Interrupt::listen()?,
         })
     }
@@ -153,7 +155,7 @@ impl Sweep {
         self.only.iter().try_for_each(|only| only.check(&roots))?;
         let mut warnings = Vec::new();
         // Boxed, since the SDK's futures nest deeper than the compiler allows.
-        let stack = Box::pin(stack::find(&args.stack_choice(), &roots, &mut warnings)).await?;
+        let stack = Box::pin(self.stacks.find(args, &roots, &mut warnings)).await?;
         if args.every.is_none() {
             // Now, while the operator can still stop the sweep.
             warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

@@ -17,7 +17,7 @@ fn a_pause_keeps_everything() {
     let (mut story, row) = ended("e1/e1/q");
     story.facts.controls.pause = Some(Pause { at: minute(4), contradiction: None, overrun: None });
     assert_eq!(story.evidence(&row), Evidence::Paused { at: minute(4) });
-    story.facts.controls.end_pause(minute(5));
+    story.facts.controls.set_pauses(Vec::new());
     assert_eq!(story.reason(&row), QueryEnded);
 }
 

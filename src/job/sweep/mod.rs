@@ -97,6 +97,9 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
         if self.scan(&mut roots, &facts).await {
             facts = self.observe(&roots, |_, _, _| {}).await?;
         }
+        if self.first.ledger.settle_orders(&facts.controls, &facts.liveness).await? {
+            facts.controls = self.first.ledger.orders_in_force().await?;
+        }
         let mut contradictions = Vec::new();
         for root in &roots {
             contradictions.push(root.reaper.check_contradictions(&mut facts).await?);

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::domain::allowance::Overrun;
+use crate::domain::root_orders::Ending;
 use crate::domain::time::DAY;
 
 fn limited<K: AsRef<str>>(most: u64, keys: &[K]) -> Bench {
@@ -20,7 +21,8 @@ impl Bench {
     }
 
     fn resume(&self) {
-        change(&self.ledger, |controls: &mut Controls| controls.end_pause(self.clock.now()));
+        let Some(pause) = self.controls().pause.map(Ending::Pause) else { return };
+        change(&self.ledger, |controls: &mut Controls| controls.end_own(&pause, self.clock.now()));
     }
 
     fn leak(&self, prefix: &str, count: usize) {

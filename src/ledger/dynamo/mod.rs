@@ -6,11 +6,13 @@ use std::time::Duration;
 use aws_sdk_dynamodb::Client;
 use jiff::Timestamp;
 
+use self::roots::Served;
 use self::table::Table;
 use super::{Document, Ledger, LedgerError, Rows, Stored};
 use crate::domain::audit::AuditRecord;
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::Pushed;
+use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
 use crate::site::Site;
@@ -22,34 +24,41 @@ mod documents;
 mod heartbeats;
 mod item;
 mod orders;
+mod roots;
 mod rows;
 mod table;
 mod turns;
 
 #[derive(Debug, Clone)]
-pub struct DynamoLedger(Table);
+pub struct DynamoLedger(Table, Served);
 
 impl DynamoLedger {
     /// Opened for the site `default`, which also holds what the whole stack has once.
     pub fn new(client: Client, table: &str) -> Self {
-        Self(Table { client, name: table.into(), site: SiteName::default(), root_tag: String::new() })
+        Self(
+            Table { client, name: table.into(), site: SiteName::default(), root_tag: String::new() },
+            Served::default(),
+        )
     }
 
     /// Opened for the first root of another site.
     pub fn of_site(&self, name: &SiteName) -> Self {
-        Self(Table { site: name.clone(), root_tag: String::new(), ..self.0.clone() })
+        Self(Table { site: name.clone(), root_tag: String::new(), ..self.0.clone() }, Served::default())
     }
 
     /// Opened for a root that is not the first of this site, or was not.
     pub fn of_further_root(&self, url: &str) -> Self {
-        Self(Table { root_tag: format!("/{:016x}", item::digest(url.as_bytes()) >> 64), ..self.0.clone() })
+        Self(
+            Table { root_tag: format!("/{:016x}", item::digest(url.as_bytes()) >> 64), ..self.0.clone() },
+            self.1.clone(),
+        )
     }
 
     /// Each root of a site, with the ledger opened for it.
     pub fn of_roots(&self, name: &SiteName, site: &Site) -> Vec<(Site, Self)> {
+        let first = self.of_site(name).serving(site.scopes().map(|scope| scope.root.clone()).collect());
         let open = |(index, site): (usize, Site)| {
-            let first = self.of_site(name);
-            let ledger = if index == 0 { first } else { first.of_further_root(&site.scope.root.url()) };
+            let ledger = if index == 0 { first.clone() } else { first.of_further_root(&site.scope.root.url()) };
             (site, ledger)
         };
         site.by_root().enumerate().map(open).collect()
@@ -66,16 +75,12 @@ impl Ledger for DynamoLedger {
     }
 
     async fn orders_in_force(&self) -> Result<Controls, LedgerError> {
-        let stack = self.of_site(&SiteName::default());
-        let (own, stack_pause) = if self.0.site.is_default() {
-            let own = stack.load::<Controls>().await?.value;
-            let stack_pause = own.stack_pause.clone();
-            (own, stack_pause)
-        } else {
-            let (own, stack) = futures::try_join!(self.load::<Controls>(), stack.load::<Controls>())?;
-            (own.value, stack.value.stack_pause)
-        };
-        Ok(Controls { pause: own.pause.or(stack_pause.clone()), stack_pause, ..own })
+        // Boxed, since the SDK's futures nest deeper than the compiler allows.
+        Box::pin(self.in_force()).await
+    }
+
+    async fn settle_orders(&self, in_force: &Controls, liveness: &Liveness) -> Result<bool, LedgerError> {
+        Box::pin(self.settle(in_force, liveness)).await
     }
 
     async fn book_turn(&self, bucket: &str, length: Duration, now: Timestamp) -> Result<Timestamp, LedgerError> {

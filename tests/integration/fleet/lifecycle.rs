@@ -50,7 +50,7 @@ async fn a_renamed_site_is_a_dry_run_also_when_it_gets_its_old_name_back() {
     let fleet = Fleet::start().await;
     let a = fleet.warehouse("a").deleting();
     fleet.apply(&a, "").await.says(0, &["ADD a, which DELETES"]);
-    fleet.apply(&a.replace("site.a", "site.etl"), "").await.says(0, &["ADD etl, a dry run", "holds do not move"]);
+    fleet.apply(&a.replace("site.a", "site.etl"), "").await.says(0, &["ADD etl, a dry run", "was another site's"]);
     fleet.apply(&a.replace("site.a", "site.etl"), "--confirm etl").await.says(0, &["etl, which DELETES"]);
     fleet.apply(&a, "").await.says(0, &["ADD a, a dry run"]);
 }

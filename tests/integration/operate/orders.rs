@@ -4,21 +4,21 @@ use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::demo::{ROOT, SCRATCH_DIRS, TABLE};
 use scratch_reaper::domain::time::HOUR;
 
-use super::fixture::{Ran, Site, finish};
+use super::fixture::{Ran, Site};
 
 impl Site {
     /// The prefix and the query of a leak that is an hour old.
-    fn old_leak(&self) -> (String, String) {
+    pub fn old_leak(&self) -> (String, String) {
         let query = self.leak(2);
         self.world.s3.backdate(&self.executor.prefix(&query), HOUR);
         (self.executor.prefix(&query), query)
     }
 
-    async fn sweep(&self, flags: &[&str]) -> Ran {
+    pub async fn sweep(&self, flags: &[&str]) -> Ran {
         self.run(&[&["sweep", SCRATCH_DIRS, "--cluster-stopped"], flags].concat()).await
     }
 
-    fn has(&self, prefix: &str) -> bool {
+    pub fn has(&self, prefix: &str) -> bool {
         !self.world.s3.keys(prefix).is_empty()
     }
 }
@@ -60,9 +60,8 @@ async fn a_pause_binds_before_the_stacks_first_sweep() {
 }
 
 #[tokio::test]
-async fn a_table_that_cannot_be_read_or_written_or_is_of_another_root_stops_the_flag_and_not_the_variable() {
+async fn a_table_that_cannot_be_written_or_is_of_another_root_stops_the_flag_and_not_the_variable() {
     for (path, refused, status, words) in [
-        ("scratch", "GetItem", 1, "dynamodb:GetItem"),
         ("scratch", "BatchWriteItem", 3, "dynamodb:BatchWriteItem"),
         ("other", "Scan", 2, "serves s3://lake/other/impala-scratch/"),
     ] {
@@ -77,18 +76,21 @@ async fn a_table_that_cannot_be_read_or_written_or_is_of_another_root_stops_the_
 }
 
 #[tokio::test]
-async fn nothing_more_goes_once_the_orders_can_no_longer_be_read() {
-    let site = Site::lapsed(&[]).await;
-    site.old_leak();
-    let mut recorded = site.world.dynamo.tap.barrier(|call| call.is(Stage::Before, "BatchWriteItem"));
-    let sweep = finish(site.command(&["sweep", SCRATCH_DIRS, "--cluster-stopped", "--delete"]));
-    let cut_off = async {
-        recorded.reached().await;
-        site.world.dynamo.tap.refuse(Stage::Before, "GetItem", usize::MAX, Refusal::new(400, "AccessDeniedException"));
-        drop(recorded);
-    };
-    tokio::join!(sweep, cut_off).0.says(3, &["dynamodb:GetItem"]);
-    assert!(site.has(ROOT));
+async fn nothing_more_goes_once_the_orders_can_no_longer_be_read_unless_no_stack_is_given() {
+    for (flags, status) in [(&["--delete"][..], 3), (&["--delete", "--no-stack"], 0)] {
+        let site = Site::lapsed(&[]).await;
+        let ((held, query), (free, _)) = (site.old_leak(), site.old_leak());
+        site.run(&["hold", &query]).await.says(0, &[]);
+        let mut recorded = site.world.dynamo.tap.barrier(|call| call.is(Stage::Before, "BatchWriteItem"));
+        let cut_off = async {
+            recorded.reached().await;
+            let denied = Refusal::new(400, "AccessDeniedException");
+            site.world.dynamo.tap.refuse(Stage::Before, "GetItem", usize::MAX, denied);
+            drop(recorded);
+        };
+        tokio::join!(site.sweep(flags), cut_off).0.says(status, &["dynamodb:GetItem"]);
+        assert_eq!([site.has(&held), site.has(&free)], [true, status == 3]);
+    }
 }
 
 #[tokio::test]

@@ -14,6 +14,7 @@ use crate::site::name::SiteName;
 
 const TABLE: Link = Link("table");
 const SITES: Link = Link("sites");
+const SCRATCH_ROOTS: Link = Link("scratch-roots");
 pub const ASLEEP: Link = Link("asleep");
 
 pub async fn check(
@@ -32,6 +33,9 @@ pub async fn check(
     let mut checks = Vec::from(signed_in(&stack.aws));
     if names.is_empty() {
         checks.push(SITES.warn("the stack has no site", "add one with `scratch-reaper sites apply FILE`"));
+    }
+    if let Some(warning) = stack.fleet.as_ref().and_then(|(fleet, _)| fleet.bound.warning()) {
+        checks.push(SCRATCH_ROOTS.error(Grade::Warn, warning));
     }
     for (name, found) in names.iter().zip(each(&names, |name| Box::pin(of_site(&stack, name, given, trial))).await) {
         let site = Some(name).filter(|_| names.len() > 1);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::cluster::{OTHER_CLUSTER, OWN_PATH, layout};
 use super::{Check, Grade, Link};
 use crate::cli::ops::deployed::{Deployed, Snapshot};
-use crate::cli::ops::words::{ago, gap_with_cause, overdue_with_cause, prefixes, some_of, troubles};
+use crate::cli::ops::words::{ago, gap_with_cause, overdue_with_cause, prefixes, resume_command, some_of, troubles};
 use crate::cli::output::{count, quoted};
 use crate::domain::controls::Pause;
 use crate::domain::liveness::{Beat, RECENT};
@@ -33,7 +33,7 @@ pub fn inspect(stack: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
     checks.extend(census(stack, snapshot));
     checks.extend(heartbeats(stack, snapshot));
     checks.extend(overdue(stack, snapshot));
-    checks.extend([verdicts(snapshot), other_cluster(stack, snapshot)]);
+    checks.extend([verdicts(stack, snapshot), other_cluster(stack, snapshot)]);
     // Once any scratch has been seen, the layout is known to fit.
     let has_fitted = snapshot.facts.liveness.last_write().is_some();
     let fit = layout(snapshot.verdicts.len() as u64, foreign.size.objects, foreign.examples.first());
@@ -65,7 +65,7 @@ fn timeouts(Site { settings, options, .. }: &Site) -> Check {
     )
 }
 
-fn sweep(Deployed { journal, .. }: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
+fn sweep(Deployed { name, journal, .. }: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
     let (now, fix) = (snapshot.now, "read the log of the stack's SweepFunction, and see that its schedule is enabled");
     let mut checks = vec![match journal.last_sweep {
         Some(last) if since(now, last) <= 5 * MINUTE => SWEEP.ok(format!("the last ended {}", ago(now, last))),
@@ -80,12 +80,13 @@ fn sweep(Deployed { journal, .. }: &Deployed, snapshot: &Snapshot) -> Vec<Check>
         SWEEP.fail(format!("the row of {key} cannot be read: {cause}"), fix)
     }));
     if let Some(Pause { at, contradiction: None, overrun }) = snapshot.facts.controls.pause {
+        let resume = resume_command(name, &snapshot.facts.controls);
         checks.push(match overrun {
             Some(overrun) => SWEEP.fail(
                 format!("it paused itself {}: {overrun}", ago(now, at)),
-                "see in `scratch-reaper history` that the deletes were right, then `scratch-reaper resume`",
+                format!("see in `scratch-reaper history` that the deletes were right, then {resume}"),
             ),
-            None => SWEEP.warn(format!("an operator paused it {}", ago(now, at)), "run `scratch-reaper resume`"),
+            None => SWEEP.warn(format!("an operator paused it {}", ago(now, at)), format!("run {resume}")),
         });
     }
     checks
@@ -180,14 +181,15 @@ fn overdue(stack: &Deployed, snapshot: &Snapshot) -> Vec<Check> {
     if checks.is_empty() { vec![OVERDUE.ok("no scratch is kept past its time bound")] } else { checks }
 }
 
-fn verdicts(Snapshot { now, facts, condemned, .. }: &Snapshot) -> Check {
+fn verdicts(stack: &Deployed, Snapshot { now, facts, condemned, .. }: &Snapshot) -> Check {
     let fix = |query| format!("find what was untrue with `scratch-reaper explain {query}`, and mend it");
+    let answered = facts.controls.resumed.max(facts.controls.reviewed);
     match (&facts.controls.pause, condemned.contradictions.last()) {
         (Some(Pause { at, contradiction: Some(query), .. }), _) => VERDICTS.fail(
             format!("the reaper paused itself {}, since condemned query {query} was found running", ago(*now, *at)),
-            fix(query) + ", then `scratch-reaper resume`",
+            format!("{}, then {}", fix(query), resume_command(&stack.name, &facts.controls)),
         ),
-        (_, Some(last)) if since(*now, last.listed) < 7 * DAY && Some(last.listed) > facts.controls.resumed => {
+        (_, Some(last)) if since(*now, last.listed) < 7 * DAY && Some(last.listed) > answered => {
             let found = format!("condemned query {} was found running {}", last.query, ago(*now, last.listed));
             VERDICTS.warn(found, fix(&last.query))
         }
@@ -200,8 +202,8 @@ fn other_cluster(stack: &Deployed, snapshot: &Snapshot) -> Check {
     let (liveness, settings, unlisted) = (&snapshot.facts.liveness, &stack.site.settings, snapshot.unlisted_writers());
     if !unlisted.is_empty() {
         let found = format!("{} went on writing while no coordinator listed it", some_of(unlisted.keys(), 5));
-        return OTHER_CLUSTER
-            .fail(found + ", so `orphaned` is suspended", format!("{OWN_PATH}; then `scratch-reaper resume`"));
+        let resume = resume_command(&stack.name, &snapshot.facts.controls);
+        return OTHER_CLUSTER.fail(found + ", so `orphaned` is suspended", format!("{OWN_PATH}; then {resume}"));
     }
     if !settings.engine.views_list_writers || !liveness.has_had_a_view() {
         return OTHER_CLUSTER.unknown("it takes a coordinator's list of the daemons that write to tell");

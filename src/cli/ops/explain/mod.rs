@@ -168,7 +168,10 @@ async fn explain(
         Subject::Unknown(word) if looks_like_an_id(word) => (Vec::new(), Status::Done),
         _ => records_of(&subject, stack, verdicts.iter().map(|verdict| verdict.row().last_write).min()).await?,
     };
-    let (mut given, of_orders) = super::orders::read(&stack.ledger, std::slice::from_ref(&stack.name)).await;
+    let inherited = &snapshot.facts.controls.inherited;
+    let holders = if inherited.is_empty() { [stack.name.clone()].into() } else { stack.ledger.holders().await? };
+    let (mut given, of_orders) = super::orders::read(&stack.ledger, &Vec::from_iter(holders)).await;
+    given.retain(|order| order.site.as_ref().is_none_or(|site| *site == stack.name) || orders::began(order, inherited));
     let status = if of_orders == Status::Done { status } else { of_orders };
     let is_about = |order: &OrderRecord| orders::is_about(order, &subject, &verdicts, snapshot);
     let is_unknown = verdicts.is_empty() && records.is_empty() && !given.iter().any(is_about);
@@ -248,7 +251,7 @@ fn current(verdicts: &[&Verdict], stack: &Deployed, snapshot: &Snapshot) -> Vec<
             rule: reason.rule(),
             evidence: outlook::evidence(verdict, snapshot),
             due: verdict.evidence().due(),
-            outlook: outlook::next(verdict, unheld.reason(), stack, snapshot.now),
+            outlook: outlook::next(verdict, unheld.reason(), stack, snapshot),
             last_write: row.last_write,
             size: row.notes.size,
         }

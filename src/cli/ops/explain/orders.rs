@@ -3,6 +3,7 @@
 use crate::cli::ops::deployed::Snapshot;
 use crate::cli::ops::history::is_host_named;
 use crate::cli::ops::subject::Subject;
+use crate::domain::root_orders::OrderSet;
 use crate::domain::verdict::Verdict;
 use crate::ledger::order::{OrderKind, OrderRecord};
 
@@ -25,6 +26,11 @@ pub fn is_about(order: &OrderRecord, subject: &Subject, verdicts: &[&Verdict], s
 /// Whether it is a pause that has not ended. A site's own and the whole stack's each end by themselves.
 pub fn is_pause_in_force(order: &OrderRecord, snapshot: &Snapshot) -> bool {
     let controls = &snapshot.facts.controls;
-    let pause = if order.site.is_some() { &controls.pause } else { &controls.stack_pause };
-    order.order == OrderKind::Pause && pause.as_ref().is_some_and(|pause| order.at >= pause.at)
+    let pauses = if order.site.is_some() { controls.pauses() } else { Vec::from_iter(controls.stack_pause.clone()) };
+    order.order == OrderKind::Pause && pauses.iter().any(|pause| order.at >= pause.at)
+}
+
+/// Whether it began one of these holds or pauses.
+pub fn began(order: &OrderRecord, orders: &OrderSet) -> bool {
+    orders.holds.iter().any(|hold| hold.at == order.at) || orders.pauses.iter().any(|pause| pause.at == order.at)
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::cli::ops::deployed::{Deployed, Snapshot};
 use crate::cli::ops::subject::Subject;
-use crate::cli::ops::words::{at_and_ago, gap_with_cause};
+use crate::cli::ops::words::{at_and_ago, gap_with_cause, resume_command};
 use crate::domain::audit::Reason;
 use crate::domain::id::QueryId;
 use crate::domain::row::Notes;
@@ -20,7 +20,8 @@ pub fn evidence(verdict: &Verdict, snapshot: &Snapshot) -> String {
 }
 
 /// `unheld` is the reason that would apply without any hold or pause.
-pub fn next(verdict: &Verdict, unheld: Reason, stack: &Deployed, now: Timestamp) -> String {
+pub fn next(verdict: &Verdict, unheld: Reason, stack: &Deployed, snapshot: &Snapshot) -> String {
+    let now = snapshot.now;
     let at = |time| at_and_ago(now, time);
     let then = format!("as things stand it would then be: {}, {}", unheld.action(), unheld.as_str());
     match verdict.evidence() {
@@ -33,7 +34,9 @@ pub fn next(verdict: &Verdict, unheld: Reason, stack: &Deployed, now: Timestamp)
                 ""
             }
         ),
-        Evidence::Paused { .. } => format!("it stays until `scratch-reaper resume`; {then}"),
+        Evidence::Paused { .. } => {
+            format!("it stays until {}; {then}", resume_command(&stack.name, &snapshot.facts.controls))
+        }
         Evidence::Hold { until: None, .. } => format!("it stays until `scratch-reaper release`; {then}"),
         Evidence::Hold { until: Some(end), .. } => format!("the hold ends at {}; {then}", at(*end)),
         Evidence::Listed { .. } | Evidence::Unsure { .. } | Evidence::ListedInFile => format!(

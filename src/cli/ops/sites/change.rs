@@ -29,7 +29,7 @@ pub fn merge(old: &Sites, default_root: Option<&Root>, file: &SitesFile, now: Ti
     let mut entries = file.entries.clone();
     for (name, entry) in &mut entries {
         let before = old.entries.get(name).or(old.removed.get(name));
-        // Holds and a pause stay with a name, so a renamed site has lost them.
+        // Its coordinators may be another cluster's than those that the root had.
         let takes_over = || {
             let others = old.entries.iter().chain(&old.removed).filter(|(other, _)| *other != name);
             others
@@ -45,7 +45,13 @@ pub fn merge(old: &Sites, default_root: Option<&Root>, file: &SitesFile, now: Ti
     }
     let gone =
         old.removed.clone().into_iter().chain(old.entries.clone()).filter(|(name, _)| !entries.contains_key(name));
-    Sites { text: file.text.clone(), removed: gone.collect(), entries }
+    let mut former_roots = old.former_roots.clone();
+    for (name, entry) in &entries {
+        let given_up = old.roots_ever(name).filter(|root| !entry.roots.contains(root));
+        former_roots.insert(name.clone(), given_up.cloned().collect());
+    }
+    former_roots.retain(|_, roots| !roots.is_empty());
+    Sites { text: file.text.clone(), removed: gone.collect(), former_roots, entries }
 }
 
 pub fn between(old: &Sites, new: &Fleet) -> Vec<SiteChange> {
@@ -55,7 +61,7 @@ pub fn between(old: &Sites, new: &Fleet) -> Vec<SiteChange> {
             (Some(before), Some(after)) if before == after => return None,
             (Some(before), Some(after)) => ("change", differences(before, after)),
             (None, Some(after)) => ("add", differences(&SiteEntry::default(), after)),
-            _ => ("remove", vec!["nothing more is freed there; its history stays".into()]),
+            _ => ("remove", vec!["nothing more is freed there; its history, holds and pauses stay".into()]),
         };
         let mode = new.sites.entries.get(name).and_then(|_| Some(new.open(name)?.ok()?.options.mode));
         Some(SiteChange { name: name.clone(), action, mode, details })
@@ -103,8 +109,8 @@ pub fn notes(fleet: &Fleet) -> Vec<String> {
     };
     notes.extend(those(&|entry| entry.is_unconfirmed).map(|names| {
         format!(
-            "A dry run for now, because a root or an engine has changed, or was another site's, whose holds do not \
-             move: {names}. Read `scratch-reaper status --site NAME`, then apply the file with `--confirm NAME`."
+            "A dry run for now, because a root or an engine has changed, or a root was another site's: \
+             {names}. Read `scratch-reaper status --site NAME`, then apply the file with `--confirm NAME`."
         )
     }));
     let held_back = those(&|entry| fleet.mode() == Mode::DryRun && entry.parameters.text("mode") == Some("delete"));
@@ -112,6 +118,7 @@ pub fn notes(fleet: &Fleet) -> Vec<String> {
     notes.extend(those(&|entry| entry.parameters.text("coordinators").is_none()).map(|names| {
         format!("With no coordinators, these free nothing until `scratch-reaper heartbeat --site NAME` runs: {names}.")
     }));
+    notes.extend(fleet.bound.warning().map(|warning| format!("CHECK: {warning}.")));
     let mut by_address: BTreeMap<&str, Vec<&SiteName>> = BTreeMap::new();
     for (name, entry) in entries {
         let addresses = entry.parameters.text("coordinators").into_iter().flat_map(|list| list.split(','));

@@ -9,7 +9,7 @@ use self::sites::{FleetOverview, SiteRow};
 use super::choice::StackArgs;
 use super::deployed::{Deployed, Snapshot};
 use super::stack::{DeployedStack, each};
-use super::words::{gap_with_cause, overdue_with_cause, prefixes, troubles};
+use super::words::{gap_with_cause, overdue_with_cause, prefixes, resume_command, troubles};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::show;
 use crate::domain::audit::Reason;
@@ -56,6 +56,8 @@ struct Overview {
     mode: Mode,
     max_delete_bytes: Option<u64>,
     paused: Option<Pause>,
+    #[serde(skip)]
+    resume: String,
     holds: Vec<Hold>,
     first_sweep: Option<Timestamp>,
     last_sweep: Option<Timestamp>,
@@ -242,6 +244,7 @@ fn overview(stack: &Deployed, snapshot: &Snapshot, price: Price) -> Overview {
         mode: site.options.mode,
         max_delete_bytes: site.options.max_delete_bytes,
         paused: controls.pause.clone(),
+        resume: resume_command(&stack.name, controls),
         holds: controls.holds.iter().filter(|hold| hold.is_active(*now)).cloned().collect(),
         first_sweep: journal.first_sweep,
         last_sweep: journal.last_sweep,

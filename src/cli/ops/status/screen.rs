@@ -77,7 +77,7 @@ impl Overview {
         if let Some(Pause { at, contradiction, overrun }) = &self.paused {
             let why = contradiction.as_ref().map(|query| format!("condemned query {query} was found running"));
             let why = why.or(overrun.map(|overrun| overrun.to_string())).unwrap_or("by an operator".into());
-            lines.push(("PAUSED", format!("{}, {why}; nothing goes until `scratch-reaper resume`", ago(self.at, *at))));
+            lines.push(("PAUSED", format!("{}, {why}; nothing goes until {}", ago(self.at, *at), self.resume)));
         }
         let heard = match self.polled {
             true => format!("poll {}", self.lately(self.last_poll)),
@@ -104,8 +104,10 @@ impl Overview {
         lines.extend((!overdue.is_empty()).then(|| ("OVERDUE", first_of(&overdue))));
         if !self.unknown_writers.is_empty() {
             let names = some_of(self.unknown_writers.keys().map(|name| cut(name, LONGEST_HOST)), MOST_NAMES);
-            let text =
-                format!("{names}: another cluster seems to share this path, so `orphaned` is suspended until `resume`");
+            let text = format!(
+                "{names}: another cluster seems to share this path, so `orphaned` is suspended until {}",
+                self.resume
+            );
             lines.push(("UNLISTED", text));
         }
         if !self.holds.is_empty() {
