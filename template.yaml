@@ -79,7 +79,7 @@ Parameters:
   Files:
     Type: String
     Default: ""
-    Description: With a Layout, a regular expression for the keys in a prefix.
+    Description: With a Layout, a regular expression for the keys in a prefix. Empty keeps all.
   PrivateScratch:
     Type: String
     Default: ""
@@ -137,7 +137,7 @@ Parameters:
   MaxDeleteBytes:
     Type: String
     Default: ""
-    Description: The most that is deleted in a UTC day. If more is due, the stack pauses itself. Empty is unlimited.
+    Description: The most that a site deletes in a UTC day. If more is due, it pauses itself. Empty is unlimited.
     AllowedPattern: ^((?=[0-9.]*[1-9])[0-9]+(\.[0-9]+)? ?([KkMmGgTtPp]([Ii]?[Bb])?|[Bb])?)?$
     ConstraintDescription: must be a positive size, such as 500GiB or 2TB
   KeepVersions:

@@ -68,7 +68,7 @@ variable "layout" {
 }
 
 variable "files" {
-  description = "With a layout, a regular expression for the keys in a prefix."
+  description = "With a layout, a regular expression for the keys in a prefix. Empty keeps all."
   type        = string
   default     = null
 }
@@ -128,7 +128,7 @@ variable "max_delete_rate" {
 }
 
 variable "max_delete_bytes" {
-  description = "The most that is deleted in a UTC day. If more is due, the stack pauses itself. Empty is unlimited."
+  description = "The most that a site deletes in a UTC day. If more is due, it pauses itself. Empty is unlimited."
   type        = string
   default     = null
 }

@@ -21,13 +21,21 @@ pub fn show(report: &impl Render, json: bool) -> Result<(), Error> {
 
 /// A reader that has gone, as `head` does, is no failure.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::Failed(format!("cannot write to standard output: {error}")))
-        }
+    match print_all(write) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(cannot_print(&error)),
         _ => Ok(()),
     }
+}
+
+/// For a result that its reader must get whole.
+pub fn print_all(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    write(&mut out)?;
+    out.flush()
+}
+
+pub fn cannot_print(error: &io::Error) -> Error {
+    Error::Failed(format!("cannot write to standard output: {error}"))
 }
 
 /// One line of JSON, in which no character can move a terminal's cursor.

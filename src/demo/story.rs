@@ -103,7 +103,7 @@ impl Story<'_> {
         Ok(())
     }
 
-    fn show(&mut self, PrefixReport { verdict, outcome, freed, .. }: &PrefixReport) -> Result<(), DemoError> {
+    fn show(&mut self, PrefixReport { verdict, outcome, deleted: freed, .. }: &PrefixReport) -> Result<(), DemoError> {
         let (time, key, reason) = (self.time(), verdict.row().prefix.key(), verdict.reason());
         self.freed += freed.bytes;
         let Some(scratch) = self.scratch.get_mut(key).filter(|scratch| scratch.shown != Some(reason)) else {

@@ -17,12 +17,12 @@ pub struct Spent {
     pub granted: u64,
 }
 
-/// A prefix that was due did not fit in what was left of the limit.
+/// Something that was due, and can only go whole, did not fit in what was left of the limit: a prefix, or a Trino query.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Overrun {
     pub limit: u64,
     pub spent: u64,
-    /// The size of that prefix.
+    /// Its size.
     pub wanted: u64,
 }
 
@@ -49,7 +49,7 @@ impl Spent {
 impl Display for Overrun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [limit, spent, wanted] = [self.limit, self.spent, self.wanted].map(Bytes);
-        write!(f, "MaxDeleteBytes allows {limit} a day, {spent} had gone, and a further prefix of {wanted} was due")
+        write!(f, "MaxDeleteBytes allows {limit} a day, {spent} had gone, and {wanted} more was due")
     }
 }
 

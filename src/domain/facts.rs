@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::controls::{Aliases, Controls};
+use super::id::QueryId;
 use super::liveness::{Census, Liveness, Word};
 use super::prefix::Root;
 pub use super::scan::Scan;
@@ -33,6 +34,19 @@ pub struct Facts {
 impl Facts {
     pub fn census<'a>(&'a self, root: &'a Root, settings: &'a Settings, now: Timestamp) -> Census<'a> {
         Census::new(&self.liveness, &self.writes, root, &self.controls, settings, now)
+    }
+
+    /// The queries that a coordinator, a stack or the operator's file lists as running.
+    pub fn running<'a>(&'a self, census: &Census<'a>) -> impl Iterator<Item = &'a QueryId> {
+        let in_file = self.word.running.iter().flat_map(|file| &file.queries);
+        census.listings().map(|(query, ..)| query).chain(self.word.listed_by_stack.keys()).chain(in_file)
+    }
+
+    /// Whether any of them lists this one.
+    pub fn may_run(&self, census: &Census, query: &QueryId) -> bool {
+        census.last_lister(query).is_some()
+            || self.word.listed_by_stack.contains_key(query)
+            || self.word.running.as_ref().is_some_and(|file| file.queries.contains(query))
     }
 }
 

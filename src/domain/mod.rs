@@ -11,6 +11,7 @@ pub mod hearing;
 pub mod heartbeat;
 pub mod id;
 pub mod liveness;
+pub mod named_ids;
 pub mod overdue;
 pub mod prefix;
 pub mod root_orders;

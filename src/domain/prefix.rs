@@ -119,6 +119,17 @@ pub trait Layout: Debug + Send + Sync {
     /// fits, which is right only where a prefix's name can be nothing but scratch.
     fn key_test(&self) -> Option<&str>;
 
+    /// Whether anyone has said what the keys in a prefix look like. If not, no object is scratch.
+    fn describes_files(&self) -> bool {
+        true
+    }
+
+    /// The name of the files that vouch for others: a reader that finds one takes what lies beside it for complete.
+    /// All of a query's go before any of its data, so that a wrong delete fails the query and changes no result.
+    fn voucher(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The host, if the key is exactly a host's directory.
     fn host_directory<'k>(&self, _below_root: &'k str) -> Option<&'k str> {
         None
@@ -214,7 +225,12 @@ impl Scope {
     /// Whether this key is scratch of this prefix. That it starts with the prefix is not enough.
     pub fn fits(&self, prefix: &Prefix, key: &str) -> bool {
         let parts = prefix.key().strip_prefix(self.root.path()).zip(key.strip_prefix(prefix.key()));
-        parts.is_some_and(|(name, rest)| self.layout.fits(name, rest))
+        !self.lacks_files() && parts.is_some_and(|(name, rest)| self.layout.fits(name, rest))
+    }
+
+    /// Whether all is kept for want of a pattern of files. A local disk needs none: only empty directories go there.
+    pub fn lacks_files(&self) -> bool {
+        self.root.bucket().is_some() && !self.layout.describes_files()
     }
 
     /// The prefix that holds this key, if any.

@@ -6,6 +6,7 @@ use std::ops::AddAssign;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::id::QueryId;
 use super::prefix::Prefix;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +64,15 @@ pub struct Notes {
     /// A key in it that does not fit the layout, until a scan finds none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub misfit: Option<Box<str>>,
+    /// Another query, which was running when a listing found its id in one of the keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_query: Option<QueryId>,
+    /// The row's last write when the prefix was found to hold no voucher. A later one voids it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_vouchers: Option<Timestamp>,
+    /// How many of the objects in `size` they are. Only a one-shot sweep needs it, to compare with a saved plan.
+    #[serde(skip)]
+    pub delete_markers: u64,
 }
 
 impl Notes {

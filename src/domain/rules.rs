@@ -73,6 +73,9 @@ impl<'a> Rules<'a> {
         if let Some(key) = notes.misfit.as_deref() {
             return Evidence::Misfit(key.into());
         }
+        if let Some(query) = notes.other_query.as_ref().filter(|query| self.facts.may_run(&self.census, query)) {
+            return Evidence::NamesRunning(query.clone());
+        }
         let writes = &self.facts.writes;
         let own = |elsewhere: Option<Timestamp>| elsewhere.map_or(*last_write, |at| at.max(*last_write));
         self.judge_case(&Case {

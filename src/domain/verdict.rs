@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::audit::Reason;
+use super::id::QueryId;
 use super::row::Row;
 use super::text::Text;
 use super::time::{Age, At};
@@ -57,6 +58,8 @@ pub enum Evidence {
         at: Timestamp,
     },
     ListedInFile,
+    /// The layout gives it to another query, but the id of this running one is in its keys.
+    NamesRunning(QueryId),
     Written {
         at: Timestamp,
         until: Timestamp,
@@ -148,10 +151,10 @@ impl Evidence {
         match self {
             Self::Misfit(_) => Reason::NotScratch,
             Self::Paused { .. } | Self::Hold { .. } => Reason::Held,
-            Self::Listed { .. } | Self::Unsure { .. } | Self::ListedInFile => Reason::QueryRunning,
+            Self::Listed { .. } | Self::ListedInFile | Self::NamesRunning(_) => Reason::QueryRunning,
             Self::Written { .. } => Reason::RecentlyWritten,
             Self::Ended { proof, .. } => proof.reason(),
-            Self::Lacking { .. } => Reason::NoEvidence,
+            Self::Unsure { .. } | Self::Lacking { .. } => Reason::NoEvidence,
         }
     }
 
@@ -187,6 +190,10 @@ impl Display for Evidence {
                 At(at)
             ),
             Self::ListedInFile => write!(f, "the file of running queries lists its query"),
+            Self::NamesRunning(ref query) => write!(
+                f,
+                "a key in it names the running query {query}: check that the layout's `query` group is at that id's place"
+            ),
             Self::Written { at, until } => {
                 write!(f, "its query last wrote at {}, and the query grace ends at {}", At(at), At(until))
             }

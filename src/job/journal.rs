@@ -16,6 +16,7 @@ use crate::domain::row::Size;
 use crate::domain::scan::Foreign;
 use crate::ledger::Document;
 use crate::site::fleet::Sites;
+use crate::site::is_default;
 
 /// Daily totals are kept for this many days: enough for this month and the last.
 pub const DAYS_KEPT: usize = 70;
@@ -111,6 +112,9 @@ pub struct Journal {
 #[serde(default)]
 pub struct Day {
     pub freed: Size,
+    /// The bytes that went behind a delete marker. They are not freed, but count against the daily limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub still_billed: u64,
     pub deleted_prefixes: u64,
     pub would_free: Size,
     pub would_delete_prefixes: u64,
@@ -119,10 +123,20 @@ pub struct Day {
 impl AddAssign for Day {
     fn add_assign(&mut self, other: Self) {
         self.freed += other.freed;
+        self.still_billed = self.still_billed.saturating_add(other.still_billed);
         self.would_free += other.would_free;
         self.deleted_prefixes = self.deleted_prefixes.saturating_add(other.deleted_prefixes);
         self.would_delete_prefixes = self.would_delete_prefixes.saturating_add(other.would_delete_prefixes);
     }
+}
+
+/// The daily totals of several roots together.
+pub fn sum_of_days<'j>(journals: impl IntoIterator<Item = &'j Journal>) -> BTreeMap<String, Day> {
+    let mut days: BTreeMap<String, Day> = BTreeMap::new();
+    for (date, day) in journals.into_iter().flat_map(|journal| &journal.days) {
+        *days.entry(date.clone()).or_default() += *day;
+    }
+    days
 }
 
 /// Saves two sweepers from doing the same work. Nothing else depends on it.

@@ -65,9 +65,9 @@ impl Lifetime {
         self.other_roots.extend(others.map(Root::url));
         for prefix in report.items().map(|item| item.prefix) {
             let prefixes = u64::from(prefix.outcome.is_freed());
-            if prefixes > 0 || prefix.freed.objects > 0 {
+            if prefixes > 0 || prefix.deleted.objects > 0 {
                 let reason = prefix.condemned_for.or(Some(prefix.verdict.reason()));
-                Freed { at: now, reason, is_dry_run: report.is_dry_run, prefixes, size: prefix.freed }
+                Freed { at: now, reason, is_dry_run: report.is_dry_run, prefixes, size: prefix.freed() }
                     .add_to(&mut self.months);
             }
         }

@@ -13,7 +13,7 @@ use crate::domain::prefix::Scope;
 use crate::domain::row::Size;
 use crate::domain::time::{Age, MINUTE, after, since};
 use crate::site::Site;
-use crate::store::Store;
+use crate::store::{Entry, Store};
 
 pub mod agent;
 pub mod canary;
@@ -68,6 +68,8 @@ impl Stop {
 pub trait Observer {
     /// A scan has listed this much more.
     fn scanned(&self, _more: Size) {}
+    /// The same, key by key, and with the unfinished uploads.
+    fn listed(&self, _scope: &Scope, _entries: &[Entry]) {}
     /// This much more is due, as far as is known.
     fn planned(&self, _more: Size) {}
     /// This much more has gone, or would have.

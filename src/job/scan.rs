@@ -11,7 +11,7 @@ use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::row::{Notes, Row, Size};
 use crate::domain::scan::Foreign;
-use crate::store::{Depth, Entry, Kind};
+use crate::store::{Depth, Entry};
 
 mod run;
 mod top;
@@ -41,6 +41,9 @@ pub struct Progress {
     /// The prefixes that hold a key that does not fit, each with the first such key.
     #[serde(default)]
     misfits: BTreeMap<String, String>,
+    /// The sizes so far of the prefixes that a later run may find more of.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    partial: BTreeMap<String, Size>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -90,6 +93,10 @@ impl Groups {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Tally {
     pub size: Size,
+    /// How many of the objects they are.
+    pub delete_markers: u64,
+    /// How many of the bytes are in unfinished uploads.
+    pub upload_bytes: u64,
     first_write: Option<Timestamp>,
     /// Delete markers aside.
     pub newest: Option<Timestamp>,
@@ -106,8 +113,12 @@ impl Tally {
     pub fn add(&mut self, entry: &Entry, now: Timestamp) {
         let at = entry.written.unwrap_or(now);
         self.size += entry.size();
+        if entry.is_upload() {
+            self.upload_bytes = self.upload_bytes.saturating_add(entry.bytes);
+        }
         // A lifecycle rule or an operator makes delete markers too, so they are no sign of life.
-        if let Kind::DeleteMarker { .. } = entry.kind {
+        if entry.is_delete_marker() {
+            self.delete_markers += 1;
             self.last_delete = self.last_delete.max(Some(at));
         } else {
             self.first_write = Some(self.first_write.map_or(at, |first| first.min(at)));
@@ -150,6 +161,7 @@ impl Progress {
             host_directories: BTreeMap::new(),
             occupied: BTreeSet::new(),
             misfits: BTreeMap::new(),
+            partial: BTreeMap::new(),
         }
     }
 
@@ -165,6 +177,14 @@ impl Progress {
     /// A key in this prefix that does not fit the layout, if the scan has met one in any of its runs.
     pub fn misfit_in(&self, prefix: &Prefix) -> Option<Box<str>> {
         self.misfits.get(prefix.key()).map(|key| key.as_str().into())
+    }
+
+    /// Whether what is left of the scan may show more of this prefix.
+    pub fn may_add_to(&self, prefix: &str) -> bool {
+        self.pending.iter().any(|listing| {
+            let overlaps = prefix.starts_with(&listing.prefix) || listing.prefix.starts_with(prefix);
+            overlaps && (self.order == Order::Broken || listing.part.may_reach(prefix))
+        })
     }
 
     /// The markers of hosts that hold nothing foreign.
@@ -184,13 +204,27 @@ impl Findings {
         Scanned { rows, hosts, foreign: self.progress.foreign, newest_write: self.progress.newest_write }
     }
 
-    /// Takes the prefixes out, as rows in key order.
+    /// Takes the prefixes out, as rows in key order. Their sizes include what earlier runs of the scan found.
     pub fn take_rows(&mut self) -> Vec<Row> {
-        let row = |(prefix, tally): (Prefix, Tally)| {
-            let notes = Notes { size: Some(tally.size), misfit: self.progress.misfit_in(&prefix), ..Notes::default() };
-            Some(Row { prefix, last_write: tally.last_write()?, notes })
-        };
-        std::mem::take(&mut self.prefixes).into_iter().filter_map(row).collect()
+        let (mut rows, mut partial) =
+            (Vec::with_capacity(self.prefixes.len()), std::mem::take(&mut self.progress.partial));
+        for (prefix, tally) in std::mem::take(&mut self.prefixes) {
+            let Some(last_write) = tally.last_write() else { continue };
+            let mut size = partial.remove(prefix.key()).unwrap_or_default();
+            size += tally.size;
+            if self.progress.may_add_to(prefix.key()) {
+                self.progress.partial.insert(prefix.key().into(), size);
+            }
+            let (misfit, delete_markers) = (self.progress.misfit_in(&prefix), tally.delete_markers);
+            rows.push(Row {
+                prefix,
+                last_write,
+                notes: Notes { size: Some(size), misfit, delete_markers, ..Notes::default() },
+            });
+        }
+        partial.retain(|prefix, _| self.progress.may_add_to(prefix));
+        self.progress.partial.append(&mut partial);
+        rows
     }
 
     fn add(&mut self, scope: &Scope, entries: &[Entry], now: Timestamp) {
@@ -205,7 +239,9 @@ impl Findings {
                     Place::HostDirectory(host) if entry.is_directory() && entry.bytes == 0 => {
                         let marker = HostDirectory { key: entry.key.clone(), host, last_write: at, recorded: false };
                         let known = progress.host_directories.entry(entry.key.clone()).or_insert(marker);
-                        known.last_write = known.last_write.max(at);
+                        if !entry.is_delete_marker() {
+                            known.last_write = known.last_write.max(at);
+                        }
                         None
                     }
                     Place::HostDirectory(_) | Place::Foreign => {
@@ -216,7 +252,7 @@ impl Findings {
                     Place::Canary => continue,
                 };
             }
-            if !matches!(entry.kind, Kind::DeleteMarker { .. }) {
+            if !entry.is_delete_marker() {
                 progress.newest_write = progress.newest_write.max(Some(at));
             }
             if let Some((prefix, tally)) = &mut current {
@@ -231,7 +267,7 @@ impl Findings {
     fn date_host_directories(&mut self, scope: &Scope) {
         for (prefix, tally) in &self.prefixes {
             let host = top_directory(scope, prefix.key()).and_then(|key| self.progress.host_directories.get_mut(key));
-            if let (Some(host), Some(write)) = (host, tally.last_write()) {
+            if let (Some(host), Some(write)) = (host, tally.newest) {
                 host.last_write = host.last_write.max(write);
             }
         }

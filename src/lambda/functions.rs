@@ -205,14 +205,17 @@ fn log_sweep(report: &Report) {
             query = %prefix.query(),
             reason = verdict.reason().as_str(),
             evidence = %verdict.evidence(),
-            objects = swept.freed.objects,
-            bytes = swept.freed.bytes,
+            objects = swept.deleted.objects,
+            bytes = swept.deleted.bytes,
             "{}",
             if report.is_dry_run { "would delete" } else { "deleted" }
         );
     }
     for line in report.errors.values().chain(&report.warnings).chain(report.health.unreadable.iter().take(MOST_LOGGED))
     {
+        warn!("{line}");
+    }
+    if let Some(line) = report.partly_deleted() {
         warn!("{line}");
     }
     if let Some(gap) = report.health.census_gaps.first() {

@@ -1,10 +1,11 @@
 //! What became of each prefix and each host's marker under one root.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::domain::allowance::Overrun;
 use crate::domain::audit::Reason;
 use crate::domain::facts::HostDirectory;
+use crate::domain::id::QueryId;
 use crate::domain::row::{Row, Size};
 use crate::domain::verdict::{Evidence, Verdict};
 
@@ -29,6 +30,26 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Kept => "kept",
+            Self::NotChosen => "not-in-plan",
+            Self::BackingOff | Self::AlreadyRecorded | Self::Unfinished => "stopped",
+            Self::AlreadyEmpty => "already-empty",
+            Self::OnlyFilesLeft => "only-files-left",
+            Self::WouldDelete => "would-delete",
+            Self::Deleted => "deleted",
+            Self::Failed(_) => "failed",
+        }
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        match self {
+            Self::Failed(error) => Some(error),
+            _ => None,
+        }
+    }
+
     /// Whether it is due, and left for a later run.
     pub fn is_postponed(&self) -> bool {
         matches!(self, Self::NotChosen | Self::BackingOff | Self::AlreadyRecorded | Self::Unfinished)
@@ -46,29 +67,49 @@ pub struct PrefixReport {
     pub verdict: Verdict,
     pub outcome: Outcome,
     /// What went, or would have.
-    pub freed: Size,
+    pub deleted: Size,
+    /// The bytes of it that only went behind a delete marker.
+    pub still_billed: u64,
     /// On a local disk: the files that stay, with the directories above them.
     pub leftovers: Vec<String>,
     /// Of all those files, named or not.
     pub leftover_size: Size,
-    /// Its audit record was written, so that some of it may be gone.
-    pub condemned: bool,
-    /// The reason in that record. The verdict changes if a hold or a pause stops the delete.
+    /// The reason in its audit record, once that is written and some of it may be gone. The verdict changes if a hold or
+    /// a pause stops the delete.
     pub condemned_for: Option<Reason>,
     /// It is not chosen although the saved plan has it, since it may hold more than was approved.
     pub outgrown: bool,
+    pub progress: PrefixProgress,
+}
+
+/// How far the deleter has come with a prefix that it takes up in several passes.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PrefixProgress {
+    /// The pass under way is for other prefixes.
+    pub waits: bool,
+    /// What is left in it, as last listed.
+    pub size: Size,
+    pub has_no_vouchers: bool,
+    /// It has a `delete` record, which an `unfinished` one must follow unless all of it goes.
+    pub has_open_record: bool,
 }
 
 impl PrefixReport {
     pub fn new(verdict: Verdict, outcome: Outcome) -> Self {
-        let (freed, leftovers, leftover_size) = Default::default();
+        let Row { last_write, notes, .. } = verdict.row();
+        let progress = PrefixProgress {
+            size: notes.size.unwrap_or_default(),
+            has_no_vouchers: notes.no_vouchers == Some(*last_write),
+            ..PrefixProgress::default()
+        };
         Self {
             verdict,
             outcome,
-            freed,
-            leftovers,
-            leftover_size,
-            condemned: false,
+            deleted: Size::default(),
+            still_billed: 0,
+            leftovers: Vec::new(),
+            leftover_size: Size::default(),
+            progress,
             condemned_for: None,
             outgrown: false,
         }
@@ -85,6 +126,20 @@ impl PrefixReport {
     /// As the scan found it.
     pub fn size(&self) -> Size {
         self.row().notes.size.unwrap_or_default()
+    }
+
+    /// What went, with only the bytes that are no longer billed.
+    pub fn freed(&self) -> Size {
+        self.deleted.less(Size { objects: 0, bytes: self.still_billed })
+    }
+
+    /// Some of its keys went, and others that were to go are left.
+    pub fn is_partly_deleted(&self) -> bool {
+        self.deleted.objects > 0 && !self.outcome.is_freed()
+    }
+
+    pub fn outcome_name(&self) -> &'static str {
+        if self.is_partly_deleted() { "partly-deleted" } else { self.outcome.as_str() }
     }
 
     /// Whether the plan is to delete it.
@@ -110,6 +165,8 @@ pub struct DeleteReport {
     pub failures: BTreeMap<String, (u64, String)>,
     /// Work was left because the run had to stop.
     pub stopped: bool,
+    /// The queries whose due prefixes stay, since a query with vouchers goes whole and a part of it cannot.
+    pub held_back: BTreeSet<QueryId>,
     /// Condemned queries that were found running while it worked.
     pub contradictions: usize,
     /// The run has paused the stack at its daily limit.
@@ -119,7 +176,7 @@ pub struct DeleteReport {
 impl DeleteReport {
     /// Whether any delete may have been sent, in a run that is not dry.
     pub fn has_begun(&self) -> bool {
-        self.prefixes.iter().any(|prefix| prefix.condemned)
+        self.prefixes.iter().any(|prefix| prefix.condemned_for.is_some())
             || self.hosts.iter().any(|host| matches!(host.outcome, Outcome::Deleted | Outcome::Failed(_)))
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::deletes::{MarkerReport, Outcome};
+use super::deletes::{MarkerReport, Outcome, PrefixReport};
 use super::model::{Report, RootReport, ShownPrefix};
 use crate::domain::audit::Reason;
 use crate::domain::prefix::Root;
@@ -18,6 +18,7 @@ struct Whole<'a, P, H> {
     at: Timestamp,
     freed_bytes: u64,
     freed_objects: u64,
+    still_billed_bytes: u64,
     leftover_bytes: u64,
     leftover_files: u64,
     errors: Vec<&'a String>,
@@ -32,6 +33,8 @@ struct RootEntry<'a> {
     root: String,
     error: Option<String>,
     foreign: Option<ForeignEntry<'a>>,
+    removes_versions: bool,
+    object_lock: bool,
 }
 
 #[derive(Serialize)]
@@ -79,30 +82,19 @@ struct MarkerEntry<'a> {
 }
 
 #[derive(Serialize)]
-#[serde(tag = "outcome", content = "error", rename_all = "kebab-case")]
-enum OutcomeEntry<'a> {
-    Kept,
-    NotInPlan,
-    Stopped,
-    AlreadyEmpty,
-    OnlyFilesLeft,
-    WouldDelete,
-    Deleted,
-    Failed(&'a str),
+struct OutcomeEntry<'a> {
+    outcome: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a str>,
 }
 
 impl<'a> OutcomeEntry<'a> {
     fn new(outcome: &'a Outcome) -> Self {
-        match outcome {
-            Outcome::Kept => Self::Kept,
-            Outcome::NotChosen => Self::NotInPlan,
-            Outcome::BackingOff | Outcome::AlreadyRecorded | Outcome::Unfinished => Self::Stopped,
-            Outcome::AlreadyEmpty => Self::AlreadyEmpty,
-            Outcome::OnlyFilesLeft => Self::OnlyFilesLeft,
-            Outcome::WouldDelete => Self::WouldDelete,
-            Outcome::Deleted => Self::Deleted,
-            Outcome::Failed(error) => Self::Failed(error),
-        }
+        Self { outcome: outcome.as_str(), error: outcome.error() }
+    }
+
+    fn of_prefix(prefix: &'a PrefixReport) -> Self {
+        Self { outcome: prefix.outcome_name(), error: prefix.outcome.error() }
     }
 }
 
@@ -117,10 +109,12 @@ impl<I: Iterator<Item: Serialize>, F: Fn() -> I> Serialize for Walk<F> {
 
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let roots = self.roots.iter().map(|RootReport { root, error, foreign, .. }| RootEntry {
+        let roots = self.roots.iter().map(|RootReport { root, error, foreign, bucket, .. }| RootEntry {
             root: root.url(),
             error: error.as_ref().map(ToString::to_string),
             foreign: error.is_none().then_some(ForeignEntry { size: foreign.size, examples: &foreign.examples }),
+            removes_versions: bucket.removes_versions,
+            object_lock: bucket.has_object_lock,
         });
         let whole = Whole {
             dry_run: self.is_dry_run,
@@ -128,6 +122,7 @@ impl Serialize for Report {
             at: self.at,
             freed_bytes: self.totals.freed.size.bytes,
             freed_objects: self.totals.freed.size.objects,
+            still_billed_bytes: self.totals.still_billed,
             leftover_bytes: self.totals.leftovers.size.bytes,
             leftover_files: self.totals.leftovers.size.objects,
             errors: self.errors.values().collect(),
@@ -157,8 +152,8 @@ fn prefix_entry(ShownPrefix { root, prefix, host }: ShownPrefix<'_>) -> PrefixEn
         due: evidence.due(),
         last_write: row.last_write,
         size: prefix.size(),
-        freed_bytes: prefix.freed.bytes,
-        outcome: OutcomeEntry::new(&prefix.outcome),
+        freed_bytes: prefix.freed().bytes,
+        outcome: OutcomeEntry::of_prefix(prefix),
         leftovers: &prefix.leftovers,
         misfit: row.notes.misfit.as_deref(),
         outgrown: prefix.outgrown,

@@ -7,7 +7,7 @@ mod price;
 mod spread;
 mod totals;
 
-pub use deletes::{DeleteReport, MarkerReport, Outcome, PrefixReport};
+pub use deletes::{DeleteReport, MarkerReport, Outcome, PrefixProgress, PrefixReport};
 pub use json::action;
 pub use model::{Health, Report, RootReport, ShownPrefix};
 pub use price::{Dollars, Price};

@@ -10,9 +10,12 @@ use crate::domain::overdue::Overdue;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
 use crate::domain::scan::Foreign;
+use crate::domain::text::Text;
 use crate::domain::verdict::Missing;
 use crate::domain::writer::WriterKey;
-use crate::store::StoreError;
+use crate::store::{BucketInfo, StoreError};
+
+const MOST_NAMED: usize = 10;
 
 #[derive(Debug, Clone, Default)]
 pub struct Report {
@@ -26,6 +29,8 @@ pub struct Report {
     pub errors: BTreeMap<String, String>,
     pub warnings: Vec<String>,
     pub health: Health,
+    /// Where a custom layout has no pattern of files: why all is kept, and the pattern that its keys suggest.
+    pub files_advice: Option<String>,
     /// The host of each writer, for the keys that name none.
     hosts: BTreeMap<WriterKey, String>,
 }
@@ -36,7 +41,21 @@ pub struct RootReport {
     /// Why it could not be scanned, which does not hold up the other roots.
     pub error: Option<StoreError>,
     pub foreign: Foreign,
+    /// Asked only by a one-shot sweep.
+    pub bucket: BucketInfo,
     pub deletes: DeleteReport,
+}
+
+impl RootReport {
+    pub fn new(root: Root) -> Self {
+        Self {
+            root,
+            error: None,
+            foreign: Foreign::default(),
+            bucket: BucketInfo::default(),
+            deletes: DeleteReport::default(),
+        }
+    }
 }
 
 /// How well the cluster is heard, and what holds a stack up. A one-shot sweep has only the gaps.
@@ -102,8 +121,25 @@ impl Report {
 
     /// The bytes that went from S3, or would have. `None` if only local disks were swept, which have no price.
     pub fn freed_on_s3(&self) -> Option<u64> {
-        let freed = self.items().filter(|item| item.root.bucket().is_some()).map(|item| item.prefix.freed);
+        let freed = self.items().filter(|item| item.root.bucket().is_some()).map(|item| item.prefix.freed());
         self.scanned().any(|swept| swept.root.bucket().is_some()).then(|| freed.sum::<Size>().bytes)
+    }
+
+    /// Names the prefixes of which only some keys went, if there are any.
+    pub fn partly_deleted(&self) -> Option<String> {
+        let partly: Vec<_> = self.items().filter(|item| item.prefix.is_partly_deleted()).collect();
+        let named: Vec<_> = partly.iter().take(MOST_NAMED).map(|item| Text(item.prefix.key()).to_string()).collect();
+        let more = match partly.len() - named.len() {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        let warning = format!("partly deleted, so a query that still needs it will fail: {}{more}", named.join(", "));
+        (!partly.is_empty()).then_some(warning)
+    }
+
+    /// The bytes that the plan is to delete, as the scan found them.
+    pub fn due_bytes(&self) -> u64 {
+        self.items().filter(|item| item.prefix.deletes()).map(|item| item.prefix.size()).sum::<Size>().bytes
     }
 
     /// Whether anything may be gone.

@@ -23,6 +23,8 @@ impl Total {
 pub struct Totals {
     /// In whole or in part, the markers of empty hosts aside.
     pub freed: Total,
+    /// The bytes that went behind a delete marker. They are not in `freed`.
+    pub still_billed: u64,
     pub kept: Total,
     pub failed: Total,
     pub not_reached: Total,
@@ -42,10 +44,11 @@ pub struct Totals {
 impl Totals {
     pub(super) fn add(&mut self, deletes: &DeleteReport) {
         for prefix in &deletes.prefixes {
-            let (outcome, left) = (&prefix.outcome, prefix.size().less(prefix.freed));
-            if prefix.freed.objects > 0 {
-                self.freed.add(prefix.freed);
+            let (outcome, left) = (&prefix.outcome, prefix.size().less(prefix.deleted));
+            if prefix.deleted.objects > 0 {
+                self.freed.add(prefix.freed());
             }
+            self.still_billed = self.still_billed.saturating_add(prefix.still_billed);
             match outcome {
                 Outcome::Failed(_) => self.failed.add(left),
                 Outcome::Kept | Outcome::NotChosen => self.kept.add(left),

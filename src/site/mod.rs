@@ -119,7 +119,7 @@ pub struct Options {
     /// The cluster is suspended at times, so its silence is no fault.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sleeps: bool,
-    /// In a stack's UTC day, or in one run of a one-shot sweep.
+    /// For all the site's roots: in a stack's UTC day, or in one run of a one-shot sweep.
     #[serde(default)]
     pub max_delete_bytes: Option<u64>,
     pub scan_interval: Duration,
@@ -127,7 +127,7 @@ pub struct Options {
     pub hold_limit: usize,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

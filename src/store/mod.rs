@@ -51,6 +51,10 @@ impl Entry {
         matches!(self.kind, Kind::Upload { .. })
     }
 
+    pub fn is_delete_marker(&self) -> bool {
+        matches!(self.kind, Kind::DeleteMarker { .. })
+    }
+
     pub fn is_directory(&self) -> bool {
         self.key.ends_with('/') && matches!(self.kind, Kind::Object { .. } | Kind::DeleteMarker { .. })
     }
@@ -113,6 +117,14 @@ pub struct StoreError {
     pub diagnostic: Diagnostic,
 }
 
+/// What a bucket does with versions, which an operator should know before a delete.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct BucketInfo {
+    /// It keeps versions, and a delete takes them too.
+    pub removes_versions: bool,
+    pub has_object_lock: bool,
+}
+
 #[async_trait]
 pub trait Store: Send + Sync {
     /// One page of the objects, versions and delete markers whose keys start with `prefix`, which is the root's
@@ -146,6 +158,16 @@ pub trait Store: Send + Sync {
     /// Deletes exactly these entries, once, and returns the position of each that stayed, with the cause.
     /// An entry that is already gone is a success.
     async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)>;
+
+    /// Whether deleting a listed object only puts a delete marker over it, so that its bytes are still billed.
+    fn only_hides(&self) -> bool {
+        false
+    }
+
+    /// As far as the store says. Ask after a listing.
+    async fn bucket_info(&self) -> BucketInfo {
+        BucketInfo::default()
+    }
 
     /// What the store had to leave out so far, such as versions that may not be listed. One line for each kind.
     fn warnings(&self) -> Vec<String> {

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use scratch_reaper::clock::SystemClock;
 use scratch_reaper::demo::impala::Daemon;
+use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::demo::{ROOT, SCRATCH_DIRS, World};
+use scratch_reaper::domain::time::{DAY, HOUR};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -16,10 +18,14 @@ mod control;
 mod evidence;
 mod faults;
 mod input;
+mod layouts;
+mod lost_reports;
 mod misfits;
 mod record;
 mod report;
 mod signals;
+mod versions;
+mod vouchers;
 mod word;
 
 /// A bucket, a coordinator, an executor, and a directory to run in.
@@ -58,6 +64,23 @@ impl Site {
 
     fn running(&self, age: Duration) -> String {
         self.spill(&self.executor, &self.coordinator.start_query(), age)
+    }
+
+    /// From now on, the keys of each `DeleteObjects`.
+    fn watch_batches(&self) -> Arc<Mutex<Vec<Vec<String>>>> {
+        let batches = Arc::<Mutex<Vec<Vec<String>>>>::default();
+        let seen = batches.clone();
+        self.world.s3.tap.hook(move |call| {
+            if call.is(Stage::Before, "DeleteObjects") {
+                seen.lock().unwrap().push(call.keys);
+            }
+            async { None }
+        });
+        batches
+    }
+
+    fn deny(&self, operation: &'static str) {
+        self.world.s3.tap.refuse(Stage::Before, operation, usize::MAX, Refusal::new(403, "AccessDenied"));
     }
 
     fn outsider(&self, host: &str) -> Daemon {

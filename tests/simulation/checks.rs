@@ -5,7 +5,7 @@ use scratch_reaper::domain::controls::{Hold, HoldTarget};
 use scratch_reaper::site::Mode;
 
 use crate::bounds::ROUNDS;
-use crate::bucket::{Object, Owner, State};
+use crate::bucket::{Name, Object, Owner, State};
 use crate::engines::Kind;
 use crate::plan::{MINUTE, Ms, SECOND, ms};
 use crate::ports::Life;
@@ -20,6 +20,8 @@ pub enum Property {
     ForeignKeysStay,
     HeldDataStays,
     DirectoriesGoLast,
+    VouchersGoFirst,
+    DeleteMarkersGoLast,
     GarbageGoes,
     StaleRowsGo,
     DeletesAreAudited,
@@ -48,7 +50,7 @@ impl World {
         let (prefix, daemon) = match object.owner {
             Owner::Foreign => return self.violate(Property::ForeignKeysStay, format!("{key} was deleted")),
             Owner::Host(daemon) => (key, daemon),
-            Owner::Spill(spill) => (&*self.spills[spill].prefix, self.spills[spill].daemon),
+            Owner::Spill(spill) => (&*self.spills[spill].prefix.clone(), self.spills[spill].daemon),
         };
         if sweeper.mode == Mode::DryRun {
             return self.violate(Property::DryRunPredicts, format!("a dry run deleted {key}"));
@@ -83,6 +85,17 @@ impl World {
         };
         if key.ends_with('/') && self.bucket.under(key).any(|(_, other)| is_old_file(other)) {
             self.violate(Property::DirectoriesGoLast, format!("{key} was deleted with a file under it"));
+        }
+        let is_version = |((other, _), version): (&Name, &Object)| other == key && version.state == State::Superseded;
+        if object.state == State::DeleteMarker && self.bucket.under(key).any(is_version) {
+            self.violate(Property::DeleteMarkersGoLast, format!("the delete marker of {key} went before its version"));
+        }
+        let is_voucher = |key: &str| key.ends_with("/committed");
+        if object.bytes > 0
+            && !is_voucher(key)
+            && self.bucket.under(prefix).any(|((key, _), other)| is_voucher(key) && is_old_file(other))
+        {
+            self.violate(Property::VouchersGoFirst, format!("{key} went before a voucher in its prefix"));
         }
         if let Owner::Spill(spill) = object.owner {
             self.check_scratch(key, object, spill, reason);

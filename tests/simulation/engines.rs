@@ -30,7 +30,7 @@ impl Kind {
                 impala,
                 trino,
                 starrocks,
-                doris.with_layout(r"(?<host>[^/]+)_9050/(?<query>[0-9a-f]+-[0-9a-f]+)/").unwrap(),
+                doris.with_keys(Some(r"(?<host>[^/]+)_9050/(?<query>[0-9a-f]+-[0-9a-f]+)/"), Some(".*")).unwrap(),
             ]
         });
         &ENGINES[self as usize]
@@ -100,8 +100,10 @@ impl World {
     }
 
     pub fn new_file(&mut self, prefix: &str) -> String {
-        let number = format!("{:04x}{}", self.rng.u16(..), self.serial());
+        let draw = self.rng.u16(..);
+        let number = format!("{draw:04x}{}", self.serial());
         match self.plan.engine {
+            Kind::Trino if draw.is_multiple_of(3) => format!("{prefix}{number}/committed"),
             Kind::StarRocks => format!("{prefix}{}-sort-4-{number}", prefix.rsplit('/').nth(1).unwrap()),
             _ => format!("{prefix}scratch-{number}"),
         }

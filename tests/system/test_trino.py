@@ -41,12 +41,12 @@ class Spool:
         self.aws.client("s3").put_object(Bucket=self.bucket, Key=key, Body=b"left")
         return ended
 
-    def sweep(self, reaper: Path, *evidence: object) -> dict[str, set[str]]:
+    def sweep(self, reaper: Path, *evidence: object, status: int | None = 0) -> dict[str, set[str]]:
         """Deletes with the shortest waits there are, and returns the reasons for each query."""
         waits = ["--query-grace", "1s", "--orphan-age", "1s"]
         command = [reaper, "sweep", self.url, "--engine", "trino", "--delete", "--json", *waits, *evidence]
         reasons: dict[str, set[str]] = {}
-        for prefix in json.loads(run(command, self.aws.env).stdout)["prefixes"]:
+        for prefix in json.loads(run(command, self.aws.env, status).stdout)["prefixes"]:
             reasons.setdefault(prefix["query"], set()).add(prefix["reason"])
         return reasons
 
@@ -130,20 +130,22 @@ def test_the_spool_of_query_retries_at_the_top_of_a_bucket_goes_only_after_a_cra
     assert spool.keys("") == {"data/sales/0.parquet"}
 
 
-@pytest.mark.parametrize("user", ["seen", "hidden-by-access-control"])
-def test_a_running_query_survives_sweep_after_sweep(reaper, spool, trino, user):
+@pytest.mark.parametrize(
+    ("user", "reason", "status"), [("seen", "query-running", 0), ("hidden-by-access-control", "no-evidence", 3)]
+)
+def test_a_running_query_survives_sweep_after_sweep(reaper, spool, trino, user, reason, status):
     query = Query(trino, user, SQL)
 
     def sweep() -> dict[str, set[str]]:
-        reasons = spool.sweep(reaper, "--coordinator", trino.url)
-        assert reasons.get(query.id, set()) <= {"query-running"}
+        reasons = spool.sweep(reaper, "--coordinator", trino.url, status=None)
+        assert reasons.get(query.id, set()) <= {reason}
         return reasons
 
     wait_for("the query to spool its result", lambda: sweep().get(query.id) and query.waits_for_its_client(), 600)
     # Once this younger file has gone, no grace protects the query's own.
     leaked = spool.leak_beside(query)
     wait_for("the ended query's file to go", lambda: sweep() and not spool.keys(leaked))
-    assert sweep()[query.id] == {"query-running"}
+    assert spool.sweep(reaper, "--coordinator", trino.url, status=status)[query.id] == {reason}
     check_result(query)
 
 

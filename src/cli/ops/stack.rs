@@ -129,7 +129,7 @@ impl DeployedStack {
         let open = async |(site, ledger): (_, DynamoLedger)| {
             let mut journal = load(&ledger).await?;
             if !journal.site.as_ref().is_some_and(|last| last.scans_as(&StoredSite::new(&site, deployment))) {
-                journal = Journal { days: journal.days, ..Journal::default() };
+                journal = Journal { days: journal.days, lifetime: journal.lifetime, ..Journal::default() };
             }
             Ok::<_, Diagnostic>(Deployed {
                 aws: self.aws.clone(),

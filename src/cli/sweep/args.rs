@@ -40,12 +40,12 @@ Examples:
     scratch-reaper sweep --sites sites.toml
   Keep pruning a Doris backend's empty spill directories:
     scratch-reaper sweep file:///d1/spill,file:///d2/spill --engine doris \\
-      --coordinator fe-1 --every 5m --delete
+      --coordinator http://fe-1:8030 --every 5m --delete
 
 AWS settings come from the standard environment and profiles: AWS_PROFILE, AWS_REGION, AWS_ENDPOINT_URL.
 
 Exit status: 0 done; 1 could not run, and deleted nothing; 2 wrong usage; 3 ran, but a census was incomplete,
-a delete failed or the report was lost.";
+a query's end was not confirmed, a delete failed or was broken off, or the report was lost.";
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -122,7 +122,7 @@ pub struct Args {
     #[arg(long, help_heading = CONTROL, value_name = "PLAN")]
     pub only: Option<PathBuf>,
 
-    /// Refuse a run that would delete more than this, such as 500GiB
+    /// Refuse a run that would delete more than this in all its sites and roots, such as 500GiB
     #[arg(long, help_heading = CONTROL, value_name = "SIZE", value_parser = parse_size)]
     pub max_delete_bytes: Option<u64>,
 
@@ -159,7 +159,7 @@ pub struct Args {
     #[arg(long, help_heading = ENGINES, value_name = "REGEX")]
     pub layout: Option<String>,
 
-    /// With --layout: matches the whole of each key below a query's directory; any other key keeps that directory
+    /// Needed with --layout on S3: matches the whole of each key below a query's directory; any other key keeps that directory
     #[arg(long, help_heading = ENGINES, value_name = "REGEX")]
     pub files: Option<String>,
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::prepared::{Sweep, report_lost};
+use super::deliver::report_lost;
+use super::prepared::Sweep;
 use super::record::PlanRecord;
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::count;
@@ -35,9 +36,10 @@ pub async fn run(sweep: &Sweep, period: Duration) -> Result<Status, Error> {
                 log(&report, period, &mut logged, started);
                 has_deleted |= report.has_deleted();
                 if sweep.args.json
-                    && let Err(error) = output::print(|out| output::json_line(out, &PlanRecord::new(&report, sweep)))
+                    && let Err(error) =
+                        output::print_all(|out| output::json_line(out, &PlanRecord::new(&report, sweep)))
                 {
-                    return report_lost(error, has_deleted);
+                    return report_lost(&error, has_deleted);
                 }
             }
             Err(_) if sweep.interrupt.has_come() => {}

@@ -8,9 +8,10 @@ use jiff::Timestamp;
 use super::args::Args;
 use crate::cli::output::count;
 use crate::domain::row::Size;
+use crate::domain::text::Bytes;
 use crate::domain::time::Age;
 use crate::domain::verdict::Evidence;
-use crate::report::{Outcome, Report, ShownPrefix};
+use crate::report::{Outcome, PrefixReport, Report, RootReport, ShownPrefix};
 
 /// Some prefixes, taken together.
 #[derive(Default)]
@@ -54,6 +55,28 @@ pub fn weight(size: Size) -> (u64, u64) {
     (size.bytes, size.objects)
 }
 
+/// What the totals alone would hide.
+pub fn remarks(report: &Report) -> Vec<String> {
+    let mut remarks = Vec::new();
+    let partly = report.items().filter(|item| item.prefix.is_partly_deleted()).count() as u64;
+    if partly > 0 {
+        remarks.push(format!("{} only partly deleted.", count(partly, "prefix is", "prefixes are")));
+    }
+    if report.totals.still_billed > 0 {
+        let (bytes, verb) = (Bytes(report.totals.still_billed), if report.is_dry_run { "would go" } else { "went" });
+        remarks.push(format!("{bytes} {verb} only behind delete markers: the bucket goes on billing those versions."));
+    }
+    let has_deletes = |root: &&RootReport| root.deletes.prefixes.iter().any(PrefixReport::deletes);
+    if report.roots.iter().filter(has_deletes).any(|root| root.bucket.removes_versions) {
+        remarks
+            .push("The bucket is versioned: a delete removes every version for good, so none can be restored.".into());
+    }
+    if report.roots.iter().any(|root| root.bucket.has_object_lock) {
+        remarks.push("The bucket has Object Lock: versions that are locked stay.".into());
+    }
+    remarks
+}
+
 /// What is kept, by the cause in words, with the times at which it falls due.
 pub fn kept_by_cause(report: &Report, args: &Args) -> Vec<(String, Group)> {
     grouped(report.items().filter(|item| !item.prefix.deletes()), |item| {
@@ -61,6 +84,7 @@ pub fn kept_by_cause(report: &Report, args: &Args) -> Vec<(String, Group)> {
         let why = match evidence {
             _ if item.prefix.outgrown => "it may hold more than the plan that --only names has approved".into(),
             _ if item.prefix.outcome == Outcome::NotChosen => "it is not in the plan that --only names".into(),
+            Evidence::Misfit(_) if report.files_advice.is_some() => "no --files says which keys are scratch".into(),
             Evidence::Misfit(_) => "it holds a key that does not look like scratch".into(),
             Evidence::Listed { .. } => "a coordinator lists its query as running".into(),
             Evidence::Written { .. } => {

@@ -67,17 +67,22 @@ pub async fn wrong_roots(
             continue;
         }
         let Some(subdirectory) = site.engine.subdirectory else {
-            let advice = deeper.map_or("check the path, --engine and --layout".into(), |path| suggest(root, &path));
-            hints.extend(
-                (swept.foreign.size.objects > 0).then(|| format!("nothing in {root} fits the layout: {advice}")),
-            );
+            if swept.foreign.size.objects > 0 {
+                let advice = deeper.map_or("check the path, --engine and --layout".into(), |path| suggest(root, &path));
+                hints.push(format!("nothing in {root} fits the layout: {advice}"));
+            } else if root.bucket().is_some() {
+                hints.push(format!("nothing is in {root}: {}", advice_for_empty(site, scope, &**store).await));
+            }
             continue;
         };
         let setting = configured(cluster.filter(|_| report.health.census_gaps.is_empty())).await;
         let likely = match (setting.as_ref().map(ScratchDir::root), deeper) {
             (Some(configured), _) if configured == root => Some(root.path().into()),
             (_, Some(path)) => Some(path),
-            _ => search(&**store, root.path(), subdirectory).await,
+            _ => {
+                search(&**store, root.path(), |path| (path.rsplit('/').nth(1) == Some(subdirectory)).then_some(path))
+                    .await
+            }
         };
         let mut advice = match likely {
             Some(path) if path == root.path() => "there is nothing to free".into(),
@@ -90,6 +95,26 @@ pub async fn wrong_roots(
         hints.push(format!("no Impala directory is in {root}: {advice}"));
     }
     hints
+}
+
+/// A directory on S3 exists only while it holds something, so a mistyped root looks like a clean one.
+async fn advice_for_empty(site: &Site, scope: &Scope, store: &dyn Store) -> String {
+    // A custom layout may match any directory.
+    let likely = match site.engine.layout_pattern {
+        None => search(store, scope.root.path(), |path| holder_of_scratch(scope, path)).await,
+        Some(_) => None,
+    };
+    let advice = "either there is nothing to free, or this is not the path to which the engine writes";
+    match likely.filter(|path| site.scopes().all(|other| other.root.path() != path)) {
+        Some(path) => format!("{advice}; {}", suggest(&scope.root, &path)),
+        None => advice.into(),
+    }
+}
+
+/// The directory above this one, if this one is named as the layout names a prefix.
+fn holder_of_scratch<'p>(scope: &Scope, directory: &'p str) -> Option<&'p str> {
+    let (parent, name) = directory.split_at(directory.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1));
+    scope.layout.find(name).map(|_| parent)
 }
 
 fn suggest(root: &Root, path: &str) -> String {
@@ -111,18 +136,19 @@ fn deeper(scope: &Scope, foreign: &Foreign) -> Option<String> {
     })
 }
 
-/// Looks for a directory of this name, from the root's parent outwards. A listing that is refused is passed over.
-async fn search(store: &dyn Store, root: &str, name: &str) -> Option<String> {
+/// Looks for a directory that shows where a root is, from the given root's parent outwards. A listing that is refused
+/// is passed over.
+async fn search(store: &dyn Store, root: &str, root_shown_by: impl Fn(&str) -> Option<&str>) -> Option<String> {
     let above = root.match_indices('/').rev().skip(1).map(|(slash, _)| root.split_at(slash + 1).0).chain([""]);
     let mut pending: VecDeque<String> = above.map(Into::into).collect();
     let mut seen: BTreeSet<String> = pending.iter().cloned().collect();
-    let is_root = |path: &&String| path.rsplit('/').nth(1) == Some(name);
     for _ in 0..ROUNDS {
         let round: Vec<String> = pending.drain(..LISTINGS.min(pending.len())).collect();
         let pages = join_all(round.iter().map(|path| store.list(path, Depth::Children, None))).await;
         let mut found: Vec<String> = pages.into_iter().flatten().flat_map(|page| page.directories).collect();
-        if let Some(likely) = found.iter().filter(is_root).max_by_key(|path| shared(path, root)) {
-            return Some(likely.clone());
+        if let Some(likely) = found.iter().filter_map(|path| root_shown_by(path)).max_by_key(|path| shared(path, root))
+        {
+            return Some(likely.into());
         }
         found.retain(|path| seen.insert(path.clone()));
         pending.extend(found);

@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 
 pub use self::args::Args;
+use self::deliver::{Ending, deliver};
 pub(super) use self::input::read as read_file;
-use self::prepared::{Sweep, report_lost};
+use self::prepared::Sweep;
 use self::record::PlanRecord;
 use super::exit::{Error, Status};
 use super::html::PageFile;
@@ -13,15 +14,18 @@ use super::output;
 mod args;
 mod attributed;
 mod command;
+mod deliver;
 mod every;
 mod groups;
 mod hint;
 mod input;
 mod only;
 mod page;
+mod plan_flags;
 mod prepared;
 mod record;
 mod roots;
+mod run_limit;
 mod sites;
 mod stack;
 mod text;
@@ -39,18 +43,9 @@ pub async fn run(args: Args, typed: &[OsString]) -> Result<Status, Error> {
     }
     let (report, args) = (sweep.once().await?, &sweep.args);
     let (record, command) = (PlanRecord::new(&report, &sweep), command::to_delete(typed, args, sweep.named_root()));
-    let saved = page_file.map_or(Ok(()), |file| file.write(&page::document(&record, args, &command)));
-    let shown = output::print(|out| match args.json {
+    let page = page_file.map_or(Ok(()), |file| file.write(&page::document(&record, args, &command)));
+    deliver(Ending { has_deleted: report.has_deleted(), errors: report.problems(), page }, |out| match args.json {
         true => output::json_line(out, &record),
         false => text::write(&report, args, &command, out),
-    });
-    report.errors.values().for_each(|error| tracing::error!("{error}"));
-    match (shown, saved) {
-        (Err(error), _) => report_lost(error, report.has_deleted()),
-        (_, Err(error)) => {
-            tracing::error!("{error}");
-            Ok(Status::Incomplete)
-        }
-        _ => Ok(if report.errors.is_empty() { Status::Done } else { Status::Incomplete }),
-    }
+    })
 }

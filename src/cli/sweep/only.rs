@@ -1,13 +1,14 @@
 //! `--only`: a saved plan narrows a sweep, and never adds to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::args::Args;
 use super::input;
+use super::plan_flags::{Evidence, PlanFlags, Settings};
 use crate::cli::output::count;
 use crate::domain::BadInput;
 use crate::domain::prefix::Root;
@@ -30,6 +31,8 @@ struct Saved {
     prefixes: Vec<PlanEntry>,
     #[serde(default)]
     host_markers: Vec<PlanEntry>,
+    settings: Option<Settings>,
+    evidence: Option<Evidence>,
 }
 
 #[derive(Deserialize)]
@@ -82,22 +85,18 @@ pub struct SavedPlan {
     roots: Vec<String>,
     /// The keys to delete, each with one approval for each of its roots.
     approved: BTreeMap<String, Vec<Approval>>,
+    flags: PlanFlags,
 }
 
 impl SavedPlan {
-    /// `site` chooses a part of a plan for several.
-    pub fn read(
-        path: &Path,
-        site: Option<&SiteName>,
-        query_grace: Duration,
-        started: Timestamp,
-    ) -> Result<Self, BadInput> {
+    /// `--site` chooses a part of a plan for several.
+    pub fn read(path: &Path, args: &Args, started: Timestamp) -> Result<Self, BadInput> {
         let (bytes, modified) = input::read(FLAG, path, LARGEST_PLAN)?;
         let no_plan = |error: serde_json::Error| {
             let cause: String = error.to_string().chars().take(200).collect();
             input::refuse(FLAG, path, &format!("it is no plan ({}): save one with `sweep --json`", Text(&cause)))
         };
-        let Saved { at, roots, prefixes, host_markers } = match site {
+        let Saved { at, roots, prefixes, host_markers, settings, evidence } = match args.site.first() {
             None => serde_json::from_str(&decode(&bytes)).map_err(no_plan)?,
             Some(site) => {
                 let SavedSites { sites } = serde_json::from_str(&decode(&bytes)).map_err(no_plan)?;
@@ -107,6 +106,12 @@ impl SavedPlan {
                 })?
             }
         };
+        let flags = PlanFlags { settings, evidence };
+        if flags.spares_more_than(args) {
+            let why = "it was made with --keep-versions, and this sweep would remove versions for good: add that flag, or \
+                       save a new plan";
+            return Err(input::refuse(FLAG, path, &why));
+        }
         let mut approved: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for entry in prefixes.into_iter().chain(host_markers).filter(|entry| entry.action == Action::Delete) {
             let PlanEntry { root, prefix, last_write, objects, bytes, freed_bytes, .. } = entry;
@@ -114,11 +119,11 @@ impl SavedPlan {
             // Cutting a plan down renews the file's date, so that date alone cannot show a write since the plan.
             let saved = objects.or(bytes).map(|_| modified.map_or(started, |modified| modified.min(started)));
             // No plan deletes what was written within the query grace before it.
-            let last_write = last_write.or(at.or(saved).map(|planned| before(planned, query_grace)));
+            let last_write = last_write.or(at.or(saved).map(|planned| before(planned, args.query_grace)));
             let approval = Approval { root, last_write, objects, bytes };
             approved.entry(prefix).or_insert_with(|| Vec::with_capacity(1)).push(approval);
         }
-        Ok(Self { path: path.into(), roots: roots.into_iter().map(|saved| saved.root).collect(), approved })
+        Ok(Self { path: path.into(), roots: roots.into_iter().map(|saved| saved.root).collect(), approved, flags })
     }
 
     /// Refuses a plan that was made for another root.
@@ -154,6 +159,19 @@ impl SavedPlan {
             approved.last_write.is_some_and(|newest| last_write <= newest)
                 && approved.bytes.is_none_or(|bytes| size.bytes <= bytes)
                 && approved.objects.is_none_or(|objects| size.objects <= objects)
+        })
+    }
+
+    /// Names the flags of the plan that this sweep lacks, unless all of the plan has gone without them.
+    pub fn missing_flags(&self, report: &Report, args: &Args, dead_hosts: &BTreeSet<String>) -> Option<String> {
+        let going = report.items().filter(|item| item.prefix.deletes()).count();
+        let markers = report.host_markers().filter(|(_, marker)| marker.outcome.is_freed()).count();
+        let flags = self.flags.missing_from(args, dead_hosts);
+        (going + markers < self.approved.values().map(Vec::len).sum() && !flags.is_empty()).then(|| {
+            format!(
+                "the plan was made with {}; --only takes no setting or evidence from it, so give the same to free all of it",
+                flags.join(", ")
+            )
         })
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::args::Args;
 use super::command::change_control;
-use super::groups::{kept_by_cause, weight};
+use super::groups::{kept_by_cause, remarks, weight};
 use super::record::{EvidenceGiven, PlanRecord};
 use crate::cli::html::{Bar, Chart, Document, Figure, Grid, Section, Tone};
 use crate::cli::output::{Number, count};
@@ -31,12 +31,11 @@ pub fn document(record: &PlanRecord, args: &Args, command: &str) -> Document {
     page.figures = figures(record, args, series);
     page.errors = report.problems();
     page.warnings.clone_from(&report.warnings);
-    if args.keep_versions {
-        page.warnings.push("With --keep-versions, a versioned bucket goes on billing what is deleted.".into());
-    }
+    page.warnings.extend(remarks(report));
+    page.warnings.extend(report.files_advice.clone().filter(|advice| !report.warnings.contains(advice)));
     page.charts = charts(report, &series);
 
-    if !args.delete {
+    if !args.delete && report.files_advice.is_none() {
         let mut section = Section::new("To carry this out");
         section = command.lines().fold(section, |section, line| section.command(line.trim_start()));
         page.sections.push(change_control(args).into_iter().fold(section, Section::text));
@@ -88,7 +87,7 @@ fn figures(record: &PlanRecord, args: &Args, [free, keep]: [&str; 2]) -> Vec<Fig
 /// What goes of a prefix, and what stays.
 fn parts(item: &ShownPrefix) -> [u64; 2] {
     let is_gone = item.prefix.outcome == Outcome::AlreadyEmpty;
-    [item.prefix.freed.bytes, if is_gone { 0 } else { item.prefix.size().less(item.prefix.freed).bytes }]
+    [item.prefix.freed().bytes, if is_gone { 0 } else { item.prefix.size().less(item.prefix.freed()).bytes }]
 }
 
 fn charts(report: &Report, series: &[&str; 2]) -> Vec<Chart> {
@@ -157,19 +156,16 @@ fn prefixes(report: &Report) -> Grid {
     let mut grid = Grid::new(&["Outcome", "Reason", ">Size", ">Objects", ">Age", "Prefix"]);
     for ShownPrefix { root, prefix, .. } in items {
         let misfit = prefix.row().notes.misfit.as_deref().map(|key| format!("not scratch: {key}"));
-        let (outcome, tone, remark) = match &prefix.outcome {
-            Outcome::WouldDelete => ("would delete", Tone::Main, None),
-            Outcome::Deleted => ("deleted", Tone::Main, None),
-            Outcome::Kept => ("kept", Tone::Plain, misfit),
-            Outcome::NotChosen => ("not in plan", Tone::Plain, None),
-            Outcome::AlreadyEmpty => ("already empty", Tone::Plain, None),
-            Outcome::OnlyFilesLeft => ("only files left", Tone::Plain, None),
-            Outcome::BackingOff | Outcome::AlreadyRecorded | Outcome::Unfinished => ("stopped", Tone::Bad, None),
-            Outcome::Failed(error) => ("failed", Tone::Bad, Some(error.clone())),
+        let remark = prefix.outcome.error().map(Into::into).or(misfit);
+        let tone = match &prefix.outcome {
+            _ if prefix.is_partly_deleted() => Tone::Bad,
+            Outcome::WouldDelete | Outcome::Deleted => Tone::Main,
+            Outcome::Kept | Outcome::NotChosen | Outcome::AlreadyEmpty | Outcome::OnlyFilesLeft => Tone::Plain,
+            Outcome::BackingOff | Outcome::AlreadyRecorded | Outcome::Unfinished | Outcome::Failed(_) => Tone::Bad,
         };
         let below = prefix.key().strip_prefix(root.path()).unwrap_or(prefix.key());
         let cells = vec![
-            outcome.into(),
+            prefix.outcome_name().replace('-', " "),
             prefix.verdict.reason().as_str().into(),
             Bytes(prefix.size().bytes).to_string(),
             Number(prefix.size().objects).to_string(),

@@ -1,6 +1,6 @@
 //! From the flags to a site, and from the site to the report of one sweep.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::future::pending;
 
 use aws_config::SdkConfig;
@@ -12,14 +12,14 @@ use super::only::SavedPlan;
 use super::watcher::Watcher;
 use super::{hint, input, roots, stack};
 use crate::aws::{caller, s3_client};
-use crate::cli::exit::{Error, Status};
+use crate::cli::exit::Error;
 use crate::cli::interrupt::Interrupt;
 use crate::cli::ops::site::{root_of, root_source};
 use crate::clock::SystemClock;
 use crate::domain::BadInput;
 use crate::domain::audit::Attribution;
 use crate::domain::liveness::Word;
-use crate::domain::prefix::Root;
+use crate::domain::prefix::{Root, Scope};
 use crate::domain::settings::Timeouts;
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
@@ -45,16 +45,16 @@ pub struct Sweep {
     /// What `--every` carries from round to round.
     memory: MemoryLedger,
     stacks: stack::Finder,
+    /// A root is searched for once, however many rounds there are.
+    has_hinted: Cell<bool>,
     pub interrupt: Interrupt,
 }
 
-/// Status 1 says that nothing was deleted, so it is not for a sweep that fails after a delete.
-pub fn report_lost(error: Error, has_deleted: bool) -> Result<Status, Error> {
-    if !has_deleted {
-        return Err(error);
-    }
-    tracing::error!("{error}; scratch was deleted, and the report of it is lost");
-    Ok(Status::Incomplete)
+const NO_FILES: &str = "a custom layout deletes only with --files (a site's `files`), which says which keys are scratch, so \
+                        that no table is taken for it: leave out --delete, and the plan suggests a pattern";
+
+fn lacks_files(engine: &Engine, roots: &[roots::Given]) -> bool {
+    roots.iter().any(|(root, _)| Scope { root: root.clone(), layout: engine.layout.clone() }.lacks_files())
 }
 
 fn connect(args: &Args, engine: &Engine) -> Result<Option<Box<dyn Cluster>>, BadInput> {
@@ -69,15 +69,14 @@ impl Sweep {
         let given = args.scratch_dirs.as_deref().map(|given| roots::read(given, &engine)).transpose()?;
         input::check(&args)?;
         let word = input::word(&args, &engine, started)?;
-        let only = args
-            .only
-            .as_deref()
-            .map(|path| SavedPlan::read(path, args.site.first(), args.query_grace, started))
-            .transpose()?;
+        let only = args.only.as_deref().map(|path| SavedPlan::read(path, &args, started)).transpose()?;
         let roots = match given {
             Some(roots) => roots,
             None => vec![(root_of(root_source(connect(&args, &engine)?.as_deref(), &engine)?).await?, None)],
         };
+        if args.delete && lacks_files(&engine, &roots) {
+            return Err(Error::Usage(NO_FILES.into()));
+        }
         let aws = roots::aws(&roots).await;
         let (client, author) = (aws.as_ref().map(s3_client), OnceCell::new());
         Ok(Self {
@@ -91,6 +90,7 @@ impl Sweep {
             only,
             memory: MemoryLedger::default(),
             stacks: stack::Finder::default(),
+            has_hinted: Cell::new(false),
             interrupt: Interrupt::listen()?,
         })
     }
@@ -117,7 +117,7 @@ impl Sweep {
 
     pub async fn once(&self) -> Result<Report, Error> {
         let cluster = connect(&self.args, &self.engine)?;
-        let watcher = Watcher::start(&self.args)?;
+        let watcher = Watcher::start(&self.args, lacks_files(&self.engine, &self.roots))?;
         // Until the rules have spoken there is nothing to finish or report, so no slow answer is waited for.
         let given_up = async {
             self.interrupt.wait().await;
@@ -187,11 +187,19 @@ impl Sweep {
         warnings.append(&mut report.warnings);
         warnings.extend(hint::unmatched_hosts(&report, &self.word));
         warnings.extend(self.only.as_ref().map(|only| only.explain(&mut report)).unwrap_or_default());
-        if args.every.is_none() {
+        warnings.extend(self.only.as_ref().and_then(|only| only.missing_flags(&report, args, &self.word.dead_hosts)));
+        if !self.has_hinted.replace(true) {
             warnings.extend(tokio::select! {
                 hints = hint::wrong_roots(&report, &site, &stores, cluster) => hints,
                 () = self.interrupt.wait() => Vec::new(),
             });
+        }
+        report.files_advice = watcher.files_advice();
+        if args.json || args.every.is_some() {
+            // The plan's text ends with it.
+            warnings.extend(report.files_advice.clone());
+        }
+        if args.every.is_none() {
             watcher.finish();
             warnings.iter().skip(warned).for_each(|warning| tracing::warn!("{warning}"));
         }

@@ -5,10 +5,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde::Serialize;
-use tracing::{error, warn};
+use tracing::warn;
 
-use super::prepared::{Sweep, report_lost};
+use super::deliver::{Ending, deliver};
+use super::prepared::Sweep;
 use super::record::PlanRecord;
+use super::run_limit::{self, RunLimit};
 use super::{Args, command, page, text};
 use crate::cli::exit::{Error, Status};
 use crate::cli::html::PageFile;
@@ -38,6 +40,7 @@ struct AllSites<'a> {
     freed_bytes: u64,
     freed_objects: u64,
     errors: Vec<String>,
+    warnings: Vec<String>,
     sites: Vec<OneSite<'a>>,
 }
 
@@ -54,40 +57,41 @@ pub async fn run(path: &Path, args: &Args, typed: &[OsString]) -> Result<Status,
     let file = SitesFile::read(path, &Parameters::default())?;
     let chosen = choose(&file, args)?;
     let page_file = args.html.as_deref().map(PageFile::check).transpose()?;
-    let (mut all, interrupt) = (Vec::new(), Interrupt::listen()?);
+    let (mut sites, interrupt) = (Vec::new(), Interrupt::listen()?);
     let login_hosts = login_hosts(&file, chosen.len(), args);
     for (name, entry) in chosen {
-        if interrupt.has_come() {
-            all.push(Swept { name, may_delete: false, result: Err(Error::Failed("stopped before its turn".into())) });
-            continue;
-        }
         let mut own = args_of(name, entry, args, typed).map_err(|bad| file.refuse_setting(name, bad))?;
         own.access.only_for.clone_from(&login_hosts);
         let may_delete = entry.parameters.text("mode") == Some("delete");
         if args.delete && !may_delete {
             warn!("site {name} is a dry run in spite of --delete: give it `mode = \"delete\"` in the file");
         }
-        let result = Box::pin(sweep(Args { delete: args.delete && may_delete, ..own })).await;
+        sites.push((name, may_delete, Args { delete: args.delete && may_delete, ..own }));
+    }
+    let mut limit = RunLimit::check(args.max_delete_bytes, sites.iter().map(|(.., own)| own)).await?;
+    let mut all = Vec::new();
+    for (name, may_delete, own) in sites {
+        let result = match interrupt.has_come() {
+            true => Err(Error::Failed("stopped before its turn".into())),
+            false => Box::pin(sweep(limit.apply(own))).await,
+        };
+        result.iter().for_each(|(_, report)| limit.spend(report));
         all.push(Swept { name, may_delete, result });
     }
     let reports = || all.iter().flat_map(|swept| &swept.result).map(|(_, report)| report);
     let summary = summary(&all, args);
-    summary.errors.iter().for_each(|line| error!("{line}"));
+    summary.warnings.iter().for_each(|line| warn!("{line}"));
+    let mut page = Ok(());
     if let (Some(file), Some(Swept { result: Ok((sweep, report)), .. })) = (page_file, all.first()) {
-        let page = page::document(&PlanRecord::new(report, sweep), &sweep.args, &to_delete(&all[0], args, typed));
-        if let Err(error) = file.write(&page) {
-            return report_lost(error, report.has_deleted());
-        }
+        let command = to_delete(&all[0], args, typed);
+        page = file.write(&page::document(&PlanRecord::new(report, sweep), &sweep.args, &command));
     }
-    let shown = output::print(|out| match args.json {
+    let ending = Ending { has_deleted: reports().any(Report::has_deleted), errors: summary.errors.clone(), page };
+    let status = deliver(ending, |out| match args.json {
         true => output::json_line(out, &summary),
         false => write(out, &all, &summary, args, typed),
-    });
-    match shown {
-        Err(error) => report_lost(error, reports().any(Report::has_deleted)),
-        Ok(()) if reports().next().is_none() => Err(Error::Failed("no site could be swept: see above".into())),
-        Ok(()) => Ok(if summary.complete { Status::Done } else { Status::Incomplete }),
-    }
+    })?;
+    reports().next().map(|_| status).ok_or_else(|| Error::Failed("no site could be swept: see above".into()))
 }
 
 async fn sweep(args: Args) -> Result<(Sweep, Report), Error> {
@@ -135,7 +139,7 @@ fn args_of(name: &SiteName, entry: &SiteEntry, args: &Args, typed: &[OsString]) 
         layout: site.engine.layout_pattern.clone(),
         files: site.engine.files_pattern.clone(),
         private_scratch: Some(site.settings.engine.private_scratch),
-        max_delete_bytes: args.max_delete_bytes.or(site.options.max_delete_bytes),
+        max_delete_bytes: site.options.max_delete_bytes,
         keep_versions: args.keep_versions || site.keep_versions,
         ..args.clone()
     };
@@ -164,12 +168,15 @@ fn summary<'a>(all: &'a [Swept], args: &Args) -> AllSites<'a> {
     let reports = all.iter().flat_map(|swept| &swept.result).map(|(_, report)| report);
     let freed: Size =
         reports.filter(|report| report.is_dry_run != args.delete).map(|report| report.totals.freed.size).sum();
+    let would_delete = all.iter().filter(|swept| swept.may_delete && !args.delete).flat_map(|swept| &swept.result);
+    let too_much = run_limit::warning(args.max_delete_bytes, would_delete.map(|(_, report)| report));
     AllSites {
         dry_run: !args.delete,
         complete: errors.is_empty(),
         freed_bytes: freed.bytes,
         freed_objects: freed.objects,
         errors,
+        warnings: too_much.filter(|_| all.len() > 1).into_iter().collect(),
         sites,
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::args::Args;
 use super::command::change_control;
-use super::groups::{Group, grouped, kept_by_cause, weight};
+use super::groups::{Group, grouped, kept_by_cause, remarks, weight};
 use crate::cli::output::{Number, bar, count, table};
 use crate::domain::audit::Reason;
 use crate::domain::row::Size;
@@ -31,6 +31,9 @@ pub fn write(report: &Report, args: &Args, command: &str, out: &mut dyn Write) -
     }
     misfits(report, args, out)?;
     strays(report, out)?;
+    if let Some(advice) = &report.files_advice {
+        return writeln!(out, "\nNothing was deleted, and {advice}");
+    }
     match (args.delete, report.totals.freed.size.objects + report.totals.freed_markers) {
         (true, _) => return Ok(()),
         (false, 0) => writeln!(out, "\nNothing can be deleted now. Once something can:\n{command}")?,
@@ -71,10 +74,7 @@ fn totals(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> {
     if !report.errors.is_empty() {
         writeln!(out, "  Incomplete, with {}.", count(report.errors.len() as u64, "error", "errors"))?;
     }
-    if args.keep_versions {
-        writeln!(out, "  With --keep-versions, a versioned bucket goes on billing what is deleted.")?;
-    }
-    Ok(())
+    remarks(report).iter().try_for_each(|remark| writeln!(out, "  {remark}"))
 }
 
 /// The tables by reason, and by host and reason.
@@ -180,12 +180,15 @@ fn misfits(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> 
         return Ok(());
     }
     keys.sort_unstable();
-    writeln!(out, "\nKeys that do not look like scratch, each of which keeps its whole prefix")?;
+    match report.files_advice {
+        Some(_) => writeln!(out, "\nOne key of each prefix")?,
+        None => writeln!(out, "\nKeys that do not look like scratch, each of which keeps its whole prefix")?,
+    }
     keys.iter().take(MOST_ROWS).try_for_each(|(_, key)| writeln!(out, "  {}", Text(key)))?;
     if keys.len() > MOST_ROWS {
         writeln!(out, "  and more; --json has everything")?;
     }
-    if args.layout.is_some() {
+    if args.files.is_some() {
         writeln!(out, "  If they are scratch, describe them with --files.")?;
     }
     Ok(())

@@ -1,6 +1,6 @@
-//! What follows a sweep as it works: the progress bar and the audit file.
+//! What follows a sweep as it works: the progress bar, the audit file, and the shapes of the keys.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -13,11 +13,14 @@ use super::args::Args;
 use super::attributed::attribute;
 use crate::cli::exit::Error;
 use crate::cli::logs::BARS;
-use crate::cli::output::json_line;
+use crate::cli::output::{json_line, quoted};
 use crate::domain::audit::{Attribution, AuditRecord};
+use crate::domain::prefix::Scope;
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Text};
+use crate::engine::custom::Suggestion;
 use crate::job::Observer;
+use crate::store::Entry;
 
 const SCANNING: &str = "{spinner} Scanning: {human_pos} objects {msg}";
 const WORKING: &str = "{prefix} {wide_bar} {human_pos}/{human_len} objects, {msg}, {eta} left";
@@ -29,18 +32,22 @@ pub struct Watcher {
     audit: Option<(PathBuf, File)>,
     /// Who sweeps, for the audit file.
     pub by: OnceCell<Attribution>,
+    /// Where a custom layout has no pattern of files.
+    suggestion: Option<RefCell<Suggestion>>,
 }
 
 impl Watcher {
     /// A dry run deletes nothing, so it leaves the audit file alone.
-    pub fn start(args: &Args) -> Result<Self, Error> {
+    pub fn start(args: &Args, lacks_files: bool) -> Result<Self, Error> {
         let audit = args.audit.as_ref().filter(|_| args.delete).map(|path| {
             open(path).map(|file| (path.clone(), file)).map_err(|error| Error::Failed(cannot_write(path, &error)))
         });
         let audit = audit.transpose()?;
         let bar = ProgressBar::hidden().with_prefix(if args.delete { "Deleting" } else { "Checking" });
         let bar = if args.every.is_some() { bar } else { BARS.add(bar) };
-        let watcher = Self { bar, bytes: Cell::new(0), decided: Cell::new(false), audit, by: OnceCell::new() };
+        let suggestion = lacks_files.then(Suggestion::new).transpose()?.map(RefCell::new);
+        let watcher =
+            Self { bar, bytes: Cell::new(0), decided: Cell::new(false), audit, by: OnceCell::new(), suggestion };
         watcher.restyle(SCANNING);
         if !watcher.bar.is_hidden() {
             watcher.bar.enable_steady_tick(Duration::from_millis(120));
@@ -51,6 +58,19 @@ impl Watcher {
     /// Whether deleting may have begun.
     pub fn has_decided(&self) -> bool {
         self.decided.get()
+    }
+
+    /// Why everything is kept, and what to give as `--files`.
+    pub fn files_advice(&self) -> Option<String> {
+        let suggestion = self.suggestion.as_ref()?.borrow();
+        let advice = match (&suggestion.table_key, suggestion.pattern()) {
+            (Some(key), _) => format!("{} looks like a table's, so check the root and the layout first", Text(key)),
+            (None, Some(pattern)) => {
+                format!("if all the keys that were seen are scratch, look again with --files {}", quoted(&pattern))
+            }
+            (None, None) => "give it a regular expression for the keys below a query's directory".into(),
+        };
+        Some(format!("everything is kept until --files says which keys are scratch: {advice}"))
     }
 
     pub fn finish(&self) {
@@ -73,6 +93,12 @@ impl Watcher {
 impl Observer for Watcher {
     fn scanned(&self, more: Size) {
         self.advance(more);
+    }
+
+    fn listed(&self, scope: &Scope, entries: &[Entry]) {
+        if let Some(suggestion) = self.suggestion.as_ref().filter(|_| scope.lacks_files()) {
+            entries.iter().for_each(|entry| suggestion.borrow_mut().add(scope, &entry.key));
+        }
     }
 
     fn planned(&self, more: Size) {

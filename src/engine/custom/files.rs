@@ -27,41 +27,61 @@ const TABLE: &str = r"(?xi)
         | db[0-9]+ / [0-9]+ / [0-9]+ /
     )";
 
+/// No engine writes a file of this name, so a pattern that takes it takes any file.
+const ANY_FILE: &str = "any-file_0.zq";
+
 #[derive(Debug)]
-pub enum Files {
-    /// The operator has said what the files are called.
-    Named(Regex),
-    /// Nobody has, so anything will do that does not look like a table.
-    Unlike(Regex),
+pub struct Files {
+    /// What the operator says that the files are called.
+    pattern: Option<Regex>,
+    /// What looks like a table is no scratch, unless the pattern singles it out.
+    table: Option<Regex>,
+    /// Stands for both.
+    name: String,
+}
+
+pub fn table_signs() -> Result<Regex, BadInput> {
+    Regex::new(TABLE).map_err(|_| BadInput("the pattern of tables does not compile: report this as a bug".into()))
+}
+
+fn compile(regex: &str) -> Result<Regex, BadInput> {
+    let refuse = |why: &str| BadInput(format!("the pattern of files `{}` {why}", Text(regex)));
+    if regex.trim().is_empty() {
+        return Err(refuse("is empty: describe the keys below a query's directory"));
+    }
+    let parsed = parse(regex, "[a-z0-9-]+/[0-9]+").map_err(|why| refuse(&why))?;
+    // Printed from the parsed form, so that no flag or comment in it can reach past the anchors.
+    Regex::new(&format!(r"\A(?:{parsed})\z"))
+        .map_err(|_| refuse("is too large: use smaller counts, and [0-9a-z] for \\w"))
+}
+
+/// Whether it takes a file of any name, at one of the depths that tables have.
+fn takes_any_file(pattern: &Regex) -> bool {
+    (0..8).any(|depth| pattern.is_match(&("d/".repeat(depth) + ANY_FILE)))
 }
 
 impl Files {
     pub fn new(regex: Option<&str>) -> Result<Self, BadInput> {
-        let Some(regex) = regex else {
-            let bug = |_| BadInput("the pattern of tables does not compile: report this as a bug".into());
-            return Regex::new(TABLE).map(Self::Unlike).map_err(bug);
+        let pattern = regex.map(compile).transpose()?;
+        let (table, name) = match &pattern {
+            Some(pattern) if !takes_any_file(pattern) => (None, pattern.to_string()),
+            Some(pattern) => (Some(table_signs()?), format!("{pattern}, and no table")),
+            None => (Some(table_signs()?), "no pattern".into()),
         };
-        let refuse = |why: &str| BadInput(format!("the pattern of files `{}` {why}", Text(regex)));
-        if regex.trim().is_empty() {
-            return Err(refuse("is empty: describe the keys below a query's directory, or leave it out"));
-        }
-        let parsed = parse(regex, "[a-z0-9-]+/[0-9]+").map_err(|why| refuse(&why))?;
-        // Printed from the parsed form, so that no flag or comment in it can reach past the anchors.
-        let whole = Regex::new(&format!(r"\A(?:{parsed})\z"));
-        whole.map(Self::Named).map_err(|_| refuse("is too large: use smaller counts, and [0-9a-z] for \\w"))
+        Ok(Self { pattern, table, name })
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.pattern.is_some()
     }
 
     pub fn admits(&self, prefix: &str, rest: &str) -> bool {
-        match self {
-            Self::Named(files) => rest.is_empty() || files.is_match(rest),
-            Self::Unlike(table) => !table.is_match(prefix) && !table.is_match(rest),
-        }
+        let is_described = rest.is_empty() || self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(rest));
+        let is_table = self.table.as_ref().is_some_and(|table| table.is_match(prefix) || table.is_match(rest));
+        is_described && !is_table
     }
 
     pub fn name(&self) -> &str {
-        match self {
-            Self::Named(files) => files.as_str(),
-            Self::Unlike(_) => "no table",
-        }
+        &self.name
     }
 }

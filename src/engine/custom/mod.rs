@@ -7,6 +7,7 @@ use regex::{Captures, Regex, RegexBuilder};
 use regex_syntax::hir::Hir;
 
 use self::files::Files;
+pub use self::suggestion::Suggestion;
 use super::{Cluster, Question};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Failure, MAX_QUERIES, Round};
@@ -16,6 +17,7 @@ use crate::domain::text::{Text, is_unprintable};
 
 mod files;
 mod pattern;
+mod suggestion;
 
 #[derive(Debug)]
 pub struct CustomLayout {
@@ -114,6 +116,14 @@ impl Layout for CustomLayout {
 
     fn key_test(&self) -> Option<&str> {
         Some(self.files.name())
+    }
+
+    fn describes_files(&self) -> bool {
+        self.files.is_given()
+    }
+
+    fn voucher(&self) -> Option<&'static str> {
+        self.engine.voucher()
     }
 
     fn names_daemon(&self) -> bool {

@@ -60,6 +60,11 @@ impl Layout for TrinoLayout {
         None
     }
 
+    /// At a stage's end, the coordinator takes whatever data lies beside each task's marker.
+    fn voucher(&self) -> Option<&'static str> {
+        Some("committed")
+    }
+
     fn names_daemon(&self) -> bool {
         true
     }

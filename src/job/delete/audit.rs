@@ -1,6 +1,6 @@
 //! The third step: the record that precedes every delete.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 
 use tokio::sync::Mutex;
@@ -19,11 +19,23 @@ pub struct Auditor<'a, L> {
     /// The queries that this run has condemned: those that the ledger may not know of yet, and those that it does.
     pending: RefCell<BTreeSet<QueryId>>,
     remembered: Mutex<BTreeSet<QueryId>>,
+    /// Why the audit file has refused a line. Each further try would only add two records to the history.
+    file_failure: OnceCell<String>,
+}
+
+/// Whether the record of an earlier pass covers all that the prefix now holds.
+fn is_recorded(Target { prefix, size, .. }: &Target) -> bool {
+    prefix.progress.has_open_record && size.less(prefix.progress.size) == Size::default()
+}
+
+/// Says that nothing of an announced delete went, and why.
+pub fn unfinished(record: &AuditRecord, why: &str) -> AuditRecord {
+    AuditRecord { act: Act::Unfinished, evidence: why.into(), ..record.clone() }
 }
 
 impl<'a, L: Ledger> Auditor<'a, L> {
     pub fn new(run: &'a Run<'a, L>) -> Self {
-        Self { run, pending: RefCell::default(), remembered: Mutex::default() }
+        Self { run, pending: RefCell::default(), remembered: Mutex::default(), file_failure: OnceCell::new() }
     }
 
     pub fn act(&self) -> Act {
@@ -32,24 +44,47 @@ impl<'a, L: Ledger> Auditor<'a, L> {
 
     /// Writes the audit records of these prefixes, or fails them, and says whether their entries may now go.
     pub async fn condemn(&self, targets: &mut [&mut Target<'_>]) -> bool {
-        let records: Vec<_> = targets.iter().map(|one| self.record_of(one.prefix, self.act(), one.size)).collect();
+        let mut new: Vec<&mut Target> =
+            targets.iter_mut().map(|one| &mut **one).filter(|one| !is_recorded(one)).collect();
+        let records: Vec<_> = new.iter().map(|one| self.record_of(one.prefix, self.act(), one.size)).collect();
         let recorded = match self.remember(&records).await {
-            Ok(()) => self.record(&records).await,
+            Ok(()) => self.announce(&records).await,
             failed => failed,
         };
-        for Target { prefix, size, .. } in targets.iter_mut() {
-            prefix.condemned = recorded.is_ok();
-            prefix.condemned_for = prefix.condemned.then(|| prefix.verdict.reason());
-            match &recorded {
-                Err(message) => prefix.outcome = Outcome::Failed(message.clone()),
-                Ok(()) if self.run.is_dry() => (prefix.outcome, prefix.freed) = (Outcome::WouldDelete, *size),
-                Ok(()) => {}
+        if let Err(message) = recorded {
+            new.iter_mut().for_each(|target| target.prefix.outcome = Outcome::Failed(message.clone()));
+            return false;
+        }
+        for Target { prefix, .. } in new {
+            prefix.condemned_for = Some(prefix.verdict.reason());
+            prefix.progress.has_open_record = !self.run.is_dry();
+        }
+        for target in targets {
+            target.is_condemned = true;
+            if self.run.is_dry() {
+                self.predict(target);
             }
         }
-        if recorded.is_ok() && self.run.is_dry() {
-            self.run.reaper.observer.freed(targets.iter().map(|target| target.size).sum());
+        !self.run.is_dry()
+    }
+
+    fn predict(&self, Target { prefix, size, tally, .. }: &mut Target) {
+        (prefix.outcome, prefix.deleted) = (Outcome::WouldDelete, *size);
+        if self.run.reaper.store.only_hides() {
+            prefix.still_billed = size.bytes.saturating_sub(tally.upload_bytes);
         }
-        recorded.is_ok() && !self.run.is_dry()
+        self.run.reaper.observer.freed(*size);
+    }
+
+    /// Writes what is left of each of these whose delete was recorded, and has not come to its end.
+    pub async fn close<'p>(&self, prefixes: impl IntoIterator<Item = &'p mut PrefixReport>) {
+        let mut records = Vec::new();
+        for prefix in prefixes {
+            if std::mem::take(&mut prefix.progress.has_open_record) && prefix.outcome != Outcome::Deleted {
+                records.push(self.record_of(prefix, Act::Unfinished, prefix.progress.size));
+            }
+        }
+        self.retract(&records).await;
     }
 
     /// Comes before the delete, so that a contradiction is found even if this sweeper is killed. Workers that wait for
@@ -68,16 +103,54 @@ impl<'a, L: Ledger> Auditor<'a, L> {
         Ok(())
     }
 
-    /// The history comes first: a file that says "deleted" must not be the only record.
-    pub async fn record(&self, records: &[AuditRecord]) -> Result<(), String> {
+    /// Writes the records that must precede a delete. If one place takes them and the other does not, no delete
+    /// follows, and the first is told so.
+    pub async fn announce(&self, records: &[AuditRecord]) -> Result<(), String> {
         if records.is_empty() {
             return Ok(());
         }
+        let recorded = self.write(records).await;
+        if let Err(message) = &recorded {
+            self.run.note_failure("audit", message);
+        }
+        recorded
+    }
+
+    async fn write(&self, records: &[AuditRecord]) -> Result<(), String> {
+        if let Some(message) = self.file_failure.get() {
+            return Err(message.clone());
+        }
+        let mut written = self.add_to_history(records).await;
+        if written.is_ok() {
+            written = self.run.reaper.observer.audit(records).inspect_err(|message| {
+                self.file_failure.get_or_init(|| message.clone());
+            });
+        }
+        if let Err(message) = &written {
+            // A write that has failed may have stored some of them all the same.
+            let deletes = records.iter().filter(|record| record.act == Act::Delete);
+            let unfinished: Vec<_> = deletes.map(|record| unfinished(record, message)).collect();
+            if !unfinished.is_empty() {
+                let _same_failure = self.add_to_history(&unfinished).await;
+            }
+        }
+        written
+    }
+
+    /// Writes `unfinished` records to each place that takes them.
+    pub async fn retract(&self, records: &[AuditRecord]) {
+        if records.is_empty() {
+            return;
+        }
+        let in_history = self.add_to_history(records).await;
+        if let Err(message) = self.run.reaper.observer.audit(records).and(in_history) {
+            self.run.note_failure("audit", &message);
+        }
+    }
+
+    async fn add_to_history(&self, records: &[AuditRecord]) -> Result<(), String> {
         let _turn = self.run.ledger_calls.acquire().await;
-        let stored = self.run.terms.orders.record(records).await.map_err(|error| error.to_string());
-        stored
-            .and_then(|()| self.run.reaper.observer.audit(records))
-            .inspect_err(|message| self.run.note_failure("audit", message))
+        self.run.terms.orders.record(records).await.map_err(|error| error.to_string())
     }
 
     pub fn record_of(&self, report: &PrefixReport, act: Act, size: Size) -> AuditRecord {

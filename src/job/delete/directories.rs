@@ -8,7 +8,7 @@ use super::worker::Worker;
 use crate::domain::prefix::common_beginning;
 use crate::job::scan::Tally;
 use crate::ledger::Ledger;
-use crate::store::{Depth, Entry, Kind};
+use crate::store::{Depth, Entry};
 
 /// Lists these targets, which are in key order, once more. Whatever is there besides the directories listed before
 /// keeps the markers above it, and what is new is added to their tallies.
@@ -32,13 +32,13 @@ pub async fn look_again<L: Ledger>(Worker { run, rules, .. }: &Worker<'_, L>, mu
         };
         for entry in &page.entries {
             let Some(target) = holder_of(&mut targets, &entry.key) else { continue };
-            let (row, is_write) = (target.prefix.row(), !matches!(entry.kind, Kind::DeleteMarker { .. }));
+            let (row, is_write) = (target.prefix.row(), !entry.is_delete_marker());
             if is_write && entry.written.is_none_or(|written| written > row.last_write) {
                 new.entry(row.prefix.clone()).or_default().add(entry, run.reaper.clock.now());
             }
             if !markers.contains(&entry.key) {
                 target.remains.add(entry);
-                rules.saw_misfit(target.prefix, [entry]);
+                rules.saw_keys(target.prefix, [entry]);
             }
         }
         from = page.next;

@@ -1,14 +1,14 @@
 //! The fourth step: deletes in paced batches, each checked against the rules just before it goes.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::target::Target;
 use super::worker::Worker;
 use crate::domain::row::Size;
 use crate::ledger::Ledger;
-use crate::store::{Entry, Severity};
+use crate::store::{Entry, Kind, Severity};
 
 const ATTEMPTS: u32 = 8;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
@@ -26,26 +26,43 @@ pub async fn erase<L: Ledger>(worker: &Worker<'_, L>, targets: &mut [&mut Target
     erase_queues(worker, &RefCell::new(targets), queues).await;
 }
 
-/// The same for these entries of each target.
+/// The same for these entries of each target. A delete marker goes only after the versions under it, since one that
+/// stays would otherwise be a current object again. Returns the keys of the versions that the store has refused.
 pub async fn erase_queues<L: Ledger>(
     worker: &Worker<'_, L>,
     targets: &Targets<'_, '_, '_>,
+    queues: Vec<VecDeque<Entry>>,
+) -> BTreeSet<String> {
+    let split = |queue: VecDeque<Entry>| queue.into_iter().partition::<VecDeque<_>, _>(Entry::is_delete_marker);
+    let (mut markers, versions): (Vec<_>, Vec<_>) = queues.into_iter().map(split).unzip();
+    let refused = erase_in_batches(worker, targets, versions).await;
+    markers.iter_mut().for_each(|queue| queue.retain(|marker| !refused.contains(&marker.key)));
+    erase_in_batches(worker, targets, markers).await;
+    refused
+}
+
+/// Returns the keys that the store has refused.
+async fn erase_in_batches<L: Ledger>(
+    worker: &Worker<'_, L>,
+    targets: &Targets<'_, '_, '_>,
     mut queues: Vec<VecDeque<Entry>>,
-) {
-    let run = worker.run;
+) -> BTreeSet<String> {
+    let (run, mut refused) = (worker.run, BTreeSet::new());
     for attempt in 1..=ATTEMPTS {
         let mut again = vec![VecDeque::new(); queues.len()];
         while let Some(batch) = next_batch(&mut queues, run.pace.batch_size(run.reaper.clock.now())) {
-            for (index, entry) in send(worker, targets, admit(worker, targets, batch).await, attempt).await {
+            let batch = admit(worker, targets, batch).await;
+            for (index, entry) in send(worker, targets, batch, attempt, &mut refused).await {
                 again[index].push_back(entry);
             }
         }
         queues = again;
         if queues.iter().all(VecDeque::is_empty) {
-            return;
+            break;
         }
         run.wait(FIRST_BACKOFF * 2_u32.pow(attempt - 1)).await;
     }
+    refused
 }
 
 pub(super) fn next_batch(queues: &mut [VecDeque<Entry>], mut room: usize) -> Option<Batch> {
@@ -95,6 +112,7 @@ async fn send<L: Ledger>(
     targets: &Targets<'_, '_, '_>,
     batch: Batch,
     attempt: u32,
+    refused: &mut BTreeSet<String>,
 ) -> Vec<(usize, Entry)> {
     if batch.is_empty() {
         return Vec::new();
@@ -104,6 +122,7 @@ async fn send<L: Ledger>(
     if refusals.iter().any(|(_, error)| error.severity == Severity::Throttled) {
         run.pace.slow_down(run.reaper.clock.now());
     }
+    let only_hides = run.reaper.store.only_hides();
     let (mut freed, mut again, mut positions) = (Size::default(), Vec::new(), 0..);
     for (index, entries) in batch {
         let target = &mut *targets.borrow_mut()[index];
@@ -111,7 +130,11 @@ async fn send<L: Ledger>(
             match refusals.binary_search_by_key(&position, |&(position, _)| position).map(|found| &refusals[found].1) {
                 Err(_) => {
                     freed += entry.size();
-                    target.prefix.freed += entry.size();
+                    target.deleted += entry.size();
+                    target.prefix.deleted += entry.size();
+                    if only_hides && entry.kind == (Kind::Object { version: None }) {
+                        target.prefix.still_billed += entry.bytes;
+                    }
                 }
                 // A writer came first, and `rmdir` did what it is there for.
                 Ok(error) if error.code == "NotEmpty" => target.remains.add(&entry),
@@ -119,6 +142,7 @@ async fn send<L: Ledger>(
                 Ok(error) => {
                     run.fail(target.prefix, error);
                     target.remains.add(&entry);
+                    refused.insert(entry.key);
                 }
             }
         }

@@ -26,9 +26,9 @@ pub struct Group<'p> {
 /// Groups that are listed together and share their delete batches.
 pub type Unit<'p> = Vec<Group<'p>>;
 
-/// Whether this run has yet to take it up.
+/// Whether this pass has yet to take it up.
 pub fn is_due(prefix: &PrefixReport) -> bool {
-    prefix.outcome == Outcome::Unfinished
+    prefix.outcome == Outcome::Unfinished && !prefix.progress.waits
 }
 
 /// `prefixes` are in key order. The oldest work comes first, so that none starves.
@@ -79,7 +79,12 @@ fn weight(prefix: &PrefixReport) -> u64 {
     if notes.misfit.is_some() {
         return u64::MAX;
     }
-    notes.size.map_or(if is_due(prefix) { DUE_GUESS } else { KEPT_GUESS }, |size| size.objects.max(1))
+    match (&prefix.outcome, notes.size) {
+        (Outcome::Deleted | Outcome::AlreadyEmpty, _) => 0,
+        (_, Some(size)) => size.objects.max(1),
+        (Outcome::Unfinished, None) => DUE_GUESS,
+        (_, None) => KEPT_GUESS,
+    }
 }
 
 /// Cuts prefixes that share their first `shared` bytes wherever the next character changes.

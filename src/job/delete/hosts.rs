@@ -2,6 +2,7 @@
 
 use futures::{StreamExt, stream};
 
+use super::audit::unfinished;
 use super::target::Extent;
 use super::worker::Worker;
 use crate::domain::audit::AuditRecord;
@@ -140,19 +141,39 @@ async fn clear_empty<L: Ledger>(
         bytes: 0,
         by: None,
     };
-    let outcome = match auditor.record(&Vec::from_iter(markers.iter().map(record))).await {
+    let records: Vec<AuditRecord> = markers.iter().map(record).collect();
+    let outcome = match auditor.announce(&records).await {
         Err(message) => Outcome::Failed(message),
         Ok(()) if run.is_dry() => Outcome::WouldDelete,
         Ok(()) => Outcome::Deleted,
     };
-    let mut entries = Vec::new();
-    for (index, (marker, versions)) in markers.iter_mut().enumerate() {
+    for (marker, _) in &mut markers {
         marker.outcome = outcome.clone();
         marker.directory.recorded |= outcome == Outcome::WouldDelete;
-        entries.extend(versions.drain(..).map(|version| (index, version)).filter(|_| outcome == Outcome::Deleted));
+    }
+    if outcome != Outcome::Deleted {
+        return;
+    }
+    erase(worker, &mut markers, |entry| !entry.is_delete_marker()).await;
+    erase(worker, &mut markers, Entry::is_delete_marker).await;
+    let failed = markers
+        .iter()
+        .zip(&records)
+        .filter_map(|((marker, _), record)| Some(unfinished(record, marker.outcome.error()?)));
+    auditor.retract(&Vec::from_iter(failed)).await;
+}
+
+/// Deletes these entries of each marker of which none has been refused.
+async fn erase<L: Ledger>(worker: &Worker<'_, L>, markers: &mut [Empty<'_>], goes: fn(&Entry) -> bool) {
+    let mut entries = Vec::new();
+    for (index, (marker, versions)) in markers.iter_mut().enumerate() {
+        if marker.outcome == Outcome::Deleted {
+            entries.extend(versions.extract_if(.., |version| goes(version)).map(|version| (index, version)));
+        }
     }
     for batch in entries.chunks(MAX_BATCH) {
-        for (position, error) in run.reaper.store.delete(&Vec::from_iter(batch.iter().map(|(_, entry)| entry))).await {
+        let sent: Vec<&Entry> = batch.iter().map(|(_, entry)| entry).collect();
+        for (position, error) in worker.run.reaper.store.delete(&sent).await {
             markers[batch[position].0].0.outcome = fail(worker, &error);
         }
     }

@@ -18,7 +18,7 @@ use crate::ledger::{Ledger, update};
 pub enum Limit<'a> {
     /// What is left to a one-shot sweep, in all its roots.
     Run(&'a Cell<u64>),
-    /// A stack's. The count is in the ledger, so that it holds for sweepers that overlap or are killed.
+    /// A site's in a stack, with what all its roots have deleted on each day. The count is in the ledger, so that it holds for sweepers that overlap or are killed.
     Day { most: u64, days: &'a BTreeMap<String, Day> },
 }
 
@@ -27,23 +27,53 @@ pub enum Limit<'a> {
 struct Account {
     /// The bytes that were counted and did not go, by when the count that they went into began.
     unused: BTreeMap<Timestamp, u64>,
-    /// The bytes of the largest prefix that did not fit.
+    /// The bytes of the largest prefix or query that did not fit.
     wanted: Option<u64>,
 }
 
-pub struct Limiter<'a, L> {
-    run: &'a Run<'a, L>,
+pub struct Limiter<'a> {
     limit: Option<Limit<'a>>,
     account: Mutex<Account>,
 }
 
-impl<'a, L: Ledger> Limiter<'a, L> {
-    pub fn new(run: &'a Run<'a, L>, limit: Option<Limit<'a>>) -> Self {
-        Self { run, limit: limit.filter(|_| !run.is_dry()), account: Mutex::default() }
+fn spent_today<'c>(controls: &'c mut Controls, days: &BTreeMap<String, Day>, now: Timestamp) -> &'c mut Spent {
+    let deleted = days.get(&day_of(now)).map_or(0, |day| day.freed.bytes.saturating_add(day.still_billed));
+    controls.spent_today(now, deleted)
+}
+
+impl<'a> Limiter<'a> {
+    pub fn new(limit: Option<Limit<'a>>) -> Self {
+        Self { limit, account: Mutex::default() }
+    }
+
+    pub fn is_daily(&self) -> bool {
+        matches!(self.limit, Some(Limit::Day { .. }))
+    }
+
+    /// Which of these sizes fit in what is left of the day, taken in order. It counts none of them.
+    pub async fn afford<L: Ledger>(&self, run: &Run<'_, L>, sizes: &[u64]) -> Vec<bool> {
+        let Some(Limit::Day { most, days }) = self.limit else { return vec![true; sizes.len()] };
+        let mut controls = match run.reaper.ledger.load::<Controls>().await {
+            Ok(controls) => controls.value,
+            Err(error) => {
+                run.table_failure(&error);
+                return vec![false; sizes.len()];
+            }
+        };
+        let spent = spent_today(&mut controls, days, run.reaper.clock.now());
+        let fits: Vec<bool> = sizes.iter().map(|&bytes| spent.take(bytes, most)).collect();
+        let too_large = sizes.iter().zip(&fits).filter(|(_, fits)| !**fits).map(|(&bytes, _)| bytes);
+        let mut account = self.account.lock().await;
+        account.wanted = account.wanted.max(too_large.max());
+        fits
     }
 
     /// Counts and returns those of these targets that fit.
-    pub async fn admit<'t, 'p>(&self, mut targets: Vec<&'t mut Target<'p>>) -> Vec<&'t mut Target<'p>> {
+    pub async fn admit<'t, 'p, L: Ledger>(
+        &self,
+        run: &Run<'_, L>,
+        mut targets: Vec<&'t mut Target<'p>>,
+    ) -> Vec<&'t mut Target<'p>> {
         match self.limit {
             None => {}
             Some(Limit::Run(left)) => targets.retain(|target| {
@@ -54,28 +84,34 @@ impl<'a, L: Ledger> Limiter<'a, L> {
                         Bytes(target.size.bytes),
                         Text(target.prefix.key())
                     );
-                    self.run.note_failure("limit", &message);
+                    run.note_failure("limit", &message);
                 }
                 rest.is_some()
             }),
             Some(Limit::Day { most, days }) => {
-                self.count(&mut targets, most, days).await;
+                self.count(run, &mut targets, most, days).await;
                 targets.retain(|target| target.counted.is_some());
             }
         }
         targets
     }
 
-    async fn count(&self, targets: &mut [&mut Target<'_>], most: u64, days: &BTreeMap<String, Day>) {
+    async fn count<L: Ledger>(
+        &self,
+        run: &Run<'_, L>,
+        targets: &mut [&mut Target<'_>],
+        most: u64,
+        days: &BTreeMap<String, Day>,
+    ) {
         let mut account = self.account.lock().await;
         let mut counted = Vec::new();
         let count = async |controls: &mut Controls| {
-            let spent = self.spent_today(controls, days);
+            let spent = spent_today(controls, days, run.reaper.clock.now());
             counted = targets.iter().map(|target| spent.take(target.size.bytes, most).then_some(spent.since)).collect();
             Ok(())
         };
-        if let Err(error) = update(self.run.reaper.ledger, count).await {
-            return drop(self.run.table_failure(&error));
+        if let Err(error) = update(run.reaper.ledger, count).await {
+            return drop(run.table_failure(&error));
         }
         for (target, counted) in targets.iter_mut().zip(counted) {
             target.counted = counted;
@@ -84,20 +120,15 @@ impl<'a, L: Ledger> Limiter<'a, L> {
     }
 
     /// Notes what was counted for a target and did not go.
-    pub async fn give_back(&self, Target { counted, size, prefix, .. }: &Target<'_>) {
+    pub async fn give_back(&self, Target { counted, size, deleted, .. }: &Target<'_>) {
         if let Some(since) = *counted {
-            *self.account.lock().await.unused.entry(since).or_default() += size.less(prefix.freed).bytes;
+            *self.account.lock().await.unused.entry(since).or_default() += size.less(*deleted).bytes;
         }
-    }
-
-    fn spent_today<'c>(&self, controls: &'c mut Controls, days: &BTreeMap<String, Day>) -> &'c mut Spent {
-        let now = self.run.reaper.clock.now();
-        controls.spent_today(now, days.get(&day_of(now)).map_or(0, |day| day.freed.bytes))
     }
 
     /// Gives back what was counted and did not go, and pauses the stack if a prefix still does not fit. The pause
     /// comes last, since it would stop the deletes that did fit.
-    pub async fn close(&self) -> Option<Overrun> {
+    pub async fn close<L: Ledger>(&self, run: &Run<'_, L>) -> Option<Overrun> {
         let Some(Limit::Day { most, days }) = self.limit else { return None };
         let Account { unused, wanted } = std::mem::take(&mut *self.account.lock().await);
         if unused.is_empty() && wanted.is_none() {
@@ -105,17 +136,17 @@ impl<'a, L: Ledger> Limiter<'a, L> {
         }
         let mut overrun = None;
         let close = async |controls: &mut Controls| {
-            let spent = self.spent_today(controls, days);
+            let spent = spent_today(controls, days, run.reaper.clock.now());
             spent.bytes = spent.bytes.saturating_sub(unused.get(&spent.since).copied().unwrap_or_default());
             let wanted = wanted.filter(|&wanted| !spent.has_room(wanted, most));
             overrun = wanted.map(|wanted| Overrun { limit: most, spent: spent.bytes, wanted });
             overrun.take_if(|_| controls.pause.is_some());
             if overrun.is_some() {
-                controls.pause = Some(Pause { at: self.run.reaper.clock.now(), contradiction: None, overrun });
+                controls.pause = Some(Pause { at: run.reaper.clock.now(), contradiction: None, overrun });
             }
             Ok(())
         };
-        update(self.run.reaper.ledger, close).await.map_err(|error| self.run.table_failure(&error)).ok()?;
+        update(run.reaper.ledger, close).await.map_err(|error| run.table_failure(&error)).ok()?;
         overrun
     }
 }

@@ -39,23 +39,25 @@ enum Uploads {
 
 pub struct Lister<'a, L> {
     run: &'a Run<'a, L>,
-    recent: RefCell<Recent>,
+    recent: &'a RefCell<Recent>,
     uploads: Mutex<Uploads>,
     /// One at a time has all requests for its uploads, so that a short run finishes some of them.
     measuring: Mutex<()>,
 }
 
 impl<'a, L> Lister<'a, L> {
-    pub fn new(run: &'a Run<'a, L>, recent: Recent) -> Self {
-        Self { run, recent: recent.into(), uploads: Mutex::default(), measuring: Mutex::default() }
+    pub fn new(run: &'a Run<'a, L>, recent: &'a RefCell<Recent>) -> Self {
+        Self { run, recent, uploads: Mutex::default(), measuring: Mutex::default() }
     }
 
     pub fn cuts(&self) -> Cuts {
         self.recent.borrow().cuts.clone()
     }
 
+    /// The scan does not look for running queries in the keys of a custom layout.
     pub fn has_checked(&self, prefix: &Prefix) -> bool {
-        self.recent.borrow_mut().has_checked(prefix, self.run.reaper.clock.now())
+        self.run.reaper.site.engine.layout_pattern.is_none()
+            && self.recent.borrow_mut().has_checked(prefix, self.run.reaper.clock.now())
     }
 
     /// `held` counts the entries that this worker has listed, in all its groups.

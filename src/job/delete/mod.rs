@@ -8,24 +8,23 @@
 //! Each worker has its own prefixes, as `Target`s, and hands them from step to step:
 //! `list` -> `recheck` -> `limit` -> `audit` -> `erase` and `directories` -> `settle`.
 //! `unit` joins the steps, `large` does so for a prefix too large to hold, and `hosts` for a host's marker.
+//! `site` makes one such pass over each root. Where keys vouch for others, `vouchers` orders several.
 
-use std::collections::VecDeque;
-
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use std::sync::Arc;
 
 pub(super) use self::limit::Limit;
-use self::run::Run;
+use self::run::Pass;
 pub(super) use self::run::Terms;
+use self::site::SiteWork;
 pub use self::target::Extent;
-use self::worker::Worker;
 use super::Reaper;
 use super::listing::Recent;
+use crate::domain::controls::{Aliases, Controls};
 use crate::domain::facts::{Facts, HostDirectory};
 use crate::domain::row::Row;
 use crate::domain::verdict::Verdict;
 use crate::ledger::Ledger;
-use crate::report::{DeleteReport, Outcome, PrefixReport};
+use crate::report::{DeleteReport, Outcome};
 
 mod audit;
 mod directories;
@@ -39,18 +38,25 @@ mod pace;
 mod recheck;
 mod run;
 mod settle;
+mod site;
 mod target;
 #[cfg(test)]
 mod tests;
 mod unit;
+mod vouchers;
 mod walk;
 mod worker;
 
 /// What the rules have said of one root.
-pub(super) struct Decided {
-    pub facts: Facts,
+pub(super) struct Decided<'a, L> {
+    pub reaper: &'a Reaper<'a, L>,
+    pub terms: Terms<'a>,
+    /// The orders by which they have said it.
+    pub orders: (Controls, Arc<Aliases>),
     /// For all rows, kept ones included, in key order.
     pub verdicts: Vec<Verdict>,
+    /// The prefixes that have no verdict. `None` if no scan of the root has ended, so that it may hold any.
+    pub unjudged: Option<Vec<String>>,
     pub hosts: Vec<HostDirectory>,
     pub recent: Recent,
 }
@@ -63,46 +69,19 @@ impl<L: Ledger> Reaper<'_, L> {
         }
         row.notes.setback.as_ref().filter(|setback| self.clock.now() < setback.retry_at).map(|_| Outcome::BackingOff)
     }
-
-    /// It gives the facts back, with all that it has learned meanwhile.
-    pub(super) async fn delete(
-        &self,
-        decided: Decided,
-        terms: Terms<'_>,
-        limit: Option<Limit<'_>>,
-    ) -> (DeleteReport, Facts) {
-        let begin = |verdict: Verdict| {
-            let outcome = match verdict.row() {
-                _ if !verdict.deletes() => Outcome::Kept,
-                row if !(terms.chosen)(row.prefix.key(), Extent::of(row)) => Outcome::NotChosen,
-                row => self.postponement(row).unwrap_or(Outcome::Unfinished),
-            };
-            PrefixReport::new(verdict, outcome)
-        };
-        let mut prefixes: Vec<PrefixReport> = decided.verdicts.into_iter().map(begin).collect();
-        self.observer.planned(prefixes.iter().filter(|prefix| groups::is_due(prefix)).map(PrefixReport::size).sum());
-
-        let run = Run::new(self, terms, decided.facts);
-        let worker = Worker::new(&run, limit, decided.recent);
-        let units = groups::plan(&mut prefixes, run.pace.unit_size().min(self.site.options.hold_limit));
-        work_through(&worker, units.into()).await;
-        let hosts = hosts::clear(&worker, decided.hosts, &prefixes).await;
-        let overrun = worker.limiter.close().await;
-        (DeleteReport { prefixes, hosts, overrun, ..run.report.take() }, run.facts.take())
-    }
 }
 
-async fn work_through<L: Ledger>(worker: &Worker<'_, L>, mut units: VecDeque<groups::Unit<'_>>) {
-    let run = worker.run;
-    // A dry run deletes nothing, so the delete rate need not hold it back.
-    let most = if run.is_dry() { pace::MOST_WORKERS } else { run.pace.workers() };
-    let mut under_way = FuturesUnordered::new();
-    loop {
-        while under_way.len() < most && !units.is_empty() && !run.must_stop() {
-            under_way.extend(units.pop_front().map(|next| unit::clear(worker, next)));
-        }
-        run.units.set(under_way.len());
-        let Some(smaller) = under_way.next().await else { break };
-        smaller.into_iter().for_each(|unit| units.push_front(unit));
+/// Deletes what is due in all the roots of a site, and reports on each.
+pub(super) async fn delete<L: Ledger>(
+    roots: Vec<Decided<'_, L>>,
+    facts: Facts,
+    limit: Option<Limit<'_>>,
+) -> Vec<DeleteReport> {
+    let Some(mut site) = SiteWork::new(roots, facts, limit) else { return Vec::new() };
+    if site.roots.iter().any(|root| root.reaper.voucher().is_some()) {
+        vouchers::delete_whole_queries(&mut site).await;
+    } else {
+        site.pass(Pass::Delete).await;
     }
+    site.finish().await
 }

@@ -1,5 +1,6 @@
 //! The second step, repeated before each batch: the rules again, with all that is known by now.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,6 +9,8 @@ use tokio::sync::Mutex;
 use super::run::Run;
 use super::target::{Extent, Target};
 use crate::domain::facts::{Facts, HostDirectory};
+use crate::domain::id::QueryId;
+use crate::domain::named_ids::IdFinder;
 use crate::domain::row::{Row, Size};
 use crate::domain::rules::{Rules, decide};
 use crate::domain::time::since;
@@ -23,11 +26,13 @@ pub struct Rechecker<'a, L> {
     run: &'a Run<'a, L>,
     /// One read at a time, so that an older answer does not replace a newer one.
     reading: Mutex<()>,
+    /// The running queries, once a key of a custom layout is to be searched for them.
+    running: RefCell<Option<IdFinder>>,
 }
 
 impl<'a, L: Ledger> Rechecker<'a, L> {
     pub fn new(run: &'a Run<'a, L>) -> Self {
-        Self { run, reading: Mutex::default() }
+        Self { run, reading: Mutex::default(), running: RefCell::default() }
     }
 
     /// Reads the operator's orders again, and now and then the heartbeats. Nothing may be deleted if it fails, or if the
@@ -59,6 +64,7 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
         let mut fresh = Facts { liveness, controls, ..Facts::default() };
         let contradictions = reaper.check_contradictions(&mut fresh).await?;
         report.borrow_mut().contradictions += contradictions;
+        self.running.take();
         let mut facts = facts.borrow_mut();
         (facts.liveness, facts.controls, facts.read_at) = (fresh.liveness, fresh.controls, now);
         Ok(())
@@ -73,21 +79,46 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
         true
     }
 
-    /// Takes in entries that a listing shows of a prefix, and says whether one of them does not fit the layout.
-    /// Whatever is to be deleted comes through here first: the row may be from an event, or older than the key.
-    pub fn saw_misfit<'e>(&self, prefix: &mut PrefixReport, entries: impl IntoIterator<Item = &'e Entry>) -> bool {
-        let keys = entries.into_iter().map(|entry| entry.key.as_str());
-        let misfit = keys.filter(|key| !self.run.reaper.scope.fits(&prefix.row().prefix, key)).min();
-        let Some(key) = misfit else { return false };
+    /// Takes in entries that a listing shows of a prefix, and says whether one of them keeps it: it does not fit the
+    /// layout, or names a running query. Whatever is to be deleted comes through here first: the row may be from an
+    /// event, or older than the key.
+    pub fn saw_keys<'e>(
+        &self,
+        prefix: &mut PrefixReport,
+        entries: impl IntoIterator<Item = &'e Entry, IntoIter: Clone>,
+    ) -> bool {
+        let (mut keys, own) = (entries.into_iter().map(|entry| entry.key.as_str()), &prefix.row().prefix);
         let mut row = prefix.row().clone();
-        row.notes.keep_for(key.into());
+        if let Some(key) = keys.clone().filter(|key| !self.run.reaper.scope.fits(own, key)).min() {
+            row.notes.keep_for(key.into());
+        } else if let Some(query) = keys.find_map(|key| self.running_query_in(key, own.query())) {
+            row.notes.other_query = Some(query);
+        } else {
+            return false;
+        }
         self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));
         true
     }
 
+    /// A custom layout may take another directory for the query's, so its keys are searched for every running query.
+    fn running_query_in(&self, key: &str, own: &QueryId) -> Option<QueryId> {
+        let Run { reaper, terms, facts, .. } = self.run;
+        reaper.site.engine.layout_pattern.as_ref()?;
+        let finder = || {
+            let facts = facts.borrow();
+            IdFinder::new(facts.running(&facts.census(
+                &reaper.scope.root,
+                &reaper.site.settings,
+                terms.rules_clock.now(),
+            )))
+        };
+        self.running.borrow_mut().get_or_insert_with(finder).find_in(key, own).cloned()
+    }
+
     /// Whether the saved plan covers the prefix as it now is, at this size.
-    pub fn is_still_chosen(&self, prefix: &mut PrefixReport, size: Size) -> bool {
-        let is_chosen = (self.run.terms.chosen)(prefix.key(), Extent { last_write: prefix.row().last_write, size });
+    pub fn is_still_chosen(&self, Target { prefix, tally, .. }: &mut Target, size: Size) -> bool {
+        let extent = Extent::new(prefix.row().last_write, size, tally.delete_markers);
+        let is_chosen = (self.run.terms.chosen)(prefix.key(), extent);
         if !is_chosen && prefix.outcome.is_postponed() {
             prefix.outcome = Outcome::NotChosen;
         }

@@ -1,4 +1,4 @@
-//! What all steps of one run share. Its workers share one task, so no borrow of a cell is held across an `await`.
+//! What all steps of one pass over a root share. Its workers share one task, so no borrow of a cell is held across an `await`.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -27,13 +27,31 @@ pub struct Terms<'a> {
     pub rules_clock: &'a dyn Clock,
 }
 
+/// What is done with the due prefixes once they are listed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    /// Nothing, but their sizes are noted.
+    Measure,
+    /// Only the keys that vouch for others go.
+    Vouchers,
+    /// All goes, of a prefix that holds no voucher.
+    Delete,
+}
+
+/// What a site has once.
+pub struct Shared {
+    pub facts: RefCell<Facts>,
+    pub pace: Pace,
+}
+
 pub struct Run<'a, L> {
     pub reaper: &'a Reaper<'a, L>,
     pub terms: Terms<'a>,
-    pub facts: RefCell<Facts>,
+    pub pass: Pass,
+    pub facts: &'a RefCell<Facts>,
     /// What concerns no single prefix.
-    pub report: RefCell<DeleteReport>,
-    pub pace: Pace,
+    pub report: &'a RefCell<DeleteReport>,
+    pub pace: &'a Pace,
     pub ledger_calls: Semaphore,
     /// How many are under way.
     pub units: Cell<usize>,
@@ -42,22 +60,24 @@ pub struct Run<'a, L> {
 }
 
 impl<'a, L> Run<'a, L> {
-    pub fn new(reaper: &'a Reaper<'a, L>, terms: Terms<'a>, facts: Facts) -> Self {
-        let (pace, ledger_calls) = (Pace::new(reaper.site.options.max_delete_rate), Semaphore::new(CONCURRENCY));
-        Self {
-            reaper,
-            terms,
-            facts: facts.into(),
-            report: RefCell::default(),
-            pace,
-            ledger_calls,
-            units: Cell::new(1),
-            booking: Mutex::default(),
-        }
+    pub fn new(
+        reaper: &'a Reaper<'a, L>,
+        terms: Terms<'a>,
+        pass: Pass,
+        Shared { facts, pace }: &'a Shared,
+        report: &'a RefCell<DeleteReport>,
+    ) -> Self {
+        let (ledger_calls, units, booking) = (Semaphore::new(CONCURRENCY), Cell::new(1), Mutex::default());
+        Self { reaper, terms, pass, facts, report, pace, ledger_calls, units, booking }
     }
 
     pub fn is_dry(&self) -> bool {
         self.reaper.site.is_dry_run()
+    }
+
+    /// The name of the files that go first. A dry run keeps no order.
+    pub fn voucher(&self) -> Option<&'static str> {
+        self.reaper.voucher().filter(|_| !self.is_dry())
     }
 
     /// One unit's part of so many requests at once.

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::run::Pass;
 use super::target::Target;
 use super::worker::Worker;
-use crate::domain::audit::Act;
 use crate::domain::row::{Notes, Row, Setback};
 use crate::domain::time::{HOUR, MINUTE, SECOND, after, before};
 use crate::job::Reaper;
@@ -12,18 +12,20 @@ use crate::ledger::{Ledger, LedgerError};
 use crate::report::Outcome;
 
 /// `notes` hold what the listing begun at `listed` found.
-pub async fn settle<L: Ledger>(worker: &Worker<'_, L>, target: &Target<'_>, mut notes: Notes, listed: Timestamp) {
-    let (Worker { run, limiter, auditor, .. }, prefix) = (worker, &*target.prefix);
+pub async fn settle<L: Ledger>(worker: &Worker<'_, L>, target: &mut Target<'_>, mut notes: Notes, listed: Timestamp) {
+    let Worker { run, limiter, auditor, .. } = worker;
     let now = run.reaper.clock.now();
     limiter.give_back(target).await;
-    if prefix.condemned && !run.is_dry() {
-        let left = notes.size.unwrap_or_default().less(prefix.freed);
+    if target.is_condemned && !run.is_dry() {
+        let left = notes.size.unwrap_or_default().less(target.deleted);
         notes.size = Some(left);
         notes.check.iter_mut().for_each(|check| check.size = left);
-        if prefix.outcome != Outcome::Deleted {
-            let _already_noted = auditor.record(&[auditor.record_of(prefix, Act::Unfinished, left)]).await;
-        }
     }
+    target.prefix.progress.size = notes.size.unwrap_or_default();
+    if run.pass == Pass::Delete && target.is_due {
+        auditor.close([&mut *target.prefix]).await;
+    }
+    let prefix = &*target.prefix;
     match &prefix.outcome {
         Outcome::WouldDelete => notes.recorded = Some(now),
         Outcome::Failed(error) => {
@@ -33,6 +35,10 @@ pub async fn settle<L: Ledger>(worker: &Worker<'_, L>, target: &Target<'_>, mut 
             notes.setback = Some(Box::new(Setback { attempts, retry_at, error: error.clone() }));
         }
         _ => {}
+    }
+    notes.other_query.clone_from(&prefix.row().notes.other_query);
+    if run.voucher().is_some() && target.is_due {
+        notes.no_vouchers = prefix.progress.has_no_vouchers.then_some(target.known.last_write);
     }
     if let Some(key) = &prefix.row().notes.misfit {
         notes.keep_for(key.clone());
@@ -44,7 +50,7 @@ pub async fn settle<L: Ledger>(worker: &Worker<'_, L>, target: &Target<'_>, mut 
     let _turn = run.ledger_calls.acquire().await;
     let written = match is_empty {
         // There may be thousands of these, and the next run can drop them as well.
-        true if !prefix.condemned && run.reaper.must_stop() => Ok(()),
+        true if !target.is_condemned && run.reaper.must_stop() => Ok(()),
         true => run.reaper.forget(&row, listed).await.map(drop),
         false if row == target.known => Ok(()),
         false => run.reaper.ledger.annotate(&row).await,

@@ -16,7 +16,7 @@ use crate::store::{Entry, Kind};
 /// The most leftover files that are named for one prefix.
 const MOST_LEFTOVERS: usize = 100;
 
-/// How much is in a prefix, and how new it is.
+/// How much was written to a prefix, and how lately. Delete markers do not count, since a lifecycle rule adds them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Extent {
     pub last_write: Timestamp,
@@ -24,8 +24,14 @@ pub struct Extent {
 }
 
 impl Extent {
-    pub fn of(row: &Row) -> Self {
-        Self { last_write: row.last_write, size: row.notes.size.unwrap_or_default() }
+    /// `size` includes the `delete_markers`, and `last_write` is theirs if there is nothing else.
+    pub fn new(last_write: Timestamp, size: Size, delete_markers: u64) -> Self {
+        let size = size.less(Size { objects: delete_markers, bytes: 0 });
+        Self { last_write: if size.objects == 0 && delete_markers > 0 { Timestamp::MIN } else { last_write }, size }
+    }
+
+    pub fn of(Row { last_write, notes, .. }: &Row) -> Self {
+        Self::new(*last_write, notes.size.unwrap_or_default(), notes.delete_markers)
     }
 
     pub fn of_marker(directory: &HostDirectory) -> Self {
@@ -42,12 +48,18 @@ pub struct Target<'p> {
     pub tally: Tally,
     /// What is to go next. A prefix that is not due has none.
     pub queue: VecDeque<Entry>,
+    /// They go in a pass of their own, before all else of their query.
+    pub vouchers: Vec<Entry>,
     /// They go last.
     pub directories: Vec<Entry>,
     /// The size that is counted against the limit and audited.
     pub size: Size,
     /// When the day's count that it went into began.
     pub counted: Option<Timestamp>,
+    /// Its audit record is written, so its entries may go in this pass.
+    pub is_condemned: bool,
+    /// What has gone in this pass.
+    pub deleted: Size,
     pub remains: Remains,
     /// Its delete was broken off. Nothing more of it goes in this run.
     pub is_broken_off: bool,
@@ -55,14 +67,27 @@ pub struct Target<'p> {
 
 impl<'p> Target<'p> {
     pub fn new(prefix: &'p mut PrefixReport) -> Self {
-        let (tally, queue, directories, size, counted, remains, is_broken_off) = Default::default();
-        let (known, is_due) = (prefix.row().clone(), is_due(prefix));
-        Self { prefix, known, is_due, tally, queue, directories, size, counted, remains, is_broken_off }
+        Self {
+            known: prefix.row().clone(),
+            is_due: is_due(prefix),
+            prefix,
+            tally: Tally::default(),
+            queue: VecDeque::new(),
+            vouchers: Vec::new(),
+            directories: Vec::new(),
+            size: Size::default(),
+            counted: None,
+            is_condemned: false,
+            deleted: Size::default(),
+            remains: Remains::default(),
+            is_broken_off: false,
+        }
     }
 
     /// Reports the entries that are never deleted, and leaves out the directories above them. Of the rest, files go
-    /// into the queue and directories wait.
-    pub fn sort(&mut self, mut entries: Vec<Entry>) {
+    /// into the queue, and directories and the files that have the `voucher`'s name are set apart.
+    pub fn sort(&mut self, mut entries: Vec<Entry>, voucher: Option<&str>) {
+        self.vouchers.extend(entries.extract_if(.., |entry| is_voucher(entry, voucher)));
         for fixed in entries.extract_if(.., |entry| entry.kind == Kind::Fixed) {
             self.remains.add(&fixed);
             self.prefix.leftover_size += fixed.size();
@@ -77,12 +102,33 @@ impl<'p> Target<'p> {
         self.queue = entries.into();
     }
 
+    /// An earlier pass may have deleted all that there was.
+    pub fn found_empty(&mut self) {
+        self.prefix.outcome = if self.prefix.deleted.objects > 0 { Outcome::Deleted } else { Outcome::AlreadyEmpty };
+        self.prefix.progress.has_no_vouchers = true;
+    }
+
+    /// Its data stays for the next sweep, which begins with the vouchers.
+    pub fn found_a_voucher(&mut self) {
+        (self.is_broken_off, self.prefix.progress.has_no_vouchers) = (true, false);
+    }
+
+    /// Whether nothing has failed, been withheld or changed its verdict.
+    pub fn is_on_course(&self) -> bool {
+        self.prefix.outcome == Outcome::Unfinished && !self.is_broken_off
+    }
+
     /// A condemned prefix counts as deleted unless something failed or was withheld.
     pub fn conclude(&mut self) {
-        if self.prefix.outcome == Outcome::Unfinished && !self.is_broken_off {
+        if self.is_on_course() {
             self.prefix.outcome = Outcome::Deleted;
         }
     }
+}
+
+/// An old version counts too, since it would be current again if its delete marker went.
+pub fn is_voucher(entry: &Entry, name: Option<&str>) -> bool {
+    name.is_some() && !entry.is_delete_marker() && entry.key.rsplit('/').next() == name
 }
 
 /// The one of these targets, which are in key order, whose prefix holds this key.

@@ -1,15 +1,17 @@
 //! The steps, each alone. `job::tests` has them together.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 
 use super::erase::next_batch;
 use super::groups::{plan, split};
+use super::limit::Limiter;
 use super::list::PrefixListing;
 use super::list::share_out;
-use super::run::{Run, Terms};
+use super::pace::Pace;
+use super::run::{Pass, Run, Shared, Terms};
 use super::settle::settle;
 use super::target::Target;
 use super::worker::Worker;
@@ -66,7 +68,9 @@ fn only_a_due_prefix_gets_entries_and_only_its_own_and_a_batch_is_filled_across_
 fn with_worker(keys: &[&str], mode: Mode, test: impl AsyncFnOnce(&Worker<MemoryLedger>)) {
     with_reaper(keys, mode, async |reaper| {
         let terms = Terms { orders: reaper.ledger, chosen: &|_, _| true, rules_clock: reaper.clock };
-        test(&Worker::new(&Run::new(reaper, terms, Default::default()), None, Default::default())).await;
+        let (shared, report) = (Shared { facts: RefCell::default(), pace: Pace::new(0) }, RefCell::default());
+        let run = Run::new(reaper, terms, Pass::Delete, &shared, &report);
+        test(&Worker::new(&run, &Limiter::new(None), &RefCell::default())).await;
     });
 }
 
@@ -88,7 +92,7 @@ fn the_audit_records_a_target_and_lets_it_go_unless_the_run_is_dry() {
         with_worker(&[], mode, async |worker| {
             let (mut prefixes, mut records) = (prefixes(&["a"]), Vec::new());
             let mut target = Target { size: Size { objects: 2, bytes: 7 }, ..Target::new(&mut prefixes[0]) };
-            assert_eq!((worker.auditor.condemn(&mut [&mut target]).await, target.prefix.condemned), (may_go, true));
+            assert_eq!((worker.auditor.condemn(&mut [&mut target]).await, target.is_condemned), (may_go, true));
             let mut visit = |record: crate::domain::audit::AuditRecord| {
                 records.push((record.act, record.prefix, record.bytes));
                 ControlFlow::Continue(())
@@ -106,7 +110,7 @@ fn settling_drops_the_row_of_an_empty_prefix_and_sets_back_one_that_failed() {
         for (mut prefix, outcome) in prefixes(&["a", "b"]).into_iter().zip(outcomes) {
             prefix.outcome = outcome;
             let empty = Notes { size: Some(Size::default()), ..Notes::default() };
-            settle(worker, &Target::new(&mut prefix), empty, minute(10)).await;
+            settle(worker, &mut Target::new(&mut prefix), empty, minute(10)).await;
         }
         let rows = worker.run.reaper.ledger.rows(&scope()).await.unwrap().rows;
         let left =

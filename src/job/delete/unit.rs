@@ -10,6 +10,7 @@ use super::erase::erase;
 use super::groups::{Unit, is_due, split};
 use super::large;
 use super::list::{PrefixListing, share_out};
+use super::run::Pass;
 use super::settle::settle;
 use super::target::Target;
 use super::worker::Worker;
@@ -35,26 +36,40 @@ pub async fn clear<'p, L: Ledger>(worker: &Worker<'_, L>, unit: Unit<'p>) -> Vec
                 _ => smaller.extend(split(group)),
             },
             Err(error) => {
-                for target in group.prefixes.iter_mut().filter(|prefix| is_due(prefix)).map(Target::new) {
+                for mut target in group.prefixes.iter_mut().filter(|prefix| is_due(prefix)).map(Target::new) {
                     worker.run.fail(target.prefix, &error);
-                    settle(worker, &target, target.known.notes.clone(), started).await;
+                    let size = Some(target.prefix.progress.size).filter(|size| size.objects > 0);
+                    let notes = Notes { size, ..target.known.notes.clone() };
+                    settle(worker, &mut target, notes, started).await;
                 }
             }
         }
     }
     let due = decide_again(worker, groups.iter_mut().flatten()).await;
     if !due.is_empty() && !worker.run.must_stop() {
-        let mut counted = worker.limiter.admit(due).await;
-        if worker.auditor.condemn(&mut counted).await {
-            delete(worker, &mut groups).await;
+        match worker.run.pass {
+            Pass::Measure => {}
+            Pass::Vouchers => delete_vouchers(worker, due).await,
+            Pass::Delete => {
+                // One that has a voucher again is left to the next sweep, which begins with those.
+                let due = due.into_iter().filter(|target| target.vouchers.is_empty()).collect();
+                let mut counted = worker.limiter.admit(worker.run, due).await;
+                if worker.auditor.condemn(&mut counted).await {
+                    delete(worker, &mut groups).await;
+                }
+            }
         }
     }
-    let settle = async |target: Target| {
-        let Target { known, tally, .. } = &target;
-        // A kept prefix is only passed by: it costs a write just when that saves its row or its last write.
-        if target.is_due || tally.size.objects == 0 || tally.last_write() > Some(known.last_write) {
-            settle(worker, &target, Notes { size: Some(tally.size), check: None, ..known.notes.clone() }, started)
-                .await;
+    let settle = async |mut target: Target| {
+        let Target { prefix, known, tally, .. } = &target;
+        // A kept prefix is only passed by: it costs a write just when that saves its row or its last write. One that
+        // has its turn in another pass is settled there.
+        let has_own_turn = prefix.condemned_for.is_some()
+            || matches!(prefix.outcome, Outcome::Unfinished | Outcome::AlreadyEmpty | Outcome::Failed(_));
+        let has_changed = tally.size.objects == 0 || tally.last_write() > Some(known.last_write);
+        if target.is_due || has_changed && !has_own_turn {
+            let notes = Notes { size: Some(tally.size), check: None, ..known.notes.clone() };
+            settle(worker, &mut target, notes, started).await;
         }
     };
     stream::iter(groups.into_iter().flatten()).for_each_concurrent(CONCURRENCY, settle).await;
@@ -63,16 +78,16 @@ pub async fn clear<'p, L: Ledger>(worker: &Worker<'_, L>, unit: Unit<'p>) -> Vec
 
 /// Those that are still to be deleted now that they have been listed, each with its size.
 async fn decide_again<'t, 'p: 't, L: Ledger>(
-    Worker { rules, .. }: &Worker<'_, L>,
+    Worker { run, rules, .. }: &Worker<'_, L>,
     listed: impl Iterator<Item = &'t mut Target<'p>>,
 ) -> Vec<&'t mut Target<'p>> {
     let mut targets = Vec::new();
     for target in listed {
         rules.saw_write(target.prefix, target.tally.last_write());
-        rules.saw_misfit(target.prefix, &target.queue);
+        rules.saw_keys(target.prefix, &target.queue);
         match (target.is_due, target.queue.is_empty()) {
-            (true, true) => target.prefix.outcome = Outcome::AlreadyEmpty,
-            (true, false) if rules.is_still_chosen(target.prefix, target.tally.size) => targets.push(target),
+            (true, true) => target.found_empty(),
+            (true, false) if rules.is_still_chosen(target, target.tally.size) => targets.push(target),
             _ => {}
         }
     }
@@ -83,14 +98,33 @@ async fn decide_again<'t, 'p: 't, L: Ledger>(
     targets.retain(|_| due.next() == Some(true));
     for target in &mut targets {
         let entries = std::mem::take(&mut target.queue);
-        target.sort(entries.into());
-        target.size = target.queue.iter().chain(&target.directories).map(Entry::size).sum();
+        target.sort(entries.into(), run.voucher());
+        target.size = target.queue.iter().chain(&target.vouchers).chain(&target.directories).map(Entry::size).sum();
+        target.prefix.progress.has_no_vouchers = target.vouchers.is_empty();
         if target.size.objects == 0 {
             target.prefix.outcome = Outcome::OnlyFilesLeft;
         }
     }
     targets.retain(|target| target.size.objects > 0);
     targets
+}
+
+/// The audit record is for the whole prefix, of which a later pass deletes the rest.
+async fn delete_vouchers<L: Ledger>(worker: &Worker<'_, L>, mut targets: Vec<&mut Target<'_>>) {
+    targets.retain(|target| !target.vouchers.is_empty());
+    if !worker.auditor.condemn(&mut targets).await {
+        return;
+    }
+    for target in &mut targets {
+        target.queue = std::mem::take(&mut target.vouchers).into();
+    }
+    erase(worker, &mut targets).await;
+    for target in targets {
+        target.prefix.progress.has_no_vouchers = target.is_on_course();
+        if target.deleted == target.size {
+            target.conclude();
+        }
+    }
 }
 
 /// Only what has its audit record goes.
@@ -108,5 +142,5 @@ async fn delete<L: Ledger>(worker: &Worker<'_, L>, groups: &mut [Vec<Target<'_>>
 }
 
 fn condemned<'t, 'p>(targets: impl Iterator<Item = &'t mut Target<'p>>) -> Vec<&'t mut Target<'p>> {
-    targets.filter(|target| target.prefix.condemned).collect()
+    targets.filter(|target| target.is_condemned).collect()
 }

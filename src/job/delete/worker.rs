@@ -1,7 +1,9 @@
 //! The steps that remember something from one unit to the next.
 
+use std::cell::RefCell;
+
 use super::audit::Auditor;
-use super::limit::{Limit, Limiter};
+use super::limit::Limiter;
 use super::list::Lister;
 use super::recheck::Rechecker;
 use super::run::Run;
@@ -12,13 +14,13 @@ pub struct Worker<'a, L> {
     pub run: &'a Run<'a, L>,
     pub lister: Lister<'a, L>,
     pub rules: Rechecker<'a, L>,
-    pub limiter: Limiter<'a, L>,
+    pub limiter: &'a Limiter<'a>,
     pub auditor: Auditor<'a, L>,
 }
 
 impl<'a, L: Ledger> Worker<'a, L> {
-    pub fn new(run: &'a Run<'a, L>, limit: Option<Limit<'a>>, recent: Recent) -> Self {
+    pub fn new(run: &'a Run<'a, L>, limiter: &'a Limiter<'a>, recent: &'a RefCell<Recent>) -> Self {
         let (lister, rules, auditor) = (Lister::new(run, recent), Rechecker::new(run), Auditor::new(run));
-        Self { run, lister, rules, limiter: Limiter::new(run, limit), auditor }
+        Self { run, lister, rules, limiter, auditor }
     }
 }

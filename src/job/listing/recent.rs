@@ -141,9 +141,13 @@ impl Recent {
 
     fn expire(&mut self, now: Timestamp) {
         if since(now, self.started) > FRESH {
-            self.room = 0;
-            self.held.clear();
+            self.forget();
         }
+    }
+
+    pub fn forget(&mut self) {
+        self.room = 0;
+        self.held.clear();
     }
 
     /// All entries of these prefixes, once. A small root is listed again all the same, since that costs next to nothing.

@@ -62,6 +62,12 @@ impl Part {
         Self { from: Some(from), ..Self::default() }
     }
 
+    /// Whether it may still show a key in this directory, if the store lists in order.
+    pub fn may_reach(&self, directory: &str) -> bool {
+        let has_passed = self.after.as_deref().is_some_and(|after| after > directory && !after.starts_with(directory));
+        !has_passed && self.until.as_deref().is_none_or(|until| until >= directory)
+    }
+
     pub fn ends_at(&self, key: &str) -> bool {
         self.until.as_deref() == Some(key)
     }

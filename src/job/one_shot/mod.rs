@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use self::checks::Censuses;
-pub use self::checks::Halt;
-use super::delete::{Decided, Extent, Limit, Terms};
+pub use self::checks::{Halt, limit as check_limit};
+use super::delete::{Decided, Extent, Limit, Terms, delete};
 use super::listing::Recent;
 use super::observe::note_rows;
 use super::orders::{Borrowed, Orders, Overseer};
@@ -31,7 +31,7 @@ use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Ledger, update};
 use crate::report::{Report, RootReport};
 use crate::site::Site;
-use crate::store::{Store, StoreError};
+use crate::store::{BucketInfo, Store, StoreError};
 
 mod checks;
 mod word;
@@ -87,11 +87,12 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
     let mut facts = gather_facts(site, ports, &scans, started).await?;
     let at = facts.read_at;
     word::check(operator.word, &facts.census(&site.scope.root, settings, spoken), &censuses.failures)?;
-    word::check_writes(operator.word, &scans, &unlisted, &facts.writes, settings, spoken)?;
-    facts.word =
-        word::beside_stack(operator.word, operator.stack, &mut facts.writes, spoken, clock.now()).await?.into();
+    let (word, cut_off_ids) = word::with_whole_ids(operator.word, &question_about(&scans).tracked);
+    word::check_writes(&word, &scans, &unlisted, &facts.writes, settings, spoken)?;
+    facts.word = word::beside_stack(&word, operator.stack, &mut facts.writes, spoken, clock.now()).await?.into();
     let doubts = checks::clusters(&facts, site, &scans)?;
 
+    let rules_clock = &ManualClock::new(at);
     let (mut roots, mut work, mut due) = (Vec::new(), Vec::new(), 0_u64);
     for ((reaper, found), recent) in reapers.iter().zip(scans).zip(recents) {
         let (root, error) = (&reaper.scope.root, found.as_ref().err().cloned());
@@ -99,31 +100,34 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
         let orders = Borrowed::new(operator.stack.filter(|_| error.is_none()), root, &rows);
         facts.controls = orders.controls().await?;
         facts.aliases = if facts.controls.holds.is_empty() { Default::default() } else { orders.aliases().await? };
+        let bucket = if rows.is_empty() { BucketInfo::default() } else { reaper.store.bucket_info().await };
         let verdicts = decide(&facts, root, settings, at, rows);
         let rows = verdicts.iter().filter(|verdict| verdict.deletes()).map(Verdict::row);
-        let chosen = rows.filter(|row| (operator.chosen)(root, row.prefix.key(), Extent::of(row)));
-        due = chosen.fold(due, |sum, row| sum.saturating_add(Extent::of(row).size.bytes));
-        let as_decided = (facts.controls.clone(), facts.aliases.clone());
-        work.push(error.is_none().then_some((verdicts, hosts, recent, orders, as_decided)));
-        roots.push(RootReport { root: root.clone(), error, foreign, deletes: Default::default() });
+        let chosen = move |key: &str, extent| (operator.chosen)(root, key, extent);
+        let extents = rows.filter(|row| chosen(row.prefix.key(), Extent::of(row))).map(Extent::of);
+        due = extents.fold(due, |sum, extent| sum.saturating_add(extent.size.bytes));
+        work.push(((orders, chosen), (verdicts, hosts, recent, (facts.controls.clone(), facts.aliases.clone()))));
+        roots.push(RootReport { error, foreign, bucket, ..RootReport::new(root.clone()) });
     }
-    let too_much = checks::limit(site, due)?;
+    let too_much = checks::limit(site.options.max_delete_bytes, due, site.is_dry_run())?;
 
-    let (left, rules_clock) = (site.options.max_delete_bytes.map(Cell::new), &ManualClock::new(at));
-    // One after the other, since roots may share a bucket and so its request rate.
-    for ((reaper, work), swept) in reapers.iter().zip(work).zip(&mut roots) {
-        let Some((verdicts, hosts, recent, orders, as_decided)) = work else { continue };
-        (facts.controls, facts.aliases) = as_decided;
-        let chosen = &|key: &str, extent| (operator.chosen)(&reaper.scope.root, key, extent);
-        let (decided, terms) =
-            (Decided { facts, verdicts, hosts, recent }, Terms { orders: &orders, chosen, rules_clock });
-        (swept.deletes, facts) = reaper.delete(decided, terms, left.as_ref().map(Limit::Run)).await;
+    let (terms, work): (Vec<_>, Vec<_>) = work.into_iter().unzip();
+    let mut decided = Vec::new();
+    for (index, (verdicts, hosts, recent, orders)) in work.into_iter().enumerate() {
+        let terms = Terms { orders: &terms[index].0, chosen: &terms[index].1, rules_clock };
+        let unjudged = roots[index].error.is_none().then(Vec::new);
+        decided.push(Decided { reaper: &reapers[index], terms, orders, verdicts, unjudged, hosts, recent });
+    }
+    let (left, writers_hosts) = (site.options.max_delete_bytes.map(Cell::new), facts.liveness.hosts_of_writers());
+    for (root, deletes) in roots.iter_mut().zip(delete(decided, facts, left.as_ref().map(Limit::Run)).await) {
+        root.deletes = deletes;
     }
 
-    let mut report = Report::new(at, site.is_dry_run(), roots, facts.liveness.hosts_of_writers());
-    report.errors = checks::errors(&censuses, &doubts, &report.roots);
+    let mut report = Report::new(at, site.is_dry_run(), roots, writers_hosts);
+    report.errors = checks::errors(&censuses, &doubts, &report);
     report.health.census_gaps = censuses.gaps.into_iter().collect();
-    report.warnings.extend(too_much);
+    report.warnings.extend(report.partly_deleted().into_iter().chain(cut_off_ids).chain(too_much));
+    report.warnings.extend(checks::locked_buckets(&report.roots));
     report.warnings.extend(stores.iter().flat_map(|store| store.warnings()).chain(doubts.unproven));
     Ok(report)
 }

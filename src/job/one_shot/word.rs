@@ -1,11 +1,15 @@
 //! Refuses the operator's word where a sign of life within the query grace belies it.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use url::Url;
 
 use super::{Halt, Scans, Unlisted};
 use crate::domain::heartbeat::Failure;
+use crate::domain::id::QueryId;
 use crate::domain::liveness::{Census, Word};
+use crate::domain::named_ids::cut_off;
 use crate::domain::settings::Settings;
 use crate::domain::text::Text;
 use crate::domain::time::{At, after, since};
@@ -54,6 +58,22 @@ fn check_signs(word: &Word, census: &Census, witness: &str) -> Result<(), Halt> 
     }
 }
 
+/// The word with each of the `tracked` queries whose id the file of running ones may have cut off, and a warning of that.
+pub fn with_whole_ids(word: &Word, tracked: &BTreeSet<QueryId>) -> (Word, Option<String>) {
+    let mut fuller = word.clone();
+    let Some(file) = &mut fuller.running else { return (fuller, None) };
+    let found = cut_off(&file.queries, tracked);
+    let warning = found.first_key_value().map(|(whole, piece)| {
+        format!(
+            "`{piece}` in the file of running queries looks like a part of {whole}, so every query whose id begins or ends \
+             with such a part is kept ({} in all): copy the whole ids",
+            found.len()
+        )
+    });
+    file.queries.extend(found.into_keys());
+    (fuller, warning)
+}
+
 /// Against foreign keys, and against the queries that the file of running ones lacks.
 pub fn check_writes(
     word: &Word,
@@ -74,7 +94,7 @@ pub fn check_writes(
         )));
     }
     let Some(file) = &word.running else { return Ok(()) };
-    for (query, &earlier) in unlisted {
+    for (query, &earlier) in unlisted.iter().filter(|(query, _)| !file.queries.contains(query)) {
         if let Some(&later) = writes.queries.get(query).filter(|&&later| later > file.saved) {
             return Err(Halt::Refused(format!(
                 "the file of running queries is not whole, or is another cluster's: it was saved at {} and lacks \

@@ -55,6 +55,7 @@ impl<L> Reaper<'_, L> {
             let wanted = |upload: &Entry| (purpose.measures)(scope.prefix_of(&upload.key).as_ref());
             let uploads = measure(self.store, page.entries, wanted).await?;
             findings.add(scope, &uploads, self.clock.now());
+            self.observer.listed(scope, &uploads);
             purpose.recent.iter_mut().for_each(|recent| recent.add(scope, &uploads, asked));
             findings.progress.uploads = page.next.map(Part::at);
             if stop.is_due(self.clock.now()) {
@@ -103,6 +104,7 @@ impl<L> Reaper<'_, L> {
             entries.retain(|entry| self.counts(entry));
             findings.add(scope, &entries, self.clock.now());
             purpose.recent.iter_mut().for_each(|recent| recent.add(scope, &entries, asked));
+            self.observer.listed(scope, &entries);
             self.observer.scanned(entries.iter().map(Entry::size).sum());
             let Progress { pending, groups, .. } = &mut findings.progress;
             if scope.root.is_top() {

@@ -67,7 +67,11 @@ impl<L: Ledger> Reaper<'_, L> {
                 Some(listed) => {
                     let is_void = saw_everything && known.last_write > self.clock.now();
                     row.last_write = if is_void { listed.last_write } else { listed.last_write.max(known.last_write) };
-                    row.notes.size = listed.notes.size;
+                    // A part that is smaller than an earlier listing's whole says nothing new.
+                    let [known_bytes, listed_bytes] = [&row, &listed].map(|row| row.notes.size.map(|size| size.bytes));
+                    if listed_bytes >= known_bytes || !findings.progress.may_add_to(row.prefix.key()) {
+                        row.notes.size = listed.notes.size;
+                    }
                 }
                 None if saw_everything => {
                     changes.push((Change::Drop, known));

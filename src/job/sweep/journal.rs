@@ -46,6 +46,9 @@ impl<L: Ledger> Reaper<'_, L> {
             lifetime.add(report, &days, other_roots.clone(), now);
             *stored = Journal { days, lifetime, ..journal.clone() };
             let day = stored.days.entry(day_of(now)).or_default();
+            if !report.is_dry_run {
+                day.still_billed = day.still_billed.saturating_add(report.totals.still_billed);
+            }
             let (size, count) = match report.is_dry_run {
                 false => (&mut day.freed, &mut day.deleted_prefixes),
                 true => (&mut day.would_free, &mut day.would_delete_prefixes),

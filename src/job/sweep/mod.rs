@@ -6,8 +6,8 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::Reaper;
-use super::delete::{Decided, Limit, Terms};
-use super::journal::{Journal, Lease};
+use super::delete::{Decided, Limit, Terms, delete};
+use super::journal::{Journal, Lease, sum_of_days};
 use super::listing::Recent;
 use super::observe::note_rows;
 use super::stored_site::{Deployment, StoredSite};
@@ -19,13 +19,17 @@ use crate::domain::rules::{Rules, decide};
 use crate::domain::text::Text;
 use crate::domain::time::{MINUTE, SECOND, after, since};
 use crate::domain::verdict::{Missing, Verdict};
+use crate::domain::writer::WriterKey;
 use crate::domain::writes::Writes;
 use crate::ledger::{Ledger, LedgerError, Rows, update};
-use crate::report::{Health, Report, RootReport};
+use crate::report::{DeleteReport, Health, Report, RootReport};
 
 mod adopt;
 mod health;
 mod journal;
+
+const NO_FILES: &str = "everything is kept, since a custom Layout needs Files to say which keys are scratch: set Files \
+                        (a site's `files`); a dry run of `scratch-reaper sweep --layout` suggests a pattern";
 
 /// One root, in the course of a sweep.
 struct RootSweep<'a, L> {
@@ -112,14 +116,22 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
         let verdicts: Vec<Vec<Verdict>> = roots.iter_mut().map(decide_root).collect();
         self.remember_due_rows(&verdicts, &facts).await?;
 
-        let mut reports = Vec::new();
-        for ((root, verdicts), contradictions) in roots.into_iter().zip(verdicts).zip(contradictions) {
-            let health = Health { new_contradictions: contradictions, ..Health::default() };
-            let report;
-            (report, facts) = root.clear(self.reapers.len() - reports.len(), verdicts, facts, health, self).await?;
-            reports.push(report);
+        let (days, writers_hosts) =
+            (sum_of_days(roots.iter().map(|root| &root.journal)), facts.liveness.hosts_of_writers());
+        let (mut decided, mut assessments) = (Vec::new(), Vec::new());
+        for ((root, verdicts), contradictions) in roots.iter_mut().zip(verdicts).zip(contradictions) {
+            assessments.push(root.assess(&verdicts, &facts, contradictions));
+            decided.push(root.hand_over(verdicts, &facts));
         }
-        Ok(reports)
+        let limit = self.first.site.options.max_delete_bytes.map(|most| Limit::Day { most, days: &days });
+        let deletes = delete(decided, facts, limit).await;
+
+        // What went from one root is recorded even if another's journal cannot be.
+        let mut closed = Vec::new();
+        for ((root, assessment), deletes) in roots.into_iter().zip(assessments).zip(deletes) {
+            closed.push(root.close(now, assessment, deletes, writers_hosts.clone(), self).await);
+        }
+        closed.into_iter().collect()
     }
 
     fn bind(&self, liveness: &mut Liveness) {
@@ -215,33 +227,42 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         waiting.any(|row| rules.judge(row).missing() == Some(&Missing::FreshScan))
     }
 
-    /// Deletes what is due, in its share of the time that is left for so many roots. Returns the facts as they then are.
-    async fn clear(
-        self,
-        roots_left: usize,
-        verdicts: Vec<Verdict>,
-        facts: Facts,
-        mut health: Health,
-        site_sweep: &SiteSweep<'_, L>,
-    ) -> Result<(Report, Facts), LedgerError> {
-        let Self { reaper, mut journal, rows: Rows { strays, unreadable, .. }, scanned, .. } = self;
-        let Reaper { site, scope, store, ledger, clock, .. } = *reaper;
-        let now = clock.now();
-        let reaper = Reaper { stop: &reaper.stop.after_one_of(roots_left as u32, now), ..*reaper };
-        health.scanned = scanned.is_some();
-        reaper.assess(&facts, &mut health);
-        health.unreadable.extend(unreadable.iter().map(|(key, cause)| format!("row {}: {cause}", Text(key))));
-        let bounds = Bounds::new(facts.census(&scope.root, &site.settings, now), site.options.scan_interval);
-        journal.waits.note(&verdicts, &bounds);
-        health.overdue = journal.waits.overdue(&verdicts, &bounds);
+    /// How the root stands before its deletes, and any warning about its settings.
+    fn assess(&mut self, verdicts: &[Verdict], facts: &Facts, new_contradictions: usize) -> (Health, Option<String>) {
+        let Reaper { site, scope, clock, .. } = *self.reaper;
+        let mut health = Health { new_contradictions, scanned: self.scanned.is_some(), ..Health::default() };
+        self.reaper.assess(facts, &mut health);
+        health.unreadable.extend(self.rows.unreadable.iter().map(|(key, cause)| format!("row {}: {cause}", Text(key))));
+        let bounds = Bounds::new(facts.census(&scope.root, &site.settings, clock.now()), site.options.scan_interval);
+        self.journal.waits.note(verdicts, &bounds);
+        health.overdue = self.journal.waits.overdue(verdicts, &bounds);
+        (health, site.doubled_directory().filter(|_| facts.liveness.last_write().is_none()))
+    }
 
-        let hosts = std::mem::take(&mut journal.host_directories);
-        let limit = site.options.max_delete_bytes.map(|most| Limit::Day { most, days: &journal.days });
-        let terms = Terms { orders: ledger, chosen: &|_, _| true, rules_clock: clock };
-        let doubled = site.doubled_directory().filter(|_| facts.liveness.last_write().is_none());
-        let writers_hosts = facts.liveness.hosts_of_writers();
-        let decided = Decided { facts, verdicts, hosts, recent: Recent::default() };
-        let (deletes, facts) = reaper.delete(decided, terms, limit).await;
+    fn hand_over(&mut self, verdicts: Vec<Verdict>, facts: &Facts) -> Decided<'a, L> {
+        let reaper = self.reaper;
+        Decided {
+            reaper,
+            terms: Terms { orders: reaper.ledger, chosen: &|_, _| true, rules_clock: reaper.clock },
+            orders: (facts.controls.clone(), facts.aliases.clone()),
+            verdicts,
+            unjudged: self.journal.scan.map(|_| self.rows.unreadable.keys().cloned().collect()),
+            hosts: std::mem::take(&mut self.journal.host_directories),
+            recent: Recent::default(),
+        }
+    }
+
+    /// Reports on the deletes, and writes the journal.
+    async fn close(
+        self,
+        decided_at: Timestamp,
+        (mut health, warning): (Health, Option<String>),
+        deletes: DeleteReport,
+        writers_hosts: BTreeMap<WriterKey, String>,
+        site_sweep: &SiteSweep<'_, L>,
+    ) -> Result<Report, LedgerError> {
+        let Self { reaper, journal, rows: Rows { strays, .. }, scanned, .. } = self;
+        let Reaper { site, scope, store, ledger, .. } = *reaper;
         health.paused |= deletes.overrun.is_some();
         health.paused_by_limit |= deletes.overrun.is_some();
         health.new_contradictions += deletes.contradictions;
@@ -250,16 +271,19 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         let mut errors = BTreeMap::from_iter(deletes.problems().map(|(kind, line)| (format!("delete {kind}"), line)));
         errors.extend(scanned.and_then(Result::err).map(|line| ("adopt".into(), line)));
         errors.extend(clock_error.map(|line| ("time".into(), line)));
-        let root = RootReport { root: scope.root.clone(), error: None, foreign: journal.foreign.clone(), deletes };
-        let mut report = Report::new(now, site.is_dry_run(), vec![root], writers_hosts);
+        if scope.lacks_files() {
+            errors.insert("files".into(), NO_FILES.into());
+        }
+        let root = RootReport { foreign: journal.foreign.clone(), deletes, ..RootReport::new(scope.root.clone()) };
+        let mut report = Report::new(decided_at, site.is_dry_run(), vec![root], writers_hosts);
         (report.errors, report.warnings, report.health) = (errors, store.warnings(), health);
-        report.warnings.extend(doubled);
+        report.warnings.extend(warning);
         // They are from another root or layout, and no rule can ever apply to them.
         for (key, last_write) in strays.iter().take_while(|_| !reaper.must_stop()) {
             ledger.drop_row(key, *last_write).await?;
         }
         let others = site_sweep.reapers.iter().map(|other| &other.scope.root).filter(|other| **other != scope.root);
         reaper.close_journal(journal, &report, others).await?;
-        Ok((report, facts))
+        Ok(report)
     }
 }

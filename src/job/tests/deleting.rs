@@ -15,7 +15,7 @@ fn an_ended_prefix_goes_whole_after_its_audit_record_and_nothing_else_does() {
     assert!(bench.audit()[0].evidence.contains("the only coordinator, c:27000, denied it twice"));
     assert_eq!(
         bench.calls(""),
-        ["uploads", "measure h/e/q/2.upload", "list h/e/q/", "delete h/e/q/2.upload h/e/q/1 h/e/q/3.marker"]
+        ["uploads", "measure h/e/q/2.upload", "list h/e/q/", "delete h/e/q/2.upload h/e/q/1", "delete h/e/q/3.marker"]
     );
     bench.sweep();
     assert_eq!(bench.calls(""), NONE, "nothing is due");

@@ -161,3 +161,11 @@ fn markers_go_in_one_batch_in_which_each_has_its_own_outcome() {
     assert_eq!(outcomes, [Outcome::Deleted, Outcome::Kept, failed, Outcome::Deleted]);
     assert_eq!(bench.calls("delete"), ["delete w/ y/ z/"]);
 }
+
+#[test]
+fn a_hosts_marker_that_is_refused_is_recorded_as_unfinished() {
+    let bench = orphans(&["x/"]);
+    bench.shelf().refusals.insert("x/".into(), vec![error("AccessDenied", Severity::Lasting)]);
+    bench.sweep();
+    assert_eq!(bench.acts(), [(Act::Delete, 1), (Act::Unfinished, 1)]);
+}

@@ -169,3 +169,23 @@ fn a_scan_that_is_too_long_for_one_run_goes_on_in_the_next() {
     }
     assert_eq!(adopted, [(8, 3), (24, 4), (40, 4), (40, 0), (40, 0)]);
 }
+
+#[test]
+fn a_prefix_whose_scan_spans_several_runs_has_its_whole_size() {
+    let mut bench = Bench::with(&NONE);
+    let keys = [files("h/e/live/", 30), vec!["h/e/live/big.upload".into()], files("h/f/live/", 2)].concat();
+    keys.iter().for_each(|key| bench.shelf().put(key, minute(0)));
+    bench.pass(50);
+    let clock = bench.clock.clone();
+    *bench.store.hook.lock().unwrap() = Some(Box::new(move |_, _| {
+        clock.advance(10 * SECOND);
+        Ok(())
+    }));
+    let mut scans = 0;
+    for _ in 0..8 {
+        bench.stop = Stop::at(bench.clock.now() + MINUTE);
+        scans += usize::from(bench.sweep().health.scanned);
+    }
+    assert!((3..8).contains(&scans), "{scans}");
+    assert_eq!(Vec::from_iter(bench.rows().iter().map(|row| row.notes.size.unwrap().objects)), [31, 2]);
+}

@@ -101,7 +101,8 @@ fn a_pause_keeps_everything_and_nothing_but_the_pause_and_the_holds_is_taken_ove
 #[test]
 fn a_hold_binds_a_sweep_whose_layout_reads_wider_prefixes() {
     let mut bench = Bench::with(&["g/e/a/1", "h/e/b/1", "i/e/c/1"]);
-    bench.scope.layout = Engine::named("impala").unwrap().with_layout("(?<query>[gh])/").unwrap().layout;
+    bench.scope.layout =
+        Engine::named("impala").unwrap().with_keys(Some("(?<query>[gh])/"), Some(".*")).unwrap().layout;
     change(&bench.ledger, hold("a"));
     change(&bench.ledger, hold("c"));
     bench.once(&anything).unwrap();

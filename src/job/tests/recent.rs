@@ -20,7 +20,7 @@ fn a_scan_of_the_last_five_seconds_serves_and_an_older_one_does_not() {
     for (wait, listed_again) in [(5, 0), (6, 3)] {
         let bench = two_prefixes();
         wait_before(&bench, 3, "list h/", wait * SECOND);
-        let freed: Size = bench.once(&anything).unwrap().prefixes.iter().map(|prefix| prefix.freed).sum();
+        let freed: Size = bench.once(&anything).unwrap().prefixes.iter().map(|prefix| prefix.deleted).sum();
         assert_eq!((bench.calls("list h/e/").len(), bench.keys()), (listed_again, vec![]));
         assert_eq!(freed, Size { objects: 12, bytes: 120 });
     }

@@ -7,20 +7,12 @@ use aws_sdk_s3::types::{CommonPrefix, DeleteMarkerEntry, EncodingType, Object, O
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 
-use super::{Gap, S3Store, Versions};
+use super::versioning::Versioning;
+use super::{Gap, S3Store};
 use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Text;
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Versioning {
-    Never,
-    /// Enabled or suspended.
-    Used,
-    /// The store does not say. Listing versions works on a bucket without any, too.
-    Unknown,
-}
 
 /// How much one request lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,7 +73,7 @@ impl S3Store {
         let span = Span::Page(depth);
         let versioning = match from {
             Some(cursor) if cursor.version.is_some() => Versioning::Used,
-            None if !self.has_gap(Gap::Versions) => self.versioning(prefix).await?,
+            None => self.versioning_to_list(prefix).await?,
             _ => Versioning::Never,
         };
         let _turn = self.turn().await;
@@ -183,21 +175,6 @@ impl S3Store {
         let is_ambiguous = wished.is_some() && said != wished && keys.flatten().any(|key| key.contains(['%', '+']));
         self.lists_plainly.fetch_or(is_ambiguous, Relaxed);
         is_ambiguous
-    }
-
-    async fn versioning(&self, prefix: &str) -> Result<Versioning, StoreError> {
-        if self.versions == Versions::Keep || self.is_directory_bucket() {
-            return Ok(Versioning::Never);
-        }
-        let ask = async || match self.client.get_bucket_versioning().bucket(&self.bucket).send().await {
-            Ok(answer) if answer.status().is_some_and(|status| !status.as_str().is_empty()) => Ok(Versioning::Used),
-            Ok(_) => Ok(Versioning::Never),
-            Err(error) => match Fault::of(&error) {
-                fault if fault.is_refusal() || fault.status == Some(200) => Ok(Versioning::Unknown),
-                fault => Err(self.explain(&fault, "list", prefix, "s3:GetBucketVersioning")),
-            },
-        };
-        self.versioning.get_or_try_init(ask).await.copied()
     }
 
     pub(super) async fn list_objects(

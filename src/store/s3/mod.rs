@@ -11,9 +11,10 @@ use aws_sdk_s3::config::Intercept;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use self::batching::Batching;
-use self::list::{Span, Versioning};
+use self::list::Span;
+use self::versioning::Versioning;
 use self::whole::WholeAnswers;
-use super::{Cursor, Depth, Entry, Page, Severity, Store, StoreError};
+use super::{BucketInfo, Cursor, Depth, Entry, Page, Severity, Store, StoreError};
 use crate::aws::Fault;
 use crate::domain::text::Text;
 use crate::site::Site;
@@ -24,6 +25,7 @@ mod garbled;
 mod list;
 mod server;
 mod uploads;
+mod versioning;
 pub(crate) mod whole;
 
 /// Requests under way at once. It bounds the sockets, and the memory that answers take.
@@ -54,6 +56,8 @@ pub struct S3Store {
     versioning: OnceCell<Versioning>,
     /// A listing of versions has had one in it, so an empty one can be believed.
     lists_versions: AtomicBool,
+    /// The answer to a delete has said that it made a delete marker.
+    makes_markers: AtomicBool,
     /// The store does not say whether it has encoded its keys, so it is no longer asked to.
     lists_plainly: AtomicBool,
     /// A page has had its keys out of order.
@@ -89,6 +93,7 @@ impl S3Store {
             purpose: "freed",
             versioning: OnceCell::new(),
             lists_versions: false.into(),
+            makes_markers: false.into(),
             lists_plainly: false.into(),
             is_unordered: false.into(),
             batching: Batching::default(),
@@ -165,6 +170,15 @@ impl Store for S3Store {
 
     async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)> {
         self.delete_entries(entries).await
+    }
+
+    fn only_hides(&self) -> bool {
+        self.leaves_versions()
+    }
+
+    async fn bucket_info(&self) -> BucketInfo {
+        let removes_versions = self.lists_versions.load(Relaxed) && self.versioning.get() == Some(&Versioning::Used);
+        BucketInfo { removes_versions, has_object_lock: self.has_object_lock().await }
     }
 
     fn warnings(&self) -> Vec<String> {

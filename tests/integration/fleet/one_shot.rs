@@ -1,5 +1,7 @@
 //! `sweep --sites`.
 
+use scratch_reaper::demo::tap::Stage;
+
 use super::fixture::Fleet;
 
 const SWEEP: &str = "sweep --sites sites.toml";
@@ -31,4 +33,52 @@ async fn a_saved_plan_and_the_stacks_pause_bind_every_site() {
     fleet.run(&format!("{SWEEP} --delete --only plan.json")).await.says(0, &[]);
     assert_eq!(fleet.has([&planned[0], &planned[1], &later]), [false, false, true]);
     fleet.run("history --site b").await.says(0, &["query-ended"]);
+}
+
+#[tokio::test]
+async fn a_limit_on_the_run_covers_all_its_sites_and_each_sites_own_holds_too() {
+    let fleet = Fleet::start().await;
+    let [a, b, c] = ["a", "b", "c"].map(|name| fleet.warehouse(name));
+    fleet.write(&(a.deleting() + &b.deleting() + &c.entry("mode = \"delete\"\nmax_delete_bytes = \"1kB\"")));
+    let keys = [&a, &b, &c].map(|one| fleet.leak(one));
+    fleet.run(&format!("{SWEEP} --max-delete-bytes 2MiB")).await.says(0, &["3.0 MiB (3145728 bytes) is due"]);
+    fleet.run(&format!("{SWEEP} --max-delete-bytes 2MiB --delete")).await.says(1, &["3.0 MiB (3145728 bytes) is due"]);
+    assert_eq!(fleet.has(keys.each_ref()), [true; 3]);
+    fleet.run(&format!("{SWEEP} --max-delete-bytes 3MiB --delete")).await.says(3, &["site c"]);
+    assert_eq!(fleet.has(keys.each_ref()), [false, false, true]);
+}
+
+#[tokio::test]
+async fn what_falls_due_after_the_limit_was_checked_gets_only_what_earlier_sites_have_left() {
+    let fleet = Fleet::start().await;
+    let [a, b] = ["a", "b"].map(|name| fleet.warehouse(name));
+    fleet.write(&(a.deleting() + &b.deleting()));
+    fleet.leak(&a);
+    let mut first = fleet.world.s3.tap.barrier(|call| call.is(Stage::After, "DeleteObjects"));
+    let grow = async {
+        first.reached().await;
+        let late = fleet.leak(&b);
+        drop(first);
+        late
+    };
+    let command = format!("{SWEEP} --max-delete-bytes 1MiB --delete");
+    let (ran, late) = tokio::join!(fleet.run(&command), grow);
+    ran.says(3, &["site b"]);
+    assert_eq!(fleet.has([&late]), [true]);
+}
+
+#[tokio::test]
+async fn a_page_that_cannot_be_written_loses_no_report() {
+    let (fleet, a, _) = Fleet::of_two().await;
+    fleet.leak(&a);
+    fleet.run(&format!("{SWEEP} --site a --html /dev/full")).await.says(3, &["1 site: would free 1.0 MiB"]);
+}
+
+#[tokio::test]
+async fn the_history_calls_nothing_deleted_that_a_full_audit_disk_has_kept() {
+    let (fleet, a, _) = Fleet::of_two().await;
+    let key = fleet.leak(&a);
+    fleet.run(&format!("{SWEEP} --delete --audit /dev/full")).await.says(3, &["--audit"]);
+    let history = fleet.run("history").await.says(0, &["left unfinished"]).out.clone();
+    assert!(fleet.has([&key]) == [true] && history.contains("tried") && !history.contains("deleted"), "{history}");
 }

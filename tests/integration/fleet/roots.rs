@@ -130,3 +130,51 @@ async fn doctor_passes_trino_at_the_top_of_a_bucket_beside_a_table() {
     fleet.run("events enable --yes").await.says(0, &[]);
     fleet.run("doctor").await.says(0, &["0 failures"]);
 }
+
+/// A finished task of this query: 600 bytes, and its marker.
+fn task(fleet: &Fleet, root: &str, query: &str) -> [String; 2] {
+    let data = key(root, query);
+    let marker = data.replace("0_0.data", "committed");
+    fleet.world.s3.put(&data, 600);
+    fleet.world.s3.put(&marker, 0);
+    [data, marker]
+}
+
+#[tokio::test]
+async fn a_marker_that_is_refused_in_one_root_keeps_the_querys_data_in_the_other_until_it_has_gone() {
+    let trino = trino();
+    let fleet = serving(&trino, TWO).await;
+    let [one, two] = ["one/", "two/"].map(|root| task(&fleet, root, ENDED));
+    fleet.world.s3.refuse_keys(|key| (key.starts_with("two/") && key.ends_with("committed")).then_some("AccessDenied"));
+    fleet.minutes(8).await;
+    assert_eq!(fleet.has([&one[0], &one[1], &two[0], &two[1]]), [true, false, true, true]);
+    fleet.world.s3.refuse_keys(|_| None);
+    fleet.minutes(10).await;
+    assert_eq!(fleet.world.s3.keys(""), [""; 0]);
+}
+
+#[tokio::test]
+async fn the_daily_limit_covers_all_roots_and_a_query_that_does_not_fit_keeps_even_its_markers() {
+    let trino = trino();
+    let fleet = serving(&trino, &format!("{TWO}\nmax_delete_bytes = \"1000\"")).await;
+    let [one, two] = ["one/", "two/"].map(|root| task(&fleet, root, ENDED));
+    fleet.minutes(6).await;
+    assert_eq!(fleet.has([&one[0], &one[1], &two[0], &two[1]]), [true; 4]);
+    fleet.catch_up().await;
+    assert_eq!(fleet.json("status").await["sites"][0]["state"], "at-limit");
+    fleet.run("resume --site t").await.says(0, &[]);
+    fleet.minutes(6).await;
+    assert_eq!(fleet.world.s3.keys(""), [""; 0]);
+}
+
+#[tokio::test]
+async fn status_remembers_what_a_root_freed_after_it_is_taken_out() {
+    let trino = trino();
+    let fleet = serving(&trino, TWO).await;
+    task(&fleet, "two/", ENDED);
+    fleet.minutes(4).await;
+    let text = format!("[site.t]\nroots = \"s3://lake/one\"\ncoordinators = \"{}\"\nengine = \"trino\"", trino.url());
+    fleet.apply(&text, "").await.says(0, &[]);
+    fleet.minutes(1).await;
+    assert_eq!(fleet.json("status --site t").await["freed"]["last_7_days"]["bytes"], 600);
+}

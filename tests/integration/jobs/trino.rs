@@ -1,8 +1,10 @@
 //! Two Trinos that share a root, behind one address.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use scratch_reaper::demo::http::{Request, Server, respond};
+use scratch_reaper::domain::controls::Pause;
 use serde_json::{Value, json};
 
 use super::*;
@@ -82,4 +84,34 @@ async fn each_of_two_trinos_behind_one_address_ends_only_its_own_queries() {
     gateway.route_all_to(&Trino::from([(BLUES, "FINISHED"), (BLUES_UNSEEN, "RUNNING")]));
     let report = site.minutes(2).await;
     assert_eq!((left(), report.health.paused), ([0, 1, 0], false));
+}
+
+#[tokio::test]
+async fn a_sweep_that_is_paused_after_any_batch_leaves_no_marker_beside_missing_data() {
+    for batches in 1.. {
+        let (mut site, gateway) = (Site::new().await, Gateway::start());
+        site.set("ENGINE", "trino");
+        site.set("COORDINATORS", &gateway.server.url());
+        site.set("MAX_DELETE_RATE", "4");
+        gateway.route_all_to(&Trino::from([(BLUES, "FAILED")]));
+        for (task, name) in (0..3).flat_map(|task| ["0_0.data", "1_0.data", "committed"].map(|name| (task, name))) {
+            site.s3.put_aged(&format!("scratch/{task}a1b2c.{BLUES}.external-exchange-1.{task}/0/{name}"), 1, HOUR);
+        }
+        site.sweep().await;
+        site.ripen().await;
+        let seen = AtomicUsize::new(0);
+        let is_last = move |call: &Call| after_a_batch(call) && seen.fetch_add(1, Ordering::SeqCst) + 1 == batches;
+        let pause = Pause { at: site.now(), contradiction: None, overrun: None };
+        site.sweep_held(&site.s3.tap, is_last, async || site.order(|all| all.pause = Some(pause.clone())).await).await;
+
+        let (markers, data): (Vec<_>, Vec<_>) =
+            site.s3.keys("").into_iter().partition(|key| key.ends_with("committed"));
+        assert!(markers.is_empty() || data.len() == 6, "after {batches} batches: {markers:?} and {data:?}");
+        if data.is_empty() {
+            return assert!(batches >= 5);
+        }
+        site.order(|all| all.pause = None).await;
+        site.minutes(1).await;
+        assert_eq!((site.left(""), site.rows().await), (0, vec![]));
+    }
 }

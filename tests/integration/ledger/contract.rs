@@ -106,6 +106,9 @@ async fn notes_and_last_writes_leave_each_other_alone(ledger: &impl Ledger) {
         notes: Notes {
             check: None,
             misfit: Some("a table".into()),
+            other_query: Some(QueryId::new("q")),
+            no_vouchers: Some(at(2)),
+            delete_markers: 0,
             size: Some(Size { objects: 2, bytes: u64::MAX }),
             recorded: Some(at(1)),
             setback: Some(Box::new(Setback { attempts, retry_at: at(99), error: String::new() })),

@@ -109,7 +109,7 @@ async fn it_proves_each_link_and_leaves_the_bucket_and_the_table_as_they_were() 
         (&[("MODE", "delete")][..], false, all),
         (&[("MODE", "delete")], true, all),
         (&[("MODE", "delete"), ("KEEP_VERSIONS", "true")], true, all),
-        (&[("MODE", "delete"), ("LAYOUT", "(?<query>[^/]+)/")], false, all),
+        (&[("MODE", "delete"), ("LAYOUT", "(?<query>[^/]+)/"), ("FILES", ".*")], false, all),
         (&[("MODE", "delete"), ("EVENTS", "none")], false, all),
         (&[], false, dry),
         (&[], true, dry),

@@ -48,3 +48,32 @@ async fn init_and_doctor_take_files_and_refuse_doris_without_a_layout() {
     let written = std::fs::read_to_string(site.directory.path().join("samconfig.toml")).unwrap();
     assert!(written.contains("\"Files=[0-9]+\""), "{written}");
 }
+
+#[tokio::test]
+async fn a_stack_whose_layout_has_no_files_keeps_everything_and_says_why() {
+    let mut site = Site::deleting(10).await;
+    site.set("LAYOUT", LAYOUT);
+    let prefix = format!("scratch/{}/", site.world.impala.new_id());
+    site.world.s3.put_aged(&format!("{prefix}0"), 5, 2 * DAY);
+    site.minutes(6).await;
+    assert_eq!(site.world.s3.keys(&prefix).len(), 1);
+    site.run(&["status"]).await.says(0, &["needs Files"]);
+    site.run(&["doctor"]).await.says(3, &["needs Files"]);
+    site.run(&["explain", &prefix]).await.says(0, &["until Files says"]);
+}
+
+#[tokio::test]
+async fn a_stack_keeps_a_prefix_while_a_key_in_it_names_a_running_query() {
+    let mut site = Site::deleting(15).await;
+    site.set("LAYOUT", LAYOUT);
+    site.set("FILES", "[0-9a-f:]+/[0-9]+");
+    let (prefix, running) = (format!("scratch/{}/", site.world.impala.new_id()), site.coordinator.start_query());
+    site.world.s3.put_aged(&format!("{prefix}{running}/0"), 5, 2 * DAY);
+    site.minutes(4).await;
+    site.world.s3.tap.reset_counts();
+    site.minutes(3).await;
+    assert_eq!((site.world.s3.tap.count(""), site.world.s3.keys(&prefix).len()), (0, 1));
+    site.coordinator.end_query(&running);
+    site.minutes(4).await;
+    assert_eq!(site.world.s3.keys(&prefix).len(), 0);
+}

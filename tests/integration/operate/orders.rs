@@ -100,7 +100,7 @@ async fn a_stack_at_its_daily_limit_pauses_and_says_why_until_it_is_resumed() {
     let (prefix, _) = site.old_leak();
     site.catch_up().await;
     assert!(site.has(&prefix));
-    let why = "MaxDeleteBytes allows 20.0 MiB a day, 0 B had gone, and a further prefix of 32.0 MiB was due";
+    let why = "MaxDeleteBytes allows 20.0 MiB a day, 0 B had gone, and 32.0 MiB more was due";
     site.run(&["status"]).await.says(0, &["at most 20.0 MiB a day", "PAUSED", why]);
     site.run(&["doctor"]).await.says(3, &["FAIL sweep", why]);
     site.run(&["resume"]).await.says(0, &[why, "32.0 MiB more may go today"]);

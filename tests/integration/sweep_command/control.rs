@@ -124,7 +124,8 @@ async fn a_run_over_the_limit_in_all_its_roots_is_refused_before_its_first_delet
     let site = Site::start().await;
     ["a/q/0", "b/q/0"].iter().for_each(|key| site.world.s3.put_aged(key, 1024, HOUR));
     let sweep = async |flags| {
-        site.sweep_of("s3://lake/a,s3://lake/b", &format!("--layout (?<query>q)/ --cluster-stopped {flags}")).await
+        site.sweep_of("s3://lake/a,s3://lake/b", &format!("--layout (?<query>q)/ --files .* --cluster-stopped {flags}"))
+            .await
     };
     assert!(sweep("--max-delete-bytes 2kB").await.exits(0).says("--max-delete-bytes").out.contains("2.0 KiB"));
     sweep("--max-delete-bytes 2kB --delete").await.exits(1).says("2048 bytes");

@@ -26,9 +26,10 @@ async fn a_refused_key_exits_3_and_counts_as_not_freed_while_the_rest_goes() {
     let key = site.world.s3.keys(&stuck).remove(0);
     site.world.s3.refuse_keys(move |asked| (asked == key).then_some("AccessDenied"));
     let done = site.sweep("ASK --delete --json").await.exits(3).says("AccessDenied");
-    assert_eq!((site.left([&stuck, &other]), done.err.lines().count()), ([1, 0], 1));
+    assert_eq!((site.left([&stuck, &other]), done.err.lines().count()), ([1, 0], 2));
     assert_eq!(done.json()["freed_bytes"], 3 * SPILL_FILE_BYTES);
-    assert_eq!([done.entry(&stuck, &["outcome"]), done.entry(&other, &["outcome"])], ["failed", "deleted"]);
+    assert_eq!([done.entry(&stuck, &["outcome"]), done.entry(&other, &["outcome"])], ["partly-deleted", "deleted"]);
+    assert!(done.entry(&stuck, &["error"]).contains("AccessDenied"));
 }
 
 #[tokio::test]

@@ -97,7 +97,7 @@ async fn a_layouts_roots_are_taken_as_given_and_each_is_swept_once() {
     let site = Site::start().await;
     let keys = ["a/h1/q1/f", "b/h1/q2/f", "a/h10/q3/f", "a/old/h1/q4/f", "c/h1/q5/f"];
     keys.iter().for_each(|key| site.world.s3.put_aged(key, 5, HOUR));
-    let flags = r"--layout (?<host>h\d+)/(?<query>q\d+)/ --dead-host h1 --json";
+    let flags = r"--layout (?<host>h\d+)/(?<query>q\d+)/ --files .* --dead-host h1 --json";
     assert_eq!(site.sweep_of("s3://lake/a,s3://lake/b,s3a://lake/a/", flags).await.exits(0).json()["freed_bytes"], 10);
     site.sweep_of("s3://lake/a,s3://lake/b", &format!("{flags} --delete")).await.exits(0);
     assert_eq!(site.left(keys), [0, 0, 1, 1, 1]);
@@ -132,7 +132,7 @@ async fn a_local_root_does_not_lend_its_short_wait_to_a_root_on_s3() {
     site.world.s3.put_aged(&key, 1, HOUR);
     let local = format!("file://{}", site.home.path().display());
     for roots in [format!("{local},s3://lake/scratch"), format!("s3://lake/scratch,{local}")] {
-        site.sweep_of(&roots, "ASK --layout (?<query>[0-9a-f:]+)/ --delete").await.exits(0);
+        site.sweep_of(&roots, "ASK --layout (?<query>[0-9a-f:]+)/ --files .* --delete").await.exits(0);
     }
     assert_eq!(site.left([&key]), [1]);
 }

@@ -8,7 +8,7 @@ use super::*;
 
 const QUERY: &str = "0b9f2c41-d07b-11ee-a3c9-5e0d7712b6f4";
 const SERVICE: &str = "77aa2c41-d07b-41ee-a3c9-5e0d7712b6f4";
-const LOOSE: &str = "--layout (?<query>[^/]+)/ --cluster-stopped --delete";
+const LOOSE: &str = "--layout (?<query>[^/]+)/ --files .* --cluster-stopped --delete";
 
 #[tokio::test]
 async fn starrocks_tables_beside_its_spill_stay_and_the_plan_names_a_key() {
@@ -62,11 +62,11 @@ async fn a_key_that_comes_after_the_scan_keeps_its_prefix() {
 }
 
 #[tokio::test]
-async fn a_pattern_of_files_takes_the_place_of_the_guess_and_needs_a_layout() {
+async fn a_pattern_that_singles_out_a_tables_files_takes_them_and_needs_a_layout() {
     let site = Site::start().await;
     ["w/a/", "w/a/0.parquet", "w/b/0.parquet", "w/b/notes"].iter().for_each(|key| site.world.s3.put_aged(key, 0, DAY));
     site.sweep("--cluster-stopped --files .* --delete").await.exits(2).says("--layout");
-    site.sweep_of("s3://lake/w", &format!(r"{LOOSE} --files \d+\.parquet")).await.exits(0);
+    site.sweep_of("s3://lake/w", &LOOSE.replace(".*", r"\d+\.parquet")).await.exits(0);
     assert_eq!(site.left(["w/a/", "w/b/"]), [0, 2]);
 }
 

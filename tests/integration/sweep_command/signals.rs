@@ -37,7 +37,7 @@ async fn ctrl_c_reports_what_went_and_a_second_run_finishes_the_job() {
     let [left] = site.left([ROOT]);
     assert!((1..300).contains(&left), "{left}");
     assert_eq!(done.json()["freed_bytes"], (300 - left as u64) * SPILL_FILE_BYTES);
-    assert_eq!(done.entry(&site.executor.prefix(&query), &["outcome"]), "stopped");
+    assert_eq!(done.entry(&site.executor.prefix(&query), &["outcome"]), "partly-deleted");
     site.sweep("ASK --delete").await.exits(0);
     assert_eq!(site.left([ROOT]), [0]);
 }

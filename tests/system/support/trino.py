@@ -54,6 +54,7 @@ class Trino:
                 "fault-tolerant-execution-task-memory": "64MB",
                 "fault-tolerant-execution-coordinator-task-memory": "64MB",
                 "fault-tolerant-execution-max-partition-count": 4,
+                "fault-tolerant-execution-max-task-split-count": 1,
             },
             "exchange-manager": {
                 "exchange-manager.name": "filesystem",

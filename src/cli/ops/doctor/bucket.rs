@@ -73,7 +73,7 @@ fn versioning(status: Option<&BucketVersioningStatus>, mfa: Option<&MfaDeleteSta
     match (keep_versions, mfa) {
         (true, _) => VERSIONING.warn(
             format!("{status}, and KeepVersions is true, so a delete frees nothing by itself"),
-            "expire noncurrent versions under the root with a lifecycle rule, or set KeepVersions=false",
+            "set KeepVersions=false or, if the root holds nothing but scratch, expire its noncurrent versions with a lifecycle rule",
         ),
         (false, Some(MfaDeleteStatus::Enabled)) => VERSIONING.fail(
             "MFA delete is on, so no program can delete a version",

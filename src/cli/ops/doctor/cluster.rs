@@ -114,6 +114,9 @@ pub fn layout(found: u64, foreign: u64, example: Option<&String>) -> Check {
             "if that is scratch, check the path and the engine; foreign keys are never deleted",
         ),
         Some(example) => LAYOUT.ok(format!("{}; {keys} will never be deleted, such as {example}", prefixes(found))),
+        None if found == 0 => {
+            LAYOUT.unknown("nothing is in the root: it is clean, or is not the path that the engine writes to")
+        }
         None => LAYOUT.ok(format!("{} and no foreign key", prefixes(found))),
     }
 }

@@ -25,6 +25,9 @@ pub fn next(verdict: &Verdict, unheld: Reason, stack: &Deployed, snapshot: &Snap
     let at = |time| at_and_ago(now, time);
     let then = format!("as things stand it would then be: {}, {}", unheld.action(), unheld.as_str());
     match verdict.evidence() {
+        Evidence::Misfit(_) if stack.site.scope.lacks_files() => {
+            "everything stays until Files says which keys of the custom Layout are scratch".into()
+        }
         Evidence::Misfit(_) => format!(
             "all of it stays until a scan, which comes every {}, finds no such key in it{}",
             Age(stack.site.options.scan_interval),
@@ -44,6 +47,7 @@ pub fn next(verdict: &Verdict, unheld: Reason, stack: &Deployed, snapshot: &Snap
              the query has written nothing for {}",
             Age(stack.site.settings.timeouts.query_grace)
         ),
+        Evidence::NamesRunning(query) => format!("it stays while {query} runs"),
         Evidence::Written { until, .. } => format!("it is judged again at {}, unless more is written", at(*until)),
         Evidence::Lacking { missing, due } => {
             let by_silence = due.map(|due| format!("at {} if the silence goes on", at(due)));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::{Current, Explanation};
-use crate::cli::ops::history::act_in_words;
+use crate::cli::ops::history::acts_in_words;
 use crate::cli::ops::orders::{describe, who_and_why};
 use crate::cli::ops::words::{action, at_and_ago, labelled, of_site, prefixes, some_of};
 use crate::cli::output::{Number, Render, count};
@@ -49,10 +49,11 @@ impl Explanation {
             writeln!(out, "\nNOW: {action}, {}: {}", reason.as_str(), prefixes(group.len() as u64))?;
             examples(out, &group, |out, current| self.current(out, current))?;
         }
-        for ((act, reason), group) in grouped(&self.records, |record| (record.act, record.reason)) {
+        let history: Vec<_> = self.records.iter().zip(acts_in_words(&self.records)).collect();
+        for ((_, act, reason), group) in grouped(&history, |(record, act)| (record.act, *act, record.reason)) {
             let records = count(group.len() as u64, "record", "records");
-            writeln!(out, "\nHISTORY: {}, {}: {records}", act_in_words(act), reason.as_str())?;
-            examples(out, &group, |out, record| self.record(out, record))?;
+            writeln!(out, "\nHISTORY: {act}, {}: {records}", reason.as_str())?;
+            examples(out, &group, |out, (record, _)| self.record(out, record))?;
         }
         if !self.orders.is_empty() {
             writeln!(out, "\nORDERS")?;

@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use self::text::act_in_words;
+pub use self::text::acts_in_words;
 use super::choice::StackArgs;
 use super::deployed::Deployed;
 use super::orders;

@@ -1,21 +1,37 @@
 //! The history on a terminal.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use super::{History, SiteRecord};
 use crate::cli::ops::orders;
 use crate::cli::output::{Number, Render, count, table};
-use crate::domain::audit::Act;
+use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::id::QueryId;
 use crate::domain::text::{Bytes, Text};
 use crate::domain::time::At;
 
-pub fn act_in_words(act: Act) -> &'static str {
-    match act {
-        Act::Delete => "deleted",
-        Act::WouldDelete => "would delete",
-        Act::Unfinished => "left unfinished",
+/// What each of these records says happened. A delete's record precedes the delete, so it says
+/// "deleted" only if no `unfinished` one follows it.
+pub fn acts_in_words<'r>(records: impl IntoIterator<Item = &'r AuditRecord>) -> Vec<&'static str> {
+    let records: Vec<&AuditRecord> = records.into_iter().collect();
+    let mut order: Vec<usize> = (0..records.len()).collect();
+    order.sort_by_key(|&index| Reverse((records[index].at, records[index].act)));
+    let (mut words, mut unfinished) = (vec![""; records.len()], BTreeSet::new());
+    for index in order {
+        let AuditRecord { act, root, prefix, .. } = records[index];
+        words[index] = match act {
+            Act::Delete if unfinished.remove(&(root, prefix)) => "tried",
+            Act::Delete => "deleted",
+            Act::WouldDelete => "would delete",
+            Act::Unfinished => {
+                unfinished.insert((root, prefix));
+                "left unfinished"
+            }
+        };
     }
+    words
 }
 
 impl Render for History {
@@ -56,10 +72,11 @@ impl History {
         }
         let headings = ["TIME", "ACT", "REASON", ">SIZE", ">OBJECTS", "QUERY", "HOST", "SITE"];
         let columns = headings.len() - usize::from(self.records.iter().all(|one| one.site.is_default()));
-        let row = |SiteRecord { site, record }: &SiteRecord| {
+        let acts = acts_in_words(self.records.iter().map(|one| &one.record));
+        let row = |(SiteRecord { site, record }, act): (&SiteRecord, &str)| {
             [
                 At(record.at).to_string(),
-                act_in_words(record.act).into(),
+                act.into(),
                 record.reason.as_str().into(),
                 Bytes(record.bytes).to_string(),
                 Number(record.objects).to_string(),
@@ -69,7 +86,7 @@ impl History {
             ][..columns]
                 .to_vec()
         };
-        table(out, &headings[..columns], self.records.iter().map(row))?;
+        table(out, &headings[..columns], self.records.iter().zip(acts).map(row))?;
         let shown = count(self.records.len() as u64, "record", "records");
         match self.more {
             true => write!(out, "\nThe newest {shown}; --limit 0 shows all.")?,

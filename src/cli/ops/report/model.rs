@@ -160,7 +160,7 @@ impl Savings {
             }),
             (!versioned.is_empty()).then(|| {
                 let names = some_of(&versioned, 10);
-                format!("With KeepVersions, a versioned bucket goes on billing what is deleted, and less is avoided: {names}.")
+                format!("With KeepVersions, a versioned bucket goes on billing what is deleted, so those bytes are not freed: {names}.")
             }),
             Some(format!(
                 "Avoided is what the freed bytes would have cost at ${} a GB-month, had no lifecycle rule or person removed them.",

@@ -23,8 +23,8 @@ use crate::domain::prefix::Root;
 use crate::domain::row::{Row, Size};
 use crate::domain::time::{DAY, before};
 use crate::job::condemned::Contradiction;
-use crate::job::journal::Day;
-use crate::ledger::Ledger;
+use crate::job::journal::{Day, Journal, sum_of_days};
+use crate::ledger::{Ledger, LedgerError};
 use crate::report::{Dollars, Price};
 use crate::site::Mode;
 use crate::site::name::SiteName;
@@ -206,10 +206,25 @@ pub async fn run(args: Args) -> Result<Status, Error> {
 /// One for each of the site's roots.
 async fn overviews(stack: &DeployedStack, name: &SiteName, price: Price) -> Result<Vec<Overview>, Diagnostic> {
     let mut all = Vec::new();
-    for root in stack.roots_of(name).await? {
+    let mut roots = stack.roots_of(name).await?;
+    add_former_roots(&mut roots).await.map_err(|error| error.diagnostic().clone())?;
+    for root in roots {
         all.push(overview(&root, &root.snapshot().await.map_err(|error| error.diagnostic().clone())?, price));
     }
     Ok(all)
+}
+
+/// The first root's totals stand for every root that the site no longer has, or no longer has as a further one.
+async fn add_former_roots(roots: &mut [Deployed]) -> Result<(), LedgerError> {
+    let [first, further @ ..] = roots else { return Ok(()) };
+    let mut former = Vec::new();
+    for url in &first.journal.lifetime.other_roots {
+        if further.iter().all(|root| root.site.scope.root.url() != *url) {
+            former.push(first.ledger.of_further_root(url).load::<Journal>().await?.value);
+        }
+    }
+    first.journal.days = sum_of_days(former.iter().chain([&first.journal]));
+    Ok(())
 }
 
 fn overview(stack: &Deployed, snapshot: &Snapshot, price: Price) -> Overview {

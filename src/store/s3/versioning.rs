@@ -1,0 +1,65 @@
+//! Whether a bucket keeps versions, and so what a delete does there.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Gap, S3Store, Versions};
+use crate::aws::Fault;
+use crate::store::StoreError;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Versioning {
+    Never,
+    /// Enabled or suspended.
+    Used,
+    /// The store does not say. Listing versions works on a bucket without any, too.
+    Unknown,
+}
+
+impl S3Store {
+    /// `Never` also where versions are to be kept, or may not be listed.
+    pub(super) async fn versioning_to_list(&self, prefix: &str) -> Result<Versioning, StoreError> {
+        let versioning = *self.versioning.get_or_try_init(|| self.ask_for_versioning(prefix)).await?;
+        Ok(if self.passes_versions_over() { Versioning::Never } else { versioning })
+    }
+
+    fn passes_versions_over(&self) -> bool {
+        self.versions == Versions::Keep || self.has_gap(Gap::Versions)
+    }
+
+    async fn ask_for_versioning(&self, prefix: &str) -> Result<Versioning, StoreError> {
+        if self.is_directory_bucket() {
+            return Ok(Versioning::Never);
+        }
+        match self.client.get_bucket_versioning().bucket(&self.bucket).send().await {
+            Ok(answer) if answer.status().is_some_and(|status| !status.as_str().is_empty()) => Ok(Versioning::Used),
+            Ok(_) => Ok(Versioning::Never),
+            Err(error) => match Fault::of(&error) {
+                fault if fault.is_refusal() || fault.status == Some(200) => Ok(Versioning::Unknown),
+                fault => Err(self.explain(&fault, "list", prefix, "s3:GetBucketVersioning")),
+            },
+        }
+    }
+
+    /// Whether only the answer to a delete can show that the bucket keeps versions.
+    pub(super) fn hides_its_versioning(&self) -> bool {
+        self.versioning.get() == Some(&Versioning::Unknown) && self.has_gap(Gap::Versions)
+    }
+
+    pub(super) fn leaves_versions(&self) -> bool {
+        match self.versioning.get() {
+            None | Some(Versioning::Never) => false,
+            Some(Versioning::Used) => self.passes_versions_over(),
+            Some(Versioning::Unknown) => self.versions == Versions::Keep || self.makes_markers.load(Relaxed),
+        }
+    }
+
+    /// `false` if the store does not say. A lock needs versioning.
+    pub(super) async fn has_object_lock(&self) -> bool {
+        if matches!(self.versioning.get(), None | Some(Versioning::Never)) {
+            return false;
+        }
+        let answer = self.client.get_object_lock_configuration().bucket(&self.bucket).send().await;
+        let configuration = answer.ok().and_then(|answer| answer.object_lock_configuration);
+        configuration.is_some_and(|configuration| configuration.object_lock_enabled.is_some())
+    }
+}
