@@ -1,10 +1,10 @@
 //! Query ids.
 
 use std::cmp::Ordering;
-use std::fmt::{self, Display};
+use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::text::Text;
 
@@ -12,28 +12,53 @@ use super::text::Text;
 ///
 /// Ids that differ only in case, in leading zeros, or in `:`, `_` and `-` are equal: a spelling must never hide a
 /// running query.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct QueryId(Arc<str>);
+#[derive(Clone, Deserialize)]
+#[serde(from = "String")]
+pub struct QueryId {
+    /// The spelling, and then what is compared. Ids are compared far more often than they are made.
+    text: Arc<str>,
+    spelled_length: usize,
+}
 
 impl QueryId {
     /// Takes the spelling as it is. Text from outside goes through `Layout::query_id` instead.
     pub fn new(spelled: &str) -> Self {
-        Self(spelled.into())
+        let mut text = String::with_capacity(2 * spelled.len());
+        text.push_str(spelled);
+        for (index, part) in spelled.split([':', '_', '-']).enumerate() {
+            if index > 0 {
+                text.push(':');
+            }
+            text.push_str(part.trim_start_matches('0'));
+        }
+        text[spelled.len()..].make_ascii_lowercase();
+        Self { text: text.into(), spelled_length: spelled.len() }
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text[..self.spelled_length]
     }
 
-    fn folded(&self) -> impl Iterator<Item = u8> {
-        let mut starts_part = true;
-        self.0.bytes().filter_map(move |b| {
-            let b = if matches!(b, b'_' | b'-') { b':' } else { b.to_ascii_lowercase() };
-            let is_padding = starts_part && b == b'0';
-            starts_part = is_padding || b == b':';
-            (!is_padding).then_some(b)
-        })
+    fn folded(&self) -> &[u8] {
+        &self.text.as_bytes()[self.spelled_length..]
+    }
+}
+
+impl From<String> for QueryId {
+    fn from(spelled: String) -> Self {
+        Self::new(&spelled)
+    }
+}
+
+impl Serialize for QueryId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl Debug for QueryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("QueryId").field(&self.as_str()).finish()
     }
 }
 
@@ -59,7 +84,7 @@ impl Eq for QueryId {}
 
 impl Display for QueryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Text(&self.0).fmt(f)
+        Display::fmt(&Text(self.as_str()), f)
     }
 }
 
