@@ -14,10 +14,16 @@ pub(super) struct Answer {
 }
 
 impl Answer {
-    pub async fn read(mut response: Response) -> Result<Self, &'static str> {
+    pub async fn read(mut response: Response, get: &Get) -> Result<Self, &'static str> {
         let (status, headers) = (response.status(), response.headers().clone());
-        let body = if status == StatusCode::OK { read_body(&mut response).await? } else { Vec::new() };
-        Ok(Self { status, headers, body })
+        if status == StatusCode::OK {
+            return Ok(Self { status, headers, body: read_body(&mut response).await? });
+        }
+        if get.shares_connections {
+            // A connection serves again only once its answer has been read.
+            let _unused = read_body(&mut response).await;
+        }
+        Ok(Self { status, headers, body: Vec::new() })
     }
 
     /// Whether the server wants a login, or another one. A redirect, a 404 or an error asks for none.

@@ -43,6 +43,8 @@ pub const MAX_PAGE_BYTES: usize = 64 << 20;
 /// The longest that one page may take, with its login.
 pub const PAGE_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A shared connection serves one round, and no server closes it sooner.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A request for one page. Its path is a literal, so the pages that we can ask for are a fixed list.
 #[derive(Debug, Clone)]
@@ -53,11 +55,20 @@ pub struct Get {
     headers: Vec<(&'static str, String)>,
     refuses: Option<fn(&[u8]) -> bool>,
     is_403_final: bool,
+    shares_connections: bool,
 }
 
 impl Get {
     pub fn new(path: &'static str) -> Self {
-        Self { path, item: None, query: Vec::new(), headers: Vec::new(), refuses: None, is_403_final: false }
+        Self {
+            path,
+            item: None,
+            query: Vec::new(),
+            headers: Vec::new(),
+            refuses: None,
+            is_403_final: false,
+            shares_connections: false,
+        }
     }
 
     /// Its path, and the last segment if one was added.
@@ -98,6 +109,12 @@ impl Get {
         self.is_403_final = true;
         self
     }
+
+    /// For a page that is asked for thousands of times in a round, and whose answer holds whichever server gives it.
+    pub fn on_a_shared_connection(mut self) -> Self {
+        self.shares_connections = true;
+        self
+    }
 }
 
 /// A page. It has no `Debug`, since it holds SQL.
@@ -106,7 +123,8 @@ pub struct Reply {
     pub body: Vec<u8>,
 }
 
-/// A client for one cluster. Each request has a connection of its own, so that a load balancer chooses anew.
+/// A client for one cluster. Unless it says otherwise, each request has a connection of its own, so that a load balancer
+/// chooses anew.
 pub struct Web {
     access: Access,
     given: Vec<Endpoint>,
@@ -114,10 +132,12 @@ pub struct Web {
     logins: Logins,
     /// The Kerberos services to try, in order.
     services: Vec<String>,
-    /// By their `Security`, and whether they go to loopback. Loading the system's CAs is slow, so each is built when
-    /// first needed.
-    clients: [[OnceLock<Result<Client, String>>; 2]; 3],
+    /// By their `Security`, whether they go to loopback, and whether they share connections. Loading the system's CAs
+    /// is slow, so each is built when first needed.
+    clients: [[[LazyClient; 2]; 2]; 3],
 }
+
+type LazyClient = OnceLock<Result<Client, String>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Security {
@@ -208,24 +228,26 @@ impl Web {
         Problem { fix: Some(fix.collect::<Vec<_>>().join("; ")), ..problem }
     }
 
-    fn client(&self, endpoint: &Endpoint) -> Result<&Client, Problem> {
+    fn client(&self, endpoint: &Endpoint, get: &Get) -> Result<&Client, Problem> {
         let (security, local) = (self.security(endpoint), endpoint.is_loopback());
-        let built = self.clients[security as usize][usize::from(local)].get_or_init(|| {
-            let tls = match security {
-                Security::Plain => tls::unused(),
-                Security::Tls => self.access.tls().config(),
-                Security::TlsWithoutCertificate => self.access.tls().without_identity().config(),
-            }?;
-            let builder = Client::builder()
-                .tls_backend_preconfigured(tls)
-                .redirect(reqwest::redirect::Policy::none())
-                .pool_max_idle_per_host(0)
-                .connect_timeout(CONNECT_TIMEOUT)
-                .http1_title_case_headers()
-                .user_agent(concat!("scratch-reaper/", env!("CARGO_PKG_VERSION")));
-            // A proxy's loopback is not ours.
-            if local { builder.no_proxy() } else { builder }.build().map_err(|error| error.to_string())
-        });
+        let built = self.clients[security as usize][usize::from(local)][usize::from(get.shares_connections)]
+            .get_or_init(|| {
+                let tls = match security {
+                    Security::Plain => tls::unused(),
+                    Security::Tls => self.access.tls().config(),
+                    Security::TlsWithoutCertificate => self.access.tls().without_identity().config(),
+                }?;
+                let builder = Client::builder()
+                    .tls_backend_preconfigured(tls)
+                    .redirect(reqwest::redirect::Policy::none())
+                    .pool_max_idle_per_host(if get.shares_connections { usize::MAX } else { 0 })
+                    .pool_idle_timeout(IDLE_TIMEOUT)
+                    .connect_timeout(CONNECT_TIMEOUT)
+                    .http1_title_case_headers()
+                    .user_agent(concat!("scratch-reaper/", env!("CARGO_PKG_VERSION")));
+                // A proxy's loopback is not ours.
+                if local { builder.no_proxy() } else { builder }.build().map_err(|error| error.to_string())
+            });
         built.as_ref().map_err(|why| Problem::without_fix(format!("{endpoint} cannot be asked: {why}")))
     }
 }
@@ -246,7 +268,7 @@ impl Fetch<'_> {
                 Problem::new(format!("the {name} header would hold a control character"), "check the login")
             })
         };
-        let mut request = self.web.client(self.endpoint)?.get(self.url.clone());
+        let mut request = self.web.client(self.endpoint, self.get)?.get(self.url.clone());
         for (name, text) in &self.get.headers {
             request = request.header(*name, value(name, text)?);
         }
@@ -259,7 +281,7 @@ impl Fetch<'_> {
             Ok(sent) => sent.map_err(|error| Problem::transport(self.endpoint, &error))?,
             Err(_) => return Err(Problem::timeout(self.endpoint)),
         };
-        let answer = tokio::time::timeout_at(self.deadline, Answer::read(response)).await;
+        let answer = tokio::time::timeout_at(self.deadline, Answer::read(response, self.get)).await;
         let answer = answer.unwrap_or(Err("it took too long to arrive"));
         answer.map_err(|why| Problem::unreadable(self.endpoint, self.get.path, why))
     }

@@ -171,7 +171,8 @@ impl Asker<'_> {
     }
 
     async fn has_ended<'q>(&self, id: &'q QueryId) -> (&'q QueryId, Result<bool, Problem>) {
-        let answer = self.read(query_page().item(id.as_str()), "/v1/query/<id>", read_has_ended).await;
+        let answer =
+            self.read(query_page().item(id.as_str()).on_a_shared_connection(), "/v1/query/<id>", read_has_ended).await;
         let by_status = |problem: Problem| match problem.status {
             Some(410) => Ok(true),
             // Trino looks the query up before it checks who may see it.
