@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from support.clock import MovingClock
+from support.gateway import Gateway
 from support.process import wait_for
-from support.s3_proxy import S3Proxy
 from support.trino import Query, Trino
 
 # Its first stage has two tasks, each of which writes several files.
@@ -20,7 +20,7 @@ RIGHT = 60_175
 
 
 class Bench:
-    def __init__(self, aws, bucket: str, proxy: S3Proxy, trino: Trino) -> None:
+    def __init__(self, aws, bucket: str, proxy: Gateway, trino: Trino) -> None:
         self.s3, self.bucket, self.proxy, self.trino = aws.client("s3"), bucket, proxy, trino
         self.queries: list[str] = []
 
@@ -69,7 +69,7 @@ def clock(tmp_path_factory: pytest.TempPathFactory) -> MovingClock:
 @pytest.fixture(scope="module")
 def bench(aws, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Bench]:
     bucket = aws.bucket()
-    with closing(S3Proxy(aws.url)) as proxy:
+    with closing(Gateway(lambda: aws.url)) as proxy:
         trino = Trino(tmp_path_factory.mktemp("trino"), proxy.url, f"s3://{bucket}/spool")
         try:
             trino.start()
@@ -99,7 +99,7 @@ def test_a_sweep_on_a_false_word_that_is_killed_after_any_batch_changes_no_resul
                 process.kill()
             return not is_too_many
 
-        with closing(S3Proxy(aws.url)) as proxy:
+        with closing(Gateway(lambda: aws.url)) as proxy:
             proxy.lets_through = kill_at_the_next_batch
             command = [reaper, "sweep", f"s3://{bench.bucket}/spool", "--engine", "trino", "--cluster-stopped"]
             # At this rate a batch has one key.

@@ -18,6 +18,8 @@ use crate::report::{Outcome, PrefixReport};
 /// In prefixes. Each wave is twice the last, so a deadline breaks off no more work than was finished before it, and
 /// a large root is listed only a few times.
 const FIRST_WAVE: usize = 2000;
+/// A wave that is broken off needs an `unfinished` record for each prefix, in the seconds that a function has left then.
+const LAST_WAVE_BEFORE_A_DEADLINE: usize = 8000;
 
 /// The places of a query's due prefixes: a root's index, and the prefix's in that root.
 type Places = Vec<(usize, usize)>;
@@ -39,7 +41,8 @@ pub async fn delete_whole_queries<L: Ledger>(site: &mut SiteWork<'_, L>) {
             wave.push(query);
         }
         delete_wave(site, wave).await;
-        room *= 2;
+        let has_deadline = site.roots[0].reaper.stop.deadline.is_some();
+        room = if has_deadline { LAST_WAVE_BEFORE_A_DEADLINE.min(2 * room) } else { 2 * room };
     }
 }
 

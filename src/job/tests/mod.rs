@@ -42,6 +42,7 @@ mod one_shot;
 mod recent;
 mod roots;
 mod uploads;
+mod vouchers;
 mod word;
 
 const PAGE: usize = 4;

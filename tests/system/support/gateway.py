@@ -1,4 +1,4 @@
-"""One address in front of several servers, as a load balancer or Trino Gateway gives them."""
+"""One address in front of other servers, as a load balancer or Trino Gateway gives it."""
 
 import threading
 from collections.abc import Callable
@@ -8,10 +8,14 @@ from urllib.parse import urlsplit
 
 
 class Gateway:
-    """Sends each GET to the URL that `route` returns for it. A test may replace `route` at any time."""
+    """Sends each request to the URL that `route` returns, and drops one whose method and path `lets_through` refuses.
+
+    A test may replace either at any time, and may hold a request up in `lets_through`.
+    """
 
     def __init__(self, route: Callable[[], str]) -> None:
         self.route = route
+        self.lets_through: Callable[[str, str], bool] = lambda method, path: True
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Forwarder)
         self._server.gateway = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -23,24 +27,33 @@ class Gateway:
 
 
 class _Forwarder(BaseHTTPRequestHandler):
-    def do_GET(self) -> None:
+    protocol_version = "HTTP/1.1"
+
+    def _forward(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if not self.server.gateway.lets_through(self.command, self.path):
+            self.close_connection = True
+            return
+        headers = {name: value for name, value in self.headers.items() if name.lower() != "expect"}
         behind = HTTPConnection(urlsplit(self.server.gateway.route()).netloc, timeout=60)
         try:
-            behind.request("GET", self.path, headers=dict(self.headers))
+            behind.request(self.command, self.path, body or None, headers)
             reply = behind.getresponse()
-            body = reply.read()
+            answer = reply.read()
         except OSError:
             self.send_error(502)
             return
         finally:
             behind.close()
-        self.send_response(reply.status)
-        for name in ("Content-Type", "Content-Encoding"):
-            if name in reply.headers:
-                self.send_header(name, reply.headers[name])
-        self.send_header("Content-Length", str(len(body)))
+        self.send_response_only(reply.status)
+        for name, value in reply.getheaders():
+            if name.lower() not in ("content-length", "transfer-encoding", "connection"):
+                self.send_header(name, value)
+        self.send_header("Content-Length", reply.getheader("Content-Length", str(len(answer))))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(answer)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _forward  # noqa: N815
 
     def log_message(self, *_: object) -> None:
         """Requests are not logged."""
