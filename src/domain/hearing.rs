@@ -81,7 +81,7 @@ impl Process {
 
     /// How many queries it last listed; `None` if it has given no list.
     pub fn running_queries(&self) -> Option<usize> {
-        self.lists.last().map(|list| list.queries.listed().count())
+        self.lists.last().map(|list| list.queries.running.len())
     }
 }
 

@@ -64,7 +64,7 @@ pub struct Notes {
     /// A key in it that does not fit the layout, until a scan finds none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub misfit: Option<Box<str>>,
-    /// Another query, which was running when a listing found its id in one of the keys.
+    /// Another query, which was running or held when a listing found its id in one of the keys.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub other_query: Option<QueryId>,
     /// The row's last write when the prefix was found to hold no voucher. A later one voids it.

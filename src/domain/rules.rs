@@ -73,8 +73,8 @@ impl<'a> Rules<'a> {
         if let Some(key) = notes.misfit.as_deref() {
             return Evidence::Misfit(key.into());
         }
-        if let Some(query) = notes.other_query.as_ref().filter(|query| self.facts.may_run(&self.census, query)) {
-            return Evidence::NamesRunning(query.clone());
+        if let Some(keep) = notes.other_query.as_ref().and_then(|query| self.for_other_query(query)) {
+            return keep;
         }
         let writes = &self.facts.writes;
         let own = |elsewhere: Option<Timestamp>| elsewhere.map_or(*last_write, |at| at.max(*last_write));
@@ -88,6 +88,14 @@ impl<'a> Rules<'a> {
             writers_last_write: WriterKey::of(prefix).map(|writer| own(writes.of_writer(&writer))),
             is_recorded: notes.recorded.is_some(),
         })
+    }
+
+    /// A custom layout may have taken the wrong directory for the query's, so another id in the keys can keep them too.
+    fn for_other_query(&self, query: &QueryId) -> Option<Evidence> {
+        if let Some(hold) = self.facts.controls.hold_on(Some(query), None, self.now) {
+            return Some(Evidence::Hold { at: hold.at, until: hold.until });
+        }
+        self.facts.may_run(&self.census, query).then(|| Evidence::NamesRunning(query.clone()))
     }
 
     /// A marker has no query, so it skips the rules about one.

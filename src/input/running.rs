@@ -60,7 +60,8 @@ fn read<'t>(
     if bare.is_empty() {
         return None;
     }
-    let id = |word: &str| layout.query_id(word).filter(|_| !word.contains(char::REPLACEMENT_CHARACTER));
+    let is_damaged = |word: &str| word.contains([char::REPLACEMENT_CHARACTER, '…']) || word.contains("...");
+    let id = |word: &str| layout.query_id(word).filter(|_| !is_damaged(word));
     let readings = [id(text.trim()), id(bare)];
     let is_id = readings.iter().any(Option::is_some);
     ids.extend(readings.into_iter().flatten());
@@ -142,5 +143,6 @@ mod tests {
         let engine = Engine::named("impala").unwrap().with_layout("(?<query>[^/]+)/").unwrap();
         let read = parse(b"nightly job\na, b\n", &*engine.layout).unwrap();
         assert!(["nightly job", "a", "b"].iter().all(|id| read.contains(&QueryId::new(id))));
+        assert!(["7796…609f", "7796..."].iter().all(|shortened| parse(shortened.as_bytes(), &*engine.layout).is_err()));
     }
 }

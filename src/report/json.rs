@@ -34,7 +34,7 @@ struct RootEntry<'a> {
     error: Option<String>,
     foreign: Option<ForeignEntry<'a>>,
     removes_versions: bool,
-    object_lock: bool,
+    object_lock: Option<bool>,
 }
 
 #[derive(Serialize)]

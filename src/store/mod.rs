@@ -122,7 +122,8 @@ pub struct StoreError {
 pub struct BucketInfo {
     /// It keeps versions, and a delete takes them too.
     pub removes_versions: bool,
-    pub has_object_lock: bool,
+    /// `None` if that is not known.
+    pub has_object_lock: Option<bool>,
 }
 
 #[async_trait]
@@ -159,7 +160,7 @@ pub trait Store: Send + Sync {
     /// An entry that is already gone is a success.
     async fn delete(&self, entries: &[&Entry]) -> Vec<(usize, StoreError)>;
 
-    /// Whether deleting a listed object only puts a delete marker over it, so that its bytes are still billed.
+    /// Whether deleting a listed object may only put a delete marker over it, so that its bytes are still billed.
     fn only_hides(&self) -> bool {
         false
     }

@@ -39,8 +39,8 @@ impl Answer {
 
 /// Any other HTML is more likely another program's, at a mistyped port.
 fn is_login_page(body: &[u8]) -> bool {
-    const FORM: &[u8] = b"<form";
-    body.trim_ascii_start().starts_with(b"<") && body.windows(FORM.len()).any(|tag| tag.eq_ignore_ascii_case(FORM))
+    let has = |word: &str| body.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()));
+    body.trim_ascii_start().starts_with(b"<") && has("<form") && has("password")
 }
 
 async fn read_body(response: &mut Response) -> Result<Vec<u8>, &'static str> {
@@ -56,4 +56,15 @@ async fn read_body(response: &mut Response) -> Result<Vec<u8>, &'static str> {
         body.extend_from_slice(&chunk);
     }
     Ok(body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_form_for_a_password_asks_for_a_login() {
+        let pages = ["<html><FORM><input type=Password>", "<html><form><input name=search>", "<p>password</p>"];
+        assert_eq!(pages.map(|page| is_login_page(page.as_bytes())), [true, false, false]);
+    }
 }

@@ -77,6 +77,9 @@ impl Logins {
                 }
                 return Ok(answer);
             }
+            if method == Method::Anonymous && call.get.starts_no_login {
+                return Ok(answer);
+            }
             let offered = Challenge::all(&answer);
             if method == Method::Anonymous
                 && let Some(first) = choose(access, &offered)

@@ -55,6 +55,7 @@ pub struct Get {
     headers: Vec<(&'static str, String)>,
     refuses: Option<fn(&[u8]) -> bool>,
     is_403_final: bool,
+    starts_no_login: bool,
     shares_connections: bool,
 }
 
@@ -67,6 +68,7 @@ impl Get {
             headers: Vec::new(),
             refuses: None,
             is_403_final: false,
+            starts_no_login: false,
             shares_connections: false,
         }
     }
@@ -107,6 +109,12 @@ impl Get {
     /// For a page whose 403 no login would change, so that none is sent for it.
     pub fn with_final_403(mut self) -> Self {
         self.is_403_final = true;
+        self
+    }
+
+    /// For a request that a server with no login would refuse too. It has a login only if others have had one.
+    pub fn starting_no_login(mut self) -> Self {
+        self.starts_no_login = true;
         self
     }
 

@@ -19,7 +19,7 @@ use crate::domain::prefix::Scope;
 use crate::domain::row::{Row, Setback};
 use crate::domain::rules::decide;
 use crate::domain::time::{MINUTE, after, before};
-use crate::domain::verdict::Verdict;
+use crate::domain::verdict::{Evidence, Verdict};
 use crate::job::condemned::Condemned;
 use crate::job::journal::Journal;
 use crate::job::observe::review;
@@ -169,6 +169,12 @@ impl Snapshot {
     pub fn knows(&self, query: &QueryId, root: &Deployed) -> bool {
         self.verdicts.iter().any(|verdict| verdict.row().prefix.query() == query)
             || root.census(self).last_lister(query).is_some()
+    }
+
+    /// Why a query stays whose state its coordinator does not give, if there is one.
+    pub fn unconfirmed(&self) -> Option<String> {
+        let verdict = self.verdicts.iter().find(|verdict| matches!(verdict.evidence(), Evidence::Unsure { .. }))?;
+        Some(format!("the scratch of {} stays: {}", verdict.row().prefix.query(), verdict.evidence()))
     }
 
     /// One for each prefix whose delete has failed.

@@ -63,16 +63,21 @@ pub fn remarks(report: &Report) -> Vec<String> {
         remarks.push(format!("{} only partly deleted.", count(partly, "prefix is", "prefixes are")));
     }
     if report.totals.still_billed > 0 {
-        let (bytes, verb) = (Bytes(report.totals.still_billed), if report.is_dry_run { "would go" } else { "went" });
-        remarks.push(format!("{bytes} {verb} only behind delete markers: the bucket goes on billing those versions."));
+        let bytes = Bytes(report.totals.still_billed);
+        remarks.push(format!(
+            "A further {bytes} does not count as freed: a versioned bucket goes on billing its versions."
+        ));
     }
     let has_deletes = |root: &&RootReport| root.deletes.prefixes.iter().any(PrefixReport::deletes);
     if report.roots.iter().filter(has_deletes).any(|root| root.bucket.removes_versions) {
         remarks
             .push("The bucket is versioned: a delete removes every version for good, so none can be restored.".into());
     }
-    if report.roots.iter().any(|root| root.bucket.has_object_lock) {
+    if report.roots.iter().any(|root| root.bucket.has_object_lock == Some(true)) {
         remarks.push("The bucket has Object Lock: versions that are locked stay.".into());
+    }
+    if report.roots.iter().any(|root| root.bucket.removes_versions && root.bucket.has_object_lock.is_none()) {
+        remarks.push("Whether it is locked could not be read: allow s3:GetBucketObjectLockConfiguration.".into());
     }
     remarks
 }

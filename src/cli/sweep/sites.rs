@@ -39,6 +39,7 @@ struct AllSites<'a> {
     complete: bool,
     freed_bytes: u64,
     freed_objects: u64,
+    still_billed_bytes: u64,
     errors: Vec<String>,
     warnings: Vec<String>,
     sites: Vec<OneSite<'a>>,
@@ -166,8 +167,8 @@ fn summary<'a>(all: &'a [Swept], args: &Args) -> AllSites<'a> {
     }
     // With --delete, what a site's dry run would free does not count.
     let reports = all.iter().flat_map(|swept| &swept.result).map(|(_, report)| report);
-    let freed: Size =
-        reports.filter(|report| report.is_dry_run != args.delete).map(|report| report.totals.freed.size).sum();
+    let totals = reports.filter(|report| report.is_dry_run != args.delete).map(|report| &report.totals);
+    let freed: Size = totals.clone().map(|totals| totals.freed.size).sum();
     let would_delete = all.iter().filter(|swept| swept.may_delete && !args.delete).flat_map(|swept| &swept.result);
     let too_much = run_limit::warning(args.max_delete_bytes, would_delete.map(|(_, report)| report));
     AllSites {
@@ -175,6 +176,7 @@ fn summary<'a>(all: &'a [Swept], args: &Args) -> AllSites<'a> {
         complete: errors.is_empty(),
         freed_bytes: freed.bytes,
         freed_objects: freed.objects,
+        still_billed_bytes: totals.map(|totals| totals.still_billed).fold(0, u64::saturating_add),
         errors,
         warnings: too_much.filter(|_| all.len() > 1).into_iter().collect(),
         sites,
@@ -188,7 +190,12 @@ fn to_delete(swept: &Swept, args: &Args, typed: &[OsString]) -> String {
     let own = ["--site", swept.name.as_str()].map(OsString::from).into_iter().filter(|_| adds_site);
     let typed: Vec<OsString> = typed.iter().filter(|word| *word != "--delete").cloned().chain(own).collect();
     let first = if swept.may_delete { "" } else { "  # first give the site `mode = \"delete\"` in the file\n" };
-    format!("{first}{}", command::to_delete(&typed, args, None))
+    let all = if args.site.is_empty() && !adds_site {
+        "  # this covers every site of the file, so read all their plans\n"
+    } else {
+        ""
+    };
+    format!("{first}{all}{}", command::to_delete(&typed, args, None))
 }
 
 fn write(out: &mut dyn Write, all: &[Swept], summary: &AllSites, args: &Args, typed: &[OsString]) -> io::Result<()> {

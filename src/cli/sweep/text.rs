@@ -189,7 +189,7 @@ fn misfits(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> 
         writeln!(out, "  and more; --json has everything")?;
     }
     if args.files.is_some() {
-        writeln!(out, "  If they are scratch, describe them with --files.")?;
+        writeln!(out, "  If they are scratch, name them in --files. Trino's `committed` needs --engine trino.")?;
     }
     Ok(())
 }

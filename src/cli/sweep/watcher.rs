@@ -45,7 +45,7 @@ impl Watcher {
         let audit = audit.transpose()?;
         let bar = ProgressBar::hidden().with_prefix(if args.delete { "Deleting" } else { "Checking" });
         let bar = if args.every.is_some() { bar } else { BARS.add(bar) };
-        let suggestion = lacks_files.then(Suggestion::new).transpose()?.map(RefCell::new);
+        let suggestion = lacks_files.then(RefCell::default);
         let watcher =
             Self { bar, bytes: Cell::new(0), decided: Cell::new(false), audit, by: OnceCell::new(), suggestion };
         watcher.restyle(SCANNING);
@@ -63,8 +63,11 @@ impl Watcher {
     /// Why everything is kept, and what to give as `--files`.
     pub fn files_advice(&self) -> Option<String> {
         let suggestion = self.suggestion.as_ref()?.borrow();
-        let advice = match (&suggestion.table_key, suggestion.pattern()) {
-            (Some(key), _) => format!("{} looks like a table's, so check the root and the layout first", Text(key)),
+        let advice = match (&suggestion.misfit, suggestion.pattern()) {
+            (Some(key), _) => format!(
+                "{} looks like a table's, or like Trino's, so check the root, --layout and --engine first",
+                Text(key)
+            ),
             (None, Some(pattern)) => {
                 format!("if all the keys that were seen are scratch, look again with --files {}", quoted(&pattern))
             }

@@ -210,7 +210,6 @@ fn delete_objects(contents: &mut Contents, delete: Delete, now: jiff::Timestamp)
         contents.delete(&key, version_id.as_deref(), now);
         if delete.quiet != Some(true) {
             output.deleted.get_or_insert_default().push(DeletedObject {
-                delete_marker: (version_id.is_none() && contents.versioning.is_some()).then_some(true),
                 key: Some(key),
                 version_id,
                 ..Default::default()

@@ -10,10 +10,18 @@ use crate::domain::text::Text;
 const TABLE: &str = r"(?xi)
     # Files, also with a further ending such as .crc, and directories that are named like them.
       \.(?: parquet | parq | orc | avro ) (?: $ | [./] )
+    # Text tables, and what Impala and Trino call the files that they insert.
+    | \.(?: csv | tsv | tbl | txt | jsonl? | log | gz | bz2 | deflate ) (?: $ | [./] )
+    | _data\.[0-9]+\.
+    | [0-9]{8}_[0-9]{6}_[0-9]{5}_[0-9a-z]{5}_[0-9a-z]
     | (?: ^ | / ) (?:
         # Partitions, and Hive's databases.
           [^/=]+ = [^/]* /
+        | [0-9]{4} [/-] [0-9]{2} [/-] [0-9]{2} /
         | [^/]+ \.db /
+        # Hadoop's and Spark's output.
+        | part- (?: [mr]- )? [0-9]{5}
+        | _SUCCESS $
         # Hive's files, which have no ending, and Parquet's summary.
         | (?: [0-9]{6}_[0-9]+ (?: _copy_[0-9]+ )? | bucket_[0-9]{5} (?: _[0-9]+ )? ) $
         | (?: _orc_acid_version | _common_metadata ) $
@@ -27,8 +35,8 @@ const TABLE: &str = r"(?xi)
         | db[0-9]+ / [0-9]+ / [0-9]+ /
     )";
 
-/// No engine writes a file of this name, so a pattern that takes it takes any file.
-const ANY_FILE: &str = "any-file_0.zq";
+/// No engine writes files of these names, so a pattern that takes one of them goes by no name.
+const ANY_FILES: [&str; 4] = ["zq", "zq.zq", "zq_0", "zq-0_zq.zq"];
 
 #[derive(Debug)]
 pub struct Files {
@@ -40,7 +48,7 @@ pub struct Files {
     name: String,
 }
 
-pub fn table_signs() -> Result<Regex, BadInput> {
+fn table_signs() -> Result<Regex, BadInput> {
     Regex::new(TABLE).map_err(|_| BadInput("the pattern of tables does not compile: report this as a bug".into()))
 }
 
@@ -57,7 +65,7 @@ fn compile(regex: &str) -> Result<Regex, BadInput> {
 
 /// Whether it takes a file of any name, at one of the depths that tables have.
 fn takes_any_file(pattern: &Regex) -> bool {
-    (0..8).any(|depth| pattern.is_match(&("d/".repeat(depth) + ANY_FILE)))
+    (0..8).any(|depth| ANY_FILES.iter().any(|name| pattern.is_match(&("zq/".repeat(depth) + name))))
 }
 
 impl Files {

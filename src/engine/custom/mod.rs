@@ -8,6 +8,7 @@ use regex_syntax::hir::Hir;
 
 use self::files::Files;
 pub use self::suggestion::Suggestion;
+use super::trino::TrinoLayout;
 use super::{Cluster, Question};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Failure, MAX_QUERIES, Round};
@@ -111,7 +112,9 @@ impl Layout for CustomLayout {
     }
 
     fn fits(&self, prefix: &str, rest: &str) -> bool {
-        self.files.admits(prefix, rest)
+        // Only Trino's own rules delete its markers first.
+        let is_anothers_voucher = self.voucher().is_none() && rest.rsplit('/').next() == TrinoLayout.voucher();
+        self.files.admits(prefix, rest) && !is_anothers_voucher
     }
 
     fn key_test(&self) -> Option<&str> {

@@ -2,17 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use regex::Regex;
-
-use super::files::table_signs;
-use crate::domain::BadInput;
 use crate::domain::prefix::Scope;
 use crate::domain::text::is_unprintable;
 
 /// Keys of more shapes than this are not the work of one program.
 const MOST_SHAPES: usize = 8;
-/// These may be scratch, but nobody should be led to delete them.
-const TEXT_TABLE: &str = r"(?i)\.(?:csv|tsv|tbl|txt|jsonl?|log)(?:$|\.)|(?:^|/)(?:part-(?:[mr]-)?\d{5}|_SUCCESS$)";
 
 /// What all keys of one shape have between two punctuation marks. Each class holds those before it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,26 +50,20 @@ impl Word {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Suggestion {
-    tables: [Regex; 2],
     /// The words of the keys, by the punctuation around them.
     shapes: BTreeMap<Vec<String>, Vec<Word>>,
-    /// The first key that looks like a table's.
-    pub table_key: Option<String>,
+    /// The first key that the layout refuses even with no pattern, such as a table's.
+    pub misfit: Option<String>,
 }
 
 impl Suggestion {
-    pub fn new() -> Result<Self, BadInput> {
-        let text_table = Regex::new(TEXT_TABLE).map_err(|error| BadInput(error.to_string()))?;
-        Ok(Self { tables: [table_signs()?, text_table], shapes: BTreeMap::new(), table_key: None })
-    }
-
     pub fn add(&mut self, scope: &Scope, key: &str) {
         let Some(prefix) = scope.prefix_of(key) else { return };
-        let (below_root, rest) = (&key[scope.root.path().len()..], &key[prefix.key().len()..]);
-        if self.table_key.is_none() && self.tables.iter().any(|signs| signs.is_match(below_root)) {
-            self.table_key = Some(key.into());
+        let (name, rest) = (&prefix.key()[scope.root.path().len()..], &key[prefix.key().len()..]);
+        if self.misfit.is_none() && !scope.layout.fits(name, rest) {
+            self.misfit = Some(key.into());
         }
         if rest.is_empty() || rest.contains(is_unprintable) || self.shapes.len() > MOST_SHAPES {
             return;
@@ -96,7 +84,7 @@ impl Suggestion {
 
     /// `None` if there was no key, or they have too little in common, or some are a table's.
     pub fn pattern(&self) -> Option<String> {
-        if self.shapes.is_empty() || self.shapes.len() > MOST_SHAPES || self.table_key.is_some() {
+        if self.shapes.is_empty() || self.shapes.len() > MOST_SHAPES || self.misfit.is_some() {
             return None;
         }
         let mut shapes = Vec::new();
@@ -126,8 +114,9 @@ mod tests {
             root: Root::s3("lake", "spill").unwrap(),
             layout: Engine::named("impala").unwrap().with_keys(Some(LAYOUT), files).unwrap().layout,
         };
-        let (keys, mut suggestion) = (keys.iter().map(|key| format!("spill/{key}")), Suggestion::new().unwrap());
-        keys.clone().for_each(|key| suggestion.add(&scope(None), &key));
+        let (keys, mut suggestion) = (keys.iter().map(|key| format!("spill/{key}")), Suggestion::default());
+        let undescribed = scope(None);
+        keys.clone().for_each(|key| suggestion.add(&undescribed, &key));
         let pattern = suggestion.pattern()?;
         let described = scope(Some(&pattern));
         keys.for_each(|key| assert!(described.fits(&described.prefix_of(&key).unwrap(), &key), "{pattern}: {key}"));
@@ -143,7 +132,15 @@ mod tests {
 
     #[test]
     fn nothing_is_suggested_beside_a_table_or_for_keys_that_have_nothing_in_common() {
-        for table in ["t/0.parquet", "t/day=1/0", "t/orders.csv.gz", "t/part-00000", "t/000000_0"] {
+        for table in [
+            "t/0.parquet",
+            "t/day=1/0",
+            "t/orders.csv.gz",
+            "t/part-00000",
+            "t/000000_0",
+            "t/a-b_1_data.0.",
+            "t/0/committed",
+        ] {
             assert_eq!(suggested(&["a/sort/0", table]), None, "{table}");
         }
         let many = Vec::from_iter((1..20).map(|marks| format!("a/x{}", "-".repeat(marks))));

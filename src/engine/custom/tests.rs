@@ -120,6 +120,11 @@ fn without_a_pattern_of_files_whatever_looks_like_a_table_does_not_fit() {
         "day=1/0",
         "sales.db/t/0",
         "q/000000_0",
+        "q/orders.csv",
+        "q/part-00000",
+        "q/6b4a-91c0_1408215533_data.0.",
+        "q/20260105_090000_00001_8q6c4_7d3c6f00-1111",
+        "q/2026/01/05/0",
         "q/delta_1_1/bucket_00000",
         "q/metadata/00001-a.metadata.json",
         "metadata/v1.metadata.json.gz",
@@ -174,5 +179,23 @@ proptest! {
                 prop_assert_eq!(layout.find(&format!("{prefix}{more}")), Some(found));
             }
         }
+    }
+}
+
+#[test]
+fn a_pattern_that_goes_by_no_name_takes_no_table() {
+    for loose in [".*", r"[\w.]+", "[^/]+", r"[\w.-]+", r"(\w+/)*[\w.]*"] {
+        let layout = Engine::named("doris").unwrap().with_keys(Some("(?<query>[^/]+)/"), Some(loose)).unwrap().layout;
+        let fits = ["run_0", "data_0.parquet", "000000_0", "people.tbl"].map(|rest| layout.fits("q/", rest));
+        assert_eq!(fits, [true, false, false, false], "{loose}");
+    }
+}
+
+#[test]
+fn trinos_marker_fits_only_where_it_goes_first() {
+    for (engine, fits) in [("trino", true), ("impala", false)] {
+        let layout =
+            Engine::named(engine).unwrap().with_keys(Some("(?<query>[^/]+)/"), Some("0/committed")).unwrap().layout;
+        assert_eq!((layout.fits("q/", "0/committed"), layout.voucher().is_some()), (fits, fits));
     }
 }

@@ -183,7 +183,11 @@ impl Asker<'_> {
     }
 
     async fn read<T>(&self, get: Get, page: &str, parse: fn(&[u8]) -> Result<T, String>) -> Result<T, Problem> {
-        let get = self.user.into_iter().fold(get, |get, user| get.header("X-Trino-User", user));
+        let get = match self.user {
+            Some(user) => get.header("X-Trino-User", user),
+            // A Trino that wants no login answers 401 to a request that names no user.
+            None => get.starting_no_login(),
+        };
         parse(&self.web.get(self.endpoint, &get).await?.body)
             .map_err(|why| Problem::unreadable(self.endpoint, page, &why))
     }

@@ -93,6 +93,12 @@ async fn admit<L: Ledger>(
     batch.retain(|(index, _)| !targets.borrow()[*index].is_broken_off);
     let may_go = !batch.is_empty() && !run.must_stop() && run.take_turn(keys).await && rules.refresh().await.is_ok();
     let mut targets = targets.borrow_mut();
+    if may_go {
+        // A query may have been held, or listed, since these keys were.
+        for (index, entries) in &batch {
+            rules.saw_ids(targets[*index].prefix, entries);
+        }
+    }
     let is_in_batch = |index: &usize| batch.binary_search_by_key(index, |(index, _)| *index).is_ok();
     let mut its: Vec<&mut Target> = targets
         .iter_mut()

@@ -8,8 +8,8 @@ use tokio::sync::Mutex;
 
 use super::run::Run;
 use super::target::{Extent, Target};
+use crate::domain::controls::HoldTarget;
 use crate::domain::facts::{Facts, HostDirectory};
-use crate::domain::id::QueryId;
 use crate::domain::named_ids::IdFinder;
 use crate::domain::row::{Row, Size};
 use crate::domain::rules::{Rules, decide};
@@ -26,13 +26,13 @@ pub struct Rechecker<'a, L> {
     run: &'a Run<'a, L>,
     /// One read at a time, so that an older answer does not replace a newer one.
     reading: Mutex<()>,
-    /// The running queries, once a key of a custom layout is to be searched for them.
-    running: RefCell<Option<IdFinder>>,
+    /// The running and the held queries, once a key of a custom layout is to be searched for them.
+    keeping: RefCell<Option<IdFinder>>,
 }
 
 impl<'a, L: Ledger> Rechecker<'a, L> {
     pub fn new(run: &'a Run<'a, L>) -> Self {
-        Self { run, reading: Mutex::default(), running: RefCell::default() }
+        Self { run, reading: Mutex::default(), keeping: RefCell::default() }
     }
 
     /// Reads the operator's orders again, and now and then the heartbeats. Nothing may be deleted if it fails, or if the
@@ -56,6 +56,7 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
                     return Ok(());
                 }
                 let aliases = terms.orders.aliases().await?;
+                self.keeping.take();
                 let mut facts = facts.borrow_mut();
                 (facts.aliases, facts.controls) = (aliases, controls);
             }
@@ -64,7 +65,7 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
         let mut fresh = Facts { liveness, controls, ..Facts::default() };
         let contradictions = reaper.check_contradictions(&mut fresh).await?;
         report.borrow_mut().contradictions += contradictions;
-        self.running.take();
+        self.keeping.take();
         let mut facts = facts.borrow_mut();
         (facts.liveness, facts.controls, facts.read_at) = (fresh.liveness, fresh.controls, now);
         Ok(())
@@ -80,39 +81,48 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
     }
 
     /// Takes in entries that a listing shows of a prefix, and says whether one of them keeps it: it does not fit the
-    /// layout, or names a running query. Whatever is to be deleted comes through here first: the row may be from an
+    /// layout, or names a query that keeps it. Whatever is to be deleted comes through here first: the row may be from an
     /// event, or older than the key.
     pub fn saw_keys<'e>(
         &self,
         prefix: &mut PrefixReport,
-        entries: impl IntoIterator<Item = &'e Entry, IntoIter: Clone>,
+        entries: impl IntoIterator<Item = &'e Entry> + Clone,
     ) -> bool {
-        let (mut keys, own) = (entries.into_iter().map(|entry| entry.key.as_str()), &prefix.row().prefix);
+        let keys = entries.clone().into_iter().map(|entry| entry.key.as_str());
+        let misfit = keys.filter(|key| !self.run.reaper.scope.fits(&prefix.row().prefix, key)).min();
+        let Some(key) = misfit else { return self.saw_ids(prefix, entries) };
         let mut row = prefix.row().clone();
-        if let Some(key) = keys.clone().filter(|key| !self.run.reaper.scope.fits(own, key)).min() {
-            row.notes.keep_for(key.into());
-        } else if let Some(query) = keys.find_map(|key| self.running_query_in(key, own.query())) {
-            row.notes.other_query = Some(query);
-        } else {
-            return false;
-        }
+        row.notes.keep_for(key.into());
         self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));
         true
     }
 
-    /// A custom layout may take another directory for the query's, so its keys are searched for every running query.
-    fn running_query_in(&self, key: &str, own: &QueryId) -> Option<QueryId> {
-        let Run { reaper, terms, facts, .. } = self.run;
-        reaper.site.engine.layout_pattern.as_ref()?;
-        let finder = || {
-            let facts = facts.borrow();
-            IdFinder::new(facts.running(&facts.census(
-                &reaper.scope.root,
-                &reaper.site.settings,
-                terms.rules_clock.now(),
-            )))
+    /// A custom layout may take another directory for the query's, so its keys are searched for every query that is
+    /// running or held. Says whether there is one.
+    pub fn saw_ids<'e>(&self, prefix: &mut PrefixReport, entries: impl IntoIterator<Item = &'e Entry>) -> bool {
+        if self.run.reaper.site.engine.layout_pattern.is_none() {
+            return false;
+        }
+        let (mut finder, mut row) = (self.keeping.borrow_mut(), prefix.row().clone());
+        let finder = finder.get_or_insert_with(|| self.queries_that_keep());
+        let Some(query) = entries.into_iter().find_map(|entry| finder.find_in(&entry.key, row.prefix.query())) else {
+            return false;
         };
-        self.running.borrow_mut().get_or_insert_with(finder).find_in(key, own).cloned()
+        row.notes.other_query = Some(query.clone());
+        self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));
+        true
+    }
+
+    fn queries_that_keep(&self) -> IdFinder {
+        let Run { reaper, terms, facts, .. } = self.run;
+        let (facts, now) = (facts.borrow(), terms.rules_clock.now());
+        let census = facts.census(&reaper.scope.root, &reaper.site.settings, now);
+        let held =
+            facts.controls.holds.iter().filter(|hold| hold.is_active(now)).filter_map(|hold| match &hold.target {
+                HoldTarget::Query(query) => Some(query),
+                HoldTarget::Host(_) => None,
+            });
+        IdFinder::new(facts.running(&census).chain(held), facts.word.running.iter().flat_map(|file| &file.queries))
     }
 
     /// Whether the saved plan covers the prefix as it now is, at this size.

@@ -79,7 +79,8 @@ pub fn limit(most: Option<u64>, due: u64, is_dry_run: bool) -> Result<Option<Str
 
 /// A warning for each bucket that has Object Lock.
 pub fn locked_buckets(roots: &[RootReport]) -> Vec<String> {
-    let locked = roots.iter().filter(|root| root.bucket.has_object_lock).filter_map(|root| root.root.bucket());
+    let locked =
+        roots.iter().filter(|root| root.bucket.has_object_lock == Some(true)).filter_map(|root| root.root.bucket());
     let warn = |bucket| {
         format!(
             "bucket {bucket} has Object Lock: a version that is under retention or a legal hold cannot be deleted, and stays \

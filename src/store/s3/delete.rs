@@ -1,8 +1,6 @@
 //! Deleting exactly the entries given: in batches where XML can carry their keys and the store takes them, and
 //! otherwise one by one.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use aws_config::retry::RetryConfig;
 use aws_sdk_s3::config::Builder;
 use aws_sdk_s3::config::http::HttpRequest;
@@ -132,20 +130,17 @@ impl S3Store {
         let identify = |(_, entry): &Numbered| {
             ObjectIdentifier::builder().key(&entry.key).set_version_id(version(entry).map(Into::into)).build()
         };
-        let is_quiet = !self.hides_its_versioning();
         let delete = batch
             .iter()
             .map(identify)
             .collect::<Result<_, _>>()
-            .and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(is_quiet).build());
+            .and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build());
         let delete = delete.map_err(|error| Fault::inside_answer("BadRequest", &error.to_string()))?;
         let _turn = self.turn().await;
         let request = self.client.delete_objects().bucket(&self.bucket).delete(delete).customize();
         let request = request.config_override(no_retries()).mutate_request(move |sent| set_checksum(sent, checksum));
         let answer = request.send().await.map_err(|error| Fault::of(&error))?;
         self.batching.worked(batch.len(), checksum);
-        self.makes_markers
-            .fetch_or(!is_quiet && answer.deleted().iter().any(|one| one.delete_marker == Some(true)), Relaxed);
 
         // Errors come for each key inside a 200.
         let mut causes: Vec<Option<StoreError>> = vec![None; batch.len()];
@@ -190,8 +185,6 @@ impl S3Store {
             .key(&entry.key)
             .set_version_id(version(entry).map(Into::into));
         let answer = request.customize().config_override(no_retries()).send().await;
-        let answer = answer.map_err(|error| self.explain(&Fault::of(&error), "delete", &entry.key, right(entry)))?;
-        self.makes_markers.fetch_or(version(entry).is_none() && answer.delete_marker == Some(true), Relaxed);
-        Ok(())
+        answer.map(drop).map_err(|error| self.explain(&Fault::of(&error), "delete", &entry.key, right(entry)))
     }
 }

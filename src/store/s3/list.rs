@@ -112,7 +112,7 @@ impl S3Store {
                     return self.restore_keys(page).await;
                 }
                 Ok(_) => {}
-                Err(fault) if fault.is_refusal() || versioning == Versioning::Unknown && fault.status == Some(200) => {
+                Err(fault) if fault.is_refusal() || versioning != Versioning::Used && fault.status == Some(200) => {
                     let page = self.list_objects(prefix, span, None).await?;
                     self.warn_of(Gap::Versions, &loss, &self.no_versions(&fault, prefix));
                     return Ok(page);

@@ -56,8 +56,6 @@ pub struct S3Store {
     versioning: OnceCell<Versioning>,
     /// A listing of versions has had one in it, so an empty one can be believed.
     lists_versions: AtomicBool,
-    /// The answer to a delete has said that it made a delete marker.
-    makes_markers: AtomicBool,
     /// The store does not say whether it has encoded its keys, so it is no longer asked to.
     lists_plainly: AtomicBool,
     /// A page has had its keys out of order.
@@ -93,7 +91,6 @@ impl S3Store {
             purpose: "freed",
             versioning: OnceCell::new(),
             lists_versions: false.into(),
-            makes_markers: false.into(),
             lists_plainly: false.into(),
             is_unordered: false.into(),
             batching: Batching::default(),

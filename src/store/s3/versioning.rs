@@ -1,7 +1,5 @@
 //! Whether a bucket keeps versions, and so what a delete does there.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::{Gap, S3Store, Versions};
 use crate::aws::Fault;
 use crate::store::StoreError;
@@ -11,8 +9,10 @@ pub(super) enum Versioning {
     Never,
     /// Enabled or suspended.
     Used,
-    /// The store does not say. Listing versions works on a bucket without any, too.
+    /// The store does not know the question. Listing versions works on a bucket without any, too.
     Unknown,
+    /// We may not ask.
+    Denied,
 }
 
 impl S3Store {
@@ -34,32 +34,33 @@ impl S3Store {
             Ok(answer) if answer.status().is_some_and(|status| !status.as_str().is_empty()) => Ok(Versioning::Used),
             Ok(_) => Ok(Versioning::Never),
             Err(error) => match Fault::of(&error) {
+                fault if fault.is_denied() => Ok(Versioning::Denied),
                 fault if fault.is_refusal() || fault.status == Some(200) => Ok(Versioning::Unknown),
                 fault => Err(self.explain(&fault, "list", prefix, "s3:GetBucketVersioning")),
             },
         }
     }
 
-    /// Whether only the answer to a delete can show that the bucket keeps versions.
-    pub(super) fn hides_its_versioning(&self) -> bool {
-        self.versioning.get() == Some(&Versioning::Unknown) && self.has_gap(Gap::Versions)
-    }
-
+    /// Where we may learn neither whether there are versions nor which, no byte is known to be freed.
     pub(super) fn leaves_versions(&self) -> bool {
         match self.versioning.get() {
             None | Some(Versioning::Never) => false,
-            Some(Versioning::Used) => self.passes_versions_over(),
-            Some(Versioning::Unknown) => self.versions == Versions::Keep || self.makes_markers.load(Relaxed),
+            Some(Versioning::Used | Versioning::Denied) => self.passes_versions_over(),
+            Some(Versioning::Unknown) => self.versions == Versions::Keep,
         }
     }
 
-    /// `false` if the store does not say. A lock needs versioning.
-    pub(super) async fn has_object_lock(&self) -> bool {
+    /// `None` if we may not ask. A lock needs versioning.
+    pub(super) async fn has_object_lock(&self) -> Option<bool> {
         if matches!(self.versioning.get(), None | Some(Versioning::Never)) {
-            return false;
+            return Some(false);
         }
-        let answer = self.client.get_object_lock_configuration().bucket(&self.bucket).send().await;
-        let configuration = answer.ok().and_then(|answer| answer.object_lock_configuration);
-        configuration.is_some_and(|configuration| configuration.object_lock_enabled.is_some())
+        match self.client.get_object_lock_configuration().bucket(&self.bucket).send().await {
+            Ok(answer) => Some(answer.object_lock_configuration.is_some_and(|lock| lock.object_lock_enabled.is_some())),
+            // A bucket without a lock answers with an error too.
+            Err(error) => {
+                Some(Fault::of(&error)).filter(|fault| fault.is_refusal() && !fault.is_denied()).map(|_| false)
+            }
+        }
     }
 }

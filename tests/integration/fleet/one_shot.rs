@@ -82,3 +82,20 @@ async fn the_history_calls_nothing_deleted_that_a_full_audit_disk_has_kept() {
     let history = fleet.run("history").await.says(0, &["left unfinished"]).out.clone();
     assert!(fleet.has([&key]) == [true] && history.contains("tried") && !history.contains("deleted"), "{history}");
 }
+
+#[tokio::test]
+async fn a_delete_that_a_pause_has_stopped_is_no_delete_in_the_history_of_its_reason() {
+    let (fleet, a, _) = Fleet::of_two().await;
+    let key = fleet.leak(&a);
+    fleet.world.s3.put(&format!("{key}1"), 1);
+    let mut first = fleet.world.s3.tap.barrier(|call| call.is(Stage::After, "DeleteObjects"));
+    let pause = async {
+        first.reached().await;
+        fleet.run("pause").await.says(0, &[]);
+        drop(first);
+    };
+    let command = format!("{SWEEP} --site a --max-delete-rate 2 --delete");
+    tokio::join!(fleet.run(&command), pause).0.says(3, &["partly deleted"]);
+    let history = fleet.run("history --reason query-ended").await.says(0, &["tried"]).out.clone();
+    assert!(!history.contains("deleted"), "{history}");
+}

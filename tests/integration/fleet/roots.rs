@@ -178,3 +178,23 @@ async fn status_remembers_what_a_root_freed_after_it_is_taken_out() {
     fleet.minutes(1).await;
     assert_eq!(fleet.json("status --site t").await["freed"]["last_7_days"]["bytes"], 600);
 }
+
+#[tokio::test]
+async fn a_query_that_access_control_hides_is_named_with_the_right_that_is_missing() {
+    let answer = |request: scratch_reaper::demo::http::Request| {
+        let (status, body) = match request.uri().path() {
+            "/v1/info" => (200, json!({"coordinator": true, "starting": false})),
+            "/v1/query" => (200, json!([])),
+            _ => (403, json!({})),
+        };
+        std::future::ready(respond(status, "application/json", body.to_string()))
+    };
+    let trino = Server::start(answer).unwrap();
+    let fleet = serving(&trino, TWO).await;
+    task(&fleet, "one/", ENDED);
+    fleet.minutes(3).await;
+    fleet.catch_up().await;
+    fleet.run("status --site t").await.says(0, &["0 running queries", "the right to view queries"]);
+    assert!(fleet.run("doctor --site t").await.out.contains("view all queries"));
+    fleet.run(&format!("explain {ENDED}")).await.says(0, &["does not list the query"]);
+}

@@ -77,3 +77,19 @@ async fn a_stack_keeps_a_prefix_while_a_key_in_it_names_a_running_query() {
     site.minutes(4).await;
     assert_eq!(site.world.s3.keys(&prefix).len(), 0);
 }
+
+#[tokio::test]
+async fn a_hold_binds_a_prefix_that_has_the_held_query_further_down() {
+    let mut site = Site::deleting(15).await;
+    site.set("LAYOUT", LAYOUT);
+    site.set("FILES", "[0-9a-f:]+/[0-9]+");
+    site.minutes(1).await;
+    let (prefix, held) = (format!("scratch/{}/", site.world.impala.new_id()), site.world.impala.new_id());
+    site.run(&["hold", &held]).await.says(0, &[]);
+    site.world.s3.put_aged(&format!("{prefix}{held}/0"), 5, 2 * DAY);
+    site.minutes(5).await;
+    assert_eq!(site.world.s3.keys(&prefix).len(), 1);
+    site.run(&["release", &held]).await.says(0, &[]);
+    site.minutes(4).await;
+    assert_eq!(site.world.s3.keys(&prefix).len(), 0);
+}

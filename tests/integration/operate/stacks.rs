@@ -126,12 +126,14 @@ async fn a_table_that_cannot_be_read_stops_a_delete_however_it_was_named() {
 }
 
 #[tokio::test]
-async fn a_variable_that_names_another_roots_stack_does_not_hide_the_samconfig() {
-    let site = Site::lapsed(&[("PATH", "other")]).await;
-    let (leak, _) = site.old_leak();
-    std::fs::write(site.directory.path().join("samconfig.toml"), "[default.deploy").unwrap();
-    site.run(DELETE).await.says(1, &["samconfig.toml"]);
-    assert!(site.has(&leak));
+async fn the_variable_does_not_hide_the_samconfig_whatever_root_its_stack_has() {
+    for path in ["other", "scratch"] {
+        let site = Site::lapsed(&[("PATH", path)]).await;
+        let (leak, _) = site.old_leak();
+        std::fs::write(site.directory.path().join("samconfig.toml"), "[default.deploy").unwrap();
+        site.run(DELETE).await.says(1, &["samconfig.toml"]);
+        assert!(site.has(&leak));
+    }
 }
 
 #[tokio::test]

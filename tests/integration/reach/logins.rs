@@ -45,7 +45,7 @@ async fn a_login_is_sent_where_the_refusal_is_a_login_page_or_a_403() {
     for (secret, wanted) in [(PASSWORD, BASIC), (TOKEN, "Bearer t0ken")] {
         for code in [200, 403] {
             let net = Net::default();
-            let (url, _) = guarded(&net, wanted, move || respond(code, "text/html", "<html><FORM>".to_owned()));
+            let (url, _) = guarded(&net, wanted, move || respond(code, "text/html", "<html><FORM>Password".to_owned()));
             assert_complete(&ask_with(&[&url], &access(secret)).await, 1);
         }
     }

@@ -41,16 +41,16 @@ async fn the_plan_suggests_no_pattern_for_a_table_of_text_files() {
 #[tokio::test]
 async fn a_prefix_whose_keys_name_a_running_query_stays_wherever_the_layout_puts_the_query() {
     // The larger is too large to hold, and its scan could stand for its check.
-    for files in [2, 31_000] {
+    for (files, listed) in [(2, &RUNNING[..28]), (31_000, RUNNING)] {
         let site = Site::start().await;
         let (needed, ended) = (spill(&site, BACKEND, RUNNING, 1), spill(&site, "ab-cd", ENDED, 2));
         let beside = spill(&site, BACKEND, "1-1", files);
-        site.file("running", RUNNING, Duration::ZERO);
+        site.file("running", listed, Duration::ZERO);
         let flags =
             "--layout (?<query>[0-9a-f]+-[0-9a-f]+)/ --files .* --running running --max-delete-rate 0 --delete --json";
         let done = site.sweep_of("s3://lake/spill", flags).await.exits(0);
         let entry = done.entry(&format!("spill/{BACKEND}/"), &["reason", "evidence"]);
-        assert!(entry.starts_with(&format!("query-running a key in it names the running query {RUNNING}")), "{entry}");
+        assert!(entry.starts_with(&format!("query-running a key in it names the running query {listed}")), "{entry}");
         assert_eq!(site.left([&needed, &beside, &ended]), [1, files, 0]);
     }
 }

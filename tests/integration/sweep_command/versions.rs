@@ -31,10 +31,7 @@ async fn bytes_behind_a_delete_marker_are_not_freed() {
         let (key, begun) = (format!("{prefix}big"), jiff::Timestamp::UNIX_EPOCH);
         site.world.s3.add_part(&key, &site.world.s3.start_upload(&key, begun), 7, begun);
         denied.iter().for_each(|operation| site.deny(operation));
-        // Where the bucket says nothing, only the answer to a delete shows that it keeps versions.
-        if denied.len() < 2 {
-            assert_eq!(totals(&site.sweep(&format!("ASK --json {flag}")).await.exits(0)), [Some(7), Some(2 * BYTES)]);
-        }
+        assert_eq!(totals(&site.sweep(&format!("ASK --json {flag}")).await.exits(0)), [Some(7), Some(2 * BYTES)]);
         let done = site.sweep(&format!("ASK --json --delete {flag}")).await.exits(0);
         assert_eq!((totals(&done), site.world.s3.bytes(&prefix)), ([Some(7), Some(2 * BYTES)], 2 * BYTES));
     }
@@ -46,7 +43,9 @@ async fn in_a_bucket_without_versions_the_same_deletes_free_everything() {
         let site = Site::start().await;
         put(&site, &site.executor.prefix(&site.world.impala.new_id()), 2);
         if flag.is_empty() {
-            ["ListObjectVersions", "GetBucketVersioning"].into_iter().for_each(|operation| site.deny(operation));
+            for operation in ["ListObjectVersions", "GetBucketVersioning"] {
+                site.world.s3.tap.refuse(Stage::Before, operation, usize::MAX, Refusal::new(501, "NotImplemented"));
+            }
         }
         let done = site.sweep(&format!("ASK --json --delete {flag}")).await.exits(0);
         assert_eq!(totals(&done), [Some(2 * BYTES), Some(0)]);
@@ -81,6 +80,9 @@ async fn the_plan_says_that_versions_go_for_good_and_that_the_bucket_is_locked()
     site.world.s3.enable_object_lock();
     let root = &site.sweep("ASK --json").await.exits(0).says("has Object Lock").json()["roots"][0];
     assert_eq!([&root["removes_versions"], &root["object_lock"]], [true, true]);
+    site.deny("GetObjectLock");
+    assert!(site.sweep("ASK").await.exits(0).out.contains("locked could not be read"));
+    assert!(site.sweep("ASK --json").await.exits(0).json()["roots"][0]["object_lock"].is_null());
 }
 
 #[tokio::test]

@@ -146,3 +146,29 @@ async fn a_mistyped_root_is_named_with_the_one_that_holds_the_spool() {
     let done = site.sweep_of("s3://lake/trino/exchnage", STOPPED).await.exits(0);
     done.says("nothing is in s3://lake/trino/exchnage/").says("did you mean s3://lake/trino/exchange/?");
 }
+
+#[tokio::test]
+async fn an_error_from_a_trino_that_wants_no_login_does_not_get_it_the_password() {
+    let logins = Arc::<Mutex<usize>>::default();
+    let seen = logins.clone();
+    let answer = move |request: Request| {
+        *seen.lock().unwrap() += usize::from(request.headers().contains_key("authorization"));
+        let status = match request.uri().path() {
+            "/v1/info" => 200,
+            _ if request.headers().contains_key("x-trino-user") => 500,
+            _ => 401,
+        };
+        std::future::ready(respond(
+            status,
+            "application/json",
+            r#"{"coordinator": true, "starting": false}"#.to_owned(),
+        ))
+    };
+    let (site, trino) = (Site::start().await, Server::start(answer).unwrap());
+    let mut command = site.command(ROOTS, &format!("--engine trino --coordinator {}", trino.url()));
+    run(command.env("SCRATCH_REAPER_USER", "reaper").env("SCRATCH_REAPER_PASSWORD", "secret"))
+        .await
+        .exits(3)
+        .says("500");
+    assert_eq!(*logins.lock().unwrap(), 0);
+}

@@ -142,6 +142,7 @@ fn census(stack: &Deployed, snapshot @ Snapshot { now, facts, .. }: &Snapshot) -
         checks.push(CENSUS.ok(format!("each coordinator answers the stack for itself: {names}")));
         checks.extend(facts.liveness.failures().iter().map(|failure| CENSUS.failure(Grade::Warn, failure)));
     }
+    checks.extend(snapshot.unconfirmed().map(|found| CENSUS.warn(found, "let the stack's user view all queries")));
     checks
 }
 

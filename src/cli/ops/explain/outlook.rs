@@ -116,6 +116,9 @@ fn of_query(query: &QueryId, stack: &Deployed, snapshot: &Snapshot) -> Vec<Strin
     let (Snapshot { now, facts, condemned, .. }, census) = (snapshot, stack.census(snapshot));
     let lister = census.last_lister(query);
     let mut notes = vec![match &lister {
+        Some((coordinator, _)) if census.listings().all(|(running, ..)| running != query) => {
+            format!("{coordinator} does not list the query, and does not say that it has ended.")
+        }
         Some((coordinator, at)) => format!("{coordinator} listed the query as running at {}.", at_and_ago(*now, *at)),
         None if census.gaps().is_empty() => "No coordinator lists the query, and all have answered.".into(),
         None => "No coordinator lists the query, but not all have answered.".into(),

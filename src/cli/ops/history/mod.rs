@@ -15,7 +15,7 @@ use super::subject::{Subject, host_among, unwrapped};
 use super::when::{self, When};
 use crate::cli::exit::{Error, Status};
 use crate::cli::output::show;
-use crate::domain::audit::{AuditRecord, Reason};
+use crate::domain::audit::{Act, AuditRecord, Reason};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Scope;
 use crate::domain::text::Text;
@@ -68,6 +68,9 @@ struct SiteRecord {
     site: SiteName,
     #[serde(flatten)]
     record: AuditRecord,
+    /// What happened, in the text's words.
+    #[serde(skip)]
+    act: &'static str,
 }
 
 #[derive(Default, Serialize)]
@@ -190,13 +193,20 @@ async fn of_one_site(
     range: [Option<Timestamp>; 2],
 ) -> Result<(Vec<SiteRecord>, Status), Error> {
     let filter = Filter::new(args, &site.site.scope)?;
-    let mut records = Vec::new();
+    let (mut records, mut of_other_reasons) = (Vec::new(), Vec::new());
     let collect = |record: AuditRecord| {
-        let fits = args.reason.is_none_or(|reason| record.reason == reason)
-            && filter.fits(record.query.as_ref(), record.host.as_deref());
-        records.extend(fits.then(|| SiteRecord { site: site.name.clone(), record }));
+        if filter.fits(record.query.as_ref(), record.host.as_deref()) {
+            if args.reason.is_none_or(|reason| record.reason == reason) {
+                records.push(record);
+            } else if record.act == Act::Unfinished {
+                // A delete that a hold stops is unfinished for that reason.
+                of_other_reasons.push(record);
+            }
+        }
         if args.limit != 0 && records.len() > args.limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     let status = read(site, range, collect).await?;
-    Ok((records, status))
+    let acts = acts_in_words(records.iter().chain(&of_other_reasons));
+    let of_site = |(record, act)| SiteRecord { site: site.name.clone(), record, act };
+    Ok((records.into_iter().zip(acts).map(of_site).collect(), status))
 }

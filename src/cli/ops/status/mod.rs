@@ -305,6 +305,7 @@ fn problems(Deployed { journal, .. }: &Deployed, snapshot: &Snapshot) -> Vec<Str
     if let Some(first) = failed.first().filter(|_| journal.problems.is_empty()) {
         problems.push(format!("{} could not be deleted: {}", prefixes(failed.len() as u64), first.error));
     }
+    problems.extend(snapshot.unconfirmed());
     let agents = troubles(&snapshot.facts.liveness, snapshot.now);
     problems.extend(agents.map(|(name, problem)| format!("the agent `{name}` reports: {problem}")));
     problems.extend(snapshot.unreadable.iter().map(|(key, cause)| format!("the row of {key} cannot be read: {cause}")));

@@ -11,7 +11,6 @@ use crate::cli::ops::samconfig::{self, SamStack};
 use crate::cli::sweep::args::Args;
 use crate::domain::prefix::Root;
 use crate::domain::text::Text;
-use crate::job::orders::Overseer;
 
 #[derive(Default)]
 pub struct Finder {
@@ -36,8 +35,7 @@ impl Finder {
     ) -> Result<Option<TableOrders>, Error> {
         let choice = args.stack_choice();
         // No stack serves a local disk.
-        let on_s3 = || roots.iter().filter(|root| root.bucket().is_some());
-        if !choice.is_given() && on_s3().next().is_none() {
+        if !choice.is_given() && roots.iter().all(|root| root.bucket().is_none()) {
             return Ok(None);
         }
         let is_optional = !args.delete || args.no_stack;
@@ -52,7 +50,7 @@ impl Finder {
             search.add(source, located).await?;
         }
         // The variable may be left over from work on another stack.
-        if !choice.is_given() && !on_s3().all(|root| search.orders.bind(root)) {
+        if !choice.is_given() {
             self.add_configured(&mut search).await?;
         }
         Ok(Some(search.orders).filter(|orders| !orders.tables.is_empty()))
