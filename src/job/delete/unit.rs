@@ -83,7 +83,9 @@ async fn decide_again<'t, 'p: 't, L: Ledger>(
 ) -> Vec<&'t mut Target<'p>> {
     let mut targets = Vec::new();
     for target in listed {
-        rules.saw_write(target.prefix, target.tally.last_write());
+        // If an earlier pass has left nothing but delete markers, they are still no writes.
+        let has_lost_keys = target.prefix.deleted.objects > 0;
+        rules.saw_write(target.prefix, if has_lost_keys { target.tally.newest } else { target.tally.last_write() });
         rules.saw_keys(target.prefix, &target.queue);
         match (target.is_due, target.queue.is_empty()) {
             (true, true) => target.found_empty(),

@@ -114,3 +114,10 @@ fn a_prefix_too_large_to_hold_loses_its_vouchers_first_too() {
     assert_eq!(bench.calls("delete")[..2], ["delete h/e/q/05/ok", "delete h/e/q/ok"]);
     assert_eq!((bench.keys(), bench.acts()), (vec![], vec![(Act::Delete, 22)]));
 }
+
+#[test]
+fn a_delete_marker_that_outlasts_the_only_voucher_is_no_new_write() {
+    let bench = vouched(&["g/e/q/1", "h/e/q/ok"]);
+    bench.shelf().put("h/e/q/ok.marker", minute(9));
+    assert_eq!((bench.outcomes(), bench.keys()), (vec![Outcome::Deleted; 2], vec![]));
+}
