@@ -114,3 +114,16 @@ fn each_reason_has_its_rule_its_action_and_its_name() {
     assert_eq!(all, expected);
     assert!(Reason::ALL.iter().all(|reason| serde_json::to_value(reason).unwrap() == reason.as_str()));
 }
+
+#[test]
+fn another_query_in_a_prefixs_keys_keeps_it_only_while_that_query_runs_or_is_held() {
+    let (mut story, mut row) = ended("e1/e1/q");
+    let other = QueryId::new("other");
+    row.notes.other_query = Some(other.clone());
+    assert_eq!(story.reason(&row), QueryEnded);
+    story.facts.controls.holds = vec![Hold { target: HoldTarget::Query(other.clone()), at: minute(5), until: None }];
+    assert_eq!(story.reason(&row), Reason::Held);
+    story.facts.controls.holds.clear();
+    story.hear(1, &[answer("c1", &["other"], &["c1", "e1"])]);
+    assert_eq!(story.evidence(&row), Evidence::NamesRunning(other));
+}
