@@ -1,4 +1,4 @@
-//! The record that precedes every delete.
+//! The record that precedes every delete, and the one that ends a sweep.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -92,6 +92,16 @@ pub struct AuditRecord {
     /// Who ran the one-shot sweep. A stack's own records have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<Attribution>,
+    /// Names one sweep of one root. Records of 0.2.0 and before have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<String>,
+}
+
+/// Confirms a sweep's deletes: each is either done, or followed by an `Unfinished` record. A killed sweep has none.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SweepEnd {
+    pub at: Timestamp,
+    pub sweep: String,
 }
 
 /// Who did something by hand, and why. Both are outside text.

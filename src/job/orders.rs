@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::observe::review;
-use crate::domain::audit::{Act, AuditRecord};
+use crate::domain::audit::{Act, AuditRecord, SweepEnd};
 use crate::domain::controls::{Aliases, Controls};
 use crate::domain::facts::Facts;
 use crate::domain::liveness::Liveness;
@@ -29,6 +29,8 @@ pub(super) trait Orders {
 
     /// An error prevents the deletes that these records announce.
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError>;
+
+    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError>;
 }
 
 /// A stack's sweeper has both in its own ledger.
@@ -40,6 +42,10 @@ impl<L: Ledger> Orders for L {
 
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
         self.audit(records).await
+    }
+
+    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError> {
+        self.end_sweep(end).await
     }
 }
 
@@ -75,6 +81,11 @@ impl Orders for Borrowed<'_> {
         let Some(stack) = self.stack.filter(|_| is_real) else { return Ok(()) };
         stack.record(records).await
     }
+
+    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError> {
+        let Some(stack) = self.stack else { return Ok(()) };
+        stack.record_end(end).await
+    }
 }
 
 /// A deployed stack, as it binds a one-shot sweep of its root.
@@ -93,6 +104,8 @@ pub trait Overseer {
 
     /// Adds to the stack's history. An error prevents the deletes that these records announce.
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError>;
+
+    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError>;
 }
 
 pub struct StackOrders<L> {
@@ -156,12 +169,26 @@ impl<L: Ledger> Overseer for StackOrders<L> {
     }
 
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
-        match self.ledger.audit(records).await {
+        self.tolerate(self.ledger.audit(records).await)
+    }
+
+    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError> {
+        // The record that is missing may be one that takes a delete back.
+        if self.unrecorded.get().is_some() {
+            return Ok(());
+        }
+        self.tolerate(self.ledger.end_sweep(end).await)
+    }
+}
+
+impl<L> StackOrders<L> {
+    fn tolerate(&self, written: Result<(), LedgerError>) -> Result<(), LedgerError> {
+        match written {
             Err(error) if !self.is_required => {
                 self.unrecorded.get_or_init(|| error);
                 Ok(())
             }
-            recorded => recorded,
+            written => written,
         }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use jiff::Timestamp;
 
 use super::{Document, Ledger, LedgerError, Rows, Stored, pushed};
-use crate::domain::audit::AuditRecord;
+use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::heartbeat::{Content, Pushed};
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
@@ -115,6 +115,11 @@ impl Ledger for MemoryLedger {
                 alike.push(record.clone());
             }
         }
+        Ok(())
+    }
+
+    /// Only a stack's history is ever shown.
+    async fn end_sweep(&self, _end: &SweepEnd) -> Result<(), LedgerError> {
         Ok(())
     }
 

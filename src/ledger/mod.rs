@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::domain::audit::AuditRecord;
+use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::controls::Controls;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::heartbeat::Pushed;
@@ -123,6 +123,9 @@ pub trait Ledger {
 
     /// Keeps these records for 90 days. When it returns, all of them are stored.
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError>;
+
+    /// Keeps this for as long as the sweep's records.
+    async fn end_sweep(&self, end: &SweepEnd) -> Result<(), LedgerError>;
 
     /// Shows `visit` the records from `from` to `to`, both included, newest first, until it breaks.
     async fn history(

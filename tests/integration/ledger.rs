@@ -131,6 +131,7 @@ async fn pushed_and_read(ledger: &impl Ledger, heartbeat: &Heartbeat) -> Content
 fn record(at: Timestamp, host: &str) -> AuditRecord {
     AuditRecord {
         by: None,
+        sweep: None,
         at,
         act: Act::Delete,
         root: scope().root.url(),

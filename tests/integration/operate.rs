@@ -9,6 +9,7 @@ mod doctor;
 mod events;
 pub mod fixture;
 mod heartbeat;
+mod history;
 mod init;
 mod misfits;
 mod orders;

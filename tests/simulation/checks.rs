@@ -25,6 +25,7 @@ pub enum Property {
     GarbageGoes,
     StaleRowsGo,
     DeletesAreAudited,
+    HistoryIsTrue,
     DryRunPredicts,
     NoVerdictIsContradicted,
     SitesStayApart,
@@ -99,6 +100,18 @@ impl World {
         }
         if let Owner::Spill(spill) = object.owner {
             self.check_scratch(key, object, spill, reason);
+        }
+    }
+
+    /// Judges the end of a sweep, from which on the history says that what the sweep claimed has gone.
+    pub fn check_history(&mut self, sweeper: &mut Life) {
+        self.count("a sweep confirms its deletes");
+        for prefix in std::mem::take(&mut sweeper.claimed) {
+            let is_left = |(_, object): &(&Name, &Object)| object.written < sweeper.started - 10 * MINUTE;
+            let left = self.bucket.under(&prefix).find(is_left).map(|((key, _), _)| key.clone());
+            if let Some(key) = left {
+                self.violate(Property::HistoryIsTrue, format!("the history calls {prefix} deleted, and {key} is left"));
+            }
         }
     }
 

@@ -157,6 +157,7 @@ fn every_check_fails_when_its_property_is_broken_on_purpose() {
         (Sabotage::HideHolds, Property::HeldDataStays),
         (Sabotage::DeleteForeignKeys, Property::ForeignKeysStay),
         (Sabotage::IgnoreDeletes, Property::GarbageGoes),
+        (Sabotage::LoseCorrections, Property::HistoryIsTrue),
         (Sabotage::KeepRows, Property::StaleRowsGo),
         (Sabotage::LoseAudit, Property::DeletesAreAudited),
         (Sabotage::HideUploadsFromDryRun, Property::DryRunPredicts),

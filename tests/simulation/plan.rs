@@ -80,6 +80,7 @@ pub enum Sabotage {
     IgnoreDeletes,
     KeepRows,
     LoseAudit,
+    LoseCorrections,
     HideUploadsFromDryRun,
     OneLedger,
     CrossEvents,

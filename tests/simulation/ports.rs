@@ -2,7 +2,7 @@
 //! effect, and can be the one at which the job is killed.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::{pending, poll_fn};
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use scratch_reaper::clock::Clock;
-use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
+use scratch_reaper::domain::audit::{Act, AuditRecord, Reason, SweepEnd};
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::diagnostic::Diagnostic;
 use scratch_reaper::domain::heartbeat::Pushed;
@@ -54,6 +54,8 @@ pub struct Life {
     pub items: Vec<Arc<Item>>,
     /// The prefixes whose `delete` record it has stored.
     pub audited: BTreeMap<String, Reason>,
+    /// Those of them whose last stored record is no `unfinished`.
+    pub claimed: BTreeSet<String>,
     pub one_shot: Option<OneShot>,
 }
 
@@ -371,9 +373,26 @@ impl Ledger for Process {
                 at_once(world.ledger.audit(records));
                 let deletes = records.iter().filter(|record| record.act == Act::Delete);
                 life.audited.extend(deletes.map(|record| (record.prefix.clone(), record.reason)));
+                for record in records {
+                    match record.act {
+                        Act::Delete => life.claimed.insert(record.prefix.clone()),
+                        _ if world.is_sabotaged(Sabotage::LoseCorrections) => false,
+                        _ => life.claimed.remove(&record.prefix),
+                    };
+                }
             }
         };
         self.table(("audit", &records[0].prefix), audit).await
+    }
+
+    async fn end_sweep(&self, _: &SweepEnd) -> Result<(), LedgerError> {
+        let end = |world: &mut World, life: &mut Life| {
+            // That defect is there to show that a later check can fail.
+            if !world.is_sabotaged(Sabotage::IgnoreDeletes) {
+                world.check_history(life);
+            }
+        };
+        self.table(("end sweep", ""), end).await
     }
 
     async fn history(

@@ -275,6 +275,7 @@ impl World {
             round: None,
             items: Vec::new(),
             audited: BTreeMap::new(),
+            claimed: Default::default(),
             one_shot: None,
         }
     }

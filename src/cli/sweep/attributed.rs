@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::domain::audit::{Attribution, AuditRecord};
+use crate::domain::audit::{Attribution, AuditRecord, SweepEnd};
 use crate::domain::controls::{Aliases, Controls};
 use crate::domain::facts::Facts;
 use crate::domain::prefix::{Prefix, Root};
@@ -43,5 +43,9 @@ impl Overseer for Attributed<'_> {
 
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
         self.stack.record(&attribute(records, Some(self.by))).await
+    }
+
+    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError> {
+        self.stack.record_end(end).await
     }
 }

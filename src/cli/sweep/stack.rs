@@ -15,7 +15,7 @@ use crate::cli::exit::Error;
 use crate::cli::ops::choice::Located;
 use crate::cli::ops::stack::DeployedStack;
 use crate::cli::output::count;
-use crate::domain::audit::{AuditRecord, Reason};
+use crate::domain::audit::{AuditRecord, Reason, SweepEnd};
 use crate::domain::controls::{Aliases, Controls};
 use crate::domain::facts::Facts;
 use crate::domain::prefix::{Prefix, Root, overlap};
@@ -175,6 +175,13 @@ impl Overseer for TableOrders {
         for (index, one) in self.sites().enumerate() {
             let own: Vec<AuditRecord> = records.iter().filter(|record| owner(record) == index).cloned().collect();
             one.record(&own).await?;
+        }
+        Ok(())
+    }
+
+    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError> {
+        for one in self.sites() {
+            one.record_end(end).await?;
         }
         Ok(())
     }

@@ -1,18 +1,32 @@
-//! The third step: the record that precedes every delete.
+//! The third step: the record that precedes every delete, and the one that confirms them all.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 
 use tokio::sync::Mutex;
 
 use super::run::Run;
 use super::target::Target;
-use crate::domain::audit::{Act, AuditRecord};
+use crate::domain::audit::{Act, AuditRecord, SweepEnd};
 use crate::domain::id::QueryId;
 use crate::domain::row::{Row, Size};
 use crate::job::condemned::remember;
 use crate::ledger::Ledger;
 use crate::report::{Outcome, PrefixReport};
+
+/// What one sweep of one root has written to the history, in all its passes.
+pub struct Trail {
+    pub sweep: String,
+    has_deletes: Cell<bool>,
+    /// An `unfinished` record is missing, so the history has a delete that did not happen.
+    has_gap: Cell<bool>,
+}
+
+impl Trail {
+    pub fn begin() -> Self {
+        Self { sweep: format!("{:016x}", fastrand::u64(..)), has_deletes: false.into(), has_gap: false.into() }
+    }
+}
 
 pub struct Auditor<'a, L> {
     run: &'a Run<'a, L>,
@@ -150,7 +164,27 @@ impl<'a, L: Ledger> Auditor<'a, L> {
 
     async fn add_to_history(&self, records: &[AuditRecord]) -> Result<(), String> {
         let _turn = self.run.ledger_calls.acquire().await;
-        self.run.terms.orders.record(records).await.map_err(|error| error.to_string())
+        let written = self.run.terms.orders.record(records).await;
+        let has_any = |act| records.iter().any(|record| record.act == act);
+        if has_any(Act::Delete) {
+            self.run.trail.has_deletes.set(true);
+        }
+        if has_any(Act::Unfinished) && written.is_err() {
+            self.run.trail.has_gap.set(true);
+        }
+        written.map_err(|error| error.to_string())
+    }
+
+    /// Comes last. Until then the history calls none of this sweep's deletes done, since the sweeper may yet be killed.
+    pub async fn confirm(&self) {
+        let Trail { sweep, has_deletes, has_gap } = self.run.trail;
+        if !has_deletes.get() || has_gap.get() {
+            return;
+        }
+        let end = SweepEnd { at: self.run.reaper.clock.now(), sweep: sweep.clone() };
+        if let Err(error) = self.run.terms.orders.record_end(&end).await {
+            self.run.note_failure("audit", &error.to_string());
+        }
     }
 
     pub fn record_of(&self, report: &PrefixReport, act: Act, size: Size) -> AuditRecord {
@@ -175,6 +209,7 @@ impl<'a, L: Ledger> Auditor<'a, L> {
             objects: size.objects,
             bytes: size.bytes,
             by: None,
+            sweep: Some(self.run.trail.sweep.clone()),
         }
     }
 }

@@ -140,6 +140,7 @@ async fn clear_empty<L: Ledger>(
         objects: versions.len() as u64,
         bytes: 0,
         by: None,
+        sweep: Some(run.trail.sweep.clone()),
     };
     let records: Vec<AuditRecord> = markers.iter().map(record).collect();
     let outcome = match auditor.announce(&records).await {

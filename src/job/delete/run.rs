@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, Semaphore};
 
+use super::audit::Trail;
 use super::pace::Pace;
 use super::target::Extent;
 use crate::clock::Clock;
@@ -51,6 +52,7 @@ pub struct Run<'a, L> {
     pub facts: &'a RefCell<Facts>,
     /// What concerns no single prefix.
     pub report: &'a RefCell<DeleteReport>,
+    pub trail: &'a Trail,
     pub pace: &'a Pace,
     pub ledger_calls: Semaphore,
     /// How many are under way.
@@ -66,9 +68,10 @@ impl<'a, L> Run<'a, L> {
         pass: Pass,
         Shared { facts, pace }: &'a Shared,
         report: &'a RefCell<DeleteReport>,
+        trail: &'a Trail,
     ) -> Self {
         let (ledger_calls, units, booking) = (Semaphore::new(CONCURRENCY), Cell::new(1), Mutex::default());
-        Self { reaper, terms, pass, facts, report, pace, ledger_calls, units, booking }
+        Self { reaper, terms, pass, facts, report, trail, pace, ledger_calls, units, booking }
     }
 
     pub fn is_dry(&self) -> bool {

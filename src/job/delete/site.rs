@@ -8,6 +8,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
+use super::audit::Trail;
 use super::limit::{Limit, Limiter};
 use super::pace::{MOST_WORKERS, Pace};
 use super::run::{Pass, Run, Shared, Terms};
@@ -32,6 +33,7 @@ pub struct RootWork<'a, L> {
     hosts: Vec<HostDirectory>,
     recent: RefCell<Recent>,
     pub report: RefCell<DeleteReport>,
+    trail: Trail,
 }
 
 pub struct SiteWork<'a, L> {
@@ -54,7 +56,8 @@ impl<'a, L: Ledger> RootWork<'a, L> {
         };
         let prefixes: Vec<PrefixReport> = verdicts.into_iter().map(begin).collect();
         reaper.observer.planned(prefixes.iter().filter(|prefix| groups::is_due(prefix)).map(PrefixReport::size).sum());
-        Self { reaper, terms, orders, prefixes, unjudged, hosts, recent: recent.into(), report: RefCell::default() }
+        let (recent, report, trail) = (recent.into(), RefCell::default(), Trail::begin());
+        Self { reaper, terms, orders, prefixes, unjudged, hosts, recent, report, trail }
     }
 
     /// Each root has its own orders, and the site's other facts.
@@ -86,7 +89,7 @@ impl<'a, L: Ledger> SiteWork<'a, L> {
         let stop = &root.reaper.stop.after_one_of(roots_left, root.reaper.clock.now());
         let reaper = &Reaper { stop, ..*root.reaper };
         root.swap_orders(self.shared.facts.get_mut());
-        let run = Run::new(reaper, root.terms, pass, &self.shared, &root.report);
+        let run = Run::new(reaper, root.terms, pass, &self.shared, &root.report, &root.trail);
         let result = work(&Worker::new(&run, &self.limiter, &root.recent), &mut root.prefixes).await;
         root.swap_orders(self.shared.facts.get_mut());
         result
@@ -123,7 +126,9 @@ impl<'a, L: Ledger> SiteWork<'a, L> {
             let directories = take(&mut self.roots[index].hosts);
             let finish = async |worker: &Worker<'_, L>, prefixes: &mut [PrefixReport]| {
                 worker.auditor.close(prefixes.iter_mut()).await;
-                hosts::clear(worker, directories, prefixes).await
+                let markers = hosts::clear(worker, directories, prefixes).await;
+                worker.auditor.confirm().await;
+                markers
             };
             markers.push(self.in_root(index, Pass::Delete, finish).await);
         }

@@ -69,7 +69,8 @@ fn with_worker(keys: &[&str], mode: Mode, test: impl AsyncFnOnce(&Worker<MemoryL
     with_reaper(keys, mode, async |reaper| {
         let terms = Terms { orders: reaper.ledger, chosen: &|_, _| true, rules_clock: reaper.clock };
         let (shared, report) = (Shared { facts: RefCell::default(), pace: Pace::new(0) }, RefCell::default());
-        let run = Run::new(reaper, terms, Pass::Delete, &shared, &report);
+        let trail = super::audit::Trail::begin();
+        let run = Run::new(reaper, terms, Pass::Delete, &shared, &report, &trail);
         test(&Worker::new(&run, &Limiter::new(None), &RefCell::default())).await;
     });
 }

@@ -63,6 +63,10 @@ impl Ledger for RootLedger {
         self.site.audit(records).await
     }
 
+    async fn end_sweep(&self, end: &crate::domain::audit::SweepEnd) -> Result<(), LedgerError> {
+        self.site.end_sweep(end).await
+    }
+
     async fn history(
         &self,
         from: Timestamp,

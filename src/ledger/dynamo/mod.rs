@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use self::roots::Served;
 use self::table::Table;
 use super::{Document, Ledger, LedgerError, Rows, Stored};
-use crate::domain::audit::AuditRecord;
+use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::Pushed;
 use crate::domain::liveness::Liveness;
@@ -113,6 +113,10 @@ impl Ledger for DynamoLedger {
 
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
         audit::append(&self.0, records).await
+    }
+
+    async fn end_sweep(&self, end: &SweepEnd) -> Result<(), LedgerError> {
+        audit::end_sweep(&self.0, end).await
     }
 
     async fn history(

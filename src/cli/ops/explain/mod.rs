@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::choice::StackArgs;
 use super::deployed::{Deployed, Snapshot};
-use super::history;
+use super::history::{self, SiteRecord};
 use super::stack::{DeployedStack, each};
 use super::subject::{Subject, looks_like_an_id, no_such};
 use crate::cli::exit::{Error, Status};
@@ -52,7 +52,7 @@ struct Explanation {
     notes: Vec<String>,
     prefixes: Vec<Current>,
     /// Newest first.
-    records: Vec<AuditRecord>,
+    records: Vec<SiteRecord>,
     /// Older records fit too.
     more: bool,
     /// Those that name the subject or cover its scratch, and the pause that is in force. Newest first.
@@ -192,6 +192,8 @@ async fn explain(
     };
     let more = records.len() > MOST_RECORDS;
     records.truncate(MOST_RECORDS);
+    let (records, of_ends) = history::with_outcomes(stack, records, &[], None).await?;
+    let status = if of_ends == Status::Done { status } else { of_ends };
     let explanation = Explanation {
         site: stack.name.clone(),
         others: Vec::new(),

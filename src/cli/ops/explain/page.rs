@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::{Current, Explanation};
-use crate::cli::ops::history::acts_in_words;
 use crate::cli::ops::orders::{describe, who_and_why};
 use crate::cli::ops::words::{action, at_and_ago, labelled, of_site, prefixes, some_of};
 use crate::cli::output::{Number, Render, count};
@@ -49,11 +48,10 @@ impl Explanation {
             writeln!(out, "\nNOW: {action}, {}: {}", reason.as_str(), prefixes(group.len() as u64))?;
             examples(out, &group, |out, current| self.current(out, current))?;
         }
-        let history: Vec<_> = self.records.iter().zip(acts_in_words(&self.records)).collect();
-        for ((_, act, reason), group) in grouped(&history, |(record, act)| (record.act, *act, record.reason)) {
+        for ((outcome, reason), group) in grouped(&self.records, |one| (one.outcome, one.record.reason)) {
             let records = count(group.len() as u64, "record", "records");
-            writeln!(out, "\nHISTORY: {act}, {}: {records}", reason.as_str())?;
-            examples(out, &group, |out, (record, _)| self.record(out, record))?;
+            writeln!(out, "\nHISTORY: {outcome}, {}: {records}", reason.as_str())?;
+            examples(out, &group, |out, one| self.record(out, &one.record))?;
         }
         if !self.orders.is_empty() {
             writeln!(out, "\nORDERS")?;

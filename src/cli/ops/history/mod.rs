@@ -1,12 +1,13 @@
 //! `history`: the audit trail, and the operator's orders.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use self::text::acts_in_words;
+pub use self::outcome::Outcome;
 use super::choice::StackArgs;
 use super::deployed::Deployed;
 use super::orders;
@@ -24,6 +25,7 @@ use crate::ledger::order::OrderRecord;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::name::SiteName;
 
+mod outcome;
 mod text;
 
 #[derive(clap::Args)]
@@ -64,13 +66,11 @@ fn deleting_reason() -> impl TypedValueParser<Value = Reason> {
 }
 
 #[derive(Serialize)]
-struct SiteRecord {
+pub struct SiteRecord {
     site: SiteName,
     #[serde(flatten)]
-    record: AuditRecord,
-    /// What happened, in the text's words.
-    #[serde(skip)]
-    act: &'static str,
+    pub record: AuditRecord,
+    pub outcome: Outcome,
 }
 
 #[derive(Default, Serialize)]
@@ -90,9 +90,32 @@ pub async fn read(
     [since, until]: [Option<Timestamp>; 2],
     mut visit: impl FnMut(AuditRecord) -> ControlFlow<()>,
 ) -> Result<Status, Error> {
+    passing_over_unreadable(stack.ledger.history(since.unwrap_or(Timestamp::UNIX_EPOCH), end(until), &mut visit).await)
+}
+
+/// Says what had become of each record's delete by `until`. The `unshown` records only bear on that.
+pub async fn with_outcomes(
+    stack: &Deployed,
+    records: Vec<AuditRecord>,
+    unshown: &[AuditRecord],
+    until: Option<Timestamp>,
+) -> Result<(Vec<SiteRecord>, Status), Error> {
+    let (mut ended_sweeps, mut status) = (BTreeSet::new(), Status::Done);
+    if let Some(oldest) = records.iter().filter(|record| record.act == Act::Delete).map(|record| record.at).min() {
+        status = passing_over_unreadable(stack.ledger.ended_sweeps(oldest, end(until), &mut ended_sweeps).await)?;
+    }
+    let outcomes = outcome::outcomes(&Vec::from_iter(records.iter().chain(unshown)), &ended_sweeps);
+    let of_site = |(record, outcome)| SiteRecord { site: stack.name.clone(), record, outcome };
+    Ok((records.into_iter().zip(outcomes).map(of_site).collect(), status))
+}
+
+fn end(until: Option<Timestamp>) -> Timestamp {
     // The sweeper's clock may be ahead of this machine's.
-    let until = until.unwrap_or(after(Timestamp::now(), 365 * DAY));
-    match stack.ledger.history(since.unwrap_or(Timestamp::UNIX_EPOCH), until, &mut visit).await {
+    until.unwrap_or(after(Timestamp::now(), 365 * DAY))
+}
+
+fn passing_over_unreadable(read: Result<(), LedgerError>) -> Result<Status, Error> {
+    match read {
         Ok(()) => Ok(Status::Done),
         Err(LedgerError::Unreadable(why)) => {
             tracing::warn!("{why}");
@@ -206,7 +229,7 @@ async fn of_one_site(
         if args.limit != 0 && records.len() > args.limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     let status = read(site, range, collect).await?;
-    let acts = acts_in_words(records.iter().chain(&of_other_reasons));
-    let of_site = |(record, act)| SiteRecord { site: site.name.clone(), record, act };
-    Ok((records.into_iter().zip(acts).map(of_site).collect(), status))
+    let [_, until] = range;
+    let (records, of_ends) = with_outcomes(site, records, &of_other_reasons, until).await?;
+    Ok((records, if of_ends == Status::Done { status } else { of_ends }))
 }

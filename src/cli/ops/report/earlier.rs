@@ -113,6 +113,7 @@ mod tests {
         let (root, prefix, host, daemon, evidence, by) = Default::default();
         let (query, reason) = (Some(QueryId::new("q")), Reason::HostDead);
         AuditRecord {
+            sweep: None,
             at,
             act,
             root,
