@@ -51,7 +51,7 @@ def alarms(stack: Stack) -> list[dict]:
         ({"ScratchPath": "my scratch/a+b=é"}, "my scratch/a+b=é/impala-scratch/"),
         ({"ScratchPath": "spool", "Engine": "trino"}, "spool/"),
         ({"Engine": "trino"}, ""),
-        ({"ScratchPath": "/spill/", "Layout": "(?<query>[^/]+)/"}, "spill/"),
+        ({"ScratchPath": "/spill/", "Layout": "(?<query>[^/]+)/", "Files": "block-[0-9]+"}, "spill/"),
     ],
 )
 def test_the_template_and_the_binary_agree_on_the_root(deploy, parameters, root):
