@@ -7,6 +7,7 @@ use scratch_reaper::report::Report;
 
 use crate::cluster::{Daemon, OURS};
 use crate::engines::Kind;
+use crate::hearing::Item;
 use crate::plan::{DAY, HOUR, MINUTE, Ms, Route, SECOND, ms};
 use crate::scenes::Scene;
 use crate::world::{Event, Time, World, at_once, note, timestamp};
@@ -267,8 +268,15 @@ impl World {
         }
     }
 
-    /// Whether every daemon that has had this id, item, address or URL is dead.
+    /// Whether no daemon is behind this id, item, address or URL: all that have had it are dead.
     fn is_dead(&self, name: &str) -> bool {
+        // The agent gives a daemon such an item only while it hears a namesake, and then goes back to the address.
+        if let Some(item) = self.items.get(name).filter(|_| name.contains(" at ")) {
+            let daemon_of = |item: &Item| item.speaker.as_ref().map(|speaker| speaker.daemon);
+            let Some(daemon) = daemon_of(item) else { return false };
+            let has_moved = self.items.values().any(|new| new.serial > item.serial && daemon_of(new) == Some(daemon));
+            return has_moved || self.daemons[daemon].died.is_some();
+        }
         let is_meant = |&at: &usize| {
             let Daemon { id, host, .. } = &self.daemons[at];
             let is_at = |host: &str| name.trim_start_matches("http://").split(':').next() == Some(host);
