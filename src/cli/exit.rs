@@ -7,8 +7,8 @@ use crate::domain::diagnostic::Diagnostic;
 use crate::ledger::LedgerError;
 use crate::store::StoreError;
 
-/// The command ran, and has shown its result.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The command ran, and has shown its result. The greater is the worse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     Done = 0,
     /// Some of the work or of the evidence is missing.

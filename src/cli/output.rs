@@ -58,6 +58,16 @@ impl serde_json::ser::Formatter for Printable {
     }
 }
 
+/// A string of TOML, YAML or Terraform: on one line, and with nothing in it that a terminal would obey.
+pub fn double_quoted(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        _ if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
+        _ => c.into(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
 /// A share from 0 to 1, in `width` cells. Any share above nothing shows.
 pub fn bar(share: f64, width: usize) -> String {
     const PARTS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];

@@ -74,6 +74,11 @@ impl Heard {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
+
+    fn add_unknown_writer(&mut self, name: &str, wrote: Timestamp) {
+        let last = self.unknown_writers.entry(name.into()).or_insert(wrote);
+        *last = wrote.max(*last);
+    }
 }
 
 impl OrderSet {
@@ -86,8 +91,7 @@ impl OrderSet {
         add_new(&mut self.holds, &other.holds);
         self.heard.daemons.extend(other.heard.daemons.clone());
         for (name, &wrote) in &other.heard.unknown_writers {
-            let last = self.heard.unknown_writers.entry(name.clone()).or_insert(wrote);
-            *last = wrote.max(*last);
+            self.heard.add_unknown_writer(name, wrote);
         }
     }
 
@@ -192,8 +196,7 @@ impl Controls {
         self.engine.clone_from(&liveness.engine);
         self.heard.unknown_writers = BTreeMap::new();
         for (name, wrote) in liveness.flagged_writers(self.resumed) {
-            let last = self.heard.unknown_writers.entry(name.into()).or_insert(wrote);
-            *last = wrote.max(*last);
+            self.heard.add_unknown_writer(name, wrote);
         }
         self.note_daemons(liveness, in_force);
     }

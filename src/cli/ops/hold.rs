@@ -250,7 +250,7 @@ struct Released {
 
 pub async fn release(args: ReleaseArgs) -> Result<Status, Error> {
     let (stack, now) = (DeployedStack::open(&args.stack).await?, Timestamp::now());
-    let names = args.stack.site.clone().map_or_else(|| stack.names_ever(), |name| vec![name]);
+    let names = stack.chosen_ever(args.stack.site.as_ref());
     let mut standing = Standing::read(&stack, &names, now).await?;
     let opened = each(&names, |name| stack.roots_of(name)).await;
     let (mut meant, mut others, mut readings) = (BTreeMap::new(), BTreeSet::new(), Vec::new());

@@ -53,7 +53,7 @@ pub async fn run(Args { why, stack: args }: Args) -> Result<Status, Error> {
     let (stack, now) = (DeployedStack::open(&args).await?, Timestamp::now());
     let is_alone = stack.names().len() == 1;
     let site = args.site.clone().or(stack.names().pop().filter(|_| is_alone));
-    let names = args.site.clone().map_or_else(|| stack.names_ever(), |name| vec![name]);
+    let names = stack.chosen_ever(args.site.as_ref());
     let mut standing = Standing::read(&stack, &names, now).await?;
     let mut resumed = match (stack.ledger.load::<Controls>().await?.value.stack_pause, &site) {
         (Some(pause), Some(name)) if !is_alone || !stack.names().contains(name) => {

@@ -80,7 +80,7 @@ impl DeployedStack {
     }
 
     /// With those that it once served.
-    pub fn names_ever(&self) -> Vec<SiteName> {
+    fn names_ever(&self) -> Vec<SiteName> {
         let names = self.names().into_iter().chain(self.sites.removed.keys().cloned()).chain([SiteName::default()]);
         names.collect::<BTreeSet<_>>().into_iter().collect()
     }
@@ -102,6 +102,11 @@ impl DeployedStack {
     /// The one that is named, or all.
     pub fn chosen(&self, name: Option<&SiteName>) -> Vec<SiteName> {
         name.map_or_else(|| self.names(), |name| vec![name.clone()])
+    }
+
+    /// The one that is named, or all that it has ever served.
+    pub fn chosen_ever(&self, name: Option<&SiteName>) -> Vec<SiteName> {
+        name.map_or_else(|| self.names_ever(), |name| vec![name.clone()])
     }
 
     /// The one that is named, if the stack serves it; or the only one.

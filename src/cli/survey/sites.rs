@@ -7,8 +7,8 @@ use std::path::Path;
 
 use super::priced::Priced;
 use crate::cli::exit::Error;
-use crate::cli::output::count;
-use crate::domain::text::{Bytes, Text, is_unprintable};
+use crate::cli::output::{count, double_quoted};
+use crate::domain::text::{Bytes, Text};
 use crate::survey::{FoundRoot, Location, RootKind};
 
 const LONGEST_NAME: usize = 40;
@@ -43,7 +43,7 @@ pub fn write(path: &Path, priced: &Priced) -> Result<(), Error> {
             priced.price.a_month(bytes),
             name(&root.place, root.kind, &mut taken),
             root.kind.as_str(),
-            toml_string(&argument)
+            double_quoted(&argument)
         );
         let is_in_the_way = |(other, _): &&(&FoundRoot, &str)| {
             root.place.surrounds(&other.place) || root.place == other.place && other.kind < root.kind
@@ -52,7 +52,7 @@ pub fn write(path: &Path, priced: &Priced) -> Result<(), Error> {
             None => draft += &format!("\n{site}"),
             Some((other, _)) => {
                 left_out += 1;
-                let other = toml_string(&other.place.url());
+                let other = double_quoted(&other.place.url());
                 draft += &format!("\n# Left out, since sites may not overlap and this one holds {other}.\n");
                 draft.extend(site.lines().map(|line| format!("# {}\n", line.trim_start_matches("# "))));
             }
@@ -95,16 +95,6 @@ fn name(place: &Location, kind: RootKind, taken: &mut BTreeSet<String>) -> Strin
     (1..=taken.len() + 1).map(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
 }
 
-/// On one line, and with nothing in it that a terminal would obey.
-fn toml_string(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
-        _ => c.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -120,6 +110,6 @@ mod tests {
 
     #[test]
     fn a_path_cannot_leave_its_string() {
-        assert_eq!(toml_string("é\"]\n\\\u{7f}\u{202e}"), r#""é\"]\u000A\\\u007F\u202E""#);
+        assert_eq!(double_quoted("é\"]\n\\\u{7f}\u{202e}"), r#""é\"]\u000A\\\u007F\u202E""#);
     }
 }

@@ -18,7 +18,8 @@ use crate::ledger::{Ledger, update};
 pub enum Limit<'a> {
     /// What is left to a one-shot sweep, in all its roots.
     Run(&'a Cell<u64>),
-    /// A site's in a stack, with what all its roots have deleted on each day. The count is in the ledger, so that it holds for sweepers that overlap or are killed.
+    /// A site's in a stack, with what all its roots have deleted on each day. The count is in the ledger, so that it
+    /// holds for sweepers that overlap or are killed.
     Day { most: u64, days: &'a BTreeMap<String, Day> },
 }
 

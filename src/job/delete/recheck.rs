@@ -103,11 +103,12 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
         if self.run.reaper.site.engine.layout_pattern.is_none() {
             return false;
         }
-        let (mut finder, mut row) = (self.keeping.borrow_mut(), prefix.row().clone());
+        let (mut finder, own) = (self.keeping.borrow_mut(), prefix.row().prefix.query());
         let finder = finder.get_or_insert_with(|| self.queries_that_keep());
-        let Some(query) = entries.into_iter().find_map(|entry| finder.find_in(&entry.key, row.prefix.query())) else {
+        let Some(query) = entries.into_iter().find_map(|entry| finder.find_in(&entry.key, own)) else {
             return false;
         };
+        let mut row = prefix.row().clone();
         row.notes.other_query = Some(query.clone());
         self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));
         true

@@ -7,8 +7,7 @@ use serde::Serialize;
 
 use super::plan::Plan;
 use super::wiring::{Destination, Notification, Wiring};
-use crate::cli::output::Render;
-use crate::domain::text::is_unprintable;
+use crate::cli::output::{Render, double_quoted};
 
 #[derive(Serialize)]
 pub struct Snippets {
@@ -78,7 +77,11 @@ fn cloudformation_property(wiring: &Wiring) -> String {
         for entry in entries {
             // CloudFormation takes one event in each item.
             for event in entry.events {
-                text += &format!("    - Event: {}\n      {field}: {}\n", quoted(event.as_str()), quoted(entry.target));
+                text += &format!(
+                    "    - Event: {}\n      {field}: {}\n",
+                    double_quoted(event.as_str()),
+                    double_quoted(entry.target)
+                );
                 text += &cloudformation_filter(&entry);
             }
         }
@@ -87,7 +90,7 @@ fn cloudformation_property(wiring: &Wiring) -> String {
 }
 
 fn cloudformation_filter(entry: &Notification) -> String {
-    let rule = |(name, value)| format!("            - Name: {name}\n              Value: {}\n", quoted(value));
+    let rule = |(name, value)| format!("            - Name: {name}\n              Value: {}\n", double_quoted(value));
     let rules: String = filters(entry).into_iter().map(rule).collect();
     if rules.is_empty() { rules } else { format!("      Filter:\n        S3Key:\n          Rules:\n{rules}") }
 }
@@ -97,18 +100,8 @@ fn filters<'a>(entry: &'a Notification) -> Vec<(&'static str, &'a str)> {
     both.into_iter().filter(|(_, value)| !value.is_empty()).collect()
 }
 
-/// With only the escapes that YAML and Terraform share.
-fn quoted(text: &str) -> String {
-    let escaped = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if is_unprintable(c) => format!("\\u{:04x}", u32::from(c)),
-        _ => c.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
-}
-
 fn hcl(text: &str) -> String {
-    quoted(text).replace("${", "$${").replace("%{", "%%{")
+    double_quoted(text).replace("${", "$${").replace("%{", "%%{")
 }
 
 impl Render for Snippets {

@@ -101,7 +101,7 @@ impl Subject {
 
 pub async fn run(args: Args) -> Result<Status, Error> {
     let stack = DeployedStack::open(&args.stack).await?;
-    let names = args.stack.site.clone().map_or_else(|| stack.names_ever(), |name| vec![name]);
+    let names = stack.chosen_ever(args.stack.site.as_ref());
     let roots = stack.roots_of_all(&names).await?;
     let snapshots = each(&roots, Deployed::snapshot).await.into_iter().collect::<Result<Vec<_>, _>>()?;
     let all: Vec<_> = roots.iter().zip(&snapshots).collect();
@@ -120,7 +120,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
                 explanation.records.retain(|_| same_site().next().is_none());
                 explanation.orders.retain(|order| same_site().all(|other| !other.orders.contains(order)));
                 found.push(explanation);
-                status = if one == Status::Done { status } else { one };
+                status = status.max(one);
             }
             Ok(Err(refusal)) => refusals.push(refusal),
             Err(error) => return Err(error),
@@ -172,7 +172,7 @@ async fn explain(
     let holders = if inherited.is_empty() { [stack.name.clone()].into() } else { stack.ledger.holders().await? };
     let (mut given, of_orders) = super::orders::read(&stack.ledger, &Vec::from_iter(holders)).await;
     given.retain(|order| order.site.as_ref().is_none_or(|site| *site == stack.name) || orders::began(order, inherited));
-    let status = if of_orders == Status::Done { status } else { of_orders };
+    let status = status.max(of_orders);
     let is_about = |order: &OrderRecord| orders::is_about(order, &subject, &verdicts, snapshot);
     let is_unknown = verdicts.is_empty() && records.is_empty() && !given.iter().any(is_about);
     given.retain(|order| is_about(order) || !verdicts.is_empty() && orders::is_pause_in_force(order, snapshot));
@@ -193,7 +193,7 @@ async fn explain(
     let more = records.len() > MOST_RECORDS;
     records.truncate(MOST_RECORDS);
     let (records, of_ends) = history::with_outcomes(stack, records, &[], None).await?;
-    let status = if of_ends == Status::Done { status } else { of_ends };
+    let status = status.max(of_ends);
     let explanation = Explanation {
         site: stack.name.clone(),
         others: Vec::new(),

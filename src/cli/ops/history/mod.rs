@@ -167,7 +167,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         return Err(Error::Usage(format!("--since {} is after --until {}: swap them", At(since), At(until))));
     }
     let stack = DeployedStack::open(&args.stack).await?;
-    let names = args.stack.site.clone().map_or_else(|| stack.names_ever(), |name| vec![name]);
+    let names = stack.chosen_ever(args.stack.site.as_ref());
     let mut sites = stack.roots_of_all(&names).await?;
     // A site's roots share its history.
     sites.dedup_by(|a, b| a.name == b.name);
@@ -176,7 +176,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         match found {
             Ok((records, one)) => {
                 history.records.extend(records);
-                status = if one == Status::Done { status } else { one };
+                status = status.max(one);
             }
             // An id may be of another site's engine.
             Err(refusal @ Error::Usage(_)) => refusals.push(refusal),
@@ -193,7 +193,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     }
     if args.reason.is_none() {
         let (all, one) = orders::read(&stack.ledger, &names).await;
-        status = if one == Status::Done { status } else { one };
+        status = status.max(one);
         let filters: Vec<_> = sites.iter().filter_map(|site| Filter::new(&args, &site.site.scope).ok()).collect();
         let [since, until] = range;
         let fits = |order: &OrderRecord| {
@@ -231,5 +231,5 @@ async fn of_one_site(
     let status = read(site, range, collect).await?;
     let [_, until] = range;
     let (records, of_ends) = with_outcomes(site, records, &of_other_reasons, until).await?;
-    Ok((records, if of_ends == Status::Done { status } else { of_ends }))
+    Ok((records, status.max(of_ends)))
 }

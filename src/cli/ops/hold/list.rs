@@ -34,7 +34,7 @@ struct Listed {
 
 pub async fn run(args: &StackArgs) -> Result<Status, Error> {
     let stack = DeployedStack::open(args).await?;
-    let names = args.site.clone().map_or_else(|| stack.names_ever(), |name| vec![name]);
+    let names = stack.chosen_ever(args.site.as_ref());
     let standing = Standing::read(&stack, &names, Timestamp::now()).await?;
     let (mut holds, mut status) = (Vec::new(), Status::Done);
     for name in &names {

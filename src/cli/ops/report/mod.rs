@@ -41,7 +41,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<Status, Error> {
     let page_file = args.html.as_deref().map(PageFile::check).transpose()?;
     let stack = DeployedStack::open(&args.stack).await?;
-    let names = args.stack.site.clone().map_or_else(|| stack.names_ever(), |name| vec![name]);
+    let names = stack.chosen_ever(args.stack.site.as_ref());
     let mut pasts = each(&names, |name| past::read(&stack, name)).await.into_iter().collect::<Result<Vec<_>, _>>()?;
     // A stack of stored sites may never have had a `default`.
     pasts.retain(|past| !(past.is_removed && past.since.is_none() && past.errors.is_empty()));
