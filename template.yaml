@@ -243,7 +243,6 @@ Conditions:
   DeletesVersions: !And [!Condition Deletes, !Equals [!Ref KeepVersions, "false"]]
   HasBucket: !Not [!Equals [!Ref ScratchBucket, ""]]
   HasRoots: !Not [!Equals [!Ref ScratchRoots, ""]]
-  UsualConcurrency: !Equals [!Ref SiteConcurrency, "20"]
   NoPath: !Or [!Equals [!Ref ScratchPath, ""], !Equals [!Ref ScratchPath, /]]
   ImpalaLayout: !And [!Equals [!Ref Engine, impala], !Equals [!Ref Layout, ""]]
   RootIsTheTop: !And [!Condition NoPath, !Not [!Condition ImpalaLayout]]
@@ -643,8 +642,7 @@ Resources:
       BatchSize: 1
       # With this, Lambda does not slow the queue down after a failure.
       FunctionResponseTypes: [ReportBatchItemFailures]
-      # A Ref gives text, which CloudFormation takes for a number and an emulator may not.
-      ScalingConfig: &site-concurrency { MaximumConcurrency: !If [UsualConcurrency, 20, !Ref SiteConcurrency] }
+      ScalingConfig: &site-concurrency { MaximumConcurrency: !Ref SiteConcurrency }
 
   SweepFromQueue:
     Type: AWS::Lambda::EventSourceMapping

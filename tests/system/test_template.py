@@ -181,6 +181,11 @@ def test_ingest_is_capped_and_a_failing_rule_has_an_alarm(deploy):
     assert len(json.loads(body)["widgets"][0]["properties"]["alarms"]) == len(alarms(stack))
 
 
+def test_both_queues_of_sites_get_the_concurrency_that_is_asked_for(deploy):
+    scaling = declared(deploy(ScratchRoots="dw/spill/", SiteConcurrency="7"), "ScalingConfig")
+    assert [int(scaling[f"{each}FromQueue"]["MaximumConcurrency"]) for each in ("Poll", "Sweep")] == [7, 7]
+
+
 def test_a_first_creation_that_rolls_back_leaves_no_table(aws, bootstrap):
     aws.upload(bootstrap)
     before = aws.client("dynamodb").list_tables()["TableNames"]

@@ -1,7 +1,9 @@
-"""Runs ministack, taught the condition key `dynamodb:LeadingKeys`, and policy variables in conditions.
+"""Runs ministack, taught three things that AWS does.
 
-ministack leaves that key out of a request's context, and a missing key satisfies `ForAllValues`. Without this, a
-function could write to a partition that AWS would refuse it, and no test would notice.
+- The condition key `dynamodb:LeadingKeys`. ministack leaves it out of a request's context, and a missing key satisfies
+  `ForAllValues`. A function could then write to a partition that AWS would refuse it, and no test would notice.
+- Policy variables in conditions.
+- Text in the place of a queue's `MaximumConcurrency`. A `Ref` gives text, which CloudFormation takes for a number.
 """
 
 import json
@@ -13,9 +15,11 @@ from collections.abc import Iterator
 
 from ministack.app import main
 from ministack.core import iam_actions, iam_evaluator
+from ministack.services import lambda_svc
 
 context_of = iam_actions.dynamodb_service_context
 conditions_met = iam_evaluator._conditions_met
+concurrency_of = lambda_svc._sqs_esm_concurrency
 
 
 def partitions(node: object) -> Iterator[str]:
@@ -46,9 +50,15 @@ def with_variables(conditions: dict, context: iam_evaluator.EvalContext) -> bool
     return conditions_met(json.loads(re.sub(r"\$\{(aws:[^}]+)\}", value, json.dumps(conditions))), context)
 
 
+def with_a_number(mapping: dict, *function_and_queue: dict | None) -> int:
+    scaling = {name: int(value) for name, value in mapping.get("ScalingConfig", {}).items()}
+    return concurrency_of(mapping | {"ScalingConfig": scaling}, *function_and_queue)
+
+
 if __name__ == "__main__":
     iam_evaluator._conditions_met = with_variables
     iam_actions.dynamodb_service_context = with_leading_keys
+    lambda_svc._sqs_esm_concurrency = with_a_number
     if "FAKETIME_TIMESTAMP_FILE" in os.environ:
         # Under libfaketime 0.9.10, Python's own sleep fails with EINVAL.
         time.sleep = lambda seconds: threading.Event().wait(seconds)
