@@ -22,7 +22,7 @@ S3RM := 1.6.5
 ARM64_RUST := 1.94.0
 FILES = git ls-files --cached --others --exclude-standard
 
-.PHONY: test cargo-test model model-all system-test lint package dist bench mutants tools servers checkers venv sam s3rm rust-arm64
+.PHONY: test cargo-test model model-all binaries system-test reference lint package dist bench mutants tools servers checkers venv sam s3rm rust-arm64
 
 test: cargo-test model system-test
 
@@ -34,10 +34,16 @@ model model-all:
 	MODEL="$(if $(filter model-all,$@),all,$(if $(filter model,$(MAKECMDGOALS)),$(ARGS)))" MODEL_COMMIT="$$(git rev-parse HEAD)" \
 	  cargo test --locked --profile checks --no-default-features --test model -- --ignored --nocapture
 
-system-test: tools
+binaries:
 	@# With --tests, the dependencies are those that cargo test has already built.
 	cargo build --locked --bins --tests
+
+system-test: tools binaries
 	$(BIN)/pytest tests/system $(ARGS)
+
+# Writes the files that are made from the command's help and from template.yaml.
+reference: venv binaries
+	$(BIN)/python -m release.reference
 
 lint: venv checkers
 	cargo fmt --check

@@ -4,6 +4,8 @@ Description: scratch-reaper frees the scratch files that crashed query engines l
 
 # `&name` marks a value and `*name` repeats it. `sam build` expands both before CloudFormation sees them.
 # Expanded, as JSON, the template must stay under 51,200 bytes, so that it can be deployed without a bucket to hold it.
+# So what a parameter's Description has no room for follows it in `##` lines, which only docs/reference/parameters.md
+# shows. After a change to a parameter or an output, run `make reference`.
 
 Metadata:
   cfn-lint:
@@ -16,6 +18,7 @@ Parameters:
     Type: String
     Default: ""
     Description: The existing bucket that holds scratch, in this region. With ScratchRoots it may be empty.
+    ## A directory bucket and an access point's alias are refused.
     # IAM policies and events know nothing of an access point's alias.
     AllowedPattern: ^(?!.*(--x-s3|--xa-s3|-s3alias|--ol-s3|--op-s3|--table-s3|\.mrap)$)([A-Za-z0-9][A-Za-z0-9._-]{2,254})?$
     ConstraintDescription: must be a general purpose bucket's own name, and no alias, URL or path
@@ -23,6 +26,8 @@ Parameters:
     Type: String
     Default: ""
     Description: The path in scratch_dirs, such as scratch/impala-test. Empty for the top of the bucket.
+    ## A slash at either end is ignored. For Impala the root is `impala-scratch/` below this path, so leave that name
+    ## out. For another engine or with a `Layout`, the path is the root. With a `Layout` it may not be empty.
     # IAM would read * ? and $ as patterns, and so widen the right to delete.
     AllowedPattern: ^(?!\s)(?!.*\s$)/?([^/*?$:,]+/)*[^/*?$:,]*$
     ConstraintDescription: "must be the path alone, with no // and none of * ? $ : ,"
@@ -30,6 +35,7 @@ Parameters:
     Type: String
     Default: ""
     Description: URLs of the coordinators' web UI, comma-separated. Empty if heartbeats are pushed.
+    ## One is enough, since the others are discovered. Empty turns the poller off.
     AllowedPattern: ^(?!.*(^|,|//)[^/?,]*@).*$
     ConstraintDescription: must hold no login, which belongs in CoordinatorSecret
   Mode:
@@ -41,12 +47,14 @@ Parameters:
     Type: String
     Default: ""
     Description: A Secrets Manager ARN with the coordinators' login and TLS settings.
+    ## [The logins secret](sites-file.md#the-logins-secret) lists its keys.
     AllowedPattern: ^(arn:[a-z-]+:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[A-Za-z0-9/_+=.@-]+-[A-Za-z0-9]{6})?$
     ConstraintDescription: must be the whole ARN of a secret, with its six last characters
   AllowHosts:
     Type: String
     Default: ""
     Description: Further hosts that may be sent the login, comma-separated.
+    ## Each is a name, an IP address or `*.domain`.
   KerberosLayer:
     Type: String
     Default: ""
@@ -58,6 +66,7 @@ Parameters:
     Type: String
     Default: ""
     Description: Where the sites of a sites file may lie, such as dw-a/*/impala-scratch/,trino-spool/
+    ## See [several clusters](../sites.md#scratchroots).
     AllowedPattern: ^(?!.*(,$|(--[a-z]+-s3|-s3alias|\.mrap)/))([A-Za-z0-9][\w.-]{2,62}/([^/?$:,@]+/){0,4}(,|$)){0,6}$
     ConstraintDescription: must be up to 6 of bucket/pattern/ with commas between, each up to 4 directories deep
   SiteConcurrency:
@@ -71,19 +80,23 @@ Parameters:
     Type: String
     Default: impala
     Description: The engine that writes the scratch.
+    ## `doris` needs a `Layout`.
     AllowedValues: [impala, doris, trino, starrocks]
   Layout:
     Type: String
     Default: ""
     Description: A regular expression for keys below ScratchPath, in place of the engine's own layout.
+    ## See [any other layout](../engines.md#any-other-layout).
   Files:
     Type: String
     Default: ""
     Description: With a Layout, a regular expression for the keys in a prefix. Empty keeps all.
+    ## A key that does not match keeps its whole prefix. A `Layout` without `Files` raises `failing-deletes`.
   PrivateScratch:
     Type: String
     Default: ""
     Description: Whether only its writer reads scratch, so that a dead host's can go.
+    ## Empty is `true` for Impala's own layout, and `false` for any other.
     AllowedValues: ["", "true", "false"]
 
   # Empty is the release's own value, so that a later change of it reaches deployed stacks.
@@ -91,24 +104,30 @@ Parameters:
     Type: String
     Default: ""
     Description: The scratch of a query that wrote within this time is kept. Empty is 5m.
+    ## Raise it for more time to `hold` something, or if a new coordinator is slow to appear in its cluster's list of
+    ## members.
     AllowedPattern: &duration ^((?=.*[1-9])([0-9]+[smhd] ?)+)?$
     ConstraintDescription: &duration-hint must be above zero, with a unit, such as 90s, 5m or 6h
   HostTimeout:
     Type: String
     Default: ""
     Description: A daemon that its cluster leaves out for this long is gone. Empty is 15m.
+    ## Raise it if hosts drop out for longer and come back with their queries.
     AllowedPattern: *duration
     ConstraintDescription: *duration-hint
   OrphanAge:
     Type: String
     Default: ""
     Description: Without proof of its end, a query must have written nothing for this long. Empty is 24h.
+    ## Raise it if a query that the stack cannot hear may idle for longer: another cluster's, or a load of StarRocks
+    ## or Doris.
     AllowedPattern: *duration
     ConstraintDescription: *duration-hint
   ClusterTimeout:
     Type: String
     Default: ""
     Description: A site that is silent and writes nothing for this long is gone. May be never. Empty is 7d.
+    ## Raise it if the network between the stack and the cluster might be down for longer.
     AllowedPattern: ^(never|(?=.*[1-9])([0-9]+[smhd] ?)+)?$
     ConstraintDescription: must be never or a duration above zero, with a unit, such as 24h or 2d
   Sleeps:
@@ -121,35 +140,41 @@ Parameters:
     Type: String
     Default: eventbridge
     Description: How the bucket's events reach the queue. With none, only the scan finds scratch.
+    ## See [how events arrive](../deploy.md#choose-how-events-arrive).
     AllowedValues: [eventbridge, notification, none]
   ScanInterval:
     Type: String
     Default: 1h
     Description: How often the root is listed for what events missed.
+    ## With `Events=none`, new scratch can go unseen for this long.
     AllowedPattern: *duration
     ConstraintDescription: *duration-hint
   MaxDeleteRate:
     Type: String
     Default: "2000"
     Description: The most keys deleted in a second. 0 is unlimited.
+    ## Running queries share the bucket's request rate.
     AllowedPattern: ^[0-9]{1,9}$
     ConstraintDescription: must be a whole number, such as 2000
   MaxDeleteBytes:
     Type: String
     Default: ""
     Description: The most that a site deletes in a UTC day. If more is due, it pauses itself. Empty is unlimited.
+    ## It covers all of the site's roots. `kB` to `PB` are powers of 1,000; `GiB`, `G` and the like are powers of 1,024.
     AllowedPattern: ^((?=[0-9.]*[1-9])[0-9]+(\.[0-9]+)? ?([KkMmGgTtPp]([Ii]?[Bb])?|[Bb])?)?$
     ConstraintDescription: must be a positive size, such as 500GiB or 2TB
   KeepVersions:
     Type: String
     Default: "false"
     Description: In a versioned bucket, leave old versions to a lifecycle rule.
+    ## `true` takes `s3:DeleteObjectVersion` from the role, and those bytes do not count as freed.
     AllowedValues: ["true", "false"]
 
   SubnetIds:
     Type: String
     Default: ""
     Description: Subnets from which the coordinators can be reached, comma-separated. Empty means no VPC.
+    ## They need `SecurityGroupIds`, and [a way to reach AWS](../deploy.md#a-cluster-in-a-private-network).
     AllowedPattern: ^(subnet-[0-9a-f]+(,subnet-[0-9a-f]+)*)?$
     ConstraintDescription: must be subnet ids with commas and no spaces between them
   SecurityGroupIds:
@@ -173,12 +198,14 @@ Parameters:
     Type: String
     Default: ""
     Description: The ARN of a customer managed key for what the stack stores.
+    ## See [the key's policy](../security.md#a-customer-managed-key).
     AllowedPattern: &key-arn ^(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?$
     ConstraintDescription: &key-hint must be the ARN of a key, not of an alias
   BucketKmsKey:
     Type: String
     Default: ""
     Description: The ARN of an SSE-KMS bucket's key, to measure unfinished uploads.
+    ## Without it the sweeper warns, dates an unfinished upload by its start, and counts it as empty.
     AllowedPattern: *key-arn
     ConstraintDescription: *key-hint
 
@@ -208,7 +235,8 @@ Parameters:
   Architecture:
     Type: String
     Default: arm64
-    Description: The processor that sam build built for. Give sam build and sam deploy the same value.
+    Description: The functions' processor, arm64 or x86_64.
+    ## From the source, give `sam build` and `sam deploy` the same value.
     AllowedValues: [arm64, x86_64]
 
 Rules:
@@ -856,7 +884,7 @@ Resources:
               ArnLike:
                 lambda:SourceFunctionArn: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:*
 
-  # Alarms. None fires on silence alone, because clusters get suspended. docs/alarms.md says what to do.
+  # Alarms. None fires on silence alone, because clusters get suspended. docs/operate.md says what to do.
   EmailTopic:
     Type: AWS::SNS::Topic
     Condition: HasEmail
@@ -1128,15 +1156,18 @@ Outputs:
   Root:
     Condition: HasBucket
     Description: The root of the site default
+    ## It is an `s3://` URL. Only a stack with `ScratchBucket` has it.
     Value: !Join ["", ["s3://", !Ref ScratchBucket, /, *root]]
   IngestFunction:
     Description: The name of the function that records events
     Value: !Ref IngestFunction
   PollFunction:
     Description: The name of the function that asks the coordinators
+    ## Invoked with `{}`, it polls the site `default` once.
     Value: !Ref PollFunction
   SweepFunction:
     Description: The name of the function that decides and deletes
+    ## Invoked with `{}`, it sweeps the site `default` once, and hands the other sites to their queues.
     Value: !Ref SweepFunction
   QueueArn:
     Description: Where a bucket notification or an SNS subscription sends its events
@@ -1150,6 +1181,7 @@ Outputs:
   SiteHeartbeatPolicyArn:
     Condition: HasRoots
     Description: The same for a site, by the role's tag
+    ## The tag is `scratch-reaper-site`. Only a stack with `ScratchRoots` has it.
     Value: !Ref SiteHeartbeatPolicy
   DashboardName:
     Description: The CloudWatch dashboard

@@ -1,1 +1,1 @@
-"""Builds and packs a release. `make dist` runs it, and docs/install.md says what it makes."""
+"""Builds and packs a release. `make dist` runs it, and docs/dev/releasing.md says what it makes."""

@@ -12,7 +12,7 @@ from .project import NAME, PACKAGE, SOURCE, VERSION, run
 
 # Named one by one, so that nobody's Terraform state gets in.
 MANUAL = (
-    *("README.md", "CHANGELOG.md", "LICENSE", "docs/*.md", "docs/*.png"),
+    *("README.md", "CHANGELOG.md", "LICENSE", "docs/**/*.md", "docs/*.png"),
     *("infra/*.json", "infra/*.yaml", "infra/*.service"),
     *("infra/Containerfile", "infra/terraform/*.tf", "infra/terraform/examples/*/*.tf"),
     "infra/terraform/examples/*/sites.toml",

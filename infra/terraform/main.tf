@@ -1,4 +1,4 @@
-# Deploys a release's own template and code as a CloudFormation stack. docs/terraform.md is the manual.
+# Deploys a release's own template and code as a CloudFormation stack. docs/deploy.md is the manual.
 
 terraform {
   required_version = ">= 1.4"

@@ -1,5 +1,7 @@
-# One variable for each of the template's parameters; docs/configuration.md explains them. One that is null takes the
-# template's default, and the template checks the rest. Where the type is any, give a list or comma-separated text.
+# `make reference` writes this file from template.yaml. Do not edit it.
+#
+# One variable for each of the template's parameters; docs/reference/parameters.md explains them. One that is null takes
+# the template's default, and the template checks the rest. Where the type is any, give a list or comma-separated text.
 
 variable "scratch_bucket" {
   description = "The existing bucket that holds scratch, in this region. With scratch_roots it may be empty."

@@ -7,7 +7,6 @@ import pytest
 from botocore.exceptions import ClientError
 from ministack.services.cloudformation import engine
 
-from support.process import REPO
 from support.stack import Stack, template
 
 FUNCTIONS = ("ingest", "poll", "sweep")
@@ -231,13 +230,3 @@ def test_deleting_the_stack_leaves_the_bucket_and_the_table(aws, deploy):
     assert aws.client("dynamodb").describe_table(TableName=stack.table)["Table"]["TableStatus"] == "ACTIVE"
     with pytest.raises(ClientError, match="ResourceNotFound"):
         configuration(stack, "sweep")
-
-
-def test_the_docs_name_every_parameter_output_and_alarm():
-    configuration_page = (REPO / "docs/configuration.md").read_text()
-    for name, parameter in template()["Parameters"].items():
-        default = {"": "empty", None: "required"}.get(parameter.get("Default"), f"`{parameter.get('Default')}`")
-        assert f"| `{name}` | {default} |" in configuration_page
-    assert [name for name in template()["Outputs"] if f"`{name}`" not in configuration_page] == []
-    named = [alarm["AlarmName"]["Fn::Sub"].partition("}-")[2] for alarm in resources("AWS::CloudWatch::Alarm")]
-    assert re.findall(r"^### `(.*)`$", (REPO / "docs/alarms.md").read_text(), re.MULTILINE) == named

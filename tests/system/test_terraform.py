@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from release.reference import snake_case
 from support.process import REPO, TOOLS, program, run
 from support.release import unpack, without_rust
 from support.stack import Stack, template
@@ -17,26 +18,13 @@ from support.stack import Stack, template
 MODULE = REPO / "infra/terraform"
 
 
-def snake_case(name: str) -> str:
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
-
-
-def test_the_module_has_a_variable_for_each_parameter_and_an_output_for_each_output():
-    body, parameters = template(), (MODULE / "parameters.tf").read_text()
-    expected = {name: snake_case(name) for name in body["Parameters"]}
-    assert dict(re.findall(r"(\w+) += var\.(\w+)", parameters)) == expected
-    variables = dict(re.findall(r'variable "(\w+)" {\n.*\n +type += (\w+)\n +default += null\n}', parameters))
-    assert list(variables) == list(expected.values())
-    for name, parameter in body["Parameters"].items():
-        kind = variables[expected[name]]
-        assert (kind == "bool") == ("true" in parameter.get("AllowedValues", [])), name
-        assert kind == "number" or parameter["Type"] != "Number", name
-        assert kind == "any" or "comma-separated" not in parameter["Description"], name
+def test_the_module_has_an_output_for_each_of_the_templates():
     pattern = r'output "(\w+)" {\n.*\n +value += (lookup\()?aws_cloudformation_stack.this.outputs(?:\[|, )"(\w+)"'
     outputs = [
         (name, bool(optional), key) for name, optional, key in re.findall(pattern, (MODULE / "outputs.tf").read_text())
     ]
-    assert outputs == [(snake_case(name), "Condition" in output, name) for name, output in body["Outputs"].items()]
+    expected = template()["Outputs"].items()
+    assert outputs == [(snake_case(name), "Condition" in output, name) for name, output in expected]
 
 
 class NoTags(BaseHTTPRequestHandler):
