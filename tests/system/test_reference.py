@@ -26,7 +26,7 @@ def test_each_alarm_has_a_heading_that_says_what_to_do():
 
 
 def test_each_metric_that_a_function_answers_with_is_described(deploy, cluster):
-    stack = deploy(Coordinators=cluster.add("coordinator", coordinator=True).url, ScratchRoots="dw/spill/")
+    stack = deploy(Coordinators=cluster.add("coordinator", coordinator=True).url, ScratchRoots="lake/spill/")
     stack.stop_schedules()
     assert missing_from("metrics.md", [*stack.invoke("poll"), *stack.invoke("sweep")]) == []
 

@@ -181,7 +181,7 @@ def test_ingest_is_capped_and_a_failing_rule_has_an_alarm(deploy):
 
 
 def test_both_queues_of_sites_get_the_concurrency_that_is_asked_for(deploy):
-    scaling = declared(deploy(ScratchRoots="dw/spill/", SiteConcurrency="7"), "ScalingConfig")
+    scaling = declared(deploy(ScratchRoots="lake/spill/", SiteConcurrency="7"), "ScalingConfig")
     assert [int(scaling[f"{each}FromQueue"]["MaximumConcurrency"]) for each in ("Poll", "Sweep")] == [7, 7]
 
 
