@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use scratch_reaper::clock::SystemClock;
 use scratch_reaper::demo::http::{Request, Response, Server};
 use scratch_reaper::demo::{BUCKET, ROOT, SCRATCH_DIRS, World};
 use scratch_reaper::domain::time::{HOUR, SECOND};
+use scratch_reaper::job::clock::SystemClock;
 
 use crate::child::{Cost, measure, words};
 use crate::{REAPER, Result, Scores, tool};

@@ -5,13 +5,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use scratch_reaper::clock::Clock;
 use scratch_reaper::demo::tap::{Call, Stage, Tap};
 use scratch_reaper::demo::{event_bridge, sqs_batch};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::{MINUTE, SECOND, before};
 use scratch_reaper::engine::registry::Engine;
 use scratch_reaper::job::agent::{Agent, Post};
+use scratch_reaper::job::clock::Clock;
 use scratch_reaper::job::condemned::remember;
 use scratch_reaper::lambda::Functions;
 use scratch_reaper::web::Access;

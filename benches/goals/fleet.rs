@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use scratch_reaper::clock::Clock;
 use scratch_reaper::domain::time::{Age, MINUTE, SECOND, since};
+use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::site::fleet::Sites;
 use scratch_reaper::site::parameters::Parameters;

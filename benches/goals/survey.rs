@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use scratch_reaper::clock::SystemClock;
 use scratch_reaper::demo::{BUCKET, World};
 use scratch_reaper::domain::time::DAY;
+use scratch_reaper::job::clock::SystemClock;
 use serde_json::Value;
 
 use crate::child::{Cost, Environment, measure_output, words};

@@ -6,9 +6,9 @@ use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::primitives::{DateTime, DateTimeFormat};
 
+use crate::aws::whole::Flaw;
 use crate::domain::diagnostic::{Blame, Diagnostic};
-use crate::domain::text::Text;
-use crate::store::s3::whole::Flaw;
+use crate::domain::text::Escaped;
 
 const EXPIRED: [&str; 4] = ["ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired", "RequestExpired"];
 const BAD_CREDENTIALS: [&str; 6] = [
@@ -143,8 +143,8 @@ impl Fault {
         }
         let detail: String = self.detail.chars().take(300).collect();
         let detail =
-            if detail.is_empty() || detail == self.code { String::new() } else { format!(" ({})", Text(&detail)) };
-        let subject = format!("cannot {doing}: {}{detail}", Text(&self.code));
+            if detail.is_empty() || detail == self.code { String::new() } else { format!(" ({})", Escaped(&detail)) };
+        let subject = format!("cannot {doing}: {}{detail}", Escaped(&self.code));
         Diagnostic { blame: self.blame(), subject, fix: self.fix(right) }
     }
 
@@ -160,7 +160,7 @@ impl Fault {
     fn fix(&self, right: &str) -> String {
         let fix = match self.code.as_str() {
             _ if self.is_elsewhere() => {
-                return match self.region.as_deref().map(Text) {
+                return match self.region.as_deref().map(Escaped) {
                     Some(region) => {
                         format!("the bucket is in another region; set AWS_REGION={region}, or give --region {region}")
                     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Fault;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 
 /// What Lambda answers in a function's place.
 #[derive(Debug, Default, Deserialize)]
@@ -25,7 +25,7 @@ pub async fn invoke(
     payload: &Value,
 ) -> Result<Result<Value, FunctionFailure>, Diagnostic> {
     let request = Client::new(aws).invoke().function_name(name).payload(Blob::new(payload.to_string()));
-    let doing = format!("invoke {}", Text(name));
+    let doing = format!("invoke {}", Escaped(name));
     let answer = request.send().await.map_err(|error| Fault::of(&error).diagnose(&doing, "lambda:InvokeFunction"))?;
     let body = answer.payload().map_or(&[][..], Blob::as_ref);
     Ok(match answer.function_error() {

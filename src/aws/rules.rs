@@ -6,7 +6,7 @@ use aws_sdk_eventbridge::types::Rule;
 
 use super::Fault;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 
 /// All of the account's, in this region.
 pub async fn all(aws: &SdkConfig) -> Result<Vec<Rule>, Diagnostic> {
@@ -25,7 +25,7 @@ pub async fn all(aws: &SdkConfig) -> Result<Vec<Rule>, Diagnostic> {
 /// The ARNs to which a rule sends. It has at most five, so one page holds them all.
 pub async fn targets(aws: &SdkConfig, rule: &str) -> Result<Vec<String>, Diagnostic> {
     let page = Client::new(aws).list_targets_by_rule().rule(rule).send().await.map_err(|error| {
-        Fault::of(&error).diagnose(&format!("list the targets of rule {}", Text(rule)), "events:ListTargetsByRule")
+        Fault::of(&error).diagnose(&format!("list the targets of rule {}", Escaped(rule)), "events:ListTargetsByRule")
     })?;
     Ok(page.targets.into_iter().flatten().map(|target| target.arn).collect())
 }

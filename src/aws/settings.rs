@@ -23,9 +23,9 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use crate::aws::whole::WholeAnswers;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::text::Text;
-use crate::store::s3::whole::WholeAnswers;
+use crate::domain::text::Escaped;
 
 /// What the command line puts before the environment.
 #[derive(Debug, Clone, Default)]
@@ -103,7 +103,7 @@ async fn ca_bundle(profile: Option<&str>) -> Result<Option<String>, Diagnostic> 
     let profiles = aws_config::profile::load(&Fs::real(), &Env::real(), &Default::default(), chosen).await;
     if let Some(name) = profile.filter(|name| profiles.as_ref().is_ok_and(|all| all.get_profile(name).is_none())) {
         let fix = "give --profile one that `aws configure list-profiles` shows";
-        return Err(Diagnostic::new(format!("there is no profile {}", Text(name)), fix));
+        return Err(Diagnostic::new(format!("there is no profile {}", Escaped(name)), fix));
     }
     let in_profile = profiles.ok().and_then(|profiles| profiles.get("ca_bundle").map(str::to_owned));
     Ok(std::env::var("AWS_CA_BUNDLE").ok().into_iter().chain(in_profile).find(|path| !path.trim().is_empty()))
@@ -113,7 +113,7 @@ async fn ca_bundle(profile: Option<&str>) -> Result<Option<String>, Diagnostic> 
 fn trusting(bundle: &str) -> Result<SharedHttpClient, Diagnostic> {
     let refuse = |why: &dyn std::fmt::Display| {
         let fix = "set AWS_CA_BUNDLE, or the profile's ca_bundle, to a PEM file of CA certificates";
-        Diagnostic::new(format!("the CA bundle {} is unusable ({})", Text(bundle), Text(&why.to_string())), fix)
+        Diagnostic::new(format!("the CA bundle {} is unusable ({})", Escaped(bundle), Escaped(&why.to_string())), fix)
     };
     let pem = std::fs::read(bundle).map_err(|error| refuse(&error))?;
     // The SDK panics at a certificate that it cannot read, so it gets only the others.

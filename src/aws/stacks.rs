@@ -8,7 +8,7 @@ use aws_sdk_cloudformation::types::{Stack, StackStatus};
 
 use super::Fault;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 
 pub struct StackSummary {
     pub name: String,
@@ -45,12 +45,12 @@ pub async fn named(aws: &SdkConfig, name: &str) -> Result<StackSummary, Diagnost
 
 fn no_table(name: &str) -> Diagnostic {
     let fix = "name a stack of scratch-reaper's template, or wait until its deployment has ended";
-    Diagnostic::new(format!("stack {} has no output TableName", Text(name)), fix)
+    Diagnostic::new(format!("stack {} has no output TableName", Escaped(name)), fix)
 }
 
 /// `None` for a stack that is surely of another template. One of ours lacks its outputs while it is first deployed.
 pub async fn ours_named(aws: &SdkConfig, name: &str) -> Result<Option<StackSummary>, Diagnostic> {
-    let shown = Text(name);
+    let shown = Escaped(name);
     let answer = Client::new(aws).describe_stacks().stack_name(name).send().await.map_err(|error| {
         let fault = Fault::of(&error);
         let mut error =

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::exit::Error;
+use crate::domain::error::Error;
 use crate::job::Stop;
 
 /// What a shell reports of a process that Ctrl-C has killed.

@@ -7,18 +7,16 @@ use std::process::ExitCode;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::exit::{Error, Status};
+use self::exit::Status;
+use crate::domain::error::Error;
 
-pub mod access;
+pub mod commands;
+pub mod confirm;
 pub mod exit;
-pub mod html;
+pub mod flags;
 pub mod interrupt;
 pub mod logs;
-pub mod ops;
 pub mod output;
-mod sites_file;
-mod survey;
-mod sweep;
 
 const NAME: &str = "scratch-reaper";
 
@@ -60,11 +58,11 @@ fn region(text: &str) -> Result<String, &'static str> {
 #[derive(Subcommand)]
 enum Command {
     /// Find the scratch in buckets, and what it costs; it only lists, and contacts no cluster
-    Survey(survey::Args),
+    Survey(commands::survey::Args),
     /// Show what crashed queries have left, and free it with --delete; it needs no stack
-    Sweep(Box<sweep::Args>),
+    Sweep(Box<commands::sweep::Args>),
     #[command(flatten)]
-    Ops(Box<ops::Command>),
+    Ops(Box<commands::Command>),
     /// Watch a cluster crash and the reaper clean up, on this machine; it needs no AWS account
     #[cfg(feature = "demo")]
     Demo,
@@ -85,15 +83,15 @@ pub async fn main() -> ExitCode {
     let result = match command {
         Command::Survey(args) => {
             logs::start();
-            survey::run(args, &aws).await
+            commands::survey::run(args, &aws).await
         }
         Command::Sweep(args) => {
             logs::start();
-            sweep::run(*args, &arguments).await
+            commands::sweep::run(*args, &arguments).await
         }
         Command::Ops(command) => {
             logs::start();
-            Box::pin(ops::run(*command)).await
+            Box::pin(commands::run(*command)).await
         }
         #[cfg(feature = "demo")]
         Command::Demo => demo().await,
@@ -103,7 +101,7 @@ pub async fn main() -> ExitCode {
         Ok(status) => status.into(),
         Err(error) => {
             let _nowhere_to_say_it = writeln!(std::io::stderr(), "error: {error}");
-            error.exit_code()
+            exit::exit_code(&error)
         }
     }
 }
@@ -111,7 +109,7 @@ pub async fn main() -> ExitCode {
 /// People paste `--scratch_dirs=…` whole, from Impala's flags. It is a value here, and no flag.
 fn without_impalas_flag(argument: OsString) -> Option<OsString> {
     match argument.to_str() {
-        Some(word) => crate::input::pasted::as_argument(word).map(Into::into),
+        Some(word) => crate::domain::input::pasted::as_argument(word).map(Into::into),
         None => Some(argument),
     }
 }

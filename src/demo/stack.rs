@@ -10,12 +10,12 @@ use super::error::DemoError;
 use super::names::{BUCKET, SCRATCH_PATH, TABLE};
 use super::s3::Created;
 use super::world::World;
-use crate::clock::{Clock, ManualClock};
 use crate::domain::BadInput;
 use crate::domain::time::{MINUTE, after};
+use crate::job::clock::{Clock, ManualClock};
+use crate::job::report::Report;
 use crate::lambda::sqs::{SqsEvent, SqsMessage};
 use crate::lambda::{Config, Functions};
-use crate::report::Report;
 
 /// 2026-01-05 at 09:00 UTC.
 const START: Timestamp = Timestamp::constant(1_767_603_600, 0);

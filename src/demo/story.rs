@@ -10,12 +10,12 @@ use super::error::DemoError;
 use super::impala::Daemon;
 use super::names::ROOT;
 use super::stack::Stack;
-use crate::clock::Clock;
 use crate::domain::audit::Reason;
 use crate::domain::text::Bytes;
+use crate::job::clock::Clock;
+use crate::job::report::{Outcome, PrefixReport};
 use crate::lambda::FunctionError;
 use crate::ledger::Ledger;
-use crate::report::{Outcome, PrefixReport};
 
 pub async fn run(out: &mut dyn Write) -> Result<(), DemoError> {
     play(Stack::start().await?, out).await

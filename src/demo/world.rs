@@ -14,7 +14,7 @@ use super::impala::Impala;
 use super::names::{BUCKET, REGION, TABLE};
 use super::s3::Bucket;
 use super::secret::Secret;
-use crate::clock::Clock;
+use crate::job::clock::Clock;
 use crate::ledger::dynamo::DynamoLedger;
 
 /// An empty bucket, an empty table and a cluster with no daemon yet. They run on the caller's runtime, so a test

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::BadInput;
-use super::text::{Bytes, Text};
+use super::text::{Bytes, Escaped};
 
 /// The bytes that were condemned since a day's first delete, or since the `resume` that ended a pause at the limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,7 +78,7 @@ pub fn parse_size(text: &str) -> Result<u64, BadInput> {
     read().ok_or_else(|| {
         BadInput(format!(
             "`{}` is no positive size: write it like 500GiB or 2TB, or leave it out for no limit",
-            Text(text)
+            Escaped(text)
         ))
     })
 }

@@ -25,7 +25,7 @@ impl Canary {
     }
 
     /// What the keys of all the root's canaries begin with.
-    pub fn beginning(scope: &Scope) -> String {
+    pub fn key_prefix(scope: &Scope) -> String {
         [scope.root.path(), scope.layout.canary_shape().split('?').next().unwrap_or_default()].concat()
     }
 
@@ -65,7 +65,7 @@ mod tests {
         for scope in scopes() {
             let canary = Canary::new(&scope, 0xabc);
             assert_ne!(canary, Canary::new(&scope, 0xabc << 100));
-            assert!(canary.key().starts_with(&Canary::beginning(&scope)));
+            assert!(canary.key().starts_with(&Canary::key_prefix(&scope)));
             assert!(canary.key().ends_with("scratch-reaper-canary"), "the operator's policy goes by that");
             assert_eq!(Canary::of_key(&scope, canary.key()).as_ref(), Some(&canary));
             assert_eq!(scope.locate(canary.directory()), Place::Canary);

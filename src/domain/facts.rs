@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::controls::{Aliases, Controls};
 use super::id::QueryId;
-use super::liveness::{Census, Liveness, Word};
+use super::liveness::{Census, Liveness, OperatorClaims};
 use super::prefix::Root;
 pub use super::scan::Scan;
 use super::settings::Settings;
@@ -20,7 +20,7 @@ pub struct Facts {
     pub writes: Writes,
     pub controls: Controls,
     /// In a one-shot sweep.
-    pub word: Arc<Word>,
+    pub word: Arc<OperatorClaims>,
     /// In a one-shot sweep that a stack's holds bind.
     pub aliases: Arc<Aliases>,
     /// The last scan of all the roots. What it found must be in `writes`.

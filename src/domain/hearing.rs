@@ -14,7 +14,7 @@ use super::id::QueryId;
 use super::liveness::{Beat, Census, List, Liveness, Process, RECENT, SourceKind, Standing};
 use super::prefix::{Prefix, Root, leads_to};
 use super::settings::Settings;
-use super::text::Text;
+use super::text::Escaped;
 use super::time::since;
 use super::verdict::Missing;
 use super::writer::WriterKey;
@@ -36,7 +36,7 @@ pub struct ClusterSummary {
 impl ClusterSummary {
     /// `the cluster of c1:27000`.
     pub fn name(&self) -> String {
-        format!("the cluster of {}", Text(self.coordinators.first().map_or("no coordinator", String::as_str)))
+        format!("the cluster of {}", Escaped(self.coordinators.first().map_or("no coordinator", String::as_str)))
     }
 
     pub fn is_contradicted(&self) -> bool {

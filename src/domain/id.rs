@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::text::Text;
+use super::text::Escaped;
 
 /// A query's id, spelled as the engine's own UI spells it.
 ///
@@ -84,7 +84,7 @@ impl Eq for QueryId {}
 
 impl Display for QueryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Display::fmt(&Text(self.as_str()), f)
+        Display::fmt(&Escaped(self.as_str()), f)
     }
 }
 

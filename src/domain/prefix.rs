@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::id::QueryId;
-use super::text::Text;
+use super::text::Escaped;
 use super::{BadInput, canary};
 
 /// Where an engine keeps scratch: a directory in a bucket or on a local disk, or the top of a bucket, which
@@ -20,7 +20,7 @@ pub struct Root {
 impl Root {
     /// Slashes at the ends of `path`, and doubled ones, are dropped, as Hadoop's paths drop them.
     pub fn s3(bucket: &str, path: &str) -> Result<Self, BadInput> {
-        let shown = Text(bucket);
+        let shown = Escaped(bucket);
         if bucket.is_empty() || !bucket.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b)) {
             return Err(BadInput(format!(
                 "`{shown}` is no bucket name: write s3://bucket/path, with no port or login"
@@ -34,7 +34,7 @@ impl Root {
             below if path.starts_with('/') && !below.is_empty() => Ok(Self { bucket: None, path: format!("/{below}") }),
             _ => Err(BadInput(format!(
                 "`{}` cannot be a root: give an absolute path, as in file:///disk1/spill",
-                Text(path)
+                Escaped(path)
             ))),
         }
     }
@@ -75,21 +75,21 @@ pub fn leads_to(named: &Root, root: &Root) -> bool {
     if is_impalas { named == root } else { overlap(named, root) }
 }
 
-pub fn common_beginning<'k>(a: &'k str, b: &str) -> &'k str {
+pub fn common_key_prefix<'k>(a: &'k str, b: &str) -> &'k str {
     &a[..a.floor_char_boundary(a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count())]
 }
 
 fn directory(path: &str) -> Result<String, BadInput> {
     let names = path.split('/').filter(|name| !name.is_empty());
     if names.clone().any(|name| matches!(name, "." | "..")) {
-        return Err(BadInput(format!("`{}` has `.` or `..` in it: write the path out", Text(path))));
+        return Err(BadInput(format!("`{}` has `.` or `..` in it: write the path out", Escaped(path))));
     }
     Ok(names.flat_map(|name| [name, "/"]).collect())
 }
 
 impl Display for Root {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Text(&self.url()).fmt(f)
+        Escaped(&self.url()).fmt(f)
     }
 }
 
@@ -179,7 +179,7 @@ impl Prefix {
 
 impl Display for Prefix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Text(self.key()).fmt(f)
+        Escaped(self.key()).fmt(f)
     }
 }
 

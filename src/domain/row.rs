@@ -59,11 +59,12 @@ pub struct Notes {
     pub size: Option<Size>,
     /// When a dry run recorded this prefix.
     pub recorded: Option<Timestamp>,
-    pub setback: Option<Box<Setback>>,
+    #[serde(rename = "setback")]
+    pub retry: Option<Box<Retry>>,
     pub check: Option<Box<CheckProgress>>,
     /// A key in it that does not fit the layout, until a scan finds none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub misfit: Option<Box<str>>,
+    #[serde(rename = "misfit", default, skip_serializing_if = "Option::is_none")]
+    pub unexpected_key: Option<Box<str>>,
     /// Another query, which was running or held when a listing found its id in one of the keys.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub other_query: Option<QueryId>,
@@ -77,8 +78,8 @@ pub struct Notes {
 
 impl Notes {
     /// Nothing of the prefix may go now, so what was noted on the way to deleting it is void.
-    pub fn keep_for(&mut self, misfit: Box<str>) {
-        *self = Self { size: self.size, misfit: Some(misfit), ..Self::default() };
+    pub fn keep_for(&mut self, unexpected_key: Box<str>) {
+        *self = Self { size: self.size, unexpected_key: Some(unexpected_key), ..Self::default() };
     }
 }
 
@@ -97,7 +98,7 @@ pub struct CheckProgress {
 
 /// A delete that failed, and when to try again.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Setback {
+pub struct Retry {
     pub attempts: u32,
     pub retry_at: Timestamp,
     pub error: String,

@@ -70,8 +70,8 @@ impl<'a> Rules<'a> {
 
     /// `not-scratch` comes before all others: one key that does not fit the layout keeps its whole prefix.
     pub fn judge(&self, Row { prefix, last_write, notes }: &Row) -> Evidence {
-        if let Some(key) = notes.misfit.as_deref() {
-            return Evidence::Misfit(key.into());
+        if let Some(key) = notes.unexpected_key.as_deref() {
+            return Evidence::UnexpectedKey(key.into());
         }
         if let Some(keep) = notes.other_query.as_ref().and_then(|query| self.for_other_query(query)) {
             return keep;

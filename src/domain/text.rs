@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Write};
 
 /// Displays a key, host name or id so that it cannot move a cursor, start a line or reorder its neighbours.
-pub struct Text<'a>(pub &'a str);
+pub struct Escaped<'a>(pub &'a str);
 
-impl Display for Text<'_> {
+impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for c in self.0.chars() {
             if is_unprintable(c) { write!(f, "{}", c.escape_default())? } else { f.write_char(c)? }
@@ -33,13 +33,56 @@ impl Display for Bytes {
     }
 }
 
+/// Displays a number with its thousands apart.
+pub struct Number(pub u64);
+
+impl Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut digits = self.0.to_string();
+        for comma in (1..digits.len()).rev().skip(2).step_by(3) {
+            digits.insert(comma, ',');
+        }
+        f.pad(&digits)
+    }
+}
+
+/// `1 prefix`, `1,200 prefixes`.
+pub fn count(number: u64, one: &str, many: &str) -> String {
+    format!("{} {}", Number(number), if number == 1 { one } else { many })
+}
+
+pub fn prefixes(number: u64) -> String {
+    count(number, "prefix", "prefixes")
+}
+
+/// `a, b and 7 more`.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {} more", Number(more as u64)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
+    fn a_long_list_is_cut_and_counted() {
+        assert_eq!([some_of(0..2, 2), some_of(0..5002, 2)], ["0, 1", "0, 1 and 5,000 more"]);
+    }
+
+    #[test]
+    fn thousands_stand_apart() {
+        let shown = [0, 999, 1000, 123_456, 1_234_567].map(|n| Number(n).to_string());
+        assert_eq!(shown, ["0", "999", "1,000", "123,456", "1,234,567"]);
+    }
+
+    #[test]
     fn escapes_and_line_breaks_are_shown_not_obeyed() {
-        assert_eq!(Text("é\x1b[2J\n\u{202e}\u{9b}").to_string(), r"é\u{1b}[2J\n\u{202e}\u{9b}");
+        assert_eq!(Escaped("é\x1b[2J\n\u{202e}\u{9b}").to_string(), r"é\u{1b}[2J\n\u{202e}\u{9b}");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::BadInput;
-use super::text::Text;
+use super::text::Escaped;
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -31,7 +31,7 @@ pub fn before(time: Timestamp, duration: Duration) -> Timestamp {
 
 /// Reads `90s`, `5m`, `6h`, `2d` or a sum such as `1h30m`.
 pub fn parse_duration(text: &str) -> Result<Duration, BadInput> {
-    let refuse = |why: &str| BadInput(format!("`{}` {why}: write it like 90s, 5m, 6h or 2d", Text(text)));
+    let refuse = |why: &str| BadInput(format!("`{}` {why}: write it like 90s, 5m, 6h or 2d", Escaped(text)));
     let mut seconds: u64 = 0;
     for part in text.trim().split_inclusive(|c: char| c.is_ascii_alphabetic()) {
         let (digits, unit) = UNITS
@@ -71,6 +71,16 @@ impl Display for At {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{:.0}", self.0))
     }
+}
+
+/// `3m ago`, or `in 3m`.
+pub fn ago(now: Timestamp, time: Timestamp) -> String {
+    if time <= now { format!("{} ago", Age(since(now, time))) } else { format!("in {}", Age(since(time, now))) }
+}
+
+/// `2026-01-05T09:00:00Z (3m ago)`.
+pub fn at_and_ago(now: Timestamp, time: Timestamp) -> String {
+    format!("{} ({})", At(time), ago(now, time))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::audit::Reason;
 use super::id::QueryId;
 use super::row::Row;
-use super::text::Text;
+use super::text::Escaped;
 use super::time::{Age, At};
 
 /// Only the rules make one, and the deleter takes nothing else.
@@ -40,7 +40,7 @@ impl Verdict {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Evidence {
     /// This key is in it, and does not fit the layout.
-    Misfit(Arc<str>),
+    UnexpectedKey(Arc<str>),
     Paused {
         at: Timestamp,
     },
@@ -149,7 +149,7 @@ impl Proof {
 impl Evidence {
     pub fn reason(&self) -> Reason {
         match self {
-            Self::Misfit(_) => Reason::NotScratch,
+            Self::UnexpectedKey(_) => Reason::NotScratch,
             Self::Paused { .. } | Self::Hold { .. } => Reason::Held,
             Self::Listed { .. } | Self::ListedInFile | Self::NamesRunning(_) => Reason::QueryRunning,
             Self::Written { .. } => Reason::RecentlyWritten,
@@ -178,15 +178,19 @@ impl Evidence {
 impl Display for Evidence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Misfit(ref key) => write!(f, "it holds a key that does not look like scratch: {}", Text(key)),
+            Self::UnexpectedKey(ref key) => {
+                write!(f, "it holds a key that does not look like scratch: {}", Escaped(key))
+            }
             Self::Paused { at } => write!(f, "the reaper has been paused since {}", At(at)),
             Self::Hold { at, .. } => write!(f, "an operator put a hold on it at {}", At(at)),
-            Self::Listed { ref coordinator, at } => write!(f, "{} listed its query at {}", Text(coordinator), At(at)),
+            Self::Listed { ref coordinator, at } => {
+                write!(f, "{} listed its query at {}", Escaped(coordinator), At(at))
+            }
             Self::Unsure { ref coordinator, at } => write!(
                 f,
                 "{} was asked for its query by id at {}, and did not say that it has ended; a 403 means that our user \
                  lacks the right to view queries",
-                Text(coordinator),
+                Escaped(coordinator),
                 At(at)
             ),
             Self::ListedInFile => write!(f, "the file of running queries lists its query"),
@@ -213,10 +217,15 @@ impl Display for Proof {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Denied { ref coordinator, at } => {
-                write!(f, "its coordinator {} denied it twice, the second time at {}", Text(coordinator), At(at))
+                write!(f, "its coordinator {} denied it twice, the second time at {}", Escaped(coordinator), At(at))
             }
             Self::OwnerGone { ref coordinator, last_sign } => {
-                write!(f, "its coordinator {} is gone, and was last heard of at {}", Text(coordinator), At(last_sign))
+                write!(
+                    f,
+                    "its coordinator {} is gone, and was last heard of at {}",
+                    Escaped(coordinator),
+                    At(last_sign)
+                )
             }
             Self::RollCall(ref deniers) => deniers.fmt(f),
             Self::AbsentFromFile { saved } => {
@@ -240,7 +249,7 @@ impl Display for Proof {
 
 impl Display for Deniers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.first.as_deref().map(Text), self.others) {
+        match (self.first.as_deref().map(Escaped), self.others) {
             (None, _) => write!(f, "every coordinator is gone"),
             (Some(first), 0) => write!(f, "the only coordinator, {first}, denied it twice"),
             (Some(first), others) => write!(f, "all coordinators denied it twice: {first} and {others} more"),
@@ -258,16 +267,20 @@ impl Display for Missing {
                  scratch_dirs"
             ),
             Self::RightCluster(root) => {
-                write!(f, "the cluster that answers spills to {}, so its lists free nothing here", Text(root))
+                write!(f, "the cluster that answers spills to {}, so its lists free nothing here", Escaped(root))
             }
             Self::Identity(name) => {
-                write!(f, "{} answers without saying which daemon it is, and may be a coordinator", Text(name))
+                write!(f, "{} answers without saying which daemon it is, and may be a coordinator", Escaped(name))
             }
-            Self::Answer(name) => write!(f, "waiting for {} to answer with its queries", Text(name)),
+            Self::Answer(name) => write!(f, "waiting for {} to answer with its queries", Escaped(name)),
             Self::View => write!(f, "waiting for a view of the cluster from the end of the query grace"),
-            Self::Confirmation(name) => write!(f, "{} has not confirmed twice that the query has ended", Text(name)),
+            Self::Confirmation(name) => write!(f, "{} has not confirmed twice that the query has ended", Escaped(name)),
             Self::ReadableHeartbeat(name) => {
-                write!(f, "the heartbeat `{}` cannot be read and may be anyone's: mend it, or `retire` it", Text(name))
+                write!(
+                    f,
+                    "the heartbeat `{}` cannot be read and may be anyone's: mend it, or `retire` it",
+                    Escaped(name)
+                )
             }
             Self::OrphanAge => {
                 write!(f, "nothing proves that its query has ended, so it waits for the orphan age")
@@ -278,7 +291,11 @@ impl Display for Missing {
                  quiet for the orphan age"
             ),
             Self::Resume(writer) => {
-                write!(f, "{} keeps writing but is no member: another cluster seems to share this path", Text(writer))
+                write!(
+                    f,
+                    "{} keeps writing but is no member: another cluster seems to share this path",
+                    Escaped(writer)
+                )
             }
             Self::FreshScan => write!(f, "waiting for a fresh scan to show that nothing was written unnoticed"),
             Self::NewerFile(margin) => {

@@ -2,21 +2,26 @@
 
 use super::registry::Engine;
 use crate::domain::BadInput;
-use crate::domain::liveness::{RunningFile, Word};
-use crate::domain::text::Text;
+use crate::domain::liveness::{OperatorClaims, RunningFile};
+use crate::domain::text::Escaped;
 
 pub fn word(
     engine: &Engine,
     running: Option<RunningFile>,
     dead: &[String],
     cluster_stopped: bool,
-) -> Result<Word, BadInput> {
+) -> Result<OperatorClaims, BadInput> {
     let is_custom = engine.layout_pattern.is_some();
     let dead = dead.iter().map(|name| match engine.layout.daemon_id(name.trim()) {
         Some(id) if engine.layout.names_daemon() && !is_custom => Ok(id),
         _ => host(name, is_custom),
     });
-    Ok(Word { running, dead_hosts: dead.collect::<Result<_, _>>()?, cluster_stopped, ..Word::default() })
+    Ok(OperatorClaims {
+        running,
+        dead_hosts: dead.collect::<Result<_, _>>()?,
+        cluster_stopped,
+        ..OperatorClaims::default()
+    })
 }
 
 /// A host as it is pasted from `/backends` or from a listing. A custom layout's hosts may look like anything.
@@ -34,7 +39,7 @@ fn host(pasted: &str, is_custom: bool) -> Result<String, BadInput> {
     if name.is_empty() || !is_custom && name.contains(['/', '*', '?', ' ']) {
         return Err(BadInput(format!(
             "--dead-host `{}` is not one host's name: give the name of its directory under the root",
-            Text(pasted)
+            Escaped(pasted)
         )));
     }
     Ok(name.into())

@@ -8,7 +8,7 @@ use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::prefix::{Layout, Root};
 use crate::domain::settings::EngineTraits;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 use crate::web::Access;
 
 /// Every engine, the default first.
@@ -92,7 +92,7 @@ impl Engine {
     pub fn named(name: &str) -> Result<Self, BadInput> {
         all().into_iter().find(|engine| engine.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
             let names = Self::names().join(", ");
-            BadInput(format!("`{}` is no known engine: choose one of {names}, or give a layout", Text(name)))
+            BadInput(format!("`{}` is no known engine: choose one of {names}, or give a layout", Escaped(name)))
         })
     }
 
@@ -126,7 +126,7 @@ impl Engine {
     pub fn check_root(&self, root: &Root) -> Result<(), Diagnostic> {
         if let Some(bucket) = root.bucket().filter(|_| root.is_top()) {
             let refuse = |why: &str| {
-                let subject = format!("the top of bucket {} cannot be a root, since {why}", Text(bucket));
+                let subject = format!("the top of bucket {} cannot be a root, since {why}", Escaped(bucket));
                 Err(Diagnostic::new(subject, "name the scratch directory in it"))
             };
             if !self.allows_top {

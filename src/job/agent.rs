@@ -7,7 +7,6 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::CONCURRENCY;
-use crate::clock::Clock;
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::{Content, Failure, Member, Pushed, Round};
 use crate::domain::id::QueryId;
@@ -15,6 +14,7 @@ use crate::domain::liveness::{Liveness, RECENT};
 use crate::domain::settings::{Settings, Timeouts};
 use crate::domain::time::since;
 use crate::engine::{Cluster, Question};
+use crate::job::clock::Clock;
 use crate::ledger::Ledger;
 
 /// In characters, so that any name fits in a sort key.

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::lifetime::Lifetime;
 use super::scan::Progress;
-use super::stored_site::{StoredSite, StoredStack};
 use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::liveness::{Liveness, earlier};
 use crate::domain::overdue::Waits;
@@ -17,6 +16,7 @@ use crate::domain::scan::Foreign;
 use crate::ledger::Document;
 use crate::site::fleet::Sites;
 use crate::site::is_default;
+use crate::site::stored::{StoredSite, StoredStack};
 
 /// Daily totals are kept for this many days: enough for this month and the last.
 pub const DAYS_KEPT: usize = 70;

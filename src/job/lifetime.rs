@@ -9,7 +9,7 @@ use super::journal::Day;
 use crate::domain::audit::Reason;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
-use crate::report::{Month, Report};
+use crate::job::report::{Month, Report};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -7,16 +7,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::clock::Clock;
 use crate::domain::audit::AuditRecord;
 use crate::domain::prefix::Scope;
 use crate::domain::row::Size;
 use crate::domain::time::{Age, MINUTE, after, since};
+use crate::job::clock::Clock;
 use crate::site::Site;
 use crate::store::{Entry, Store};
 
 pub mod agent;
 pub mod canary;
+pub mod clock;
 pub mod condemned;
 mod contradictions;
 pub mod delete;
@@ -27,9 +28,10 @@ pub mod listing;
 pub mod observe;
 pub mod one_shot;
 pub mod orders;
+pub mod phrases;
 pub mod poll;
+pub mod report;
 pub mod scan;
-pub mod stored_site;
 pub mod sweep;
 
 /// Requests of one kind that are under way at once.

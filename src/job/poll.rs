@@ -2,13 +2,13 @@
 
 use futures::future::try_join_all;
 
-use crate::clock::Clock;
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::Round;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::settings::Settings;
 use crate::engine::{Cluster, Question};
+use crate::job::clock::Clock;
 use crate::ledger::{Ledger, LedgerError, update};
 
 /// One round for a site, in one write however many hosts and roots there are. Each root comes with its ledger.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::functions::Functions;
 use crate::domain::canary::Canary;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 use crate::job::canary::{find, remove};
 use crate::ledger::dynamo::DynamoLedger;
 use crate::site::Site;
@@ -81,7 +81,7 @@ impl Functions {
         let mut found = in_bucket.filter_map(|(site, ledger)| Some((Canary::of_key(&site.scope, key)?, site, ledger)));
         found.next().map(|(canary, site, ledger)| (site, ledger, canary)).ok_or_else(|| {
             Diagnostic::new(
-                format!("s3://{}/{} is no canary of a root that the sweeper serves", Text(bucket), Text(key)),
+                format!("s3://{}/{} is no canary of a root that the sweeper serves", Escaped(bucket), Escaped(key)),
                 "if the stack has just changed, wait for its next sweep; then run this again",
             )
         })

@@ -1,9 +1,9 @@
 //! The functions' settings, from the environment that the template gives them.
 
 use crate::domain::BadInput;
-use crate::job::stored_site::Deployment;
 use crate::site::Site;
 use crate::site::parameters::{BadSetting, Parameters, in_template, one_of};
+use crate::site::stored::Queues;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Function {
@@ -19,7 +19,7 @@ pub struct Config {
     pub parameters: Parameters,
     /// The site `default`.
     pub site: Option<Site>,
-    pub deployment: Deployment,
+    pub deployment: Queues,
     /// The URLs of the queues that take the stored sites' polls and sweeps.
     pub work_queues: Vec<String>,
 }
@@ -53,7 +53,7 @@ impl Config {
         let parameters = Parameters::of_stack(|key| text(&variable_of(key)));
         let named = |BadSetting { key, cause }| refuse(&in_template(key), &variable_of(key), &cause);
         let routes = ["eventbridge", "notification", "none"].map(|route| (route, route));
-        let deployment = Deployment {
+        let deployment = Queues {
             name: text("STACK").unwrap_or_else(|| table.clone()),
             events: parameters.read("events", one_of(&routes)).map_err(named)?.unwrap_or(routes[0].0).into(),
             queue_arn: text("QUEUE_ARN"),

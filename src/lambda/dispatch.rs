@@ -12,10 +12,10 @@ use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::time::{MINUTE, since};
 use crate::job::journal::Journal;
-use crate::job::stored_site::StoredStack;
 use crate::ledger::{Ledger, update};
 use crate::site::fleet::Fleet;
 use crate::site::name::SiteName;
+use crate::site::stored::StoredStack;
 
 const BATCH: usize = 10;
 const AT_ONCE: usize = 16;

@@ -11,18 +11,18 @@ use super::config::Config;
 use super::connections::{Connections, Wanted};
 use super::sqs::{BatchItemFailure, SqsBatchResponse, SqsEvent};
 use crate::aws::{dynamo_client, s3_client};
-use crate::clock::Clock;
 use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::heartbeat::Round;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
+use crate::job::clock::Clock;
 use crate::job::ingest::{Ingested, Written, ingest};
 use crate::job::poll::poll;
+use crate::job::report::Report;
 use crate::job::sweep::sweep_site;
 use crate::job::{Reaper, Stop};
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError};
-use crate::report::Report;
 use crate::site::Site;
 use crate::site::fleet::{Fleet, Sites};
 use crate::site::name::SiteName;
@@ -100,7 +100,7 @@ impl Functions {
             // An empty id fails the whole batch, which is right when a message has none.
             let id = event.records[position].message_id.clone().unwrap_or_default();
             if nth < MOST_LOGGED {
-                warn!(message_id = %Text(&id), "{cause}");
+                warn!(message_id = %Escaped(&id), "{cause}");
             }
             response.batch_item_failures.push(BatchItemFailure { item_identifier: id });
         }
@@ -145,7 +145,7 @@ impl Functions {
         let roots: Vec<_> = roots.iter().map(|(site, ledger)| (&site.scope, ledger)).collect();
         let round = poll(&*cluster, &roots, &site.settings, &*self.clock).await?;
         for failure in &round.failures {
-            warn!(coordinator = %Text(&failure.target), silent = failure.silent, "{}", failure.message());
+            warn!(coordinator = %Escaped(&failure.target), silent = failure.silent, "{}", failure.message());
         }
         Ok(Some(round))
     }
@@ -225,7 +225,7 @@ fn log_sweep(report: &Report) {
         warn!("{cluster}, so it frees only queries that it lists: see `scratch-reaper doctor`");
     }
     for overdue in &report.health.overdue {
-        warn!(prefixes = overdue.prefixes, example = %Text(&overdue.example), "scratch is overdue: {}", overdue.missing);
+        warn!(prefixes = overdue.prefixes, example = %Escaped(&overdue.example), "scratch is overdue: {}", overdue.missing);
     }
     if report.health.unlisted_writers > 0 {
         warn!(

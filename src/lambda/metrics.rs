@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::domain::heartbeat::Round;
 use crate::job::ingest::Ingested;
-use crate::report::Report;
+use crate::job::report::Report;
 
 const NAMESPACE: &str = "ScratchReaper";
 

@@ -13,8 +13,8 @@ use tracing::{Level, error, warn};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::clock::SystemClock;
 use crate::domain::time::{SECOND, before, since};
+use crate::job::clock::SystemClock;
 use crate::site::Site;
 
 pub mod canary;

@@ -152,3 +152,9 @@ pub async fn update<D: Document>(
     }
     Err(LedgerError::try_again(format!("the table's `{}` changed under us {ATTEMPTS} times in a row", D::NAME)))
 }
+
+impl From<LedgerError> for crate::domain::error::Error {
+    fn from(error: LedgerError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

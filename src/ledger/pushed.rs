@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::domain::heartbeat::{Heartbeat, MAX_MEMBERS, MAX_QUERIES, Member, QueryList, View};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Layout;
-use crate::domain::text::{Text, is_unprintable};
+use crate::domain::text::{Escaped, is_unprintable};
 
 /// No name in a key can be longer than the key.
 const MAX_NAME: usize = 1024;
@@ -80,5 +80,5 @@ fn is_name(word: &str) -> bool {
 
 /// The start of some outside text, fit for a message.
 pub fn shown(text: &str) -> String {
-    Text(&text.chars().take(200).collect::<String>()).to_string()
+    Escaped(&text.chars().take(200).collect::<String>()).to_string()
 }

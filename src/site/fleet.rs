@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::bound::Bound;
+use super::allowed_roots::AllowedRoots;
 use super::name::SiteName;
 use super::parameters::{BadSetting, OF_KEYS, Parameters, TUNING};
 use super::{Choices, Mode, Site};
@@ -90,7 +90,7 @@ impl SiteEntry {
 
 pub struct Fleet {
     pub parameters: Parameters,
-    pub bound: Bound,
+    pub bound: AllowedRoots,
     pub default: Option<Site>,
     pub sites: Sites,
     /// The stack's own choices, beyond which no site may go.

@@ -8,14 +8,17 @@ use serde::{Deserialize, Serialize};
 use crate::domain::BadInput;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::settings::{EngineTraits, Settings, StoreTraits, Timeouts};
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 use crate::domain::time::HOUR;
 use crate::engine::registry::Engine;
 
-pub mod bound;
+pub mod allowed_roots;
+#[cfg(feature = "cli")]
+pub mod file;
 pub mod fleet;
 pub mod name;
 pub mod parameters;
+pub mod stored;
 
 #[derive(Debug, Clone)]
 pub struct Site {
@@ -82,7 +85,7 @@ impl Site {
             "ScratchPath ends in {name}, which {} adds by itself, so the root is {root}: unless scratch_dirs ends in \
              {name} too, set ScratchPath=\"{}\"",
             self.engine.name,
-            Text(meant)
+            Escaped(meant)
         ))
     }
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::BadInput;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 
 const LONGEST: usize = 64;
 const DEFAULT: &str = "default";
@@ -43,7 +43,7 @@ impl FromStr for SiteName {
             BadInput(format!(
                 "`{}` cannot be a site's name: use at most {LONGEST} lower-case letters, digits, - and _, starting \
                  with a letter or a digit",
-                Text(name)
+                Escaped(name)
             ))
         })
     }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::bound::Bound;
+use super::allowed_roots::AllowedRoots;
 use super::{Choices, Mode, Options, Site, check_bucket};
 use crate::domain::BadInput;
 use crate::domain::allowance::parse_size;
 use crate::domain::prefix::Root;
 use crate::domain::settings::Timeouts;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
 use crate::web::Access;
@@ -55,7 +55,7 @@ pub fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, BadI
         let chosen = choices.iter().find(|&&(name, _)| name == value);
         chosen
             .map(|&(_, choice)| choice)
-            .ok_or_else(|| BadInput(format!("`{}` is not one of {}", Text(value), names())))
+            .ok_or_else(|| BadInput(format!("`{}` is not one of {}", Escaped(value), names())))
     }
 }
 
@@ -118,8 +118,8 @@ impl Parameters {
         })
     }
 
-    pub fn bound(&self) -> Result<Bound, BadSetting> {
-        Ok(self.read("scratch_roots", Bound::parse)?.unwrap_or_default())
+    pub fn bound(&self) -> Result<AllowedRoots, BadSetting> {
+        Ok(self.read("scratch_roots", AllowedRoots::parse)?.unwrap_or_default())
     }
 
     /// All but the roots.
@@ -135,7 +135,7 @@ impl Parameters {
         let never_or_duration =
             |value: &str| (!value.eq_ignore_ascii_case("never")).then(|| parse_duration(value)).transpose();
         let rate = |value: &str| {
-            let why = |_| BadInput(format!("`{}` is no whole number of keys a second; 0 is unlimited", Text(value)));
+            let why = |_| BadInput(format!("`{}` is no whole number of keys a second; 0 is unlimited", Escaped(value)));
             value.parse().map_err(why)
         };
         let modes = [("dry-run", Mode::DryRun), ("delete", Mode::Delete)];

@@ -180,3 +180,9 @@ pub trait Store: Send + Sync {
         Duration::ZERO
     }
 }
+
+impl From<StoreError> for crate::domain::error::Error {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

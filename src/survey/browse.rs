@@ -19,7 +19,7 @@ const PATIENCE: usize = 5000;
 #[derive(Default)]
 pub struct Browse {
     /// Only the names that start with this are listed.
-    pub beginning: &'static str,
+    pub key_prefix: &'static str,
     /// An earlier visit has read the names up to this one.
     after: Option<String>,
     /// It lies in temporary data, so nothing in it is passed over.
@@ -139,11 +139,11 @@ impl Browse {
 
     /// Staging and Impala's root may sort after the `last` name that was read, so they are asked for by name.
     fn beyond(&self, last: &str) -> impl Iterator<Item = Step> {
-        let beginnings = [".", "_", IMPALA_ROOT.trim_end_matches('/')].into_iter();
-        beginnings.filter(move |start| self.beginning.is_empty() && (last < *start || last.starts_with(start))).map(
-            move |beginning| {
+        let key_prefixes = [".", "_", IMPALA_ROOT.trim_end_matches('/')].into_iter();
+        key_prefixes.filter(move |start| self.key_prefix.is_empty() && (last < *start || last.starts_with(start))).map(
+            move |key_prefix| {
                 let after = Some(last.into());
-                Step::Browse(Self { beginning, after, is_table: self.is_table, has_skipped: true, ..Self::default() })
+                Step::Browse(Self { key_prefix, after, is_table: self.is_table, has_skipped: true, ..Self::default() })
             },
         )
     }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crate::domain::BadInput;
 use crate::domain::prefix::Root;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 
 /// A bucket, or a directory in one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +41,7 @@ impl FromStr for Location {
             return Err(BadInput("a bucket has a login in it: leave that out, and set AWS_PROFILE instead".into()));
         }
         if !matches!(scheme.to_ascii_lowercase().as_str(), "s3" | "s3a" | "s3n") {
-            return Err(BadInput(format!("`{}` is not on S3: write s3://bucket or s3://bucket/path", Text(text))));
+            return Err(BadInput(format!("`{}` is not on S3: write s3://bucket or s3://bucket/path", Escaped(text))));
         }
         let is_top = path.bytes().all(|byte| byte == b'/');
         let root = Root::s3(bucket, if is_top { "top" } else { path })?;

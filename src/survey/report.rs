@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::crawl::Scale;
 use super::kind::{IMPALA_ROOT, RootKind};
 use super::location::Location;
+use crate::domain::input::scratch_dirs::{self, ScratchDir};
 use crate::domain::row::Size;
-use crate::input::scratch_dirs::{self, ScratchDir};
-use crate::report::Spread;
+use crate::job::report::Spread;
 use crate::store::{Entry, Kind};
 
 pub struct SurveyReport {

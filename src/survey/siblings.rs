@@ -41,7 +41,7 @@ impl Siblings {
         let (mut pending, mut groups) =
             (vec![with(true).map(|(name, _)| name.clone()).collect::<Vec<_>>()], Vec::new());
         while let Some(names) = pending.pop().filter(|names| !names.is_empty()) {
-            let start = beginning(&names);
+            let start = key_prefix(&names);
             let nearest = others.get(others.partition_point(|other| *other < start));
             match names.len() > 1 && nearest.is_some_and(|other| other.starts_with(start)) {
                 true => pending.extend(split(&names)),
@@ -53,7 +53,7 @@ impl Siblings {
 }
 
 /// What all of these sorted names start with.
-pub fn beginning(names: &[String]) -> &str {
+pub fn key_prefix(names: &[String]) -> &str {
     let (Some(first), Some(last)) = (names.first(), names.last()) else { return "" };
     let differs = first.char_indices().zip(last.chars()).find(|((_, ours), theirs)| ours != theirs);
     &first[..differs.map_or(first.len(), |((at, _), _)| at)]
@@ -61,7 +61,7 @@ pub fn beginning(names: &[String]) -> &str {
 
 /// These sorted names, by the first character in which they differ.
 pub fn split(names: &[String]) -> Vec<Vec<String>> {
-    let shared = beginning(names).len();
+    let shared = key_prefix(names).len();
     let next = |name: &String| name.get(shared..).and_then(|rest| rest.chars().next());
     names.chunk_by(|a, b| next(a) == next(b)).map(<[String]>::to_vec).collect()
 }
@@ -78,9 +78,9 @@ mod tests {
             .for_each(|name| siblings.add(name, Treatment::Whole));
         siblings.add("data/", Treatment::Enter);
         let groups = siblings.groups(Treatment::Whole);
-        let mut beginnings: Vec<&str> = groups.iter().map(|names| beginning(names)).collect();
-        beginnings.sort_unstable();
-        assert_eq!(beginnings, ["a", "d1/", "d2/", "da0/", "da1/", "è1/", "é1/"]);
+        let mut key_prefixes: Vec<&str> = groups.iter().map(|names| key_prefix(names)).collect();
+        key_prefixes.sort_unstable();
+        assert_eq!(key_prefixes, ["a", "d1/", "d2/", "da0/", "da1/", "è1/", "é1/"]);
         assert_eq!(siblings.groups(Treatment::Trial).len(), 0);
     }
 }

@@ -3,7 +3,7 @@
 use super::browse::Browse;
 use super::kind::RootKind;
 use super::names;
-use super::siblings::{beginning, split};
+use super::siblings::{key_prefix, split};
 use crate::store::{Cursor, Depth, Page};
 
 pub struct Visit {
@@ -56,8 +56,8 @@ impl Visit {
 
     pub fn request(&self) -> (String, Depth) {
         match &self.step {
-            Step::Browse(browse) => ([&self.directory, browse.beginning].concat(), Depth::Children),
-            Step::Below { names, .. } => ([&self.directory, beginning(names)].concat(), Depth::All),
+            Step::Browse(browse) => ([&self.directory, browse.key_prefix].concat(), Depth::Children),
+            Step::Below { names, .. } => ([&self.directory, key_prefix(names)].concat(), Depth::All),
         }
     }
 

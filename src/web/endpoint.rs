@@ -9,7 +9,7 @@ use super::Get;
 use super::knox;
 use super::password::Password;
 use crate::domain::BadInput;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 
 /// What is needed to read an engine's addresses as people type them.
 #[derive(Debug, Clone, Copy)]
@@ -40,7 +40,7 @@ impl Typed {
             let shown = text.rsplit('@').next().and_then(|rest| rest.split(['?', '#']).next()).unwrap_or_default();
             BadInput(format!(
                 "`{}` is no coordinator's address ({why}): write host, host:{} or a page's URL",
-                Text(shown),
+                Escaped(shown),
                 ui.port
             ))
         };

@@ -9,7 +9,7 @@ use super::Endpoint;
 use super::answer::Answer;
 use crate::domain::diagnostic::line;
 use crate::domain::heartbeat::Failure;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 
 /// A page that could not be read. The message is in our words alone, and never in the server's.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -52,7 +52,7 @@ impl Problem {
 
     /// Of a coordinator that the cluster lists, by its `Member::address`.
     pub fn of_coordinator(self, address: &str) -> Failure {
-        let subject = format!("coordinator {} gave no list of its queries: {}", Text(address), self.subject);
+        let subject = format!("coordinator {} gave no list of its queries: {}", Escaped(address), self.subject);
         Failure { target: address.into(), given: false, silent: self.silent, subject, fix: self.fix }
     }
 

@@ -3,7 +3,7 @@
 use super::endpoint::{Typed, is_host_byte};
 use super::{Access, Endpoint};
 use crate::domain::BadInput;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 
 /// One host, or every host under a domain.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,7 +21,7 @@ impl Hosts {
             None => Endpoint::at("http", &name, 1).map(|endpoint| Self::One(endpoint.host().into())),
         };
         hosts.ok_or_else(|| {
-            let shown = Text(text.rsplit('@').next().unwrap_or_default());
+            let shown = Escaped(text.rsplit('@').next().unwrap_or_default());
             BadInput(format!(
                 "`{shown}` cannot be an allowed host: write a name, an IP address or *.domain, with no port"
             ))

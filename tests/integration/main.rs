@@ -4,18 +4,13 @@
 #![recursion_limit = "256"]
 #![cfg(feature = "demo")]
 
-mod common;
+mod cli;
 mod demo;
-mod engines;
-mod fleet;
-mod jobs;
+mod engine;
+mod job;
 mod lambda;
 mod ledger;
-mod local;
-mod operate;
 mod properties;
-mod reach;
-mod servers;
+mod stack;
 mod store;
-mod survey_command;
-mod sweep_command;
+mod support;

@@ -10,7 +10,7 @@ use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, HostDirectory, Scan};
 use crate::domain::heartbeat::{Failure, Heartbeat, Member, QueryList, Round};
 use crate::domain::id::QueryId;
-use crate::domain::liveness::{Liveness, RunningFile, Word};
+use crate::domain::liveness::{Liveness, OperatorClaims, RunningFile};
 use crate::domain::row::Row;
 use crate::domain::rules::Rules;
 use crate::domain::time::before;
@@ -112,8 +112,8 @@ fn poll(shape: &Shape, answers: &Answers) -> Round {
     round
 }
 
-fn word(shape: &Shape, files: &Files, claim: Claim, now: Time) -> Word {
-    let (mut word, member) = (Word::default(), &shape.members[files.writer]);
+fn word(shape: &Shape, files: &Files, claim: Claim, now: Time) -> OperatorClaims {
+    let (mut word, member) = (OperatorClaims::default(), &shape.members[files.writer]);
     let goes_by_id =
         shape.engine == Engine::Trino || matches!(claim, Claim::DeadProcess) && shape.naming == Naming::Ids;
     match claim {

@@ -2,8 +2,8 @@
 
 use scratch_reaper::domain::controls::{Controls, Hold, HoldTarget, Pause};
 use scratch_reaper::domain::liveness::Liveness;
+use scratch_reaper::job::report::Report;
 use scratch_reaper::ledger::{Ledger, update};
-use scratch_reaper::report::Report;
 
 use crate::cluster::{Daemon, OURS};
 use crate::engines::Kind;

@@ -6,16 +6,16 @@ use std::sync::Mutex;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use scratch_reaper::clock::ManualClock;
 use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::liveness::Liveness;
+use scratch_reaper::job::clock::ManualClock;
 use scratch_reaper::job::journal::Journal;
-use scratch_reaper::job::stored_site::Deployment;
 use scratch_reaper::job::{Reaper, Stop};
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::ledger::memory::MemoryLedger;
 use scratch_reaper::site::Mode;
+use scratch_reaper::site::stored::Queues;
 use scratch_reaper::store::{Cursor, Depth, Entry, Page, Store, StoreError};
 
 use crate::bucket::{Bucket, Owner, State};
@@ -97,7 +97,7 @@ impl World {
             stop: &Stop::default(),
             observer: &(),
         };
-        spin(reaper.sweep(&Deployment::default())).unwrap();
+        spin(reaper.sweep(&Queues::default())).unwrap();
         let mut records = Vec::new();
         at_once(ledger.history(Timestamp::MIN, Timestamp::MAX, &mut |record| {
             records.push(record);

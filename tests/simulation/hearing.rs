@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use scratch_reaper::clock::Clock;
 use scratch_reaper::domain::heartbeat::{self, Content, Heartbeat, Member, Pushed, QueryList};
 use scratch_reaper::engine::{Cluster, Question};
 use scratch_reaper::job::agent::{Agent, Post};
+use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::web::transport::Transport;
 use scratch_reaper::web::{Endpoint, Get, Problem, Reply};

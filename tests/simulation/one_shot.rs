@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use scratch_reaper::domain::audit::Reason;
 use scratch_reaper::domain::heartbeat;
-use scratch_reaper::domain::liveness::{RunningFile, Word};
+use scratch_reaper::domain::liveness::{OperatorClaims, RunningFile};
 use scratch_reaper::engine::{Cluster, Question};
 use scratch_reaper::job::Stop;
 use scratch_reaper::job::one_shot::{Halt, Operator, Ports, sweep};
@@ -27,7 +27,7 @@ pub const MUST_HAPPEN: [&str; 6] = [BY_CENSUS, BY_LIST, DEAD_HOST, STOPPED, REFU
 
 /// What the model knows of one one-shot sweep.
 pub struct OneShot {
-    word: Word,
+    word: OperatorClaims,
     /// The word is false, and only an answer to the first poll can show that.
     needs_an_answer: bool,
     polls: u32,
@@ -102,8 +102,8 @@ impl World {
     }
 
     /// All of it is true when it is said, but for `--cluster-stopped`.
-    fn operators_word(&mut self) -> Word {
-        let mut word = Word::default();
+    fn operators_word(&mut self) -> OperatorClaims {
+        let mut word = OperatorClaims::default();
         match self.rng.u8(..5) {
             0 => {
                 let queries = self.running_queries().into_iter().map(|at| self.queries[at].id.clone()).collect();

@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use scratch_reaper::clock::Clock;
 use scratch_reaper::domain::audit::{Act, AuditRecord, Reason, SweepEnd};
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::diagnostic::Diagnostic;
@@ -19,6 +18,7 @@ use scratch_reaper::domain::heartbeat::Pushed;
 use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::domain::prefix::{Layout, Prefix, Scope};
 use scratch_reaper::domain::row::Row;
+use scratch_reaper::job::clock::Clock;
 use scratch_reaper::job::journal::Lease;
 use scratch_reaper::ledger::{Document, Ledger, LedgerError, Rows, Stored};
 use scratch_reaper::site::Mode;
@@ -327,7 +327,7 @@ impl Ledger for Process {
 
     async fn annotate(&self, row: &Row) -> Result<(), LedgerError> {
         let annotate = |world: &mut World, _: &mut Life| {
-            if row.notes.setback.is_some() {
+            if row.notes.retry.is_some() {
                 world.count("a prefix backs off");
             }
             if row.notes.check.is_some() {

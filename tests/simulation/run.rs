@@ -9,15 +9,15 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use scratch_reaper::clock::Clock;
 use scratch_reaper::domain::prefix::Scope;
+use scratch_reaper::job::clock::Clock;
 use scratch_reaper::job::ingest::ingest;
 use scratch_reaper::job::poll::poll;
-use scratch_reaper::job::stored_site::Deployment;
+use scratch_reaper::job::report::Report;
 use scratch_reaper::job::{Reaper, Stop};
 use scratch_reaper::ledger::memory::MemoryLedger;
-use scratch_reaper::report::Report;
 use scratch_reaper::site::Mode;
+use scratch_reaper::site::stored::Queues;
 
 use crate::checks::Property;
 use crate::faults::Fault;
@@ -114,7 +114,7 @@ async fn work(process: &Process) {
             });
             let (store, ledger, clock) = (process, process, process);
             let reaper = Reaper { site: &site, scope: &scope, store, ledger, clock, stop: &stop, observer: &() };
-            if let Ok(Some(report)) = reaper.sweep(&Deployment::default()).await {
+            if let Ok(Some(report)) = reaper.sweep(&Queues::default()).await {
                 process.with(|world, life| world.read_report(&report, life));
             }
         }

@@ -2,11 +2,11 @@
 #![no_main]
 
 use scratch_reaper::domain::BadInput;
+use scratch_reaper::domain::input::running;
+use scratch_reaper::domain::input::scratch_dirs::{ScratchDir, roots};
 use scratch_reaper::domain::text::is_unprintable;
 use scratch_reaper::domain::time::parse_duration;
 use scratch_reaper::engine::registry::Engine;
-use scratch_reaper::input::running;
-use scratch_reaper::input::scratch_dirs::{ScratchDir, roots};
 
 fn accepted<T>(read: Result<T, BadInput>) -> Option<T> {
     read.inspect_err(|refusal| assert!(!refusal.0.contains(is_unprintable))).ok()

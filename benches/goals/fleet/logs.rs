@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use scratch_reaper::clock::SystemClock;
 use scratch_reaper::demo::sqs_batch;
 use scratch_reaper::domain::time::MINUTE;
+use scratch_reaper::job::clock::SystemClock;
 use serde_json::{Value, json};
 
 use super::sites;

@@ -9,7 +9,7 @@ use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, S
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use jiff::Timestamp;
-use scratch_reaper::clock::Clock;
+use scratch_reaper::job::clock::Clock;
 use serde_json::{Value, json};
 
 use super::timeline::Actor;

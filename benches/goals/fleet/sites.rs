@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use scratch_reaper::clock::Clock;
 use scratch_reaper::demo::impala::{Daemon, Impala};
 use scratch_reaper::demo::{BUCKET, TABLE, World};
 use scratch_reaper::domain::prefix::Root;
+use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::site::fleet::{SiteEntry, Sites};
 use scratch_reaper::site::name::SiteName;

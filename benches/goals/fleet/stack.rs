@@ -10,9 +10,9 @@ use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
-use scratch_reaper::clock::Clock;
 use scratch_reaper::demo::{World, event_bridge, sqs_batch};
 use scratch_reaper::domain::time::{MINUTE, SECOND, after, since};
+use scratch_reaper::job::clock::Clock;
 use scratch_reaper::lambda::{Config, Functions};
 use scratch_reaper::site::name::SiteName;
 

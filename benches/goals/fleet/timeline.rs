@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use scratch_reaper::clock::Clock;
 use scratch_reaper::domain::time::after;
+use scratch_reaper::job::clock::Clock;
 use tokio::sync::oneshot;
 
 #[derive(Debug, Clone, Default)]

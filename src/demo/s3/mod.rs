@@ -8,8 +8,8 @@ use jiff::Timestamp;
 pub use self::contents::Created;
 use self::contents::{Contents, Upload};
 use super::tap::Tap;
-use crate::clock::Clock;
 use crate::domain::time::before;
+use crate::job::clock::Clock;
 
 mod contents;
 mod service;

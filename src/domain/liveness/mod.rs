@@ -18,8 +18,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::census::{Census, Scratch, Standing};
+pub use self::claims::{OperatorClaims, RunningFile};
 pub use self::pushes::Beat;
-pub use self::word::{RunningFile, Word};
 use super::controls::Controls;
 use super::heartbeat::{Failure, Member, QueryList};
 use super::id::QueryId;
@@ -29,11 +29,11 @@ use super::unknown_writers::UnknownWriters;
 use super::writes::Writes;
 
 mod census;
+pub mod claims;
 pub mod earlier;
 mod observe;
 mod pushes;
 mod rows;
-mod word;
 
 /// We listen once a minute. An answer is current for this long, and a longer gap between rounds is an outage of ours.
 pub const RECENT: Duration = Duration::from_secs(180);

@@ -85,7 +85,7 @@ fn a_row_that_is_dated_in_the_future_stays_until_the_grace_after_that_date() {
 }
 
 #[test]
-fn a_misfit_keeps_its_prefix_whatever_the_cluster_says() {
+fn an_unexpected_key_keeps_its_prefix_whatever_the_cluster_says() {
     let (mut story, mut row) = ended("e1/e1/q");
     row.notes.keep_for("root/e1/e1/q/table\n".into());
     let evidence = story.evidence(&row);

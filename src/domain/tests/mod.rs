@@ -16,6 +16,7 @@ use super::settings::EngineTraits;
 use super::time::{HOUR, MINUTE, after};
 use super::verdict::{Evidence, Missing, Proof};
 
+pub mod claims;
 mod clusters;
 mod earlier;
 mod forgetting;
@@ -34,7 +35,6 @@ mod roots;
 mod sentences;
 mod story;
 mod unknown_writers;
-mod word;
 mod writes;
 
 /// In minutes.

@@ -3,7 +3,7 @@
 use super::*;
 use crate::domain::facts::{Facts, HostDirectory, Scan};
 use crate::domain::heartbeat::Pushed;
-use crate::domain::liveness::Word;
+use crate::domain::liveness::OperatorClaims;
 use crate::domain::rules::{Rules, decide};
 use crate::domain::settings::Settings;
 
@@ -101,7 +101,7 @@ impl Story {
         self.minute += minutes;
     }
 
-    pub fn say(&mut self, more: impl FnOnce(&mut Word)) {
+    pub fn say(&mut self, more: impl FnOnce(&mut OperatorClaims)) {
         more(Arc::make_mut(&mut self.facts.word));
     }
 

@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::parse;
 use crate::domain::BadInput;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 
 /// What gives a table away, in any name below the root: the root may be a table itself.
 const TABLE: &str = r"(?xi)
@@ -53,7 +53,7 @@ fn table_signs() -> Result<Regex, BadInput> {
 }
 
 fn compile(regex: &str) -> Result<Regex, BadInput> {
-    let refuse = |why: &str| BadInput(format!("the pattern of files `{}` {why}", Text(regex)));
+    let refuse = |why: &str| BadInput(format!("the pattern of files `{}` {why}", Escaped(regex)));
     if regex.trim().is_empty() {
         return Err(refuse("is empty: describe the keys below a query's directory"));
     }

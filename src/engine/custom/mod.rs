@@ -14,7 +14,7 @@ use crate::domain::BadInput;
 use crate::domain::heartbeat::{Failure, MAX_QUERIES, Round};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
-use crate::domain::text::{Text, is_unprintable};
+use crate::domain::text::{Escaped, is_unprintable};
 
 mod files;
 mod pattern;
@@ -40,13 +40,13 @@ fn parse(regex: &str, example: &str) -> Result<Hir, String> {
             other => (other.to_string(), None),
         };
         let place = span.map(|span| format!(" at character {}", span.start.column)).unwrap_or_default();
-        format!("is no regular expression ({}{place}): write it like {example}", Text(&cause))
+        format!("is no regular expression ({}{place}): write it like {example}", Escaped(&cause))
     })
 }
 
 impl CustomLayout {
     pub fn new(regex: &str, files: Option<&str>, engine: Arc<dyn Layout>) -> Result<Self, BadInput> {
-        let refuse = |why: &str| BadInput(format!("the layout `{}` {why}", Text(regex)));
+        let refuse = |why: &str| BadInput(format!("the layout `{}` {why}", Escaped(regex)));
         let parsed = parse(regex, "(?<query>[0-9a-f]+)/").map_err(|why| refuse(&why))?;
         let query = pattern::check(&parsed).map_err(|why| refuse(&why))?;
         // Printed from the parsed form, so that no flag or comment in it can reach past the anchors.
@@ -66,7 +66,7 @@ impl CustomLayout {
         {
             return Err(refuse(&format!(
                 "can take an outer directory of `{}` for the query: narrow the `query` group to what ids look like",
-                Text(&example)
+                Escaped(&example)
             )));
         }
         Ok(layout)

@@ -55,15 +55,15 @@ pub struct Suggestion {
     /// The words of the keys, by the punctuation around them.
     shapes: BTreeMap<Vec<String>, Vec<Word>>,
     /// The first key that the layout refuses even with no pattern, such as a table's.
-    pub misfit: Option<String>,
+    pub unexpected_key: Option<String>,
 }
 
 impl Suggestion {
     pub fn add(&mut self, scope: &Scope, key: &str) {
         let Some(prefix) = scope.prefix_of(key) else { return };
         let (name, rest) = (&prefix.key()[scope.root.path().len()..], &key[prefix.key().len()..]);
-        if self.misfit.is_none() && !scope.layout.fits(name, rest) {
-            self.misfit = Some(key.into());
+        if self.unexpected_key.is_none() && !scope.layout.fits(name, rest) {
+            self.unexpected_key = Some(key.into());
         }
         if rest.is_empty() || rest.contains(is_unprintable) || self.shapes.len() > MOST_SHAPES {
             return;
@@ -84,7 +84,7 @@ impl Suggestion {
 
     /// `None` if there was no key, or they have too little in common, or some are a table's.
     pub fn pattern(&self) -> Option<String> {
-        if self.shapes.is_empty() || self.shapes.len() > MOST_SHAPES || self.misfit.is_some() {
+        if self.shapes.is_empty() || self.shapes.len() > MOST_SHAPES || self.unexpected_key.is_some() {
             return None;
         }
         let mut shapes = Vec::new();

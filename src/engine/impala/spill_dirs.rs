@@ -8,8 +8,8 @@ use futures::future::join_all;
 
 use super::pages::{self, Identity};
 use super::survey::{DaemonSample, Roots, Survey};
+use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::prefix::{Root, leads_to};
-use crate::input::scratch_dirs::ScratchDir;
 use crate::web::Endpoint;
 use crate::web::transport::{Transport, within};
 

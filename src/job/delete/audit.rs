@@ -11,8 +11,8 @@ use crate::domain::audit::{Act, AuditRecord, SweepEnd};
 use crate::domain::id::QueryId;
 use crate::domain::row::{Row, Size};
 use crate::job::condemned::remember;
+use crate::job::report::{Outcome, PrefixReport};
 use crate::ledger::Ledger;
-use crate::report::{Outcome, PrefixReport};
 
 /// What one sweep of one root has written to the history, in all its passes.
 pub struct Trail {

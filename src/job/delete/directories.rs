@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::erase::erase;
 use super::target::{Target, holder_of};
 use super::worker::Worker;
-use crate::domain::prefix::common_beginning;
+use crate::domain::prefix::common_key_prefix;
 use crate::job::scan::Tally;
 use crate::ledger::Ledger;
 use crate::store::{Depth, Entry};
@@ -15,12 +15,12 @@ use crate::store::{Depth, Entry};
 pub async fn look_again<L: Ledger>(Worker { run, rules, .. }: &Worker<'_, L>, mut targets: Vec<&mut Target<'_>>) {
     targets.retain(|target| !target.is_broken_off);
     let (Some(first), Some(last)) = (targets.first(), targets.last()) else { return };
-    let beginning = common_beginning(first.prefix.key(), last.prefix.key()).to_owned();
+    let key_prefix = common_key_prefix(first.prefix.key(), last.prefix.key()).to_owned();
     let markers = targets.iter().flat_map(|target| &target.directories);
     let markers: BTreeSet<String> = markers.map(|marker| marker.key.clone()).collect();
     let (mut new, mut from) = (BTreeMap::<_, Tally>::new(), None);
     loop {
-        let page = match run.reaper.store.list(&beginning, Depth::All, from.as_ref()).await {
+        let page = match run.reaper.store.list(&key_prefix, Depth::All, from.as_ref()).await {
             Ok(page) if page.next.is_none() || !run.must_stop() => page,
             unfinished => {
                 for target in &mut targets {

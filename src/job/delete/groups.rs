@@ -3,8 +3,8 @@
 //! S3 lists by any beginning of a key, so the rows are split like a trie until what lies under a common beginning
 //! is expected to fit in a page.
 
-use crate::domain::prefix::common_beginning;
-use crate::report::{Outcome, PrefixReport};
+use crate::domain::prefix::common_key_prefix;
+use crate::job::report::{Outcome, PrefixReport};
 
 /// Guesses for a row that no listing has sized. The engine has usually emptied a due one; a kept one is in use.
 const DUE_GUESS: u64 = 1;
@@ -17,7 +17,7 @@ const OPEN_UNITS: usize = 16;
 
 /// One listing.
 pub struct Group<'p> {
-    pub beginning: String,
+    pub key_prefix: String,
     /// All that are under it, due or not.
     pub prefixes: &'p mut [PrefixReport],
     pub weight: u64,
@@ -52,8 +52,8 @@ pub fn plan(prefixes: &mut [PrefixReport], size: usize) -> Vec<Unit<'_>> {
 }
 
 /// Smaller groups for one that turned out too large.
-pub fn split(Group { beginning, prefixes, .. }: Group<'_>) -> Vec<Unit<'_>> {
-    branches(prefixes, beginning.len()).flat_map(|branch| cover(branch, u64::MAX)).map(|group| vec![group]).collect()
+pub fn split(Group { key_prefix, prefixes, .. }: Group<'_>) -> Vec<Unit<'_>> {
+    branches(prefixes, key_prefix.len()).flat_map(|branch| cover(branch, u64::MAX)).map(|group| vec![group]).collect()
 }
 
 fn cover(all: &mut [PrefixReport], size: u64) -> Vec<Group<'_>> {
@@ -61,13 +61,13 @@ fn cover(all: &mut [PrefixReport], size: u64) -> Vec<Group<'_>> {
     while let Some(prefixes) = open.pop() {
         let mut due = prefixes.iter().filter(|prefix| is_due(prefix)).map(PrefixReport::key);
         let Some(first) = due.next() else { continue };
-        let beginning = common_beginning(first, due.next_back().unwrap_or(first)).to_owned();
-        let start = prefixes.partition_point(|prefix| prefix.key() < beginning.as_str());
-        let length = prefixes[start..].partition_point(|prefix| prefix.key().starts_with(&beginning));
+        let key_prefix = common_key_prefix(first, due.next_back().unwrap_or(first)).to_owned();
+        let start = prefixes.partition_point(|prefix| prefix.key() < key_prefix.as_str());
+        let length = prefixes[start..].partition_point(|prefix| prefix.key().starts_with(&key_prefix));
         let prefixes = &mut prefixes[start..][..length];
         match prefixes.iter().map(weight).fold(0, u64::saturating_add) {
-            weight if weight <= size || length == 1 => groups.push(Group { beginning, prefixes, weight }),
-            _ => open.extend(branches(prefixes, beginning.len()).rev()),
+            weight if weight <= size || length == 1 => groups.push(Group { key_prefix, prefixes, weight }),
+            _ => open.extend(branches(prefixes, key_prefix.len()).rev()),
         }
     }
     groups
@@ -76,7 +76,7 @@ fn cover(all: &mut [PrefixReport], size: u64) -> Vec<Group<'_>> {
 fn weight(prefix: &PrefixReport) -> u64 {
     let notes = &prefix.row().notes;
     // It may be a table of any size, and stays for good: no listing of its neighbours should pass through it.
-    if notes.misfit.is_some() {
+    if notes.unexpected_key.is_some() {
         return u64::MAX;
     }
     match (&prefix.outcome, notes.size) {

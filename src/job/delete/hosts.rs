@@ -8,10 +8,10 @@ use super::worker::Worker;
 use crate::domain::audit::AuditRecord;
 use crate::domain::facts::HostDirectory;
 use crate::domain::verdict::Evidence;
+use crate::job::report::{MarkerReport, Outcome, PrefixReport};
 use crate::job::scan::Tally;
 use crate::job::{CONCURRENCY, Reaper};
 use crate::ledger::Ledger;
-use crate::report::{MarkerReport, Outcome, PrefixReport};
 use crate::store::{Depth, Entry, MAX_BATCH, StoreError};
 
 /// A marker that is to go, with its versions.

@@ -10,7 +10,7 @@ use super::run::Run;
 use super::target::Target;
 use crate::domain::allowance::{Overrun, Spent, day_of};
 use crate::domain::controls::{Controls, Pause};
-use crate::domain::text::{Bytes, Text};
+use crate::domain::text::{Bytes, Escaped};
 use crate::job::journal::Day;
 use crate::ledger::{Ledger, update};
 
@@ -83,7 +83,7 @@ impl<'a> Limiter<'a> {
                     let message = format!(
                         "scratch has grown since the scan, and {} of {} would pass --max-delete-bytes: run it again",
                         Bytes(target.size.bytes),
-                        Text(target.prefix.key())
+                        Escaped(target.prefix.key())
                     );
                     run.note_failure("limit", &message);
                 }

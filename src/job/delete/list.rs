@@ -13,7 +13,7 @@ use crate::domain::prefix::Prefix;
 use crate::domain::time::since;
 use crate::job::Reaper;
 use crate::job::listing::{Cuts, Recent, measure};
-use crate::report::PrefixReport;
+use crate::job::report::PrefixReport;
 use crate::store::{Cursor, Depth, Entry, Page, StoreError};
 
 /// One listing of the root's uploads serves all workers for this long.
@@ -87,7 +87,7 @@ impl<'a, L> Lister<'a, L> {
         };
         let mut from = None;
         loop {
-            let page = store.list(&group.beginning, Depth::All, from.as_ref()).await?;
+            let page = store.list(&group.key_prefix, Depth::All, from.as_ref()).await?;
             held.set(held.get() + page.entries.len());
             if held.get() > limit && (page.next.is_some() || !is_alone) {
                 return Ok(PrefixListing::TooLarge);
@@ -113,7 +113,7 @@ impl<'a, L> Lister<'a, L> {
         if matches!(*self.uploads.lock().await, Uploads::Many) && self.run.must_stop() {
             return Ok(PrefixListing::Stopped);
         }
-        let Page { entries, next, .. } = self.uploads_under(&group.beginning, None).await?;
+        let Page { entries, next, .. } = self.uploads_under(&group.key_prefix, None).await?;
         if next.is_some() || !is_alone && held.get() + entries.len() > self.run.reaper.site.options.hold_limit {
             return Ok(PrefixListing::TooLarge);
         }
@@ -141,20 +141,20 @@ impl<'a, L> Lister<'a, L> {
         if !scope.root.is_top() || group.prefixes.len() == 1 {
             return Ok(false);
         }
-        let page = store.list(&group.beginning, Depth::Children, None).await?;
+        let page = store.list(&group.key_prefix, Depth::Children, None).await?;
         Ok(page.next.is_some() || page.directories.iter().any(|directory| scope.prefix_of(directory).is_none()))
     }
 
     /// A page of the uploads in prefixes, not yet measured.
-    pub async fn uploads_under(&self, beginning: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
+    pub async fn uploads_under(&self, key_prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
         let Reaper { store, scope, clock, .. } = *self.run.reaper;
-        let list = async |beginning: &str, from: Option<&Cursor>| {
-            let mut page = store.uploads(beginning, from).await?;
+        let list = async |key_prefix: &str, from: Option<&Cursor>| {
+            let mut page = store.uploads(key_prefix, from).await?;
             page.entries.retain(|upload| scope.prefix_of(&upload.key).is_some());
             Ok(page)
         };
         if from.is_some() {
-            return list(beginning, from).await;
+            return list(key_prefix, from).await;
         }
         let mut known = self.uploads.lock().await;
         if matches!(*known, Uploads::Unlisted)
@@ -165,12 +165,12 @@ impl<'a, L> Lister<'a, L> {
             *known = if next.is_some() { Uploads::Many } else { Uploads::Few(clock.now(), entries) };
         }
         if let Uploads::Few(_, all) = &*known {
-            let from = all[all.partition_point(|upload| upload.key.as_str() < beginning)..].iter();
-            let entries = from.take_while(|upload| upload.key.starts_with(beginning)).cloned().collect();
+            let from = all[all.partition_point(|upload| upload.key.as_str() < key_prefix)..].iter();
+            let entries = from.take_while(|upload| upload.key.starts_with(key_prefix)).cloned().collect();
             return Ok(Page { entries, ..Page::default() });
         }
         drop(known);
-        list(beginning, None).await
+        list(key_prefix, None).await
     }
 }
 

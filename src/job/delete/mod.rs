@@ -23,8 +23,8 @@ use crate::domain::controls::{Aliases, Controls};
 use crate::domain::facts::{Facts, HostDirectory};
 use crate::domain::row::Row;
 use crate::domain::verdict::Verdict;
+use crate::job::report::{DeleteReport, Outcome};
 use crate::ledger::Ledger;
-use crate::report::{DeleteReport, Outcome};
 
 mod audit;
 mod directories;
@@ -67,7 +67,7 @@ impl<L: Ledger> Reaper<'_, L> {
         if self.site.is_dry_run() && row.notes.recorded.is_some() {
             return Some(Outcome::AlreadyRecorded);
         }
-        row.notes.setback.as_ref().filter(|setback| self.clock.now() < setback.retry_at).map(|_| Outcome::BackingOff)
+        row.notes.retry.as_ref().filter(|retry| self.clock.now() < retry.retry_at).map(|_| Outcome::BackingOff)
     }
 }
 

@@ -15,8 +15,8 @@ use crate::domain::row::{Row, Size};
 use crate::domain::rules::{Rules, decide};
 use crate::domain::time::since;
 use crate::domain::verdict::{Evidence, Verdict};
+use crate::job::report::{Outcome, PrefixReport};
 use crate::ledger::{Ledger, LedgerError};
-use crate::report::{Outcome, PrefixReport};
 use crate::store::Entry;
 
 /// A long run reads the heartbeats again this often.
@@ -89,8 +89,8 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
         entries: impl IntoIterator<Item = &'e Entry> + Clone,
     ) -> bool {
         let keys = entries.clone().into_iter().map(|entry| entry.key.as_str());
-        let misfit = keys.filter(|key| !self.run.reaper.scope.fits(&prefix.row().prefix, key)).min();
-        let Some(key) = misfit else { return self.saw_ids(prefix, entries) };
+        let unexpected_key = keys.filter(|key| !self.run.reaper.scope.fits(&prefix.row().prefix, key)).min();
+        let Some(key) = unexpected_key else { return self.saw_ids(prefix, entries) };
         let mut row = prefix.row().clone();
         row.notes.keep_for(key.into());
         self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));

@@ -8,13 +8,13 @@ use tokio::sync::{Mutex, Semaphore};
 use super::audit::Trail;
 use super::pace::Pace;
 use super::target::Extent;
-use crate::clock::Clock;
 use crate::domain::facts::Facts;
 use crate::domain::time::{after, since};
+use crate::job::clock::Clock;
 use crate::job::orders::Orders;
+use crate::job::report::{DeleteReport, Outcome, PrefixReport};
 use crate::job::{CONCURRENCY, Reaper};
 use crate::ledger::{Ledger, LedgerError};
-use crate::report::{DeleteReport, Outcome, PrefixReport};
 use crate::store::StoreError;
 
 /// Under whom the deleter works.

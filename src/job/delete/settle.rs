@@ -5,11 +5,11 @@ use jiff::Timestamp;
 use super::run::Pass;
 use super::target::Target;
 use super::worker::Worker;
-use crate::domain::row::{Notes, Row, Setback};
+use crate::domain::row::{Notes, Retry, Row};
 use crate::domain::time::{HOUR, MINUTE, SECOND, after, before};
 use crate::job::Reaper;
+use crate::job::report::Outcome;
 use crate::ledger::{Ledger, LedgerError};
-use crate::report::Outcome;
 
 /// `notes` hold what the listing begun at `listed` found.
 pub async fn settle<L: Ledger>(worker: &Worker<'_, L>, target: &mut Target<'_>, mut notes: Notes, listed: Timestamp) {
@@ -29,10 +29,10 @@ pub async fn settle<L: Ledger>(worker: &Worker<'_, L>, target: &mut Target<'_>, 
     match &prefix.outcome {
         Outcome::WouldDelete => notes.recorded = Some(now),
         Outcome::Failed(error) => {
-            let attempts = notes.setback.map_or(0, |setback| setback.attempts).saturating_add(1);
+            let attempts = notes.retry.map_or(0, |retry| retry.attempts).saturating_add(1);
             let pause = MINUTE.min(run.reaper.site.settings.timeouts.query_grace) * 2_u32.pow(attempts.min(13) - 1);
             let retry_at = after(now, pause.min(HOUR));
-            notes.setback = Some(Box::new(Setback { attempts, retry_at, error: error.clone() }));
+            notes.retry = Some(Box::new(Retry { attempts, retry_at, error: error.clone() }));
         }
         _ => {}
     }
@@ -40,11 +40,11 @@ pub async fn settle<L: Ledger>(worker: &Worker<'_, L>, target: &mut Target<'_>, 
     if run.voucher().is_some() && target.is_due {
         notes.no_vouchers = prefix.progress.has_no_vouchers.then_some(target.known.last_write);
     }
-    if let Some(key) = &prefix.row().notes.misfit {
+    if let Some(key) = &prefix.row().notes.unexpected_key {
         notes.keep_for(key.clone());
     }
     let is_empty = notes.size.is_some_and(|size| size.objects == 0)
-        && notes.misfit.is_none()
+        && notes.unexpected_key.is_none()
         && !matches!(prefix.outcome, Outcome::Failed(_));
     let row = Row { notes, ..prefix.row().clone() };
     let _turn = run.ledger_calls.acquire().await;

@@ -20,8 +20,8 @@ use crate::domain::facts::{Facts, HostDirectory};
 use crate::domain::verdict::Verdict;
 use crate::job::Reaper;
 use crate::job::listing::Recent;
+use crate::job::report::{DeleteReport, MarkerReport, Outcome, PrefixReport};
 use crate::ledger::Ledger;
-use crate::report::{DeleteReport, MarkerReport, Outcome, PrefixReport};
 
 pub struct RootWork<'a, L> {
     pub reaper: &'a Reaper<'a, L>,

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use super::groups::is_due;
 use crate::domain::facts::HostDirectory;
 use crate::domain::row::{Row, Size};
+use crate::job::report::{Outcome, PrefixReport};
 use crate::job::scan::Tally;
-use crate::report::{Outcome, PrefixReport};
 use crate::store::{Entry, Kind};
 
 /// The most leftover files that are named for one prefix.

@@ -8,22 +8,20 @@ use jiff::Timestamp;
 use super::erase::next_batch;
 use super::groups::{plan, split};
 use super::limit::Limiter;
-use super::list::PrefixListing;
-use super::list::share_out;
+use super::list::{PrefixListing, share_out};
 use super::pace::Pace;
 use super::run::{Pass, Run, Shared, Terms};
 use super::settle::settle;
 use super::target::Target;
 use super::worker::Worker;
 use crate::domain::audit::Act;
-use crate::domain::row::Row;
-use crate::domain::row::{Notes, Size};
+use crate::domain::row::{Notes, Row, Size};
 use crate::domain::rules::decide;
 use crate::domain::tests::{minute, scope};
+use crate::job::report::{Outcome, PrefixReport};
 use crate::job::tests::with_reaper;
 use crate::ledger::Ledger;
 use crate::ledger::memory::MemoryLedger;
-use crate::report::{Outcome, PrefixReport};
 use crate::site::Mode;
 use crate::store::{Entry, Kind};
 
@@ -49,8 +47,8 @@ fn entries(names: &[&str]) -> Vec<Entry> {
 fn a_group_that_is_split_leaves_out_what_is_kept() {
     let mut prefixes = prefixes(&["a1", "a2", "live", "z"]);
     let whole = plan(&mut prefixes, 1000).remove(0).remove(0);
-    assert_eq!((&*whole.beginning, whole.prefixes.len()), ("root/h/e/", 4));
-    let parts = Vec::from_iter(split(whole).into_iter().flatten().map(|group| group.beginning));
+    assert_eq!((&*whole.key_prefix, whole.prefixes.len()), ("root/h/e/", 4));
+    let parts = Vec::from_iter(split(whole).into_iter().flatten().map(|group| group.key_prefix));
     assert_eq!(parts, ["root/h/e/a", "root/h/e/z/"]);
 }
 
@@ -114,8 +112,7 @@ fn settling_drops_the_row_of_an_empty_prefix_and_sets_back_one_that_failed() {
             settle(worker, &mut Target::new(&mut prefix), empty, minute(10)).await;
         }
         let rows = worker.run.reaper.ledger.rows(&scope()).await.unwrap().rows;
-        let left =
-            rows.iter().map(|row| (row.prefix.key(), row.notes.setback.as_ref().map(|setback| setback.retry_at)));
+        let left = rows.iter().map(|row| (row.prefix.key(), row.notes.retry.as_ref().map(|retry| retry.retry_at)));
         assert_eq!(Vec::from_iter(left), [("root/h/e/b/", Some(minute(11)))]);
     });
 }

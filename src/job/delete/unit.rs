@@ -16,8 +16,8 @@ use super::target::Target;
 use super::worker::Worker;
 use crate::domain::row::Notes;
 use crate::job::CONCURRENCY;
+use crate::job::report::Outcome;
 use crate::ledger::Ledger;
-use crate::report::Outcome;
 use crate::store::Entry;
 
 /// Returns the units that must take the place of groups that were too large to hold.

@@ -12,8 +12,8 @@ use super::run::Pass;
 use super::site::SiteWork;
 use crate::domain::id::QueryId;
 use crate::job::Reaper;
+use crate::job::report::{Outcome, PrefixReport};
 use crate::ledger::Ledger;
-use crate::report::{Outcome, PrefixReport};
 
 /// In prefixes. Each wave is twice the last, so a deadline breaks off no more work than was finished before it, and
 /// a large root is listed only a few times.

@@ -7,8 +7,8 @@ use crate::domain::facts::Facts;
 use crate::domain::heartbeat::Failure;
 use crate::domain::text::Bytes;
 use crate::domain::verdict::{Evidence, Missing};
+use crate::job::report::{Outcome, PrefixReport, Report, RootReport};
 use crate::ledger::LedgerError;
-use crate::report::{Outcome, PrefixReport, Report, RootReport};
 use crate::site::Site;
 
 const FIX: &str = ": give the coordinators of the cluster that spills here, or sweep that other path";

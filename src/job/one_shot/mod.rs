@@ -17,24 +17,24 @@ use super::orders::{Borrowed, Orders, Overseer};
 use super::poll::Poller;
 use super::scan::{Progress, Purpose, Scanned};
 use super::{Observer, Reaper, Stop};
-use crate::clock::{Clock, ManualClock};
 use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::id::QueryId;
-use crate::domain::liveness::{Liveness, Word};
+use crate::domain::liveness::{Liveness, OperatorClaims};
 use crate::domain::prefix::{Prefix, Root};
 use crate::domain::rules::decide;
 use crate::domain::verdict::Verdict;
 use crate::domain::writes::Writes;
 use crate::engine::{Cluster, Question};
+use crate::job::clock::{Clock, ManualClock};
+use crate::job::report::{Report, RootReport};
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Ledger, update};
-use crate::report::{Report, RootReport};
 use crate::site::Site;
 use crate::store::{BucketInfo, Store, StoreError};
 
 mod checks;
-mod word;
+pub mod claims;
 
 /// What a sweep works with.
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ pub struct Ports<'a> {
 
 /// What the operator says, has approved and has ordered.
 pub struct Operator<'a> {
-    pub word: &'a Word,
+    pub word: &'a OperatorClaims,
     /// Narrows what is deleted, by root, key and what is there.
     pub chosen: &'a dyn Fn(&Root, &str, Extent) -> bool,
     pub stack: Option<&'a dyn Overseer>,
@@ -71,7 +71,7 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
     let mut censuses = Censuses::default();
     take_census(site, ports, Question { asks_executors: true, ..Question::default() }, &mut censuses).await?;
     let known = Facts { liveness: ledger.load().await?.value, ..Facts::default() };
-    word::check(operator.word, &known.census(&site.scope.root, settings, spoken), &censuses.failures)?;
+    claims::check(operator.word, &known.census(&site.scope.root, settings, spoken), &censuses.failures)?;
 
     let (started, mut scans, mut recents, mut unlisted) = (clock.now(), Scans::new(), Vec::new(), Unlisted::new());
     for reaper in &reapers {
@@ -86,10 +86,10 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
     }
     let mut facts = gather_facts(site, ports, &scans, started).await?;
     let at = facts.read_at;
-    word::check(operator.word, &facts.census(&site.scope.root, settings, spoken), &censuses.failures)?;
-    let (word, cut_off_ids) = word::with_whole_ids(operator.word, &question_about(&scans).tracked);
-    word::check_writes(&word, &scans, &unlisted, &facts.writes, settings, spoken)?;
-    facts.word = word::beside_stack(&word, operator.stack, &mut facts.writes, spoken, clock.now()).await?.into();
+    claims::check(operator.word, &facts.census(&site.scope.root, settings, spoken), &censuses.failures)?;
+    let (word, cut_off_ids) = claims::with_whole_ids(operator.word, &question_about(&scans).tracked);
+    claims::check_writes(&word, &scans, &unlisted, &facts.writes, settings, spoken)?;
+    facts.word = claims::beside_stack(&word, operator.stack, &mut facts.writes, spoken, clock.now()).await?.into();
     let doubts = checks::clusters(&facts, site, &scans)?;
 
     let rules_clock = &ManualClock::new(at);
@@ -160,7 +160,7 @@ async fn take_census(site: &Site, ports: Ports<'_>, question: Question, censuses
 async fn scan(
     reaper: &Reaper<'_, MemoryLedger>,
     known: &Facts,
-    word: &Word,
+    word: &OperatorClaims,
     recent: &mut Recent,
     unlisted: &mut Unlisted,
 ) -> Result<Result<Scanned, StoreError>, Halt> {

@@ -116,7 +116,7 @@ impl<L> Reaper<'_, L> {
                 rest.into_iter().rev().for_each(|part| pending.push_front(Listing { part, ..listing.clone() }));
                 continue;
             }
-            pending.extend(listing.branches.listings().map(|(beginning, depth)| Listing::new(beginning, depth)));
+            pending.extend(listing.branches.listings().map(|(key_prefix, depth)| Listing::new(key_prefix, depth)));
             pending.extend(groups.take().map(|name| Listing::new([root, &name].concat(), Depth::All)));
         }
         findings.progress.order = splitter.order();

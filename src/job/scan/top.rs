@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::prefix::{Scope, common_beginning};
+use crate::domain::prefix::{Scope, common_key_prefix};
 use crate::store::Depth;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -22,12 +22,14 @@ impl Branches {
         self.scratch.is_empty() && self.shared.is_empty()
     }
 
-    pub fn add(&mut self, scope: &Scope, beginning: &str, directories: &[String]) {
+    pub fn add(&mut self, scope: &Scope, key_prefix: &str, directories: &[String]) {
         for directory in directories {
-            let Some(branch) = directory.strip_prefix(beginning).and_then(|rest| rest.chars().next()) else { continue };
+            let Some(branch) = directory.strip_prefix(key_prefix).and_then(|rest| rest.chars().next()) else {
+                continue;
+            };
             if scope.prefix_of(directory).is_some() {
                 let common = self.scratch.entry(branch).or_insert_with(|| directory.clone());
-                common.truncate(common_beginning(directory, common).len());
+                common.truncate(common_key_prefix(directory, common).len());
             } else if branch.is_ascii() {
                 // The names of scratch are ASCII, and leaving out the rest keeps this set small.
                 self.shared.insert(branch);
@@ -37,9 +39,9 @@ impl Branches {
 
     /// What to list next, once all names under the beginning have been added.
     pub fn listings(self) -> impl Iterator<Item = (String, Depth)> {
-        self.scratch.into_iter().map(move |(branch, beginning)| {
-            let is_alone = beginning.ends_with('/') || !self.shared.contains(&branch);
-            (beginning, if is_alone { Depth::All } else { Depth::Children })
+        self.scratch.into_iter().map(move |(branch, key_prefix)| {
+            let is_alone = key_prefix.ends_with('/') || !self.shared.contains(&branch);
+            (key_prefix, if is_alone { Depth::All } else { Depth::Children })
         })
     }
 }

@@ -79,10 +79,10 @@ impl<L: Ledger> Reaper<'_, L> {
                 }
                 None => {}
             }
-            match findings.progress.misfit_in(&row.prefix) {
+            match findings.progress.unexpected_key_in(&row.prefix) {
                 Some(key) => row.notes.keep_for(key),
                 // Only a whole scan shows that the key has gone.
-                None if scan.is_some() => row.notes.misfit = None,
+                None if scan.is_some() => row.notes.unexpected_key = None,
                 None => {}
             }
             let change = match row.last_write < known.last_write {

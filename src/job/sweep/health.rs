@@ -1,10 +1,10 @@
 //! How well the site is heard, and what holds it up, for the metrics and the log.
 
 use crate::domain::facts::Facts;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 use crate::domain::time::{MINUTE, before};
 use crate::job::Reaper;
-use crate::report::Health;
+use crate::job::report::Health;
 
 impl<L> Reaper<'_, L> {
     pub(super) fn assess(&self, facts: &Facts, health: &mut Health) {
@@ -22,7 +22,7 @@ impl<L> Reaper<'_, L> {
         health.paused_by_limit = controls.pause.as_ref().is_some_and(|pause| pause.overrun.is_some());
         health.unreadable = liveness
             .unreadable_heartbeats(controls)
-            .map(|(name, beat)| format!("heartbeat {}: {}", Text(name), beat.problem.as_deref().unwrap_or_default()))
+            .map(|(name, beat)| format!("heartbeat {}: {}", Escaped(name), beat.problem.as_deref().unwrap_or_default()))
             .collect();
     }
 }

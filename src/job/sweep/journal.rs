@@ -4,16 +4,13 @@ use crate::domain::allowance::day_of;
 use crate::domain::prefix::Root;
 use crate::job::Reaper;
 use crate::job::journal::{DAYS_KEPT, Journal};
-use crate::job::stored_site::{Deployment, StoredSite};
+use crate::job::report::{Outcome, Report};
 use crate::ledger::{Ledger, LedgerError, update};
-use crate::report::{Outcome, Report};
+use crate::site::stored::{Queues, StoredSite};
 
 impl<L: Ledger> Reaper<'_, L> {
     /// Also returns the site as the last sweep had it.
-    pub(super) async fn open_journal(
-        &self,
-        deployment: &Deployment,
-    ) -> Result<(Journal, Option<StoredSite>), LedgerError> {
+    pub(super) async fn open_journal(&self, deployment: &Queues) -> Result<(Journal, Option<StoredSite>), LedgerError> {
         let mut journal = self.ledger.load::<Journal>().await?.value;
         let (last_site, site) = (journal.site.take(), StoredSite::new(self.site, deployment));
         if !last_site.as_ref().is_some_and(|last| last.scans_as(&site)) {

@@ -10,19 +10,19 @@ use super::delete::{Decided, Limit, Terms, delete};
 use super::journal::{Journal, Lease, sum_of_days};
 use super::listing::Recent;
 use super::observe::note_rows;
-use super::stored_site::{Deployment, StoredSite};
 use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::liveness::Liveness;
 use crate::domain::overdue::Bounds;
 use crate::domain::rules::{Rules, decide};
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 use crate::domain::time::{MINUTE, SECOND, after, since};
 use crate::domain::verdict::{Missing, Verdict};
 use crate::domain::writer::WriterKey;
 use crate::domain::writes::Writes;
+use crate::job::report::{DeleteReport, Health, Report, RootReport};
 use crate::ledger::{Ledger, LedgerError, Rows, update};
-use crate::report::{DeleteReport, Health, Report, RootReport};
+use crate::site::stored::{Queues, StoredSite};
 
 mod adopt;
 mod health;
@@ -43,10 +43,7 @@ struct RootSweep<'a, L> {
 }
 
 /// `reapers` has one for each root. So has the result, which is empty if another sweeper is at work.
-pub async fn sweep_site<L: Ledger>(
-    reapers: &[Reaper<'_, L>],
-    deployment: &Deployment,
-) -> Result<Vec<Report>, LedgerError> {
+pub async fn sweep_site<L: Ledger>(reapers: &[Reaper<'_, L>], deployment: &Queues) -> Result<Vec<Report>, LedgerError> {
     let Some(first) = reapers.first() else { return Ok(Vec::new()) };
     let site = SiteSweep { first, reapers };
     let Some(revision) = first.take_lease().await? else {
@@ -62,7 +59,7 @@ pub async fn sweep_site<L: Ledger>(
 
 impl<L: Ledger> Reaper<'_, L> {
     /// For a site that has only this root. `None` if another sweeper is at work.
-    pub async fn sweep(&self, deployment: &Deployment) -> Result<Option<Report>, LedgerError> {
+    pub async fn sweep(&self, deployment: &Queues) -> Result<Option<Report>, LedgerError> {
         Ok(sweep_site(std::slice::from_ref(self), deployment).await?.pop())
     }
 
@@ -87,7 +84,7 @@ struct SiteSweep<'a, L> {
 }
 
 impl<'a, L: Ledger> SiteSweep<'a, L> {
-    async fn sweep(&self, deployment: &Deployment) -> Result<Vec<Report>, LedgerError> {
+    async fn sweep(&self, deployment: &Queues) -> Result<Vec<Report>, LedgerError> {
         let open = async |reaper: &'a Reaper<'a, L>| {
             // The journal first: a scan's rows are stored before it is.
             let (journal, last_site) = reaper.open_journal(deployment).await?;
@@ -232,7 +229,9 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         let Reaper { site, scope, clock, .. } = *self.reaper;
         let mut health = Health { new_contradictions, scanned: self.scanned.is_some(), ..Health::default() };
         self.reaper.assess(facts, &mut health);
-        health.unreadable.extend(self.rows.unreadable.iter().map(|(key, cause)| format!("row {}: {cause}", Text(key))));
+        health
+            .unreadable
+            .extend(self.rows.unreadable.iter().map(|(key, cause)| format!("row {}: {cause}", Escaped(key))));
         let bounds = Bounds::new(facts.census(&scope.root, &site.settings, clock.now()), site.options.scan_interval);
         self.journal.waits.note(verdicts, &bounds);
         health.overdue = self.journal.waits.overdue(verdicts, &bounds);

@@ -99,7 +99,7 @@ fn a_large_prefix_may_be_empty_by_now_or_fail_or_be_held_or_be_a_dry_run() {
     let bench = Bench::with(&files("h/e/q/", 13));
     bench.before(6, "list", |_| Err(error("Timeout", Severity::Passing)));
     assert_eq!(
-        (bench.outcomes(), bench.rows()[0].notes.setback.is_some()),
+        (bench.outcomes(), bench.rows()[0].notes.retry.is_some()),
         (vec![Outcome::Failed("Timeout: mend it".into())], true)
     );
 

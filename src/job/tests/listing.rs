@@ -101,7 +101,7 @@ fn a_failed_listing_fails_only_what_was_due_in_it() {
     bench.before(1, "list", |_| Err(error("Timeout", Severity::Passing)));
     let failed = Outcome::Failed("Timeout: mend it".into());
     assert_eq!(bench.outcomes(), [failed.clone(), Outcome::Kept, failed]);
-    assert_eq!(Vec::from_iter(bench.rows().iter().map(|row| row.notes.setback.is_some())), [true, false, true]);
+    assert_eq!(Vec::from_iter(bench.rows().iter().map(|row| row.notes.retry.is_some())), [true, false, true]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What one round knows of the rounds before it.
 
-use super::word::Command;
+use super::claims::Command;
 use super::*;
 
 fn saying(running: &[&str], view: &[&str]) -> Command {

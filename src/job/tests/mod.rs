@@ -10,9 +10,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::Timestamp;
 
-use super::stored_site::Deployment;
 use super::{Observer, Reaper, Stop};
-use crate::clock::{Clock, ManualClock};
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::controls::{Controls, Hold, HoldTarget, Pause};
 use crate::domain::diagnostic::Diagnostic;
@@ -24,12 +22,15 @@ use crate::domain::settings::Settings;
 use crate::domain::tests::{answer, minute, round, scope, spilling_to};
 use crate::domain::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::engine::registry::Engine;
+use crate::job::clock::{Clock, ManualClock};
+use crate::job::report::{Outcome, Report};
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Document, Ledger, update};
-use crate::report::{Outcome, Report};
+use crate::site::stored::Queues;
 use crate::site::{Choices, Mode, Options, Site};
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
 
+pub mod claims;
 mod condemned;
 mod deleting;
 mod hosts;
@@ -37,13 +38,12 @@ mod large;
 mod limit;
 mod listing;
 mod memory;
-mod misfits;
 mod one_shot;
 mod recent;
 mod roots;
+pub mod unexpected_keys;
 mod uploads;
 mod vouchers;
-mod word;
 
 const PAGE: usize = 4;
 
@@ -308,7 +308,7 @@ impl Bench {
         let Self { scope, store, ledger, clock, stop, counter, .. } = self;
         let site = &self.site(scope);
         let reaper = Reaper { site, scope, store: &**store, ledger, clock: &**clock, stop, observer: counter };
-        now(reaper.sweep(&Deployment::default())).unwrap().unwrap()
+        now(reaper.sweep(&Queues::default())).unwrap().unwrap()
     }
 
     fn outcomes(&self) -> Vec<Outcome> {

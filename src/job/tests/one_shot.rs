@@ -1,13 +1,13 @@
 //! A one-shot sweep under a stack's orders, a saved plan and a limit. The bench's ledger is the stack's table.
 
 use super::*;
-use crate::domain::liveness::Word;
+use crate::domain::liveness::OperatorClaims;
 use crate::domain::prefix::Root;
 use crate::engine::registry::Engine;
 use crate::job::delete::Extent;
 use crate::job::one_shot::{Halt, Operator, Ports, sweep};
 use crate::job::orders::{Overseer, StackOrders};
-use crate::report::DeleteReport;
+use crate::job::report::DeleteReport;
 
 pub fn anything(_: &Root, _: &str, _: Extent) -> bool {
     true
@@ -40,8 +40,11 @@ impl Bench {
             stop: &self.stop,
             observer: &self.counter,
         };
-        let operator =
-            Operator { word: &Word { cluster_stopped: true, ..Word::default() }, chosen, stack: Some(&orders) };
+        let operator = Operator {
+            word: &OperatorClaims { cluster_stopped: true, ..OperatorClaims::default() },
+            chosen,
+            stack: Some(&orders),
+        };
         now(sweep(&self.site(&self.scope), ports, operator)).map(|mut report| report.roots.remove(0).deletes)
     }
 }

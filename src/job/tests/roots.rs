@@ -109,7 +109,7 @@ impl TwoRoots {
             stop: &self.bench.stop,
             observer: &(),
         });
-        assert_eq!(now(sweep_site(&reapers, &Deployment::default())).unwrap().len(), 2);
+        assert_eq!(now(sweep_site(&reapers, &Queues::default())).unwrap().len(), 2);
         self.stores.each_ref().map(|store| store.shelf.lock().unwrap().entries.len())
     }
 }

@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::item::{self, Item};
 use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 use crate::ledger::LedgerError;
 use crate::site::name::SiteName;
 
@@ -47,13 +47,13 @@ impl Table {
         E: ProvideErrorMetadata + Error + 'static,
     {
         let verb = if matches!(action, "Query" | "GetItem") { "read" } else { "write to" };
-        let doing = format!("{verb} table {}", Text(&self.name));
+        let doing = format!("{verb} table {}", Escaped(&self.name));
         LedgerError::Unavailable(Fault::of(error).diagnose(&doing, &format!("dynamodb:{action}")))
     }
 
     pub fn unreadable(&self, partition: &str, sort: &str, why: &str) -> LedgerError {
         let subject =
-            format!("cannot read item `{}` of `{partition}` in table {}: {why}", Text(sort), Text(&self.name));
+            format!("cannot read item `{}` of `{partition}` in table {}: {why}", Escaped(sort), Escaped(&self.name));
         LedgerError::Unreadable(Diagnostic::new(subject, "upgrade scratch-reaper, or restore the item"))
     }
 
@@ -132,7 +132,7 @@ impl Table {
     async fn back_off(&self, sent: usize, left: usize, stalls: &mut u32) -> Result<(), LedgerError> {
         *stalls = if left < sent { 0 } else { *stalls + 1 };
         if *stalls == MAX_STALLS {
-            let name = Text(&self.name);
+            let name = Escaped(&self.name);
             return Err(LedgerError::try_again(format!("table {name} is throttled and left a batch undone")));
         }
         if left > 0 {

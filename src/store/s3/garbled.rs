@@ -5,7 +5,7 @@ use std::char::REPLACEMENT_CHARACTER;
 
 use super::list::Span;
 use super::{Gap, S3Store};
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 use crate::store::{Depth, Page, StoreError};
 
 impl S3Store {
@@ -27,7 +27,7 @@ impl S3Store {
                         "the store garbles control characters in keys such as s3://{}/{}, so their versions may stay: \
                          remove them with the store's own tools",
                         self.bucket,
-                        Text(key)
+                        Escaped(key)
                     ),
                 ),
             }

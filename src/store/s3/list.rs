@@ -11,7 +11,7 @@ use super::versioning::Versioning;
 use super::{Gap, S3Store};
 use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError};
 
 /// How much one request lists.
@@ -150,13 +150,13 @@ impl S3Store {
     pub(super) fn check_inside(&self, key: &str, prefix: &str) -> Result<(), StoreError> {
         match key.starts_with(prefix) && !key.is_empty() {
             true => Ok(()),
-            false => Err(self.misread(prefix, &format!("the store listed `{}`, which is not under it", Text(key)))),
+            false => Err(self.misread(prefix, &format!("the store listed `{}`, which is not under it", Escaped(key)))),
         }
     }
 
     fn misread(&self, prefix: &str, why: &str) -> StoreError {
         let fix = "check AWS_ENDPOINT_URL and any proxy, or upgrade the store";
-        let diagnostic = Diagnostic::new(format!("cannot list s3://{}/{}: {why}", self.bucket, Text(prefix)), fix);
+        let diagnostic = Diagnostic::new(format!("cannot list s3://{}/{}: {why}", self.bucket, Escaped(prefix)), fix);
         StoreError { code: "BrokenListing".into(), severity: Severity::Lasting, diagnostic }
     }
 

@@ -13,10 +13,10 @@ use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use self::batching::Batching;
 use self::list::Span;
 use self::versioning::Versioning;
-use self::whole::WholeAnswers;
 use super::{BucketInfo, Cursor, Depth, Entry, Page, Severity, Store, StoreError};
 use crate::aws::Fault;
-use crate::domain::text::Text;
+use crate::aws::whole::WholeAnswers;
+use crate::domain::text::Escaped;
 use crate::site::Site;
 
 mod batching;
@@ -26,7 +26,6 @@ mod list;
 mod server;
 mod uploads;
 mod versioning;
-pub(crate) mod whole;
 
 /// Requests under way at once. It bounds the sockets, and the memory that answers take.
 const MOST_REQUESTS: usize = 32;
@@ -123,7 +122,7 @@ impl S3Store {
             (false, true) => Severity::Passing,
             (false, false) => Severity::Lasting,
         };
-        let diagnostic = fault.diagnose(&format!("{doing} s3://{}/{}", self.bucket, Text(key)), right);
+        let diagnostic = fault.diagnose(&format!("{doing} s3://{}/{}", self.bucket, Escaped(key)), right);
         StoreError { code: fault.code.clone(), severity, diagnostic }
     }
 

@@ -1,7 +1,7 @@
 //! The library's errors, in words that name the fix.
 
 use super::library::GssError;
-use crate::domain::text::Text;
+use crate::domain::text::Escaped;
 
 /// The library numbers its errors from here on. The first 128 are those of RFC 4120.
 const FIRST_CODE: i32 = -1_765_328_384;
@@ -25,7 +25,7 @@ impl GssError {
 
     /// Of a login with the keytab of `client`.
     pub fn of_login(&self, client: &str) -> String {
-        let client = Text(client);
+        let client = Escaped(client);
         match self.number() {
             Some(24 | 31 | 181 | 210) => {
                 format!("the KDC refused the key of {client}, which has probably changed; export the keytab again")
@@ -44,7 +44,7 @@ impl GssError {
             Some(7) => format!(
                 "the KDC does not know {}; write the coordinator's host name as its principal has it, and name any \
                  other service with --kerberos-service, or as `kerberos_service` in the poller's secret",
-                Text(service)
+                Escaped(service)
             ),
             Some(32) => "the ticket has expired; run `kinit`, or give --keytab".into(),
             Some(20 | 31 | 44) => "the KDC no longer takes the ticket; run `kinit` again".into(),
@@ -55,13 +55,13 @@ impl GssError {
     pub fn of_cache(&self) -> String {
         match self {
             Self::NoLibrary(_) => self.in_general(),
-            Self::Failed(_, said) => format!("there is no ticket ({}); run `kinit`, or give --keytab", Text(said)),
+            Self::Failed(_, said) => format!("there is no ticket ({}); run `kinit`, or give --keytab", Escaped(said)),
         }
     }
 
     pub fn in_general(&self) -> String {
         let (Self::NoLibrary(said) | Self::Failed(_, said)) = self;
-        let (realm, said) = (Text(said.split(['"', '\'']).nth(1).unwrap_or_default()), Text(said));
+        let (realm, said) = (Escaped(said.split(['"', '\'']).nth(1).unwrap_or_default()), Escaped(said));
         match (self, self.number()) {
             (Self::NoLibrary(_), _) => format!(
                 "the system's Kerberos library cannot be loaded ({said}); install libgssapi-krb5-2 (Debian, Ubuntu), \

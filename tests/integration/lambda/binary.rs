@@ -12,7 +12,7 @@ use scratch_reaper::demo::{BUCKET, SCRATCH_PATH, TABLE, event_bridge, sqs_batch}
 use scratch_reaper::domain::time::{MINUTE, SECOND};
 use serde_json::{Value, json};
 
-use crate::jobs::Site;
+use crate::job::Site;
 
 struct Invocation {
     /// The end of the path that the function posted to: `response` or `error`.

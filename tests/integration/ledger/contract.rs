@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use scratch_reaper::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES};
-use scratch_reaper::domain::row::{Notes, Row, Setback, Size};
+use scratch_reaper::domain::row::{Notes, Retry, Row, Size};
 use scratch_reaper::ledger::memory::MemoryLedger;
 
 use super::*;
@@ -105,13 +105,13 @@ async fn notes_and_last_writes_leave_each_other_alone(ledger: &impl Ledger) {
         last_write: at(written),
         notes: Notes {
             check: None,
-            misfit: Some("a table".into()),
+            unexpected_key: Some("a table".into()),
             other_query: Some(QueryId::new("q")),
             no_vouchers: Some(at(2)),
             delete_markers: 0,
             size: Some(Size { objects: 2, bytes: u64::MAX }),
             recorded: Some(at(1)),
-            setback: Some(Box::new(Setback { attempts, retry_at: at(99), error: String::new() })),
+            retry: Some(Box::new(Retry { attempts, retry_at: at(99), error: String::new() })),
         },
     };
     ledger.annotate(&row(5, 1)).await.unwrap();

@@ -6,11 +6,11 @@ use std::time::Duration;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use scratch_reaper::domain::input::running;
+use scratch_reaper::domain::input::scratch_dirs::{ScratchDir, roots};
 use scratch_reaper::domain::prefix::overlap;
 use scratch_reaper::domain::time::{Age, parse_duration};
 use scratch_reaper::engine::registry::Engine;
-use scratch_reaper::input::running;
-use scratch_reaper::input::scratch_dirs::{ScratchDir, roots};
 
 use super::{samples, seeded};
 

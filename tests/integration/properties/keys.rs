@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::prefix::{Place, Root, Scope};
-use scratch_reaper::domain::text::{Text, is_unprintable};
+use scratch_reaper::domain::text::{Escaped, is_unprintable};
 use scratch_reaper::engine::registry::Engine;
 
 use super::{halves, impala_id, sample, seeded};
@@ -88,7 +88,7 @@ proptest! {
 
     #[test]
     fn outside_text_is_shown_whole_and_without_control_characters(text in "(?s)([\\x00-\\x1f\u{202e}]|.){0,30}") {
-        let shown = Text(&text).to_string();
+        let shown = Escaped(&text).to_string();
         prop_assert!(!shown.contains(is_unprintable));
         prop_assert!(text.split(is_unprintable).all(|part| shown.contains(part)));
     }

@@ -1,0 +1,134 @@
+//! The way of an event, from the bucket to the table.
+
+use aws_config::SdkConfig;
+use aws_sdk_sqs::types::QueueAttributeName;
+use jiff::Timestamp;
+
+use super::{Check, CheckName, Grade};
+use crate::aws::{Fault, s3_client};
+use crate::cli::commands::events::Delivery;
+use crate::cli::output::quoted;
+use crate::domain::prefix::Root;
+use crate::domain::text::count;
+use crate::domain::time::{Age, DAY, MINUTE, after, ago, since};
+use crate::job::journal::Enabled;
+use crate::ledger::Ledger;
+use crate::site::stored::Queues;
+use crate::stack::notifications::{Notifications, Ours};
+use crate::stack::root::StackRoot;
+
+pub const ON: CheckName = CheckName("events-on");
+const ARRIVING: CheckName = CheckName("events-arriving");
+const DEAD_LETTERS: CheckName = CheckName("dead-letters");
+
+/// Before deploying: which routes are open.
+pub async fn routes(aws: &SdkConfig, root: &Root) -> Check {
+    let link = CheckName("events");
+    match Notifications::read(&s3_client(aws), root.bucket().unwrap_or_default()).await {
+        Err(error) => link.error(Grade::Warn, error),
+        Ok(wiring) => match wiring.entries().find(|entry| entry.overlaps(root.path())) {
+            Some(other) => {
+                link.ok(format!("use Events=eventbridge, since the notification `{}` overlaps the root", other.id))
+            }
+            None => link.ok("either route will do, and Events=notification costs less"),
+        },
+    }
+}
+
+pub async fn switched_on(stack: &StackRoot) -> Check {
+    let Some(route) = Delivery::of(&stack.deployment) else {
+        let interval = Age(stack.site.options.scan_interval);
+        return ON.ok(format!("the stack has Events=none, and finds scratch by a scan every {interval}"));
+    };
+    let wiring = match Notifications::read(&s3_client(&stack.aws), stack.bucket()).await {
+        Ok(wiring) => wiring,
+        Err(error) => return ON.error(Grade::Warn, error),
+    };
+    let root = stack.site.scope.root.path();
+    let (ours, fix) = (Ours::new(&stack.deployment, stack.bucket(), [root]), "run `scratch-reaper events enable`");
+    let topic = wiring.entries().find(|entry| entry.target.contains(":sns:") && entry.covers(root));
+    match (route, topic) {
+        (Delivery::EventBridge, _) if wiring.has_event_bridge() => ON.ok("the bucket sends its events to EventBridge"),
+        _ if wiring.reaches(&ours) => ON.ok("the bucket sends the root's events to the stack's queue"),
+        (Delivery::EventBridge, _) => ON.fail("the bucket sends no events to EventBridge", fix),
+        (Delivery::Notification, Some(topic)) => {
+            ON.unknown(format!("the root's events go to {}, to which the stack's queue must subscribe", topic.target))
+        }
+        (Delivery::Notification, None) => ON.fail("no notification sends the whole root to the stack's queue", fix),
+    }
+}
+
+/// Nothing, unless the stack has left the EventBridge route with the switch on that it once turned on.
+pub async fn needless_bill(stack: &StackRoot) -> Option<Check> {
+    let enabled = stack.ledger.load::<Enabled>().await.ok()?.value;
+    let command = match Delivery::of(&stack.deployment) {
+        Some(Delivery::EventBridge) => return None,
+        Some(Delivery::Notification) => "enable",
+        None => "disable",
+    };
+    let bucket = Some(stack.bucket()).filter(|bucket| enabled.has_switched(bucket))?;
+    Notifications::read(&s3_client(&stack.aws), bucket).await.ok()?.has_event_bridge().then(|| {
+        CheckName("events-bill").warn(
+            format!("{bucket} still sends every event to EventBridge, which this stack turned on and no longer reads"),
+            format!("unless something else reads them, run `scratch-reaper events {command}`"),
+        )
+    })
+}
+
+pub async fn arriving(stack: &StackRoot) -> Check {
+    if Delivery::of(&stack.deployment).is_none() {
+        return ARRIVING.ok("none is expected");
+    }
+    let (journal, now) = (&stack.journal, Timestamp::now());
+    // S3 takes some minutes to act on new settings. If the record cannot be read, every miss counts.
+    let enabled = stack.ledger.load::<Enabled>().await.ok().and_then(|stored| stored.value.at);
+    let is_owed = |write: &Timestamp| Some(*write) > enabled.map(|at| after(at, 5 * MINUTE));
+    let fix =
+        "if events are on, look at the stack's queue and EventBridge rule, and read the log of its IngestFunction";
+    let found = |write| format!("only a scan found what was written {}", ago(now, write));
+    match (journal.last_missed_event.filter(is_owed), journal.last_event) {
+        (Some(missed), last) if Some(missed) > last => {
+            ARRIVING.fail(found(missed) + ", and no event has come since", fix)
+        }
+        (Some(missed), _) if since(now, missed) < DAY => ARRIVING.warn(found(missed) + ", though others came", fix),
+        (_, Some(last)) => ARRIVING.ok(format!("the last new prefix came by event {}", ago(now, last))),
+        (_, None) => {
+            ARRIVING.unknown("none has come yet, and no scan has found one missing; wait for a query to spill")
+        }
+    }
+}
+
+/// The events that wait in the queue, or that the ingest function has taken and not yet recorded.
+pub async fn queued(aws: &SdkConfig, deployment: &Queues) -> Option<u64> {
+    let request = aws_sdk_sqs::Client::new(aws).get_queue_attributes().queue_url(deployment.queue_url.as_ref()?);
+    let request = request
+        .attribute_names(QueueAttributeName::ApproximateNumberOfMessages)
+        .attribute_names(QueueAttributeName::ApproximateNumberOfMessagesNotVisible);
+    request.send().await.ok()?.attributes?.values().map(|number| number.parse::<u64>().ok()).sum()
+}
+
+pub async fn dead_letters(aws: &SdkConfig, deployment: &Queues) -> Check {
+    let Some(url) = &deployment.dead_letter_url else {
+        return DEAD_LETTERS.unknown("the stack has not recorded a dead-letter queue");
+    };
+    let name = QueueAttributeName::ApproximateNumberOfMessages;
+    let request = aws_sdk_sqs::Client::new(aws).get_queue_attributes().queue_url(url).attribute_names(name.clone());
+    let number = match request.send().await {
+        Ok(answer) => answer.attributes().and_then(|all| all.get(&name)?.parse::<u64>().ok()),
+        Err(error) if error.as_service_error().is_some_and(|error| error.is_queue_does_not_exist()) => {
+            return DEAD_LETTERS.fail(format!("{url} does not exist"), "if the stack was not removed, deploy it again");
+        }
+        Err(error) => {
+            let error = Fault::of(&error).diagnose("look at the dead-letter queue", "sqs:GetQueueAttributes");
+            return DEAD_LETTERS.error(Grade::Warn, error);
+        }
+    };
+    match number {
+        None => DEAD_LETTERS.unknown("the queue did not say how many it holds"),
+        Some(0) => DEAD_LETTERS.ok("none"),
+        Some(number) => DEAD_LETTERS.fail(
+            format!("{} could not be recorded; a scan finds their scratch", count(number, "event", "events")),
+            format!("read why in the log of IngestFunction, then `aws sqs purge-queue --queue-url {}`", quoted(url)),
+        ),
+    }
+}

@@ -1,0 +1,73 @@
+//! The commands that set up and operate a deployed stack.
+
+use super::exit::Status;
+use crate::domain::error::Error;
+
+mod doctor;
+mod events;
+mod explain;
+mod heartbeat;
+mod history;
+mod hold;
+pub mod init;
+mod pause;
+mod report;
+mod resume;
+mod retire;
+mod sites;
+mod status;
+pub mod survey;
+pub mod sweep;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write samconfig.toml for a new stack, in dry-run mode
+    Init(init::Args),
+    /// Set or show the clusters that a stack serves
+    #[command(subcommand)]
+    Sites(sites::Command),
+    /// Turn the bucket's events on or off, keeping its other notifications
+    #[command(subcommand)]
+    Events(events::Command),
+    /// Check each link from the cluster to the sweeper, and name the fix; without --canary it only reads
+    Doctor(doctor::Args),
+    /// Show what a stack knows, what it keeps and what it has freed
+    Status(status::Args),
+    /// Show why the scratch of a query, host or key is kept, or was deleted
+    Explain(explain::Args),
+    /// List what was deleted, or would have been, and who gave which order, newest first
+    History(history::Args),
+    /// Show what a stack has freed since it began, what that saves, and what the stack costs
+    Report(report::Args),
+    /// Keep the scratch of a query or a host, whatever the evidence; or list the holds
+    Hold(hold::HoldArgs),
+    /// End a hold
+    Release(hold::ReleaseArgs),
+    /// Stop all deleting, or one site's; a sweep in progress stops at its next batch
+    Pause(pause::Args),
+    /// End one pause or, if there is none, the suspension of `orphaned` after signs of another cluster
+    Resume(pause::Args),
+    /// Stop waiting for a coordinator that will not return
+    Retire(retire::Args),
+    /// Push heartbeats to a stack that cannot reach the cluster
+    Heartbeat(heartbeat::Args),
+}
+
+pub async fn run(command: Command) -> Result<Status, Error> {
+    match command {
+        Command::Init(args) => init::run(args).await,
+        Command::Sites(command) => sites::run(command).await,
+        Command::Events(command) => events::run(command).await,
+        Command::Doctor(args) => doctor::run(args).await,
+        Command::Status(args) => status::run(args).await,
+        Command::Explain(args) => explain::run(args).await,
+        Command::History(args) => history::run(args).await,
+        Command::Report(args) => report::run(args).await,
+        Command::Hold(args) => hold::hold(args).await,
+        Command::Release(args) => hold::release(args).await,
+        Command::Pause(args) => pause::pause(args).await,
+        Command::Resume(args) => resume::run(args).await,
+        Command::Retire(args) => retire::run(args).await,
+        Command::Heartbeat(args) => heartbeat::run(args).await,
+    }
+}

@@ -1,0 +1,117 @@
+//! `scratch-reaper survey`: finds the scratch in buckets, and says what it costs and what to do next.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use self::priced::Priced;
+use crate::aws;
+use crate::cli::exit::Status;
+use crate::cli::interrupt::Interrupt;
+use crate::cli::logs::BARS;
+use crate::cli::output;
+use crate::cli::output::html::PageFile;
+use crate::domain::error::Error;
+use crate::domain::price::Price;
+use crate::domain::text::Bytes;
+use crate::survey::{Location, Scale, survey};
+
+mod advice;
+mod json;
+mod page;
+mod priced;
+mod sites;
+mod text;
+
+const DEFAULT_REQUESTS: u64 = 10_000;
+
+const EXAMPLES: &str = "\
+Examples:
+  Find the scratch in a bucket:
+    scratch-reaper survey s3://bucket
+  Survey two places, and write a page to pass on:
+    scratch-reaper survey s3://bucket-a s3://bucket-b/clusters --html survey.html
+  List every key, also inside tables:
+    scratch-reaper survey s3://bucket --deep
+
+AWS settings come from the standard environment and profiles: AWS_PROFILE, AWS_REGION, AWS_ENDPOINT_URL.
+
+Exit status: 0 done; 1 nothing could be listed; 2 wrong usage; 3 ran, but a listing failed, the budget was not enough
+or a file could not be written.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Where to look
+    #[arg(required = true, value_name = "s3://BUCKET[/PATH]")]
+    locations: Vec<String>,
+
+    /// Print one JSON object, with every root
+    #[arg(long)]
+    json: bool,
+
+    /// Also write a page that needs no other file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+
+    /// Draft a sites file, with the coordinators left to fill in; the file must not exist
+    #[arg(long, value_name = "FILE")]
+    write_sites: Option<PathBuf>,
+
+    /// List every key, also in partitions and among a table's files
+    #[arg(long)]
+    deep: bool,
+
+    /// Send at most this many requests [default: 10000, and no limit with --deep]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_requests: Option<u64>,
+
+    /// What storage costs, in dollars for each GB and month
+    #[arg(long, value_name = "DOLLARS", default_value_t)]
+    price: Price,
+}
+
+pub async fn run(args: Args, flags: &aws::Flags) -> Result<Status, Error> {
+    // Not read by clap, whose error would echo a login.
+    let locations = args.locations.iter().map(|text| text.parse()).collect::<Result<Vec<Location>, _>>()?;
+    if args.html.is_some() && args.html == args.write_sites {
+        return Err(Error::Usage("--html and --write-sites need a file each".into()));
+    }
+    let page_file = args.html.as_deref().map(PageFile::check).transpose()?;
+    args.write_sites.as_deref().map(sites::check).transpose()?;
+    let scale =
+        Scale { is_deep: args.deep, max_requests: args.max_requests.or((!args.deep).then_some(DEFAULT_REQUESTS)) };
+
+    let (client, interrupt, bar) = (aws::s3_client(&aws::config().await), Interrupt::listen()?, progress_bar());
+    let progress = |requests, bytes| {
+        bar.set_message(Bytes(bytes).to_string());
+        bar.set_position(requests);
+    };
+    // Boxed, since the SDK's futures nest deeper than the compiler allows.
+    let report = Box::pin(survey(&client, &locations, scale, &interrupt.stop, &progress)).await;
+    bar.finish_and_clear();
+    let report = report.map_err(|errors| Error::Failed(errors.join("; ")))?;
+
+    let priced = Priced { report: &report, price: args.price, flags };
+    let page = page_file.map(|file| file.write(&page::document(&priced)));
+    let sites = args.write_sites.map(|path| sites::write(&path, &priced));
+    output::show(&priced, args.json)?;
+    report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let unwritten = page.into_iter().chain(sites).filter_map(Result::err).map(|error| error.to_string());
+    let errors: Vec<String> = report.errors.iter().cloned().chain(unwritten).collect();
+    errors.iter().for_each(|error| tracing::error!("{error}"));
+    Ok(if errors.is_empty() { Status::Done } else { Status::Incomplete })
+}
+
+fn progress_bar() -> ProgressBar {
+    let bar = BARS.add(ProgressBar::hidden().with_message(Bytes(0).to_string()));
+    if let Ok(style) = ProgressStyle::with_template("{spinner} Surveying: {human_pos} requests, {msg} found, {elapsed}")
+    {
+        bar.set_style(style);
+    }
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(120));
+    }
+    bar
+}

@@ -1,0 +1,115 @@
+//! `--write-sites`: a draft of the sites file, with one site for each root that can be freed.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use super::priced::Priced;
+use crate::cli::output::double_quoted;
+use crate::domain::error::Error;
+use crate::domain::text::{Bytes, Escaped, count};
+use crate::survey::{FoundRoot, Location, RootKind};
+
+const LONGEST_NAME: usize = 40;
+const DOUBLED: &str = "impala-scratch/impala-scratch/";
+
+const HEAD: &str = "\
+# Drafted by `scratch-reaper survey`. Fill in each site's coordinators, then see its plan with
+#   scratch-reaper sweep --sites FILE
+# Each site is a dry run until it says mode = \"delete\". Put all the roots of one Trino cluster in one site.
+";
+
+/// Before the survey, so that it is not made in vain.
+pub fn check(path: &Path) -> Result<(), Error> {
+    File::create_new(path).and_then(|_| std::fs::remove_file(path)).map_err(|error| Error::Usage(refusal(path, &error)))
+}
+
+pub fn write(path: &Path, priced: &Priced) -> Result<(), Error> {
+    let (scratch, _) = priced.report.scratch_and_rest();
+    let mut roots: Vec<_> = scratch.iter().filter_map(|root| Some((root, root.argument.as_deref()?))).collect();
+    roots.sort_by_key(|(root, _)| (&root.place, root.kind));
+    let (mut draft, mut taken) = (HEAD.to_owned(), BTreeSet::from(["default".to_owned()]));
+    let mut left_out = 0;
+    for (root, argument) in &roots {
+        let bytes = root.amount.size.bytes;
+        // In a sites file, a path that ends in Impala's own directory is the root itself.
+        let is_doubled = root.kind == RootKind::Impala && root.place.path.ends_with(DOUBLED);
+        let argument = if is_doubled { root.place.url() } else { argument.to_string() };
+        let site = format!(
+            "# {}, {} a month\n[site.{}]\nengine = \"{}\"\nroots = [{}]\n\
+             coordinators = [] # fill in, such as [\"https://coordinator.example.com\"]\n",
+            Bytes(bytes),
+            priced.price.a_month(bytes),
+            name(&root.place, root.kind, &mut taken),
+            root.kind.as_str(),
+            double_quoted(&argument)
+        );
+        let is_in_the_way = |(other, _): &&(&FoundRoot, &str)| {
+            root.place.surrounds(&other.place) || root.place == other.place && other.kind < root.kind
+        };
+        match roots.iter().find(is_in_the_way) {
+            None => draft += &format!("\n{site}"),
+            Some((other, _)) => {
+                left_out += 1;
+                let other = double_quoted(&other.place.url());
+                draft += &format!("\n# Left out, since sites may not overlap and this one holds {other}.\n");
+                draft.extend(site.lines().map(|line| format!("# {}\n", line.trim_start_matches("# "))));
+            }
+        }
+    }
+    let written = File::create_new(path).and_then(|mut file| file.write_all(draft.as_bytes()));
+    written.map_err(|error| Error::Failed(refusal(path, &error)))?;
+    let sites = count(roots.len() as u64 - left_out, "site", "sites");
+    tracing::info!("drafted {sites} in {}: fill in the coordinators", Escaped(&path.to_string_lossy()));
+    if left_out > 0 {
+        tracing::warn!(
+            "the draft has {} only as a comment, since sites may not overlap",
+            count(left_out, "root", "roots")
+        );
+    }
+    Ok(())
+}
+
+fn refusal(path: &Path, error: &io::Error) -> String {
+    let why = match error.kind() {
+        ErrorKind::AlreadyExists => "it exists, and may have been edited: remove it, or name another file".into(),
+        _ => format!("{error}; check the path and the disk"),
+    };
+    format!("cannot write --write-sites {}: {why}", Escaped(&path.to_string_lossy()))
+}
+
+/// The last directory whose name says more than "scratch", or else the bucket; with a number if that is `taken`.
+fn name(place: &Location, kind: RootKind, taken: &mut BTreeSet<String>) -> String {
+    const GENERIC: [&str; 8] = ["impala-scratch", "scratch", "spill", "spool", "exchange", "tmp", "temp", ""];
+    let plain = |text: &str| {
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
+    };
+    let mut names = place.path.rsplit('/').chain([place.bucket.as_str()]).map(plain);
+    let base = names.find(|name| !GENERIC.contains(&name.as_str())).unwrap_or_else(|| kind.as_str().into());
+    let numbered = |number: usize| {
+        let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+        base.chars().take(LONGEST_NAME - suffix.len()).chain(suffix.chars()).collect::<String>()
+    };
+    (1..=taken.len() + 1).map(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_plain_short_distinct_and_never_default() {
+        let (mut taken, long) = (BTreeSet::from(["default".to_owned()]), "x".repeat(50));
+        let names = ["a/_ETL.1/spill/impala-scratch/", "b/etl-1/", "default/", "é/", "", &long, &long]
+            .map(|path| name(&Location { bucket: "my.lake".into(), path: path.into() }, RootKind::Trino, &mut taken));
+        assert_eq!(names[..5], ["etl-1", "etl-1-2", "default-2", "my-lake", "my-lake-2"]);
+        assert_eq!(names[5..], ["x".repeat(40), "x".repeat(38) + "-2"]);
+    }
+
+    #[test]
+    fn a_path_cannot_leave_its_string() {
+        assert_eq!(double_quoted("é\"]\n\\\u{7f}\u{202e}"), r#""é\"]\u000A\\\u007F\u202E""#);
+    }
+}

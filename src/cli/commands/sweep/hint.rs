@@ -1,0 +1,170 @@
+//! Guesses at what the operator meant, when a root or a host matches nothing. They are only ever shown.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use futures::future::join_all;
+
+use crate::domain::input::scratch_dirs::ScratchDir;
+use crate::domain::liveness::OperatorClaims;
+use crate::domain::prefix::{Root, Scope};
+use crate::domain::scan::Foreign;
+use crate::domain::text::Escaped;
+use crate::engine::Cluster;
+use crate::job::report::Report;
+use crate::site::Site;
+use crate::store::{Depth, Store};
+
+/// The search for a likelier root: so many rounds of so many listings, one page each.
+const ROUNDS: usize = 4;
+const LISTINGS: usize = 6;
+
+pub fn unmatched_hosts(report: &Report, word: &OperatorClaims) -> Vec<String> {
+    let markers = report.host_markers().map(|(_, marker)| marker.directory.host.as_str());
+    let hosts: BTreeSet<&str> = report.items().filter_map(|item| item.host).chain(markers).collect();
+    let has_nameless = report.items().any(|item| item.host.is_none());
+    let warn = |dead: &String| {
+        let advice = match nearest(dead, &hosts) {
+            Some(near) => format!("; names must match exactly, and the nearest is {}", Escaped(near)),
+            None if has_nameless => {
+                "; there are keys that name no host, which need their daemon's id, --coordinator or --running".into()
+            }
+            None => String::new(),
+        };
+        format!("--dead-host {} matches no prefix{advice}", Escaped(dead))
+    };
+    let daemons: BTreeSet<&str> = report.items().filter_map(|item| item.prefix.row().prefix.daemon()).collect();
+    let is_unmatched = |dead: &&String| !hosts.contains(dead.as_str()) && !daemons.contains(dead.as_str());
+    word.dead_hosts.iter().filter(is_unmatched).map(warn).collect()
+}
+
+/// The same name in another case or domain, or else the one that is fewest edits away.
+fn nearest<'h>(name: &str, hosts: &BTreeSet<&'h str>) -> Option<&'h str> {
+    let short = |host: &str| host.split('.').next().unwrap_or(host).to_ascii_lowercase();
+    let distance = |host: &&str| (short(host) != short(name), strsim::osa_distance(host, name));
+    hosts.iter().copied().min_by_key(distance).filter(|host| distance(host) < (true, name.len().div_ceil(2)))
+}
+
+fn shared(a: &str, b: &str) -> usize {
+    a.bytes().zip(b.bytes()).take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count()
+}
+
+/// A line for each root that holds nothing of the engine's, if that looks like a mistake.
+pub async fn wrong_roots(
+    report: &Report,
+    site: &Site,
+    stores: &[&dyn Store],
+    cluster: Option<&dyn Cluster>,
+) -> Vec<String> {
+    let mut hints = Vec::new();
+    for ((scope, store), swept) in site.scopes().zip(stores).zip(&report.roots) {
+        if swept.error.is_some() || !swept.deletes.prefixes.is_empty() || !swept.deletes.hosts.is_empty() {
+            continue;
+        }
+        let (root, deeper) = (&scope.root, deeper(scope, &swept.foreign));
+        if root.is_top() {
+            let advice = "either there is nothing to free, or it lies in a directory, which is then the root to give";
+            hints.push(format!("no scratch is at the top of {root}: {advice}"));
+            continue;
+        }
+        let Some(subdirectory) = site.engine.subdirectory else {
+            if swept.foreign.size.objects > 0 {
+                let advice = deeper.map_or("check the path, --engine and --layout".into(), |path| suggest(root, &path));
+                hints.push(format!("nothing in {root} fits the layout: {advice}"));
+            } else if root.bucket().is_some() {
+                hints.push(format!("nothing is in {root}: {}", advice_for_empty(site, scope, &**store).await));
+            }
+            continue;
+        };
+        let setting = configured(cluster.filter(|_| report.health.census_gaps.is_empty())).await;
+        let likely = match (setting.as_ref().map(ScratchDir::root), deeper) {
+            (Some(configured), _) if configured == root => Some(root.path().into()),
+            (_, Some(path)) => Some(path),
+            _ => {
+                search(&**store, root.path(), |path| (path.rsplit('/').nth(1) == Some(subdirectory)).then_some(path))
+                    .await
+            }
+        };
+        let mut advice = match likely {
+            Some(path) if path == root.path() => "there is nothing to free".into(),
+            Some(path) => suggest(root, &path),
+            None => "either there is nothing to free, or this is not the path in scratch_dirs".to_owned(),
+        };
+        if let Some(setting) = setting.filter(|setting| setting.root() != root) {
+            advice += &format!("; the coordinator's own scratch_dirs leads to {}", setting.root());
+        }
+        hints.push(format!("no Impala directory is in {root}: {advice}"));
+    }
+    hints
+}
+
+/// A directory on S3 exists only while it holds something, so a mistyped root looks like a clean one.
+async fn advice_for_empty(site: &Site, scope: &Scope, store: &dyn Store) -> String {
+    // A custom layout may match any directory.
+    let likely = match site.engine.layout_pattern {
+        None => search(store, scope.root.path(), |path| holder_of_scratch(scope, path)).await,
+        Some(_) => None,
+    };
+    let advice = "either there is nothing to free, or this is not the path to which the engine writes";
+    match likely.filter(|path| site.scopes().all(|other| other.root.path() != path)) {
+        Some(path) => format!("{advice}; {}", suggest(&scope.root, &path)),
+        None => advice.into(),
+    }
+}
+
+/// The directory above this one, if this one is named as the layout names a prefix.
+fn holder_of_scratch<'p>(scope: &Scope, directory: &'p str) -> Option<&'p str> {
+    let (parent, name) = directory.split_at(directory.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1));
+    scope.layout.find(name).map(|_| parent)
+}
+
+fn suggest(root: &Root, path: &str) -> String {
+    let url = root.bucket().map_or_else(|| format!("file://{path}"), |bucket| format!("s3://{bucket}/{path}"));
+    format!("did you mean {}? Check first that it is this cluster's", Escaped(&url))
+}
+
+async fn configured(cluster: Option<&dyn Cluster>) -> Option<ScratchDir> {
+    ScratchDir::parse(&cluster?.scratch_dirs().await.ok()??).ok()
+}
+
+/// The first directory below the root in which a foreign key would fit the layout.
+fn deeper(scope: &Scope, foreign: &Foreign) -> Option<String> {
+    foreign.examples.iter().find_map(|key| {
+        let mut splits = key.match_indices('/').map(|(slash, _)| key.split_at(slash + 1));
+        let fits =
+            |(path, below): &(&str, &str)| path.len() > scope.root.path().len() && scope.layout.find(below).is_some();
+        splits.find(fits).map(|(path, _)| path.into())
+    })
+}
+
+/// Looks for a directory that shows where a root is, from the given root's parent outwards. A listing that is refused
+/// is passed over.
+async fn search(store: &dyn Store, root: &str, root_shown_by: impl Fn(&str) -> Option<&str>) -> Option<String> {
+    let above = root.match_indices('/').rev().skip(1).map(|(slash, _)| root.split_at(slash + 1).0).chain([""]);
+    let mut pending: VecDeque<String> = above.map(Into::into).collect();
+    let mut seen: BTreeSet<String> = pending.iter().cloned().collect();
+    for _ in 0..ROUNDS {
+        let round: Vec<String> = pending.drain(..LISTINGS.min(pending.len())).collect();
+        let pages = join_all(round.iter().map(|path| store.list(path, Depth::Children, None))).await;
+        let mut found: Vec<String> = pages.into_iter().flatten().flat_map(|page| page.directories).collect();
+        if let Some(likely) = found.iter().filter_map(|path| root_shown_by(path)).max_by_key(|path| shared(path, root))
+        {
+            return Some(likely.into());
+        }
+        found.retain(|path| seen.insert(path.clone()));
+        pending.extend(found);
+        pending.make_contiguous().sort_by_key(|path| std::cmp::Reverse((shared(path, root), path.contains("scratch"))));
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearest_host_is_the_same_name_in_another_case_or_domain() {
+        let hosts = BTreeSet::from(["host1.example.com", "host10", "Worker-2"]);
+        let found = ["host1", "worker-2.example.com", "host100", "other"].map(|name| nearest(name, &hosts));
+        assert_eq!(found, [Some("host1.example.com"), Some("Worker-2"), Some("host10"), None]);
+    }
+}

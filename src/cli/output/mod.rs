@@ -1,0 +1,168 @@
+//! Results on standard output, as text or JSON.
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, ErrorKind, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+use serde::Serialize;
+
+use crate::domain::error::Error;
+use crate::domain::text::{Escaped, is_unprintable};
+
+pub mod html;
+
+/// A command's result. Its JSON is what it serializes to.
+pub trait Render: Serialize {
+    fn text(&self, out: &mut dyn Write) -> io::Result<()>;
+}
+
+pub fn show(report: &impl Render, json: bool) -> Result<(), Error> {
+    print(|out| if json { json_line(out, report) } else { report.text(out) })
+}
+
+/// A reader that has gone, as `head` does, is no failure.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+    match print_all(write) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(cannot_print(&error)),
+        _ => Ok(()),
+    }
+}
+
+/// For a result that its reader must get whole.
+pub fn print_all(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    write(&mut out)?;
+    out.flush()
+}
+
+pub fn cannot_print(error: &io::Error) -> Error {
+    Error::Failed(format!("cannot write to standard output: {error}"))
+}
+
+/// One line of JSON, in which no character can move a terminal's cursor.
+pub fn json_line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Printable))?;
+    writeln!(out)
+}
+
+struct Printable;
+
+impl serde_json::ser::Formatter for Printable {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        for part in fragment.split_inclusive(is_unprintable) {
+            match part.chars().next_back().filter(|&last| is_unprintable(last)) {
+                Some(last) => write!(out, "{}\\u{:04x}", part.trim_end_matches(last), u32::from(last))?,
+                None => out.write_all(part.as_bytes())?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A string of TOML, YAML or Terraform: on one line, and with nothing in it that a terminal would obey.
+pub fn double_quoted(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        _ if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
+        _ => c.into(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+/// A share from 0 to 1, in `width` cells. Any share above nothing shows.
+pub fn bar(share: f64, width: usize) -> String {
+    const PARTS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+    let eighths = ((share.clamp(0.0, 1.0) * (width * 8) as f64).round() as usize).max(usize::from(share > 0.0));
+    format!("{:width$}", "█".repeat(eighths / 8) + PARTS[eighths % 8])
+}
+
+/// Aligned columns, indented, without borders. A heading that starts with `>` is for a column of numbers.
+pub fn table(out: &mut dyn Write, headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> io::Result<()> {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(headings.iter().map(|heading| heading.trim_start_matches('>')));
+    table.add_rows(rows);
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((2, 0));
+        column.set_cell_alignment(if heading.starts_with('>') { CellAlignment::Right } else { CellAlignment::Left });
+    }
+    table.lines().try_for_each(|line| writeln!(out, "{}", line.trim_end()))
+}
+
+/// A word as a POSIX shell reads it back.
+pub fn quoted(word: &str) -> Cow<'_, str> {
+    if word.contains(is_unprintable) {
+        let escape = |byte: u8| match byte {
+            b' '..=b'~' if !b"'\\".contains(&byte) => char::from(byte).to_string(),
+            _ => format!("\\{byte:03o}"),
+        };
+        format!("$'{}'", word.bytes().map(escape).collect::<String>()).into()
+    } else if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(&byte))
+    {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''")).into()
+    }
+}
+
+/// Lines are broken at this many characters.
+const WIDTH: usize = 110;
+
+/// Writes `label` and then `text`, whose further lines start where its first did. No word is broken, and no
+/// command in backticks.
+pub fn labelled(out: &mut dyn Write, label: &str, text: &str) -> io::Result<()> {
+    let indent = label.chars().count();
+    let (mut line, mut column) = (label.to_owned(), indent);
+    let mut is_quoted = false;
+    let is_break = |c: char| {
+        is_quoted ^= c == '`';
+        c == ' ' && !is_quoted
+    };
+    for word in Escaped(text).to_string().split(is_break) {
+        let length = word.chars().count();
+        if column > indent && column + length > WIDTH {
+            writeln!(out, "{}", line.trim_end())?;
+            (line, column) = (" ".repeat(indent), indent);
+        }
+        line.extend([word, " "]);
+        column += length + 1;
+    }
+    writeln!(out, "{}", line.trim_end())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_stays_on_one_line() {
+        let mut out = Vec::new();
+        labelled(&mut out, "", &format!("{} `a b c` d", "x".repeat(WIDTH - 4))).unwrap();
+        assert!(out.ends_with(b"x\n`a b c` d\n"));
+    }
+
+    #[test]
+    fn text_is_wrapped_under_its_label_and_obeys_no_escape() {
+        let mut out = Vec::new();
+        labelled(&mut out, "why  ", &format!("{} \x1b[2J end", "x".repeat(WIDTH))).unwrap();
+        assert_eq!(String::from_utf8(out).unwrap(), format!("why  {}\n     \\u{{1b}}[2J end\n", "x".repeat(WIDTH)));
+    }
+
+    #[test]
+    fn a_bar_keeps_its_width_and_shows_the_smallest_share() {
+        assert_eq!([0.0, 1e-9, 0.5, 7.0, f64::NAN].map(|share| bar(share, 3)), ["   ", "▏  ", "█▌ ", "███", "   "]);
+    }
+
+    #[test]
+    fn a_word_is_quoted_only_if_a_shell_would_change_it() {
+        let words = ["s3a://b/p,/buf:1G", "", "a b", "it's $HOME", "a\x1b'"].map(quoted);
+        assert_eq!(words, ["s3a://b/p,/buf:1G", "''", "'a b'", r"'it'\''s $HOME'", r"$'a\033\047'"]);
+    }
+
+    #[test]
+    fn json_escapes_what_a_terminal_would_obey_and_reads_back_the_same() {
+        let (key, mut line) = ("é\u{9b}\u{9b}2J\u{202e}\n", Vec::new());
+        json_line(&mut line, &key).unwrap();
+        assert_eq!(String::from_utf8_lossy(&line), "\"é\\u009b\\u009b2J\\u202e\\n\"\n");
+        assert_eq!(serde_json::from_slice::<String>(&line).unwrap(), key);
+    }
+}

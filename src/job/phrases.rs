@@ -1,0 +1,66 @@
+//! Phrases that the commands and the log share.
+
+use jiff::Timestamp;
+
+use crate::domain::audit::Reason;
+use crate::domain::controls::Controls;
+use crate::domain::liveness::{Liveness, RECENT};
+use crate::domain::overdue::Overdue;
+use crate::domain::text::{Bytes, prefixes};
+use crate::domain::time::{Age, since};
+use crate::domain::verdict::Missing;
+use crate::site::Mode;
+use crate::site::name::SiteName;
+
+/// What a sweep in this mode does for this reason.
+pub fn action(reason: Reason, mode: Mode) -> &'static str {
+    if reason.deletes() && mode == Mode::DryRun { "would delete" } else { reason.action() }
+}
+
+/// ` of site etl`. A stack with only its `default` never speaks of sites.
+pub fn of_site(name: &SiteName) -> String {
+    if name.is_default() { String::new() } else { format!(" of site {name}") }
+}
+
+/// ` --site etl`.
+pub fn site_flag(name: &SiteName) -> String {
+    if name.is_default() { String::new() } else { format!(" --site {name}") }
+}
+
+/// The command that ends what binds a site, in backticks. The whole stack's pause must end first.
+pub fn resume_command(name: &SiteName, controls: &Controls) -> String {
+    let flag = if controls.stack_pause.is_some() { String::new() } else { site_flag(name) };
+    format!("`scratch-reaper resume{flag}`")
+}
+
+/// A gap in the census, with the error behind it if the poller or an agent has reported one.
+pub fn gap_with_cause(gap: &Missing, liveness: &Liveness, now: Timestamp) -> String {
+    let cause = match gap {
+        Missing::Answer(name) | Missing::Identity(name) => {
+            let polled = liveness.failures().iter().find(|failure| *failure.target == **name);
+            let pushed = liveness.beats().get(&**name).filter(|beat| since(now, beat.changed) <= RECENT);
+            polled.map(|failure| failure.message()).or(pushed.and_then(|beat| beat.problem.clone()))
+        }
+        Missing::ReadableHeartbeat(name) => liveness.beats().get(&**name).and_then(|beat| beat.problem.clone()),
+        _ => None,
+    };
+    cause.map_or_else(|| gap.to_string(), |cause| format!("{gap} ({cause})"))
+}
+
+/// What is overdue, for how long, and for want of what.
+pub fn overdue_with_cause(overdue: &Overdue, liveness: &Liveness, now: Timestamp) -> String {
+    let Overdue { missing, waited, prefixes: number, size, .. } = overdue;
+    let cause = gap_with_cause(missing, liveness, now);
+    format!(
+        "{} ({}) kept for {} now, well past the time bound: {cause}",
+        prefixes(*number),
+        Bytes(size.bytes),
+        Age(*waited)
+    )
+}
+
+/// What agents lately reported in a heartbeat's place.
+pub fn troubles(liveness: &Liveness, now: Timestamp) -> impl Iterator<Item = (&str, &str)> {
+    let fresh = liveness.beats().iter().filter(move |(_, beat)| !beat.unreadable && since(now, beat.changed) <= RECENT);
+    fresh.filter_map(|(name, beat)| Some((name.as_str(), beat.problem.as_deref()?)))
+}

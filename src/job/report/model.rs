@@ -1,0 +1,149 @@
+//! The report of one sweep, a stack's or a one-shot's.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::deletes::{DeleteReport, MarkerReport, PrefixReport};
+use super::totals::Totals;
+use crate::domain::overdue::Overdue;
+use crate::domain::prefix::Root;
+use crate::domain::row::Size;
+use crate::domain::scan::Foreign;
+use crate::domain::text::Escaped;
+use crate::domain::verdict::Missing;
+use crate::domain::writer::WriterKey;
+use crate::store::{BucketInfo, StoreError};
+
+const MOST_NAMED: usize = 10;
+
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    /// When the verdicts were reached.
+    pub at: Timestamp,
+    pub is_dry_run: bool,
+    /// In the order given.
+    pub roots: Vec<RootReport>,
+    pub totals: Totals,
+    /// What makes the sweep incomplete: one line for each kind.
+    pub errors: BTreeMap<String, String>,
+    pub warnings: Vec<String>,
+    pub health: Health,
+    /// Where a custom layout has no pattern of files: why all is kept, and the pattern that its keys suggest.
+    pub files_advice: Option<String>,
+    /// The host of each writer, for the keys that name none.
+    hosts: BTreeMap<WriterKey, String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct RootReport {
+    pub root: Root,
+    /// Why it could not be scanned, which does not hold up the other roots.
+    pub error: Option<StoreError>,
+    pub foreign: Foreign,
+    /// Asked only by a one-shot sweep.
+    pub bucket: BucketInfo,
+    pub deletes: DeleteReport,
+}
+
+impl RootReport {
+    pub fn new(root: Root) -> Self {
+        Self {
+            root,
+            error: None,
+            foreign: Foreign::default(),
+            bucket: BucketInfo::default(),
+            deletes: DeleteReport::default(),
+        }
+    }
+}
+
+/// How well the cluster is heard, and what holds a stack up. A one-shot sweep has only the gaps.
+#[derive(Debug, Clone, Default)]
+pub struct Health {
+    /// What keeps the census from being complete. Empty if it is.
+    pub census_gaps: Vec<Missing>,
+    /// The census is incomplete while scratch is being written, so the cluster is not merely suspended.
+    pub blind_while_writing: bool,
+    pub silent_hosts: usize,
+    /// Writers that no view lists, and that go on writing.
+    pub unlisted_writers: usize,
+    /// A line for each cluster that answers and spills to another root.
+    pub wrong_clusters: Vec<String>,
+    pub overdue: Vec<Overdue>,
+    pub new_contradictions: usize,
+    pub paused: bool,
+    pub paused_by_contradiction: bool,
+    pub paused_by_limit: bool,
+    /// Rows and heartbeats that cannot be read, with the cause.
+    pub unreadable: Vec<String>,
+    pub scanned: bool,
+}
+
+/// A prefix, with what it takes to show it.
+#[derive(Clone, Copy)]
+pub struct ShownPrefix<'a> {
+    pub root: &'a Root,
+    pub prefix: &'a PrefixReport,
+    pub host: Option<&'a str>,
+}
+
+impl Report {
+    pub fn new(at: Timestamp, is_dry_run: bool, roots: Vec<RootReport>, hosts: BTreeMap<WriterKey, String>) -> Self {
+        let mut totals = Totals::default();
+        roots.iter().for_each(|root| totals.add(&root.deletes));
+        Self { at, is_dry_run, roots, totals, hosts, ..Self::default() }
+    }
+
+    /// The roots that could be scanned.
+    pub fn scanned(&self) -> impl Iterator<Item = &RootReport> {
+        self.roots.iter().filter(|root| root.error.is_none())
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = ShownPrefix<'_>> {
+        self.roots.iter().flat_map(move |RootReport { root, deletes, .. }| {
+            deletes.prefixes.iter().map(move |prefix| {
+                let name = &prefix.row().prefix;
+                let host = name.host().or_else(|| Some(self.hosts.get(&WriterKey::of(name)?)?));
+                ShownPrefix { root, prefix, host }
+            })
+        })
+    }
+
+    pub fn host_markers(&self) -> impl Iterator<Item = (&Root, &MarkerReport)> {
+        self.roots.iter().flat_map(|swept| swept.deletes.hosts.iter().map(|marker| (&swept.root, marker)))
+    }
+
+    /// The lines of `errors`.
+    pub fn problems(&self) -> Vec<String> {
+        self.errors.values().cloned().collect()
+    }
+
+    /// The bytes that went from S3, or would have. `None` if only local disks were swept, which have no price.
+    pub fn freed_on_s3(&self) -> Option<u64> {
+        let freed = self.items().filter(|item| item.root.bucket().is_some()).map(|item| item.prefix.freed());
+        self.scanned().any(|swept| swept.root.bucket().is_some()).then(|| freed.sum::<Size>().bytes)
+    }
+
+    /// Names the prefixes of which only some keys went, if there are any.
+    pub fn partly_deleted(&self) -> Option<String> {
+        let partly: Vec<_> = self.items().filter(|item| item.prefix.is_partly_deleted()).collect();
+        let named: Vec<_> = partly.iter().take(MOST_NAMED).map(|item| Escaped(item.prefix.key()).to_string()).collect();
+        let more = match partly.len() - named.len() {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        let warning = format!("partly deleted, so a query that still needs it will fail: {}{more}", named.join(", "));
+        (!partly.is_empty()).then_some(warning)
+    }
+
+    /// The bytes that the plan is to delete, as the scan found them.
+    pub fn due_bytes(&self) -> u64 {
+        self.items().filter(|item| item.prefix.deletes()).map(|item| item.prefix.size()).sum::<Size>().bytes
+    }
+
+    /// Whether anything may be gone.
+    pub fn has_deleted(&self) -> bool {
+        !self.is_dry_run && self.roots.iter().any(|root| root.deletes.has_begun())
+    }
+}

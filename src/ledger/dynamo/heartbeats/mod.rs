@@ -1,0 +1,245 @@
+//! The heartbeat record of docs/heartbeat.md. Anyone's script may write it, so nothing in it is taken on trust.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use aws_sdk_dynamodb::types::AttributeValue;
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use self::views::Views;
+use super::item::{self, Item, MAX_PAYLOAD, text};
+use super::table::Table;
+use crate::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
+use crate::domain::id::QueryId;
+use crate::domain::input::scratch_dirs::ScratchDir;
+use crate::domain::prefix::Layout;
+use crate::ledger::{LedgerError, pushed};
+
+mod views;
+
+const NAME: &str = "heartbeats";
+const KEPT: Duration = Duration::from_hours(48);
+/// The attributes that may be inside `packed` instead.
+const PACKABLE: [&str; 6] = ["queries", "confirmed_ended", "completed_queries", "view", "aliases", "silent_addresses"];
+/// Up to this much JSON is written plain, where people can read it. Writes are billed by the kilobyte.
+const MAX_PLAIN: usize = 2048;
+const MAX_UNPACKED: usize = 16 << 20;
+const MAX_TROUBLE: usize = 1000;
+
+type Fields = Map<String, Value>;
+
+/// A daemon in a view, or the one that the record is from.
+#[derive(Serialize, Deserialize)]
+struct Daemon {
+    #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
+    port: Option<u16>,
+    coordinator: bool,
+    host: String,
+    #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
+    daemon: Option<String>,
+    /// What cannot be read of it proves nothing, and contradicts nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scratch_dirs: Option<Value>,
+}
+
+/// An optional attribute that is there. A null is what a script writes when it failed to get the value, so it must
+/// not pass for an attribute that was left out.
+fn not_null<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(value).map(Some)
+}
+
+impl From<&Member> for Daemon {
+    fn from(member: &Member) -> Self {
+        Self {
+            port: member.port,
+            coordinator: member.coordinator,
+            host: member.host.clone(),
+            daemon: member.id.clone(),
+            scratch_dirs: member.spills_to.as_deref().map(|root| ScratchDir::of(root).url().into()),
+        }
+    }
+}
+
+impl From<Daemon> for Member {
+    fn from(Daemon { port, coordinator, host, daemon, scratch_dirs }: Daemon) -> Self {
+        let dir = scratch_dirs.and_then(|dirs| ScratchDir::parse(dirs.as_str()?).ok());
+        Self { id: daemon, host, port, coordinator, url: None, spills_to: dir.map(|dir| dir.root().clone().into()) }
+    }
+}
+
+#[derive(Serialize)]
+struct Lists<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queries: Option<&'a BTreeSet<QueryId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    confirmed_ended: Option<&'a BTreeSet<QueryId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    completed_queries: Option<&'a BTreeSet<QueryId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    view: Option<Vec<Daemon>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    aliases: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    silent_addresses: &'a [String],
+}
+
+pub async fn push(table: &Table, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError> {
+    let mut item =
+        item::new(&table.partition(NAME), &pushed.name, [("beat", text(&pushed.beat)), item::expiry(now, KEPT)]);
+    match &pushed.content {
+        Content::Heartbeat(heartbeat) => item.extend(attributes(pushed::within_limits(heartbeat.clone()))?),
+        Content::Trouble(why) => {
+            item.insert("trouble".into(), text(why.chars().take(MAX_TROUBLE).collect::<String>()));
+        }
+        // With no host, it is read back as what it is.
+        Content::Unreadable(_) => {}
+    }
+    table.put(item).await
+}
+
+fn attributes(mut heartbeat: Heartbeat) -> Result<Item, LedgerError> {
+    let mut item: Item = serde_dynamo::to_item(Daemon::from(&heartbeat.daemon)).map_err(item::unencodable)?;
+    loop {
+        if let Some(lists) = lists(&heartbeat)? {
+            item.extend(lists);
+            return Ok(item);
+        }
+        if heartbeat.queries.take().is_none() && heartbeat.view.take().is_none() {
+            (heartbeat.aliases, heartbeat.silent_addresses) = Default::default();
+        }
+    }
+}
+
+/// `None` if they do not fit in an item.
+fn lists(heartbeat: &Heartbeat) -> Result<Option<Item>, LedgerError> {
+    let lists = Lists {
+        queries: heartbeat.queries.as_ref().map(|list| &list.running),
+        confirmed_ended: heartbeat.queries.as_ref().and_then(|list| list.confirmed_ended.as_ref()),
+        view: heartbeat.view.as_ref().map(|view| view.into_iter().map(Daemon::from).collect()),
+        completed_queries: heartbeat.queries.as_ref().map(|list| &list.ended).filter(|ended| !ended.is_empty()),
+        aliases: &heartbeat.aliases,
+        silent_addresses: &heartbeat.silent_addresses,
+    };
+    let json = serde_json::to_vec(&lists).map_err(item::unencodable)?;
+    if json.len() <= MAX_PLAIN {
+        return serde_dynamo::to_item(lists).map(Some).map_err(item::unencodable);
+    }
+    let packed = (json.len() <= MAX_UNPACKED).then(|| item::deflate(&json)).filter(|bytes| bytes.len() <= MAX_PAYLOAD);
+    Ok(packed.map(|bytes| Item::from([("packed".into(), item::binary(&bytes))])))
+}
+
+pub async fn all(table: &Table, layout: &dyn Layout) -> Result<Vec<Pushed>, LedgerError> {
+    let (mut all, mut views) = (Vec::new(), Views::default());
+    let collect = |item: Item| {
+        let (beat, content) = read(&item, layout, &mut views).unwrap_or_else(|why| {
+            let digest = item::digest(Value::Object(fields(&item)).to_string().as_bytes());
+            (format!("{digest:032x}"), Content::Unreadable(why))
+        });
+        all.push(Pushed { name: item::sort_key(&item).into(), beat, content });
+        ControlFlow::Continue(())
+    };
+    table.each(table.query(&table.partition(NAME)), collect).await?;
+    Ok(all)
+}
+
+fn read(item: &Item, layout: &dyn Layout, views: &mut Views) -> Result<(String, Content), String> {
+    item::check_version(item)?;
+    let beat = match item.get("beat") {
+        Some(AttributeValue::S(beat) | AttributeValue::N(beat)) if !beat.is_empty() => beat.clone(),
+        _ => return Err("`beat` is missing, or neither a string nor a number".into()),
+    };
+    let content = match item.get("trouble") {
+        Some(AttributeValue::S(why)) => Content::Trouble(why.chars().take(MAX_TROUBLE).collect()),
+        Some(_) => return Err("`trouble` is not a string".into()),
+        None => {
+            let (fields, view) = unpack(item)?;
+            let heartbeat = pushed::checked(heartbeat(fields)?, layout)?;
+            let view = view.map(|json| views.read(json, layout)).transpose()?.flatten();
+            Content::Heartbeat(Heartbeat { view, ..heartbeat })
+        }
+    };
+    Ok((beat, content))
+}
+
+/// The view is apart from the other fields, as JSON.
+fn unpack(item: &Item) -> Result<(Fields, Option<String>), String> {
+    let mut fields = fields(item);
+    let mut view = fields.remove("view").map(|view| view.to_string());
+    let Some(packed) = item.get("packed") else { return Ok((fields, view)) };
+    let json = item::inflate(packed.as_b().map_err(|_| "`packed` is not binary")?.as_ref(), MAX_UNPACKED)?;
+    let packed: BTreeMap<String, &RawValue> = serde_json::from_slice(&json).map_err(item::malformed)?;
+    for (name, value) in packed.into_iter().filter(|(name, _)| PACKABLE.contains(&name.as_str())) {
+        let is_twice = match name.as_str() {
+            "view" => view.replace(value.get().into()).is_some(),
+            _ => fields.insert(name.clone(), serde_json::from_str(value.get()).map_err(item::malformed)?).is_some(),
+        };
+        if is_twice {
+            return Err(format!("`{name}` is there both plain and packed"));
+        }
+    }
+    Ok((fields, view))
+}
+
+/// Without its view.
+fn heartbeat(mut fields: Fields) -> Result<Heartbeat, String> {
+    let [queries, confirmed, completed] =
+        ["queries", "confirmed_ended", "completed_queries"].map(|name| fields.remove(name));
+    let mut words = |name: &str| {
+        let words: Option<Vec<String>> =
+            fields.remove(name).map_or(Ok(None), not_null).map_err(|error| within(name, error))?;
+        Ok::<_, String>(words.unwrap_or_default())
+    };
+    let (aliases, silent_addresses) = (words("aliases")?, words("silent_addresses")?);
+    fields.entry("coordinator").or_insert(queries.is_some().into());
+    let mut daemon: Daemon = serde_json::from_value(fields.into()).map_err(item::malformed)?;
+    // Whatever it calls itself, a daemon whose list is not plainly empty may run queries.
+    daemon.coordinator |= queries.as_ref().is_some_and(|list| *list != json!([]));
+    let lists =
+        queries.and_then(|list| serde_json::from_value(list).ok()).zip(confirmed.map_or(Ok(None), not_null).ok());
+    let ended = completed.and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
+    Ok(Heartbeat {
+        daemon: daemon.into(),
+        queries: lists.map(|(running, confirmed_ended)| QueryList {
+            running,
+            ended,
+            confirmed_ended,
+            unsure: BTreeSet::new(),
+        }),
+        view: None,
+        aliases,
+        silent_addresses,
+    })
+}
+
+fn within(name: &str, error: serde_json::Error) -> String {
+    item::malformed(format!("`{name}`: {error}"))
+}
+
+/// The item as JSON, in one order however DynamoDB orders maps and sets.
+fn fields(item: &Item) -> Fields {
+    let mut fields: Fields = item.iter().map(|(name, value)| (name.clone(), plain(value))).collect();
+    fields.sort_keys();
+    fields
+}
+
+fn plain(value: &AttributeValue) -> Value {
+    let digest = |bytes: &[u8]| item::digest(bytes).to_string();
+    match value {
+        AttributeValue::S(text) => json!(text),
+        AttributeValue::Bool(truth) => json!(truth),
+        AttributeValue::Null(_) => Value::Null,
+        AttributeValue::L(list) => list.iter().map(plain).collect(),
+        AttributeValue::M(map) => fields(map).into(),
+        AttributeValue::Ss(set) => json!(set.iter().collect::<BTreeSet<_>>()),
+        AttributeValue::N(number) => number.parse::<u64>().map_or_else(|_| json!({"N": number}), Value::from),
+        // No field takes these, but they count in an unreadable item's digest.
+        AttributeValue::Ns(set) => json!({"NS": set.iter().collect::<BTreeSet<_>>()}),
+        AttributeValue::B(bytes) => json!({"B": digest(bytes.as_ref())}),
+        AttributeValue::Bs(set) => json!({"BS": set.iter().map(|b| digest(b.as_ref())).collect::<BTreeSet<_>>()}),
+        _ => json!({}),
+    }
+}

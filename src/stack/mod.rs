@@ -1,0 +1,187 @@
+//! A deployed stack and its sites, as its table describes them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use aws_config::SdkConfig;
+use futures::future::try_join_all;
+use futures::{StreamExt, stream};
+
+use crate::aws::stacks;
+use crate::cli::flags::stack::{Located, StackArgs};
+use crate::domain::diagnostic::Diagnostic;
+use crate::domain::error::Error;
+use crate::domain::text::some_of;
+use crate::job::journal::Journal;
+use crate::ledger::dynamo::DynamoLedger;
+use crate::ledger::{Ledger, LedgerError};
+use crate::site::fleet::{Fleet, Sites};
+use crate::site::name::SiteName;
+use crate::site::parameters::{Parameters, in_template};
+use crate::site::stored::{Queues, StoredSite, StoredStack};
+use crate::stack::root::{Sibling, StackRoot, ledger_of};
+
+pub mod bucket_info;
+pub mod notifications;
+pub mod outcome;
+pub mod root;
+pub mod samconfig;
+pub mod sample;
+pub mod savings;
+pub mod standing;
+
+const SITES_AT_ONCE: usize = 8;
+
+pub struct Stack {
+    pub aws: SdkConfig,
+    pub table: String,
+    /// Opened for `default`.
+    pub ledger: DynamoLedger,
+    pub sites: Sites,
+    /// `None` without `ScratchRoots`, or before the first sweep.
+    pub fleet: Option<(Fleet, Queues)>,
+}
+
+/// The parameters as CloudFormation has them now, if it can be asked. The table's may be a minute old.
+pub async fn as_deployed(aws: &SdkConfig, table: &str) -> Option<StoredStack> {
+    let stack = Box::pin(stacks::named(aws, stacks::name_in(table)?))
+        .await
+        .ok()
+        .filter(|stack| table.ends_with(&stack.table))?;
+    let deployment = Queues {
+        name: stack.name.clone(),
+        events: stack.parameter("Events").into(),
+        queue_arn: stack.outputs.get("QueueArn").cloned(),
+        queue_url: None,
+        dead_letter_url: stack.outputs.get("DeadLetterQueueUrl").cloned(),
+    };
+    Some(StoredStack {
+        parameters: Parameters::of_stack(|key| stack.parameters.get(&in_template(key)).cloned()),
+        deployment,
+    })
+}
+
+impl Stack {
+    /// It also checks `--site`, so that a typing error cannot pass for an order.
+    pub async fn open(args: &StackArgs) -> Result<Self, Error> {
+        let stack = Self::at(args.choice.locate().await?).await?;
+        stack.check(args.site.as_ref())?;
+        Ok(stack)
+    }
+
+    pub async fn at(Located { aws, table }: Located) -> Result<Self, LedgerError> {
+        let ledger = ledger_of(&aws, &table);
+        let (record, sites) = futures::try_join!(ledger.load::<StoredStack>(), ledger.load::<Sites>())?;
+        let (mut record, sites) = (record.value, sites.value);
+        if record == StoredStack::default() && !sites.entries.is_empty() {
+            record = as_deployed(&aws, &table).await.unwrap_or_default();
+        }
+        let fleet = Fleet::new(record.parameters, sites.clone()).ok().map(|fleet| (fleet, record.deployment));
+        Ok(Self { aws, table, ledger, sites, fleet })
+    }
+
+    /// Those that it serves, or should.
+    pub fn names(&self) -> Vec<SiteName> {
+        let has_default = self.fleet.as_ref().is_none_or(|(fleet, _)| fleet.default.is_some());
+        let names: BTreeSet<_> =
+            self.sites.entries.keys().cloned().chain(has_default.then(SiteName::default)).collect();
+        names.into_iter().collect()
+    }
+
+    /// With those that it once served.
+    fn names_ever(&self) -> Vec<SiteName> {
+        let names = self.names().into_iter().chain(self.sites.removed.keys().cloned()).chain([SiteName::default()]);
+        names.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub fn check(&self, name: Option<&SiteName>) -> Result<(), Error> {
+        match name.filter(|name| !self.names_ever().contains(name)) {
+            None => Ok(()),
+            Some(name) => Err(Error::Usage(format!("the stack has no site {name}: choose {}", self.choices()))),
+        }
+    }
+
+    fn choices(&self) -> String {
+        match &self.names()[..] {
+            [] => "one after `scratch-reaper sites apply` has added it".into(),
+            names => format!("among {}", some_of(names, 20)),
+        }
+    }
+
+    /// The one that is named, or all.
+    pub fn chosen(&self, name: Option<&SiteName>) -> Vec<SiteName> {
+        name.map_or_else(|| self.names(), |name| vec![name.clone()])
+    }
+
+    /// The one that is named, or all that it has ever served.
+    pub fn chosen_ever(&self, name: Option<&SiteName>) -> Vec<SiteName> {
+        name.map_or_else(|| self.names_ever(), |name| vec![name.clone()])
+    }
+
+    /// The one that is named, if the stack serves it; or the only one.
+    pub fn one(&self, name: Option<&SiteName>) -> Result<SiteName, Error> {
+        match &self.chosen(name)[..] {
+            [only] if self.names().contains(only) => Ok(only.clone()),
+            [gone] => Err(Error::Usage(format!("the stack does not serve site {gone}: choose {}", self.choices()))),
+            _ => Err(Error::Usage(format!("say which site is meant, with --site: choose {}", self.choices()))),
+        }
+    }
+
+    /// There is at least one. A stored site is as its next sweep will have it; any other as its last one had it.
+    pub async fn roots_of(&self, name: &SiteName) -> Result<Vec<StackRoot>, Diagnostic> {
+        let load = async |ledger: &DynamoLedger| {
+            ledger.load::<Journal>().await.map(|journal| journal.value).map_err(|error| error.diagnostic().clone())
+        };
+        let stored = self.fleet.as_ref().filter(|(fleet, _)| fleet.stored_names().any(|stored| stored == name));
+        let Some((site, deployment)) = stored.and_then(|(fleet, deployment)| Some((fleet.open(name)?, deployment)))
+        else {
+            let ledger = self.ledger.of_site(name);
+            return Ok(vec![StackRoot::from_journal(&self.aws, &self.table, name, load(&ledger).await?)?]);
+        };
+        let fix = "correct the sites file, and run `scratch-reaper sites apply`";
+        let site = site.map_err(|why| Diagnostic::new(format!("the stack cannot serve site {name} ({why})"), fix))?;
+        let open = async |(site, ledger): (_, DynamoLedger)| {
+            let mut journal = load(&ledger).await?;
+            if !journal.site.as_ref().is_some_and(|last| last.scans_as(&StoredSite::new(&site, deployment))) {
+                journal = Journal { days: journal.days, lifetime: journal.lifetime, ..Journal::default() };
+            }
+            Ok::<_, Diagnostic>(StackRoot {
+                aws: self.aws.clone(),
+                name: name.clone(),
+                ledger: ledger.knowing(&self.sites),
+                journal,
+                site,
+                deployment: deployment.clone(),
+                siblings: Arc::default(),
+            })
+        };
+        let mut roots = try_join_all(self.ledger.of_roots(name, &site).into_iter().map(open)).await?;
+        let siblings: Arc<[Sibling]> = roots.iter().map(Sibling::of).collect();
+        roots.iter_mut().for_each(|root| root.siblings = siblings.clone());
+        Ok(roots)
+    }
+
+    /// The roots of all these sites. One that cannot be opened is warned of, unless none can.
+    pub async fn roots_of_all(&self, names: &[SiteName]) -> Result<Vec<StackRoot>, Error> {
+        let (mut roots, mut errors, served) = (Vec::new(), Vec::new(), self.names());
+        for (name, opened) in names.iter().zip(each(names, |name| self.roots_of(name)).await) {
+            match opened {
+                Ok(opened) => roots.extend(opened),
+                // One that was removed before its first sweep has left nothing.
+                Err(_) if names.len() > 1 && !served.contains(name) => {}
+                Err(error) => errors.push(error),
+            }
+        }
+        if roots.is_empty() {
+            let none = || Diagnostic::new("the stack has no site", "add one with `scratch-reaper sites apply FILE`");
+            return Err(errors.into_iter().next().unwrap_or_else(none).into());
+        }
+        errors.iter().for_each(|error| tracing::warn!("{error}"));
+        Ok(roots)
+    }
+}
+
+/// A few at a time, with the results in order.
+pub async fn each<'a, T, F: Future>(items: &'a [T], work: impl FnMut(&'a T) -> F) -> Vec<F::Output> {
+    stream::iter(items).map(work).buffered(SITES_AT_ONCE).collect().await
+}

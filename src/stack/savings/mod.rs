@@ -1,0 +1,207 @@
+//! The one value that the text, the JSON, the CSV and the page show.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::savings::cost::{CostEstimate, in_months};
+use super::savings::past::SitePast;
+use crate::domain::allowance::day_of;
+use crate::domain::audit::Reason;
+use crate::domain::price::{Dollars, Price};
+use crate::domain::text::some_of;
+use crate::domain::time::since;
+use crate::job::lifetime::Freed;
+use crate::job::report::Month;
+use crate::site::name::SiteName;
+
+pub mod cost;
+pub mod earlier;
+pub mod past;
+
+const NO_REASON: &str = "unknown";
+
+#[derive(Serialize)]
+pub struct Savings {
+    pub at: Timestamp,
+    /// Its name, or else its table's.
+    pub stack: String,
+    /// `None` for all.
+    pub site: Option<SiteName>,
+    /// From when the totals count. `None` before the first sweep.
+    pub since: Option<Timestamp>,
+    pub price: Price,
+    #[serde(flatten)]
+    pub total: Sums,
+    pub stack_cost: CostEstimate,
+    /// Oldest first.
+    pub months: Vec<MonthSums>,
+    pub sites: Vec<SiteSums>,
+    pub reasons: Vec<ReasonSums>,
+    /// One for each month, site and reason.
+    pub rows: Vec<SavingsRow>,
+    /// How to read the figures.
+    pub notes: Vec<String>,
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Sums {
+    pub freed: Volume,
+    /// What storing the freed bytes would have cost until now.
+    pub avoided_so_far: Dollars,
+    /// What it would cost in each further month.
+    pub avoided_a_month: Dollars,
+    /// In dry runs, which save nothing.
+    pub would_free: Volume,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Volume {
+    pub bytes: u64,
+    pub objects: u64,
+    pub prefixes: u64,
+}
+
+#[derive(Serialize)]
+pub struct MonthSums {
+    pub month: Month,
+    #[serde(flatten)]
+    pub sums: Sums,
+}
+
+#[derive(Serialize)]
+pub struct SiteSums {
+    pub name: SiteName,
+    pub removed: bool,
+    pub roots: Vec<String>,
+    pub since: Option<Timestamp>,
+    #[serde(flatten)]
+    pub sums: Sums,
+}
+
+#[derive(Serialize)]
+pub struct ReasonSums {
+    pub reason: &'static str,
+    #[serde(flatten)]
+    pub sums: Sums,
+}
+
+#[derive(Serialize)]
+pub struct SavingsRow {
+    pub month: Month,
+    pub site: SiteName,
+    pub reason: &'static str,
+    #[serde(flatten)]
+    pub sums: Sums,
+}
+
+impl Sums {
+    fn add(&mut self, one: &Freed, price: Price, now: Timestamp) {
+        let volume = if one.is_dry_run { &mut self.would_free } else { &mut self.freed };
+        volume.bytes = volume.bytes.saturating_add(one.size.bytes);
+        volume.objects = volume.objects.saturating_add(one.size.objects);
+        volume.prefixes = volume.prefixes.saturating_add(one.prefixes);
+        if !one.is_dry_run {
+            self.avoided_so_far.0 += price.a_month(one.size.bytes).0 * in_months(since(now, one.at));
+            self.avoided_a_month = price.a_month(self.freed.bytes);
+        }
+    }
+}
+
+impl Savings {
+    pub fn new(table: &str, site: Option<SiteName>, pasts: &[SitePast], price: Price, now: Timestamp) -> Self {
+        let (mut total, mut sites) = (Sums::default(), Vec::new());
+        let (mut months, mut reasons, mut rows) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for past in pasts {
+            let mut sums = Sums::default();
+            for one in &past.freed {
+                let (month, reason) = (Month::of(one.at), one.reason.map_or(NO_REASON, Reason::as_str));
+                let row = rows.entry((month, &past.name, reason)).or_default();
+                for sum in
+                    [&mut total, &mut sums, months.entry(month).or_default(), reasons.entry(reason).or_default(), row]
+                {
+                    sum.add(one, price, now);
+                }
+            }
+            let (name, roots) = (past.name.clone(), past.roots.clone());
+            sites.push(SiteSums { name, removed: past.is_removed, roots, since: past.since, sums });
+        }
+        let row = |((month, site, reason), sums): ((_, &SiteName, _), _)| SavingsRow {
+            month,
+            site: site.clone(),
+            reason,
+            sums,
+        };
+        let mut savings = Self {
+            at: now,
+            stack: pasts.iter().find_map(|past| past.stack_name.as_deref()).unwrap_or(table).into(),
+            site,
+            since: pasts.iter().filter_map(|past| past.since).min(),
+            price,
+            total,
+            stack_cost: CostEstimate::new(pasts, now),
+            months: months.into_iter().map(|(month, sums)| MonthSums { month, sums }).collect(),
+            sites,
+            reasons: reasons.into_iter().map(|(reason, sums)| ReasonSums { reason, sums }).collect(),
+            rows: rows.into_iter().map(row).collect(),
+            notes: Vec::new(),
+            errors: pasts.iter().flat_map(|past| past.errors.clone()).collect(),
+        };
+        savings.notes = savings.notes_on(pasts);
+        savings
+    }
+
+    fn notes_on(&self, pasts: &[SitePast]) -> Vec<String> {
+        let cut_off = pasts.iter().filter(|past| past.is_cut_off).filter_map(|past| past.since).min();
+        let versioned: Vec<_> = pasts.iter().filter(|past| past.keeps_versions).map(|past| &past.name).collect();
+        let notes = [
+            cut_off.map(|since| {
+                format!("The totals count from {}: an earlier release kept nothing older, so more may have gone.", day_of(since))
+            }),
+            self.reasons.iter().any(|one| one.reason == NO_REASON).then(|| {
+                format!("The reason is `{NO_REASON}` where only a daily total of an earlier release is left.")
+            }),
+            (!versioned.is_empty()).then(|| {
+                let names = some_of(&versioned, 10);
+                format!("With KeepVersions, a versioned bucket goes on billing what is deleted, so those bytes are not freed: {names}.")
+            }),
+            Some(format!(
+                "Avoided is what the freed bytes would have cost at ${} a GB-month, had no lifecycle rule or person removed them.",
+                self.price
+            )),
+            Some("Only the stack's own deletes count. Those of one-shot sweeps do not, even with --table.".into()),
+            self.site.as_ref().map(|site| format!("The cost is that of site {site}, with all that the stack's sites share.")),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+
+    pub fn has_dry_runs(&self) -> bool {
+        self.total.would_free != Volume::default()
+    }
+
+    /// `prod, site etl, since 2026-01-05`.
+    pub fn subject(&self) -> String {
+        let site = self.site.as_ref().map(|site| format!(", site {site}")).unwrap_or_default();
+        let since = self.since.map_or("which has not swept yet".into(), |since| format!("since {}", day_of(since)));
+        format!("{}{site}, {since}", self.stack)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::row::Size;
+    use crate::domain::time::HOUR;
+
+    #[test]
+    fn freed_bytes_save_from_when_they_went_and_a_dry_runs_save_nothing() {
+        let (at, size) = (Timestamp::UNIX_EPOCH, Size { objects: 1, bytes: 4 << 30 });
+        let freed = [false, true].map(|is_dry_run| Freed { at, reason: None, is_dry_run, prefixes: 1, size }).into();
+        let past = SitePast { freed, ..SitePast::default() };
+        let Sums { avoided_so_far, avoided_a_month, freed, would_free } =
+            Savings::new("t", None, &[past], "0.5".parse().unwrap(), at + 3 * 730 * HOUR).total;
+        assert_eq!((avoided_so_far.0, avoided_a_month.0, freed.bytes, would_free.bytes), (6.0, 2.0, 4 << 30, 4 << 30));
+    }
+}

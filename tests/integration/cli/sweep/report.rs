@@ -1,0 +1,114 @@
+//! The plan, as text and as JSON.
+
+use scratch_reaper::demo::impala::SPILL_FILE_BYTES;
+use scratch_reaper::domain::time::{DAY, HOUR, MINUTE};
+
+use super::*;
+use crate::support::assert_in_order;
+
+#[tokio::test]
+async fn json_is_one_object_in_which_the_plan_and_the_deletion_agree() {
+    let site = Site::start().await;
+    let query = site.world.impala.new_id();
+    let (ended, running) = (site.spill(&site.executor, &query, HOUR), site.running(HOUR));
+    site.world.impala.set_host_directories(false);
+    let (member, outsider) = (site.running(HOUR), site.ended(&site.outsider("a"), HOUR));
+    for (flags, outcome) in [("ASK --json", "would-delete"), ("ASK --json --delete", "deleted")] {
+        let done = site.sweep(flags).await.exits(0);
+        assert_eq!(done.json()["dry_run"], outcome == "would-delete");
+        assert_eq!(done.json()["freed_bytes"], 2 * SPILL_FILE_BYTES);
+        assert_eq!(
+            done.entry(&ended, &["query", "host", "action", "reason", "objects", "outcome"]),
+            format!("{query} executor-1 delete query-ended 2 {outcome}")
+        );
+        assert_eq!(done.entry(&running, &["action", "reason", "freed_bytes"]), "keep query-running 0");
+        assert_eq!([done.entry(&member, &["host"]), done.entry(&outsider, &["host"])], ["executor-1", "null"]);
+        assert!(done.entry(&outsider, &["due"]).parse::<jiff::Timestamp>().unwrap() > jiff::Timestamp::now());
+        assert_eq!(done.err, "");
+    }
+}
+
+#[tokio::test]
+async fn the_plan_has_totals_first_then_shares_the_largest_what_is_missing_and_foreign_files() {
+    let site = Site::start().await;
+    site.ended(&site.executor, DAY + HOUR + MINUTE);
+    site.running(HOUR);
+    site.ended(&site.outsider("outsider"), HOUR);
+    site.ended(&site.executor, MINUTE);
+    site.world.s3.put_aged(&format!("{ROOT}notes\x1b[2J\n.txt"), 3, DAY);
+    let plan = site.sweep("ASK").await.exits(0).out;
+    let parts = [
+        "Would free 32.0 MiB in 1 prefix, 2 objects",
+        "Would keep 96.0 MiB in 3 prefixes",
+        "Would save <$0.01 a month, at $0.023 a GB-month",
+        "executor-1 delete query-ended 1 32.0 MiB 1d 1h 25% ████",
+        "Largest prefixes",
+        ", due in ",
+        "waits for the orphan age",
+        r"notes\u{1b}[2J\n.txt",
+        "--delete For change control",
+        "--only plan.json --audit audit.jsonl",
+    ];
+    assert_eq!(assert_in_order(&plan, &parts), "");
+}
+
+#[tokio::test]
+async fn thousands_of_prefixes_on_hundreds_of_hosts_still_fit_on_a_screen() {
+    let site = Site::start().await;
+    for number in 0..2000 {
+        let prefix = site.executor.prefix(&site.world.impala.new_id());
+        site.world.s3.put_aged(&format!("{}f", prefix.replace("executor-1", &format!("h{}", number % 200))), 1, DAY);
+        site.world.s3.put_aged(&format!("{ROOT}foreign/{number}"), 1, DAY);
+    }
+    let done = site.sweep("--cluster-stopped").await.exits(0);
+    assert!(done.out.contains("2,000 prefixes") && done.out.lines().count() < 50, "{}", done.out);
+    assert_eq!(done.err, "", "a pipe gets no progress bar");
+}
+
+#[tokio::test]
+async fn a_shell_can_run_the_closing_command_and_it_does_what_the_plan_said() {
+    let site = Site::start().await;
+    let query = site.world.impala.new_id();
+    let (listed, ended) = (site.spill(&site.executor, &query, 4 * HOUR), site.ended(&site.executor, 4 * HOUR));
+    let within_grace = site.ended(&site.executor, 2 * HOUR);
+    site.file("it's $a", query, Duration::ZERO);
+    let mut dry = site.command("/a b:1G, s3a://lake/scratch", "--query-grace 3h --running");
+    let plan = run(dry.arg("it's $a")).await.exits(0).out;
+
+    let directory = std::path::Path::new(env!("CARGO_BIN_EXE_scratch-reaper")).parent().unwrap();
+    let mut shell = Command::new("/bin/sh");
+    shell.env_clear().envs(site.world.env()).env("PATH", directory).current_dir(site.home.path());
+    run(shell.args(["-c", plan.lines().nth_back(1).unwrap()]).stdout(Stdio::piped())).await.exits(0);
+    assert_eq!(site.left([&listed, &ended, &within_grace]), [2, 0, 2]);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_lost_report_is_status_1_only_if_nothing_was_deleted() {
+    let site = Site::start().await;
+    let lose_report = async |flags: &str| {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        run(site.command(SCRATCH_DIRS, flags).stdout(full)).await.says("standard output")
+    };
+    for flags in ["ASK", "ASK --json", "ASK --json --every 1s"] {
+        let prefix = site.ended(&site.executor, HOUR);
+        lose_report(flags).await.exits(1);
+        lose_report(&format!("{flags} --delete")).await.exits(3).says("scratch was deleted");
+        assert_eq!(site.left([&prefix]), [0]);
+        lose_report(&format!("{flags} --delete")).await.exits(1);
+    }
+    site.world.s3.put_aged(&format!("{ROOT}gone/"), 0, 25 * HOUR);
+    lose_report("ASK --delete").await.exits(3);
+}
+
+#[tokio::test]
+async fn dry_run_is_the_default_cannot_be_combined_with_delete_and_is_left_out_of_the_command() {
+    let site = Site::start().await;
+    let prefix = site.ended(&site.executor, HOUR);
+    for flag in ["--dry-run", "--dryrun"] {
+        let out = site.sweep(&format!("{flag} --cluster-stopped")).await.exits(0).out;
+        assert!(out.contains(&format!("sweep {SCRATCH_DIRS} --cluster-stopped --delete\n")), "{out}");
+        site.sweep(&format!("{flag} --cluster-stopped --delete")).await.exits(2).says("--dry-run");
+    }
+    assert_eq!(site.left([&prefix]), [2]);
+}

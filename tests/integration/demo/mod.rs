@@ -1,0 +1,51 @@
+//! `scratch-reaper demo`.
+
+use std::process::Command;
+
+use scratch_reaper::demo::tap::Stage;
+use scratch_reaper::demo::{ROOT, Stack, play};
+
+use crate::support::assert_in_order;
+
+pub mod servers;
+
+#[test]
+fn the_demo_needs_no_environment_and_shows_each_verdict_with_the_bytes_freed() {
+    let done = Command::new(env!("CARGO_BIN_EXE_scratch-reaper")).arg("demo").env_clear().output().unwrap();
+    let shown = String::from_utf8(done.stdout).unwrap();
+    assert!(done.status.success() && done.stderr.is_empty(), "{shown}{}", String::from_utf8_lossy(&done.stderr));
+    let lines = [
+        "keep nightly on executor-10 query-running 2.0 GiB",
+        "keep report on executor-1 recently-written",
+        "delete report on executor-1 query-ended 1.5 GiB freed",
+        "keep join on executor-10 no-evidence 512.0 MiB waiting for coordinator-2",
+        "delete join on executor-1 host-dead 4.0 GiB freed",
+        "coordinator-2 answers again",
+        "delete join on executor-10 query-ended 512.0 MiB freed",
+        "Freed 6.0 GiB, with 3 audit records",
+    ];
+    assert_in_order(&shown, &lines);
+    assert!(!shown.contains("2026-"), "a time is left long in:\n{shown}");
+}
+
+#[tokio::test]
+async fn the_demo_fails_if_garbage_stays() {
+    let stack = Stack::start().await.unwrap();
+    stack.world.s3.refuse_keys(|key| key.contains("executor-10").then_some("AccessDenied"));
+    let error = play(stack, &mut Vec::new()).await.unwrap_err().to_string();
+    assert!(error.contains("is garbage, and is still there"), "{error}");
+}
+
+#[tokio::test]
+async fn the_demo_fails_if_a_needed_file_goes() {
+    let stack = Stack::start().await.unwrap();
+    let bucket = stack.world.s3.clone();
+    stack.world.s3.tap.hook(move |call| {
+        if call.is(Stage::After, "DeleteObjects") {
+            bucket.remove(&format!("{ROOT}executor-1/notes.txt"));
+        }
+        async { None }
+    });
+    let error = play(stack, &mut Vec::new()).await.unwrap_err().to_string();
+    assert!(error.contains("notes.txt was needed, and is gone"), "{error}");
+}

@@ -1,0 +1,170 @@
+//! `report`: the totals since the stack began.
+
+use scratch_reaper::demo::tap::Stage;
+use scratch_reaper::demo::{SCRATCH_DIRS, TABLE};
+use scratch_reaper::domain::controls::{Controls, Pause};
+use scratch_reaper::domain::time::{DAY, HOUR, MINUTE, after, since};
+use scratch_reaper::job::clock::Clock;
+use scratch_reaper::job::journal::Journal;
+use scratch_reaper::ledger::update;
+use scratch_reaper::site::name::SiteName;
+use serde_json::{Value, json};
+
+use super::fixture::Site;
+
+const FILE: u64 = 16 << 20;
+const MINUTES_A_DAY: u32 = 24 * 60;
+
+impl Site {
+    async fn free(&self, files: usize) {
+        self.minutes(1).await;
+        self.leak(files);
+        self.minutes(7).await;
+    }
+
+    /// As their time to live does.
+    async fn expire_audit_records(&self) {
+        let items = self.world.dynamo.items().await.unwrap();
+        for item in items.iter().filter(|item| item["pk"]["S"] == "default#audit") {
+            self.world.dynamo.delete(item).await.unwrap();
+        }
+    }
+}
+
+/// Each row's site, reason and files.
+fn rows(report: &Value) -> Vec<String> {
+    let row = |row: &Value| {
+        let [site, reason] = ["site", "reason"].map(|name| row[name].as_str().unwrap());
+        format!("{site} {reason} {}", row["freed"]["bytes"].as_u64().unwrap() / FILE)
+    };
+    report["rows"].as_array().unwrap().iter().map(row).collect()
+}
+
+#[tokio::test]
+async fn totals_outlive_the_audit_records_the_daily_totals_and_a_change_of_root() {
+    let mut site = Site::deleting(200 * MINUTES_A_DAY).await;
+    let today = site.clock.now() + 200 * DAY;
+    site.free(2).await;
+    site.clock.advance(100 * DAY);
+    site.free(1).await;
+    site.set("PATH", "other");
+    for _ in 0..70 {
+        site.clock.advance(DAY);
+        site.round().await;
+    }
+    site.expire_audit_records().await;
+
+    let report = site.json(&["report", "--price", "64"]).await;
+    assert_eq!(rows(&report), ["default query-ended 2", "default query-ended 1"]);
+    assert_eq!((&report["freed"]["prefixes"], &report["avoided_a_month"]), (&json!(2), &json!(3.0)));
+    assert_eq!(report["avoided_so_far"].as_f64().unwrap().round(), 16.0);
+    assert_eq!(since(today, report["since"].as_str().unwrap().parse().unwrap()).as_secs() / 86_400, 199);
+
+    let text = site.run(&["report", "--price", "64", "--html", "report.html"]).await;
+    text.says(0, &["Freed 48.0 MiB in 2 prefixes", "$3.00 each month", "an estimate", "one-shot sweeps do not"]);
+    assert!(std::fs::read_to_string(site.directory.path().join("report.html")).unwrap().contains("48.0 MiB"));
+    let csv = site.run(&["report", "--csv"]).await.out;
+    let start = format!("{},default,query-ended,{},2,1,", report["months"][0]["month"].as_str().unwrap(), 2 * FILE);
+    assert!(csv.lines().count() == 3 && csv.lines().nth(1).unwrap().starts_with(&start), "{csv}");
+}
+
+#[tokio::test]
+async fn neither_a_dry_run_nor_a_one_shot_sweep_counts_as_saved() {
+    let site = Site::deployed(20).await;
+    site.free(2).await;
+    site.run(&["sweep", SCRATCH_DIRS, "--cluster-stopped", "--delete", "--table", TABLE]).await.says(0, &[]);
+    assert_eq!(site.json(&["history"]).await["records"][0]["act"], "delete");
+    let report = site.json(&["report"]).await;
+    let figures = [&report["freed"]["bytes"], &report["avoided_so_far"], &report["would_free"]["bytes"]];
+    assert_eq!(figures, [&json!(0), &json!(0.0), &json!(2 * FILE)]);
+    site.run(&["report"]).await.says(0, &["Freed 0 B", "Would free 32.0 MiB"]);
+}
+
+#[tokio::test]
+async fn what_went_before_a_pause_stopped_its_delete_keeps_the_reason_of_that_delete() {
+    let site = Site::deleting(20).await;
+    site.minutes(1).await;
+    let prefix = site.executor.prefix(&site.world.impala.new_id());
+    (0..2500).for_each(|n| site.world.s3.put_aged(&format!("{prefix}{n}"), 1, HOUR));
+    let mut deleting = site.world.s3.tap.barrier(|call| call.is(Stage::After, "DeleteObjects"));
+    let pause = async {
+        deleting.reached().await;
+        let pause = Pause { at: site.clock.now(), contradiction: None, overrun: None };
+        let order = async |controls: &mut Controls| {
+            controls.pause = Some(pause.clone());
+            Ok(())
+        };
+        update(&site.world.ledger(), order).await.unwrap();
+        drop(deleting);
+    };
+    tokio::join!(site.minutes(7), pause);
+    assert!(!site.world.s3.keys(&prefix).is_empty());
+    assert_eq!(rows(&site.json(&["report"]).await), ["default query-ended 0"]);
+}
+
+#[tokio::test]
+async fn an_older_table_is_counted_once_before_and_after_its_upgrade() {
+    let site = Site::deleting(20).await;
+    for line in include_str!("../../fixtures/table-0.1.0.jsonl").lines() {
+        site.world.dynamo.put(serde_json::from_str(line).unwrap()).await.unwrap();
+    }
+    let before = site.json(&["report"]).await;
+    assert_eq!(rows(&before), ["default query-ended 2"]);
+    assert!(before["since"].as_str().unwrap().starts_with("2026-01-05"));
+    site.run(&["resume"]).await.says(0, &[]);
+    site.minutes(2).await;
+    assert_eq!(site.json(&["report"]).await["months"][0]["freed"], before["freed"]);
+    site.expire_audit_records().await;
+    assert_eq!(rows(&site.json(&["report"]).await), ["default unknown 2"]);
+
+    let fill = async |journal: &mut Journal| {
+        journal
+            .lifetime
+            .earlier
+            .extend((1..70).map(|n| (format!("2026-{:02}-{:02}", 2 + n / 28, 1 + n % 28), Default::default())));
+        Ok(())
+    };
+    update(&site.world.ledger(), fill).await.unwrap();
+    site.run(&["report"]).await.says(0, &["The totals count from 2026-01-05", "more may have gone"]);
+}
+
+#[tokio::test]
+async fn a_site_keeps_the_totals_of_a_root_that_it_has_lost_also_once_it_is_removed() {
+    let mut site = Site::deleting(8 * 60).await;
+    site.set("SCRATCH_ROOTS", "lake/spool/");
+    site.round().await;
+    site.functions().dispatch().await.unwrap();
+    let apply = async |roots: &str| {
+        let entry = format!("[site.etl]\nengine = \"trino\"\nmode = \"delete\"\nroots = [{roots}]");
+        std::fs::write(site.directory.path().join("sites.toml"), if roots.is_empty() { "[site]" } else { &entry })
+            .unwrap();
+        site.run(&["sites", "apply", "sites.toml", "--yes", "--reason", "new cluster"]).await.says(0, &[]);
+    };
+    let name: SiteName = "etl".parse().unwrap();
+    let sweep = async || site.functions().sweep_site(&name, after(site.clock.now(), 2 * MINUTE)).await.unwrap();
+    apply(r#""s3://lake/spool/a", "s3://lake/spool/b""#).await;
+    sweep().await;
+    let earn = async |journal: &mut Journal| {
+        let freed = json!({"at": site.clock.now(), "reason": "orphaned", "is_dry_run": false, "prefixes": 1, "size": {"objects": 1, "bytes": FILE}});
+        journal.lifetime.months.push(serde_json::from_value(freed).unwrap());
+        Ok(())
+    };
+    update(&site.world.ledger().of_site(&name).of_further_root("s3://lake/spool/b/"), earn).await.unwrap();
+    apply(r#""s3://lake/spool/c""#).await;
+    sweep().await;
+    apply("").await;
+
+    assert_eq!(rows(&site.json(&["report"]).await), ["etl orphaned 1"]);
+    site.run(&["report", "--site", "etl"]).await.says(0, &["etl (removed) 16.0 MiB"]);
+    assert!(rows(&site.json(&["report", "--site", "default"]).await).is_empty());
+    site.run(&["history", "--site", "etl"]).await.says(0, &["sites apply: remove", "sites apply: add", "new cluster"]);
+    assert_eq!(site.json(&["history", "--site", "default"]).await["orders"], json!([]));
+}
+
+#[tokio::test]
+async fn a_journal_that_cannot_be_read_is_named_and_the_report_is_incomplete() {
+    let site = Site::deployed(0).await;
+    site.run(&["report"]).await.says(0, &["has not swept yet"]);
+    site.world.dynamo.put(json!({"pk": {"S": "default#journal"}, "sk": {"S": "head"}, "v": {"N": "9"}})).await.unwrap();
+    site.run(&["report"]).await.says(3, &["default#journal", "upgrade"]);
+}
