@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.process import REGION, REPO, program, run, wait_for
+from support.recipes import commands
 from support.release import unpack, without_rust
 from support.stack import Stack
 
@@ -19,8 +20,7 @@ class Reader:
 
     def __init__(self, folder: Path, programs: dict[str, Path], env: dict[str, str], names: dict[str, str]) -> None:
         steps = (REPO / "docs/deploy.md").read_text().partition("## Steps")[2].partition("\n## ")[0]
-        blocks = re.findall(r"```sh\n(.*?)```", steps, re.DOTALL)
-        self.left = [line.strip() for block in blocks for line in block.strip().splitlines()]
+        self.left = [command.line for command in commands(steps)]
         self.folder, self.programs, self.env, self.names = folder, programs, env, names
 
     def next_line(self, start: str) -> str:
@@ -101,7 +101,7 @@ def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, a
     cluster.scratch_dirs = f"/data/scratch:100G, s3a://{bucket}/scratch:150G"
     coordinator, executor = cluster.add("coordinator", coordinator=True), cluster.add("host1")
 
-    names = {"my-bucket": bucket, "http://coordinator:25000": coordinator.url}
+    names = {"my-bucket": bucket, "http://impala-1:25000": coordinator.url}
     user = Reader(project, {"scratch-reaper": reaper, "sam": program("sam")}, admin, names)
 
     user.type("scratch-reaper doctor")
@@ -149,7 +149,7 @@ def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, a
     assert (newest["query"], newest["host"], newest["reason"]) == (ended, "host1", "query-ended")
     assert user.left == []
 
-    # docs/upgrade.md: removing the stack leaves the bucket as it was, and the audit trail readable.
+    # Removing the stack leaves the bucket as it was, and the audit trail readable.
     run([reaper, "events", "disable", "--yes"], env)
     run([program("sam"), "delete", "--no-prompts"], admin, cwd=project)
     after = s3.get_bucket_notification_configuration(Bucket=bucket)

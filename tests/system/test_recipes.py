@@ -7,8 +7,8 @@ from collections.abc import Callable
 import pytest
 
 from support.impala import unique_id
-from support.process import REPO, program, run
-from support.recipes import run_script
+from support.process import program, run
+from support.recipes import SCRIPTS, run_script, script
 from support.stack import unique
 
 QUERY, UUID = "20260105_090000_00001_8q6c4", "0a1b2c3d-0000-4000-8000-000000000001"
@@ -29,7 +29,7 @@ class Heartbeats:
         )
 
     def push(self, url: str, *arguments: str, **settings: str):
-        return run_script("heartbeat.md", self.aws.env | {"TABLE": self.table, "URL": url} | settings, *arguments)
+        return run_script("heartbeat.sh", self.aws.env | {"TABLE": self.table, "URL": url} | settings, *arguments)
 
     def items(self) -> list[dict]:
         return self.aws.client("dynamodb").scan(TableName=self.table)["Items"]
@@ -138,9 +138,8 @@ def test_the_heartbeat_script_pushes_nothing_from_a_page_that_is_not_whole(heart
 
 
 def test_the_scripts_in_the_docs_pass_shellcheck(aws):
-    for page in ("heartbeat.md", "deploy.md"):
-        script = "#!/bin/sh" + (REPO / "docs" / page).read_text().partition("#!/bin/sh")[2].partition("```")[0]
-        run([program("shellcheck"), "-"], aws.env, typed=script)
+    for name in SCRIPTS:
+        run([program("shellcheck"), "-"], aws.env, typed=script(name))
 
 
 THEIRS = {"ID": "logs", "Status": "Enabled", "Filter": {"Prefix": "logs/"}, "Expiration": {"Days": 400}}
@@ -157,7 +156,7 @@ class Lake:
             self.s3.put_object(Bucket=self.name, Key=key, Body=b"")
 
     def backstop(self, env: dict[str, str], path: str):
-        return run_script("deploy.md", env, f"s3://{self.name}{path}")
+        return run_script("backstop.sh", env, f"s3://{self.name}{path}")
 
     def rules(self) -> list[dict]:
         return self.s3.get_bucket_lifecycle_configuration(Bucket=self.name)["Rules"]
