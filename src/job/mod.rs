@@ -21,6 +21,7 @@ pub mod clock;
 pub mod condemned;
 mod contradictions;
 pub mod delete;
+pub mod findings;
 pub mod ingest;
 pub mod journal;
 pub mod lifetime;

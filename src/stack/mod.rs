@@ -22,12 +22,17 @@ use crate::site::stored::{Queues, StoredSite, StoredStack};
 use crate::stack::root::{Sibling, StackRoot, ledger_of};
 
 pub mod bucket_info;
+pub mod doctor;
+pub mod explain;
+pub mod history;
 pub mod notifications;
 pub mod outcome;
+pub mod overview;
 pub mod root;
 pub mod samconfig;
 pub mod sample;
 pub mod savings;
+pub mod sites;
 pub mod standing;
 
 const SITES_AT_ONCE: usize = 8;
