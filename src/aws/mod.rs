@@ -1,5 +1,10 @@
 //! What the AWS clients share.
 
+use std::time::Duration;
+
+use aws_config::SdkConfig;
+use aws_config::timeout::TimeoutConfig;
+
 #[cfg(feature = "cli")]
 pub mod caller;
 mod fault;
@@ -14,3 +19,9 @@ pub mod whole;
 
 pub use fault::Fault;
 pub use settings::{Flags, config, config_or, dynamo_client, s3_client};
+
+/// The same settings, under which a request and its retries together take at most this long.
+pub fn with_deadline(aws: &SdkConfig, limit: Duration) -> SdkConfig {
+    let timeouts = aws.timeout_config().map_or_else(TimeoutConfig::builder, TimeoutConfig::to_builder);
+    aws.to_builder().timeout_config(timeouts.operation_timeout(limit).build()).build()
+}

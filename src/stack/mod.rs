@@ -26,7 +26,6 @@ pub mod doctor;
 pub mod explain;
 pub mod history;
 pub mod notifications;
-pub mod outcome;
 pub mod overview;
 pub mod root;
 pub mod samconfig;
@@ -34,6 +33,7 @@ pub mod sample;
 pub mod savings;
 pub mod sites;
 pub mod standing;
+pub mod subject;
 
 const SITES_AT_ONCE: usize = 8;
 

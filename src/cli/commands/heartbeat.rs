@@ -1,10 +1,7 @@
 //! `heartbeat`: the agent's loop, and its log.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use aws_config::SdkConfig;
-use aws_config::timeout::TimeoutConfig;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
@@ -27,9 +24,6 @@ use crate::stack::root::ledger_of;
 
 /// With its retries. A list that has waited longer is dropped, and the next round reads a new one.
 const PUSH_TIMEOUT: Duration = Duration::from_secs(10);
-/// The log gets news no more often than the first, and is reminded of what is still wrong after the second.
-const LOG_PAUSE: Duration = Duration::from_secs(30);
-const LOG_REMINDER: Duration = Duration::from_secs(600);
 const MOST_LOGGED: usize = 5;
 
 #[derive(clap::Args)]
@@ -68,11 +62,12 @@ pub struct Args {
 }
 
 fn interval(text: &str) -> Result<Duration, BadInput> {
-    Some(parse_duration(text)?).filter(|&every| every <= MINUTE).ok_or_else(|| {
-        BadInput(
-            "the sweeper looks for a new heartbeat each minute, and takes none for silence: give at most 1m".into(),
-        )
-    })
+    let every = parse_duration(text)?;
+    if every > MINUTE {
+        let why = "the sweeper looks for a new heartbeat each minute, and takes none for silence: give at most 1m";
+        return Err(BadInput(why.into()));
+    }
+    Ok(every)
 }
 
 impl Args {
@@ -103,7 +98,7 @@ impl Args {
 pub async fn run(args: Args) -> Result<Status, Error> {
     let cluster = args.connect()?;
     let Located { aws, table } = args.stack.locate().await?;
-    let ledger = open(&aws, &table).of_site(&args.site);
+    let ledger = ledger_of(&crate::aws::with_deadline(&aws, PUSH_TIMEOUT), &table).of_site(&args.site);
     if !args.once {
         logs::date_each_line();
         let interrupt = Interrupt::listen()?;
@@ -121,7 +116,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
 
 async fn keep_reporting(args: &Args, mut cluster: Box<dyn Cluster>, ledger: &DynamoLedger, table: &str) {
     let mut agent = Agent::new(args.post(), &machine(), args.host_timeout);
-    let mut logbook = Logbook::default();
+    let mut throttle = logs::Throttle::default();
     loop {
         let began = Instant::now();
         let mut reported = agent.round(&*cluster, ledger, &SystemClock).await;
@@ -132,71 +127,28 @@ async fn keep_reporting(args: &Args, mut cluster: Box<dyn Cluster>, ledger: &Dyn
                 Err(BadInput(problem)) => reported.problems.extend([problem]),
             }
         }
-        if logbook.admits(&reported, Instant::now()) {
+        if throttle.admits("round", &format!("{reported:?}"), Instant::now()) {
             log(&reported, table);
         }
         tokio::time::sleep_until(began + args.every).await;
     }
 }
 
-fn open(aws: &SdkConfig, table: &str) -> DynamoLedger {
-    let timeouts = aws.timeout_config().map_or_else(TimeoutConfig::builder, TimeoutConfig::to_builder);
-    ledger_of(&aws.to_builder().timeout_config(timeouts.operation_timeout(PUSH_TIMEOUT).build()).build(), table)
-}
-
+/// It keeps apart the troubles of agents that were all given `localhost`.
 fn machine() -> String {
-    let files = ["/proc/sys/kernel/hostname", "/etc/hostname"].into_iter().flat_map(std::fs::read_to_string);
-    let mut names = files.chain(std::env::var("HOSTNAME")).map(|name| name.trim().to_owned());
-    names.find(|name| !name.is_empty()).unwrap_or_else(|| "an agent".into())
+    gethostname::gethostname().to_string_lossy().into_owned()
 }
 
 fn log(Reported { daemons, problems }: &Reported, table: &str) {
-    problems.iter().take(MOST_LOGGED).for_each(|problem| warn!("{problem}"));
+    for problem in problems.iter().take(MOST_LOGGED) {
+        warn!("{problem}");
+    }
     if problems.len() > MOST_LOGGED {
         warn!("and {} more problems", problems.len() - MOST_LOGGED);
     }
-    match daemons.is_empty() {
-        true => warn!("no heartbeat was pushed; still trying"),
-        false => info!("reported {} to table {table}", some_of(daemons.iter().map(|name| Escaped(name)), MOST_LOGGED)),
-    }
-}
-
-/// Limits the log to changes and reminders, since an outage would fill it with one line.
-#[derive(Default)]
-struct Logbook {
-    last: Option<(BTreeSet<String>, BTreeSet<String>, Instant)>,
-}
-
-impl Logbook {
-    fn admits(&mut self, reported: &Reported, now: Instant) -> bool {
-        let admitted = self.last.as_ref().is_none_or(|(daemons, problems, at)| {
-            match (daemons, problems) == (&reported.daemons, &reported.problems) {
-                true => !problems.is_empty() && now >= *at + LOG_REMINDER,
-                false => now >= *at + LOG_PAUSE,
-            }
-        });
-        if admitted {
-            self.last = Some((reported.daemons.clone(), reported.problems.clone(), now));
-        }
-        admitted
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn lines_in_an_hour(problem: impl Fn(u64) -> Option<String>) -> usize {
-        let (mut logbook, start) = (Logbook::default(), Instant::now());
-        let reported = |second| Reported { problems: problem(second).into_iter().collect(), ..Reported::default() };
-        (0..3600).filter(|&second| logbook.admits(&reported(second), start + Duration::from_secs(second))).count()
-    }
-
-    #[test]
-    fn health_is_logged_once_an_outage_now_and_then_and_flapping_at_a_limited_rate() {
-        assert_eq!(lines_in_an_hour(|_| None), 1);
-        assert_eq!(lines_in_an_hour(|_| Some("down".into())), 6);
-        assert_eq!(lines_in_an_hour(|second| Some(second.to_string())), 120);
-        assert_eq!(lines_in_an_hour(|second| (second < 5).then(|| "down".into())), 2);
+    if daemons.is_empty() {
+        warn!("no heartbeat was pushed; still trying");
+    } else {
+        info!("reported {} to table {table}", some_of(daemons.iter().map(|name| Escaped(name)), MOST_LOGGED));
     }
 }

@@ -9,17 +9,18 @@ use url::Url;
 use crate::cli::exit::Status;
 use crate::cli::flags::reason::ReasonArg;
 use crate::cli::flags::stack::StackArgs;
-use crate::cli::flags::subject::{host_among, unwrapped};
 use crate::cli::output::{Render, show};
 use crate::domain::controls::Controls;
 use crate::domain::error::Error;
 use crate::domain::hearing::Awaited;
+use crate::domain::input::unwrapped;
 use crate::domain::text::{Escaped, count, some_of};
 use crate::domain::time::ago;
 use crate::job::phrases::gap_with_cause;
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::stack::Stack;
 use crate::stack::root::change_controls;
+use crate::stack::subject::host_among;
 use crate::web::knox;
 
 #[derive(clap::Args)]

@@ -5,5 +5,4 @@ pub mod file;
 pub mod reason;
 pub mod site;
 pub mod stack;
-pub mod subject;
 pub mod when;

@@ -2,10 +2,10 @@
 
 use aws_config::SdkConfig;
 
-use super::subject::unwrapped;
 use crate::aws::{Flags, stacks};
 use crate::domain::BadInput;
 use crate::domain::error::Error;
+use crate::domain::input::unwrapped;
 use crate::domain::text::{Escaped, some_of};
 use crate::site::name::SiteName;
 use crate::stack::samconfig::{self, SamStack};

@@ -7,8 +7,8 @@ use jiff::civil::{Date, DateTime};
 use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::tz::TimeZone;
 
-use super::subject::unwrapped;
 use crate::domain::BadInput;
+use crate::domain::input::unwrapped;
 use crate::domain::text::Escaped;
 use crate::domain::time::{DAY, SECOND, after, before, parse_duration};
 

@@ -13,12 +13,31 @@ use crate::domain::error::Error;
 use crate::domain::text::Escaped;
 use crate::site::stored::Queues;
 
-pub mod readers;
+pub mod change;
+pub mod plan;
+mod readers;
 
 const CREATED: &str = "s3:ObjectCreated:*";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Notifications(pub NotificationConfiguration);
+
+/// The route by which a stack takes its events.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Delivery {
+    EventBridge,
+    Notification,
+}
+
+impl Delivery {
+    pub fn of(queues: &Queues) -> Option<Self> {
+        match queues.events.as_str() {
+            "eventbridge" => Some(Self::EventBridge),
+            "notification" => Some(Self::Notification),
+            _ => None,
+        }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Destination {
@@ -57,9 +76,9 @@ fn queue_stem(arn: &str) -> &str {
 }
 
 impl Ours {
-    pub fn new<'a>(deployment: &Queues, bucket: &str, key_prefixes: impl IntoIterator<Item = &'a str>) -> Self {
-        let queue = deployment.queue_arn.clone().unwrap_or_default();
-        let name = &deployment.name;
+    pub fn new<'a>(queues: &Queues, bucket: &str, key_prefixes: impl IntoIterator<Item = &'a str>) -> Self {
+        let queue = queues.queue_arn.clone().unwrap_or_default();
+        let name = &queues.name;
         let id = if name.starts_with("scratch-reaper") { name.clone() } else { format!("scratch-reaper-{name}") };
         let mut key_prefixes: Vec<String> = key_prefixes.into_iter().map(Into::into).collect();
         key_prefixes.sort();
@@ -152,7 +171,9 @@ impl Notifications {
     }
 
     pub fn remove_queues(&mut self, is_meant: impl Fn(&QueueConfiguration) -> bool) {
-        self.0.queue_configurations.iter_mut().for_each(|all| all.retain(|queue| !is_meant(queue)));
+        if let Some(queues) = &mut self.0.queue_configurations {
+            queues.retain(|queue| !is_meant(queue));
+        }
         self.0.queue_configurations.take_if(|all| all.is_empty());
     }
 

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 
 use super::{Check, CheckName, Grade};
 use crate::aws::{Fault, s3_client};
-use crate::cli::commands::events::Delivery;
 use crate::cli::output::quoted;
 use crate::domain::prefix::Root;
 use crate::domain::text::count;
@@ -14,6 +13,7 @@ use crate::domain::time::{Age, DAY, MINUTE, after, ago, since};
 use crate::job::journal::Enabled;
 use crate::ledger::Ledger;
 use crate::site::stored::Queues;
+use crate::stack::notifications::Delivery;
 use crate::stack::notifications::{Notifications, Ours};
 use crate::stack::root::StackRoot;
 

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::plan::Plan;
 use crate::cli::output::{Render, double_quoted};
+use crate::stack::notifications::plan::Plan;
 use crate::stack::notifications::{Destination, Notification, Notifications};
 
 #[derive(Serialize)]
@@ -30,14 +30,14 @@ impl Snippets {
     }
 }
 
-fn terraform_resource(label: &str, bucket: &str, wiring: &Notifications) -> String {
+fn terraform_resource(label: &str, bucket: &str, notifications: &Notifications) -> String {
     let mut text = format!("resource \"aws_s3_bucket_notification\" \"{label}\" {{\n");
-    if wiring.has_event_bridge() {
+    if notifications.has_event_bridge() {
         text += &format!("  bucket      = {}\n  eventbridge = true\n", hcl(bucket));
     } else {
         text += &format!("  bucket = {}\n", hcl(bucket));
     }
-    for entry in wiring.entries() {
+    for entry in notifications.entries() {
         let block = match entry.kind {
             Destination::Queue => "queue",
             Destination::Topic => "topic",
@@ -60,9 +60,9 @@ fn terraform_resource(label: &str, bucket: &str, wiring: &Notifications) -> Stri
     text + "}\n"
 }
 
-fn cloudformation_property(wiring: &Notifications) -> String {
+fn cloudformation_property(notifications: &Notifications) -> String {
     let mut text = "NotificationConfiguration:\n".to_owned();
-    if wiring.has_event_bridge() {
+    if notifications.has_event_bridge() {
         text += "  EventBridgeConfiguration:\n    EventBridgeEnabled: true\n";
     }
     for (kind, list, field) in [
@@ -70,7 +70,7 @@ fn cloudformation_property(wiring: &Notifications) -> String {
         (Destination::Topic, "TopicConfigurations", "Topic"),
         (Destination::Function, "LambdaConfigurations", "Function"),
     ] {
-        let entries: Vec<_> = wiring.entries().filter(|entry| entry.kind == kind).collect();
+        let entries: Vec<_> = notifications.entries().filter(|entry| entry.kind == kind).collect();
         if !entries.is_empty() {
             text += &format!("  {list}:\n");
         }

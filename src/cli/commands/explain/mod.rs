@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::history::{self, SiteRecord};
 use crate::cli::exit::Status;
 use crate::cli::flags::stack::StackArgs;
-use crate::cli::flags::subject::{Subject, looks_like_an_id, no_such};
 use crate::cli::output::show;
 use crate::domain::audit::{AuditRecord, Reason};
 use crate::domain::error::Error;
@@ -21,6 +20,7 @@ use crate::ledger::order::OrderRecord;
 use crate::site::Mode;
 use crate::site::name::SiteName;
 use crate::stack::root::{Snapshot, StackRoot};
+use crate::stack::subject::{Subject, looks_like_an_id, no_such};
 use crate::stack::{Stack, each};
 
 mod orders;

@@ -1,11 +1,11 @@
 //! The operator's orders that bear on a subject.
 
 use crate::cli::commands::history::is_host_named;
-use crate::cli::flags::subject::Subject;
 use crate::domain::root_orders::OrderSet;
 use crate::domain::verdict::Verdict;
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::stack::root::Snapshot;
+use crate::stack::subject::Subject;
 
 /// Whether it names the subject, or the query or host of one of the subject's prefixes.
 pub fn is_about(order: &OrderRecord, subject: &Subject, verdicts: &[&Verdict], snapshot: &Snapshot) -> bool {

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 
-use crate::cli::flags::subject::Subject;
 use crate::domain::audit::Reason;
 use crate::domain::id::QueryId;
 use crate::domain::row::Notes;
@@ -11,6 +10,7 @@ use crate::domain::verdict::{Evidence, Missing, Verdict};
 use crate::job::phrases::{gap_with_cause, resume_command};
 use crate::site::Mode;
 use crate::stack::root::{Snapshot, StackRoot};
+use crate::stack::subject::Subject;
 
 pub fn evidence(verdict: &Verdict, snapshot: &Snapshot) -> String {
     match verdict.evidence().missing() {

@@ -10,20 +10,21 @@ use serde::Serialize;
 use crate::cli::exit::Status;
 use crate::cli::flags::reason as orders;
 use crate::cli::flags::stack::StackArgs;
-use crate::cli::flags::subject::{Subject, host_among, unwrapped};
 use crate::cli::flags::when::{self, When};
 use crate::cli::output::show;
 use crate::domain::audit::{Act, AuditRecord, Reason};
 use crate::domain::error::Error;
 use crate::domain::id::QueryId;
+use crate::domain::input::unwrapped;
 use crate::domain::prefix::Scope;
 use crate::domain::text::Escaped;
 use crate::domain::time::{At, DAY, after};
 use crate::ledger::order::OrderRecord;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::name::SiteName;
-pub use crate::stack::outcome::Outcome;
+pub use crate::stack::history::Outcome;
 use crate::stack::root::StackRoot;
+use crate::stack::subject::{Subject, host_among};
 use crate::stack::{Stack, each};
 
 mod text;
@@ -104,7 +105,7 @@ pub async fn with_outcomes(
     if let Some(oldest) = records.iter().filter(|record| record.act == Act::Delete).map(|record| record.at).min() {
         status = passing_over_unreadable(stack.ledger.ended_sweeps(oldest, end(until), &mut ended_sweeps).await)?;
     }
-    let outcomes = crate::stack::outcome::outcomes(&Vec::from_iter(records.iter().chain(unshown)), &ended_sweeps);
+    let outcomes = crate::stack::history::outcomes(&Vec::from_iter(records.iter().chain(unshown)), &ended_sweeps);
     let of_site = |(record, outcome)| SiteRecord { site: stack.name.clone(), record, outcome };
     Ok((records.into_iter().zip(outcomes).map(of_site).collect(), status))
 }

@@ -8,13 +8,13 @@ use tokio::time::{Instant, sleep};
 use self::object::Object;
 use super::{Check, CheckName, Grade, bucket, delivery, functions};
 use crate::aws::functions::invoke;
-use crate::cli::commands::events::Delivery;
 use crate::cli::interrupt::Interrupt;
 use crate::domain::canary::Canary;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Escaped;
 use crate::domain::time::{Age, SECOND};
 use crate::lambda::canary::{Answer, Request, Step};
+use crate::stack::notifications::Delivery;
 use crate::stack::root::StackRoot;
 
 mod object;

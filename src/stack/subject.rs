@@ -7,6 +7,7 @@ use url::Url;
 
 use crate::domain::BadInput;
 use crate::domain::id::QueryId;
+use crate::domain::input::unwrapped;
 use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::text::{Escaped, some_of};
 use crate::web::knox;
@@ -21,11 +22,6 @@ pub enum Subject {
     Foreign(String),
     /// Neither an id, nor a key, nor one of the given hosts.
     Unknown(String),
-}
-
-/// Without the spaces, quotes and brackets that are copied with a word.
-pub fn unwrapped(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || "\"'`“”‘’<>,;\u{feff}\u{200b}".contains(c))
 }
 
 impl Subject {

@@ -1,15 +1,11 @@
 //! A change to a bucket's notification settings, as data.
 
-use std::io::{self, Write};
-
 use serde::Serialize;
 
-use super::Delivery;
-use crate::cli::output::labelled;
+use super::{Delivery, Notifications, Ours};
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::error::Error;
 use crate::domain::text::some_of;
-use crate::stack::notifications::{Notifications, Ours};
 
 pub const OVERLAP: &str = "S3 lets only one notification have the objects created under a prefix, so deploy the stack \
     with Events=eventbridge, or narrow the other notification, or, if it goes to an SNS topic, subscribe the stack's \
@@ -97,7 +93,7 @@ pub struct Plan {
 impl Plan {
     pub fn enable(found: Notifications, route: Delivery, switch: Switch, ours: &Ours) -> Result<Self, Error> {
         let (mut wanted, mut notes) = (found.clone(), Vec::new());
-        let drop_ours = |wiring: &mut Notifications| wiring.remove_queues(|queue| ours.owns(queue));
+        let drop_ours = |notifications: &mut Notifications| notifications.remove_queues(|queue| ours.owns(queue));
         match route {
             Delivery::EventBridge => {
                 drop_ours(&mut wanted);
@@ -140,16 +136,7 @@ impl Plan {
         Self { bucket: bucket.into(), added, removed, kept, notes, changed: false, found, wanted, switch }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub fn changes_nothing(&self) -> bool {
         self.added.is_empty() && self.removed.is_empty()
-    }
-
-    pub fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
-        let none = if self.is_empty() && self.kept.is_empty() { " none" } else { "" };
-        writeln!(out, "Notifications of bucket {}:{none}", self.bucket)?;
-        for (verb, lines) in [("keep", &self.kept), ("REMOVE", &self.removed), ("ADD", &self.added)] {
-            lines.iter().try_for_each(|line| writeln!(out, "  {verb:<8}{line}"))?;
-        }
-        self.notes.iter().try_for_each(|note| labelled(out, "", note))
     }
 }
