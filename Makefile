@@ -53,6 +53,10 @@ lint: venv checkers
 	cargo clippy --locked --all-targets -- -D warnings
 	@# What infra/Containerfile builds.
 	cargo clippy --locked --no-default-features --features cli -- -D warnings
+	@# The fuzz targets. With the same versions and features as above, they need few of the dependencies checked again.
+	cp Cargo.lock .ci/fuzz/
+	cargo clippy --manifest-path .ci/fuzz/Cargo.toml --target-dir "$${CARGO_TARGET_DIR:-target}" \
+	  --no-default-features --features lint -- -D warnings
 	$(BIN)/cfn-lint template.yaml
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 # The same versions as the product.
-[ -e Cargo.lock ] || cp ../../Cargo.lock .
+cp ../../Cargo.lock .
 for seeds in seeds/*; do
   target=$(basename "$seeds")
   mkdir -p "corpus/$target"
