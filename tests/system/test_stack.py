@@ -52,7 +52,7 @@ def heartbeats(request, aws, reaper, cluster: Cluster) -> Heartbeats:
                 command = [reaper, "heartbeat", "--table", stack.table, "--daemon", daemon.url, "--once"]
                 status = run(command, env, status=None).returncode
             else:
-                status = run_script("heartbeat.md", env | {"TABLE": stack.table, "URL": daemon.url}).returncode
+                status = run_script("heartbeat.sh", env | {"TABLE": stack.table, "URL": daemon.url}).returncode
             assert (status == 0) == (daemon.status == 200), f"the push for {daemon.host} exited with {status}"
 
     return {}, push
