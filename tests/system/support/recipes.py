@@ -9,8 +9,6 @@ from support.process import REPO, program, run
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 # The page below docs/ that shows each script.
 SCRIPTS = {"heartbeat.sh": "reference/heartbeat-record.md", "backstop.sh": "deploy.md"}
-# The name that test_stack.py still uses.
-SCRIPTS["heartbeat.md"] = SCRIPTS["heartbeat.sh"]
 
 
 @dataclass
