@@ -9,7 +9,8 @@ use super::journal::Day;
 use crate::domain::audit::Reason;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
-use crate::job::report::{Month, Report};
+use crate::domain::tally::Month;
+use crate::job::report::Report;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -10,7 +10,7 @@ use super::kind::{IMPALA_ROOT, RootKind};
 use super::location::Location;
 use crate::domain::input::scratch_dirs::{self, ScratchDir};
 use crate::domain::row::Size;
-use crate::job::report::Spread;
+use crate::domain::tally::Spread;
 use crate::store::{Entry, Kind};
 
 pub struct SurveyReport {

@@ -3,11 +3,11 @@
 mod deletes;
 mod json;
 mod model;
-mod spread;
 mod totals;
 
 pub use deletes::{DeleteReport, MarkerReport, Outcome, PrefixProgress, PrefixReport};
 pub use json::action;
 pub use model::{Health, Report, RootReport, ShownPrefix};
-pub use spread::{AGES, Month, Spread};
-pub use totals::{Total, Totals};
+pub use totals::Totals;
+
+pub use crate::domain::tally::{Spread, Tally as Total};

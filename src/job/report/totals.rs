@@ -1,35 +1,20 @@
 //! The sums of a sweep. Nothing else adds them up.
 
-use serde::Serialize;
-
 use super::deletes::{DeleteReport, Outcome};
-use crate::domain::row::Size;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct Total {
-    pub prefixes: u64,
-    pub size: Size,
-}
-
-impl Total {
-    pub fn add(&mut self, size: Size) {
-        self.prefixes += 1;
-        self.size += size;
-    }
-}
+use crate::domain::tally::Tally;
 
 /// In a dry run, what would have gone counts as freed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Totals {
     /// In whole or in part, the markers of empty hosts aside.
-    pub freed: Total,
+    pub freed: Tally,
     /// The bytes that went behind a delete marker. They are not in `freed`.
     pub still_billed: u64,
-    pub kept: Total,
-    pub failed: Total,
-    pub not_reached: Total,
+    pub kept: Tally,
+    pub failed: Tally,
+    pub not_reached: Tally,
     /// On a local disk: the files of ended queries, which are never deleted.
-    pub leftovers: Total,
+    pub leftovers: Tally,
     /// The prefixes that were freed whole.
     pub completed: u64,
     pub freed_markers: u64,

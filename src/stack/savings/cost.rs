@@ -1,4 +1,4 @@
-//! An estimate of the stack's own bill, from the prices and the workload of docs/performance.md.
+//! An estimate of the stack's own bill, from the prices and the workload of docs/cost.md.
 
 use std::time::Duration;
 

@@ -10,10 +10,10 @@ use super::savings::past::SitePast;
 use crate::domain::allowance::day_of;
 use crate::domain::audit::Reason;
 use crate::domain::price::{Dollars, Price};
+use crate::domain::tally::Month;
 use crate::domain::text::some_of;
 use crate::domain::time::since;
 use crate::job::lifetime::Freed;
-use crate::job::report::Month;
 use crate::site::name::SiteName;
 
 pub mod cost;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::cli::output::html::{Bar, Chart, Document, Figure, Grid, Section, Tone};
 use crate::domain::price::Dollars;
+use crate::domain::tally::Month;
 use crate::domain::text::{Bytes, Number};
-use crate::job::report::Month;
 use crate::stack::savings::{Savings, Sums};
 
 const LEAD: &str = "Crashed queries leave scratch that is billed every month until it is deleted. \

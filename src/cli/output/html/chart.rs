@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::domain::price::Price;
+use crate::domain::tally::{AGES, Month, Spread};
 use crate::domain::text::{Bytes, Escaped, Number};
-use crate::job::report::{AGES, Month, Spread};
 
 const MOST_BARS: usize = 12;
 
