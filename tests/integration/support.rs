@@ -1,6 +1,18 @@
 //! What the tests of several commands need.
 
 use std::process::{Child, Command};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use scratch_reaper::domain::time::{DAY, MINUTE};
+
+/// Waits for midnight in UTC if it is near, so that what a test does from now on all happens on one date.
+pub async fn stay_within_one_day() {
+    let today = Duration::from_secs(Timestamp::now().as_second().unsigned_abs() % DAY.as_secs());
+    if DAY - today <= MINUTE {
+        tokio::time::sleep(DAY - today).await;
+    }
+}
 
 /// With one space for each run of white space, so that no test depends on padding or on where a line breaks.
 pub fn squeezed(text: &str) -> String {

@@ -147,8 +147,12 @@ impl Site {
         while since(Timestamp::now(), self.clock.now()) > MINUTE {
             self.minutes(1).await;
         }
-        self.clock.advance(since(Timestamp::now(), self.clock.now()).max(Duration::from_millis(1)));
+        self.skip_to_now();
         self.round().await;
+    }
+
+    pub fn skip_to_now(&self) {
+        self.clock.advance(since(Timestamp::now(), self.clock.now()).max(Duration::from_millis(1)));
     }
 
     /// A query that has spilled on the executor and ended without cleaning up.

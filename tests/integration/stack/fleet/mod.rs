@@ -1,7 +1,7 @@
 //! One stack with several sites, as its operator and its functions see it.
 
 mod files;
-mod fixture;
+pub mod fixture;
 mod isolation;
 mod lifecycle;
 mod logins;
