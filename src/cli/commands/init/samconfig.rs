@@ -19,7 +19,7 @@ pub fn text(
     let region = region.map(|region| format!("region = {}\n", toml::Value::from(region))).unwrap_or_default();
     let template = template.map(template_file).transpose()?.unwrap_or_default();
     Ok(format!(
-        "# docs/configuration.md has the other parameters. One that is taken out of here keeps its deployed value.\n\
+        "# docs/reference/parameters.md has the other parameters. One that is taken out of here keeps its deployed value.\n\
          version = 0.1\n\n\
          [default.global.parameters]\n\
          stack_name = \"{stack_name}\"\n{region}\n\

@@ -22,6 +22,7 @@ mod hint;
 mod input;
 mod only;
 mod page;
+mod plan;
 mod plan_flags;
 mod prepared;
 mod record;

@@ -48,15 +48,15 @@ pub struct RunningGiven {
 pub struct SettingsGiven<'a> {
     engine: &'static str,
     layout: Option<&'a str>,
-    files: Option<&'a str>,
-    query_grace: String,
+    pub files: Option<&'a str>,
+    pub query_grace: String,
     orphan_age: String,
     max_delete_rate: u32,
     max_delete_bytes: Option<u64>,
     keep_versions: bool,
     only: Option<String>,
     table: Option<&'a str>,
-    price: Price,
+    pub price: Price,
 }
 
 impl<'a> PlanRecord<'a> {
