@@ -3,13 +3,13 @@
 use std::sync::{Arc, OnceLock};
 
 use aws_config::SdkConfig;
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tracing::{info, warn};
 
 use super::config::Config;
 use super::connections::{Connections, Wanted};
-use super::sqs::{BatchItemFailure, SqsBatchResponse, SqsEvent};
 use crate::aws::{dynamo_client, s3_client};
 use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;
@@ -75,7 +75,8 @@ impl Functions {
         Ok(Fleet::new(self.config.parameters.clone(), sites)?)
     }
 
-    pub async fn ingest(&self, event: &SqsEvent) -> (SqsBatchResponse, Ingested) {
+    pub async fn ingest(&self, event: &(impl Clone + Into<SqsEvent>)) -> (SqsBatchResponse, Ingested) {
+        let event: SqsEvent = event.clone().into();
         let bodies: Vec<&str> =
             event.records.iter().map(|message| message.body.as_deref().unwrap_or_default()).collect();
         let ingested = match self.every_root().await {
@@ -102,7 +103,7 @@ impl Functions {
             if nth < MOST_LOGGED {
                 warn!(message_id = %Escaped(&id), "{cause}");
             }
-            response.batch_item_failures.push(BatchItemFailure { item_identifier: id });
+            response.add_failure(id);
         }
         (response, ingested)
     }

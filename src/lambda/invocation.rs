@@ -4,6 +4,7 @@ use std::error::Error;
 use std::io::Write;
 use std::time::Duration;
 
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tracing::{Instrument, error, info_span};
@@ -11,7 +12,6 @@ use tracing::{Instrument, error, info_span};
 use super::config::Function;
 use super::functions::{FunctionError, Functions};
 use super::metrics::Metrics;
-use super::sqs::{SqsBatchResponse, SqsEvent};
 use crate::domain::time::after;
 use crate::site::name::SiteName;
 
@@ -57,7 +57,12 @@ pub async fn handle(functions: &Functions, payload: Value, stop_by: Timestamp) -
     Ok(metrics.values().into())
 }
 
-fn batch(payload: Value) -> Result<SqsEvent, &'static str> {
+/// Only a message's id and body are read, so an attribute of an unexpected type cannot fail the whole batch.
+fn batch(mut payload: Value) -> Result<SqsEvent, &'static str> {
+    let records = payload.get_mut("Records").and_then(Value::as_array_mut);
+    for record in records.into_iter().flatten().filter_map(Value::as_object_mut) {
+        record.retain(|field, _| field == "messageId" || field == "body");
+    }
     serde_json::from_value(payload)
         .map_err(|_| "the event is no batch of SQS messages: only the queue should invoke this function")
 }
@@ -91,5 +96,22 @@ fn publish(functions: &Functions, metrics: &Metrics) {
     if !metrics.0.is_empty() {
         let line = metrics.embedded(&functions.config.deployment.name, functions.clock.now());
         let _nowhere_to_report = writeln!(std::io::stdout(), "{line}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_is_read_whatever_else_its_messages_carry() {
+        let attribute = json!({"binaryValue": "not base64", "stringListValues": null, "dataType": "Binary"});
+        let odd = json!({"messageId": "m", "body": "b", "attributes": {"SentTimestamp": 1}, "messageAttributes": {"a": attribute}});
+        let records = batch(json!({"Records": [odd, {}]})).unwrap().records;
+        let read = Vec::from_iter(records.iter().map(|record| (record.message_id.as_deref(), record.body.as_deref())));
+        assert_eq!(read, [(Some("m"), Some("b")), (None, None)]);
+        for other in [json!({}), json!(7), json!({"Records": 7}), json!({"Records": [7]})] {
+            assert!(batch(other).is_err());
+        }
     }
 }

@@ -1,7 +1,5 @@
 //! The Lambda binary: one program that is any of the three functions, as its environment says.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,14 +40,17 @@ pub async fn main() -> ExitCode {
         .init();
     let config = match Config::read(|name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())) {
         Ok(config) => config,
-        Err(cause) => return refuse_to_start(&cause.0),
+        Err(cause) => return refuse_to_start(&cause.0).await,
     };
     if std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_none() {
         return refuse_to_start(
             "AWS_LAMBDA_RUNTIME_API is not set: this program runs only on Lambda; use `scratch-reaper` elsewhere",
-        );
+        )
+        .await;
     }
-    config.site.iter().filter_map(Site::doubled_directory).for_each(|warning| warn!("{warning}"));
+    if let Some(warning) = config.site.as_ref().and_then(Site::doubled_directory) {
+        warn!("{warning}");
+    }
     let functions = Functions::new(config, crate::aws::config().await, Arc::new(SystemClock));
     match lambda_runtime::run(service_fn(|event| answer(&functions, event))).await {
         Ok(()) => ExitCode::SUCCESS,
@@ -80,19 +81,14 @@ async fn answer(functions: &Functions, event: LambdaEvent<Value>) -> Result<Valu
 
 /// Tells Lambda too, so that whoever invokes the function sees the cause and not only "the runtime exited".
 /// `lambda_runtime` has no call for that.
-fn refuse_to_start(cause: &str) -> ExitCode {
+async fn refuse_to_start(cause: &str) -> ExitCode {
     error!("{cause}");
-    let tell = |api: String| -> std::io::Result<usize> {
+    // The API speaks plain HTTP, so the system's certificates need not be loaded.
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(SECOND).build();
+    if let (Ok(api), Ok(client)) = (std::env::var("AWS_LAMBDA_RUNTIME_API"), client) {
+        let request = client.post(format!("http://{api}/2018-06-01/runtime/init/error"));
         let body = json!({"errorType": "BadSetting", "errorMessage": cause}).to_string();
-        let mut stream = TcpStream::connect(&api)?;
-        stream.set_read_timeout(Some(SECOND))?;
-        let head =
-            format!("POST /2018-06-01/runtime/init/error HTTP/1.1\r\nHost: {api}\r\nContent-Length: {}", body.len());
-        stream.write_all(
-            format!("{head}\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n{body}").as_bytes(),
-        )?;
-        stream.read(&mut [0; 256])
-    };
-    let _already_logged = std::env::var("AWS_LAMBDA_RUNTIME_API").map(tell);
+        let _already_logged = request.header("content-type", "application/json").body(body).send().await;
+    }
     ExitCode::FAILURE
 }

@@ -1,29 +1,22 @@
-//! What an SQS mapping hands a function, and takes back.
+//! The former types of an SQS event, until the demo builds those of `aws_lambda_events`.
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SqsEvent {
     #[serde(rename = "Records")]
     pub records: Vec<SqsMessage>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SqsMessage {
     pub message_id: Option<String>,
     pub body: Option<String>,
 }
 
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct SqsBatchResponse {
-    /// The messages that must come again.
-    pub batch_item_failures: Vec<BatchItemFailure>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct BatchItemFailure {
-    pub item_identifier: String,
+impl From<SqsEvent> for aws_lambda_events::sqs::SqsEvent {
+    fn from(event: SqsEvent) -> Self {
+        serde_json::from_value(serde_json::json!(event)).unwrap_or_default()
+    }
 }
