@@ -112,3 +112,7 @@ pub struct Attribution {
     pub author: Option<String>,
     pub reason: Option<String>,
 }
+
+pub fn attribute(records: &[AuditRecord], by: Option<&Attribution>) -> Vec<AuditRecord> {
+    records.iter().map(|record| AuditRecord { by: by.cloned(), ..record.clone() }).collect()
+}

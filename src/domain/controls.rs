@@ -1,14 +1,18 @@
 //! An operator's standing orders.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::allowance::{Overrun, Spent, day_of};
 use super::id::QueryId;
-use super::root_orders::{Heard, OrderSet, RootOrders, Roots};
+use super::prefix::Root;
+use super::text::Escaped;
+
+pub type Roots = BTreeSet<Root>;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -53,6 +57,34 @@ pub struct Controls {
     pub inherited: OrderSet,
 }
 
+/// What keeps scratch until an operator ends it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OrderSet {
+    pub pauses: Vec<Pause>,
+    pub holds: Vec<Hold>,
+    #[serde(flatten)]
+    pub heard: Heard,
+}
+
+/// The part of a site's liveness that orders rest on. Liveness starts again with another site, root or engine.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Heard {
+    /// Those that have suspended `orphaned`, with each one's last such write.
+    pub unknown_writers: BTreeMap<String, Timestamp>,
+    /// The daemons of held hosts, each with its host, for keys that name no host.
+    pub daemons: BTreeMap<String, String>,
+}
+
+/// What was in force on a root when its site gave it up. It stays when it is empty, since the whole stack's pause
+/// binds there too.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RootOrders {
+    pub root: Root,
+    pub orders: OrderSet,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pause {
     pub at: Timestamp,
@@ -89,7 +121,21 @@ impl Pause {
     }
 }
 
+impl Display for HoldTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if matches!(self, Self::Query(_)) { "query" } else { "host" };
+        write!(f, "{kind} {}", Escaped(self.name()))
+    }
+}
+
 impl HoldTarget {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Query(query) => query.as_str(),
+            Self::Host(host) => host,
+        }
+    }
+
     pub fn is_host(&self, name: &str) -> bool {
         matches!(self, Self::Host(host) if host.eq_ignore_ascii_case(name))
     }

@@ -4,48 +4,18 @@
 //! that gives a root up keeps a copy for that root. Whoever sweeps a root obeys what any site has stored for it, so
 //! nothing has to be handed over, and there is no moment at which an order is nowhere.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::allowance::Spent;
-use super::controls::{Controls, Hold, HoldTarget, Pause};
+use super::controls::{Controls, Heard, Hold, HoldTarget, Pause, RootOrders};
+pub use super::controls::{OrderSet, Roots};
 use super::liveness::Liveness;
 use super::prefix::{Root, overlap};
 
-pub type Roots = BTreeSet<Root>;
-
 pub fn overlaps_any(root: &Root, roots: &Roots) -> bool {
     roots.iter().any(|other| overlap(root, other))
-}
-
-/// What keeps scratch until an operator ends it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct OrderSet {
-    pub pauses: Vec<Pause>,
-    pub holds: Vec<Hold>,
-    #[serde(flatten)]
-    pub heard: Heard,
-}
-
-/// The part of a site's liveness that orders rest on. Liveness starts again with another site, root or engine.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Heard {
-    /// Those that have suspended `orphaned`, with each one's last such write.
-    pub unknown_writers: BTreeMap<String, Timestamp>,
-    /// The daemons of held hosts, each with its host, for keys that name no host.
-    pub daemons: BTreeMap<String, String>,
-}
-
-/// What was in force on a root when its site gave it up. It stays when it is empty, since the whole stack's pause
-/// binds there too.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RootOrders {
-    pub root: Root,
-    pub orders: OrderSet,
 }
 
 /// One thing that an operator ends.

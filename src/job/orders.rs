@@ -1,21 +1,29 @@
 //! The operator's holds and pause, and the history of deletes: a stack's own, or as they bind a one-shot sweep.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::try_join_all;
 use jiff::Timestamp;
 
+use super::clock::{Clock, ManualClock};
 use super::observe::review;
-use crate::domain::audit::{Act, AuditRecord, SweepEnd};
-use crate::domain::controls::{Aliases, Controls};
-use crate::domain::facts::Facts;
+use super::report::Report;
+use crate::domain::audit::{Act, Attribution, AuditRecord, Reason, SweepEnd, attribute};
+use crate::domain::controls::{Aliases, Controls, OrderSet, Roots};
+use crate::domain::facts::{Facts, Scan};
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Prefix, Root, overlap};
+use crate::domain::root_orders::overlaps_any;
 use crate::domain::row::Row;
 use crate::domain::settings::Settings;
-use crate::ledger::{Ledger, LedgerError};
+use crate::domain::text::{Escaped, prefixes};
+use crate::domain::verdict::Evidence;
+use crate::ledger::{Ledger, LedgerError, Rows};
 use crate::site::Site;
+use crate::site::name::SiteName;
 
 /// Where the deleter of one root reads the operator's orders, and writes its history.
 #[async_trait(?Send)]
@@ -106,6 +114,226 @@ pub trait Overseer {
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError>;
 
     async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError>;
+}
+
+/// The stacks that have, or once had, one of a one-shot sweep's roots. A hold or a pause in any of them binds it.
+pub struct ObeyedStacks<L> {
+    stacks: Vec<ObeyedStack<L>>,
+    /// Whether orders that cannot be read prevent a delete. If not, those that were read earlier bind.
+    pub needs_orders: bool,
+    /// Whether a history that cannot be written prevents a delete.
+    pub needs_history: bool,
+    /// Who sweeps, for the history.
+    pub by: Option<Attribution>,
+    /// The first read that failed and prevented no delete.
+    unread: OnceCell<LedgerError>,
+}
+
+pub struct ObeyedStack<L> {
+    pub table: String,
+    pub ledger: L,
+    /// Those of the sweep's roots that the stack has, or once had.
+    pub roots: Roots,
+    /// The sites that are on these roots now, or may be.
+    pub names: BTreeSet<SiteName>,
+    /// `roots` with those of these sites, since an order on one of a site's roots binds all of them.
+    pub watched: Roots,
+    /// Each that is or was on these roots.
+    pub sites: Vec<ObeyedSite<L>>,
+    pub last_read: RefCell<OrderSet>,
+}
+
+/// What a site has heard, and its history.
+pub struct ObeyedSite<L> {
+    ledger: L,
+    /// Those that overlap the sweep's. Before its first sweep it has none.
+    roots: Vec<(Site, L)>,
+    /// The first write to its history that failed and prevented no delete.
+    unrecorded: OnceCell<LedgerError>,
+}
+
+impl<L> Default for ObeyedStacks<L> {
+    fn default() -> Self {
+        Self { stacks: Vec::new(), needs_orders: true, needs_history: true, by: None, unread: OnceCell::new() }
+    }
+}
+
+impl<L: Ledger + Clone> ObeyedStacks<L> {
+    /// A stack that has this one site, with one root.
+    pub fn of_site(ledger: L, site: Site) -> Self {
+        let (roots, names) = (Roots::from([site.scope.root.clone()]), [SiteName::default()].into());
+        let sites = vec![ObeyedSite::new(ledger.clone(), vec![(site, ledger.clone())])];
+        let (table, watched, last_read) = (String::new(), roots.clone(), RefCell::default());
+        Self { stacks: vec![ObeyedStack { table, ledger, roots, names, watched, sites, last_read }], ..Self::default() }
+    }
+}
+
+impl<L: Ledger> ObeyedStacks<L> {
+    pub fn add(&mut self, stack: ObeyedStack<L>) {
+        if self.stacks.iter().all(|known| known.table != stack.table) {
+            self.stacks.push(stack);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.stacks.is_empty()
+    }
+
+    fn sites(&self) -> impl Iterator<Item = &ObeyedSite<L>> {
+        self.stacks.iter().flat_map(|stack| &stack.sites)
+    }
+
+    pub fn warnings(&self, report: &Report) -> Vec<String> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        let tables = self.stacks.iter().map(|stack| stack.table.as_str()).collect::<Vec<_>>().join(" or ");
+        let (table, mut all) = (Escaped(&tables), Vec::new());
+        for root in report.roots.iter().map(|swept| &swept.root).filter(|root| !self.bind(root)) {
+            all.push(format!("the stack of table {table} does not serve {root}, so no hold binds there"));
+        }
+        let held = report.items().filter(|item| item.prefix.verdict.reason() == Reason::Held).count() as u64;
+        if report.items().any(|item| matches!(item.prefix.verdict.evidence(), Evidence::Paused { .. })) {
+            all.push(format!("the stack of table {table} is paused, so nothing goes until `scratch-reaper resume`"));
+        } else if held > 0 {
+            all.push(format!("holds in table {table} keep {}: see `scratch-reaper hold --list`", prefixes(held)));
+        }
+        if let Some(error) = self.sites().find_map(|site| site.unrecorded.get()) {
+            all.push(format!("deletes are missing from the stack's history: {error}"));
+        }
+        if let Some(error) = self.unread.get() {
+            all.push(format!("only the holds and pauses that were read earlier bind: {error}"));
+        }
+        all
+    }
+}
+
+#[async_trait(?Send)]
+impl<L: Ledger> Overseer for ObeyedStacks<L> {
+    fn bind(&self, root: &Root) -> bool {
+        self.stacks.iter().any(|stack| overlaps_any(root, &stack.roots))
+    }
+
+    async fn controls(&self) -> Result<Controls, LedgerError> {
+        let mut all = OrderSet::default();
+        for stack in &self.stacks {
+            let read = stack.ledger.orders_for(&stack.names, &stack.watched).await;
+            if let Some(orders) = tolerate(read, self.needs_orders, &self.unread)? {
+                stack.last_read.replace(orders);
+            }
+            all.add(&stack.last_read.borrow());
+        }
+        Ok(Controls::default().obeying(&all))
+    }
+
+    async fn aliases(&self, prefixes: &[Prefix]) -> Result<Arc<Aliases>, LedgerError> {
+        let mut all = Aliases::new();
+        for (site, ledger) in self.sites().flat_map(|site| &site.roots) {
+            tolerate(add_aliases(site, ledger, prefixes, &mut all).await, self.needs_orders, &self.unread)?;
+        }
+        Ok(all.into())
+    }
+
+    async fn facts(&self, now: Timestamp) -> Result<Vec<(Root, Settings, Facts)>, LedgerError> {
+        let mut all = Vec::new();
+        for ObeyedSite { roots, .. } in self.sites() {
+            let read = review_site(roots, None, &ManualClock::new(now)).await;
+            let reviewed = tolerate(read, self.needs_orders, &self.unread)?.unwrap_or_default();
+            for ((site, _), (facts, _)) in roots.iter().zip(reviewed) {
+                all.push((site.scope.root.clone(), site.settings.clone(), facts));
+            }
+        }
+        Ok(all)
+    }
+
+    /// Each goes to the site whose root holds its prefix, or else to the first.
+    async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
+        let owner = |record: &AuditRecord| self.sites().position(|site| site.holds(record)).unwrap_or(0);
+        for (index, site) in self.sites().enumerate() {
+            let mut own = attribute(records, self.by.as_ref());
+            own.retain(|record| owner(record) == index);
+            tolerate(site.ledger.audit(&own).await, self.needs_history, &site.unrecorded)?;
+        }
+        Ok(())
+    }
+
+    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError> {
+        // A record that is missing may be one that takes a delete back.
+        for site in self.sites().filter(|site| site.unrecorded.get().is_none()) {
+            tolerate(site.ledger.end_sweep(end).await, self.needs_history, &site.unrecorded)?;
+        }
+        Ok(())
+    }
+}
+
+impl<L> ObeyedSite<L> {
+    pub fn new(ledger: L, roots: Vec<(Site, L)>) -> Self {
+        Self { ledger, roots, unrecorded: OnceCell::new() }
+    }
+
+    fn holds(&self, record: &AuditRecord) -> bool {
+        let mut roots = self.roots.iter().map(|(site, _)| &site.scope.root);
+        roots.any(|root| record.root.split('/').nth(2) == root.bucket() && record.prefix.starts_with(root.path()))
+    }
+}
+
+/// `None` for a failure that the sweep goes on after. The first of those is `noted`.
+fn tolerate<T>(
+    result: Result<T, LedgerError>,
+    is_needed: bool,
+    noted: &OnceCell<LedgerError>,
+) -> Result<Option<T>, LedgerError> {
+    match result {
+        Err(error) if !is_needed => {
+            noted.get_or_init(|| error);
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+/// Adds the names that a stack's root has for the scratch in these prefixes, which are in key order.
+async fn add_aliases(
+    Site { scope, .. }: &Site,
+    ledger: &impl Ledger,
+    prefixes: &[Prefix],
+    aliases: &mut Aliases,
+) -> Result<(), LedgerError> {
+    let liveness = ledger.load::<Liveness>().await?.value;
+    let mut add = |key: &str, theirs: &Prefix| {
+        let names = (Some(theirs.query().clone()), liveness.host_of(theirs).map(Into::into));
+        aliases.entry(key.into()).or_default().push(names);
+    };
+    let mut wider = Vec::new();
+    for ours in prefixes {
+        match scope.prefix_of(ours.key()) {
+            Some(theirs) => add(ours.key(), &theirs),
+            None => wider.push(ours.key()),
+        }
+    }
+    // With another layout, one of our prefixes may hold many of the stack's.
+    if !wider.is_empty() {
+        for Row { prefix, .. } in ledger.rows(scope).await?.rows {
+            let before = &wider[..wider.partition_point(|&key| key <= prefix.key())];
+            if let Some(key) = before.last().filter(|key| prefix.key().starts_with(**key)) {
+                add(key, &prefix);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// For each of a deployed site's roots, the facts as its next sweep would have them, and its rows. Each is read once.
+pub async fn review_site(
+    roots: &[(Site, impl Ledger)],
+    scan: Option<Scan>,
+    clock: &dyn Clock,
+) -> Result<Vec<(Facts, Rows)>, LedgerError> {
+    let Some((site, ledger)) = roots.first() else { return Ok(Vec::new()) };
+    let rows = try_join_all(roots.iter().map(|(site, ledger)| ledger.rows(&site.scope))).await?;
+    let by_root = Vec::from_iter(roots.iter().zip(&rows).map(|((site, _), rows)| (&site.scope.root, &rows.rows[..])));
+    let facts = review(ledger, site, &by_root, scan, clock.now()).await?;
+    Ok(std::iter::repeat_n(facts, rows.len()).zip(rows).collect())
 }
 
 pub struct StackOrders<L> {

@@ -1,6 +1,6 @@
 //! What we know: in DynamoDB for a stack, in memory for a one-shot sweep. Every read is strongly consistent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
@@ -9,12 +9,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::domain::audit::{AuditRecord, SweepEnd};
-use crate::domain::controls::Controls;
+use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::heartbeat::Pushed;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
+use crate::site::name::SiteName;
 
 #[cfg(feature = "aws")]
 pub mod dynamo;
@@ -88,6 +89,11 @@ pub trait Ledger {
     /// The site's controls as they bind: with the orders on its roots, and the whole stack's pause. They are not for saving.
     async fn orders_in_force(&self) -> Result<Controls, LedgerError> {
         Ok(self.load().await?.value)
+    }
+
+    /// What binds a one-shot sweep: the orders of these sites, those on these roots, and the whole stack's pause.
+    async fn orders_for(&self, _names: &BTreeSet<SiteName>, _roots: &Roots) -> Result<OrderSet, LedgerError> {
+        Ok(self.orders_in_force().await?.binding())
     }
 
     /// Brings the site's controls up to date with its roots and its liveness, so that its orders outlast both. Says

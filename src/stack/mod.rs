@@ -8,7 +8,6 @@ use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 
 use crate::aws::stacks;
-use crate::cli::flags::stack::{Located, StackArgs};
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::error::Error;
 use crate::domain::text::some_of;
@@ -19,13 +18,17 @@ use crate::site::fleet::{Fleet, Sites};
 use crate::site::name::SiteName;
 use crate::site::parameters::{Parameters, in_template};
 use crate::site::stored::{Queues, StoredSite, StoredStack};
-use crate::stack::root::{Sibling, StackRoot, ledger_of};
+use crate::stack::find::Located;
+use crate::stack::root::{Reading, Sibling, StackRoot, ledger_of, snapshots};
 
 pub mod bucket_info;
 pub mod doctor;
 pub mod explain;
+pub mod find;
 pub mod history;
 pub mod notifications;
+pub mod obey;
+pub mod orders;
 pub mod overview;
 pub mod root;
 pub mod samconfig;
@@ -67,13 +70,6 @@ pub async fn as_deployed(aws: &SdkConfig, table: &str) -> Option<StoredStack> {
 }
 
 impl Stack {
-    /// It also checks `--site`, so that a typing error cannot pass for an order.
-    pub async fn open(args: &StackArgs) -> Result<Self, Error> {
-        let stack = Self::at(args.choice.locate().await?).await?;
-        stack.check(args.site.as_ref())?;
-        Ok(stack)
-    }
-
     pub async fn at(Located { aws, table }: Located) -> Result<Self, LedgerError> {
         let ledger = ledger_of(&aws, &table);
         let (record, sites) = futures::try_join!(ledger.load::<StoredStack>(), ledger.load::<Sites>())?;
@@ -157,6 +153,7 @@ impl Stack {
                 journal,
                 site,
                 deployment: deployment.clone(),
+                queues: deployment.clone(),
                 siblings: Arc::default(),
             })
         };
@@ -181,8 +178,17 @@ impl Stack {
             let none = || Diagnostic::new("the stack has no site", "add one with `scratch-reaper sites apply FILE`");
             return Err(errors.into_iter().next().unwrap_or_else(none).into());
         }
-        errors.iter().for_each(|error| tracing::warn!("{error}"));
+        for error in errors {
+            tracing::warn!("{error}");
+        }
         Ok(roots)
+    }
+
+    /// What a word means under each root of these sites.
+    pub async fn search(&self, names: &[SiteName], word: &str) -> Result<Vec<Reading>, Error> {
+        let roots = self.roots_of_all(names).await?;
+        let snapshots = snapshots(&roots).await?;
+        Ok(roots.into_iter().zip(snapshots).map(|(root, snapshot)| Reading::new(word, root, snapshot)).collect())
     }
 }
 

@@ -8,6 +8,9 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
+use super::each;
+use super::subject::Subject;
+use crate::domain::BadInput;
 use crate::domain::controls::Controls;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::facts::{Facts, Scan};
@@ -19,9 +22,11 @@ use crate::domain::row::{Retry, Row};
 use crate::domain::rules::decide;
 use crate::domain::time::{MINUTE, after, before};
 use crate::domain::verdict::{Evidence, Verdict};
+use crate::job::clock::SystemClock;
 use crate::job::condemned::Condemned;
 use crate::job::journal::Journal;
 use crate::job::observe::review;
+use crate::job::orders::review_site;
 use crate::job::phrases::troubles;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError, update};
@@ -57,6 +62,7 @@ pub struct StackRoot {
     pub journal: Journal,
     pub site: Site,
     pub deployment: Queues,
+    pub queues: Queues,
     /// All the roots of a site that has several. A write in any of them bears on the verdicts here.
     pub siblings: Arc<[Sibling]>,
 }
@@ -96,6 +102,55 @@ pub struct Snapshot {
     pub condemned: Condemned,
 }
 
+/// One for each root, in order. The roots must be all those of their sites, since a write in any bears on the others.
+pub async fn snapshots(roots: &[StackRoot]) -> Result<Vec<Snapshot>, LedgerError> {
+    let sites = Vec::from_iter(roots.chunk_by(|a, b| a.name == b.name));
+    let mut all = Vec::new();
+    for of_site in each(&sites, |roots| snapshots_of_site(roots)).await {
+        all.extend(of_site?);
+    }
+    Ok(all)
+}
+
+async fn snapshots_of_site(roots: &[StackRoot]) -> Result<Vec<Snapshot>, LedgerError> {
+    let opened = Vec::from_iter(roots.iter().map(|root| (root.site.clone(), root.ledger.clone())));
+    let scan = Scan::of_all(roots.iter().map(|root| root.journal.scan));
+    let condemned = try_join_all(roots.iter().map(|root| root.ledger.load::<Condemned>()));
+    let (reviewed, condemned) = futures::try_join!(review_site(&opened, scan, &SystemClock), condemned)?;
+    let mut all = Vec::new();
+    for ((root, (facts, rows)), condemned) in roots.iter().zip(reviewed).zip(condemned) {
+        let now = facts.read_at;
+        let verdicts = decide(&facts, &root.site.scope.root, &root.site.settings, now, rows.rows);
+        all.push(Snapshot { now, facts, verdicts, unreadable: rows.unreadable, condemned: condemned.value });
+    }
+    Ok(all)
+}
+
+/// What an operator's word means under one root.
+pub struct Reading {
+    pub root: StackRoot,
+    pub snapshot: Snapshot,
+    /// Or why it can name nothing here.
+    pub subject: Result<Subject, BadInput>,
+}
+
+impl Reading {
+    pub fn new(word: &str, root: StackRoot, snapshot: Snapshot) -> Self {
+        Self { subject: Subject::read(word, &root.site.scope, &snapshot.hosts()), root, snapshot }
+    }
+
+    /// Whether it is a prefix, a query or a host that is known here now.
+    pub fn is_known(&self) -> bool {
+        let Self { root, snapshot, subject } = self;
+        match subject {
+            Ok(Subject::Query(query)) => snapshot.knows(query, root),
+            Ok(Subject::Host(host)) => snapshot.hosts().contains(host.as_str()),
+            Ok(Subject::Prefix(prefix)) => snapshot.verdicts.iter().any(|one| one.row().prefix.key() == prefix.key()),
+            _ => false,
+        }
+    }
+}
+
 impl StackRoot {
     pub fn from_journal(aws: &SdkConfig, table: &str, name: &SiteName, journal: Journal) -> Result<Self, Diagnostic> {
         let Some(stored) = &journal.site else {
@@ -112,6 +167,7 @@ impl StackRoot {
             name: name.clone(),
             journal,
             site,
+            queues: deployment.clone(),
             deployment,
             siblings: Arc::default(),
         })

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 use yaml_rust2::{Yaml, YamlLoader};
 
+use crate::aws::Flags;
 use crate::domain::BadInput;
 use crate::domain::text::Escaped;
 
@@ -21,8 +22,16 @@ pub struct SamStack {
     pub region: Option<String>,
 }
 
+impl SamStack {
+    /// In the same region and with the same profile as SAM.
+    pub fn flags(&self) -> Flags {
+        Flags { profile: self.profile.clone(), region: self.region.clone() }
+    }
+}
+
 pub struct SamConfig {
-    pub path: PathBuf,
+    /// Its path, escaped.
+    pub file: String,
     /// The one that a plain `sam deploy` takes.
     pub default: Option<SamStack>,
     /// Of every environment and command.
@@ -36,18 +45,13 @@ pub fn read_all() -> Vec<Result<SamConfig, BadInput>> {
     directories.push(Path::new(""));
     directories.dedup();
     let paths = directories.into_iter().flat_map(|directory| FILES.map(|name| directory.join(name)));
-    paths.filter_map(|path| read(path).transpose()).collect()
+    paths.filter_map(|path| read(&path).transpose()).collect()
 }
 
-fn read(path: PathBuf) -> Result<Option<SamConfig>, BadInput> {
-    let unusable = |why: String| {
-        BadInput(format!(
-            "cannot read {} ({}): mend it, or give --stack",
-            Escaped(&path.to_string_lossy()),
-            Escaped(&why)
-        ))
-    };
-    let text = match std::fs::read_to_string(&path) {
+fn read(path: &Path) -> Result<Option<SamConfig>, BadInput> {
+    let file = Escaped(&path.to_string_lossy()).to_string();
+    let unusable = |why: String| BadInput(format!("cannot read {file} ({}): mend it, or give --stack", Escaped(&why)));
+    let text = match std::fs::read_to_string(path) {
         Ok(text) => text,
         // A link that leads nowhere stands for a file that should be there.
         Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => return Ok(None),
@@ -71,7 +75,7 @@ fn read(path: PathBuf) -> Result<Option<SamConfig>, BadInput> {
     }
     let default = document.get("default").and_then(Value::as_object);
     let default = default.map(|environment| stack_of(environment, "deploy")).transpose().map_err(unusable)?.flatten();
-    Ok(Some(SamConfig { path, default, stacks }))
+    Ok(Some(SamConfig { file, default, stacks }))
 }
 
 fn parameter<'v>(environment: &'v Map<String, Value>, command: &str, name: &str) -> Option<&'v Value> {

@@ -1,27 +1,20 @@
 //! Who gave an order and why: recording that, reading it back, and showing it.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::time::Duration;
 
 use aws_config::SdkConfig;
 
-use crate::aws::caller;
 use crate::cli::exit::Status;
 use crate::cli::output::labelled;
 use crate::domain::audit::Attribution;
-use crate::domain::controls::Controls;
 use crate::domain::time::At;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::order::OrderRecord;
-use crate::site::fleet::Sites;
 use crate::site::name::SiteName;
-use crate::stack::each;
+use crate::stack::orders::log;
 
 /// A sweep repeats its reason in each record.
 const LONGEST_REASON: usize = 1000;
-const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct ReasonArg {
@@ -38,41 +31,22 @@ fn short_text(text: &str) -> Result<String, String> {
 }
 
 impl ReasonArg {
-    pub fn by(&self, author: Option<String>) -> Attribution {
-        Attribution { author, reason: self.reason.clone().filter(|reason| !reason.is_empty()) }
+    pub fn text(&self) -> Option<String> {
+        self.reason.clone().filter(|reason| !reason.is_empty())
     }
 
-    /// For orders that are in force and have been shown, so that nothing here can delay, undo or hide one.
-    pub async fn record(&self, aws: &SdkConfig, ledger: &DynamoLedger, mut orders: Vec<OrderRecord>) {
-        let by = self.by(caller::arn(aws).await);
-        orders.iter_mut().for_each(|order| order.by = by.clone());
-        let write = async |order| match tokio::time::timeout(PATIENCE, ledger.record_order(order)).await {
-            Ok(written) => written.map_err(|error| error.to_string()),
-            Err(_) => Err("the table did not answer in time".into()),
-        };
-        if let Some(why) = each(&orders, write).await.into_iter().find_map(Result::err) {
-            tracing::warn!("the order is in force, but `history` may not show it: {why}");
-        }
+    pub fn by(&self, author: Option<String>) -> Attribution {
+        Attribution { author, reason: self.text() }
+    }
+
+    pub async fn record(&self, aws: &SdkConfig, ledger: &DynamoLedger, orders: Vec<OrderRecord>) {
+        log::write(aws, ledger, self.text(), orders).await;
     }
 }
 
-/// The orders to these sites and to the whole stack, newest first. What cannot be read is warned of.
 pub async fn read(ledger: &DynamoLedger, names: &[SiteName]) -> (Vec<OrderRecord>, Status) {
-    let holders = Vec::from_iter(names.iter().cloned().chain([SiteName::default()]).collect::<BTreeSet<_>>());
-    let of_sites = each(&holders, async |name| ledger.of_site(name).orders_on::<Controls>().await);
-    let (of_sites, applied) = futures::join!(of_sites, ledger.orders_on::<Sites>());
-    let all = of_sites.into_iter().chain([applied]).flat_map(|found| found.unwrap_or_else(|error| vec![Err(error)]));
-    let (mut orders, mut first_error) = (Vec::new(), None);
-    for found in all {
-        match found {
-            Ok(order) if order.site.as_ref().is_none_or(|site| names.contains(site)) => orders.push(order),
-            Ok(_) => {}
-            Err(error) => first_error = first_error.or(Some(error)),
-        }
-    }
-    first_error.iter().for_each(|error| tracing::warn!("some orders are left out: {error}"));
-    orders.sort_by_key(|order| Reverse(order.at));
-    (orders, if first_error.is_some() { Status::Incomplete } else { Status::Done })
+    let log = log::read(ledger, names).await;
+    (log.records, if log.is_whole { Status::Done } else { Status::Incomplete })
 }
 
 pub fn describe(out: &mut dyn Write, order: &OrderRecord) -> io::Result<()> {

@@ -1,17 +1,10 @@
-//! Which stack a command is about: by a flag, the environment, or the SAM configuration beside it.
+//! The flags that say which stack, and which of its sites, a command is about.
 
-use aws_config::SdkConfig;
-
-use crate::aws::{Flags, stacks};
-use crate::domain::BadInput;
 use crate::domain::error::Error;
-use crate::domain::input::unwrapped;
-use crate::domain::text::{Escaped, some_of};
 use crate::site::name::SiteName;
-use crate::stack::samconfig::{self, SamStack};
-
-pub const TABLE_VARIABLE: &str = "SCRATCH_REAPER_TABLE";
-pub const SAM_CONFIG: &str = "samconfig.toml";
+use crate::stack::Stack;
+use crate::stack::find::{self, GivenStack};
+pub use crate::stack::find::{Located, SAM_CONFIG, TABLE_VARIABLE, beside, table_name};
 
 #[derive(Debug, Default, clap::Args)]
 pub struct StackChoice {
@@ -35,74 +28,36 @@ pub struct StackArgs {
     pub json: bool,
 }
 
-/// A stack's table, and the AWS settings that reach it.
-pub struct Located {
-    pub aws: SdkConfig,
-    pub table: String,
-}
-
-/// A name or an ARN.
-pub fn table_name(text: &str) -> Result<String, BadInput> {
-    let name = unwrapped(text);
-    let also = if name.starts_with("arn:") { "-._:/" } else { "-._" };
-    match name.len() >= 3 && name.chars().all(|c| c.is_ascii_alphanumeric() || also.contains(c)) {
-        true => Ok(name.into()),
-        false => Err(BadInput("this is no table's name: give the stack's output TableName".into())),
-    }
-}
-
 impl StackChoice {
-    pub fn is_given(&self) -> bool {
-        self.stack.is_some() || self.table.is_some()
+    pub fn given(&self) -> Option<GivenStack> {
+        self.stack.clone().map(GivenStack::Name).or(self.table.clone().map(GivenStack::Table))
     }
 
     pub async fn locate(&self) -> Result<Located, Error> {
-        let fix = format!("give --stack NAME or --table TABLE, set {TABLE_VARIABLE}, or run this beside {SAM_CONFIG}");
-        match self.named().await? {
-            Some(located) => Ok(located),
-            None => beside().await?.ok_or_else(|| Error::Usage(format!("no stack is named: {fix}"))),
-        }
+        find::locate(self.given().as_ref()).await
     }
 
     /// By a flag or the variable.
     pub async fn named(&self) -> Result<Option<Located>, Error> {
-        if let Some(name) = &self.stack {
-            return by_name(unwrapped(name), Flags::default()).await.map(Some);
-        }
-        let variable = std::env::var_os(TABLE_VARIABLE).unwrap_or_default();
-        let table = match (&self.table, variable.to_string_lossy().trim()) {
-            (Some(table), _) => table.clone(),
-            (None, "") => return Ok(None),
-            (None, text) => table_name(text).map_err(|why| Error::Usage(format!("{TABLE_VARIABLE}: {why}")))?,
-        };
-        Ok(Some(Located { aws: crate::aws::config().await, table }))
+        find::named(self.given().as_ref()).await
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.given().is_some()
     }
 }
 
-async fn by_name(name: &str, flags: Flags) -> Result<Located, Error> {
-    let aws = crate::aws::config_or(flags).await;
-    Ok(Located { table: Box::pin(stacks::named(&aws, name)).await?.table, aws })
-}
-
-impl SamStack {
-    /// In the same region and with the same profile as SAM.
-    pub fn flags(&self) -> Flags {
-        Flags { profile: self.profile.clone(), region: self.region.clone() }
+impl StackArgs {
+    /// It also checks `--site`, so that a typing error cannot pass for an order.
+    pub async fn open(&self) -> Result<Stack, Error> {
+        let stack = Stack::at(self.choice.locate().await?).await?;
+        stack.check(self.site.as_ref())?;
+        Ok(stack)
     }
 }
 
-/// The stack that `sam deploy` would update from here, or else the only one that its file names.
-pub async fn beside() -> Result<Option<Located>, Error> {
-    let Some(config) = samconfig::read_all().into_iter().next().transpose()? else { return Ok(None) };
-    let stack = match (&config.default, config.stacks.first()) {
-        (Some(stack), _) => stack,
-        (None, None) => return Ok(None),
-        (None, Some(first)) if config.stacks.iter().all(|stack| stack == first) => first,
-        (None, Some(_)) => {
-            let names = some_of(config.stacks.iter().map(|stack| Escaped(&stack.name)), 10);
-            let file = config.path.to_string_lossy();
-            return Err(Error::Usage(format!("{} names several stacks ({names}): give --stack NAME", Escaped(&file))));
-        }
-    };
-    by_name(&stack.name, stack.flags()).await.map(Some)
+impl Stack {
+    pub async fn open(args: &StackArgs) -> Result<Self, Error> {
+        args.open().await
+    }
 }

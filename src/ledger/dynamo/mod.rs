@@ -1,5 +1,6 @@
-//! The ledger of a stack: one DynamoDB table, laid out as docs/table.md describes.
+//! The ledger of a stack: one DynamoDB table, laid out as docs/dev/table.md describes.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use self::roots::Served;
 use self::table::Table;
 use super::{Document, Ledger, LedgerError, Rows, Stored};
 use crate::domain::audit::{AuditRecord, SweepEnd};
-use crate::domain::controls::Controls;
+use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::heartbeat::Pushed;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Layout, Prefix, Scope};
@@ -77,6 +78,10 @@ impl Ledger for DynamoLedger {
     async fn orders_in_force(&self) -> Result<Controls, LedgerError> {
         // Boxed, since the SDK's futures nest deeper than the compiler allows.
         Box::pin(self.in_force()).await
+    }
+
+    async fn orders_for(&self, names: &BTreeSet<SiteName>, roots: &Roots) -> Result<OrderSet, LedgerError> {
+        Box::pin(self.binding(names, roots)).await
     }
 
     async fn settle_orders(&self, in_force: &Controls, liveness: &Liveness) -> Result<bool, LedgerError> {

@@ -90,8 +90,7 @@ impl DynamoLedger {
         Ok(controls)
     }
 
-    /// What binds a one-shot sweep: the orders of these sites, those on these roots, and the whole stack's pause.
-    pub async fn orders_for(&self, names: &BTreeSet<SiteName>, roots: &Roots) -> Result<OrderSet, LedgerError> {
+    pub(super) async fn binding(&self, names: &BTreeSet<SiteName>, roots: &Roots) -> Result<OrderSet, LedgerError> {
         let mut holders = self.read::<Sites>().await?.holders_of(roots);
         holders.extend(names.iter().cloned());
         let load = async |name: &SiteName| self.of_site(name).controls().await;

@@ -1,4 +1,4 @@
-//! The heartbeat record of docs/heartbeat.md. Anyone's script may write it, so nothing in it is taken on trust.
+//! The heartbeat record of docs/reference/heartbeat-record.md. Anyone's script may write it, so nothing in it is taken on trust.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;

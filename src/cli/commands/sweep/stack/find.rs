@@ -1,7 +1,6 @@
 //! Which stacks a sweep must obey: the one that a flag names; or the variable's, and those of the SAM configuration.
 
 use std::cell::{OnceCell, RefCell};
-use std::path::PathBuf;
 
 use super::{Table, TableOrders};
 use crate::aws::{config_or, stacks};
@@ -15,7 +14,7 @@ use crate::stack::samconfig::{self, SamStack};
 #[derive(Default)]
 pub struct Finder {
     /// Each that a file has named. Under `--every` it goes on binding, even while its file is missing.
-    configured: RefCell<Vec<(PathBuf, SamStack)>>,
+    configured: RefCell<Vec<(String, SamStack)>>,
 }
 
 /// One round's search.
@@ -63,7 +62,7 @@ impl Finder {
                     let mut configured = self.configured.borrow_mut();
                     for stack in config.stacks {
                         if configured.iter().all(|(_, known)| *known != stack) {
-                            configured.push((config.path.clone(), stack));
+                            configured.push((config.file.clone(), stack));
                         }
                     }
                 }
@@ -72,7 +71,7 @@ impl Finder {
         }
         let configured = self.configured.borrow().clone();
         for (path, stack) in configured {
-            let (file, aws) = (Escaped(&path.to_string_lossy()).to_string(), config_or(stack.flags()).await);
+            let (file, aws) = (path, config_or(stack.flags()).await);
             match Box::pin(stacks::ours_named(&aws, &stack.name)).await {
                 Ok(Some(found)) => search.add(&file, Ok(Located { aws, table: found.table })).await?,
                 Ok(None) => search.warnings.push(format!(

@@ -23,8 +23,8 @@ use crate::domain::text::{Escaped, count};
 use crate::domain::verdict::Evidence;
 use crate::job::orders::{Overseer, StackOrders};
 use crate::job::report::Report;
-use crate::ledger::LedgerError;
 use crate::ledger::dynamo::DynamoLedger;
+use crate::ledger::{Ledger, LedgerError};
 use crate::site::name::SiteName;
 use crate::stack::Stack;
 
