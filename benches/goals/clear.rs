@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use scratch_reaper::demo::http::{Request, Response, Server};
-use scratch_reaper::demo::{BUCKET, ROOT, SCRATCH_DIRS, World};
 use scratch_reaper::domain::time::{HOUR, SECOND};
 use scratch_reaper::job::clock::SystemClock;
 
 use crate::child::{Cost, measure, words};
+use crate::support::http::{Request, Response, Server};
+use crate::support::{BUCKET, ROOT, SCRATCH_DIRS, World};
 use crate::{REAPER, Result, Scores, tool};
 
 #[derive(Clone, Copy)]

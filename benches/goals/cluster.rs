@@ -2,8 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use scratch_reaper::demo::SCRATCH_DIRS;
-use scratch_reaper::demo::http::{Request, Server, respond};
 use scratch_reaper::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES};
 use scratch_reaper::domain::time::{MINUTE, SECOND};
 use scratch_reaper::engine::registry::Engine;
@@ -14,6 +12,8 @@ use serde_json::{Value, json};
 use crate::clear::{Leftovers, Shape};
 use crate::cost::Meter;
 use crate::lambda::{Sandbox, environment, seconds_with};
+use crate::support::SCRATCH_DIRS;
+use crate::support::http::{Request, Server, respond};
 use crate::{BOOTSTRAP, Result, Scores};
 
 const POLLER_MB: f64 = 256.0;

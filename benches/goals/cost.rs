@@ -5,8 +5,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use scratch_reaper::demo::tap::{Call, Stage, Tap};
-use scratch_reaper::demo::{event_bridge, sqs_batch};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::{MINUTE, SECOND, before};
 use scratch_reaper::engine::registry::Engine;
@@ -18,6 +16,8 @@ use scratch_reaper::web::Access;
 use serde_json::Value;
 
 use crate::requests::cluster;
+use crate::support::tap::{Call, Stage, Tap};
+use crate::support::{event_bridge, sqs_batch};
 use crate::{Result, Scores};
 
 pub const HOURS: f64 = 730.0;

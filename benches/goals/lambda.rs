@@ -8,8 +8,6 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use scratch_reaper::demo::http::{Request, Server, respond};
-use scratch_reaper::demo::{BUCKET, ROOT, SCRATCH_PATH, TABLE};
 use scratch_reaper::domain::time::{HOUR, SECOND, after, before};
 use scratch_reaper::lambda::Config;
 use scratch_reaper::ledger::Ledger;
@@ -18,6 +16,8 @@ use tokio::sync::{Mutex, mpsc};
 
 use crate::child::{Environment, Running};
 use crate::clear::{Leftovers, Shape};
+use crate::support::http::{Request, Server, respond};
+use crate::support::{BUCKET, ROOT, SCRATCH_PATH, TABLE};
 use crate::{BOOTSTRAP, Result, Scores, tool};
 
 /// One function's sandbox.

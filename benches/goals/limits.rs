@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use scratch_reaper::demo::event_bridge;
-use scratch_reaper::demo::http::{Request, Server, respond};
 use scratch_reaper::domain::heartbeat::MAX_QUERIES;
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::SECOND;
@@ -19,6 +17,8 @@ use crate::clear::{Leftovers, Shape};
 use crate::cluster::{Cluster, poll_rounds};
 use crate::cost::of_template;
 use crate::lambda::{Sandbox, environment, seconds_with};
+use crate::support::event_bridge;
+use crate::support::http::{Request, Server, respond};
 use crate::{BOOTSTRAP, Result, Scores};
 
 pub async fn try_each(scores: &mut Scores) -> Result<()> {

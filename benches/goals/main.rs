@@ -18,6 +18,8 @@ mod limits;
 mod minio;
 mod requests;
 mod scale;
+#[path = "../../tests/support/mod.rs"]
+mod support;
 mod survey;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;

@@ -10,10 +10,10 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::config::Credentials;
 use futures::{StreamExt, TryStreamExt, stream};
 use scratch_reaper::aws::s3_client;
-use scratch_reaper::demo::{BUCKET, ROOT};
 
 use crate::child::{Running, measure, words};
 use crate::clear::{Leftovers, Shape, proxy};
+use crate::support::{BUCKET, ROOT};
 use crate::{REAPER, Result, Scores, tool};
 
 const USER: &str = "test";

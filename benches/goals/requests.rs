@@ -1,13 +1,13 @@
 //! What the three functions ask of S3 and DynamoDB, and how soon they act, on a simulated clock.
 
 use futures::future::join_all;
-use scratch_reaper::demo::impala::Daemon;
-use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::demo::{ROOT, Stack, event_bridge, sqs_batch};
 use scratch_reaper::domain::time::{Age, MINUTE, SECOND, since};
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::Ledger;
 
+use crate::support::impala::Daemon;
+use crate::support::tap::{Refusal, Stage};
+use crate::support::{ROOT, Stack, event_bridge, sqs_batch};
 use crate::{Result, Scores};
 
 /// A polled stack in `delete` mode, with its coordinator and executors.

@@ -4,12 +4,12 @@ use std::process::Stdio;
 
 use jiff::Timestamp;
 use rustix::fs::{Mode, OFlags};
-use scratch_reaper::demo::ROOT;
 use scratch_reaper::domain::time::{DAY, HOUR, SECOND, before};
 
 use crate::child::{Cost, measure, measure_into, words};
 use crate::clear::{Leftovers, Shape};
 use crate::lambda::{Sandbox, environment};
+use crate::support::ROOT;
 use crate::{BOOTSTRAP, REAPER, Result, Scores};
 
 pub async fn hosts(scores: &mut Scores) -> Result<()> {

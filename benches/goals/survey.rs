@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use scratch_reaper::demo::{BUCKET, World};
 use scratch_reaper::domain::time::DAY;
 use scratch_reaper::job::clock::SystemClock;
 use serde_json::Value;
 
 use crate::child::{Cost, Environment, measure_output, words};
 use crate::clear::slow_network;
+use crate::support::{BUCKET, World};
 use crate::{REAPER, Result, Scores, tool};
 
 const DATABASES: usize = 10;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use aws_lambda_events::sqs::{SqsEvent, SqsMessage};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -14,7 +15,6 @@ use crate::domain::BadInput;
 use crate::domain::time::{MINUTE, after};
 use crate::job::clock::{Clock, ManualClock};
 use crate::job::report::Report;
-use crate::lambda::sqs::{SqsEvent, SqsMessage};
 use crate::lambda::{Config, Functions};
 
 /// 2026-01-05 at 09:00 UTC.
@@ -87,7 +87,12 @@ pub fn event_bridge(created: &Created) -> String {
 
 /// Each message's id is its position.
 pub fn sqs_batch(bodies: impl IntoIterator<Item = String>) -> SqsEvent {
-    let message =
-        |(position, body): (usize, _)| SqsMessage { message_id: Some(position.to_string()), body: Some(body) };
-    SqsEvent { records: bodies.into_iter().enumerate().map(message).collect() }
+    let mut batch = SqsEvent::default();
+    for (position, body) in bodies.into_iter().enumerate() {
+        let mut message = SqsMessage::default();
+        message.message_id = Some(position.to_string());
+        message.body = Some(body);
+        batch.records.push(message);
+    }
+    batch
 }

@@ -13,4 +13,5 @@ mod ledger;
 mod properties;
 mod stack;
 mod store;
+#[path = "../support/mod.rs"]
 mod support;

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use scratch_reaper::demo::sqs_batch;
 use scratch_reaper::domain::time::MINUTE;
 use scratch_reaper::job::clock::SystemClock;
 use serde_json::{Value, json};
 
 use super::sites;
 use crate::lambda::Sandbox;
+use crate::support::sqs_batch;
 use crate::{BOOTSTRAP, Result};
 
 pub struct Logs {

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use scratch_reaper::demo::impala::{Daemon, Impala};
-use scratch_reaper::demo::{BUCKET, TABLE, World};
 use scratch_reaper::domain::prefix::Root;
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::Ledger;
@@ -12,6 +10,8 @@ use scratch_reaper::site::name::SiteName;
 
 use crate::Result;
 use crate::child::Environment;
+use crate::support::impala::{Daemon, Impala};
+use crate::support::{BUCKET, TABLE, World};
 
 pub const HOSTS: usize = 50;
 

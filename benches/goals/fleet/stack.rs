@@ -10,7 +10,6 @@ use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
-use scratch_reaper::demo::{World, event_bridge, sqs_batch};
 use scratch_reaper::domain::time::{MINUTE, SECOND, after, since};
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::lambda::{Config, Functions};
@@ -22,6 +21,7 @@ use super::timeline::{Actor, Timeline};
 use crate::Result;
 use crate::cost::Meter;
 use crate::cost::of_template;
+use crate::support::{World, event_bridge, sqs_batch};
 
 /// 2026-01-05 at 09:00 UTC.
 const START: Timestamp = Timestamp::constant(1_767_603_600, 0);

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use scratch_reaper::demo::tap::Stage;
-use scratch_reaper::demo::{ROOT, Stack, play};
+use crate::support::tap::Stage;
+use crate::support::{ROOT, Stack, play};
 
 use crate::support::assert_in_order;
 

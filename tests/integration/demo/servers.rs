@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::types::{Delete, EncodingType, EventBridgeConfiguration, NotificationConfiguration, ObjectIdentifier};
-use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::demo::{BUCKET, World};
 use scratch_reaper::job::clock::SystemClock;
+
+use crate::support::tap::{Refusal, Stage};
+use crate::support::{BUCKET, World};
 
 async fn world(keys: &[&str]) -> World {
     let world = World::start(Arc::new(SystemClock)).await.unwrap();

@@ -1,14 +1,14 @@
 //! Events in every form that users wire up.
 
 use jiff::Timestamp;
-use scratch_reaper::demo::s3::Created;
-use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::demo::{BUCKET, ROOT, event_bridge, sqs_batch};
 use scratch_reaper::domain::time::{DAY, HOUR, MINUTE};
 use scratch_reaper::job::clock::Clock;
 use serde_json::{Value, json};
 
 use crate::job::Site;
+use crate::support::s3::Created;
+use crate::support::tap::{Refusal, Stage};
+use crate::support::{BUCKET, ROOT, event_bridge, sqs_batch};
 
 fn bridged(key: &str, at: Timestamp) -> String {
     event_bridge(&Created { key: key.into(), bytes: 1, at })

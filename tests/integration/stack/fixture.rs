@@ -7,9 +7,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use scratch_reaper::demo::http::{Server, respond};
-use scratch_reaper::demo::impala::Daemon;
-use scratch_reaper::demo::{BUCKET, SCRATCH_PATH, TABLE, World, event_bridge, sqs_batch};
 use scratch_reaper::domain::time::{MINUTE, after, before, since};
 use scratch_reaper::job::clock::{Clock, ManualClock};
 use scratch_reaper::lambda::{Config, Functions};
@@ -17,7 +14,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::bus::Bus;
-use crate::support::squeezed;
+use crate::support::http::{Server, respond};
+use crate::support::impala::Daemon;
+use crate::support::{BUCKET, SCRATCH_PATH, TABLE, World, event_bridge, sqs_batch, squeezed};
 
 pub const QUEUE: &str = "arn:aws:sqs:us-east-1:123456789012:prod-Queue";
 

@@ -1,10 +1,8 @@
 //! The commands on a stack with several sites.
 
-use scratch_reaper::demo::TABLE;
-
 use super::{Session, reaper};
 use crate::stack::fleet::fixture::Fleet;
-use crate::support::stay_within_one_day;
+use crate::support::{TABLE, stay_within_one_day};
 
 fn session(fleet: &Fleet) -> Session<'_> {
     Session::new(|| {

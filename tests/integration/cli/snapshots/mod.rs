@@ -5,9 +5,8 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use scratch_reaper::demo::World;
-
 use crate::stack::fixture::finish;
+use crate::support::World;
 
 mod fleet;
 mod help;

@@ -2,13 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
-use scratch_reaper::demo::ROOT;
-use scratch_reaper::demo::impala::Daemon;
 use scratch_reaper::domain::time::{DAY, HOUR, MINUTE};
 
 use super::Session;
 use crate::stack::fixture::Site;
-use crate::support::stay_within_one_day;
+use crate::support::impala::Daemon;
+use crate::support::{ROOT, stay_within_one_day};
 
 /// A stack whose last two rounds, just now, deleted one prefix each: the records of one instant have no order.
 struct Busy {

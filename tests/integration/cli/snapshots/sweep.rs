@@ -4,13 +4,13 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use scratch_reaper::demo::impala::{Daemon, Impala};
-use scratch_reaper::demo::{ROOT, World};
 use scratch_reaper::domain::time::{DAY, HOUR, MINUTE, after, before};
 use scratch_reaper::job::clock::SystemClock;
 use tempfile::TempDir;
 
 use super::{Session, reaper};
+use crate::support::impala::{Daemon, Impala};
+use crate::support::{ROOT, World};
 
 /// Two clusters, each with scratch that goes and scratch that stays.
 struct Lake {

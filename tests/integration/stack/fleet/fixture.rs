@@ -5,8 +5,6 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use scratch_reaper::demo::impala::{Daemon, Impala};
-use scratch_reaper::demo::{ROOT, TABLE, World, event_bridge, sqs_batch};
 use scratch_reaper::domain::time::{MINUTE, after, before, since};
 use scratch_reaper::job::clock::{Clock, ManualClock};
 use scratch_reaper::lambda::{Config, Functions};
@@ -16,6 +14,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::stack::fixture::{Ran, finish};
+use crate::support::impala::{Daemon, Impala};
+use crate::support::{ROOT, TABLE, World, event_bridge, sqs_batch};
 
 pub struct Fleet {
     pub world: World,

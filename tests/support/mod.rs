@@ -1,9 +1,12 @@
-//! What the tests of several commands need.
+//! What the integration tests and the benchmark share.
+
+#![allow(dead_code, unused_imports, reason = "each of the two uses only a part")]
 
 use std::process::{Child, Command};
 use std::time::Duration;
 
 use jiff::Timestamp;
+pub use scratch_reaper::demo::*;
 use scratch_reaper::domain::time::{DAY, MINUTE};
 
 /// Waits for midnight in UTC if it is near, so that what a test does from now on all happens on one date.
