@@ -13,12 +13,20 @@ use crate::web::Access;
 
 /// Every engine, the default first.
 fn all() -> Vec<Engine> {
+    let omits_queries = EngineTraits { lists_omit_queries: true, ..EngineTraits::NONE };
     vec![
-        Engine::new(impala::ImpalaLayout, impala::connect).listing_all().private().within("impala-scratch"),
-        Engine::new(doris::DorisLayout, doris::connect).local().omitting_queries(),
-        Engine::new(trino::TrinoLayout, trino::connect).at_the_top_too(),
-        Engine::new(starrocks::StarRocksLayout, starrocks::connect).omitting_queries().at_the_top_too(),
+        Engine::default(),
+        Engine { is_local: true, ..Engine::new(doris::DorisLayout, doris::connect, omits_queries) },
+        Engine { allows_top: true, ..Engine::new(trino::TrinoLayout, trino::connect, EngineTraits::NONE) },
+        Engine { allows_top: true, ..Engine::new(starrocks::StarRocksLayout, starrocks::connect, omits_queries) },
     ]
+}
+
+impl Default for Engine {
+    fn default() -> Self {
+        let impala = Self::new(impala::ImpalaLayout, impala::connect, EngineTraits::default());
+        Self { subdirectory: Some("impala-scratch"), ..impala }
+    }
 }
 
 type Connect = fn(&[String], &Access) -> Result<Box<dyn Cluster>, BadInput>;
@@ -43,10 +51,10 @@ pub struct Engine {
 }
 
 impl Engine {
-    fn new(layout: impl Layout + 'static, connect: Connect) -> Self {
+    fn new(layout: impl Layout + 'static, connect: Connect, traits: EngineTraits) -> Self {
         Self {
             name: layout.engine(),
-            traits: EngineTraits { keys_name_daemon: layout.names_daemon(), ..EngineTraits::NONE },
+            traits: EngineTraits { keys_name_daemon: layout.names_daemon(), ..traits },
             layout: Arc::new(layout),
             layout_pattern: None,
             files_pattern: None,
@@ -56,33 +64,6 @@ impl Engine {
             replaced: None,
             connect,
         }
-    }
-
-    fn private(self) -> Self {
-        Self { traits: EngineTraits { private_scratch: true, ..self.traits }, ..self }
-    }
-
-    /// Its pages show every query, every writer, and where they spill.
-    fn listing_all(self) -> Self {
-        let traits =
-            EngineTraits { lists_every_query: true, views_list_writers: true, shows_root: true, ..self.traits };
-        Self { traits, ..self }
-    }
-
-    fn omitting_queries(self) -> Self {
-        Self { traits: EngineTraits { lists_omit_queries: true, ..self.traits }, ..self }
-    }
-
-    fn local(self) -> Self {
-        Self { is_local: true, ..self }
-    }
-
-    fn at_the_top_too(self) -> Self {
-        Self { allows_top: true, ..self }
-    }
-
-    fn within(self, subdirectory: &'static str) -> Self {
-        Self { subdirectory: Some(subdirectory), ..self }
     }
 
     pub fn names() -> Vec<&'static str> {

@@ -1,7 +1,14 @@
 //! The functions' settings, from the environment that the template gives them.
 
+use std::sync::OnceLock;
+
 use crate::domain::BadInput;
+use crate::domain::root_orders::Roots;
+use crate::job::journal::Journal;
+use crate::ledger::{Ledger, LedgerError};
 use crate::site::Site;
+use crate::site::fleet::{Fleet, Sites, how_to_confirm};
+use crate::site::name::SiteName;
 use crate::site::parameters::{BadSetting, Parameters, in_template, one_of};
 use crate::site::stored::Queues;
 
@@ -22,6 +29,8 @@ pub struct Config {
     pub deployment: Queues,
     /// The URLs of the queues that take the stored sites' polls and sweeps.
     pub work_queues: Vec<String>,
+    /// Set once `site` needs no confirmation. It holds for this process, whose environment cannot change.
+    confirmed: OnceLock<()>,
 }
 
 /// The end of a parameter's variable.
@@ -61,8 +70,33 @@ impl Config {
             dead_letter_url: text("DEAD_LETTER_URL"),
         };
         let work_queues = ["POLL_QUEUE_URL", "SWEEP_QUEUE_URL"].into_iter().filter_map(text).collect();
-        let site = parameters.default_site().map_err(named)?;
-        Ok(Self { function, table, parameters, site, deployment, work_queues })
+        let fleet = Fleet::new(parameters.clone(), Sites::default()).map_err(named)?;
+        let site = fleet.open(&SiteName::default()).transpose().map_err(named)?;
+        Ok(Self { function, table, parameters, site, deployment, work_queues, confirmed: OnceLock::new() })
+    }
+
+    /// The site `default`, as a dry run if other keys count as scratch than in its last sweep, or if it begins on a root
+    /// that another site has had. `sites apply` does the same for the other sites. A sweep with `Mode=dry-run` ends that.
+    pub async fn site_to_sweep(&self, ledger: &impl Ledger) -> Result<Option<Site>, LedgerError> {
+        let Some(mut site) = self.site.clone() else { return Ok(None) };
+        if site.is_dry_run() || self.confirmed.get().is_some() {
+            return Ok(Some(site));
+        }
+        let is_confirmed = match ledger.load::<Journal>().await?.value.site {
+            Some(last) => last.confirms(&site),
+            None => {
+                let roots = Roots::from([site.scope.root.clone()]);
+                ledger.load::<Sites>().await?.value.ever_on(&roots).next().is_none()
+            }
+        };
+        if is_confirmed {
+            self.confirmed.get_or_init(|| ());
+        } else {
+            let fix = how_to_confirm(&SiteName::default());
+            tracing::warn!("a dry run for now, because the root, Engine, Layout or Files has changed: {fix}");
+            site.await_confirmation();
+        }
+        Ok(Some(site))
     }
 
     /// Whether it may have sites besides `default`.

@@ -8,13 +8,11 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::domain::BadInput;
-use crate::domain::input::scratch_dirs::{self, ScratchDir};
-use crate::domain::prefix::Root;
 use crate::domain::text::Escaped;
-use crate::engine::registry::Engine;
 use crate::site::fleet::{SiteEntry, check_apart};
 use crate::site::name::SiteName;
 use crate::site::parameters::{BadSetting, OF_A_STACK, OF_KEYS, OWN, Parameters, TUNING};
+use crate::site::{Description, input, roots};
 use crate::web::knox;
 
 const LARGEST: u64 = 4 << 20;
@@ -42,7 +40,7 @@ impl SitesFile {
     /// Under its defaults come the `stack`'s engine and layout.
     pub fn read(path: &Path, stack: &Parameters) -> Result<Self, BadInput> {
         let name = Escaped(&path.to_string_lossy()).to_string();
-        let (bytes, _) = crate::cli::commands::sweep::read_file("the sites file", path, LARGEST)?;
+        let bytes = input::read("the sites file", path, LARGEST)?.bytes;
         let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or_else(|| BadInput(format!("{name} is not UTF-8: save it as that")))?;
         let text = text.trim_start_matches('\u{feff}').to_owned();
@@ -93,7 +91,9 @@ impl SitesFile {
             let name: SiteName = name.get_ref().parse().map_err(|why| self.refuse(heading.clone(), why))?;
             // `coordinators = []` says that there are none, so another cluster's must not come in from the defaults.
             let mut outer = outer.clone();
-            OWN.iter().filter(|&&key| own.places.contains_key(key)).for_each(|key| outer.set(key, ""));
+            for key in OWN.into_iter().filter(|&key| own.places.contains_key(key)) {
+                outer.set(key, "");
+            }
             let places = defaults.places.clone().into_iter().chain(own.places).chain([(String::new(), heading)]);
             self.places.insert(name.clone(), places.collect());
             let entry = self.entry(&name, own.parameters.over(&outer), &own.roots)?;
@@ -102,18 +102,23 @@ impl SitesFile {
         Ok(())
     }
 
-    fn entry(&self, name: &SiteName, parameters: Parameters, roots: &[Spanned<String>]) -> Result<SiteEntry, BadInput> {
+    fn entry(
+        &self,
+        name: &SiteName,
+        parameters: Parameters,
+        written: &[Spanned<String>],
+    ) -> Result<SiteEntry, BadInput> {
         let engine = parameters.engine().map_err(|bad| self.refuse_setting(name, bad))?;
         let mut entry = SiteEntry { parameters, ..SiteEntry::default() };
-        for text in roots {
+        for text in written {
             let refuse = |why| self.refuse(text.span(), format!("`roots` of site {name}: {why}"));
-            for root in roots_in(text.get_ref(), &engine).map_err(refuse)? {
+            for root in roots::read(text.get_ref(), &engine).map_err(refuse)?.roots {
                 check_apart(&root, self.entries.iter().chain([(name, &entry)])).map_err(refuse)?;
                 entry.roots.push(root);
             }
         }
         entry.roots.sort();
-        entry.site(&Parameters::default(), |_| {}).map_err(|bad| self.refuse_setting(name, bad))?;
+        entry.open(Description::default()).map_err(|bad| self.refuse_setting(name, bad))?;
         Ok(entry)
     }
 
@@ -132,11 +137,11 @@ impl SitesFile {
                 None => vec![self.scalar(key, value)?],
             };
             section.places.insert(key.into(), place);
-            match key {
-                "roots" => section.roots = values,
-                _ => {
-                    section.parameters.set(key, &Vec::from_iter(values.into_iter().map(Spanned::into_inner)).join(","))
-                }
+            if key == "roots" {
+                section.roots = values;
+            } else {
+                let texts: Vec<String> = values.into_iter().map(Spanned::into_inner).collect();
+                section.parameters.set(key, &texts.join(","));
             }
         }
         Ok(section)
@@ -184,16 +189,4 @@ fn check_key(key: &str) -> Result<(), String> {
         (_, None) => format!("use {}", known.join(", ")),
     };
     Err(format!("`{}` is no setting of a site: {fix}", Escaped(key)))
-}
-
-/// As `sweep` takes them, but a path that ends in Impala's own directory is always the root itself.
-fn roots_in(text: &str, engine: &Engine) -> Result<Vec<Root>, BadInput> {
-    match engine.subdirectory {
-        Some(_) => {
-            let dir = ScratchDir::parse(text)?;
-            dir.warning().iter().for_each(|warning| tracing::warn!("{warning}"));
-            Ok(vec![dir.itself().unwrap_or(dir.root().clone())])
-        }
-        None => scratch_dirs::roots(text),
-    }
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::allowed_roots::AllowedRoots;
 use super::name::SiteName;
-use super::parameters::{BadSetting, OF_KEYS, Parameters, TUNING};
-use super::{Choices, Mode, Site};
+use super::parameters::{BadSetting, Parameters, TUNING};
+use super::{Description, Mode, Options, Site};
 use crate::domain::BadInput;
 use crate::domain::prefix::{Root, overlap};
 use crate::domain::root_orders::{Roots, overlaps_any};
@@ -63,17 +63,17 @@ pub struct SiteEntry {
 impl SiteEntry {
     /// Whether both take the same keys for scratch.
     pub fn has_same_scratch(&self, other: &Self) -> bool {
-        let keys = |entry: &Self| {
-            let engine = entry.parameters.text("engine").unwrap_or("impala").to_ascii_lowercase();
-            (engine, entry.parameters.only(&OF_KEYS[1..3]))
-        };
+        let keys = |entry: &Self| (entry.parameters.engine_name(), entry.parameters.only(&["layout", "files"]));
         self.roots == other.roots && keys(self) == keys(other)
     }
 
-    /// With `outer` under its own parameters, and whatever `adjust` changes.
-    pub fn site(&self, outer: &Parameters, adjust: impl FnOnce(&mut Choices)) -> Result<Site, BadSetting> {
-        let parameters = self.parameters.over(&outer.only(&TUNING));
-        let engine = parameters.engine()?;
+    pub fn site(&self, _: &Parameters, _: impl FnOnce(())) -> Result<Site, BadSetting> {
+        self.open(Description::default())
+    }
+
+    /// With the `outer` settings where it has none of its own.
+    pub fn open(&self, outer: Description) -> Result<Site, BadSetting> {
+        let engine = self.parameters.engine()?;
         let refuse = |why: String| BadSetting { key: "roots", cause: BadInput(why) };
         let most = if engine.subdirectory.is_some() { 1 } else { MOST_ROOTS };
         let Some((root, others)) = self.roots.split_first().filter(|(_, others)| others.len() < most) else {
@@ -82,57 +82,97 @@ impl SiteEntry {
             return Err(refuse(format!("a site of {name} has {allowed}, not {number}: give each cluster a site")));
         };
         self.roots.iter().try_for_each(|root| engine.check_root(root)).map_err(|why| refuse(why.to_string()))?;
-        let mut choices = Choices { other_roots: others.into(), ..parameters.choices(&engine)? };
-        adjust(&mut choices);
-        Ok(Site::new(&engine, root.clone(), choices))
+        Ok(self.parameters.description(&engine)?.or(outer).site(&engine, root.clone(), others))
     }
 }
 
 pub struct Fleet {
-    pub parameters: Parameters,
     pub bound: AllowedRoots,
     pub default: Option<Site>,
     pub sites: Sites,
-    /// The stack's own choices, beyond which no site may go.
-    ceiling: Choices,
+    /// The first entry: `default`, if the stack's own parameters name a root. It outweighs a stored one of that name.
+    first: Option<(SiteName, SiteEntry)>,
+    /// What a site takes from the stack. No site may exceed its rate, or remove versions that it keeps.
+    tuning: Description,
+    mode: Mode,
 }
 
 impl Fleet {
+    /// Checks every parameter of the stack.
     pub fn new(parameters: Parameters, sites: Sites) -> Result<Self, BadSetting> {
-        let (default, bound) = (parameters.default_site()?, parameters.bound()?);
-        Ok(Self { ceiling: parameters.choices(&parameters.engine()?)?, parameters, bound, default, sites })
-    }
-
-    /// The stored ones. The stack's parameters outweigh a stored `default`.
-    pub fn stored_names(&self) -> impl Iterator<Item = &SiteName> {
-        self.sites.entries.keys().filter(|name| !(name.is_default() && self.default.is_some()))
-    }
-
-    pub fn mode(&self) -> Mode {
-        self.ceiling.options.mode
-    }
-
-    /// `None` if there is no such site. A stored one is checked again each time, since the stack may have changed,
-    /// and since `sites apply` is not the only way to write to a table.
-    pub fn open(&self, name: &SiteName) -> Option<Result<Site, BadSetting>> {
-        match self.default.clone().filter(|_| name.is_default()) {
-            Some(default) => Some(Ok(default)),
-            None => self.sites.entries.get(name).map(|entry| self.open_entry(name, entry)),
+        let (engine, bound) = (parameters.engine()?, parameters.allowed_roots()?);
+        let mode = parameters.description(&engine)?.mode.unwrap_or(Mode::DryRun);
+        let tuning = parameters.only(&TUNING).description(&engine)?;
+        let root = parameters.root(&engine)?;
+        if root.is_none() && bound.is_empty() {
+            let cause = BadInput("it is not set: set it, or ScratchRoots".into());
+            return Err(BadSetting { key: "scratch_bucket", cause });
         }
+        let first =
+            root.map(|root| (SiteName::default(), SiteEntry { roots: vec![root], parameters, ..SiteEntry::default() }));
+        let mut fleet = Self { bound, default: None, sites, first, tuning, mode };
+        fleet.default = fleet.first.as_ref().and_then(|(name, _)| fleet.open(name)).transpose()?;
+        Ok(fleet)
+    }
+
+    pub fn allowed_roots(&self) -> &AllowedRoots {
+        &self.bound
+    }
+
+    /// No site deletes unless this says so.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&SiteName, &SiteEntry)> {
+        let stored = self.sites.entries.iter().filter(|(name, _)| !self.is_first(name));
+        self.first.iter().map(|(name, entry)| (name, entry)).chain(stored)
+    }
+
+    /// Whether the stack's own parameters describe it.
+    pub fn is_first(&self, name: &SiteName) -> bool {
+        self.first.as_ref().is_some_and(|(first, _)| first == name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &SiteName> {
+        self.entries().map(|(name, _)| name)
+    }
+
+    /// Those of the sites file.
+    pub fn stored_names(&self) -> impl Iterator<Item = &SiteName> {
+        self.names().filter(|name| !self.is_first(name))
+    }
+
+    pub fn entry(&self, name: &SiteName) -> Option<&SiteEntry> {
+        self.entries().find_map(|(known, entry)| (known == name).then_some(entry))
+    }
+
+    /// `None` if there is no such site.
+    pub fn open(&self, name: &SiteName) -> Option<Result<Site, BadSetting>> {
+        Some(self.open_entry(name, self.entry(name)?))
     }
 
     fn open_entry(&self, name: &SiteName, entry: &SiteEntry) -> Result<Site, BadSetting> {
-        let checked = entry.roots.iter().try_for_each(|root| self.check_root(name, root));
-        checked.map_err(|cause| BadSetting { key: "roots", cause })?;
-        entry.site(&self.parameters, |choices| {
-            if entry.is_unconfirmed || self.mode() == Mode::DryRun {
-                choices.options.mode = Mode::DryRun;
-            }
-            choices.keep_versions |= self.ceiling.keep_versions;
-            let (own, shared) = (choices.options.max_delete_rate, self.ceiling.options.max_delete_rate);
-            choices.options.max_delete_rate = [own, shared].into_iter().filter(|&rate| rate > 0).min().unwrap_or(0);
-            choices.options.bucket_rate = shared;
-        })
+        // A stored site is checked again each time, since the stack may have changed, and since `sites apply` is not
+        // the only way to write to a table.
+        if !self.is_first(name) {
+            let checked = entry.roots.iter().try_for_each(|root| self.check_root(name, root));
+            checked.map_err(|cause| BadSetting { key: "roots", cause })?;
+        }
+        let mut site = entry.open(self.tuning.clone())?;
+        if self.mode == Mode::DryRun {
+            site.options.mode = Mode::DryRun;
+        }
+        if entry.is_unconfirmed {
+            site.await_confirmation();
+        }
+        site.keep_versions |= self.tuning.keep_versions == Some(true);
+        let shared = self.tuning.max_delete_rate.unwrap_or(Options::default().max_delete_rate);
+        let rates = [site.options.max_delete_rate, shared];
+        site.options.max_delete_rate = rates.into_iter().filter(|&rate| rate > 0).min().unwrap_or(0);
+        // Without `ScratchRoots` there is no other site to share a bucket with.
+        site.options.bucket_rate = if self.bound.is_empty() { 0 } else { shared };
+        Ok(site)
     }
 
     fn check_root(&self, name: &SiteName, root: &Root) -> Result<(), BadInput> {
@@ -148,11 +188,18 @@ impl Fleet {
                 self.bound
             )));
         }
-        if let Some(default) = self.default.as_ref().filter(|default| overlap(&default.scope.root, root)) {
-            return Err(overlapping(root, &SiteName::default(), &default.scope.root));
-        }
-        let others = self.stored_names().filter(|other| *other != name).map(|name| (name, &self.sites.entries[name]));
-        check_apart(root, others)
+        check_apart(root, self.entries().filter(|(other, _)| *other != name))
+    }
+}
+
+/// How to end the dry run of a site whose root, engine, layout or files have changed.
+pub fn how_to_confirm(name: &SiteName) -> String {
+    if name.is_default() {
+        "read `scratch-reaper status`, deploy with Mode=dry-run, and after the next sweep with Mode=delete again".into()
+    } else {
+        format!(
+            "read `scratch-reaper status --site {name}`, then run `scratch-reaper sites apply FILE --confirm {name}`"
+        )
     }
 }
 
@@ -161,12 +208,13 @@ pub fn check_apart<'a>(
     root: &Root,
     others: impl IntoIterator<Item = (&'a SiteName, &'a SiteEntry)>,
 ) -> Result<(), BadInput> {
-    let mut roots = others.into_iter().flat_map(|(name, entry)| entry.roots.iter().map(move |root| (name, root)));
-    roots.find(|(_, other)| overlap(other, root)).map_or(Ok(()), |(name, other)| Err(overlapping(root, name, other)))
-}
-
-fn overlapping(root: &Root, name: &SiteName, other: &Root) -> BadInput {
-    BadInput(format!("{root} overlaps {other} of site {name}: give each cluster a scratch path of its own"))
+    for (name, entry) in others {
+        if let Some(other) = entry.roots.iter().find(|other| overlap(other, root)) {
+            let fix = "give each cluster a scratch path of its own";
+            return Err(BadInput(format!("{root} overlaps {other} of site {name}: {fix}")));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

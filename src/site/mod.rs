@@ -1,5 +1,6 @@
-//! The one description of a cluster and its roots. A stack's parameters, a sites file, the command line and a journal
-//! all become one through [`Site::new`].
+//! A site: one cluster and its roots.
+//!
+//! Flags, a sites file and a stack's parameters each give a [`Description`]. Those are layered, and become a [`Site`].
 
 use std::time::Duration;
 
@@ -16,8 +17,10 @@ pub mod allowed_roots;
 #[cfg(feature = "cli")]
 pub mod file;
 pub mod fleet;
+pub mod input;
 pub mod name;
 pub mod parameters;
+pub mod roots;
 pub mod stored;
 
 #[derive(Debug, Clone)]
@@ -33,13 +36,88 @@ pub struct Site {
     pub keep_versions: bool,
 }
 
-/// What an operator may say of a site, besides its engine and its first root.
+/// What one source says of a site, besides its engine and its roots. A setting that was not given is `None`.
+#[derive(Debug, Clone, Default)]
+pub struct Description {
+    pub coordinators: Option<Vec<String>>,
+    pub mode: Option<Mode>,
+    /// In place of the engine's own answer.
+    pub private_scratch: Option<bool>,
+    pub query_grace: Option<Duration>,
+    pub host_timeout: Option<Duration>,
+    pub orphan_age: Option<Duration>,
+    /// `Some(None)` is never.
+    pub cluster_timeout: Option<Option<Duration>>,
+    pub scan_interval: Option<Duration>,
+    pub max_delete_rate: Option<u32>,
+    pub max_delete_bytes: Option<u64>,
+    pub keep_versions: Option<bool>,
+    pub sleeps: Option<bool>,
+}
+
+impl Description {
+    /// These settings, and the `outer` ones where these say nothing.
+    pub fn or(self, outer: Self) -> Self {
+        Self {
+            coordinators: self.coordinators.or(outer.coordinators),
+            mode: self.mode.or(outer.mode),
+            private_scratch: self.private_scratch.or(outer.private_scratch),
+            query_grace: self.query_grace.or(outer.query_grace),
+            host_timeout: self.host_timeout.or(outer.host_timeout),
+            orphan_age: self.orphan_age.or(outer.orphan_age),
+            cluster_timeout: self.cluster_timeout.or(outer.cluster_timeout),
+            scan_interval: self.scan_interval.or(outer.scan_interval),
+            max_delete_rate: self.max_delete_rate.or(outer.max_delete_rate),
+            max_delete_bytes: self.max_delete_bytes.or(outer.max_delete_bytes),
+            keep_versions: self.keep_versions.or(outer.keep_versions),
+            sleeps: self.sleeps.or(outer.sleeps),
+        }
+    }
+
+    /// With the defaults for all that was not given.
+    pub fn site(self, engine: &Engine, root: Root, other_roots: &[Root]) -> Site {
+        let (timeouts, options) = (Timeouts::default(), Options::default());
+        let settings = Settings {
+            timeouts: Timeouts {
+                query_grace: self.query_grace.unwrap_or(timeouts.query_grace),
+                host_timeout: self.host_timeout.unwrap_or(timeouts.host_timeout),
+                orphan_age: self.orphan_age.unwrap_or(timeouts.orphan_age),
+                cluster_timeout: self.cluster_timeout.unwrap_or(timeouts.cluster_timeout),
+            },
+            engine: EngineTraits {
+                private_scratch: self.private_scratch.unwrap_or(engine.traits.private_scratch),
+                ..engine.traits
+            },
+            // One set of settings judges all roots, so one root on which a delete can lose data decides for all.
+            store: StoreTraits { lossless: other_roots.iter().chain([&root]).all(|root| root.bucket().is_none()) },
+            polled: self.coordinators.is_some(),
+        };
+        let options = Options {
+            mode: self.mode.unwrap_or(options.mode),
+            max_delete_rate: self.max_delete_rate.unwrap_or(options.max_delete_rate),
+            max_delete_bytes: self.max_delete_bytes,
+            scan_interval: self.scan_interval.unwrap_or(options.scan_interval),
+            sleeps: self.sleeps.unwrap_or(options.sleeps),
+            ..options
+        };
+        let scope = |root| Scope { root, layout: engine.layout.clone() };
+        Site {
+            engine: engine.clone(),
+            scope: scope(root),
+            other_scopes: other_roots.iter().cloned().map(scope).collect(),
+            coordinators: self.coordinators,
+            settings,
+            options,
+            keep_versions: self.keep_versions.unwrap_or(false),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Choices {
     pub other_roots: Vec<Root>,
     pub coordinators: Option<Vec<String>>,
     pub timeouts: Timeouts,
-    /// In place of the engine's own answer.
     pub private_scratch: Option<bool>,
     pub options: Options,
     pub keep_versions: bool,
@@ -48,18 +126,9 @@ pub struct Choices {
 impl Site {
     pub fn new(engine: &Engine, root: Root, choices: Choices) -> Self {
         let Choices { other_roots, coordinators, timeouts, private_scratch, options, keep_versions } = choices;
-        let private_scratch = private_scratch.unwrap_or(engine.traits.private_scratch);
-        // One set of settings judges all roots, so one root on which a delete can lose data decides for all.
-        let lossless = other_roots.iter().chain([&root]).all(|root| root.bucket().is_none());
-        let settings = Settings {
-            timeouts,
-            engine: EngineTraits { private_scratch, ..engine.traits },
-            store: StoreTraits { lossless },
-            polled: coordinators.is_some(),
-        };
-        let scope = |root| Scope { root, layout: engine.layout.clone() };
-        let (scope, other_scopes) = (scope(root), other_roots.into_iter().map(scope).collect());
-        Self { engine: engine.clone(), scope, other_scopes, coordinators, settings, options, keep_versions }
+        let site =
+            Description { coordinators, private_scratch, ..Description::default() }.site(engine, root, &other_roots);
+        Self { settings: Settings { timeouts, ..site.settings }, options, keep_versions, ..site }
     }
 
     /// Each root with its layout, in the order given.
@@ -74,6 +143,12 @@ impl Site {
 
     pub fn is_dry_run(&self) -> bool {
         self.options.mode == Mode::DryRun
+    }
+
+    /// Makes a site that would delete a dry run, since what it takes for scratch has changed.
+    pub fn await_confirmation(&mut self) {
+        self.options.is_unconfirmed = true;
+        self.options.mode = Mode::DryRun;
     }
 
     /// A warning, if the path that was given ends in the directory that the engine adds to it.
@@ -114,6 +189,9 @@ pub enum Mode {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Options {
     pub mode: Mode,
+    /// It is a dry run only until the operator confirms a change of what it takes for scratch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unconfirmed: bool,
     /// Keys a second; 0 is unlimited.
     pub max_delete_rate: u32,
     /// Keys a second for all sites in the root's bucket together; 0 where they share no limit.
@@ -138,6 +216,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             mode: Mode::DryRun,
+            is_unconfirmed: false,
             max_delete_rate: 2000,
             bucket_rate: 0,
             sleeps: false,

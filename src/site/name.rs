@@ -20,6 +20,11 @@ impl SiteName {
         self.0 == DEFAULT
     }
 
+    /// `lead` and the name, such as ` --site etl`. A stack with only `default` never speaks of sites, so that has none.
+    pub fn mention(&self, lead: &str) -> String {
+        if self.is_default() { String::new() } else { format!("{lead}{self}") }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

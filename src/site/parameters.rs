@@ -1,15 +1,15 @@
 //! Settings as text, from a stack's parameters or from a sites file, and the one reading of them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::allowed_roots::AllowedRoots;
-use super::{Choices, Mode, Options, Site, check_bucket};
+use super::{Description, Mode, check_bucket};
 use crate::domain::BadInput;
 use crate::domain::allowance::parse_size;
 use crate::domain::prefix::Root;
-use crate::domain::settings::Timeouts;
 use crate::domain::text::Escaped;
 use crate::domain::time::parse_duration;
 use crate::engine::registry::Engine;
@@ -51,11 +51,11 @@ pub fn in_template(key: &str) -> String {
 
 pub fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, BadInput> {
     move |value| {
-        let names = || choices.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", ");
-        let chosen = choices.iter().find(|&&(name, _)| name == value);
-        chosen
-            .map(|&(_, choice)| choice)
-            .ok_or_else(|| BadInput(format!("`{}` is not one of {}", Escaped(value), names())))
+        if let Some(&(_, choice)) = choices.iter().find(|&&(name, _)| name == value) {
+            return Ok(choice);
+        }
+        let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
+        Err(BadInput(format!("`{}` is not one of {}", Escaped(value), names.join(", "))))
     }
 }
 
@@ -90,11 +90,12 @@ impl Parameters {
 
     /// These, and the `outer` ones where these say nothing. Another engine's layout is left out, and another layout's files.
     pub fn over(&self, outer: &Self) -> Self {
-        let outer_engine = outer.text("engine").unwrap_or("impala");
-        let left_out: &[&str] = match self.text("engine").is_some_and(|own| !own.eq_ignore_ascii_case(outer_engine)) {
-            true => &OF_KEYS,
-            false if self.text("layout").is_some() => &["files", "private_scratch"],
-            false => &[],
+        let left_out: &[&str] = if self.text("engine").is_some() && self.engine_name() != outer.engine_name() {
+            &OF_KEYS
+        } else if self.text("layout").is_some() {
+            &["files", "private_scratch"]
+        } else {
+            &[]
         };
         let inherited = outer.0.clone().into_iter().filter(|(key, _)| !left_out.contains(&key.as_str()));
         Self(inherited.chain(self.0.clone()).collect())
@@ -108,9 +109,16 @@ impl Parameters {
         self.text(key).map(parse).transpose().map_err(|cause| BadSetting { key, cause })
     }
 
+    pub fn engine_name(&self) -> String {
+        self.text("engine").unwrap_or("impala").to_ascii_lowercase()
+    }
+
+    pub fn says_delete(&self) -> bool {
+        self.text("mode") == Some("delete")
+    }
+
     pub fn engine(&self) -> Result<Engine, BadSetting> {
-        let named = Engine::named(self.text("engine").unwrap_or("impala"));
-        let engine = named.map_err(|cause| BadSetting { key: "engine", cause })?;
+        let engine = self.read("engine", Engine::named)?.unwrap_or_default();
         let layout = self.text("layout");
         engine.with_keys(layout, self.text("files")).map_err(|cause| {
             let is_layouts = layout.is_some_and(|layout| engine.with_layout(layout).is_err());
@@ -118,64 +126,51 @@ impl Parameters {
         })
     }
 
-    pub fn bound(&self) -> Result<AllowedRoots, BadSetting> {
+    pub fn allowed_roots(&self) -> Result<AllowedRoots, BadSetting> {
         Ok(self.read("scratch_roots", AllowedRoots::parse)?.unwrap_or_default())
     }
 
-    /// All but the roots.
-    pub fn choices(&self, engine: &Engine) -> Result<Choices, BadSetting> {
+    pub fn description(&self, engine: &Engine) -> Result<Description, BadSetting> {
         let coordinators = self.read("coordinators", |list| {
             let addresses: Vec<String> =
                 list.split(',').map(str::trim).filter(|url| !url.is_empty()).map(Into::into).collect();
             engine.connect(&addresses, &Access::default()).map(|_| addresses)
         })?;
         self.read("allow_hosts", |list| Access::default().allow_hosts(&[list]))?;
-        let flag = |key| self.read(key, one_of(&[("true", true), ("false", false)]));
-        let duration = |key, default| Ok(self.read(key, parse_duration)?.unwrap_or(default));
-        let never_or_duration =
-            |value: &str| (!value.eq_ignore_ascii_case("never")).then(|| parse_duration(value)).transpose();
-        let rate = |value: &str| {
-            let why = |_| BadInput(format!("`{}` is no whole number of keys a second; 0 is unlimited", Escaped(value)));
-            value.parse().map_err(why)
-        };
-        let modes = [("dry-run", Mode::DryRun), ("delete", Mode::Delete)];
-        let Choices { timeouts, options, .. } = Choices::default();
-        Ok(Choices {
-            other_roots: Vec::new(),
+        let flag = one_of(&[("true", true), ("false", false)]);
+        Ok(Description {
             coordinators,
-            timeouts: Timeouts {
-                query_grace: duration("query_grace", timeouts.query_grace)?,
-                host_timeout: duration("host_timeout", timeouts.host_timeout)?,
-                orphan_age: duration("orphan_age", timeouts.orphan_age)?,
-                cluster_timeout: self.read("cluster_timeout", never_or_duration)?.unwrap_or(timeouts.cluster_timeout),
-            },
-            private_scratch: flag("private_scratch")?,
-            options: Options {
-                mode: self.read("mode", one_of(&modes))?.unwrap_or(options.mode),
-                max_delete_rate: self.read("max_delete_rate", rate)?.unwrap_or(options.max_delete_rate),
-                max_delete_bytes: self.read("max_delete_bytes", parse_size)?,
-                scan_interval: duration("scan_interval", options.scan_interval)?,
-                sleeps: flag("sleeps")?.unwrap_or(false),
-                ..options
-            },
-            keep_versions: flag("keep_versions")?.unwrap_or(false),
+            query_grace: self.read("query_grace", parse_duration)?,
+            host_timeout: self.read("host_timeout", parse_duration)?,
+            orphan_age: self.read("orphan_age", parse_duration)?,
+            cluster_timeout: self.read("cluster_timeout", duration_or_never)?,
+            private_scratch: self.read("private_scratch", &flag)?,
+            mode: self.read("mode", one_of(&[("dry-run", Mode::DryRun), ("delete", Mode::Delete)]))?,
+            max_delete_rate: self.read("max_delete_rate", rate)?,
+            max_delete_bytes: self.read("max_delete_bytes", parse_size)?,
+            scan_interval: self.read("scan_interval", parse_duration)?,
+            sleeps: self.read("sleeps", &flag)?,
+            keep_versions: self.read("keep_versions", &flag)?,
         })
     }
 
-    /// The site `default`, if a stack's parameters describe one. Every setting is checked in either case.
-    pub fn default_site(&self) -> Result<Option<Site>, BadSetting> {
-        let (engine, bound) = (self.engine()?, self.bound()?);
-        let mut choices = self.choices(&engine)?;
-        let Some(bucket) = self.text("scratch_bucket") else {
-            let cause = BadInput("it is not set: set it, or ScratchRoots".into());
-            return if bound.is_empty() { Err(BadSetting { key: "scratch_bucket", cause }) } else { Ok(None) };
-        };
+    /// The one that a stack's `ScratchBucket` and `ScratchPath` name, if it has them.
+    pub fn root(&self, engine: &Engine) -> Result<Option<Root>, BadSetting> {
+        let Some(bucket) = self.text("scratch_bucket") else { return Ok(None) };
         self.read("scratch_bucket", |name| Root::s3(name, "any").and_then(|_| check_bucket(name)))?;
         let path = [self.text("scratch_path"), engine.subdirectory].map(Option::unwrap_or_default).join("/");
         let root = Root::s3(bucket, &path).map_err(|cause| BadSetting { key: "scratch_path", cause })?;
         let key = if root.is_top() { "scratch_path" } else { "layout" };
         engine.check_root(&root).map_err(|cause| BadSetting { key, cause: BadInput::of(cause) })?;
-        choices.options.bucket_rate = if bound.is_empty() { 0 } else { choices.options.max_delete_rate };
-        Ok(Some(Site::new(&engine, root, choices)))
+        Ok(Some(root))
     }
+}
+
+fn duration_or_never(text: &str) -> Result<Option<Duration>, BadInput> {
+    if text.eq_ignore_ascii_case("never") { Ok(None) } else { parse_duration(text).map(Some) }
+}
+
+fn rate(text: &str) -> Result<u32, BadInput> {
+    let refuse = |_| BadInput(format!("`{}` is no whole number of keys a second; 0 is unlimited", Escaped(text)));
+    text.parse().map_err(refuse)
 }

@@ -7,7 +7,7 @@ use crate::domain::prefix::Root;
 use crate::domain::settings::Settings;
 use crate::engine::registry::Engine;
 use crate::site::parameters::Parameters;
-use crate::site::{Choices, Options, Site};
+use crate::site::{Description, Options, Site};
 
 /// What only the deployment knows.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,17 +48,17 @@ struct StoredParameters {
     files: Option<String>,
     keep_versions: bool,
     #[serde(flatten)]
-    deployment: Queues,
+    queues: Queues,
 }
 
 impl StoredSite {
-    pub fn new(Site { engine, scope, settings, options, keep_versions, .. }: &Site, deployment: &Queues) -> Self {
+    pub fn new(Site { engine, scope, settings, options, keep_versions, .. }: &Site, queues: &Queues) -> Self {
         let stack = StoredParameters {
             engine: engine.name.into(),
             layout: engine.layout_pattern.clone(),
             files: engine.files_pattern.clone(),
             keep_versions: *keep_versions,
-            deployment: deployment.clone(),
+            queues: queues.clone(),
         };
         let key_test = scope.layout.key_test().map(Into::into);
         Self { root: scope.root.clone(), settings: settings.clone(), options: options.clone(), stack, key_test }
@@ -68,19 +68,29 @@ impl StoredSite {
     pub fn open(&self) -> Result<(Site, Queues), BadInput> {
         let Self { root, settings, options, stack, .. } = self;
         let engine = Engine::named(&stack.engine)?.with_keys(stack.layout.as_deref(), stack.files.as_deref())?;
-        let choices = Choices {
-            other_roots: Vec::new(),
+        let description = Description {
             coordinators: settings.polled.then(Vec::new),
-            timeouts: settings.timeouts,
             private_scratch: Some(settings.engine.private_scratch),
-            options: options.clone(),
-            keep_versions: stack.keep_versions,
+            keep_versions: Some(stack.keep_versions),
+            ..Description::default()
         };
-        Ok((Site::new(&engine, root.clone(), choices), stack.deployment.clone()))
+        let mut site = description.site(&engine, root.clone(), &[]);
+        site.settings.timeouts = settings.timeouts;
+        site.options = options.clone();
+        Ok((site, stack.queues.clone()))
     }
 
     pub fn engine(&self) -> &str {
         &self.stack.engine
+    }
+
+    /// Whether it has been swept with this root, engine, layout and files, and was not waiting for confirmation.
+    pub fn confirms(&self, site: &Site) -> bool {
+        !self.options.is_unconfirmed
+            && self.root == site.scope.root
+            && self.stack.engine == site.engine.name
+            && self.stack.layout == site.engine.layout_pattern
+            && self.stack.files == site.engine.files_pattern
     }
 
     /// A scan says nothing about another root, nor what a new layout or a new test of its keys would have found.

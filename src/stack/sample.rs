@@ -1,4 +1,4 @@
-//! A look at the start of a root, before there is a stack to scan it.
+//! A look at a cluster and at the start of its root, before there is a stack to poll the one and scan the other.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -6,8 +6,16 @@ use aws_config::SdkConfig;
 use jiff::Timestamp;
 
 use crate::aws::s3_client;
-use crate::domain::prefix::{Place, Scope};
+use crate::domain::facts::Facts;
+use crate::domain::prefix::{Place, Root, Scope};
 use crate::domain::row::Row;
+use crate::domain::settings::Settings;
+use crate::engine::registry::Engine;
+use crate::engine::{Cluster, Question};
+use crate::job::clock::SystemClock;
+use crate::job::poll::Poller;
+use crate::ledger::memory::MemoryLedger;
+use crate::site::Description;
 use crate::store::s3::{S3Store, Versions};
 use crate::store::{Depth, Store, StoreError};
 
@@ -50,4 +58,24 @@ pub async fn sample(aws: &SdkConfig, scope: &Scope) -> Result<Sample, StoreError
         pending.extend(page.next.map(|next| (path, depth, Some(next))));
     }
     Ok(Sample { rows: rows.into_values().collect(), foreign, is_whole: pending.is_empty() })
+}
+
+/// Those of a stack with the template's defaults that polls this engine, before its root is known too.
+pub fn polled_settings(engine: &Engine, scope: Option<&Scope>) -> Settings {
+    let settings = scope.map(|scope| Description::default().site(engine, scope.root.clone(), &[]).settings);
+    Settings { polled: true, ..settings.unwrap_or_default() }
+}
+
+/// One round, as the stack's first poll would take it.
+pub async fn ask_once(cluster: &dyn Cluster, engine: &Engine, scope: Option<&Scope>) -> (Facts, Settings) {
+    let (roots, settings) = (Vec::from_iter(scope.map(|scope| &scope.root)), polled_settings(engine, scope));
+    let poller = Poller { cluster, engine: engine.name, roots: &roots, settings: &settings, clock: &SystemClock };
+    // A ledger in memory does not fail.
+    let (_, liveness) = poller.ask(Question::default(), &MemoryLedger::default()).await.unwrap_or_default();
+    (Facts { liveness, read_at: Timestamp::now(), ..Facts::default() }, settings)
+}
+
+/// Adds scratch under the root, which may prove the cluster.
+pub fn note_sample(facts: &mut Facts, root: &Root, rows: &[Row], settings: &Settings) {
+    facts.writes = facts.liveness.note_rows(&[(root, rows)], None, facts.read_at, &facts.controls, settings);
 }

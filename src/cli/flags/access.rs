@@ -1,13 +1,16 @@
 //! The flags and variables that get a command into a cluster's web UI.
 
 use std::env::{self, VarError};
-use std::io::Read;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use crate::domain::BadInput;
 use crate::domain::text::Escaped;
+use crate::engine::Cluster;
+use crate::engine::registry::Engine;
+use crate::site::input::read_capped;
 use crate::web::{Access, KerberosSettings, Secrets};
 
 const HEADING: &str = "Logging in (also SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD, or SCRATCH_REAPER_TOKEN)";
@@ -54,6 +57,14 @@ pub struct AccessArgs {
 }
 
 impl AccessArgs {
+    /// `None` if there is no coordinator to ask.
+    pub fn connect(&self, engine: &Engine, coordinators: &[String]) -> Result<Option<Box<dyn Cluster>>, BadInput> {
+        if coordinators.is_empty() {
+            return Ok(None);
+        }
+        engine.connect(coordinators, &self.access()?).map(Some)
+    }
+
     /// Reads the files and the environment anew, so calling it again picks up a rotation.
     pub fn access(&self) -> Result<Access, BadInput> {
         let pem = |flag, path: &Option<PathBuf>| {
@@ -93,12 +104,10 @@ fn variable(name: &str) -> Result<Option<String>, BadInput> {
 }
 
 fn read(flag: &str, path: &Path) -> Result<Vec<u8>, BadInput> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    let why = match read {
-        Ok(length) if length as u64 <= MAX_FILE_BYTES => return Ok(bytes),
-        Ok(_) => "it is larger than 4 MiB".into(),
-        Err(error) => error.to_string(),
-    };
-    Err(BadInput(format!("cannot read {flag} {}: {why}; check the path", Escaped(&path.to_string_lossy()))))
+    match File::open(path).and_then(|file| read_capped(file, MAX_FILE_BYTES)) {
+        Ok(contents) => Ok(contents.bytes),
+        Err(why) => {
+            Err(BadInput(format!("cannot read {flag} {}: {why}; check the path", Escaped(&path.to_string_lossy()))))
+        }
+    }
 }

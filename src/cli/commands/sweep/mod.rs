@@ -4,7 +4,6 @@ use std::ffi::OsString;
 
 pub use self::args::Args;
 use self::deliver::{Ending, deliver};
-pub use self::input::read as read_file;
 use self::prepared::Sweep;
 use self::record::PlanRecord;
 use crate::cli::exit::Status;

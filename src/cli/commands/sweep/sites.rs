@@ -130,7 +130,7 @@ fn login_hosts(file: &SitesFile, chosen: usize, args: &Args) -> Option<Vec<Strin
 
 /// A flag that was typed outweighs the file, and the file outweighs a flag's default.
 fn args_of(name: &SiteName, entry: &SiteEntry, args: &Args, typed: &[OsString]) -> Result<Args, BadSetting> {
-    let site = entry.site(&Parameters::default(), |_| {})?;
+    let site = entry.open(Default::default())?;
     let is_typed = |flag: &str| typed.iter().any(|word| word.to_string_lossy().split('=').next() == Some(flag));
     let url = |root: &Root| if site.engine.subdirectory.is_some() { ScratchDir::of(root).url() } else { root.url() };
     let mut own = Args {
