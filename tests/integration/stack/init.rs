@@ -4,9 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use scratch_reaper::demo::SCRATCH_DIRS;
-
 use super::fixture::{Site, finish};
+use crate::support::SCRATCH_DIRS;
 
 fn config(site: &Site) -> Option<String> {
     fs::read_to_string(site.directory.path().join("samconfig.toml")).ok()

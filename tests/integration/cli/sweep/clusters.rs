@@ -1,9 +1,9 @@
 //! A sweep takes only the word of the cluster that spills here, and whatever answers is alive.
 
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::time::{DAY, HOUR};
 
 use super::*;
+use crate::support::tap::{Refusal, Stage};
 
 const OTHER: &str = "s3://lake/other/impala-scratch/";
 

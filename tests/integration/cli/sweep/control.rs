@@ -1,11 +1,11 @@
 //! `--only`, `--audit` and `--max-delete-bytes`.
 
 use jiff::Timestamp;
-use scratch_reaper::demo::tap::Stage;
 use scratch_reaper::domain::time::{HOUR, MINUTE, before};
 use serde_json::json;
 
 use super::*;
+use crate::support::tap::Stage;
 
 fn audit_lines(site: &Site) -> Vec<String> {
     let text = std::fs::read_to_string(site.home.path().join("audit")).unwrap_or_default();

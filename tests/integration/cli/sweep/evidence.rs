@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use scratch_reaper::demo::tap::Stage;
 use scratch_reaper::domain::time::{DAY, HOUR, MINUTE};
 
 use super::*;
+use crate::support::tap::Stage;
 
 #[tokio::test]
 async fn a_census_frees_ended_queries_and_keeps_running_fresh_and_foreign_ones() {

@@ -1,9 +1,9 @@
 //! Input as people have it, and wrong usage.
 
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::time::{DAY, HOUR};
 
 use super::*;
+use crate::support::tap::{Refusal, Stage};
 
 #[tokio::test]
 async fn wrong_usage_exits_2_names_the_fix_and_sends_no_request() {

@@ -5,13 +5,14 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use scratch_reaper::demo::impala::Daemon;
-use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::demo::{ROOT, SCRATCH_DIRS, World};
 use scratch_reaper::domain::time::{DAY, HOUR};
 use scratch_reaper::job::clock::SystemClock;
 use serde_json::Value;
 use tempfile::TempDir;
+
+use crate::support::impala::Daemon;
+use crate::support::tap::{Refusal, Stage};
+use crate::support::{ROOT, SCRATCH_DIRS, World};
 
 pub mod claims;
 mod clusters;

@@ -1,11 +1,11 @@
 //! What a plan says besides its prefixes: its root, its evidence, its dollars and its page.
 
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::time::HOUR;
 use serde_json::json;
 
 use super::*;
 use crate::support::assert_in_order;
+use crate::support::tap::{Refusal, Stage};
 
 #[tokio::test]
 async fn with_no_root_the_coordinators_is_swept_and_written_out_in_the_closing_command() {

@@ -2,12 +2,12 @@
 
 use std::io::{BufRead, BufReader};
 
-use scratch_reaper::demo::impala::SPILL_FILE_BYTES;
-use scratch_reaper::demo::tap::{Call, Refusal, Stage};
 use scratch_reaper::domain::time::HOUR;
 
 use super::*;
+use crate::support::impala::SPILL_FILE_BYTES;
 use crate::support::send;
+use crate::support::tap::{Call, Refusal, Stage};
 
 /// Sends SIGINT, and waits until the command says that it has taken it.
 async fn interrupt(child: &mut Child) {

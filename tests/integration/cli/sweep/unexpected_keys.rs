@@ -1,10 +1,10 @@
 //! Keys that are not scratch, in prefixes that the layout takes for a query's.
 
 use jiff::Timestamp;
-use scratch_reaper::demo::tap::Stage;
 use scratch_reaper::domain::time::{DAY, before};
 
 use super::*;
+use crate::support::tap::Stage;
 
 const QUERY: &str = "0b9f2c41-d07b-11ee-a3c9-5e0d7712b6f4";
 const SERVICE: &str = "77aa2c41-d07b-41ee-a3c9-5e0d7712b6f4";

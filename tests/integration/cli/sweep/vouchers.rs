@@ -1,9 +1,9 @@
 //! Trino's spool, whose `committed` markers vouch for the data beside them.
 
-use scratch_reaper::demo::http::{Request, Server, respond};
 use serde_json::json;
 
 use super::*;
+use crate::support::http::{Request, Server, respond};
 
 const ROOTS: &str = "s3://lake/one,s3://lake/two";
 const STOPPED: &str = "--engine trino --cluster-stopped";

@@ -1,13 +1,13 @@
 //! Sites that look alike cannot harm each other.
 
-use scratch_reaper::demo::s3::Created;
-use scratch_reaper::demo::{event_bridge, sqs_batch};
 use scratch_reaper::domain::time::{SECOND, since};
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::Ledger;
 use serde_json::json;
 
 use super::fixture::Fleet;
+use crate::support::s3::Created;
+use crate::support::{event_bridge, sqs_batch};
 
 #[tokio::test]
 async fn a_silent_site_keeps_its_scratch_and_holds_up_no_other() {

@@ -1,8 +1,7 @@
 //! `sweep --sites`.
 
-use scratch_reaper::demo::tap::Stage;
-
 use super::fixture::Fleet;
+use crate::support::tap::Stage;
 
 const SWEEP: &str = "sweep --sites sites.toml";
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use scratch_reaper::demo::http::{Server, respond};
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::time::DAY;
 use serde_json::json;
 
 use super::fixture::Fleet;
+use crate::support::http::{Server, respond};
+use crate::support::tap::{Refusal, Stage};
 
 const RUNNING: &str = "20200101_000000_00001_abcde";
 const ENDED: &str = "20200101_000000_00002_abcde";
@@ -24,7 +24,7 @@ fn counting_trino(lists: Arc<AtomicUsize>) -> Server {
         "/v1/query" => (200, json!([{"queryId": RUNNING, "state": "RUNNING"}])),
         _ => (410, json!({})),
     };
-    let serve = move |request: scratch_reaper::demo::http::Request| {
+    let serve = move |request: crate::support::http::Request| {
         lists.fetch_add(usize::from(request.uri().path() == "/v1/query"), Ordering::SeqCst);
         let (status, body) = answer(request.uri().path());
         std::future::ready(respond(status, "application/json", body.to_string()))
@@ -181,7 +181,7 @@ async fn status_remembers_what_a_root_freed_after_it_is_taken_out() {
 
 #[tokio::test]
 async fn a_query_that_access_control_hides_is_named_with_the_right_that_is_missing() {
-    let answer = |request: scratch_reaper::demo::http::Request| {
+    let answer = |request: crate::support::http::Request| {
         let (status, body) = match request.uri().path() {
             "/v1/info" => (200, json!({"coordinator": true, "starting": false})),
             "/v1/query" => (200, json!([])),

@@ -1,10 +1,10 @@
 //! What goes wrong is named, and sets the exit status.
 
-use scratch_reaper::demo::impala::SPILL_FILE_BYTES;
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::time::{DAY, HOUR};
 
 use super::*;
+use crate::support::impala::SPILL_FILE_BYTES;
+use crate::support::tap::{Refusal, Stage};
 
 mod settings;
 

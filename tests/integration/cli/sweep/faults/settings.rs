@@ -2,9 +2,8 @@
 
 use std::sync::Mutex;
 
-use scratch_reaper::demo::http::{Request, Server, respond};
-
 use super::*;
+use crate::support::http::{Request, Server, respond};
 
 const PROFILES: &str = "\
 [profile prod]
