@@ -12,6 +12,12 @@ pub enum Status {
     Incomplete = 3,
 }
 
+impl Status {
+    pub fn of(is_whole: bool) -> Self {
+        if is_whole { Self::Done } else { Self::Incomplete }
+    }
+}
+
 impl From<Status> for ExitCode {
     fn from(status: Status) -> Self {
         Self::from(status as u8)

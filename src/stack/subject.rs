@@ -56,6 +56,17 @@ impl Subject {
         }
     }
 
+    /// An Impala daemon's id looks like a query's, so an id is tried as both.
+    pub fn covers(&self, key: &str, query: Option<&QueryId>, host: Option<&str>, daemon: Option<&str>) -> bool {
+        match self {
+            Self::Query(id) => query == Some(id) || daemon == Some(id.as_str()),
+            Self::Host(name) => host.is_some_and(|host| host.eq_ignore_ascii_case(name)),
+            Self::Prefix(prefix) => key == prefix.key(),
+            Self::Foreign(_) => false,
+            Self::Unknown(word) => daemon == Some(word),
+        }
+    }
+
     fn of_key(text: &str, scope: &Scope) -> Result<Self, BadInput> {
         let (bucket, root) = (scope.root.bucket().unwrap_or_default(), scope.root.path());
         let outside =
@@ -145,6 +156,10 @@ pub fn host_among<'h>(name: &str, hosts: &BTreeSet<&'h str>) -> Result<Option<&'
             some_of(several.iter().map(|host| Escaped(host)), 5)
         ))),
     }
+}
+
+pub fn is_host_named(host: Option<&str>, name: &str) -> bool {
+    host.is_some_and(|host| matches!(host_among(name, &[host].into()), Ok(Some(_))))
 }
 
 /// Whether the word has a run of digits that only an id would have.

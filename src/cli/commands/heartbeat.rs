@@ -7,7 +7,7 @@ use tracing::{info, warn};
 
 use crate::cli::exit::Status;
 use crate::cli::flags::access::AccessArgs;
-use crate::cli::flags::stack::{Located, StackChoice};
+use crate::cli::flags::stack::StackChoice;
 use crate::cli::interrupt::Interrupt;
 use crate::cli::logs;
 use crate::domain::BadInput;
@@ -20,6 +20,7 @@ use crate::job::agent::{Agent, Post, Reported};
 use crate::job::clock::SystemClock;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::site::name::SiteName;
+use crate::stack::find::Located;
 use crate::stack::root::ledger_of;
 
 /// With its retries. A list that has waited longer is dropped, and the next round reads a new one.

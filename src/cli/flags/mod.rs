@@ -1,7 +1,6 @@
 //! Flags and arguments that several commands share.
 
 pub mod access;
-pub mod file;
 pub mod reason;
 pub mod site;
 pub mod stack;

@@ -23,7 +23,7 @@ pub async fn buckets(stack: &Stack) -> Result<(Queues, Vec<Ours>), Error> {
         Some((fleet, queues)) => (queues.clone(), fleet.default.clone(), fleet.bound.clone()),
         None => {
             let only = stack.roots_of(&SiteName::default()).await?.swap_remove(0);
-            (only.deployment, Some(only.site), AllowedRoots::default())
+            (only.queues, Some(only.site), AllowedRoots::default())
         }
     };
     let own = default.iter().map(|site| (site.scope.root.bucket().unwrap_or_default(), site.scope.root.path()));

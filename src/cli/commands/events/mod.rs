@@ -9,7 +9,6 @@ use crate::cli::exit::Status;
 use crate::cli::flags::stack::StackArgs;
 use crate::cli::output::{Render, labelled, show};
 use crate::domain::error::Error;
-use crate::stack::Stack;
 use crate::stack::notifications::change::{self, Wish};
 use crate::stack::notifications::plan::{Plan, Switch};
 use crate::stack::notifications::{Delivery, Notifications};
@@ -52,7 +51,7 @@ pub enum Command {
 pub async fn run(command: Command) -> Result<Status, Error> {
     let (Command::Enable { stack: args, yes, keep_eventbridge, .. }
     | Command::Disable { stack: args, yes, keep_eventbridge }) = &command;
-    let stack = Stack::open(args).await?;
+    let stack = args.open().await?;
     let (queues, mut buckets) = change::buckets(&stack).await?;
     if let Some(name) = &args.site {
         if matches!(command, Command::Disable { .. }) && stack.names().len() > 1 {

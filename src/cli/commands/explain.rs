@@ -1,19 +1,38 @@
-//! An explanation as text. A query can have a prefix on each of thousands of hosts, so each verdict gets examples.
+//! `explain`. A query can have a prefix on each of thousands of hosts, so the text gives examples of each verdict.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::{Current, Explanation};
+use crate::cli::exit::Status;
 use crate::cli::flags::reason::{describe, who_and_why};
-use crate::cli::output::{Render, labelled};
+use crate::cli::flags::stack::StackArgs;
+use crate::cli::output::{Render, labelled, show};
 use crate::domain::audit::{Act, AuditRecord};
+use crate::domain::error::Error;
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Escaped, Number, count, prefixes, some_of};
 use crate::domain::time::at_and_ago;
 use crate::job::phrases::{action, of_site};
+use crate::stack::explain::{Current, Explanation, Kind, explain};
 
 const EXAMPLES: usize = 3;
 const MOST_ORDERS: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A query id, a host, a prefix or a key, as the web UI, a log or the S3 console shows it
+    subject: String,
+
+    #[command(flatten)]
+    stack: StackArgs,
+}
+
+pub async fn run(args: Args) -> Result<Status, Error> {
+    let stack = args.stack.open().await?;
+    let explanation = explain(&stack, args.stack.site.as_ref(), &args.subject).await?;
+    show(&explanation, args.stack.json)?;
+    Ok(Status::of(explanation.is_whole))
+}
 
 impl Render for Explanation {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -33,11 +52,17 @@ impl Render for Explanation {
 
 impl Explanation {
     fn of_one_root(&self, out: &mut dyn Write) -> io::Result<()> {
-        let kind = if self.kind == "foreign" { "foreign key" } else { self.kind };
+        let kind = match self.kind {
+            Kind::Query => "query",
+            Kind::Host => "host",
+            Kind::Daemon => "daemon",
+            Kind::Prefix => "prefix",
+            Kind::Foreign => "foreign key",
+        };
         let site = if self.is_blank { String::new() } else { of_site(&self.site) };
         writeln!(out, "{kind} {}{site}", Escaped(&self.name))?;
         self.notes.iter().try_for_each(|note| labelled(out, "  ", note))?;
-        if self.prefixes.is_empty() && self.records.is_empty() && self.kind != "foreign" {
+        if self.prefixes.is_empty() && self.records.is_empty() && self.kind != Kind::Foreign {
             writeln!(
                 out,
                 "\nThe stack knows no scratch of it, and has deleted none in the 90 days that it remembers."
@@ -63,31 +88,7 @@ impl Explanation {
         }
         Ok(())
     }
-}
 
-fn grouped<T, K: Ord>(items: &[T], key: impl Fn(&T) -> K) -> BTreeMap<K, Vec<&T>> {
-    let mut groups: BTreeMap<K, Vec<&T>> = BTreeMap::new();
-    items.iter().for_each(|item| groups.entry(key(item)).or_default().push(item));
-    groups
-}
-
-fn examples<T>(
-    out: &mut dyn Write,
-    group: &[&T],
-    show: impl Fn(&mut dyn Write, &T) -> io::Result<()>,
-) -> io::Result<()> {
-    group.iter().take(EXAMPLES).try_for_each(|item| show(out, item))?;
-    match group.len().saturating_sub(EXAMPLES) {
-        0 => Ok(()),
-        more => writeln!(out, "  and {} more, which --json lists", Number(more as u64)),
-    }
-}
-
-fn amount(Size { objects, bytes }: Size) -> String {
-    format!("{} in {}", Bytes(bytes), count(objects, "object", "objects"))
-}
-
-impl Explanation {
     fn current(&self, out: &mut dyn Write, current: &Current) -> io::Result<()> {
         writeln!(out, "  s3://{}/{}", self.bucket, Escaped(&current.prefix))?;
         labelled(out, "    because     ", &current.evidence)?;
@@ -107,4 +108,28 @@ impl Explanation {
         labelled(out, if record.act == Act::Unfinished { "    left        " } else { "    size        " }, &size)?;
         record.by.iter().try_for_each(|by| who_and_why(out, by))
     }
+}
+
+fn grouped<T, K: Ord>(items: &[T], key: impl Fn(&T) -> K) -> BTreeMap<K, Vec<&T>> {
+    let mut groups: BTreeMap<K, Vec<&T>> = BTreeMap::new();
+    for item in items {
+        groups.entry(key(item)).or_default().push(item);
+    }
+    groups
+}
+
+fn examples<T>(
+    out: &mut dyn Write,
+    group: &[&T],
+    show: impl Fn(&mut dyn Write, &T) -> io::Result<()>,
+) -> io::Result<()> {
+    group.iter().take(EXAMPLES).try_for_each(|item| show(out, item))?;
+    match group.len().saturating_sub(EXAMPLES) {
+        0 => Ok(()),
+        more => writeln!(out, "  and {} more, which --json lists", Number(more as u64)),
+    }
+}
+
+fn amount(Size { objects, bytes }: Size) -> String {
+    format!("{} in {}", Bytes(bytes), count(objects, "object", "objects"))
 }

@@ -20,44 +20,44 @@ pub fn evidence(verdict: &Verdict, snapshot: &Snapshot) -> String {
 }
 
 /// `unheld` is the reason that would apply without any hold or pause.
-pub fn next(verdict: &Verdict, unheld: Reason, stack: &StackRoot, snapshot: &Snapshot) -> String {
+pub fn next(verdict: &Verdict, unheld: Reason, root: &StackRoot, snapshot: &Snapshot) -> String {
     let now = snapshot.now;
     let at = |time| at_and_ago(now, time);
     let then = format!("as things stand it would then be: {}, {}", unheld.action(), unheld.as_str());
     match verdict.evidence() {
-        Evidence::UnexpectedKey(_) if stack.site.scope.lacks_files() => {
+        Evidence::UnexpectedKey(_) if root.site.scope.lacks_files() => {
             "everything stays until Files says which keys of the custom Layout are scratch".into()
         }
         Evidence::UnexpectedKey(_) => format!(
             "all of it stays until a scan, which comes every {}, finds no such key in it{}",
-            Age(stack.site.options.scan_interval),
-            if stack.site.engine.layout_pattern.is_some() {
+            Age(root.site.options.scan_interval),
+            if root.site.engine.layout_pattern.is_some() {
                 "; if that key is scratch, describe it in Files"
             } else {
                 ""
             }
         ),
         Evidence::Paused { .. } => {
-            format!("it stays until {}; {then}", resume_command(&stack.name, &snapshot.facts.controls))
+            format!("it stays until {}; {then}", resume_command(&root.name, &snapshot.facts.controls))
         }
         Evidence::Hold { until: None, .. } => format!("it stays until `scratch-reaper release`; {then}"),
         Evidence::Hold { until: Some(end), .. } => format!("the hold ends at {}; {then}", at(*end)),
         Evidence::Listed { .. } | Evidence::Unsure { .. } | Evidence::ListedInFile => format!(
             "it stays while the query runs, and then until its coordinator has denied it twice, or is gone, and \
              the query has written nothing for {}",
-            Age(stack.site.settings.timeouts.query_grace)
+            Age(root.site.settings.timeouts.query_grace)
         ),
         Evidence::NamesRunning(query) => format!("it stays while {query} runs"),
         Evidence::Written { until, .. } => format!("it is judged again at {}, unless more is written", at(*until)),
         Evidence::Lacking { missing, due } => {
             let by_silence = due.map(|due| format!("at {} if the silence goes on", at(due)));
             let ways: Vec<String> = remedy(missing).map(Into::into).into_iter().chain(by_silence).collect();
-            match ways.is_empty() {
-                true => "it stays until there is new evidence".into(),
-                false => format!("it can go {}", ways.join(", or ")),
+            if ways.is_empty() {
+                return "it stays until there is new evidence".into();
             }
+            format!("it can go {}", ways.join(", or "))
         }
-        _ => deleting(&verdict.row().notes, stack.site.options.mode, now),
+        _ => deleting(&verdict.row().notes, root.site.options.mode, now),
     }
 }
 
@@ -95,16 +95,16 @@ fn deleting(notes: &Notes, mode: Mode, now: Timestamp) -> String {
     }
 }
 
-pub fn notes(subject: &Subject, stack: &StackRoot, snapshot: &Snapshot) -> Vec<String> {
+pub fn notes(subject: &Subject, root: &StackRoot, snapshot: &Snapshot) -> Vec<String> {
     let mut notes = match subject {
-        Subject::Query(query) => of_query(query, stack, snapshot),
-        Subject::Prefix(prefix) => of_query(prefix.query(), stack, snapshot),
-        Subject::Host(host) => of_host(host, stack, snapshot),
+        Subject::Query(query) => of_query(query, root, snapshot),
+        Subject::Prefix(prefix) => of_query(prefix.query(), root, snapshot),
+        Subject::Host(host) => of_host(host, root, snapshot),
         Subject::Foreign(_) => vec!["It is under the root but in no query's directory, so it is never deleted.".into()],
         Subject::Unknown(_) => vec!["It has not been heard lately.".into()],
     };
     for (key, cause) in &snapshot.unreadable {
-        let prefix = stack.site.scope.prefix_of(key);
+        let prefix = root.site.scope.prefix_of(key);
         if prefix.is_some_and(|prefix| subject.covers(key, Some(prefix.query()), prefix.host(), prefix.daemon())) {
             notes.push(format!("{key} is kept, since its row cannot be read: {cause}"));
         }
@@ -112,8 +112,8 @@ pub fn notes(subject: &Subject, stack: &StackRoot, snapshot: &Snapshot) -> Vec<S
     notes
 }
 
-fn of_query(query: &QueryId, stack: &StackRoot, snapshot: &Snapshot) -> Vec<String> {
-    let (Snapshot { now, facts, condemned, .. }, census) = (snapshot, stack.census(snapshot));
+fn of_query(query: &QueryId, root: &StackRoot, snapshot: &Snapshot) -> Vec<String> {
+    let (Snapshot { now, facts, condemned, .. }, census) = (snapshot, root.census(snapshot));
     let lister = census.last_lister(query);
     let mut notes = vec![match &lister {
         Some((coordinator, _)) if census.listings().all(|(running, ..)| running != query) => {
@@ -140,9 +140,9 @@ fn of_query(query: &QueryId, stack: &StackRoot, snapshot: &Snapshot) -> Vec<Stri
     notes
 }
 
-fn of_host(host: &str, stack: &StackRoot, snapshot: &Snapshot) -> Vec<String> {
+fn of_host(host: &str, root: &StackRoot, snapshot: &Snapshot) -> Vec<String> {
     let now = snapshot.now;
-    let mut notes = vec![match stack.census(snapshot).hosts().get(host) {
+    let mut notes = vec![match root.census(snapshot).hosts().get(host) {
         Some(&(at, true)) => format!("It is silent. Its last sign of life was at {}.", at_and_ago(now, at)),
         Some(&(at, false)) => format!("Its last sign of life was at {}.", at_and_ago(now, at)),
         None => "No daemon on it is known to be of this cluster.".into(),

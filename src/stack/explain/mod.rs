@@ -1,0 +1,273 @@
+//! The verdicts on a query, host or key, now and in the audit trail.
+
+use std::ops::ControlFlow;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::history::{SiteRecord, Trail};
+use super::orders::log::{self, OrderLog};
+use super::root::{Reading, Snapshot, StackRoot};
+use super::subject::{Subject, is_host_named, looks_like_an_id, no_such};
+use super::{Stack, each};
+use crate::domain::audit::{AuditRecord, Reason};
+use crate::domain::error::Error;
+use crate::domain::id::QueryId;
+use crate::domain::row::Size;
+use crate::domain::rules::decide;
+use crate::domain::time::{DAY, before};
+use crate::domain::verdict::Verdict;
+use crate::ledger::LedgerError;
+use crate::ledger::order::{OrderKind, OrderRecord};
+use crate::site::Mode;
+use crate::site::name::SiteName;
+
+mod outlook;
+
+/// `history` has the rest.
+const MOST_RECORDS: usize = 1000;
+/// No record of a query is looked for further than this many days before the oldest write that is known of it.
+const LONGEST_QUERY: u32 = 7;
+
+#[derive(Serialize)]
+pub struct Explanation {
+    pub site: SiteName,
+    pub at: Timestamp,
+    pub mode: Mode,
+    pub kind: Kind,
+    pub name: String,
+    /// What is known of the subject itself, in sentences.
+    pub notes: Vec<String>,
+    pub prefixes: Vec<Current>,
+    /// Newest first.
+    pub records: Vec<SiteRecord>,
+    /// Older records fit too.
+    pub more: bool,
+    /// Those that name the subject or cover its scratch, and the pause that is in force. Newest first.
+    pub orders: Vec<OrderRecord>,
+    /// The same for further sites or roots that know the subject.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Explanation>,
+    #[serde(skip)]
+    pub bucket: String,
+    /// The stack knows nothing of the subject here.
+    #[serde(skip)]
+    pub is_blank: bool,
+    #[serde(skip)]
+    pub is_whole: bool,
+}
+
+/// A prefix that is still in the table.
+#[derive(Serialize)]
+pub struct Current {
+    pub prefix: String,
+    pub query: QueryId,
+    pub host: Option<String>,
+    pub action: &'static str,
+    pub reason: Reason,
+    pub rule: u8,
+    pub evidence: String,
+    /// When time alone changes the verdict.
+    pub due: Option<Timestamp>,
+    /// What happens next, in a sentence.
+    pub outlook: String,
+    pub last_write: Timestamp,
+    /// As of the last listing, if there was one.
+    pub size: Option<Size>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Query,
+    Host,
+    Daemon,
+    Prefix,
+    Foreign,
+}
+
+enum Lookup {
+    Found(Box<Explanation>),
+    /// The word names nothing under this root.
+    NotHere(Error),
+}
+
+/// In the site that is named, or in all.
+pub async fn explain(stack: &Stack, site: Option<&SiteName>, word: &str) -> Result<Explanation, Error> {
+    let mut readings = stack.search(&stack.chosen_ever(site), word).await?;
+    let is_of_several_sites = readings.len() > 1 && site.is_none();
+    // Reading every site's whole history is the last resort.
+    if readings.iter().any(Reading::is_known) {
+        readings.retain(Reading::is_known);
+    }
+    let (mut found, mut refusals) = (Vec::<Explanation>::new(), Vec::new());
+    for lookup in each(&readings, look_up).await {
+        match lookup? {
+            Lookup::Found(mut explanation) => {
+                // A site's roots share its history.
+                for earlier in found.iter().filter(|earlier| earlier.site == explanation.site) {
+                    explanation.records.clear();
+                    explanation.orders.retain(|order| !earlier.orders.contains(order));
+                }
+                found.push(*explanation);
+            }
+            Lookup::NotHere(refusal) => refusals.push(refusal),
+        }
+    }
+    let is_whole = found.iter().all(|explanation| explanation.is_whole);
+    found.sort_by_key(|explanation| explanation.is_blank);
+    let mut found = found.into_iter();
+    let Some(mut first) = found.next() else { return Err(refusals.swap_remove(0)) };
+    if first.is_blank && is_of_several_sites {
+        first.notes = vec!["No site knows it.".into()];
+    }
+    Ok(Explanation { others: found.filter(|other| !other.is_blank).collect(), is_whole, ..first })
+}
+
+async fn look_up(reading: &Reading) -> Result<Lookup, LedgerError> {
+    let Reading { root, snapshot, .. } = reading;
+    let subject = match &reading.subject {
+        Ok(subject) => subject,
+        Err(refusal) => return Ok(Lookup::NotHere(refusal.clone().into())),
+    };
+    let is_covered = |verdict: &&Verdict| {
+        let prefix = &verdict.row().prefix;
+        subject.covers(prefix.key(), Some(prefix.query()), snapshot.host_of(verdict), prefix.daemon())
+    };
+    let verdicts: Vec<&Verdict> = snapshot.verdicts.iter().filter(is_covered).collect();
+    let mut trail = Trail::new(root, None, None);
+    let mut records = records_of(subject, &verdicts, &mut trail).await?;
+    let OrderLog { records: mut orders, is_whole } = orders_of(root, snapshot).await?;
+    orders.retain(|order| {
+        is_about(order, subject, &verdicts, snapshot) || !verdicts.is_empty() && is_pause_in_force(order, snapshot)
+    });
+
+    let is_unknown = verdicts.is_empty() && records.is_empty() && orders.is_empty();
+    let is_daemon = |name: &str| {
+        verdicts.iter().any(|verdict| verdict.row().prefix.daemon() == Some(name))
+            || records.iter().any(|record| record.daemon.as_deref() == Some(name))
+    };
+    let (kind, name) = match subject {
+        Subject::Query(id) if is_daemon(id.as_str()) => (Kind::Daemon, id.as_str()),
+        Subject::Query(id) => (Kind::Query, id.as_str()),
+        Subject::Prefix(prefix) => (Kind::Prefix, prefix.key()),
+        Subject::Foreign(key) => (Kind::Foreign, key.as_str()),
+        Subject::Unknown(word) if is_unknown => {
+            let queries = snapshot.verdicts.iter().map(|verdict| verdict.row().prefix.query().as_str());
+            let why = no_such(word, queries.chain(snapshot.hosts()));
+            let fix = "give a whole id, a host as the keys spell it, or a key";
+            return Ok(Lookup::NotHere(Error::Failed(format!("{why}: {fix}"))));
+        }
+        Subject::Unknown(word) if is_daemon(word) => (Kind::Daemon, word.as_str()),
+        Subject::Host(name) | Subject::Unknown(name) => (Kind::Host, name.as_str()),
+    };
+    let more = records.len() > MOST_RECORDS;
+    records.truncate(MOST_RECORDS);
+    Ok(Lookup::Found(Box::new(Explanation {
+        site: root.name.clone(),
+        at: snapshot.now,
+        mode: root.site.options.mode,
+        kind,
+        name: name.into(),
+        notes: if kind == Kind::Daemon { Vec::new() } else { outlook::notes(subject, root, snapshot) },
+        prefixes: current(&verdicts, root, snapshot),
+        records: trail.with_outcomes(records, &[]).await?,
+        more,
+        orders,
+        others: Vec::new(),
+        bucket: root.bucket().into(),
+        is_blank: is_unknown && kind != Kind::Foreign && !reading.is_known(),
+        is_whole: is_whole && trail.is_whole,
+    })))
+}
+
+async fn records_of(
+    subject: &Subject,
+    verdicts: &[&Verdict],
+    trail: &mut Trail<'_>,
+) -> Result<Vec<AuditRecord>, LedgerError> {
+    let is_of_one_query = match subject {
+        Subject::Foreign(_) => return Ok(Vec::new()),
+        Subject::Unknown(word) if looks_like_an_id(word) => return Ok(Vec::new()),
+        Subject::Query(_) | Subject::Prefix(_) => true,
+        Subject::Host(_) | Subject::Unknown(_) => false,
+    };
+    let mut oldest_write = verdicts.iter().map(|verdict| verdict.row().last_write).min();
+    let mut records = Vec::new();
+    let collect = |record: AuditRecord| {
+        let too_old = oldest_write.is_some_and(|write| record.at < before(write, LONGEST_QUERY * DAY));
+        if records.len() > MOST_RECORDS || is_of_one_query && too_old {
+            return ControlFlow::Break(());
+        }
+        // A host that left long ago is known only from its records.
+        if subject.covers(&record.prefix, record.query.as_ref(), record.host.as_deref(), record.daemon.as_deref())
+            || matches!(subject, Subject::Unknown(word) if is_host_named(record.host.as_deref(), word))
+        {
+            oldest_write = Some(oldest_write.map_or(record.last_write, |write| write.min(record.last_write)));
+            records.push(record);
+        }
+        ControlFlow::Continue(())
+    };
+    trail.visit(collect).await?;
+    Ok(records)
+}
+
+/// The orders to the site and to the whole stack, and those that began what its roots have inherited.
+async fn orders_of(root: &StackRoot, snapshot: &Snapshot) -> Result<OrderLog, LedgerError> {
+    let inherited = &snapshot.facts.controls.inherited;
+    let holders = if inherited.is_empty() { [root.name.clone()].into() } else { root.ledger.holders().await? };
+    let mut log = log::read(&root.ledger, &Vec::from_iter(holders)).await;
+    log.records.retain(|order| {
+        order.site.as_ref().is_none_or(|site| *site == root.name)
+            || inherited.holds.iter().any(|hold| hold.at == order.at)
+            || inherited.pauses.iter().any(|pause| pause.at == order.at)
+    });
+    Ok(log)
+}
+
+/// Whether it names the subject, or the query or host of one of the subject's prefixes.
+fn is_about(order: &OrderRecord, subject: &Subject, verdicts: &[&Verdict], snapshot: &Snapshot) -> bool {
+    let (query, host) = (order.query.as_ref(), order.host.as_deref());
+    let names_it = match subject {
+        Subject::Query(id) => query == Some(id),
+        Subject::Prefix(prefix) => query == Some(prefix.query()),
+        Subject::Host(name) | Subject::Unknown(name) => is_host_named(host, name),
+        Subject::Foreign(_) => false,
+    };
+    let covers = |verdict: &&Verdict| {
+        query == Some(verdict.row().prefix.query())
+            || host.zip(snapshot.host_of(verdict)).is_some_and(|(held, own)| held.eq_ignore_ascii_case(own))
+    };
+    names_it || verdicts.iter().any(covers)
+}
+
+/// Whether it is a pause that has not ended. A site's own and the whole stack's each end by themselves.
+fn is_pause_in_force(order: &OrderRecord, snapshot: &Snapshot) -> bool {
+    let controls = &snapshot.facts.controls;
+    let pauses = if order.site.is_some() { controls.pauses() } else { Vec::from_iter(controls.stack_pause.clone()) };
+    order.order == OrderKind::Pause && pauses.iter().any(|pause| order.at >= pause.at)
+}
+
+fn current(verdicts: &[&Verdict], root: &StackRoot, snapshot: &Snapshot) -> Vec<Current> {
+    let mut facts = snapshot.facts.clone();
+    (facts.controls.pause, facts.controls.holds) = (None, Vec::new());
+    let rows = verdicts.iter().map(|verdict| verdict.row().clone());
+    let unheld = decide(&facts, &root.site.scope.root, &root.site.settings, snapshot.now, rows);
+    let describe = |(verdict, unheld): (&&Verdict, &Verdict)| {
+        let (row, reason) = (verdict.row(), verdict.reason());
+        Current {
+            prefix: row.prefix.key().into(),
+            query: row.prefix.query().clone(),
+            host: snapshot.host_of(verdict).map(Into::into),
+            action: reason.action(),
+            reason,
+            rule: reason.rule(),
+            evidence: outlook::evidence(verdict, snapshot),
+            due: verdict.evidence().due(),
+            outlook: outlook::next(verdict, unheld.reason(), root, snapshot),
+            last_write: row.last_write,
+            size: row.notes.size,
+        }
+    };
+    verdicts.iter().zip(&unheld).map(describe).collect()
+}
