@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use http_body_util::BodyExt;
-use scratch_reaper::demo::http::{Request, Response, Server, respond};
 use serde_json::{Value, json};
+
+use crate::support::http::{Request, Response, Server, respond};
 
 #[derive(Default)]
 struct State {

@@ -4,12 +4,11 @@ use aws_sdk_s3::types::{
     EventBridgeConfiguration, FilterRule, LambdaFunctionConfiguration, NotificationConfiguration as Settings,
     NotificationConfigurationFilter as Filter, QueueConfiguration, S3KeyFilter, TopicConfiguration,
 };
-use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::demo::{BUCKET, SCRATCH_DIRS};
 use serde_json::{Value, json};
 
 use super::fixture::{QUEUE, Site};
-use crate::support::assert_in_order;
+use crate::support::tap::{Refusal, Stage};
+use crate::support::{BUCKET, SCRATCH_DIRS, assert_in_order};
 
 const ENABLE: &[&str] = &["events", "enable", "--yes"];
 const DISABLE: &[&str] = &["events", "disable", "--yes"];

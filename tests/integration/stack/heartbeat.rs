@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Pushed};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::MINUTE;
@@ -15,6 +14,7 @@ use scratch_reaper::web::Access;
 
 use super::fixture::Site;
 use crate::support::send;
+use crate::support::tap::{Refusal, Stage};
 
 async fn items(site: &Site) -> BTreeMap<String, Pushed> {
     let all = site.world.ledger().heartbeats(&ImpalaLayout).await.unwrap();

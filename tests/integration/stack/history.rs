@@ -1,10 +1,10 @@
 //! The history says "deleted" only of what went.
 
-use scratch_reaper::demo::SCRATCH_DIRS;
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::time::HOUR;
 
 use super::fixture::Site;
+use crate::support::SCRATCH_DIRS;
+use crate::support::tap::{Refusal, Stage};
 
 const SWEEP: [&str; 4] = ["sweep", SCRATCH_DIRS, "--cluster-stopped", "--delete"];
 
