@@ -1,5 +1,5 @@
 //! The real jobs against a model cluster that knows the truth. One seed chooses the settings, the workload, the faults
-//! and the order of every call. docs/testing.md says what is checked and how to replay a seed.
+//! and the order of every call. docs/dev/testing.md says what is checked and how to replay a seed.
 
 mod assumptions;
 mod bounds;

@@ -1,15 +1,16 @@
 //! Chooses the listings that cover the due prefixes: few of them, each small enough to hold.
 //!
-//! S3 lists by any beginning of a key, so the rows are split like a trie until what lies under a common beginning
+//! S3 lists by any key prefix, so the rows are split like a trie until what lies under a common key prefix
 //! is expected to fit in a page.
 
+use super::target::is_due;
 use crate::domain::prefix::common_key_prefix;
 use crate::job::report::{Outcome, PrefixReport};
 
 /// Guesses for a row that no listing has sized. The engine has usually emptied a due one; a kept one is in use.
 const DUE_GUESS: u64 = 1;
 const KEPT_GUESS: u64 = 200;
-/// Listings that one worker has under way at once.
+/// Listings that one unit has under way at once.
 const MOST_GROUPS: usize = 8;
 
 /// A group may join any of the last so many units, which fills their batches and keeps the order nearly as it is.
@@ -25,11 +26,6 @@ pub struct Group<'p> {
 
 /// Groups that are listed together and share their delete batches.
 pub type Unit<'p> = Vec<Group<'p>>;
-
-/// Whether this pass has yet to take it up.
-pub fn is_due(prefix: &PrefixReport) -> bool {
-    prefix.outcome == Outcome::Unfinished && !prefix.progress.waits
-}
 
 /// `prefixes` are in key order. The oldest work comes first, so that none starves.
 pub fn plan(prefixes: &mut [PrefixReport], size: usize) -> Vec<Unit<'_>> {

@@ -2,66 +2,55 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
+use std::mem::take;
 
-use super::directories::{erase_directories, look_again};
-use super::erase::{Targets, erase, erase_queues};
+use super::erase::Targets;
 use super::pace::MOST_WORKERS;
-use super::run::Pass;
-use super::settle::settle;
 use super::target::{Target, is_voucher};
 use super::walk::{Visitor, Walk};
-use super::worker::Worker;
+use super::{Pass, Run};
 use crate::domain::row::{CheckProgress, Notes, Size};
-use crate::job::scan::Tally;
+use crate::job::listing::Contents;
 use crate::ledger::Ledger;
 use crate::store::{Entry, StoreError};
 
-pub async fn clear<L: Ledger>(worker: &Worker<'_, L>, mut target: Target<'_>) {
-    let (run, known) = (worker.run, &target.known);
-    let (started, key_test, mut notes) =
-        (run.reaper.clock.now(), run.reaper.scope.layout.key_test(), known.notes.clone());
-    notes.check.take_if(|check| check.last_write != known.last_write || check.key_test.as_deref() != key_test);
-    // A misfit may have come since an earlier run ended its check, and the delete would meet it too late.
+pub async fn clear<L: Ledger>(run: &Run<'_, L>, mut target: Target<'_>) {
+    let (started, key_test, mut notes) = (run.now(), run.reaper.scope.layout.key_test(), target.known.notes.clone());
+    notes.check.take_if(|check| check.last_write != target.known.last_write || check.key_test.as_deref() != key_test);
+    // An unexpected key may have come since an earlier run ended its check, and the delete would meet it too late.
     notes.check.take_if(|check| check.next.is_none() && key_test.is_some());
-    if let Err(error) = check_and_delete(worker, &mut target, &mut notes).await {
+    if let Err(error) = check_and_delete(run, &mut target, &mut notes).await {
         run.fail(target.prefix, &error);
     }
     // A check is only good for work that goes straight on.
-    notes.check.take_if(|_| !target.prefix.outcome.is_postponed());
-    settle(worker, &mut target, notes, started).await;
+    if !target.prefix.outcome.is_postponed() {
+        notes.check = None;
+    }
+    run.settle(&mut target, notes, started).await;
 }
 
 async fn check_and_delete<L: Ledger>(
-    worker: &Worker<'_, L>,
+    run: &Run<'_, L>,
     target: &mut Target<'_>,
     notes: &mut Notes,
 ) -> Result<(), StoreError> {
-    let Worker { run, lister, rules, limiter, auditor } = worker;
-    let Some((size, walk)) = check(worker, target, notes).await? else { return Ok(()) };
+    let Some((size, walk)) = check(run, target, notes).await? else { return Ok(()) };
     if run.reaper.scope.layout.key_test().is_some() {
         // The check took time, in which an upload may have begun.
-        let uploads = lister.uploads_under(target.prefix.key(), None).await?;
-        rules.saw_keys(target.prefix, &uploads.entries);
+        let uploads = run.uploads_under(target.prefix.key(), None).await?;
+        run.saw_keys(target.prefix, &uploads.entries);
     }
     (target.size, notes.size) = (size, Some(size));
     if size.objects == 0 {
         target.found_empty();
         return Ok(());
     }
-    if run.pass == Pass::Measure
-        || rules.refresh().await.is_err()
-        || target.is_broken_off
-        || rules.still_due(&mut [target]) != [true]
-        || !rules.is_still_chosen(target, size)
-        || run.must_stop()
-        || run.pass == Pass::Delete && limiter.admit(run, vec![target]).await.is_empty()
-        || !auditor.condemn(&mut [target]).await
-    {
+    if run.pass == Pass::Measure || !decide_and_condemn(run, target).await {
         return Ok(());
     }
-    delete(worker, target, walk, notes).await?;
+    delete(run, target, walk, notes).await?;
     if !target.is_broken_off {
-        notes.size = Some(target.tally.size);
+        notes.size = Some(target.contents.size);
     }
     match run.pass {
         Pass::Vouchers => target.prefix.progress.has_no_vouchers = target.is_on_course(),
@@ -70,16 +59,48 @@ async fn check_and_delete<L: Ledger>(
     Ok(())
 }
 
+/// The rules again, the limit and the audit record. Says whether its entries may now go.
+async fn decide_and_condemn<L: Ledger>(run: &Run<'_, L>, target: &mut Target<'_>) -> bool {
+    if run.refresh().await.is_err() || target.is_broken_off {
+        return false;
+    }
+    run.recheck(&mut [target]);
+    if !target.is_still_due() || !run.is_still_chosen(target, target.size) || run.must_stop() {
+        return false;
+    }
+    let mut targets = vec![target];
+    if run.pass == Pass::Delete {
+        run.admit(&mut targets).await;
+    }
+    !targets.is_empty() && run.condemn(&mut targets).await
+}
+
+/// Takes in a page of either listing, and says whether it has a newer write or a key that keeps the prefix.
+fn see_page<L: Ledger>(run: &Run<'_, L>, target: &mut Target, page: &[Entry]) -> bool {
+    target.contents.add_all(page, run.now());
+    let has_newer_write = run.saw_write(target.prefix, target.contents.newest);
+    let is_kept = run.saw_keys(target.prefix, page);
+    if run.pass == Pass::Delete && page.iter().any(|entry| is_voucher(entry, run.voucher())) {
+        // Its data stays for the next sweep, which begins with the vouchers.
+        (target.is_broken_off, target.prefix.progress.has_no_vouchers) = (true, false);
+    }
+    has_newer_write || is_kept
+}
+
 /// Goes on with the check in `notes`. If it comes to the end, it returns the prefix's size and the next pass.
 async fn check<L: Ledger>(
-    worker: &Worker<'_, L>,
+    run: &Run<'_, L>,
     target: &mut Target<'_>,
     notes: &mut Notes,
 ) -> Result<Option<(Size, Walk)>, StoreError> {
     let prefix = target.known.prefix.clone();
-    let fresh = || Walk::new(&prefix, worker.lister.cuts());
-    if let Some(size) = notes.size.filter(|_| worker.lister.has_checked(&prefix)) {
-        target.tally.delete_markers = notes.delete_markers;
+    let fresh = || Walk::new(&prefix, run.recent.borrow().cuts.clone());
+    // The scan does not look for running queries in the keys of a custom layout.
+    if let Some(size) = notes.size
+        && run.reaper.site.engine.layout_pattern.is_none()
+        && run.recent.borrow_mut().has_checked(&prefix, run.now())
+    {
+        target.contents.delete_markers = notes.delete_markers;
         return Ok(Some((size, fresh())));
     }
     let resumed = match notes.check.as_deref() {
@@ -87,90 +108,81 @@ async fn check<L: Ledger>(
         Some(CheckProgress { size, next: Some(place), .. }) => Walk::resume(place).zip(Some(*size)),
         None => None,
     };
-    let (mut walk, size) = resumed.unwrap_or_else(|| (fresh(), Size::default()));
-    let checking = Checking { worker, target: RefCell::new(target), size: size.into() };
-    let walked = walk.go_on(worker, &prefix, &checking).await;
-    let (size, last_write) = (checking.size.get(), target.prefix.row().last_write);
-    let key_test = worker.run.reaper.scope.layout.key_test().map(Into::into);
+    let (mut walk, size_so_far) = resumed.unwrap_or_else(|| (fresh(), Size::default()));
+    target.contents.size = size_so_far;
+    let walked = walk.go_on(run, &prefix, &Checking { run, target: RefCell::new(target) }).await;
+    let (size, last_write) = (target.contents.size, target.prefix.row().last_write);
+    let key_test = run.reaper.scope.layout.key_test().map(Into::into);
     notes.check = Some(Box::new(CheckProgress { last_write, size, next: walk.place(), key_test }));
     walked.map(|()| walk.is_done().then(|| (size, walk.again(&prefix))))
 }
 
-struct Checking<'w, 't, 'p, L> {
-    worker: &'w Worker<'w, L>,
-    target: RefCell<&'t mut Target<'p>>,
-    size: Cell<Size>,
+struct Checking<'a, 'p, L> {
+    run: &'a Run<'a, L>,
+    target: RefCell<&'a mut Target<'p>>,
 }
 
-impl<L: Ledger> Visitor for Checking<'_, '_, '_, L> {
+impl<L: Ledger> Visitor for Checking<'_, '_, L> {
     fn width(&self) -> usize {
         MOST_WORKERS
     }
 
     fn may_go_on(&self) -> bool {
-        self.worker.rules.still_due(&mut [&mut self.target.borrow_mut()]) == [true] && !self.worker.run.must_stop()
+        let mut target = self.target.borrow_mut();
+        self.run.recheck(&mut [&mut target]);
+        target.is_still_due() && !self.run.must_stop()
     }
 
     fn see(&self, page: Vec<Entry>) -> Vec<Entry> {
-        let (Worker { run, rules, .. }, mut target) = (self.worker, self.target.borrow_mut());
-        let tally = Tally::of(&page, run.reaper.clock.now());
-        rules.saw_write(target.prefix, tally.newest);
-        rules.saw_keys(target.prefix, &page);
-        if run.pass == Pass::Delete && page.iter().any(|entry| is_voucher(entry, run.voucher())) {
-            target.found_a_voucher();
-        }
-        target.tally.delete_markers += tally.delete_markers;
-        target.tally.upload_bytes += tally.upload_bytes;
-        self.size.set([self.size.get(), tally.size].into_iter().sum());
+        see_page(self.run, &mut self.target.borrow_mut(), &page);
         Vec::new()
     }
 
     fn restart(&self) {
-        self.size.take();
-        self.target.borrow_mut().tally = Tally::default();
+        self.target.borrow_mut().contents = Contents::default();
     }
 }
 
-/// The target's tally gets the size of all that is listed.
+/// The target's contents get the size of all that is listed.
 async fn delete<L: Ledger>(
-    worker: &Worker<'_, L>,
+    run: &Run<'_, L>,
     target: &mut Target<'_>,
     mut walk: Walk,
     notes: &mut Notes,
 ) -> Result<(), StoreError> {
     let prefix = target.known.prefix.clone();
-    target.tally = Tally::default();
-    let mut targets = [&mut *target];
-    let (may_spread, has_grown) = (walk.is_in_ranges().into(), false.into());
+    target.contents = Contents::default();
     let deleting = Deleting {
-        worker,
-        targets: RefCell::new(&mut targets),
-        may_spread,
-        has_grown,
+        run,
+        targets: RefCell::new(vec![target]),
+        may_spread: walk.is_in_ranges().into(),
+        has_grown: false.into(),
         edge_markers: RefCell::default(),
         refused_edges: RefCell::default(),
     };
-    let walked = walk.go_on(worker, &prefix, &deleting).await;
-    notes.check.take_if(|_| deleting.has_grown.get());
+    let walked = walk.go_on(run, &prefix, &deleting).await;
+    if deleting.has_grown.get() {
+        notes.check = None;
+    }
     let (edge_markers, refused_edges) = (deleting.edge_markers.take(), deleting.refused_edges.take());
     walked?;
     target.is_broken_off |= !walk.is_done();
-    if worker.run.pass == Pass::Vouchers {
+    if run.pass == Pass::Vouchers {
         return Ok(());
     }
     target.queue = edge_markers.into_iter().filter(|marker| !refused_edges.contains(&marker.key)).collect();
-    erase(worker, &mut [target]).await;
+    run.erase(&mut [target]).await;
     if !target.is_broken_off && !target.directories.is_empty() {
-        look_again(worker, vec![target]).await;
-        erase_directories(worker, &mut [target]).await;
+        run.look_again(vec![target]).await;
+        run.erase_directories(&mut [target]).await;
     }
     Ok(())
 }
 
-struct Deleting<'w, 's, 't, 'p, L> {
-    worker: &'w Worker<'w, L>,
+struct Deleting<'a, 'p, L> {
+    run: &'a Run<'a, L>,
     /// Just the one.
-    targets: Targets<'s, 't, 'p>,
+    targets: Targets<'a, 'p>,
     /// A delete keeps no place between runs, so a short run must not spend all its time on finding ranges.
     may_spread: Cell<bool>,
     has_grown: Cell<bool>,
@@ -190,12 +202,12 @@ fn edge_keys(page: &[Entry]) -> Vec<String> {
     ends.chain([keys().min(), keys().max()]).flatten().cloned().collect()
 }
 
-impl<L: Ledger> Deleting<'_, '_, '_, '_, L> {
+impl<L: Ledger> Deleting<'_, '_, L> {
     /// What goes of a page at once.
     fn files_in(&self, entries: Vec<Entry>, edges: &[String]) -> VecDeque<Entry> {
-        let (run, target) = (self.worker.run, &mut self.targets.borrow_mut()[0]);
+        let (run, target) = (self.run, &mut self.targets.borrow_mut()[0]);
         target.sort(entries, run.voucher());
-        let (vouchers, rest) = (std::mem::take(&mut target.vouchers), std::mem::take(&mut target.queue));
+        let (vouchers, rest) = (take(&mut target.vouchers), take(&mut target.queue));
         if run.pass == Pass::Vouchers {
             return vouchers.into();
         }
@@ -206,30 +218,25 @@ impl<L: Ledger> Deleting<'_, '_, '_, '_, L> {
     }
 }
 
-impl<L: Ledger> Visitor for Deleting<'_, '_, '_, '_, L> {
+impl<L: Ledger> Visitor for Deleting<'_, '_, L> {
     fn width(&self) -> usize {
-        if self.may_spread.get() { self.worker.run.pace.workers() } else { 1 }
+        if self.may_spread.get() { self.run.pace.workers() } else { 1 }
     }
 
     fn may_go_on(&self) -> bool {
-        !self.targets.borrow()[0].is_broken_off && !self.worker.run.must_stop()
+        !self.targets.borrow()[0].is_broken_off && !self.run.must_stop()
     }
 
     fn see(&self, page: Vec<Entry>) -> Vec<Entry> {
-        let (Worker { run, rules, .. }, target) = (self.worker, &mut self.targets.borrow_mut()[0]);
-        let tally = Tally::of(&page, run.reaper.clock.now());
-        let is_kept = rules.saw_keys(target.prefix, &page);
-        target.is_broken_off |= rules.saw_write(target.prefix, tally.newest) || is_kept;
-        if run.pass == Pass::Delete && page.iter().any(|entry| is_voucher(entry, run.voucher())) {
-            target.found_a_voucher();
+        let (run, target) = (self.run, &mut self.targets.borrow_mut()[0]);
+        if see_page(run, target, &page) {
+            target.is_broken_off = true;
         }
         // A multipart object is dated at its start, so a prefix can grow with no newer write. Only what was
         // checked has been approved, counted against the limit and recorded.
-        target.tally.size += tally.size;
-        target.tally.delete_markers += tally.delete_markers;
-        let size = target.tally.size;
-        let is_chosen = rules.is_still_chosen(target, size);
-        if !is_chosen || target.tally.size.bytes > target.size.bytes {
+        let size = target.contents.size;
+        let is_chosen = run.is_still_chosen(target, size);
+        if !is_chosen || size.bytes > target.size.bytes {
             run.report.borrow_mut().stopped |= is_chosen;
             self.has_grown.set(true);
             target.is_broken_off = true;
@@ -241,15 +248,15 @@ impl<L: Ledger> Visitor for Deleting<'_, '_, '_, '_, L> {
         let edges = edge_keys(&entries);
         let files = self.files_in(entries, &edges);
         let has_files = !files.is_empty();
-        let refused = erase_queues(self.worker, &self.targets, vec![files]).await;
+        let refused = self.run.erase_queues(&self.targets, vec![files]).await;
         self.refused_edges.borrow_mut().extend(edges.into_iter().filter(|key| refused.contains(key)));
         self.may_spread.set(self.may_spread.get() || has_files);
     }
 
     fn restart(&self) {
         let target = &mut self.targets.borrow_mut()[0];
-        (target.tally, target.directories) = (Tally::default(), Vec::new());
-        target.tally.size = target.deleted;
+        (target.contents, target.directories) = (Contents::default(), Vec::new());
+        target.contents.size = target.deleted;
         self.edge_markers.take();
     }
 }

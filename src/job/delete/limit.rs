@@ -1,4 +1,4 @@
-//! Keeps a run within the operator's limit on bytes. A prefix is counted before it is condemned, and whole or not at all.
+//! The third step: the operator's limit on bytes. A prefix is counted before it is condemned, and whole or not at all.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 
-use super::run::Run;
+use super::Run;
 use super::target::Target;
 use crate::domain::allowance::{Overrun, Spent, day_of};
 use crate::domain::controls::{Controls, Pause};
@@ -50,69 +50,63 @@ impl<'a> Limiter<'a> {
     pub fn is_daily(&self) -> bool {
         matches!(self.limit, Some(Limit::Day { .. }))
     }
+}
 
+impl<L: Ledger> Run<'_, L> {
     /// Which of these sizes fit in what is left of the day, taken in order. It counts none of them.
-    pub async fn afford<L: Ledger>(&self, run: &Run<'_, L>, sizes: &[u64]) -> Vec<bool> {
-        let Some(Limit::Day { most, days }) = self.limit else { return vec![true; sizes.len()] };
-        let mut controls = match run.reaper.ledger.load::<Controls>().await {
+    pub async fn afford(&self, sizes: &[u64]) -> Vec<bool> {
+        let Some(Limit::Day { most, days }) = self.limiter.limit else { return vec![true; sizes.len()] };
+        let mut controls = match self.reaper.ledger.load::<Controls>().await {
             Ok(controls) => controls.value,
             Err(error) => {
-                run.table_failure(&error);
+                self.table_failure(&error);
                 return vec![false; sizes.len()];
             }
         };
-        let spent = spent_today(&mut controls, days, run.reaper.clock.now());
+        let spent = spent_today(&mut controls, days, self.now());
         let fits: Vec<bool> = sizes.iter().map(|&bytes| spent.take(bytes, most)).collect();
         let too_large = sizes.iter().zip(&fits).filter(|(_, fits)| !**fits).map(|(&bytes, _)| bytes);
-        let mut account = self.account.lock().await;
+        let mut account = self.limiter.account.lock().await;
         account.wanted = account.wanted.max(too_large.max());
         fits
     }
 
-    /// Counts and returns those of these targets that fit.
-    pub async fn admit<'t, 'p, L: Ledger>(
-        &self,
-        run: &Run<'_, L>,
-        mut targets: Vec<&'t mut Target<'p>>,
-    ) -> Vec<&'t mut Target<'p>> {
-        match self.limit {
+    /// Counts those of these targets that fit, and takes the others out.
+    pub async fn admit(&self, targets: &mut Vec<&mut Target<'_>>) {
+        match self.limiter.limit {
             None => {}
-            Some(Limit::Run(left)) => targets.retain(|target| {
-                let rest = left.get().checked_sub(target.size.bytes).inspect(|&rest| left.set(rest));
-                if rest.is_none() {
-                    let message = format!(
-                        "scratch has grown since the scan, and {} of {} would pass --max-delete-bytes: run it again",
-                        Bytes(target.size.bytes),
-                        Escaped(target.prefix.key())
-                    );
-                    run.note_failure("limit", &message);
-                }
-                rest.is_some()
-            }),
+            Some(Limit::Run(left)) => targets.retain(|target| self.count_in_run(target, left)),
             Some(Limit::Day { most, days }) => {
-                self.count(run, &mut targets, most, days).await;
+                self.count_in_day(targets, most, days).await;
                 targets.retain(|target| target.counted.is_some());
             }
         }
-        targets
     }
 
-    async fn count<L: Ledger>(
-        &self,
-        run: &Run<'_, L>,
-        targets: &mut [&mut Target<'_>],
-        most: u64,
-        days: &BTreeMap<String, Day>,
-    ) {
-        let mut account = self.account.lock().await;
+    fn count_in_run(&self, Target { prefix, size, .. }: &Target, left: &Cell<u64>) -> bool {
+        let Some(rest) = left.get().checked_sub(size.bytes) else {
+            let (bytes, key) = (Bytes(size.bytes), Escaped(prefix.key()));
+            let message = format!(
+                "scratch has grown since the scan, and {bytes} of {key} would pass --max-delete-bytes: run it again"
+            );
+            self.note_failure("limit", &message);
+            return false;
+        };
+        left.set(rest);
+        true
+    }
+
+    async fn count_in_day(&self, targets: &mut [&mut Target<'_>], most: u64, days: &BTreeMap<String, Day>) {
+        let mut account = self.limiter.account.lock().await;
         let mut counted = Vec::new();
         let count = async |controls: &mut Controls| {
-            let spent = spent_today(controls, days, run.reaper.clock.now());
+            let spent = spent_today(controls, days, self.now());
             counted = targets.iter().map(|target| spent.take(target.size.bytes, most).then_some(spent.since)).collect();
             Ok(())
         };
-        if let Err(error) = update(run.reaper.ledger, count).await {
-            return drop(run.table_failure(&error));
+        if let Err(error) = update(self.reaper.ledger, count).await {
+            self.table_failure(&error);
+            return;
         }
         for (target, counted) in targets.iter_mut().zip(counted) {
             target.counted = counted;
@@ -123,31 +117,31 @@ impl<'a> Limiter<'a> {
     /// Notes what was counted for a target and did not go.
     pub async fn give_back(&self, Target { counted, size, deleted, .. }: &Target<'_>) {
         if let Some(since) = *counted {
-            *self.account.lock().await.unused.entry(since).or_default() += size.less(*deleted).bytes;
+            *self.limiter.account.lock().await.unused.entry(since).or_default() += size.less(*deleted).bytes;
         }
     }
 
     /// Gives back what was counted and did not go, and pauses the stack if a prefix still does not fit. The pause
     /// comes last, since it would stop the deletes that did fit.
-    pub async fn close<L: Ledger>(&self, run: &Run<'_, L>) -> Option<Overrun> {
-        let Some(Limit::Day { most, days }) = self.limit else { return None };
-        let Account { unused, wanted } = std::mem::take(&mut *self.account.lock().await);
+    pub async fn close_account(&self) -> Option<Overrun> {
+        let Some(Limit::Day { most, days }) = self.limiter.limit else { return None };
+        let Account { unused, wanted } = std::mem::take(&mut *self.limiter.account.lock().await);
         if unused.is_empty() && wanted.is_none() {
             return None;
         }
         let mut overrun = None;
         let close = async |controls: &mut Controls| {
-            let spent = spent_today(controls, days, run.reaper.clock.now());
+            let spent = spent_today(controls, days, self.now());
             spent.bytes = spent.bytes.saturating_sub(unused.get(&spent.since).copied().unwrap_or_default());
             let wanted = wanted.filter(|&wanted| !spent.has_room(wanted, most));
             overrun = wanted.map(|wanted| Overrun { limit: most, spent: spent.bytes, wanted });
             overrun.take_if(|_| controls.pause.is_some());
             if overrun.is_some() {
-                controls.pause = Some(Pause { at: run.reaper.clock.now(), contradiction: None, overrun });
+                controls.pause = Some(Pause { at: self.now(), contradiction: None, overrun });
             }
             Ok(())
         };
-        update(run.reaper.ledger, close).await.map_err(|error| run.table_failure(&error)).ok()?;
+        update(self.reaper.ledger, close).await.map_err(|error| self.table_failure(&error)).ok()?;
         overrun
     }
 }

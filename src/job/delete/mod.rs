@@ -5,29 +5,49 @@
 //! checked once more before each batch. Due prefixes are listed in groups and deleted in shared batches, because most
 //! are small or already empty.
 //!
-//! Each worker has its own prefixes, as `Target`s, and hands them from step to step:
-//! `list` -> `recheck` -> `limit` -> `audit` -> `erase` and `directories` -> `settle`.
-//! `unit` joins the steps, `large` does so for a prefix too large to hold, and `hosts` for a host's marker.
-//! `site` makes one such pass over each root. Where keys vouch for others, `vouchers` orders several.
+//! From the top down, each file calls only those below it:
+//!
+//! | file | job |
+//! |---|---|
+//! | `vouchers` | where keys vouch for others, orders several passes |
+//! | `site` | makes one pass over each root, as a [`Run`] |
+//! | `unit`, `large`, `hosts` | join the steps: for prefixes that fit in memory, one that does not, and hosts' markers |
+//! | `walk` | lists a large prefix in ranges |
+//! | `settle` | step 6: brings the row in line with the outcome |
+//! | `erase` | step 5: deletes the files, and then the directories |
+//! | `audit` | step 4: writes the record |
+//! | `limit` | step 3: counts the bytes against the operator's limit |
+//! | `recheck` | step 2, and again before each batch: applies the rules |
+//! | `list` | step 1: lists the prefixes afresh |
+//! | `groups`, `pace`, `target` | which listings to make, how fast to go, and the value that goes from step to step |
 
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+
+use self::audit::{Auditor, Trail};
 pub(super) use self::limit::Limit;
-use self::run::Pass;
-pub(super) use self::run::Terms;
+use self::limit::Limiter;
+use self::list::Lister;
+use self::pace::Pace;
+use self::recheck::Rechecker;
 use self::site::SiteWork;
 pub use self::target::Extent;
 use super::Reaper;
+use super::clock::Clock;
 use super::listing::Recent;
+use super::orders::Orders;
+use super::report::{DeleteReport, Outcome, PrefixReport};
 use crate::domain::controls::{Aliases, Controls};
 use crate::domain::facts::{Facts, HostDirectory};
 use crate::domain::row::Row;
 use crate::domain::verdict::Verdict;
-use crate::job::report::{DeleteReport, Outcome};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, LedgerError};
+use crate::store::StoreError;
 
 mod audit;
-mod directories;
 mod erase;
 mod groups;
 mod hosts;
@@ -36,7 +56,6 @@ mod limit;
 mod list;
 mod pace;
 mod recheck;
-mod run;
 mod settle;
 mod site;
 mod target;
@@ -45,7 +64,6 @@ mod tests;
 mod unit;
 mod vouchers;
 mod walk;
-mod worker;
 
 /// What the rules have said of one root.
 pub(super) struct Decided<'a, L> {
@@ -61,13 +79,29 @@ pub(super) struct Decided<'a, L> {
     pub recent: Recent,
 }
 
-impl<L: Ledger> Reaper<'_, L> {
+/// Under whom the deleter works.
+#[derive(Clone, Copy)]
+pub(super) struct Terms<'a> {
+    pub orders: &'a dyn Orders,
+    /// Narrows what is due, by key and by what is there. It is asked again after each listing.
+    pub chosen: &'a dyn Fn(&str, Extent) -> bool,
+    /// The time at which the rules are applied. It stands still if nobody goes on observing the cluster. While
+    /// it moves, all facts are read again from the ledger, so the orders must then be the ledger's own.
+    pub rules_clock: &'a dyn Clock,
+}
+
+impl<L> Reaper<'_, L> {
     /// Why the deleter would not take this row up now, were it due.
     pub(super) fn postponement(&self, row: &Row) -> Option<Outcome> {
         if self.site.is_dry_run() && row.notes.recorded.is_some() {
             return Some(Outcome::AlreadyRecorded);
         }
         row.notes.retry.as_ref().filter(|retry| self.clock.now() < retry.retry_at).map(|_| Outcome::BackingOff)
+    }
+
+    /// The name of the files that vouch for others. On a local disk no file goes.
+    fn voucher(&self) -> Option<&'static str> {
+        self.scope.root.bucket().and(self.scope.layout.voucher())
     }
 }
 
@@ -84,4 +118,87 @@ pub(super) async fn delete<L: Ledger>(
         site.pass(Pass::Delete).await;
     }
     site.finish().await
+}
+
+/// What is done with the due prefixes once they are listed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Pass {
+    /// Nothing, but their sizes are noted.
+    Measure,
+    /// Only the keys that vouch for others go.
+    Vouchers,
+    /// All goes, of a prefix that holds no voucher.
+    Delete,
+}
+
+/// One pass over one root. The steps are its methods. Its units share one task, so no borrow of a cell is held across
+/// an `await`.
+struct Run<'a, L> {
+    reaper: &'a Reaper<'a, L>,
+    terms: Terms<'a>,
+    pass: Pass,
+
+    // These are the site's.
+    facts: &'a RefCell<Facts>,
+    pace: &'a Pace,
+    limiter: &'a Limiter<'a>,
+
+    // These are the root's, in all its passes.
+    recent: &'a RefCell<Recent>,
+    /// What concerns no single prefix.
+    report: &'a RefCell<DeleteReport>,
+    trail: &'a Trail,
+
+    // These last for this pass.
+    lister: Lister,
+    rechecker: Rechecker,
+    auditor: Auditor,
+    ledger_calls: Semaphore,
+    /// How many are under way.
+    units: Cell<usize>,
+}
+
+impl<L> Run<'_, L> {
+    fn now(&self) -> Timestamp {
+        self.reaper.clock.now()
+    }
+
+    fn is_dry(&self) -> bool {
+        self.reaper.site.is_dry_run()
+    }
+
+    /// The name of the files that go first. A dry run keeps no order.
+    fn voucher(&self) -> Option<&'static str> {
+        self.reaper.voucher().filter(|_| !self.is_dry())
+    }
+
+    /// Asked only where there is work left, which it notes.
+    fn must_stop(&self) -> bool {
+        let must = self.reaper.must_stop() || self.facts.borrow().controls.pause.is_some();
+        self.report.borrow_mut().stopped |= must;
+        must
+    }
+
+    fn note_failure(&self, kind: &str, message: &str) {
+        self.report.borrow_mut().failures.entry(kind.into()).or_insert_with(|| (0, message.into())).0 += 1;
+    }
+
+    fn table_failure(&self, error: &LedgerError) -> String {
+        let message = error.to_string();
+        self.note_failure("table", &message);
+        message
+    }
+
+    fn store_failure(&self, error: &StoreError) -> Outcome {
+        self.note_failure(&error.code, &error.to_string());
+        Outcome::Failed(error.to_string())
+    }
+
+    /// A prefix keeps its first failure.
+    fn fail(&self, prefix: &mut PrefixReport, error: &StoreError) {
+        let failed = self.store_failure(error);
+        if prefix.outcome.error().is_none() {
+            prefix.outcome = failed;
+        }
+    }
 }

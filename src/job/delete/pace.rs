@@ -4,8 +4,11 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::sync::Mutex;
 
+use super::Run;
 use crate::domain::time::{SECOND, after, since};
+use crate::ledger::Ledger;
 use crate::store::MAX_BATCH;
 
 /// What S3 allows one partition, in keys a second: where an unlimited run starts from once it is throttled.
@@ -21,12 +24,14 @@ pub struct Pace {
     /// The last `SlowDown`, and the rate that it left us with.
     throttled: Cell<Option<(Timestamp, f64)>>,
     next_turn: Cell<Timestamp>,
+    /// A run books one turn of its bucket at a time, so that a site with a backlog waits behind the others too.
+    booking: Mutex<()>,
 }
 
 impl Pace {
     pub fn new(keys_a_second: u32) -> Self {
         let limit = if keys_a_second == 0 { f64::INFINITY } else { keys_a_second.into() };
-        Self { limit, throttled: Cell::new(None), next_turn: Cell::new(Timestamp::MIN) }
+        Self { limit, throttled: Cell::new(None), next_turn: Cell::new(Timestamp::MIN), booking: Mutex::default() }
     }
 
     /// Workers and units are sized so that a listing waits only seconds for its turn, and is still fresh then.
@@ -44,7 +49,7 @@ impl Pace {
     }
 
     /// Takes the next turn for this many keys, and says how long it is until then.
-    pub fn book(&self, keys: usize, now: Timestamp) -> Duration {
+    fn book(&self, keys: usize, now: Timestamp) -> Duration {
         let turn = self.next_turn.get().max(now);
         self.next_turn.set(after(turn, Duration::from_secs_f64(keys as f64 / self.rate(now))));
         since(turn, now)
@@ -61,6 +66,38 @@ impl Pace {
         let Some((at, rate)) = self.throttled.get() else { return self.limit };
         let calm = since(now, at).saturating_sub(SECOND).as_secs_f64();
         (rate + calm * RECOVERY * self.limit.min(STORE_RATE)).min(self.limit)
+    }
+}
+
+impl<L: Ledger> Run<'_, L> {
+    /// Sleeps in short steps, so that a request to stop is not slept through. Says whether to go on.
+    pub async fn wait(&self, duration: Duration) -> bool {
+        let until = after(self.now(), duration);
+        while self.now() < until && !self.must_stop() {
+            self.reaper.clock.sleep(since(until, self.now()).min(Duration::from_millis(250))).await;
+        }
+        !self.must_stop()
+    }
+
+    /// Waits until this many keys may go, by the site's rate and by its bucket's. Says whether to go on.
+    pub async fn take_turn(&self, keys: usize) -> bool {
+        if !self.wait(self.pace.book(keys, self.now())).await {
+            return false;
+        }
+        let rate = self.reaper.site.options.bucket_rate;
+        let Some(bucket) = self.reaper.scope.root.bucket().filter(|_| rate > 0) else { return true };
+        let _booking = self.pace.booking.lock().await;
+        if self.must_stop() {
+            return false;
+        }
+        let length = Duration::from_secs_f64(keys as f64 / f64::from(rate));
+        match self.reaper.ledger.book_turn(bucket, length, self.now()).await {
+            Ok(turn) => self.wait(since(turn, self.now())).await,
+            Err(error) => {
+                self.table_failure(&error);
+                false
+            }
+        }
     }
 }
 

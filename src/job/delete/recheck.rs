@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 
-use super::run::Run;
+use super::Run;
 use super::target::{Extent, Target};
 use crate::domain::controls::HoldTarget;
 use crate::domain::facts::{Facts, HostDirectory};
@@ -14,7 +14,7 @@ use crate::domain::named_ids::IdFinder;
 use crate::domain::row::{Row, Size};
 use crate::domain::rules::{Rules, decide};
 use crate::domain::time::since;
-use crate::domain::verdict::{Evidence, Verdict};
+use crate::domain::verdict::Evidence;
 use crate::job::report::{Outcome, PrefixReport};
 use crate::ledger::{Ledger, LedgerError};
 use crate::store::Entry;
@@ -22,41 +22,36 @@ use crate::store::Entry;
 /// A long run reads the heartbeats again this often.
 const REFRESH: Duration = Duration::from_secs(30);
 
-pub struct Rechecker<'a, L> {
-    run: &'a Run<'a, L>,
+#[derive(Default)]
+pub struct Rechecker {
     /// One read at a time, so that an older answer does not replace a newer one.
     reading: Mutex<()>,
     /// The running and the held queries, once a key of a custom layout is to be searched for them.
     keeping: RefCell<Option<IdFinder>>,
 }
 
-impl<'a, L: Ledger> Rechecker<'a, L> {
-    pub fn new(run: &'a Run<'a, L>) -> Self {
-        Self { run, reading: Mutex::default(), keeping: RefCell::default() }
-    }
-
+impl<L: Ledger> Run<'_, L> {
     /// Reads the operator's orders again, and now and then the heartbeats. Nothing may be deleted if it fails, or if the
     /// listing has shown that our clock is ahead.
     pub async fn refresh(&self) -> Result<(), String> {
-        self.run.reaper.check_clock().inspect_err(|message| self.run.note_failure("clock", message))?;
-        self.read().await.map_err(|error| self.run.table_failure(&error))
+        self.reaper.check_clock().inspect_err(|message| self.note_failure("clock", message))?;
+        self.read_facts().await.map_err(|error| self.table_failure(&error))
     }
 
-    async fn read(&self) -> Result<(), LedgerError> {
-        let Run { reaper, terms, facts, report, .. } = self.run;
-        let _reading = self.reading.lock().await;
+    async fn read_facts(&self) -> Result<(), LedgerError> {
+        let Run { reaper, terms, facts, report, .. } = self;
+        let _reading = self.rechecker.reading.lock().await;
         let now = terms.rules_clock.now();
         if since(now, facts.borrow().read_at) < REFRESH {
             // The orders are the last thing read, so that a pause given meanwhile stops this batch.
             loop {
                 let controls = terms.orders.controls().await?;
-                let has_same_holds = controls.holds == facts.borrow().controls.holds;
-                if has_same_holds {
+                if controls.holds == facts.borrow().controls.holds {
                     facts.borrow_mut().controls = controls;
                     return Ok(());
                 }
                 let aliases = terms.orders.aliases().await?;
-                self.keeping.take();
+                self.rechecker.keeping.take();
                 let mut facts = facts.borrow_mut();
                 (facts.aliases, facts.controls) = (aliases, controls);
             }
@@ -65,7 +60,7 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
         let mut fresh = Facts { liveness, controls, ..Facts::default() };
         let contradictions = reaper.check_contradictions(&mut fresh).await?;
         report.borrow_mut().contradictions += contradictions;
-        self.keeping.take();
+        self.rechecker.keeping.take();
         let mut facts = facts.borrow_mut();
         (facts.liveness, facts.controls, facts.read_at) = (fresh.liveness, fresh.controls, now);
         Ok(())
@@ -75,8 +70,8 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
     pub fn saw_write(&self, prefix: &mut PrefixReport, written: Option<Timestamp>) -> bool {
         let Some(last_write) = written.filter(|&written| written > prefix.row().last_write) else { return false };
         let row = Row { last_write, ..prefix.row().clone() };
-        self.run.facts.borrow_mut().writes.note(&row.prefix, last_write.min(self.run.reaper.clock.now()));
-        self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));
+        self.facts.borrow_mut().writes.note(&row.prefix, last_write.min(self.now()));
+        self.revise([prefix], [row]);
         true
     }
 
@@ -89,33 +84,33 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
         entries: impl IntoIterator<Item = &'e Entry> + Clone,
     ) -> bool {
         let keys = entries.clone().into_iter().map(|entry| entry.key.as_str());
-        let unexpected_key = keys.filter(|key| !self.run.reaper.scope.fits(&prefix.row().prefix, key)).min();
+        let unexpected_key = keys.filter(|key| !self.reaper.scope.fits(&prefix.row().prefix, key)).min();
         let Some(key) = unexpected_key else { return self.saw_ids(prefix, entries) };
         let mut row = prefix.row().clone();
         row.notes.keep_for(key.into());
-        self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));
+        self.revise([prefix], [row]);
         true
     }
 
     /// A custom layout may take another directory for the query's, so its keys are searched for every query that is
     /// running or held. Says whether there is one.
     pub fn saw_ids<'e>(&self, prefix: &mut PrefixReport, entries: impl IntoIterator<Item = &'e Entry>) -> bool {
-        if self.run.reaper.site.engine.layout_pattern.is_none() {
+        if self.reaper.site.engine.layout_pattern.is_none() {
             return false;
         }
-        let (mut finder, own) = (self.keeping.borrow_mut(), prefix.row().prefix.query());
+        let (mut finder, own) = (self.rechecker.keeping.borrow_mut(), prefix.row().prefix.query());
         let finder = finder.get_or_insert_with(|| self.queries_that_keep());
         let Some(query) = entries.into_iter().find_map(|entry| finder.find_in(&entry.key, own)) else {
             return false;
         };
         let mut row = prefix.row().clone();
         row.notes.other_query = Some(query.clone());
-        self.decide([row]).into_iter().for_each(|verdict| revise(prefix, verdict));
+        self.revise([prefix], [row]);
         true
     }
 
     fn queries_that_keep(&self) -> IdFinder {
-        let Run { reaper, terms, facts, .. } = self.run;
+        let Run { reaper, terms, facts, .. } = self;
         let (facts, now) = (facts.borrow(), terms.rules_clock.now());
         let census = facts.census(&reaper.scope.root, &reaper.site.settings, now);
         let held =
@@ -127,42 +122,42 @@ impl<'a, L: Ledger> Rechecker<'a, L> {
     }
 
     /// Whether the saved plan covers the prefix as it now is, at this size.
-    pub fn is_still_chosen(&self, Target { prefix, tally, .. }: &mut Target, size: Size) -> bool {
-        let extent = Extent::new(prefix.row().last_write, size, tally.delete_markers);
-        let is_chosen = (self.run.terms.chosen)(prefix.key(), extent);
+    pub fn is_still_chosen(&self, Target { prefix, contents, .. }: &mut Target, size: Size) -> bool {
+        let extent = Extent::new(prefix.row().last_write, size, contents.delete_markers);
+        let is_chosen = (self.terms.chosen)(prefix.key(), extent);
         if !is_chosen && prefix.outcome.is_postponed() {
             prefix.outcome = Outcome::NotChosen;
         }
         is_chosen
     }
 
-    /// Applies the rules again, and says of each target whether it is still to be deleted.
-    pub fn still_due(&self, targets: &mut [&mut Target]) -> Vec<bool> {
-        let verdicts = self.decide(targets.iter().map(|target| target.prefix.row().clone()));
-        let revised = targets.iter_mut().zip(verdicts).map(|(target, verdict)| {
-            revise(target.prefix, verdict);
-            target.prefix.verdict.deletes() && target.prefix.outcome != Outcome::Kept
-        });
-        revised.collect()
+    /// Applies the rules again. `Target::is_still_due` then has the answer.
+    pub fn recheck(&self, targets: &mut [&mut Target]) {
+        let rows: Vec<Row> = targets.iter().map(|target| target.prefix.row().clone()).collect();
+        self.revise(targets.iter_mut().map(|target| &mut *target.prefix), rows);
     }
 
     pub fn judge_hosts(&self, hosts: &[HostDirectory]) -> Vec<Evidence> {
-        let Run { reaper, terms, facts, .. } = self.run;
+        let Run { reaper, terms, facts, .. } = self;
         let facts = facts.borrow();
         let rules = Rules::new(&facts, &reaper.scope.root, &reaper.site.settings, terms.rules_clock.now());
         hosts.iter().map(|host| rules.judge_host(host)).collect()
     }
 
-    fn decide(&self, rows: impl IntoIterator<Item = Row>) -> Vec<Verdict> {
-        let Run { reaper, terms, facts, .. } = self.run;
-        decide(&facts.borrow(), &reaper.scope.root, &reaper.site.settings, terms.rules_clock.now(), rows)
+    /// Gives each prefix the verdict on its row. What the rules have kept once stays kept for the rest of the run.
+    fn revise<'p>(
+        &self,
+        prefixes: impl IntoIterator<Item = &'p mut PrefixReport>,
+        rows: impl IntoIterator<Item = Row>,
+    ) {
+        let Run { reaper, terms, facts, .. } = self;
+        let verdicts =
+            decide(&facts.borrow(), &reaper.scope.root, &reaper.site.settings, terms.rules_clock.now(), rows);
+        for (prefix, verdict) in prefixes.into_iter().zip(verdicts) {
+            if !verdict.deletes() && prefix.outcome.is_postponed() {
+                prefix.outcome = Outcome::Kept;
+            }
+            prefix.verdict = verdict;
+        }
     }
-}
-
-/// What the rules have kept once stays kept for the rest of the run.
-fn revise(prefix: &mut PrefixReport, verdict: Verdict) {
-    if !verdict.deletes() && prefix.outcome.is_postponed() {
-        prefix.outcome = Outcome::Kept;
-    }
-    prefix.verdict = verdict;
 }

@@ -2,61 +2,67 @@
 
 use jiff::Timestamp;
 
-use super::run::Pass;
 use super::target::Target;
-use super::worker::Worker;
+use super::{Pass, Run};
 use crate::domain::row::{Notes, Retry, Row};
 use crate::domain::time::{HOUR, MINUTE, SECOND, after, before};
 use crate::job::Reaper;
 use crate::job::report::Outcome;
 use crate::ledger::{Ledger, LedgerError};
 
-/// `notes` hold what the listing begun at `listed` found.
-pub async fn settle<L: Ledger>(worker: &Worker<'_, L>, target: &mut Target<'_>, mut notes: Notes, listed: Timestamp) {
-    let Worker { run, limiter, auditor, .. } = worker;
-    let now = run.reaper.clock.now();
-    limiter.give_back(target).await;
-    if target.is_condemned && !run.is_dry() {
-        let left = notes.size.unwrap_or_default().less(target.deleted);
-        notes.size = Some(left);
-        notes.check.iter_mut().for_each(|check| check.size = left);
-    }
-    target.prefix.progress.size = notes.size.unwrap_or_default();
-    if run.pass == Pass::Delete && target.is_due {
-        auditor.close([&mut *target.prefix]).await;
-    }
-    let prefix = &*target.prefix;
-    match &prefix.outcome {
-        Outcome::WouldDelete => notes.recorded = Some(now),
-        Outcome::Failed(error) => {
-            let attempts = notes.retry.map_or(0, |retry| retry.attempts).saturating_add(1);
-            let pause = MINUTE.min(run.reaper.site.settings.timeouts.query_grace) * 2_u32.pow(attempts.min(13) - 1);
-            let retry_at = after(now, pause.min(HOUR));
-            notes.retry = Some(Box::new(Retry { attempts, retry_at, error: error.clone() }));
+impl<L: Ledger> Run<'_, L> {
+    /// `notes` hold what the listing begun at `listed` found.
+    pub async fn settle(&self, target: &mut Target<'_>, mut notes: Notes, listed: Timestamp) {
+        let now = self.now();
+        self.give_back(target).await;
+        if target.is_condemned && !self.is_dry() {
+            let left = notes.size.unwrap_or_default().less(target.deleted);
+            notes.size = Some(left);
+            if let Some(check) = &mut notes.check {
+                check.size = left;
+            }
         }
-        _ => {}
-    }
-    notes.other_query.clone_from(&prefix.row().notes.other_query);
-    if run.voucher().is_some() && target.is_due {
-        notes.no_vouchers = prefix.progress.has_no_vouchers.then_some(target.known.last_write);
-    }
-    if let Some(key) = &prefix.row().notes.unexpected_key {
-        notes.keep_for(key.clone());
-    }
-    let is_empty = notes.size.is_some_and(|size| size.objects == 0)
-        && notes.unexpected_key.is_none()
-        && !matches!(prefix.outcome, Outcome::Failed(_));
-    let row = Row { notes, ..prefix.row().clone() };
-    let _turn = run.ledger_calls.acquire().await;
-    let written = match is_empty {
-        // There may be thousands of these, and the next run can drop them as well.
-        true if !target.is_condemned && run.reaper.must_stop() => Ok(()),
-        true => run.reaper.forget(&row, listed).await.map(drop),
-        false if row == target.known => Ok(()),
-        false => run.reaper.ledger.annotate(&row).await,
-    };
-    if let Err(error) = written {
-        run.table_failure(&error);
+        target.prefix.progress.size = notes.size.unwrap_or_default();
+        if self.pass == Pass::Delete && target.is_due {
+            self.close_records([&mut *target.prefix]).await;
+        }
+        let prefix = &*target.prefix;
+        match &prefix.outcome {
+            Outcome::WouldDelete => notes.recorded = Some(now),
+            Outcome::Failed(error) => {
+                let attempts = notes.retry.map_or(0, |retry| retry.attempts).saturating_add(1);
+                let pause =
+                    MINUTE.min(self.reaper.site.settings.timeouts.query_grace) * 2_u32.pow(attempts.min(13) - 1);
+                let retry_at = after(now, pause.min(HOUR));
+                notes.retry = Some(Box::new(Retry { attempts, retry_at, error: error.clone() }));
+            }
+            _ => {}
+        }
+        notes.other_query.clone_from(&prefix.row().notes.other_query);
+        if self.voucher().is_some() && target.is_due {
+            notes.no_vouchers = prefix.progress.has_no_vouchers.then_some(target.known.last_write);
+        }
+        if let Some(key) = &prefix.row().notes.unexpected_key {
+            notes.keep_for(key.clone());
+        }
+        let is_empty = notes.size.is_some_and(|size| size.objects == 0)
+            && notes.unexpected_key.is_none()
+            && !matches!(prefix.outcome, Outcome::Failed(_));
+        let row = Row { notes, ..prefix.row().clone() };
+        let _turn = self.ledger_calls.acquire().await;
+        // There may be thousands of rows that the engine has emptied, and the next run can drop them as well.
+        let can_wait = is_empty && !target.is_condemned && self.reaper.must_stop();
+        if can_wait || !is_empty && row == target.known {
+            return;
+        }
+        let written = if is_empty {
+            self.reaper.forget(&row, listed).await.map(drop)
+        } else {
+            self.reaper.ledger.annotate(&row).await
+        };
+        if let Err(error) = written {
+            self.table_failure(&error);
+        }
     }
 }
 

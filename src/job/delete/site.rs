@@ -1,26 +1,25 @@
 //! The deleter's work on all the roots of a site: what lasts from one pass to the next.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::mem::{swap, take};
 use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tokio::sync::Semaphore;
 
 use super::audit::Trail;
 use super::limit::{Limit, Limiter};
 use super::pace::{MOST_WORKERS, Pace};
-use super::run::{Pass, Run, Shared, Terms};
-use super::target::Extent;
-use super::worker::Worker;
-use super::{Decided, groups, hosts, unit};
+use super::target::{Extent, is_due};
+use super::{Decided, Pass, Run, Terms, groups, hosts, unit};
 use crate::domain::controls::{Aliases, Controls};
 use crate::domain::facts::{Facts, HostDirectory};
 use crate::domain::verdict::Verdict;
-use crate::job::Reaper;
 use crate::job::listing::Recent;
-use crate::job::report::{DeleteReport, MarkerReport, Outcome, PrefixReport};
+use crate::job::report::{DeleteReport, Outcome, PrefixReport};
+use crate::job::{CONCURRENCY, Reaper};
 use crate::ledger::Ledger;
 
 pub struct RootWork<'a, L> {
@@ -39,7 +38,8 @@ pub struct RootWork<'a, L> {
 pub struct SiteWork<'a, L> {
     /// At least one.
     pub roots: Vec<RootWork<'a, L>>,
-    shared: Shared,
+    facts: RefCell<Facts>,
+    pace: Pace,
     limiter: Limiter<'a>,
 }
 
@@ -55,7 +55,7 @@ impl<'a, L: Ledger> RootWork<'a, L> {
             PrefixReport::new(verdict, outcome)
         };
         let prefixes: Vec<PrefixReport> = verdicts.into_iter().map(begin).collect();
-        reaper.observer.planned(prefixes.iter().filter(|prefix| groups::is_due(prefix)).map(PrefixReport::size).sum());
+        reaper.observer.planned(prefixes.iter().filter(|prefix| is_due(prefix)).map(PrefixReport::size).sum());
         let (recent, report, trail) = (recent.into(), RefCell::default(), Trail::begin());
         Self { reaper, terms, orders, prefixes, unjudged, hosts, recent, report, trail }
     }
@@ -72,26 +72,42 @@ impl<'a, L: Ledger> SiteWork<'a, L> {
         let site = roots.first()?.reaper.site;
         Some(Self {
             roots: roots.into_iter().map(RootWork::new).collect(),
-            shared: Shared { facts: facts.into(), pace: Pace::new(site.options.max_delete_rate) },
+            facts: facts.into(),
+            pace: Pace::new(site.options.max_delete_rate),
             limiter: Limiter::new(limit.filter(|_| !site.is_dry_run())),
         })
     }
 
     /// Does `work` in one root, in its share of the time that is left for it and the later ones.
-    async fn in_root<T>(
+    pub async fn in_root<T>(
         &mut self,
         index: usize,
         pass: Pass,
-        work: impl AsyncFnOnce(&Worker<'_, L>, &mut [PrefixReport]) -> T,
+        work: impl AsyncFnOnce(&Run<'_, L>, &mut [PrefixReport]) -> T,
     ) -> T {
         let roots_left = (self.roots.len() - index) as u32;
         let root = &mut self.roots[index];
         let stop = &root.reaper.stop.after_one_of(roots_left, root.reaper.clock.now());
         let reaper = &Reaper { stop, ..*root.reaper };
-        root.swap_orders(self.shared.facts.get_mut());
-        let run = Run::new(reaper, root.terms, pass, &self.shared, &root.report, &root.trail);
-        let result = work(&Worker::new(&run, &self.limiter, &root.recent), &mut root.prefixes).await;
-        root.swap_orders(self.shared.facts.get_mut());
+        root.swap_orders(self.facts.get_mut());
+        let run = Run {
+            reaper,
+            terms: root.terms,
+            pass,
+            facts: &self.facts,
+            pace: &self.pace,
+            limiter: &self.limiter,
+            recent: &root.recent,
+            report: &root.report,
+            trail: &root.trail,
+            lister: Default::default(),
+            rechecker: Default::default(),
+            auditor: Default::default(),
+            ledger_calls: Semaphore::new(CONCURRENCY),
+            units: Cell::new(1),
+        };
+        let result = work(&run, &mut root.prefixes).await;
+        root.swap_orders(self.facts.get_mut());
         result
     }
 
@@ -110,38 +126,36 @@ impl<'a, L: Ledger> SiteWork<'a, L> {
 
     /// Which of these sizes fit in what is left of the daily limit, taken in order.
     pub async fn afford(&mut self, sizes: &[u64]) -> Vec<bool> {
-        self.in_root(0, Pass::Measure, async |worker, _| worker.limiter.afford(worker.run, sizes).await).await
+        self.in_root(0, Pass::Measure, async |run, _| run.afford(sizes).await).await
     }
 
     /// Whether every root is to stop. Ask only where there is work left, which it notes.
     pub fn must_stop(&self) -> bool {
         let must = self.roots.iter().all(|root| root.reaper.must_stop() || root.orders.0.pause.is_some());
-        self.roots.iter().for_each(|root| root.report.borrow_mut().stopped |= must);
+        for root in &self.roots {
+            root.report.borrow_mut().stopped |= must;
+        }
         must
     }
 
     pub async fn finish(mut self) -> Vec<DeleteReport> {
-        let mut markers: Vec<Vec<MarkerReport>> = Vec::new();
         for index in 0..self.roots.len() {
             let directories = take(&mut self.roots[index].hosts);
-            let finish = async |worker: &Worker<'_, L>, prefixes: &mut [PrefixReport]| {
-                worker.auditor.close(prefixes.iter_mut()).await;
-                let markers = hosts::clear(worker, directories, prefixes).await;
-                worker.auditor.confirm().await;
+            let finish = async |run: &Run<'_, L>, prefixes: &mut [PrefixReport]| {
+                run.close_records(prefixes.iter_mut()).await;
+                let markers = hosts::clear(run, directories, prefixes).await;
+                run.confirm_records().await;
                 markers
             };
-            markers.push(self.in_root(index, Pass::Delete, finish).await);
+            self.roots[index].report.get_mut().hosts = self.in_root(index, Pass::Delete, finish).await;
         }
-        let overrun = self.in_root(0, Pass::Delete, async |worker, _| worker.limiter.close(worker.run).await).await;
-        self.roots[0].report.get_mut().overrun = overrun;
-        let report =
-            |(root, hosts): (RootWork<L>, _)| DeleteReport { prefixes: root.prefixes, hosts, ..root.report.take() };
-        self.roots.into_iter().zip(markers).map(report).collect()
+        self.roots[0].report.get_mut().overrun =
+            self.in_root(0, Pass::Delete, async |run, _| run.close_account().await).await;
+        self.roots.into_iter().map(|root| DeleteReport { prefixes: root.prefixes, ..root.report.take() }).collect()
     }
 }
 
-async fn work_through<L: Ledger>(worker: &Worker<'_, L>, prefixes: &mut [PrefixReport]) {
-    let run = worker.run;
+async fn work_through<L: Ledger>(run: &Run<'_, L>, prefixes: &mut [PrefixReport]) {
     let mut units =
         VecDeque::from(groups::plan(prefixes, run.pace.unit_size().min(run.reaper.site.options.hold_limit)));
     // Where nothing is deleted, the delete rate need not hold it back.
@@ -149,10 +163,12 @@ async fn work_through<L: Ledger>(worker: &Worker<'_, L>, prefixes: &mut [PrefixR
     let mut under_way = FuturesUnordered::new();
     loop {
         while under_way.len() < most && !units.is_empty() && !run.must_stop() {
-            under_way.extend(units.pop_front().map(|next| unit::clear(worker, next)));
+            under_way.extend(units.pop_front().map(|next| unit::clear(run, next)));
         }
         run.units.set(under_way.len());
         let Some(smaller) = under_way.next().await else { break };
-        smaller.into_iter().for_each(|unit| units.push_front(unit));
+        for unit in smaller {
+            units.push_front(unit);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! A prefix in one worker's hands: the value that goes from step to step.
+//! A prefix in one unit's hands: the value that goes from step to step.
 
 use std::borrow::BorrowMut;
 use std::collections::{BTreeSet, VecDeque};
@@ -6,11 +6,10 @@ use std::ops::Bound;
 
 use jiff::Timestamp;
 
-use super::groups::is_due;
 use crate::domain::facts::HostDirectory;
 use crate::domain::row::{Row, Size};
+use crate::job::listing::Contents;
 use crate::job::report::{Outcome, PrefixReport};
-use crate::job::scan::Tally;
 use crate::store::{Entry, Kind};
 
 /// The most leftover files that are named for one prefix.
@@ -39,13 +38,18 @@ impl Extent {
     }
 }
 
+/// Whether this pass has yet to take it up.
+pub fn is_due(prefix: &PrefixReport) -> bool {
+    prefix.outcome == Outcome::Unfinished && !prefix.progress.waits
+}
+
 pub struct Target<'p> {
     pub prefix: &'p mut PrefixReport,
     /// Its row as it was before the listing, and whether it was due then.
     pub known: Row,
     pub is_due: bool,
     /// What the listing shows.
-    pub tally: Tally,
+    pub contents: Contents,
     /// What is to go next. A prefix that is not due has none.
     pub queue: VecDeque<Entry>,
     /// They go in a pass of their own, before all else of their query.
@@ -71,7 +75,7 @@ impl<'p> Target<'p> {
             known: prefix.row().clone(),
             is_due: is_due(prefix),
             prefix,
-            tally: Tally::default(),
+            contents: Contents::default(),
             queue: VecDeque::new(),
             vouchers: Vec::new(),
             directories: Vec::new(),
@@ -91,8 +95,9 @@ impl<'p> Target<'p> {
         for fixed in entries.extract_if(.., |entry| entry.kind == Kind::Fixed) {
             self.remains.add(&fixed);
             self.prefix.leftover_size += fixed.size();
-            let leftovers = &mut self.prefix.leftovers;
-            leftovers.extend((leftovers.len() < MOST_LEFTOVERS).then_some(fixed.key));
+            if self.prefix.leftovers.len() < MOST_LEFTOVERS {
+                self.prefix.leftovers.push(fixed.key);
+            }
         }
         let directories = entries.extract_if(.., |entry| entry.is_directory());
         self.directories.extend(directories.filter(|directory| !self.remains.fills(&directory.key)));
@@ -108,9 +113,9 @@ impl<'p> Target<'p> {
         self.prefix.progress.has_no_vouchers = true;
     }
 
-    /// Its data stays for the next sweep, which begins with the vouchers.
-    pub fn found_a_voucher(&mut self) {
-        (self.is_broken_off, self.prefix.progress.has_no_vouchers) = (true, false);
+    /// Whether the rules, as they were last applied, still condemn it, and have not kept it at any time in this run.
+    pub fn is_still_due(&self) -> bool {
+        self.prefix.verdict.deletes() && self.prefix.outcome != Outcome::Kept
     }
 
     /// Whether nothing has failed, been withheld or changed its verdict.

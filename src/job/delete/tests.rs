@@ -1,19 +1,16 @@
 //! The steps, each alone. `job::tests` has them together.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 
 use super::erase::next_batch;
 use super::groups::{plan, split};
-use super::limit::Limiter;
 use super::list::{PrefixListing, share_out};
-use super::pace::Pace;
-use super::run::{Pass, Run, Shared, Terms};
-use super::settle::settle;
+use super::site::SiteWork;
 use super::target::Target;
-use super::worker::Worker;
+use super::{Decided, Pass, Run, Terms};
 use crate::domain::audit::Act;
 use crate::domain::row::{Notes, Row, Size};
 use crate::domain::rules::decide;
@@ -56,62 +53,62 @@ fn a_group_that_is_split_leaves_out_what_is_kept() {
 fn only_a_due_prefix_gets_entries_and_only_its_own_and_a_batch_is_filled_across_prefixes() {
     let mut prefixes = prefixes(&["a", "live", "z"]);
     let targets = share_out(&mut prefixes, entries(&["0", "a/1", "a1/1", "live/1", "z/1", "z/2"]), minute(0));
-    assert_eq!(Vec::from_iter(targets.iter().map(|target| target.tally.size.objects)), [1, 1, 2]);
+    assert_eq!(Vec::from_iter(targets.iter().map(|target| target.contents.size.objects)), [1, 1, 2]);
     let mut queues = Vec::from_iter(targets.into_iter().map(|target| target.queue));
     let batch = next_batch(&mut queues, 2).unwrap().into_iter().flat_map(|(_, entries)| entries);
     assert_eq!(Vec::from_iter(batch), entries(&["a/1", "z/1"]));
     assert_eq!(Vec::from_iter(queues.into_iter().flatten()), entries(&["z/2"]));
 }
 
-fn with_worker(keys: &[&str], mode: Mode, test: impl AsyncFnOnce(&Worker<MemoryLedger>)) {
+fn with_run(keys: &[&str], mode: Mode, test: impl AsyncFnOnce(&Run<MemoryLedger>)) {
     with_reaper(keys, mode, async |reaper| {
         let terms = Terms { orders: reaper.ledger, chosen: &|_, _| true, rules_clock: reaper.clock };
-        let (shared, report) = (Shared { facts: RefCell::default(), pace: Pace::new(0) }, RefCell::default());
-        let trail = super::audit::Trail::begin();
-        let run = Run::new(reaper, terms, Pass::Delete, &shared, &report, &trail);
-        test(&Worker::new(&run, &Limiter::new(None), &RefCell::default())).await;
+        let (orders, verdicts, unjudged, hosts, recent) = Default::default();
+        let root = Decided { reaper, terms, orders, verdicts, unjudged, hosts, recent };
+        let mut site = SiteWork::new(vec![root], Default::default(), None).unwrap();
+        site.in_root(0, Pass::Delete, async |run, _| test(run).await).await;
     });
 }
 
 #[test]
-fn a_listing_has_a_groups_uploads_and_every_page_unless_the_worker_holds_too_much() {
+fn a_listing_has_a_groups_uploads_and_every_page_unless_the_unit_holds_too_much() {
     let keys = ["h/e/a/1", "h/e/a/2", "h/e/a/3", "h/e/a/4", "h/e/a/5", "h/e/a/6.upload", "h/e/b/1", "h/e/b/2.upload"];
-    with_worker(&keys, Mode::Delete, async |worker| {
+    with_run(&keys, Mode::Delete, async |run| {
         let mut prefixes = prefixes(&["a"]);
         let group = plan(&mut prefixes, 1000).remove(0).remove(0);
-        let listing = worker.lister.list(&group, &Cell::new(0), true).await;
+        let listing = run.list(&group, &Cell::new(0), true).await;
         assert!(matches!(listing, Ok(PrefixListing::Whole(entries)) if entries.len() == 6));
-        assert!(matches!(worker.lister.list(&group, &Cell::new(9), true).await, Ok(PrefixListing::TooLarge)));
+        assert!(matches!(run.list(&group, &Cell::new(9), true).await, Ok(PrefixListing::Abandoned)));
     });
 }
 
 #[test]
 fn the_audit_records_a_target_and_lets_it_go_unless_the_run_is_dry() {
     for (mode, act, may_go) in [(Mode::Delete, Act::Delete, true), (Mode::DryRun, Act::WouldDelete, false)] {
-        with_worker(&[], mode, async |worker| {
+        with_run(&[], mode, async |run| {
             let (mut prefixes, mut records) = (prefixes(&["a"]), Vec::new());
             let mut target = Target { size: Size { objects: 2, bytes: 7 }, ..Target::new(&mut prefixes[0]) };
-            assert_eq!((worker.auditor.condemn(&mut [&mut target]).await, target.is_condemned), (may_go, true));
+            assert_eq!((run.condemn(&mut [&mut target]).await, target.is_condemned), (may_go, true));
             let mut visit = |record: crate::domain::audit::AuditRecord| {
                 records.push((record.act, record.prefix, record.bytes));
                 ControlFlow::Continue(())
             };
-            worker.run.reaper.ledger.history(Timestamp::MIN, Timestamp::MAX, &mut visit).await.unwrap();
+            run.reaper.ledger.history(Timestamp::MIN, Timestamp::MAX, &mut visit).await.unwrap();
             assert_eq!(records, [(act, "root/h/e/a/".into(), 7)]);
         });
     }
 }
 
 #[test]
-fn settling_drops_the_row_of_an_empty_prefix_and_sets_back_one_that_failed() {
-    with_worker(&["h/e/a/1", "h/e/b/1"], Mode::Delete, async |worker| {
+fn settling_drops_the_row_of_an_empty_prefix_and_sets_a_retry_for_one_that_failed() {
+    with_run(&["h/e/a/1", "h/e/b/1"], Mode::Delete, async |run| {
         let outcomes = [Outcome::AlreadyEmpty, Outcome::Failed("denied".into())];
         for (mut prefix, outcome) in prefixes(&["a", "b"]).into_iter().zip(outcomes) {
             prefix.outcome = outcome;
             let empty = Notes { size: Some(Size::default()), ..Notes::default() };
-            settle(worker, &mut Target::new(&mut prefix), empty, minute(10)).await;
+            run.settle(&mut Target::new(&mut prefix), empty, minute(10)).await;
         }
-        let rows = worker.run.reaper.ledger.rows(&scope()).await.unwrap().rows;
+        let rows = run.reaper.ledger.rows(&scope()).await.unwrap().rows;
         let left = rows.iter().map(|row| (row.prefix.key(), row.notes.retry.as_ref().map(|retry| retry.retry_at)));
         assert_eq!(Vec::from_iter(left), [("root/h/e/b/", Some(minute(11)))]);
     });

@@ -8,10 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::run::Pass;
+use super::Pass;
 use super::site::SiteWork;
 use crate::domain::id::QueryId;
-use crate::job::Reaper;
 use crate::job::report::{Outcome, PrefixReport};
 use crate::ledger::Ledger;
 
@@ -23,13 +22,6 @@ const LAST_WAVE_BEFORE_A_DEADLINE: usize = 8000;
 
 /// The places of a query's due prefixes: a root's index, and the prefix's in that root.
 type Places = Vec<(usize, usize)>;
-
-impl<L> Reaper<'_, L> {
-    /// On a local disk no file goes.
-    pub(super) fn voucher(&self) -> Option<&'static str> {
-        self.scope.root.bucket().and(self.scope.layout.voucher())
-    }
-}
 
 pub async fn delete_whole_queries<L: Ledger>(site: &mut SiteWork<'_, L>) {
     let mut queries = whole_queries(site).into_iter().peekable();
@@ -57,7 +49,7 @@ fn whole_queries<L: Ledger>(site: &mut SiteWork<'_, L>) -> Vec<Places> {
                 Outcome::Unfinished => due.entry(query).or_insert((written, Vec::new())).1.push((root_index, index)),
                 Outcome::AlreadyRecorded => {}
                 _ if prefix.progress.has_no_vouchers => {}
-                _ => drop(staying.insert(query)),
+                _ => _ = staying.insert(query),
             }
         }
         let unjudged = root.unjudged.iter().flatten().filter_map(|key| root.reaper.scope.prefix_of(key));

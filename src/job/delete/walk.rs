@@ -8,10 +8,10 @@ use futures::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::worker::Worker;
+use super::Run;
 use crate::domain::prefix::Prefix;
 use crate::job::listing::{Cuts, Order, Part, Splitter, Step};
-use crate::store::{Cursor, Entry, StoreError};
+use crate::store::{Entry, StoreError};
 
 /// What a pass is for.
 pub trait Visitor {
@@ -57,11 +57,9 @@ impl Walk {
         if self.order == Order::Broken { Self::in_one_piece(prefix) } else { Self::new(prefix, self.cuts) }
     }
 
-    /// From what `place` gave, or from the single cursor that 0.1.0 stored.
+    /// From what `place` gave. `None` for anything else, such as what an earlier release has stored.
     pub fn resume(place: &Value) -> Option<Self> {
-        let (uploads, order, cuts) = Default::default();
-        let single = |from| Self { uploads, parts: vec![Part::at(from)], order, cuts };
-        Self::deserialize(place).or_else(|_| Cursor::deserialize(place).map(single)).ok()
+        Self::deserialize(place).ok()
     }
 
     /// `None` once all has been listed.
@@ -77,10 +75,10 @@ impl Walk {
         self.parts.is_empty()
     }
 
-    /// Until the end, an error, or the visitor's word. Whatever is under way then is seen to its end.
+    /// Goes on until the end, an error, or until the visitor says to stop. Whatever is under way then is seen to its end.
     pub async fn go_on<L>(
         &mut self,
-        worker: &Worker<'_, L>,
+        run: &Run<'_, L>,
         prefix: &Prefix,
         visitor: &impl Visitor,
     ) -> Result<(), StoreError> {
@@ -90,14 +88,15 @@ impl Walk {
                 if !visitor.may_go_on() {
                     return Ok(());
                 }
-                let Some(page) = worker.lister.measured_uploads(prefix, part.from.as_ref()).await? else {
+                let Some(page) = run.measured_uploads(prefix, part.from.as_ref()).await? else {
                     return Ok(());
                 };
                 self.uploads = page.next.map(Part::at);
                 visitor.take(replace(&mut behind, visitor.see(page.entries))).await;
             }
-            let splitter = Splitter::new(worker.run.reaper.store, self.order, take(&mut self.cuts));
-            let width = || worker.run.share_of(visitor.width()).max(2);
+            let splitter = Splitter::new(run.reaper.store, self.order, take(&mut self.cuts));
+            // The units that are under way share the requests.
+            let width = || (visitor.width() / run.units.get().max(1)).max(2);
             if self.through_objects(&splitter, prefix, behind, width, visitor).await? {
                 self.cuts = splitter.into_cuts();
                 return Ok(());
@@ -122,9 +121,11 @@ impl Walk {
             Some((splitter.read(prefix.key(), part.clone()).await, part, behind))
         };
         // Another part begins at each of the `ends`.
-        let (mut under_way, mut ends, mut outcome) = (FuturesUnordered::new(), Vec::new(), Ok(true));
+        let (mut under_way, mut ends) = (FuturesUnordered::new(), Vec::new());
+        let (mut is_in_order, mut failure) = (true, None);
         loop {
-            while outcome == Ok(true) && !waiting.is_empty() && under_way.len() < width() && visitor.may_go_on() {
+            let is_sound = is_in_order && failure.is_none();
+            while is_sound && !waiting.is_empty() && under_way.len() < width() && visitor.may_go_on() {
                 under_way.extend(waiting.pop_front().map(|next| read(next).left_future()));
             }
             splitter.offer(width().saturating_sub(under_way.len() + waiting.len()), width());
@@ -133,11 +134,11 @@ impl Walk {
             let (mut entries, mut rest) = match step {
                 Ok(Step::Page { entries, rest }) => (visitor.see(entries), rest),
                 Ok(Step::OutOfOrder) => {
-                    outcome = Ok(false);
+                    is_in_order = false;
                     continue;
                 }
                 Err(error) => {
-                    outcome = outcome.and_then(|is_sound| if is_sound { Err(error) } else { Ok(false) });
+                    failure.get_or_insert(error);
                     waiting.push_front((part, behind));
                     continue;
                 }
@@ -153,9 +154,15 @@ impl Walk {
             under_way.extend(pages.map(|page| visitor.take(page).map(|()| None).right_future()));
         }
         (self.parts, self.order) = (waiting.into_iter().map(|(part, _)| part).collect(), splitter.order());
-        if self.is_done() && outcome == Ok(true) {
+        if !is_in_order {
+            return Ok(false);
+        }
+        if let Some(error) = failure {
+            return Err(error);
+        }
+        if self.is_done() {
             visitor.take(ends).await;
         }
-        outcome
+        Ok(true)
     }
 }

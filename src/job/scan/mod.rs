@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::top::Branches;
-use super::listing::{Order, Part};
+use super::listing::{Contents, Order, Part};
 use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::row::{Notes, Row, Size};
@@ -89,53 +89,10 @@ impl Groups {
     }
 }
 
-/// What listings have shown of one prefix.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Tally {
-    pub size: Size,
-    /// How many of the objects they are.
-    pub delete_markers: u64,
-    /// How many of the bytes are in unfinished uploads.
-    pub upload_bytes: u64,
-    first_write: Option<Timestamp>,
-    /// Delete markers aside.
-    pub newest: Option<Timestamp>,
-    last_delete: Option<Timestamp>,
-}
-
-impl Tally {
-    pub fn of(entries: &[Entry], now: Timestamp) -> Self {
-        let mut tally = Self::default();
-        entries.iter().for_each(|entry| tally.add(entry, now));
-        tally
-    }
-
-    pub fn add(&mut self, entry: &Entry, now: Timestamp) {
-        let at = entry.written.unwrap_or(now);
-        self.size += entry.size();
-        if entry.is_upload() {
-            self.upload_bytes = self.upload_bytes.saturating_add(entry.bytes);
-        }
-        // A lifecycle rule or an operator makes delete markers too, so they are no sign of life.
-        if entry.is_delete_marker() {
-            self.delete_markers += 1;
-            self.last_delete = self.last_delete.max(Some(at));
-        } else {
-            self.first_write = Some(self.first_write.map_or(at, |first| first.min(at)));
-            self.newest = self.newest.max(Some(at));
-        }
-    }
-
-    /// `None` if there is nothing in it. Delete markers date a prefix only if it has nothing else.
-    pub fn last_write(&self) -> Option<Timestamp> {
-        self.newest.or(self.last_delete)
-    }
-}
-
 /// What one run of a scan has found.
 pub struct Findings {
     pub progress: Progress,
-    prefixes: BTreeMap<Prefix, Tally>,
+    prefixes: BTreeMap<Prefix, Contents>,
 }
 
 /// A whole root, as a scan in one run found it.
@@ -196,7 +153,7 @@ impl Progress {
 impl Findings {
     /// Each prefix with its first write.
     pub fn first_writes(&self) -> impl Iterator<Item = (&Prefix, Timestamp)> {
-        self.prefixes.iter().filter_map(|(prefix, tally)| Some((prefix, tally.first_write?)))
+        self.prefixes.iter().filter_map(|(prefix, contents)| Some((prefix, contents.first_write?)))
     }
 
     pub fn into_scanned(mut self) -> Scanned {
@@ -208,14 +165,14 @@ impl Findings {
     pub fn take_rows(&mut self) -> Vec<Row> {
         let (mut rows, mut partial) =
             (Vec::with_capacity(self.prefixes.len()), std::mem::take(&mut self.progress.partial));
-        for (prefix, tally) in std::mem::take(&mut self.prefixes) {
-            let Some(last_write) = tally.last_write() else { continue };
+        for (prefix, contents) in std::mem::take(&mut self.prefixes) {
+            let Some(last_write) = contents.last_write() else { continue };
             let mut size = partial.remove(prefix.key()).unwrap_or_default();
-            size += tally.size;
+            size += contents.size;
             if self.progress.may_add_to(prefix.key()) {
                 self.progress.partial.insert(prefix.key().into(), size);
             }
-            let (unexpected_key, delete_markers) = (self.progress.unexpected_key_in(&prefix), tally.delete_markers);
+            let (unexpected_key, delete_markers) = (self.progress.unexpected_key_in(&prefix), contents.delete_markers);
             rows.push(Row {
                 prefix,
                 last_write,
@@ -229,7 +186,7 @@ impl Findings {
 
     fn add(&mut self, scope: &Scope, entries: &[Entry], now: Timestamp) {
         let progress = &mut self.progress;
-        let mut current: Option<(Prefix, &mut Tally)> = None;
+        let mut current: Option<(Prefix, &mut Contents)> = None;
         for entry in entries {
             let at = entry.written.unwrap_or(now);
             // Most keys are in the prefix of the key before, which saves matching the layout.
@@ -255,8 +212,8 @@ impl Findings {
             if !entry.is_delete_marker() {
                 progress.newest_write = progress.newest_write.max(Some(at));
             }
-            if let Some((prefix, tally)) = &mut current {
-                tally.add(entry, now);
+            if let Some((prefix, contents)) = &mut current {
+                contents.add(entry, now);
                 if !scope.fits(prefix, &entry.key) {
                     progress.add_unexpected_key(prefix, &entry.key);
                 }
@@ -265,9 +222,9 @@ impl Findings {
     }
 
     fn date_host_directories(&mut self, scope: &Scope) {
-        for (prefix, tally) in &self.prefixes {
+        for (prefix, contents) in &self.prefixes {
             let host = top_directory(scope, prefix.key()).and_then(|key| self.progress.host_directories.get_mut(key));
-            if let (Some(host), Some(write)) = (host, tally.newest) {
+            if let (Some(host), Some(write)) = (host, contents.newest) {
                 host.last_write = host.last_write.max(write);
             }
         }

@@ -67,6 +67,24 @@ fn a_check_and_a_delete_go_on_where_the_last_run_stopped() {
 }
 
 #[test]
+fn a_check_whose_place_an_earlier_release_has_stored_starts_again() {
+    let bench = Bench::with(&files("h/e/q/", 20));
+    let mut row = bench.rows().remove(0);
+    let check = serde_json::json!({
+        "last_write": row.last_write,
+        "size": {"objects": 8, "bytes": 80},
+        "next": {"token": "h/e/q/07", "version": null},
+        "key_test": bench.scope.layout.key_test(),
+    });
+    row.notes.check = serde_json::from_value(check).unwrap();
+    now(bench.ledger.annotate(&row)).unwrap();
+    assert_eq!(
+        (bench.outcomes(), bench.pages(), bench.acts()),
+        (vec![Outcome::Deleted], 5 + 5, vec![(Act::Delete, 20)])
+    );
+}
+
+#[test]
 fn a_whole_listing_replaces_a_check_that_was_broken_off() {
     let mut bench = Bench::with(&["h/e/q/"]);
     files("h/e/q/", 20).iter().for_each(|key| bench.shelf().put(key, minute(0)));

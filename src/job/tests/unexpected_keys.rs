@@ -153,23 +153,18 @@ fn an_unexpected_key_that_comes_during_the_delete_keeps_the_markers_and_the_row(
 
 #[test]
 fn a_check_is_taken_up_only_if_it_is_under_way_and_applied_the_same_test() {
-    let cursor = Cursor::new("h/e/q/15".into(), None);
+    let place = serde_json::json!({"parts": [{"from": Cursor::new("h/e/q/15".into(), None)}], "order": "Unneeded"});
     for (key_test, next, first) in [
-        (None, Some(cursor.clone()), "list h/e/q/"),
-        (Some("other"), Some(cursor.clone()), "list h/e/q/"),
+        (None, Some(place.clone()), "list h/e/q/"),
+        (Some("other"), Some(place.clone()), "list h/e/q/"),
         (Some("table"), None, "list h/e/q/"),
-        (Some("table"), Some(cursor), "list h/e/q/+"),
+        (Some("table"), Some(place), "list h/e/q/+"),
     ] {
         let mut bench = Bench::with(&files("h/e/q/", 20));
         bench.refuse("table");
         let mut row = bench.rows().remove(0);
         let (size, key_test) = (row.notes.size.unwrap(), key_test.map(Into::into));
-        row.notes.check = Some(Box::new(CheckProgress {
-            last_write: row.last_write,
-            size,
-            next: next.map(|cursor| serde_json::json!(cursor)),
-            key_test,
-        }));
+        row.notes.check = Some(Box::new(CheckProgress { last_write: row.last_write, size, next, key_test }));
         now(bench.ledger.annotate(&row)).unwrap();
         bench.shelf().put("h/e/q/table", minute(0));
         assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Kept], 21));

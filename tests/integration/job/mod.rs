@@ -6,9 +6,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use scratch_reaper::demo::impala::{Daemon, SPILL_FILE_BYTES};
-use scratch_reaper::demo::tap::{Call, Refusal, Stage, Tap};
-use scratch_reaper::demo::{ROOT, Stack, World};
 use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::row::Row;
@@ -16,6 +13,10 @@ use scratch_reaper::domain::time::{DAY, HOUR, MINUTE, SECOND};
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::job::report::{Outcome, PrefixReport, Report};
 use scratch_reaper::ledger::{Ledger, update};
+
+use crate::support::impala::{Daemon, SPILL_FILE_BYTES};
+use crate::support::tap::{Call, Refusal, Stage, Tap};
+use crate::support::{ROOT, Stack, World};
 
 mod clusters;
 mod deleting;

@@ -130,7 +130,7 @@ async fn an_upload_that_completes_between_two_listings_is_not_missed_by_both() {
     site.ripen().await;
     let upload = site.s3.start_upload(&key, site.now());
     let complete = async || {
-        let abort = site.s3_client().abort_multipart_upload().bucket(scratch_reaper::demo::BUCKET).key(&key);
+        let abort = site.s3_client().abort_multipart_upload().bucket(crate::support::BUCKET).key(&key);
         abort.upload_id(&upload).send().await.unwrap();
         site.s3.put(&key, 1);
     };

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use scratch_reaper::demo::http::{Request, Server, respond};
 use scratch_reaper::domain::controls::Pause;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::support::http::{Request, Server, respond};
 
 const BLUES: &str = "20260105_090000_00001_blue1";
 const BLUES_UNSEEN: &str = "20260105_090000_00002_blue1";

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::demo::{BUCKET, World};
 use scratch_reaper::job::clock::SystemClock;
 use scratch_reaper::job::listing::measure;
 use scratch_reaper::store::s3::{S3Store, Versions};
 use scratch_reaper::store::{Depth, Entry, Kind, Page, Severity, Store, StoreError};
+
+use crate::support::tap::{Refusal, Stage};
+use crate::support::{BUCKET, World};
 
 mod batches;
 mod listings;

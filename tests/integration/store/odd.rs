@@ -2,9 +2,9 @@
 
 use http_body_util::BodyExt;
 use hyper::HeaderMap;
-use scratch_reaper::demo::http::{Request, Server, respond};
 
 use super::*;
+use crate::support::http::{Request, Server, respond};
 
 pub struct Asked {
     pub query: String,
