@@ -11,6 +11,8 @@ use crate::domain::row::Size;
 
 pub mod local;
 #[cfg(feature = "aws")]
+pub mod open;
+#[cfg(feature = "aws")]
 pub mod s3;
 
 /// The most entries in one call to [`Store::delete`].

@@ -1,0 +1,1 @@
+//! Opens the store of a root.
