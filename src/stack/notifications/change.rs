@@ -20,7 +20,9 @@ use crate::stack::Stack;
 /// Every bucket in which the stack may have a site, so that adding a site needs no new notification.
 pub async fn buckets(stack: &Stack) -> Result<(Queues, Vec<Ours>), Error> {
     let (queues, default, allowed_roots) = match &stack.fleet {
-        Some((fleet, queues)) => (queues.clone(), fleet.default.clone(), fleet.bound.clone()),
+        Some((fleet, queues)) => {
+            (queues.clone(), fleet.open(&SiteName::default()).and_then(Result::ok), fleet.allowed_roots().clone())
+        }
         None => {
             let only = stack.roots_of(&SiteName::default()).await?.swap_remove(0);
             (only.queues, Some(only.site), AllowedRoots::default())
