@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::Serialize;
 
 use crate::domain::BadInput;
+use crate::domain::text::Number;
 
 /// S3 bills in binary gigabytes.
 const GB: f64 = (1 << 30) as f64;
@@ -55,11 +56,7 @@ impl Display for Dollars {
         if cents == 0 && self.0 > 0.0 {
             return f.pad("<$0.01");
         }
-        let mut whole = (cents / 100).to_string();
-        for at in (1..whole.len()).rev().skip(2).step_by(3) {
-            whole.insert(at, ',');
-        }
-        f.pad(&format!("${whole}.{:02}", cents % 100))
+        f.pad(&format!("${}.{:02}", Number(cents / 100), cents % 100))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Showing text that came from outside, and sizes.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
 
 /// Displays a key, host name or id so that it cannot move a cursor, start a line or reorder its neighbours.
@@ -18,6 +19,22 @@ impl Display for Escaped<'_> {
 pub fn is_unprintable(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+}
+
+/// A word as a POSIX shell reads it back.
+pub fn quoted(word: &str) -> Cow<'_, str> {
+    if word.contains(is_unprintable) {
+        let escape = |byte: u8| match byte {
+            b' '..=b'~' if !b"'\\".contains(&byte) => char::from(byte).to_string(),
+            _ => format!("\\{byte:03o}"),
+        };
+        format!("$'{}'", word.bytes().map(escape).collect::<String>()).into()
+    } else if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(&byte))
+    {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''")).into()
+    }
 }
 
 /// Displays a number of bytes in binary units.
@@ -83,6 +100,12 @@ mod tests {
     #[test]
     fn escapes_and_line_breaks_are_shown_not_obeyed() {
         assert_eq!(Escaped("é\x1b[2J\n\u{202e}\u{9b}").to_string(), r"é\u{1b}[2J\n\u{202e}\u{9b}");
+    }
+
+    #[test]
+    fn a_word_is_quoted_only_if_a_shell_would_change_it() {
+        let words = ["s3a://b/p,/buf:1G", "", "a b", "it's $HOME", "a\x1b'"].map(quoted);
+        assert_eq!(words, ["s3a://b/p,/buf:1G", "''", "'a b'", r"'it'\''s $HOME'", r"$'a\033\047'"]);
     }
 
     #[test]

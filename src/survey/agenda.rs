@@ -1,24 +1,28 @@
 //! The visits that wait, in the order in which they are made.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::visit::Visit;
+use crate::domain::prefix::common_key_prefix;
 
 /// Once the visits that wait hold this many names, one that holds more than a few goes first, and so lets go of them.
 const MOST_NAMES: usize = 100_000;
 const FEW_NAMES: usize = 16;
 
-pub struct Agenda {
+pub struct Agenda<'a> {
+    /// The more of this path a visit shares, the sooner it goes. It is empty unless one root is sought.
+    near: &'a str,
     /// With no budget the order does not matter, and taking the newest first keeps few waiting.
     is_newest_first: bool,
     added: u64,
     names: usize,
-    visits: BTreeMap<(u64, u64), Visit>,
+    visits: BTreeMap<(Reverse<usize>, (u64, u64)), Visit>,
 }
 
-impl Agenda {
-    pub fn new(is_newest_first: bool) -> Self {
-        Self { is_newest_first, added: 0, names: 0, visits: BTreeMap::new() }
+impl<'a> Agenda<'a> {
+    pub fn new(near: &'a str, is_newest_first: bool) -> Self {
+        Self { near, is_newest_first, added: 0, names: 0, visits: BTreeMap::new() }
     }
 
     pub fn waiting(&self) -> usize {
@@ -30,7 +34,8 @@ impl Agenda {
             self.added += 1;
             self.names += visit.names();
             let is_next = self.is_newest_first || self.names > MOST_NAMES && visit.names() > FEW_NAMES;
-            self.visits.insert(if is_next { (0, u64::MAX - self.added) } else { (visit.weight, self.added) }, visit);
+            let turn = if is_next { (0, u64::MAX - self.added) } else { (visit.weight, self.added) };
+            self.visits.insert((Reverse(common_key_prefix(self.near, &visit.request().0).len()), turn), visit);
         }
     }
 
@@ -59,7 +64,7 @@ mod tests {
             let step = Step::Below { names: vec![String::new(); names], is_trial: true };
             Visit { location: 0, directory: String::new(), weight, from: None, step }
         };
-        let mut agenda = Agenda::new(false);
+        let mut agenda = Agenda::new("", false);
         agenda.add([(3, MOST_NAMES), (2, 1), (9, 1000), (8, 1)].map(visit));
         assert_eq!([(); 3].map(|()| agenda.take().unwrap().weight), [9, 2, 3]);
         agenda.add([visit((10, 1000))]);

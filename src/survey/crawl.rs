@@ -1,23 +1,24 @@
 //! Makes the visits, many at a time, until none is left or the budget is spent.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter::from_fn;
 use std::mem::replace;
 
 use aws_sdk_s3::Client;
 use futures::StreamExt;
-use futures::future::join;
+use futures::future::{join, join_all};
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 
 use super::agenda::Agenda;
-use super::browse::Browse;
 use super::budget::Budget;
 use super::inventory::Inventory;
+use super::kind::RootKind;
 use super::location::Location;
-use super::report::{SkipReason, SurveyReport};
-use super::visit::{Step, Visit};
-use crate::job::Stop;
+use super::report::{Scale, SkipReason, SurveyReport};
+use super::visit::{Browse, Step, Visit};
+use crate::domain::prefix::{Root, common_key_prefix};
 use crate::store::s3::S3Store;
 use crate::store::{Page, Store, StoreError};
 
@@ -27,21 +28,17 @@ pub(super) const WORKERS: usize = 32;
 const SPLITS: u64 = 16;
 const REQUESTS_FOR_A_SPLIT: u64 = 50;
 
-/// How far a survey goes.
-#[derive(Debug, Clone, Copy)]
-pub struct Scale {
-    /// Tables are listed too.
-    pub is_deep: bool,
-    pub max_requests: Option<u64>,
-}
+/// The search for one root: so many rounds of so many listings, one page each.
+const ROUNDS: usize = 6;
+const LISTINGS: usize = 4;
 
 pub(super) struct Crawl<'a> {
     /// Each with the store of its bucket.
-    pub locations: Vec<(&'a Location, &'a S3Store)>,
+    locations: Vec<(&'a Location, &'a dyn Store)>,
     pub scale: Scale,
-    pub budget: Budget,
+    budget: Budget,
     pub inventory: RefCell<Inventory>,
-    stop: &'a Stop,
+    is_stopped: &'a dyn Fn() -> bool,
     progress: &'a dyn Fn(u64, u64),
 }
 
@@ -50,57 +47,77 @@ pub async fn survey(
     client: &Client,
     locations: &[Location],
     scale: Scale,
-    stop: &Stop,
+    is_stopped: &dyn Fn() -> bool,
     progress: &dyn Fn(u64, u64),
 ) -> Result<SurveyReport, Vec<String>> {
     let budget = Budget::new(scale.max_requests);
     let client = budget.bind(client);
     let store = |location: &Location| (location.bucket.clone(), S3Store::for_counting(&client, &location.bucket));
     let stores: BTreeMap<String, S3Store> = locations.iter().map(store).collect();
-    let mut distinct: Vec<&Location> = locations.iter().collect();
-    distinct.sort();
-    distinct.dedup();
-    let urls = distinct.iter().map(|location| location.url()).collect();
-    let crawl = Crawl {
-        locations: distinct
-            .into_iter()
-            .filter_map(|location| Some((location, stores.get(&location.bucket)?)))
-            .collect(),
-        inventory: Inventory::new(Timestamp::now()).into(),
-        scale,
-        budget,
-        stop,
-        progress,
-    };
-    let (unreadable, failures) = join(crawl.walk(), crawl.uploads()).await;
+    let distinct = BTreeSet::from_iter(locations).into_iter();
+    let places: Vec<_> = distinct.filter_map(|location| Some((location, stores.get(&location.bucket)?))).collect();
+    let locations = places.iter().map(|&(location, store)| (location, store as &dyn Store)).collect();
+    let inventory = Inventory::new(Timestamp::now()).into();
+    let crawl = Crawl { locations, scale, budget, inventory, is_stopped, progress };
+    let (unreadable, failures) = join(crawl.walk(), crawl.uploads(&places)).await;
     // Where nothing can be listed, the uploads fail for the same cause.
     for (index, error) in failures.into_iter().filter(|(index, _)| !unreadable.contains(index)) {
-        let (location, _) = crawl.locations[index];
-        crawl.fail(location.url(), &error);
+        crawl.fail(places[index].0.url(), &error);
     }
+    let urls = places.iter().map(|(location, _)| location.url()).collect();
     let mut report = crawl.inventory.into_inner().into_report(urls, scale, crawl.budget.spent());
     report.warnings.extend(stores.values().flat_map(|store| store.warnings()));
-    if unreadable.len() == crawl.locations.len() { Err(report.errors) } else { Ok(report) }
+    if unreadable.len() == places.len() { Err(report.errors) } else { Ok(report) }
+}
+
+/// The path of a root of this kind that a few listings find, from this root's parent outwards. A listing that is
+/// refused is passed over.
+pub async fn nearest_root(store: &dyn Store, root: &Root, kind: RootKind) -> Option<String> {
+    let (bucket, path) = (root.bucket()?, root.path());
+    let parents = path.match_indices('/').rev().skip(1).map(|(slash, _)| &path[..=slash]).chain([""]);
+    let parents: Vec<_> = parents.map(|path| Location { bucket: bucket.into(), path: path.into() }).collect();
+    let crawl = Crawl {
+        locations: parents.iter().map(|parent| (parent, store)).collect(),
+        scale: Scale { is_deep: false, max_requests: None },
+        budget: Budget::new(None),
+        inventory: RefCell::default(),
+        is_stopped: &|| false,
+        progress: &|_, _| {},
+    };
+    let mut agenda = Agenda::new(path, false);
+    agenda.add(crawl.tops());
+    // In rounds, so that what is found does not depend on which answer comes first.
+    for _ in 0..ROUNDS {
+        let round = from_fn(|| agenda.take()).take(LISTINGS).map(|visit| crawl.list(visit));
+        for (visit, page) in join_all(round).await {
+            agenda.add(page.map(|page| crawl.read(visit, page)).unwrap_or_default());
+        }
+        let inventory = crawl.inventory.borrow();
+        if let Some(found) = inventory.paths(kind).max_by_key(|found| common_key_prefix(found, path).len()) {
+            return Some(found.into());
+        }
+    }
+    None
 }
 
 impl Crawl<'_> {
     /// Why no more requests are sent.
     pub fn halt(&self) -> Option<SkipReason> {
-        match self.stop.is_due(Timestamp::now()) {
-            true => Some(SkipReason::Stopped),
-            false => (self.budget.left() == 0).then_some(SkipReason::Budget),
+        if (self.is_stopped)() {
+            return Some(SkipReason::Stopped);
         }
+        (self.budget.left() == 0).then_some(SkipReason::Budget)
     }
 
     /// Says whether the store is at fault, and not the budget.
-    pub fn fail(&self, url: String, error: &StoreError) -> bool {
-        let is_stores = is_denied(error) || !self.budget.has_refused();
+    fn fail(&self, url: String, error: &StoreError) -> bool {
         let mut inventory = self.inventory.borrow_mut();
-        match is_stores {
-            true => inventory.fail(if is_denied(error) { SkipReason::Denied } else { SkipReason::Failed }, url, error),
-            false => inventory.skip(SkipReason::Budget, url),
+        if !is_denied(error) && self.budget.has_refused() {
+            inventory.skip(SkipReason::Budget, url);
+            return false;
         }
-        is_stores
+        inventory.fail(if is_denied(error) { SkipReason::Denied } else { SkipReason::Failed }, url, error);
+        true
     }
 
     /// A location inside another is surveyed as its own, so the outer one leaves it out.
@@ -115,16 +132,21 @@ impl Crawl<'_> {
         (self.progress)(self.budget.spent(), self.inventory.borrow().bytes());
     }
 
-    /// Returns the locations that could not be listed at all.
-    async fn walk(&self) -> Vec<usize> {
-        let mut agenda = Agenda::new(self.scale.max_requests.is_none());
-        agenda.add(self.locations.iter().enumerate().map(|(location, (Location { path, .. }, _))| Visit {
+    /// The first visit to each location.
+    fn tops(&self) -> impl Iterator<Item = Visit> {
+        self.locations.iter().enumerate().map(|(location, (Location { path, .. }, _))| Visit {
             location,
             directory: path.clone(),
             weight: 1,
             from: None,
             step: Step::Browse(Browse::top(path)),
-        }));
+        })
+    }
+
+    /// Returns the locations that could not be listed at all.
+    async fn walk(&self) -> Vec<usize> {
+        let mut agenda = Agenda::new("", self.scale.max_requests.is_none());
+        agenda.add(self.tops());
         let (mut running, mut unreadable, mut splits) = (FuturesUnordered::new(), Vec::new(), 0);
         let mut has_answered = vec![false; self.locations.len()];
         loop {
@@ -151,13 +173,14 @@ impl Crawl<'_> {
                         None => agenda.add(self.read(visit, page)),
                     }
                 }
-                // A policy may allow each of a group's directories, and not the beginning of their names.
-                Err(error) => match visit.parts().filter(|_| is_denied(&error)) {
-                    Some(parts) => agenda.add(parts),
-                    None => {
-                        unreadable.extend((self.fail(self.url(&visit), &error) && is_first).then_some(visit.location))
+                Err(error) => {
+                    // A policy may allow each of a group's directories, and not the key prefix that they share.
+                    if let Some(parts) = visit.parts().filter(|_| is_denied(&error)) {
+                        agenda.add(parts);
+                    } else if self.fail(self.url(&visit), &error) && is_first {
+                        unreadable.push(visit.location);
                     }
-                },
+                }
             }
             self.show_progress();
         }
@@ -178,7 +201,9 @@ impl Crawl<'_> {
         let ((location, _), mut inventory) = (self.locations[visit.location], self.inventory.borrow_mut());
         visit.narrow(&mut page);
         self.leave_out_inner(location, &mut page);
-        page.entries.iter().for_each(|entry| inventory.add(location, entry));
+        for entry in &page.entries {
+            inventory.add(location, entry);
+        }
         let Step::Browse(browse) = &mut visit.step else {
             return Vec::from_iter(page.next.map(|next| visit.go_on(next)));
         };

@@ -1,21 +1,21 @@
 //! What a survey has seen so far, in memory that does not grow with the number of keys.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::crawl::Scale;
 use super::kind::RootKind;
 use super::location::Location;
-use super::report::{Amount, FoundRoot, SkipReason, Skipped, SurveyReport};
-use crate::store::{Entry, Kind, StoreError};
+use super::report::{Amount, FoundRoot, Scale, SkipReason, Skipped, SurveyReport};
+use crate::store::{Entry, StoreError};
 
 /// Past this many roots, further ones that are no engine's scratch are added up under their location.
 const MOST_ROOTS: usize = 20_000;
 const MOST_NAMED: usize = 1000;
 const MOST_ERRORS: usize = 10;
 
+#[derive(Default)]
 pub struct Inventory {
     at: Timestamp,
     /// Each with whether it has more than directory markers.
@@ -28,16 +28,20 @@ pub struct Inventory {
 
 impl Inventory {
     pub fn new(at: Timestamp) -> Self {
-        let (roots, bytes, skipped, errors, has_merged) = Default::default();
-        Self { at, roots, bytes, skipped, errors, has_merged }
+        Self { at, ..Self::default() }
     }
 
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
+    /// The paths of the roots of this kind that hold scratch.
+    pub fn paths(&self, kind: RootKind) -> impl Iterator<Item = &str> {
+        self.roots.keys().filter(move |(_, other)| *other == kind).map(|(place, _)| place.path.as_str())
+    }
+
     pub fn add(&mut self, location: &Location, entry: &Entry) {
-        let stray = matches!(entry.kind, Kind::Upload { .. }).then_some((RootKind::Uploads, location.path.as_str()));
+        let stray = entry.is_upload().then_some((RootKind::Uploads, location.path.as_str()));
         let Some((kind, path)) = RootKind::of(&entry.key).or(stray) else { return };
         let mut key = (Location { bucket: location.bucket.clone(), path: path.into() }, kind);
         if self.roots.len() >= MOST_ROOTS && !kind.is_scratch() && !self.roots.contains_key(&key) {
@@ -50,16 +54,20 @@ impl Inventory {
     }
 
     pub fn skip(&mut self, reason: SkipReason, url: String) {
-        let skipped = self.skipped.entry(reason).or_default();
+        let skipped = self.skipped.entry(reason).or_insert(Skipped { reason, directories: 0, urls: BTreeSet::new() });
         if !skipped.urls.contains(&url) {
             skipped.directories += 1;
-            skipped.urls.extend((skipped.urls.len() < MOST_NAMED).then_some(url));
+            if skipped.urls.len() < MOST_NAMED {
+                skipped.urls.insert(url);
+            }
         }
     }
 
     pub fn fail(&mut self, reason: SkipReason, url: String, error: &StoreError) {
         self.skip(reason, url);
-        self.errors.extend((self.errors.len() < MOST_ERRORS).then(|| error.to_string()));
+        if self.errors.len() < MOST_ERRORS {
+            self.errors.push(error.to_string());
+        }
     }
 
     pub fn into_report(self, surveyed: Vec<String>, scale: Scale, requests: u64) -> SurveyReport {
@@ -83,13 +91,23 @@ impl Inventory {
              path that was surveyed"
         );
         let warnings = Vec::from_iter(has_merged.then_some(merged));
-        SurveyReport { at, surveyed, scale, requests, roots, skipped, errors, warnings }
+        SurveyReport {
+            at,
+            surveyed,
+            scale,
+            requests,
+            roots,
+            skipped: skipped.into_values().collect(),
+            errors,
+            warnings,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::Kind;
 
     #[test]
     fn every_skipped_directory_is_counted_and_a_thousand_are_named() {

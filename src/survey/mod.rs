@@ -4,7 +4,6 @@
 //! reads directories one level at a time, passes over what is plainly a table's, and lists scratch whole.
 
 mod agenda;
-mod browse;
 mod budget;
 mod crawl;
 mod inventory;
@@ -12,11 +11,10 @@ mod kind;
 mod location;
 mod names;
 mod report;
-mod siblings;
 mod uploads;
 mod visit;
 
-pub use crawl::{Scale, survey};
+pub use crawl::{nearest_root, survey};
 pub use kind::RootKind;
 pub use location::Location;
-pub use report::{Amount, FoundRoot, SkipReason, Skipped, SurveyReport};
+pub use report::{Amount, FoundRoot, Scale, SkipReason, Skipped, SurveyReport};

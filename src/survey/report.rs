@@ -1,26 +1,37 @@
 //! What a survey found, as one owned value. The text, the JSON, the page and the sites file only render it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::crawl::Scale;
 use super::kind::{IMPALA_ROOT, RootKind};
 use super::location::Location;
 use crate::domain::input::scratch_dirs::{self, ScratchDir};
 use crate::domain::row::Size;
-use crate::domain::tally::Spread;
-use crate::store::{Entry, Kind};
+use crate::domain::tally::{Span, Spread};
+use crate::store::Entry;
 
+/// How far a survey goes.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Scale {
+    /// Tables are listed too.
+    #[serde(rename = "deep")]
+    pub is_deep: bool,
+    pub max_requests: Option<u64>,
+}
+
+#[derive(Serialize)]
 pub struct SurveyReport {
     pub at: Timestamp,
     pub surveyed: Vec<String>,
+    #[serde(flatten)]
     pub scale: Scale,
     pub requests: u64,
     /// Those that can be freed first, and the largest first.
+    #[serde(skip)]
     pub roots: Vec<FoundRoot>,
-    pub skipped: BTreeMap<SkipReason, Skipped>,
+    pub skipped: Vec<Skipped>,
     /// What makes the survey incomplete.
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
@@ -74,34 +85,31 @@ impl FoundRoot {
 pub struct Amount {
     pub size: Size,
     /// Delete markers have no part in these.
-    pub oldest: Option<Timestamp>,
-    pub newest: Option<Timestamp>,
+    pub written: Span,
     pub spread: Spread,
 }
 
 impl Amount {
-    pub fn of<'r>(roots: impl IntoIterator<Item = &'r FoundRoot>) -> Self {
+    pub fn of(roots: &[FoundRoot]) -> Self {
         let mut sum = Self::default();
         for FoundRoot { amount, .. } in roots {
             sum.size += amount.size;
             sum.spread.merge(&amount.spread);
-            amount.oldest.into_iter().chain(amount.newest).for_each(|written| sum.date(written));
+            if let Some((oldest, newest)) = amount.written.0 {
+                sum.written.add(oldest);
+                sum.written.add(newest);
+            }
         }
         sum
     }
 
     pub(super) fn add(&mut self, entry: &Entry, now: Timestamp) {
         self.size += entry.size();
-        if !matches!(entry.kind, Kind::DeleteMarker { .. }) {
+        if !entry.is_delete_marker() {
             let written = entry.written.unwrap_or(now);
             self.spread.add(entry.bytes, written, now);
-            self.date(written);
+            self.written.add(written);
         }
-    }
-
-    fn date(&mut self, written: Timestamp) {
-        self.oldest = Some(self.oldest.map_or(written, |oldest| oldest.min(written)));
-        self.newest = self.newest.max(Some(written));
     }
 }
 
@@ -119,8 +127,9 @@ pub enum SkipReason {
     Files,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Skipped {
+    pub reason: SkipReason,
     pub directories: u64,
     /// Up to a thousand of them.
     pub urls: BTreeSet<String>,

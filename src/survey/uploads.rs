@@ -13,11 +13,10 @@ const SHARE: u64 = 4;
 
 impl Crawl<'_> {
     /// Returns what failed, with the position of its location.
-    pub async fn uploads(&self) -> Vec<(usize, StoreError)> {
-        let mut share =
-            self.scale.max_requests.map_or(u64::MAX, |most| most.div_ceil(SHARE) + self.locations.len() as u64);
+    pub async fn uploads(&self, locations: &[(&Location, &S3Store)]) -> Vec<(usize, StoreError)> {
+        let mut share = self.scale.max_requests.map_or(u64::MAX, |most| most.div_ceil(SHARE) + locations.len() as u64);
         let mut failures = Vec::new();
-        for (index, (location, store)) in self.locations.iter().enumerate() {
+        for (index, (location, store)) in locations.iter().enumerate() {
             match self.uploads_in(location, store, &mut share).await {
                 Ok(None) => {}
                 Ok(Some(reason)) => self.inventory.borrow_mut().skip(reason, location.url()),
@@ -46,7 +45,9 @@ impl Crawl<'_> {
             let uploads = page.entries.into_iter().zip(0..affordable).map(|(upload, _)| store.measure(upload));
             let mut measured = stream::iter(uploads).buffer_unordered(WORKERS / 2);
             while let Some(upload) = measured.next().await {
-                upload?.iter().for_each(|upload| self.inventory.borrow_mut().add(location, upload));
+                if let Some(upload) = upload? {
+                    self.inventory.borrow_mut().add(location, &upload);
+                }
                 self.show_progress();
                 if self.halt() == Some(SkipReason::Stopped) {
                     return Ok(Some(SkipReason::Stopped));

@@ -1,15 +1,22 @@
 //! Results on standard output, as text or JSON.
 
-use std::borrow::Cow;
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
+use super::exit::Status;
 use crate::domain::error::Error;
+pub use crate::domain::text::quoted;
 use crate::domain::text::{Escaped, is_unprintable};
 
-pub mod html;
+pub mod chart;
+pub mod document;
+pub mod page;
+
+pub mod html {
+    pub use super::page::PageFile;
+}
 
 /// A command's result. Its JSON is what it serializes to.
 pub trait Render: Serialize {
@@ -37,6 +44,14 @@ pub fn print_all(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Re
 
 pub fn cannot_print(error: &io::Error) -> Error {
     Error::Failed(format!("cannot write to standard output: {error}"))
+}
+
+/// Logs what has left a result incomplete, and returns the command's status.
+pub fn conclude(errors: &[String]) -> Status {
+    for error in errors {
+        tracing::error!("{error}");
+    }
+    if errors.is_empty() { Status::Done } else { Status::Incomplete }
 }
 
 /// One line of JSON, in which no character can move a terminal's cursor.
@@ -88,22 +103,6 @@ pub fn table(out: &mut dyn Write, headings: &[&str], rows: impl IntoIterator<Ite
     table.lines().try_for_each(|line| writeln!(out, "{}", line.trim_end()))
 }
 
-/// A word as a POSIX shell reads it back.
-pub fn quoted(word: &str) -> Cow<'_, str> {
-    if word.contains(is_unprintable) {
-        let escape = |byte: u8| match byte {
-            b' '..=b'~' if !b"'\\".contains(&byte) => char::from(byte).to_string(),
-            _ => format!("\\{byte:03o}"),
-        };
-        format!("$'{}'", word.bytes().map(escape).collect::<String>()).into()
-    } else if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(&byte))
-    {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''")).into()
-    }
-}
-
 /// Lines are broken at this many characters.
 const WIDTH: usize = 110;
 
@@ -150,12 +149,6 @@ mod tests {
     #[test]
     fn a_bar_keeps_its_width_and_shows_the_smallest_share() {
         assert_eq!([0.0, 1e-9, 0.5, 7.0, f64::NAN].map(|share| bar(share, 3)), ["   ", "▏  ", "█▌ ", "███", "   "]);
-    }
-
-    #[test]
-    fn a_word_is_quoted_only_if_a_shell_would_change_it() {
-        let words = ["s3a://b/p,/buf:1G", "", "a b", "it's $HOME", "a\x1b'"].map(quoted);
-        assert_eq!(words, ["s3a://b/p,/buf:1G", "''", "'a b'", r"'it'\''s $HOME'", r"$'a\033\047'"]);
     }
 
     #[test]

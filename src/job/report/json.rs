@@ -21,7 +21,7 @@ struct Whole<'a, P, H> {
     still_billed_bytes: u64,
     leftover_bytes: u64,
     leftover_files: u64,
-    errors: Vec<&'a String>,
+    errors: Vec<String>,
     warnings: &'a [String],
     roots: Vec<RootEntry<'a>>,
     prefixes: P,
@@ -116,16 +116,17 @@ impl Serialize for Report {
             removes_versions: bucket.removes_versions,
             object_lock: bucket.has_object_lock,
         });
+        let errors = self.problems();
         let whole = Whole {
             dry_run: self.is_dry_run,
-            complete: self.errors.is_empty(),
+            complete: errors.is_empty(),
             at: self.at,
             freed_bytes: self.totals.freed.size.bytes,
             freed_objects: self.totals.freed.size.objects,
             still_billed_bytes: self.totals.still_billed,
             leftover_bytes: self.totals.leftovers.size.bytes,
             leftover_files: self.totals.leftovers.size.objects,
-            errors: self.errors.values().collect(),
+            errors,
             warnings: &self.warnings,
             roots: roots.collect(),
             prefixes: Walk(|| self.items().map(prefix_entry)),

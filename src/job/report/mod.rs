@@ -9,5 +9,3 @@ pub use deletes::{DeleteReport, MarkerReport, Outcome, PrefixProgress, PrefixRep
 pub use json::action;
 pub use model::{Health, Report, RootReport, ShownPrefix};
 pub use totals::Totals;
-
-pub use crate::domain::tally::{Spread, Tally as Total};

@@ -28,23 +28,6 @@ pub fn in_months(duration: Duration) -> f64 {
     duration.as_secs_f64() / (730.0 * 3600.0)
 }
 
-/// What one site asks of the stack.
-#[derive(Default)]
-pub struct Usage {
-    pub roots: u64,
-    pub hosts: u64,
-    /// The route of its events.
-    pub events: String,
-    /// Up to its last sweep.
-    pub served: Duration,
-}
-
-impl Usage {
-    fn a_month(&self) -> f64 {
-        self.roots as f64 * A_ROOT + self.hosts as f64 * a_host(&self.events)
-    }
-}
-
 #[derive(Serialize)]
 pub struct CostEstimate {
     pub dollars_a_month: Dollars,
@@ -65,11 +48,10 @@ const ASSUMPTIONS: &str = "The stack's cost is an estimate, not a bill. It assum
 
 impl CostEstimate {
     pub fn new(pasts: &[SitePast], now: Timestamp) -> Self {
-        let served = || pasts.iter().filter(|past| !past.is_removed).map(|past| &past.usage);
-        let (roots, hosts) =
-            (served().map(|usage| usage.roots).sum::<u64>(), served().map(|usage| usage.hosts).sum::<u64>());
-        let events =
-            served().map(|usage| usage.events.as_str()).find(|route| !route.is_empty()).unwrap_or("eventbridge");
+        let served = || pasts.iter().filter(|past| !past.is_removed);
+        let roots: u64 = served().map(|past| past.swept_roots).sum();
+        let hosts: u64 = served().map(|past| past.hosts).sum();
+        let events = served().map(|past| past.events.as_str()).find(|route| !route.is_empty()).unwrap_or("eventbridge");
         let queue = if events == "none" { 0.0 } else { IDLE_QUEUE };
         let (each_root, each_host) = (count(roots, "root", "roots"), count(hosts, "host", "hosts"));
         let parts = [
@@ -82,7 +64,8 @@ impl CostEstimate {
             ),
         ];
         let age = pasts.iter().filter_map(|past| past.since).min().map(|began| since(now, began)).unwrap_or_default();
-        let of_sites = pasts.iter().map(|past| past.usage.a_month() * in_months(past.usage.served));
+        let a_month = |past: &SitePast| past.swept_roots as f64 * A_ROOT + past.hosts as f64 * a_host(&past.events);
+        let of_sites = pasts.iter().map(|past| a_month(past) * in_months(past.served));
         Self {
             dollars_a_month: Dollars(parts.iter().map(|(_, dollars)| dollars).sum()),
             dollars_so_far: Dollars((CLOUDWATCH + queue) * in_months(age) + of_sites.sum::<f64>()),
@@ -102,7 +85,10 @@ mod tests {
         let site = |is_removed, hours: u32| SitePast {
             is_removed,
             since: Some(Timestamp::UNIX_EPOCH),
-            usage: Usage { roots: 1, hosts: 100, events: "none".into(), served: hours * HOUR },
+            swept_roots: 1,
+            hosts: 100,
+            events: "none".into(),
+            served: hours * HOUR,
             ..SitePast::default()
         };
         let cost = CostEstimate::new(&[site(false, 1460), site(true, 730)], Timestamp::UNIX_EPOCH + 1460 * HOUR);

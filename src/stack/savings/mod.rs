@@ -1,24 +1,25 @@
-//! The one value that the text, the JSON, the CSV and the page show.
+//! What a stack has freed since it began, what that saves, and what the stack costs.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::savings::cost::{CostEstimate, in_months};
-use super::savings::past::SitePast;
+use self::cost::{CostEstimate, in_months};
+use self::past::SitePast;
+use super::{Stack, each};
 use crate::domain::allowance::day_of;
 use crate::domain::audit::Reason;
 use crate::domain::price::{Dollars, Price};
-use crate::domain::tally::Month;
+use crate::domain::tally::{Month, Tally};
 use crate::domain::text::some_of;
 use crate::domain::time::since;
 use crate::job::lifetime::Freed;
+use crate::ledger::LedgerError;
 use crate::site::name::SiteName;
 
-pub mod cost;
-pub mod earlier;
-pub mod past;
+mod cost;
+mod past;
 
 const NO_REASON: &str = "unknown";
 
@@ -48,20 +49,13 @@ pub struct Savings {
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Sums {
-    pub freed: Volume,
+    pub freed: Tally,
     /// What storing the freed bytes would have cost until now.
     pub avoided_so_far: Dollars,
     /// What it would cost in each further month.
     pub avoided_a_month: Dollars,
     /// In dry runs, which save nothing.
-    pub would_free: Volume,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize)]
-pub struct Volume {
-    pub bytes: u64,
-    pub objects: u64,
-    pub prefixes: u64,
+    pub would_free: Tally,
 }
 
 #[derive(Serialize)]
@@ -99,26 +93,41 @@ pub struct SavingsRow {
 
 impl Sums {
     fn add(&mut self, one: &Freed, price: Price, now: Timestamp) {
-        let volume = if one.is_dry_run { &mut self.would_free } else { &mut self.freed };
-        volume.bytes = volume.bytes.saturating_add(one.size.bytes);
-        volume.objects = volume.objects.saturating_add(one.size.objects);
-        volume.prefixes = volume.prefixes.saturating_add(one.prefixes);
-        if !one.is_dry_run {
+        let tally = Tally { prefixes: one.prefixes, size: one.size };
+        if one.is_dry_run {
+            self.would_free += tally;
+        } else {
+            self.freed += tally;
             self.avoided_so_far.0 += price.a_month(one.size.bytes).0 * in_months(since(now, one.at));
-            self.avoided_a_month = price.a_month(self.freed.bytes);
+            self.avoided_a_month = price.a_month(self.freed.size.bytes);
         }
     }
 }
 
 impl Savings {
-    pub fn new(table: &str, site: Option<SiteName>, pasts: &[SitePast], price: Price, now: Timestamp) -> Self {
+    /// Of one site, or of all that the stack has ever had.
+    pub async fn read(
+        stack: &Stack,
+        site: Option<SiteName>,
+        price: Price,
+        now: Timestamp,
+    ) -> Result<Self, LedgerError> {
+        let names = stack.chosen_ever(site.as_ref());
+        let mut pasts =
+            each(&names, |name| past::read(stack, name)).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        // A stack of stored sites may never have had a `default`.
+        pasts.retain(|past| !(past.is_removed && past.since.is_none() && past.errors.is_empty()));
+        Ok(Self::new(&stack.table, site, &pasts, price, now))
+    }
+
+    fn new(table: &str, site: Option<SiteName>, pasts: &[SitePast], price: Price, now: Timestamp) -> Self {
         let (mut total, mut sites) = (Sums::default(), Vec::new());
         let (mut months, mut reasons, mut rows) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for past in pasts {
             let mut sums = Sums::default();
             for one in &past.freed {
                 let (month, reason) = (Month::of(one.at), one.reason.map_or(NO_REASON, Reason::as_str));
-                let row = rows.entry((month, &past.name, reason)).or_default();
+                let row = rows.entry((month, past.name.clone(), reason)).or_default();
                 for sum in
                     [&mut total, &mut sums, months.entry(month).or_default(), reasons.entry(reason).or_default(), row]
                 {
@@ -128,12 +137,6 @@ impl Savings {
             let (name, roots) = (past.name.clone(), past.roots.clone());
             sites.push(SiteSums { name, removed: past.is_removed, roots, since: past.since, sums });
         }
-        let row = |((month, site, reason), sums): ((_, &SiteName, _), _)| SavingsRow {
-            month,
-            site: site.clone(),
-            reason,
-            sums,
-        };
         let mut savings = Self {
             at: now,
             stack: pasts.iter().find_map(|past| past.stack_name.as_deref()).unwrap_or(table).into(),
@@ -145,7 +148,10 @@ impl Savings {
             months: months.into_iter().map(|(month, sums)| MonthSums { month, sums }).collect(),
             sites,
             reasons: reasons.into_iter().map(|(reason, sums)| ReasonSums { reason, sums }).collect(),
-            rows: rows.into_iter().map(row).collect(),
+            rows: rows
+                .into_iter()
+                .map(|((month, site, reason), sums)| SavingsRow { month, site, reason, sums })
+                .collect(),
             notes: Vec::new(),
             errors: pasts.iter().flat_map(|past| past.errors.clone()).collect(),
         };
@@ -154,31 +160,28 @@ impl Savings {
     }
 
     fn notes_on(&self, pasts: &[SitePast]) -> Vec<String> {
-        let cut_off = pasts.iter().filter(|past| past.is_cut_off).filter_map(|past| past.since).min();
-        let versioned: Vec<_> = pasts.iter().filter(|past| past.keeps_versions).map(|past| &past.name).collect();
-        let notes = [
-            cut_off.map(|since| {
-                format!("The totals count from {}: an earlier release kept nothing older, so more may have gone.", day_of(since))
-            }),
-            self.reasons.iter().any(|one| one.reason == NO_REASON).then(|| {
-                format!("The reason is `{NO_REASON}` where only a daily total of an earlier release is left.")
-            }),
-            (!versioned.is_empty()).then(|| {
-                let names = some_of(&versioned, 10);
-                format!("With KeepVersions, a versioned bucket goes on billing what is deleted, so those bytes are not freed: {names}.")
-            }),
-            Some(format!(
-                "Avoided is what the freed bytes would have cost at ${} a GB-month, had no lifecycle rule or person removed them.",
-                self.price
-            )),
-            Some("Only the stack's own deletes count. Those of one-shot sweeps do not, even with --table.".into()),
-            self.site.as_ref().map(|site| format!("The cost is that of site {site}, with all that the stack's sites share.")),
-        ];
-        notes.into_iter().flatten().collect()
-    }
-
-    pub fn has_dry_runs(&self) -> bool {
-        self.total.would_free != Volume::default()
+        let mut notes = Vec::new();
+        if let Some(since) = pasts.iter().filter(|past| past.is_cut_off).filter_map(|past| past.since).min() {
+            let why = "an earlier release kept nothing older, so more may have gone";
+            notes.push(format!("The totals count from {}: {why}.", day_of(since)));
+        }
+        if self.reasons.iter().any(|one| one.reason == NO_REASON) {
+            notes.push(format!("The reason is `{NO_REASON}` where only a daily total of an earlier release is left."));
+        }
+        let versioned = some_of(pasts.iter().filter(|past| past.keeps_versions).map(|past| &past.name), 10);
+        if !versioned.is_empty() {
+            let why = "a versioned bucket goes on billing what is deleted";
+            notes.push(format!("With KeepVersions, {why}, so those bytes are not freed: {versioned}."));
+        }
+        notes.push(format!(
+            "Avoided is what the freed bytes would have cost at ${} a GB-month, had no lifecycle rule or person removed them.",
+            self.price
+        ));
+        notes.push("Only the stack's own deletes count. Those of one-shot sweeps do not, even with --table.".into());
+        if let Some(site) = &self.site {
+            notes.push(format!("The cost is that of site {site}, with all that the stack's sites share."));
+        }
+        notes
     }
 
     /// `prod, site etl, since 2026-01-05`.
@@ -202,6 +205,6 @@ mod tests {
         let past = SitePast { freed, ..SitePast::default() };
         let Sums { avoided_so_far, avoided_a_month, freed, would_free } =
             Savings::new("t", None, &[past], "0.5".parse().unwrap(), at + 3 * 730 * HOUR).total;
-        assert_eq!((avoided_so_far.0, avoided_a_month.0, freed.bytes, would_free.bytes), (6.0, 2.0, 4 << 30, 4 << 30));
+        assert_eq!((avoided_so_far.0, avoided_a_month.0, freed.size, would_free.size), (6.0, 2.0, size, size));
     }
 }

@@ -1,17 +1,16 @@
 //! What the table remembers of one site.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::cost::Usage;
-use super::earlier::Earlier;
+use crate::domain::allowance::day_of;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::Root;
-use crate::domain::time::{DAY, after, before, since};
-use crate::job::journal::{DAYS_KEPT, Day, Journal};
+use crate::domain::tally::Tally;
+use crate::domain::time::{HOUR, after, since};
+use crate::job::journal::{DAYS_KEPT, Journal};
 use crate::job::lifetime::Freed;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::name::SiteName;
@@ -30,7 +29,12 @@ pub struct SitePast {
     pub is_cut_off: bool,
     pub keeps_versions: bool,
     pub stack_name: Option<String>,
-    pub usage: Usage,
+    /// What it asks of the stack: its roots once it is swept, its hosts, and the route of its events.
+    pub swept_roots: u64,
+    pub hosts: u64,
+    pub events: String,
+    /// Up to its last sweep.
+    pub served: Duration,
     /// Items that cannot be read. They hide no others.
     pub errors: Vec<String>,
 }
@@ -43,6 +47,28 @@ impl SitePast {
         }
         result
     }
+
+    /// Adds a root's monthly totals, and the daily ones that a release without those has left. A day's total has no
+    /// reason, and counts as freed at noon.
+    fn count(&mut self, Journal { lifetime, days, first_sweep, .. }: &Journal) {
+        self.freed.extend(&lifetime.months);
+        self.since = self.since.into_iter().chain(lifetime.since).min();
+        let earlier = if lifetime.since.is_some() { &lifetime.earlier } else { days };
+        self.is_cut_off |= earlier.len() >= DAYS_KEPT;
+        for (date, day) in earlier {
+            let Ok(midnight) = format!("{date}T00:00:00Z").parse() else { continue };
+            let began = first_sweep.filter(|&first| day_of(first) == *date).unwrap_or(midnight);
+            self.since = self.since.into_iter().chain([began]).min();
+            for (is_dry_run, tally @ Tally { prefixes, size }) in [
+                (false, Tally { prefixes: day.deleted_prefixes, size: day.freed }),
+                (true, Tally { prefixes: day.would_delete_prefixes, size: day.would_free }),
+            ] {
+                if tally != Tally::default() {
+                    self.freed.push(Freed { at: after(midnight, 12 * HOUR), reason: None, is_dry_run, prefixes, size });
+                }
+            }
+        }
+    }
 }
 
 pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerError> {
@@ -54,13 +80,13 @@ pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerErro
         Some(entry) => entry.roots.iter().map(Root::url).collect(),
         None => first.site.iter().map(|site| site.root.url()).collect(),
     };
-    if let Some((site, deployment)) = first.site.as_ref().and_then(|site| site.open().ok()) {
+    if let Some((site, queues)) = first.site.as_ref().and_then(|site| site.open().ok()) {
         past.keeps_versions = site.keep_versions;
-        past.stack_name = Some(deployment.name).filter(|name| !name.is_empty());
-        past.usage.events = deployment.events;
-        past.usage.roots = past.roots.len() as u64;
+        past.stack_name = Some(queues.name).filter(|name| !name.is_empty());
+        past.events = queues.events;
+        past.swept_roots = past.roots.len() as u64;
         let liveness = past.or_noted(ledger.load::<Liveness>().await)?.value;
-        past.usage.hosts = liveness.known_hosts().len() as u64;
+        past.hosts = liveness.known_hosts().len() as u64;
     }
 
     let further: BTreeSet<String> =
@@ -69,27 +95,10 @@ pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerErro
     for url in &further {
         journals.push(past.or_noted(ledger.of_further_root(url).load::<Journal>().await)?.value);
     }
-    let mut days: BTreeMap<String, Day> = BTreeMap::new();
-    for Journal { lifetime, days: own, .. } in &journals {
-        past.freed.extend(&lifetime.months);
-        let old = if lifetime.since.is_some() { &lifetime.earlier } else { own };
-        past.is_cut_off |= old.len() >= DAYS_KEPT;
-        old.iter().for_each(|(date, day)| *days.entry(date.clone()).or_default() += *day);
+    for journal in &journals {
+        past.count(journal);
     }
-
-    // The monthly totals have every later record.
-    let monthly_since = journals.iter().filter_map(|journal| journal.lifetime.since).min();
-    let until = monthly_since.map_or(after(Timestamp::now(), DAY), |since| before(since, Duration::from_nanos(1)));
-    let mut earlier = Earlier::new(days);
-    let mut note = |record| {
-        earlier.note(record);
-        ControlFlow::Continue(())
-    };
-    past.or_noted(ledger.history(Timestamp::UNIX_EPOCH, until, &mut note).await)?;
-    let first_sweep = journals.iter().filter_map(|journal| journal.first_sweep).min();
-    past.since = earlier.began(first_sweep).into_iter().chain(monthly_since).min();
-    past.freed.extend(earlier.finish(until));
     let last_sweep = journals.iter().filter_map(|journal| journal.last_sweep).max();
-    past.usage.served = last_sweep.zip(past.since).map(|(last, first)| since(last, first)).unwrap_or_default();
+    past.served = last_sweep.zip(past.since).map(|(last, first)| since(last, first)).unwrap_or_default();
     Ok(past)
 }

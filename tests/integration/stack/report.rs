@@ -1,7 +1,5 @@
 //! `report`: the totals since the stack began.
 
-use scratch_reaper::demo::tap::Stage;
-use scratch_reaper::demo::{SCRATCH_DIRS, TABLE};
 use scratch_reaper::domain::controls::{Controls, Pause};
 use scratch_reaper::domain::time::{DAY, HOUR, MINUTE, after, since};
 use scratch_reaper::job::clock::Clock;
@@ -11,6 +9,8 @@ use scratch_reaper::site::name::SiteName;
 use serde_json::{Value, json};
 
 use super::fixture::Site;
+use crate::support::tap::Stage;
+use crate::support::{SCRATCH_DIRS, TABLE};
 
 const FILE: u64 = 16 << 20;
 const MINUTES_A_DAY: u32 = 24 * 60;
@@ -61,7 +61,10 @@ async fn totals_outlive_the_audit_records_the_daily_totals_and_a_change_of_root(
     assert_eq!(since(today, report["since"].as_str().unwrap().parse().unwrap()).as_secs() / 86_400, 199);
 
     let text = site.run(&["report", "--price", "64", "--html", "report.html"]).await;
-    text.says(0, &["Freed 48.0 MiB in 2 prefixes", "$3.00 each month", "an estimate", "one-shot sweeps do not"]);
+    text.says(
+        0,
+        &["Freed 48.0 MiB in 2 prefixes", "Avoided each month $3.00", "an estimate", "one-shot sweeps do not"],
+    );
     assert!(std::fs::read_to_string(site.directory.path().join("report.html")).unwrap().contains("48.0 MiB"));
     let csv = site.run(&["report", "--csv"]).await.out;
     let start = format!("{},default,query-ended,{},2,1,", report["months"][0]["month"].as_str().unwrap(), 2 * FILE);
@@ -109,7 +112,7 @@ async fn an_older_table_is_counted_once_before_and_after_its_upgrade() {
         site.world.dynamo.put(serde_json::from_str(line).unwrap()).await.unwrap();
     }
     let before = site.json(&["report"]).await;
-    assert_eq!(rows(&before), ["default query-ended 2"]);
+    assert_eq!(rows(&before), ["default unknown 2"]);
     assert!(before["since"].as_str().unwrap().starts_with("2026-01-05"));
     site.run(&["resume"]).await.says(0, &[]);
     site.minutes(2).await;

@@ -5,24 +5,21 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use self::priced::Priced;
+use self::result::Priced;
 use crate::aws;
 use crate::cli::exit::Status;
 use crate::cli::interrupt::Interrupt;
 use crate::cli::logs::BARS;
-use crate::cli::output;
-use crate::cli::output::html::PageFile;
+use crate::cli::output::document::Medium;
+use crate::cli::output::page::PageFile;
+use crate::cli::output::{conclude, json_line, print};
 use crate::domain::error::Error;
 use crate::domain::price::Price;
 use crate::domain::text::Bytes;
 use crate::survey::{Location, Scale, survey};
 
-mod advice;
-mod json;
-mod page;
-mod priced;
+mod result;
 mod sites;
-mod text;
 
 const DEFAULT_REQUESTS: u64 = 10_000;
 
@@ -89,19 +86,24 @@ pub async fn run(args: Args, flags: &aws::Flags) -> Result<Status, Error> {
         bar.set_position(requests);
     };
     // Boxed, since the SDK's futures nest deeper than the compiler allows.
-    let report = Box::pin(survey(&client, &locations, scale, &interrupt.stop, &progress)).await;
+    let report = Box::pin(survey(&client, &locations, scale, &|| interrupt.has_come(), &progress)).await;
     bar.finish_and_clear();
     let report = report.map_err(|errors| Error::Failed(errors.join("; ")))?;
 
     let priced = Priced { report: &report, price: args.price, flags };
-    let page = page_file.map(|file| file.write(&page::document(&priced)));
+    let page = page_file.map(|file| file.write(&priced.document(Medium::Page)));
     let sites = args.write_sites.map(|path| sites::write(&path, &priced));
-    output::show(&priced, args.json)?;
-    report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let unwritten = page.into_iter().chain(sites).filter_map(Result::err).map(|error| error.to_string());
-    let errors: Vec<String> = report.errors.iter().cloned().chain(unwritten).collect();
-    errors.iter().for_each(|error| tracing::error!("{error}"));
-    Ok(if errors.is_empty() { Status::Done } else { Status::Incomplete })
+    if args.json {
+        print(|out| json_line(out, &priced.json()))?;
+    } else {
+        print(|out| priced.document(Medium::Terminal).text(out))?;
+    }
+    for warning in &report.warnings {
+        tracing::warn!("{warning}");
+    }
+    let mut errors = report.errors.clone();
+    errors.extend(page.into_iter().chain(sites).filter_map(Result::err).map(|error| error.to_string()));
+    Ok(conclude(&errors))
 }
 
 fn progress_bar() -> ProgressBar {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-use super::priced::Priced;
+use super::result::Priced;
 use crate::cli::output::double_quoted;
 use crate::domain::error::Error;
 use crate::domain::text::{Bytes, Escaped, count};

@@ -1,8 +1,6 @@
 //! Guesses at what the operator meant, when a root or a host matches nothing. They are only ever shown.
 
-use std::collections::{BTreeSet, VecDeque};
-
-use futures::future::join_all;
+use std::collections::BTreeSet;
 
 use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::liveness::OperatorClaims;
@@ -13,12 +11,9 @@ use crate::engine::Cluster;
 use crate::job::report::Report;
 use crate::site::Site;
 use crate::store::{Depth, Store};
+use crate::survey::{RootKind, nearest_root};
 
-/// The search for a likelier root: so many rounds of so many listings, one page each.
-const ROUNDS: usize = 4;
-const LISTINGS: usize = 6;
-
-pub fn unmatched_hosts(report: &Report, word: &OperatorClaims) -> Vec<String> {
+pub fn unmatched_hosts(report: &Report, claims: &OperatorClaims) -> Vec<String> {
     let markers = report.host_markers().map(|(_, marker)| marker.directory.host.as_str());
     let hosts: BTreeSet<&str> = report.items().filter_map(|item| item.host).chain(markers).collect();
     let has_nameless = report.items().any(|item| item.host.is_none());
@@ -34,7 +29,7 @@ pub fn unmatched_hosts(report: &Report, word: &OperatorClaims) -> Vec<String> {
     };
     let daemons: BTreeSet<&str> = report.items().filter_map(|item| item.prefix.row().prefix.daemon()).collect();
     let is_unmatched = |dead: &&String| !hosts.contains(dead.as_str()) && !daemons.contains(dead.as_str());
-    word.dead_hosts.iter().filter(is_unmatched).map(warn).collect()
+    claims.dead_hosts.iter().filter(is_unmatched).map(warn).collect()
 }
 
 /// The same name in another case or domain, or else the one that is fewest edits away.
@@ -42,10 +37,6 @@ fn nearest<'h>(name: &str, hosts: &BTreeSet<&'h str>) -> Option<&'h str> {
     let short = |host: &str| host.split('.').next().unwrap_or(host).to_ascii_lowercase();
     let distance = |host: &&str| (short(host) != short(name), strsim::osa_distance(host, name));
     hosts.iter().copied().min_by_key(distance).filter(|host| distance(host) < (true, name.len().div_ceil(2)))
-}
-
-fn shared(a: &str, b: &str) -> usize {
-    a.bytes().zip(b.bytes()).take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count()
 }
 
 /// A line for each root that holds nothing of the engine's, if that looks like a mistake.
@@ -66,7 +57,7 @@ pub async fn wrong_roots(
             hints.push(format!("no scratch is at the top of {root}: {advice}"));
             continue;
         }
-        let Some(subdirectory) = site.engine.subdirectory else {
+        if site.engine.subdirectory.is_none() {
             if swept.foreign.size.objects > 0 {
                 let advice = deeper.map_or("check the path, --engine and --layout".into(), |path| suggest(root, &path));
                 hints.push(format!("nothing in {root} fits the layout: {advice}"));
@@ -74,15 +65,13 @@ pub async fn wrong_roots(
                 hints.push(format!("nothing is in {root}: {}", advice_for_empty(site, scope, &**store).await));
             }
             continue;
-        };
+        }
         let setting = configured(cluster.filter(|_| report.health.census_gaps.is_empty())).await;
         let likely = match (setting.as_ref().map(ScratchDir::root), deeper) {
             (Some(configured), _) if configured == root => Some(root.path().into()),
             (_, Some(path)) => Some(path),
-            _ => {
-                search(&**store, root.path(), |path| (path.rsplit('/').nth(1) == Some(subdirectory)).then_some(path))
-                    .await
-            }
+            _ if exists(&**store, root).await => Some(root.path().into()),
+            _ => nearest_root(&**store, root, RootKind::Impala).await,
         };
         let mut advice = match likely {
             Some(path) if path == root.path() => "there is nothing to free".into(),
@@ -99,10 +88,11 @@ pub async fn wrong_roots(
 
 /// A directory on S3 exists only while it holds something, so a mistyped root looks like a clean one.
 async fn advice_for_empty(site: &Site, scope: &Scope, store: &dyn Store) -> String {
-    // A custom layout may match any directory.
-    let likely = match site.engine.layout_pattern {
-        None => search(store, scope.root.path(), |path| holder_of_scratch(scope, path)).await,
-        Some(_) => None,
+    // A survey knows no custom layout, which may match any directory.
+    let likely = match [RootKind::Trino, RootKind::StarRocks].into_iter().find(|kind| kind.as_str() == site.engine.name)
+    {
+        Some(kind) if site.engine.layout_pattern.is_none() => nearest_root(store, &scope.root, kind).await,
+        _ => None,
     };
     let advice = "either there is nothing to free, or this is not the path to which the engine writes";
     match likely.filter(|path| site.scopes().all(|other| other.root.path() != path)) {
@@ -111,10 +101,10 @@ async fn advice_for_empty(site: &Site, scope: &Scope, store: &dyn Store) -> Stri
     }
 }
 
-/// The directory above this one, if this one is named as the layout names a prefix.
-fn holder_of_scratch<'p>(scope: &Scope, directory: &'p str) -> Option<&'p str> {
-    let (parent, name) = directory.split_at(directory.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1));
-    scope.layout.find(name).map(|_| parent)
+/// Whether anything is in it, if only its own marker.
+async fn exists(store: &dyn Store, root: &Root) -> bool {
+    let page = store.list(root.path(), Depth::Children, None).await;
+    page.is_ok_and(|page| !page.entries.is_empty() || !page.directories.is_empty())
 }
 
 fn suggest(root: &Root, path: &str) -> String {
@@ -134,27 +124,6 @@ fn deeper(scope: &Scope, foreign: &Foreign) -> Option<String> {
             |(path, below): &(&str, &str)| path.len() > scope.root.path().len() && scope.layout.find(below).is_some();
         splits.find(fits).map(|(path, _)| path.into())
     })
-}
-
-/// Looks for a directory that shows where a root is, from the given root's parent outwards. A listing that is refused
-/// is passed over.
-async fn search(store: &dyn Store, root: &str, root_shown_by: impl Fn(&str) -> Option<&str>) -> Option<String> {
-    let above = root.match_indices('/').rev().skip(1).map(|(slash, _)| root.split_at(slash + 1).0).chain([""]);
-    let mut pending: VecDeque<String> = above.map(Into::into).collect();
-    let mut seen: BTreeSet<String> = pending.iter().cloned().collect();
-    for _ in 0..ROUNDS {
-        let round: Vec<String> = pending.drain(..LISTINGS.min(pending.len())).collect();
-        let pages = join_all(round.iter().map(|path| store.list(path, Depth::Children, None))).await;
-        let mut found: Vec<String> = pages.into_iter().flatten().flat_map(|page| page.directories).collect();
-        if let Some(likely) = found.iter().filter_map(|path| root_shown_by(path)).max_by_key(|path| shared(path, root))
-        {
-            return Some(likely.into());
-        }
-        found.retain(|path| seen.insert(path.clone()));
-        pending.extend(found);
-        pending.make_contiguous().sort_by_key(|path| std::cmp::Reverse((shared(path, root), path.contains("scratch"))));
-    }
-    None
 }
 
 #[cfg(test)]

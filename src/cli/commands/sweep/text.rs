@@ -71,8 +71,8 @@ fn totals(report: &Report, args: &Args, out: &mut dyn Write) -> io::Result<()> {
         let (verb, price) = (if args.delete { "Saves" } else { "Would save" }, args.price);
         writeln!(out, "  {verb:<11} {:>10}  a month, at ${price} a GB-month", price.a_month(bytes))?;
     }
-    if !report.errors.is_empty() {
-        writeln!(out, "  Incomplete, with {}.", count(report.errors.len() as u64, "error", "errors"))?;
+    if !report.problems().is_empty() {
+        writeln!(out, "  Incomplete, with {}.", count(report.problems().len() as u64, "error", "errors"))?;
     }
     remarks(report).iter().try_for_each(|remark| writeln!(out, "  {remark}"))
 }

@@ -3,14 +3,14 @@
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-use scratch_reaper::demo::World;
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::time::DAY;
 use scratch_reaper::job::clock::SystemClock;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::cli::sweep::{Done, run};
+use crate::support::World;
+use crate::support::tap::{Refusal, Stage};
 
 mod finding;
 mod limits;

@@ -1,9 +1,7 @@
 //! The text, the commands in it, the sites file and the page.
 
-use scratch_reaper::demo::ROOT;
-
 use super::*;
-use crate::support::assert_in_order;
+use crate::support::{ROOT, assert_in_order};
 
 impl Lake {
     /// Runs a line as a user's shell would.

@@ -1,10 +1,10 @@
 //! The plan, as text and as JSON.
 
-use scratch_reaper::demo::impala::SPILL_FILE_BYTES;
 use scratch_reaper::domain::time::{DAY, HOUR, MINUTE};
 
 use super::*;
 use crate::support::assert_in_order;
+use crate::support::impala::SPILL_FILE_BYTES;
 
 #[tokio::test]
 async fn json_is_one_object_in_which_the_plan_and_the_deletion_agree() {
@@ -111,4 +111,22 @@ async fn dry_run_is_the_default_cannot_be_combined_with_delete_and_is_left_out_o
         site.sweep(&format!("{flag} --cluster-stopped --delete")).await.exits(2).says("--dry-run");
     }
     assert_eq!(site.left([&prefix]), [2]);
+}
+
+#[tokio::test]
+async fn the_hint_for_a_mistyped_root_takes_few_listings_and_finds_the_nearest_of_many() {
+    let site = Site::start().await;
+    let (s3, prefix) = (&site.world.s3, site.executor.prefix(&site.world.impala.new_id()));
+    for number in 0..100 {
+        s3.put_aged(&format!("{}f", prefix.replace(ROOT, &format!("dw/etl-{number}/impala-scratch/"))), 1, DAY);
+        s3.put_aged(&format!("tables/t{number}/part/f"), 1, DAY);
+    }
+    let hint = async |dirs| site.sweep_of(dirs, "--cluster-stopped").await.exits(0);
+    hint("s3a://lake/dw/etl-77x").await.says("did you mean s3://lake/dw/etl-77/impala-scratch/?");
+    s3.tap.reset_counts();
+    hint("s3a://lake/tables/t").await.says("this is not the path");
+    assert!(s3.tap.count("ListObject") <= 26, "{}", s3.tap.count("ListObject"));
+
+    s3.put_aged("dw/etl-77x/impala-scratch/", 0, DAY);
+    assert!(hint("s3a://lake/dw/etl-77x").await.err.trim_end().ends_with("there is nothing to free"));
 }

@@ -1,6 +1,6 @@
-//! Lists many small directories in few requests, by the beginnings that their names share.
+//! Lists many small directories in few requests, by the key prefixes that their names share.
 //!
-//! Only the keys in a group's own directories are counted, so a beginning that covers more costs requests and never
+//! Only the keys in a group's own directories are counted, so a key prefix that covers more costs requests and never
 //! counts a key twice.
 
 /// What becomes of a name in a directory.
@@ -32,8 +32,21 @@ impl Siblings {
         self.0.len() >= 10_000
     }
 
-    /// The names with this treatment, in sorted groups whose beginning no other name has.
-    pub fn groups(&mut self, wanted: Treatment) -> Vec<Vec<String>> {
+    /// The groups to list, after which it begins anew. If more pages follow, the `edge` is the last name so far: it
+    /// stands for the names on those pages, and afterwards for the names that went before.
+    pub fn take_groups(&mut self, edge: Option<&str>) -> Vec<(Treatment, Vec<String>)> {
+        let edge = edge.map(|name| (name.to_owned(), Treatment::Skip));
+        self.0.extend(edge.clone());
+        let mut groups = Vec::new();
+        for treatment in [Treatment::Whole, Treatment::Trial] {
+            groups.extend(self.groups(treatment).into_iter().map(|names| (treatment, names)));
+        }
+        self.0 = Vec::from_iter(edge);
+        groups
+    }
+
+    /// The names with this treatment, in sorted groups whose key prefix no other name has.
+    fn groups(&mut self, wanted: Treatment) -> Vec<Vec<String>> {
         self.0.sort_unstable();
         self.0.dedup();
         let with = |is_wanted| self.0.iter().filter(move |(_, treatment)| (*treatment == wanted) == is_wanted);
@@ -43,9 +56,10 @@ impl Siblings {
         while let Some(names) = pending.pop().filter(|names| !names.is_empty()) {
             let start = key_prefix(&names);
             let nearest = others.get(others.partition_point(|other| *other < start));
-            match names.len() > 1 && nearest.is_some_and(|other| other.starts_with(start)) {
-                true => pending.extend(split(&names)),
-                false => groups.push(names),
+            if names.len() > 1 && nearest.is_some_and(|other| other.starts_with(start)) {
+                pending.extend(split(&names));
+            } else {
+                groups.push(names);
             }
         }
         groups

@@ -1,10 +1,13 @@
 //! One listing that is yet to be made.
 
-use super::browse::Browse;
+pub use self::browse::Browse;
+use self::siblings::{key_prefix, split};
 use super::kind::RootKind;
 use super::names;
-use super::siblings::{key_prefix, split};
 use crate::store::{Cursor, Depth, Page};
+
+mod browse;
+mod siblings;
 
 pub struct Visit {
     /// The position of its location.
@@ -106,9 +109,10 @@ impl Visit {
             let path = self.path();
             let mut keys = page.entries.iter().map(|entry| entry.key.as_str());
             let has_directories = keys.clone().any(|key| key.get(path.len()..).is_some_and(|rest| rest.contains('/')));
-            let browse = match is_trial {
-                true => keys.all(|key| RootKind::of(key).is_none()).then(Browse::default),
-                false => has_directories.then(Browse::whole),
+            let browse = if is_trial {
+                keys.all(|key| RootKind::of(key).is_none()).then(Browse::default)
+            } else {
+                has_directories.then(Browse::whole)
             };
             Some(vec![Self { directory: path, ..self.then("", self.weight, Step::Browse(browse?)) }])
         })

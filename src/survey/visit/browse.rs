@@ -1,11 +1,11 @@
 //! Reads a directory's names, and chooses what to list next.
 
-use super::kind::{IMPALA_ROOT, RootKind, is_temporary};
-use super::names;
-use super::report::SkipReason;
 use super::siblings::{Siblings, Treatment};
-use super::visit::{Step, Visit};
+use super::{Step, Visit};
 use crate::store::Page;
+use crate::survey::kind::{IMPALA_ROOT, RootKind, is_temporary};
+use crate::survey::names;
+use crate::survey::report::SkipReason;
 
 /// So many dates are a table's partitions, and so many generated names are worth a trial.
 const MANY: usize = 8;
@@ -74,7 +74,9 @@ impl Browse {
                 sequel.visits.push(visit.then(name, visit.weight.saturating_mul(factor), Step::Browse(inner)));
             }
         }
-        files.iter().filter(|name| !name.is_empty()).for_each(|name| self.siblings.add(name, Treatment::Skip));
+        for name in files.iter().filter(|name| !name.is_empty()) {
+            self.siblings.add(name, Treatment::Skip);
+        }
 
         let all = directories.len() + files.len();
         let is_tables = (skipped + files.iter().filter(|name| names::is_table_file(name)).count()) * 2 > all;
@@ -92,15 +94,9 @@ impl Browse {
 
         let last = directories.iter().chain(&files).max().copied().unwrap_or_default();
         if page.next.is_none() || gives_up || self.siblings.is_full() {
-            // The last name stands for those on the pages that follow, and then for those that went before.
-            let edge = page.next.as_ref().map(|_| last);
-            edge.iter().for_each(|edge| self.siblings.add(edge, Treatment::Skip));
-            for treatment in [Treatment::Whole, Treatment::Trial] {
-                let groups = self.siblings.groups(treatment).into_iter();
-                sequel.visits.extend(groups.map(|names| visit.group(names, treatment == Treatment::Trial)));
+            for (treatment, names) in self.siblings.take_groups(page.next.as_ref().map(|_| last)) {
+                sequel.visits.push(visit.group(names, treatment == Treatment::Trial));
             }
-            self.siblings = Siblings::default();
-            edge.iter().for_each(|edge| self.siblings.add(edge, Treatment::Skip));
         }
         match page.next.clone() {
             Some(_) if gives_up => {
