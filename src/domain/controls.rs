@@ -17,7 +17,7 @@ pub type Roots = BTreeSet<Root>;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Controls {
-    /// The gravest, if there are several.
+    /// The gravest, if there are several. In controls that are in force it is the whole stack's, if there is no other.
     pub pause: Option<Pause>,
     /// Each needs a `resume` of its own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -140,6 +140,13 @@ impl HoldTarget {
         matches!(self, Self::Host(host) if host.eq_ignore_ascii_case(name))
     }
 
+    pub fn covers(&self, query: Option<&QueryId>, host: Option<&str>) -> bool {
+        match self {
+            Self::Query(held) => query == Some(held),
+            Self::Host(_) => host.is_some_and(|host| self.is_host(host)),
+        }
+    }
+
     pub fn is_same(&self, other: &Self) -> bool {
         self == other || matches!(other, Self::Host(host) if self.is_host(host))
     }
@@ -158,17 +165,16 @@ impl Controls {
         self.spent.get_or_insert(Spent { since: now, bytes: freed, granted: 0 })
     }
 
-    /// All but the whole stack's.
+    /// All but the whole stack's, which earlier releases also stored as `pause`.
     pub fn pauses(&self) -> Vec<Pause> {
         let all = self.pause.iter().chain(&self.other_pauses);
         all.filter(|pause| Some(*pause) != self.stack_pause.as_ref()).cloned().collect()
     }
 
-    /// With none of these, `pause` is the whole stack's.
     pub fn set_pauses(&mut self, mut pauses: Vec<Pause>) {
         pauses.sort_by_key(|pause| Reverse(pause.gravity()));
         let mut pauses = pauses.into_iter();
-        self.pause = pauses.next().or(self.stack_pause.clone());
+        self.pause = pauses.next();
         self.other_pauses = pauses.collect();
     }
 
@@ -182,10 +188,7 @@ impl Controls {
     }
 
     pub fn hold_on(&self, query: Option<&QueryId>, host: Option<&str>, now: Timestamp) -> Option<&Hold> {
-        self.holds.iter().filter(|hold| hold.is_active(now)).find(|hold| match &hold.target {
-            HoldTarget::Query(held) => query == Some(held),
-            HoldTarget::Host(held) => host.is_some_and(|host| host.eq_ignore_ascii_case(held)),
-        })
+        self.holds.iter().find(|hold| hold.is_active(now) && hold.target.covers(query, host))
     }
 
     /// A hold may have been given under another layout, or by a site that had heard other daemons. So it also covers

@@ -56,6 +56,15 @@ impl OrderSet {
         *self == Self::default()
     }
 
+    pub fn is_suspended(&self) -> bool {
+        !self.heard.unknown_writers.is_empty()
+    }
+
+    /// The one that `resume` ends next. So that `pause` and then `resume` leave all as it was, that is an operator's.
+    pub fn mildest_pause(&self) -> Option<&Pause> {
+        self.pauses.iter().min_by_key(|pause| pause.gravity())
+    }
+
     pub fn add(&mut self, other: &Self) {
         add_new(&mut self.pauses, &other.pauses);
         add_new(&mut self.holds, &other.holds);
@@ -74,6 +83,16 @@ impl OrderSet {
             }
             Ending::Suspension(until) => self.heard.unknown_writers.retain(|_, wrote| *wrote > *until),
         }
+    }
+}
+
+impl<'a> FromIterator<&'a OrderSet> for OrderSet {
+    fn from_iter<I: IntoIterator<Item = &'a OrderSet>>(sets: I) -> Self {
+        let mut all = Self::default();
+        for set in sets {
+            all.add(set);
+        }
+        all
     }
 }
 
@@ -100,11 +119,7 @@ impl Controls {
     }
 
     pub fn left_on(&self, roots: &Roots) -> OrderSet {
-        let mut all = OrderSet::default();
-        for left in self.left.iter().filter(|left| overlaps_any(&left.root, roots)) {
-            all.add(&left.orders);
-        }
-        all
+        self.left.iter().filter(|left| overlaps_any(&left.root, roots)).map(|left| &left.orders).collect()
     }
 
     /// With these orders in force too. The result is not for saving.
@@ -112,6 +127,7 @@ impl Controls {
         let mut all = self.own();
         all.add(orders);
         self.set_pauses(all.pauses);
+        self.pause = self.pause.or(self.stack_pause.clone());
         self.holds = all.holds;
         self.inherited.add(orders);
         self

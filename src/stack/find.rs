@@ -20,6 +20,7 @@ pub enum GivenStack {
 }
 
 /// A stack's table, and the AWS settings that reach it.
+#[derive(Clone)]
 pub struct Located {
     pub aws: SdkConfig,
     pub table: String,

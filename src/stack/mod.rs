@@ -35,7 +35,6 @@ pub mod samconfig;
 pub mod sample;
 pub mod savings;
 pub mod sites;
-pub mod standing;
 pub mod subject;
 
 const SITES_AT_ONCE: usize = 8;
@@ -121,6 +120,7 @@ impl Stack {
 
     /// The one that is named, if the stack serves it; or the only one.
     pub fn one(&self, name: Option<&SiteName>) -> Result<SiteName, Error> {
+        self.check(name)?;
         match &self.chosen(name)[..] {
             [only] if self.names().contains(only) => Ok(only.clone()),
             [gone] => Err(Error::Usage(format!("the stack does not serve site {gone}: choose {}", self.choices()))),

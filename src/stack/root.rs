@@ -11,7 +11,6 @@ use tokio::sync::OnceCell;
 use super::each;
 use super::subject::Subject;
 use crate::domain::BadInput;
-use crate::domain::controls::Controls;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::id::QueryId;
@@ -29,30 +28,13 @@ use crate::job::observe::review;
 use crate::job::orders::review_site;
 use crate::job::phrases::troubles;
 use crate::ledger::dynamo::DynamoLedger;
-use crate::ledger::{Ledger, LedgerError, update};
+use crate::ledger::{Ledger, LedgerError};
 use crate::site::Site;
 use crate::site::name::SiteName;
 use crate::site::stored::Queues;
 
 pub fn ledger_of(aws: &SdkConfig, table: &str) -> DynamoLedger {
     DynamoLedger::new(crate::aws::dynamo_client(aws), table)
-}
-
-/// Changes the operator's orders, and drops the holds that have run out. Returns the orders as they were before.
-pub async fn change_controls(
-    ledger: &DynamoLedger,
-    now: Timestamp,
-    change: impl Fn(&mut Controls),
-) -> Result<Controls, LedgerError> {
-    let mut before = Controls::default();
-    let apply = async |controls: &mut Controls| {
-        controls.drop_expired_holds(now);
-        before = controls.clone();
-        change(controls);
-        Ok(())
-    };
-    update(ledger, apply).await?;
-    Ok(before)
 }
 
 pub struct StackRoot {

@@ -1,88 +1,127 @@
-//! `pause`. It needs nothing but the table, so it works on a stack that has never swept.
+//! `pause` and `resume`.
 
 use std::io::{self, Write};
 
-use jiff::Timestamp;
-use serde::Serialize;
-
 use crate::cli::exit::Status;
 use crate::cli::flags::reason::ReasonArg;
-use crate::cli::flags::stack::{Located, StackArgs};
+use crate::cli::flags::stack::StackArgs;
 use crate::cli::output::{Render, show};
-use crate::domain::controls::{Controls, Pause};
+use crate::domain::controls::{OrderSet, Pause};
 use crate::domain::error::Error;
+use crate::domain::text::{Bytes, Escaped, count, some_of};
 use crate::domain::time::At;
-use crate::ledger::order::{OrderKind, OrderRecord};
-use crate::site::name::SiteName;
-use crate::stack::Stack;
-use crate::stack::root::{change_controls, ledger_of};
-use crate::stack::standing::Served;
+use crate::stack::orders::log;
+use crate::stack::orders::pause::{self, Ended, Paused, Resumed};
+use crate::stack::root::ledger_of;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    pub why: ReasonArg,
+    why: ReasonArg,
 
     #[command(flatten)]
-    pub stack: StackArgs,
+    stack: StackArgs,
 }
 
-pub fn extent(site: Option<&SiteName>) -> String {
-    if site.is_some() { "this site" } else { "the whole stack" }.into()
-}
-
-#[derive(Serialize)]
-struct Paused {
-    paused: Pause,
-    changed: bool,
-    /// `None` for the whole stack.
-    site: Option<SiteName>,
-}
-
-pub async fn pause(Args { why, stack: args }: Args) -> Result<Status, Error> {
-    let ours = Pause { at: Timestamp::now(), contradiction: None, overrun: None };
-    let (ledger, aws, earlier) = if args.site.is_some() {
-        let stack = Stack::open(&args).await?;
-        let name = stack.one(args.site.as_ref())?;
-        // An unreadable journal must not prevent a pause. The site's next sweep names its roots too.
-        let roots = Served::read(&stack).await.ok().map(|served| served.roots_of(&name));
-        let pause = |controls: &mut Controls| {
-            if let Some(roots) = &roots {
-                controls.serve(roots);
-            }
-            controls.add_pause(&ours);
-        };
-        let ledger = stack.ledger.of_site(&name);
-        let before = change_controls(&ledger, ours.at, pause).await?;
-        (ledger, stack.aws, before.pauses().into_iter().find(|pause| pause.gravity() == ours.gravity()))
-    } else {
-        let Located { aws, table } = args.choice.locate().await?;
-        let pause = |controls: &mut Controls| {
-            controls.stack_pause.get_or_insert(ours.clone());
-            // The stack's pause is written as `default`'s too, since a sweeper of an earlier release reads only that.
-            controls.set_pauses(controls.pauses());
-        };
-        let ledger = ledger_of(&aws, &table);
-        let before = change_controls(&ledger, ours.at, pause).await?;
-        (ledger, aws, before.stack_pause)
-    };
-    let detail = extent(args.site.as_ref()) + if earlier.is_some() { ", which was paused already" } else { "" };
-    let order = OrderRecord::new(ours.at, OrderKind::Pause, args.site.clone(), detail);
-    let shown =
-        show(&Paused { changed: earlier.is_none(), paused: earlier.unwrap_or(ours), site: args.site }, args.json);
-    why.record(&aws, &ledger, vec![order]).await;
+pub async fn pause(args: Args) -> Result<Status, Error> {
+    let located = args.stack.choice.locate().await?;
+    let (paused, order) = pause::pause(&located, args.stack.site.as_ref()).await?;
+    let shown = show(&paused, args.stack.json);
+    log::write(&located.aws, &ledger_of(&located.aws, &located.table), args.why.text(), vec![order]).await;
     shown.map(|()| Status::Done)
+}
+
+pub async fn resume(args: Args) -> Result<Status, Error> {
+    let stack = args.stack.open().await?;
+    let (resumed, order) = pause::resume(&stack, args.stack.site.as_ref()).await?;
+    let shown = show(&resumed, args.stack.json);
+    log::write(&stack.aws, &stack.ledger, args.why.text(), vec![order]).await;
+    match shown {
+        Err(error) if resumed.ended.is_some() => {
+            tracing::error!("{error}; it has resumed all the same: see `scratch-reaper status`");
+            Ok(Status::Incomplete)
+        }
+        shown => shown.map(|()| Status::Done),
+    }
 }
 
 impl Render for Paused {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        match self.changed {
-            true => writeln!(out, "Paused. A sweep in progress stops at its next batch.")?,
-            false => writeln!(out, "Already paused, since {}.", At(self.paused.at))?,
+        if self.changed {
+            writeln!(out, "Paused. A sweep in progress stops at its next batch.")?;
+        } else {
+            writeln!(out, "Already paused, since {}.", At(self.paused.at))?;
         }
         match &self.site {
             Some(site) => writeln!(out, "Nothing of it is deleted until `scratch-reaper resume --site {site}`."),
             None => writeln!(out, "Nothing is deleted until `scratch-reaper resume`."),
         }
+    }
+}
+
+impl Render for Resumed {
+    fn text(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "{}", what_ended(self))?;
+        if let Some(Pause { overrun: Some(overrun), .. }) = self.was_paused.as_ref().filter(|_| self.was_own) {
+            let allowed = Bytes(overrun.limit.max(overrun.wanted));
+            writeln!(out, "The count starts again: {allowed} more may go today, and then it pauses anew.")?;
+        }
+        if let Some(next) = what_ends_next(&self.rest) {
+            writeln!(out, "{next}.\nFind the cause, and then run this command again to end that too.")?;
+        }
+        for (names, what) in
+            [(&self.still_paused, "These stay paused"), (&self.still_suspended, "`orphaned` stays suspended in these")]
+        {
+            let names = some_of(names.iter().filter(|name| Some(*name) != self.site.as_ref()), 10);
+            if !names.is_empty() {
+                writeln!(out, "{what}, until `scratch-reaper resume --site NAME`: {names}.")?;
+            }
+        }
+        if self.holds > 0 {
+            let holds = count(self.holds, "hold stays", "holds stay");
+            writeln!(out, "{holds} in force: see `scratch-reaper hold --list`.")?;
+        }
+        Ok(())
+    }
+}
+
+fn what_ended(resumed: &Resumed) -> String {
+    let outcome = if resumed.still_paused.is_empty() { "Resumed." } else { "One pause has ended." };
+    match (resumed.ended, &resumed.was_paused) {
+        (Some(Ended::Suspension), _) => {
+            let writers = count(resumed.unknown_writers, "unknown writer", "unknown writers");
+            let has_more = what_ends_next(&resumed.rest).is_some();
+            let outcome = if has_more { "One suspension has ended" } else { "`orphaned` applies again" };
+            format!("{outcome}, despite {writers}. More such writing suspends it anew.")
+        }
+        (_, None) if resumed.still_paused.is_empty() => "The reaper was not paused.".into(),
+        (_, None) => "The reaper was not paused as a whole.".into(),
+        (Some(Ended::StackPause), Some(pause)) => {
+            format!("Resumed. The whole stack's pause began at {}.", At(pause.at))
+        }
+        (_, Some(pause)) => match why_it_paused_itself(pause) {
+            Some(why) => format!("{outcome} The reaper had paused itself at {}{why}.", At(pause.at)),
+            None => format!("{outcome} An operator had paused the site at {}.", At(pause.at)),
+        },
+    }
+}
+
+fn what_ends_next(rest: &OrderSet) -> Option<String> {
+    if let Some(pause) = rest.mildest_pause() {
+        return Some(match why_it_paused_itself(pause) {
+            Some(why) => format!("It stays paused, since it paused itself at {}{why}", At(pause.at)),
+            None => format!("It stays paused, since an operator paused it at {}", At(pause.at)),
+        });
+    }
+    let writers = some_of(rest.heard.unknown_writers.keys().map(|name| Escaped(name)), 3);
+    let next = format!("`orphaned` stays suspended, since another cluster seems to share the path ({writers})");
+    rest.is_suspended().then_some(next)
+}
+
+/// The end of a sentence. `None` for an operator's pause.
+fn why_it_paused_itself(pause: &Pause) -> Option<String> {
+    match &pause.contradiction {
+        Some(query) => Some(format!(", when it found condemned query {query} running")),
+        None => pause.overrun.map(|overrun| format!(": {overrun}")),
     }
 }

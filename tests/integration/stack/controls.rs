@@ -88,7 +88,7 @@ async fn retiring_a_coordinator_also_retires_its_given_address_and_frees_what_wa
     site.catch_up().await;
     assert!(is_kept(&site, &query));
 
-    site.run(&["retire", "c3"]).await.says(1, &["can be retired", "c2:27000", &second.url()]);
+    site.run(&["retire", "c3"]).await.says(1, &["you can retire", "c2:27000", &second.url()]);
     site.run(&["retire", "c1"]).await.says(1, &["still being heard"]);
     site.run(&["retire", &site.coordinator.url()]).await.says(1, &["still being heard"]);
     assert!(controls(&site).await.retired.is_empty());

@@ -1,7 +1,9 @@
 //! `resume` ends one thing at a time, and nothing when it fails.
 
 use scratch_reaper::demo::tap::{Refusal, Stage};
+use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::time::MINUTE;
+use scratch_reaper::ledger::update;
 use serde_json::json;
 
 use super::fixture::{Site, finish};
@@ -61,4 +63,39 @@ async fn a_resume_whose_report_is_lost_says_that_it_has_resumed() {
     let mut command = site.command(&["resume"]);
     command.stdout(std::fs::File::create("/dev/full").unwrap());
     finish(command).await.says(3, &["has resumed all the same"]);
+}
+
+#[tokio::test]
+async fn a_pause_that_an_earlier_release_stored_binds_until_it_is_resumed() {
+    for table in [include_str!("../../fixtures/table-0.1.0.jsonl"), include_str!("../../fixtures/table-0.2.0.jsonl")] {
+        let site = Site::deleting(9).await;
+        let controls = table.lines().find(|line| line.contains("default#controls")).unwrap();
+        site.world.dynamo.put(serde_json::from_str(controls).unwrap()).await.unwrap();
+        binds_until_resumed(&site, "pause").await;
+    }
+}
+
+#[tokio::test]
+async fn the_stacks_pause_is_stored_once_and_one_resume_ends_it_even_where_it_was_stored_twice() {
+    for is_twice in [false, true] {
+        let site = Site::deleting(9).await;
+        site.run(&["pause"]).await.says(0, &[]);
+        let copy = async |controls: &mut Controls| {
+            assert_eq!(controls.pause, None);
+            controls.pause = controls.stack_pause.clone().filter(|_| is_twice);
+            Ok(())
+        };
+        update(&site.world.ledger(), copy).await.unwrap();
+        binds_until_resumed(&site, "stack-pause").await;
+    }
+}
+
+async fn binds_until_resumed(site: &Site, ended: &str) {
+    site.leak(1);
+    let keys = site.world.s3.keys("");
+    site.minutes(7).await;
+    assert_eq!(site.world.s3.keys(""), keys);
+    assert_eq!(site.json(&["resume"]).await["ended"], ended);
+    site.minutes(2).await;
+    assert!(site.world.s3.keys("").len() < keys.len());
 }
