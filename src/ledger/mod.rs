@@ -159,6 +159,15 @@ pub async fn update<D: Document>(
     Err(LedgerError::try_again(format!("the table's `{}` changed under us {ATTEMPTS} times in a row", D::NAME)))
 }
 
+/// [`update`], for a change that waits for nothing and cannot fail.
+pub async fn edit<D: Document>(ledger: &impl Ledger, mut change: impl FnMut(&mut D)) -> Result<D, LedgerError> {
+    let change = async |document: &mut D| {
+        change(document);
+        Ok(())
+    };
+    update(ledger, change).await
+}
+
 impl From<LedgerError> for crate::domain::error::Error {
     fn from(error: LedgerError) -> Self {
         Self::Failed(error.to_string())

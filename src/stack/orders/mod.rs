@@ -10,7 +10,7 @@ use super::{Stack, each};
 use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::prefix::{Root, overlap};
 use crate::domain::root_orders::{Ending, Reach};
-use crate::ledger::{Ledger, LedgerError, update};
+use crate::ledger::{Ledger, LedgerError, edit, update};
 use crate::site::name::SiteName;
 
 pub mod hold;
@@ -128,13 +128,12 @@ impl<'a> StackOrders<'a> {
 /// Changes the operator's orders, and drops the holds that have run out. Returns the orders as they were before.
 async fn give(ledger: &impl Ledger, now: Timestamp, change: impl Fn(&mut Controls)) -> Result<Controls, LedgerError> {
     let mut before = Controls::default();
-    let apply = async |controls: &mut Controls| {
+    let apply = |controls: &mut Controls| {
         controls.drop_expired_holds(now);
         before = controls.clone();
         change(controls);
-        Ok(())
     };
-    update(ledger, apply).await?;
+    edit(ledger, apply).await?;
     Ok(before)
 }
 

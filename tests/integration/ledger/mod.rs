@@ -5,7 +5,6 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use scratch_reaper::demo::World;
 use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
 use scratch_reaper::domain::id::QueryId;
@@ -13,6 +12,8 @@ use scratch_reaper::domain::prefix::{Found, Layout, Prefix, Root, Scope};
 use scratch_reaper::job::clock::ManualClock;
 use scratch_reaper::ledger::{Document, Ledger};
 use serde::{Deserialize, Serialize};
+
+use crate::support::World;
 
 mod contract;
 mod heartbeats;

@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use scratch_reaper::demo::tap::{Call, Refusal, Stage};
 use scratch_reaper::domain::row::Row;
 use scratch_reaper::ledger::LedgerError;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::support::tap::{Call, Refusal, Stage};
 
 async fn items(world: &World) -> Vec<Value> {
     world.dynamo.items().await.unwrap()

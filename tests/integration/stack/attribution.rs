@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use scratch_reaper::demo::SCRATCH_DIRS;
-use scratch_reaper::demo::http::{Server, respond};
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::time::HOUR;
 use serde_json::{Value, json};
 
 use super::fixture::{Ran, Site, finish};
+use crate::support::SCRATCH_DIRS;
+use crate::support::http::{Server, respond};
+use crate::support::tap::{Refusal, Stage};
 
 const ARN: &str = "arn:aws:sts::123456789012:assumed-role/ops/ada";
 

@@ -1,9 +1,9 @@
 //! The operator's word in a one-shot sweep yields to what a stack on the same root knows.
 
-use scratch_reaper::demo::{ROOT, SCRATCH_DIRS};
 use scratch_reaper::domain::time::DAY;
 
 use super::fixture::Site;
+use crate::support::{ROOT, SCRATCH_DIRS};
 
 /// Nothing in the bucket shows that the query runs. Returns its key.
 fn idle_query(site: &Site) -> String {

@@ -1,11 +1,11 @@
 //! `hold`, `release`, `pause`, `resume` and `retire`, judged by what the sweeper then does.
 
-use scratch_reaper::demo::TABLE;
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::ledger::Ledger;
 use serde_json::json;
 
 use super::fixture::Site;
+use crate::support::TABLE;
 
 fn is_kept(site: &Site, query: &str) -> bool {
     !site.world.s3.keys(&site.executor.prefix(query)).is_empty()

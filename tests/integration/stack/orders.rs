@@ -1,10 +1,10 @@
 //! The operator's orders, as they bind a one-shot sweep; and the stack's daily limit.
 
-use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::demo::{ROOT, SCRATCH_DIRS, TABLE};
 use scratch_reaper::domain::time::HOUR;
 
 use super::fixture::{Ran, Site};
+use crate::support::tap::{Refusal, Stage};
+use crate::support::{ROOT, SCRATCH_DIRS, TABLE};
 
 impl Site {
     /// The prefix and the query of a leak that is an hour old.

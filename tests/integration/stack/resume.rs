@@ -1,12 +1,12 @@
 //! `resume` ends one thing at a time, and nothing when it fails.
 
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::time::MINUTE;
 use scratch_reaper::ledger::update;
 use serde_json::json;
 
 use super::fixture::{Site, finish};
+use crate::support::tap::{Refusal, Stage};
 
 #[tokio::test]
 async fn ending_a_pause_leaves_the_suspension_for_another_cluster() {

@@ -1,9 +1,8 @@
 //! `retire`, by each name that a coordinator has.
 
-use scratch_reaper::demo::impala::Daemon;
-use scratch_reaper::demo::tap::{Refusal, Stage};
-
 use super::fixture::Site;
+use crate::support::impala::Daemon;
+use crate::support::tap::{Refusal, Stage};
 
 const NAMES: [fn(&Daemon) -> String; 3] = [Daemon::id, |_| "c2:27000".into(), Daemon::url];
 

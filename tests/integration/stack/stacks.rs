@@ -4,11 +4,11 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use http_body_util::BodyExt;
-use scratch_reaper::demo::http::{Request, Server, respond};
-use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::demo::{SCRATCH_DIRS, TABLE};
 
 use super::fixture::{Ran, Site, finish};
+use crate::support::http::{Request, Server, respond};
+use crate::support::tap::{Refusal, Stage};
+use crate::support::{SCRATCH_DIRS, TABLE};
 
 const DELETE: &[&str] = &["sweep", SCRATCH_DIRS, "--cluster-stopped", "--delete"];
 const PLAN: &[&str] = &["sweep", SCRATCH_DIRS, "--cluster-stopped"];

@@ -1,8 +1,5 @@
 //! Holds, pauses and suspensions belong to the root, whatever its site is called.
 
-use scratch_reaper::demo::impala::Daemon;
-use scratch_reaper::demo::tap::Stage;
-use scratch_reaper::demo::{ROOT, event_bridge, sqs_batch};
 use scratch_reaper::domain::controls::{Controls, Hold, HoldTarget};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::{DAY, MINUTE, after};
@@ -11,6 +8,9 @@ use scratch_reaper::ledger::update;
 use serde_json::json;
 
 use super::fixture::{Fleet, Warehouse};
+use crate::support::impala::Daemon;
+use crate::support::tap::Stage;
+use crate::support::{ROOT, event_bridge, sqs_batch};
 
 impl Warehouse {
     fn named(&self, name: &str) -> String {
