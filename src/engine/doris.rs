@@ -4,13 +4,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Cluster;
-use super::frontends::{self, Dialect};
+use super::frontends::{self, Frontends};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Member, QueryList};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
 use crate::web::transport::Transport;
-use crate::web::{Access, Get, json};
+use crate::web::{Access, Get, Web, json};
 
 #[derive(Debug)]
 pub struct DorisLayout;
@@ -56,20 +56,19 @@ impl Layout for DorisLayout {
 }
 
 pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>, BadInput> {
-    frontends::web(addresses, access).map(over)
+    Ok(over(Box::new(Web::new(addresses, &frontends::UI, access)?)))
 }
 
-pub fn over(transport: Box<dyn Transport>) -> Box<dyn Cluster> {
-    let dialect = Dialect {
-        frontends: Get::new("/rest/v2/manager/node/frontends").refused_if(is_refusal),
+pub fn over(web: Box<dyn Transport>) -> Box<dyn Cluster> {
+    let page = |path, query| Get { query, is_refusal: Some(is_refusal), ..Get::new(path) };
+    Box::new(Frontends {
+        web,
+        frontends: page("/rest/v2/manager/node/frontends", None),
         read_frontends,
         // Without the parameter a frontend answers for all, and leaves out those that fail to answer it.
-        queries: Get::new("/rest/v2/manager/query/current_queries")
-            .query("is_all_node", "false")
-            .refused_if(is_refusal),
+        queries: page("/rest/v2/manager/query/current_queries", Some("is_all_node=false")),
         read_queries: |reply| read_queries(&reply.body),
-    };
-    frontends::over(dialect, transport)
+    })
 }
 
 /// Doris sends no 401 and no challenge, but a 200 with one of these codes in it.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use crate::domain::heartbeat::{Failure, Round};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Root;
+use crate::web::{Endpoint, Ui};
 
 pub mod custom;
 pub mod doris;
@@ -21,6 +22,7 @@ pub mod trino;
 /// What the asker already knows.
 #[derive(Debug, Clone, Default)]
 pub struct Question {
+    pub reach: Reach,
     /// `Member::url` of coordinators that earlier rounds discovered. Those that no view lists are asked too.
     pub remembered: Vec<String>,
     /// The queries that have scratch, for an engine whose list is filtered.
@@ -33,22 +35,31 @@ pub struct Question {
     pub at: Timestamp,
 }
 
-/// Whom a round asks: the given addresses alone, or also every coordinator that they list.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Reach {
-    Given,
+impl Question {
+    fn remembered_endpoints(&self, ui: &Ui) -> Vec<Endpoint> {
+        let urls = self.remembered.iter().filter(|_| self.reach == Reach::Cluster);
+        urls.filter_map(|url| Endpoint::parse(url, ui).ok()).collect()
+    }
+}
+
+/// Whom a round asks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Reach {
+    /// The given addresses, and every coordinator that they list, each for itself.
+    #[default]
     Cluster,
+    /// Only the given addresses, as an agent beside one daemon does.
+    Given,
 }
 
 /// A running cluster that can be asked. Failure is a value, and asking always ends in bounded time.
 #[async_trait]
 pub trait Cluster: Send + Sync {
-    /// Asks the given addresses, and every coordinator that they list, each for itself.
     async fn ask(&self, question: &Question) -> Round;
 
     /// Asks only the given addresses, as an agent beside one daemon does.
     async fn ask_given(&self, question: &Question) -> Round {
-        self.ask(question).await
+        self.ask(&Question { reach: Reach::Given, ..question.clone() }).await
     }
 
     /// Whether lists are filtered, so that `Question::tracked` is needed to prove a query absent.

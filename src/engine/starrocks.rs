@@ -3,13 +3,13 @@
 use serde_json::{Map, Value};
 
 use super::Cluster;
-use super::frontends::{self, Dialect};
+use super::frontends::{self, Frontends};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Member, QueryList};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
 use crate::web::transport::Transport;
-use crate::web::{Access, Get, json};
+use crate::web::{Access, Get, Web, json};
 
 /// In characters, with the hyphens.
 const UUID: usize = 36;
@@ -65,18 +65,19 @@ impl Layout for StarRocksLayout {
 }
 
 pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>, BadInput> {
-    frontends::web(addresses, access).map(over)
+    Ok(over(Box::new(Web::new(addresses, &frontends::UI, access)?)))
 }
 
-pub fn over(transport: Box<dyn Transport>) -> Box<dyn Cluster> {
-    let dialect = Dialect {
-        frontends: Get::new("/api/show_proc").query("path", "/frontends"),
+pub fn over(web: Box<dyn Transport>) -> Box<dyn Cluster> {
+    let page = |query| Get { query: Some(query), ..Get::new("/api/show_proc") };
+    Box::new(Frontends {
+        web,
+        frontends: page("path=%2Ffrontends"),
         read_frontends,
         // Not `/global_current_queries`, which leaves out frontends that fail to answer.
-        queries: Get::new("/api/show_proc").query("path", "/current_queries"),
+        queries: page("path=%2Fcurrent_queries"),
         read_queries: |reply| read_queries(&reply.body, reply.content_type.as_deref().unwrap_or_default()),
-    };
-    frontends::over(dialect, transport)
+    })
 }
 
 pub fn read_frontends(body: &[u8]) -> Result<Vec<Member>, String> {

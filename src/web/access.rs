@@ -8,11 +8,10 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, Password};
 use super::kerberos::{Kerberos, KerberosSettings};
-use super::password::Password;
 use super::tls::Tls;
-use super::trust::{Hosts, Withheld};
+use super::trust::Hosts;
 use crate::domain::BadInput;
 
 const KEYS: &str = "user, password, token, ca_cert, client_cert, client_key, keytab, principal, kdc, \
@@ -34,14 +33,14 @@ pub struct Secrets {
 /// Checked settings. The default has no login and trusts the system's CAs.
 #[derive(Clone, Default)]
 pub struct Access {
-    password: Option<Password>,
-    token: Option<SecretString>,
-    kerberos: Option<Arc<Kerberos>>,
-    tls: Tls,
-    allowed: Vec<Hosts>,
+    pub(super) password: Option<Password>,
+    pub(super) token: Option<SecretString>,
+    pub(super) kerberos: Option<Arc<Kerberos>>,
+    pub(super) tls: Tls,
+    pub(super) allowed_hosts: Vec<Hosts>,
     /// For one of several sites: the only hosts that the login may go to, whatever the sites file says.
-    bounds: Option<Vec<Hosts>>,
-    from_secret: bool,
+    only_hosts: Option<Vec<Hosts>>,
+    pub(super) is_from_secret: bool,
     refused: Arc<AtomicBool>,
 }
 
@@ -85,26 +84,18 @@ impl Access {
     /// not read the secret, so the login goes only to an entry's `hosts`, or else to the secret's and `stack_hosts`.
     pub fn from_secret_for(json: &str, site: &str, stack_hosts: &str) -> Result<Self, BadInput> {
         let whole = secret_object(json)?;
-        let own = match whole.get("sites").map(|sites| sites.as_object().map(|sites| sites.get(site))) {
-            None | Some(Some(None)) => None,
-            Some(Some(Some(Value::Object(own)))) => Some(own),
-            _ => return Err(BadInput("`sites` in the coordinators' secret must have an object for each site".into())),
-        };
-        let hosts = |object: &Map<String, Value>| match object.get("hosts") {
-            None | Some(Value::Null) => Ok(None),
-            Some(Value::String(list)) => Ok(Some(vec![list.clone()])),
-            Some(list) => serde_json::from_value(list.clone()).map(Some).map_err(|_| {
-                BadInput(
-                    "`hosts` in the coordinators' secret is no list: write it like \"a.example.com,*.dw.example.com\""
-                        .into(),
-                )
-            }),
-        };
-        let lists = match own.map(hosts).transpose()?.flatten() {
-            Some(own) => own,
-            None => hosts(&whole)?.into_iter().flatten().chain([stack_hosts.into()]).collect(),
-        };
-        Self::from_object(own.unwrap_or(&whole))?.only_for(&lists)
+        let no_object = || BadInput("`sites` in the coordinators' secret must have an object for each site".into());
+        let sites = whole.get("sites").map(|sites| sites.as_object().ok_or_else(no_object)).transpose()?;
+        let mut login = &whole;
+        if let Some(own) = sites.and_then(|sites| sites.get(site)) {
+            login = own.as_object().ok_or_else(no_object)?;
+            if let Some(lists) = hosts(login)? {
+                return Self::from_object(login)?.only_for(&lists);
+            }
+        }
+        let mut lists = hosts(&whole)?.unwrap_or_default();
+        lists.push(stack_hosts.into());
+        Self::from_object(login)?.only_for(&lists)
     }
 
     fn from_object(object: &Map<String, Value>) -> Result<Self, BadInput> {
@@ -139,18 +130,18 @@ impl Access {
         if !found {
             return Err(BadInput(format!("the coordinators' secret has none of the keys {KEYS}: add those you need")));
         }
-        Ok(Self { from_secret: true, ..Self::new(secrets)? })
+        Ok(Self { is_from_secret: true, ..Self::new(secrets)? })
     }
 
     /// Lets the login go to these discovered hosts too: names, addresses or `*.domain`, perhaps comma-separated.
     pub fn allow_hosts<S: AsRef<str>>(mut self, lists: &[S]) -> Result<Self, BadInput> {
-        self.allowed.extend(Hosts::parse_lists(lists)?);
+        self.allowed_hosts.extend(Hosts::parse_lists(lists)?);
         Ok(self)
     }
 
     /// Lets the login go to these hosts, and to no other, even one that is given as a coordinator or allowed.
     pub fn only_for<S: AsRef<str>>(self, lists: &[S]) -> Result<Self, BadInput> {
-        Self { bounds: Some(Hosts::parse_lists(lists)?), ..self }.allow_hosts(lists)
+        Self { only_hosts: Some(Hosts::parse_lists(lists)?), ..self }.allow_hosts(lists)
     }
 
     /// Whether there is a password, a token or a keytab. A user's name is no secret, and whether `kinit` has left a
@@ -158,16 +149,12 @@ impl Access {
     pub fn has_secret(&self) -> bool {
         self.password.as_ref().is_some_and(|login| !login.password.expose_secret().is_empty())
             || self.token.is_some()
-            || self.kerberos().is_some_and(Kerberos::has_keytab)
+            || self.has_keytab()
     }
 
     /// Whether a login made with these settings, or a clone of them, has failed: they may have been rotated.
     pub fn was_refused(&self) -> bool {
         self.refused.load(Ordering::Relaxed)
-    }
-
-    pub fn user(&self) -> Option<&str> {
-        self.password.as_ref().map(|login| login.user.as_str())
     }
 
     /// Takes the login that was pasted with a URL.
@@ -183,51 +170,31 @@ impl Access {
         Ok(())
     }
 
-    pub(super) fn check_bounds(&self, endpoint: &Endpoint) -> Result<(), Withheld> {
-        let is_inside = self.bounds.as_ref().is_none_or(|bounds| bounds.iter().any(|hosts| hosts.holds(endpoint)));
-        if is_inside { Ok(()) } else { Err(Withheld::OutOfBounds) }
+    /// It is not, if there are several sites and this host is not named for the login.
+    pub(super) fn is_meant_for(&self, endpoint: &Endpoint) -> bool {
+        self.only_hosts.as_ref().is_none_or(|named| named.iter().any(|hosts| hosts.holds(endpoint)))
     }
 
     /// For an address that was typed with no scheme.
     pub(super) fn prefers_https(&self, endpoint: &Endpoint) -> bool {
-        self.tls.is_set() || (self.has_secret() && self.check_bounds(endpoint).is_ok())
+        self.tls.is_set() || (self.has_secret() && self.is_meant_for(endpoint))
     }
 
     pub(super) fn note_refusal(&self) {
         self.refused.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn password(&self) -> Option<&Password> {
-        self.password.as_ref()
-    }
-
-    pub(super) fn token(&self) -> Option<&SecretString> {
-        self.token.as_ref()
-    }
-
-    pub(super) fn kerberos(&self) -> Option<&Kerberos> {
-        self.kerberos.as_deref()
+    pub(super) fn has_keytab(&self) -> bool {
+        self.kerberos.as_ref().is_some_and(|kerberos| kerberos.has_keytab)
     }
 
     pub(super) fn kerberos_service(&self) -> Option<&str> {
-        self.kerberos()?.service.as_deref()
-    }
-
-    pub(super) fn tls(&self) -> &Tls {
-        &self.tls
-    }
-
-    pub(super) fn is_from_secret(&self) -> bool {
-        self.from_secret
-    }
-
-    pub(super) fn allowed_hosts(&self) -> &[Hosts] {
-        &self.allowed
+        self.kerberos.as_ref()?.service.as_deref()
     }
 
     /// The name of a setting where these came from.
     pub(super) fn setting(&self, on_command_line: &'static str, in_secret: &'static str) -> String {
-        if self.from_secret { format!("{in_secret} in the secret") } else { on_command_line.into() }
+        if self.is_from_secret { format!("{in_secret} in the secret") } else { on_command_line.into() }
     }
 }
 
@@ -241,6 +208,16 @@ fn secret_object(json: &str) -> Result<Map<String, Value>, BadInput> {
     })
 }
 
+/// The comma-separated lists under `hosts`, if it is there.
+fn hosts(object: &Map<String, Value>) -> Result<Option<Vec<String>>, BadInput> {
+    let why = r#"`hosts` in the coordinators' secret is no list: write it like "a.example.com,*.dw.example.com""#;
+    match object.get("hosts") {
+        None => Ok(None),
+        Some(Value::String(list)) => Ok(Some(vec![list.clone()])),
+        Some(lists) => serde_json::from_value(lists.clone()).map_err(|_| BadInput(why.into())),
+    }
+}
+
 fn keytab(base64: &str) -> Result<Vec<u8>, BadInput> {
     BASE64_STANDARD.decode(base64.split_whitespace().collect::<String>()).map_err(|_| {
         BadInput("`keytab` in the coordinators' secret is not base64: store what `base64 FILE` prints".into())
@@ -249,7 +226,7 @@ fn keytab(base64: &str) -> Result<Vec<u8>, BadInput> {
 
 impl Debug for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Access").field("allowed", &self.allowed).finish_non_exhaustive()
+        f.debug_struct("Access").field("allowed_hosts", &self.allowed_hosts).finish_non_exhaustive()
     }
 }
 
@@ -260,8 +237,8 @@ mod tests {
     #[test]
     fn a_secret_is_read_as_secrets_manager_spells_it() {
         let access = Access::from_secret(r#"{"username": "me", "password": "hunter2\n", "engine": 5}"#).unwrap();
-        assert_eq!(access.user(), Some("me"));
-        assert_eq!(access.password().unwrap().password.expose_secret(), "hunter2");
+        let Password { user, password } = access.password.as_ref().unwrap();
+        assert_eq!((user.as_str(), password.expose_secret()), ("me", "hunter2"));
         assert!(!format!("{access:?}").contains("hunter2"));
     }
 

@@ -2,9 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use reqwest::header::WWW_AUTHENTICATE;
+use reqwest::header::{HeaderMap, WWW_AUTHENTICATE};
 
-use super::answer::Answer;
+/// All the challenges of one answer.
+pub(super) struct Offer(pub Vec<Challenge>);
+
+impl Offer {
+    pub fn read(headers: &HeaderMap) -> Self {
+        let values = headers.get_all(WWW_AUTHENTICATE).iter();
+        Self(values.flat_map(|value| Challenge::parse(&String::from_utf8_lossy(value.as_bytes()))).collect())
+    }
+
+    pub fn has(&self, scheme: &str) -> bool {
+        self.0.iter().any(|challenge| challenge.scheme == scheme)
+    }
+}
 
 /// Its scheme and its parameters' names are in lower case.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -14,11 +26,6 @@ pub(super) struct Challenge {
 }
 
 impl Challenge {
-    pub fn all(answer: &Answer) -> Vec<Self> {
-        let headers = answer.headers.get_all(WWW_AUTHENTICATE).iter();
-        headers.flat_map(|value| Self::parse(&String::from_utf8_lossy(value.as_bytes()))).collect()
-    }
-
     /// One header can hold several challenges, and commas part both them and their parameters.
     pub fn parse(header: &str) -> Vec<Self> {
         let mut challenges: Vec<Self> = Vec::new();

@@ -4,7 +4,7 @@ use md5::{Digest as _, Md5};
 use secrecy::ExposeSecret;
 
 use super::challenge::Challenge;
-use super::password::Password;
+use super::endpoint::Password;
 
 /// The `Authorization` value for the `count`th GET under this challenge. `None` if it is of a kind unknown here.
 pub(super) fn answer(challenge: &Challenge, login: &Password, uri: &str, count: u32, cnonce: &str) -> Option<String> {
@@ -40,7 +40,13 @@ pub(super) fn answer(challenge: &Challenge, login: &Password, uri: &str, count: 
     Some(format!("Digest {}", fields.join(", ")))
 }
 
-pub(super) fn hex(bytes: &[u8]) -> String {
+/// The client's own nonce for one request.
+pub(super) fn cnonce() -> Option<String> {
+    let mut bytes = [0; 16];
+    aws_lc_rs::rand::fill(&mut bytes).ok().map(|()| hex(&bytes))
+}
+
+fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

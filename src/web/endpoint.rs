@@ -3,11 +3,10 @@
 use std::fmt::{self, Display};
 
 use percent_encoding::percent_decode_str;
+use secrecy::SecretString;
 use url::{Host, Url};
 
-use super::Get;
 use super::knox;
-use super::password::Password;
 use crate::domain::BadInput;
 use crate::domain::text::Escaped;
 
@@ -23,6 +22,13 @@ pub struct Ui {
 /// The top of a web UI. It holds no login, so it may be shown and stored, and `parse` reads it back.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Endpoint(Url);
+
+/// A login, from the settings or from an address.
+#[derive(Clone)]
+pub(super) struct Password {
+    pub user: String,
+    pub password: SecretString,
+}
 
 /// An address as the operator wrote it.
 pub(super) struct Typed {
@@ -141,32 +147,26 @@ impl Endpoint {
         self.0.query().is_some() || self.0.path().rsplit('/').nth(1) == Some(knox::SERVICE)
     }
 
-    /// The host, unless it is an IP address.
-    pub(super) fn name(&self) -> Option<&str> {
-        self.0.domain().map(|name| name.trim_end_matches('.'))
+    /// The host without the dot that may end a name, so that two spellings of it are equal.
+    pub fn name(&self) -> &str {
+        self.host().trim_end_matches('.')
+    }
+
+    /// The name, unless it is an IP address.
+    pub(super) fn dns_name(&self) -> Option<&str> {
+        self.0.domain().map(|_| self.name())
     }
 
     pub(super) fn is_loopback(&self) -> bool {
         match self.0.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
-            _ => self.name() == Some("localhost"),
+            _ => self.name() == "localhost",
         }
     }
 
-    pub(super) fn url(&self, get: &Get) -> Url {
-        let mut url = self.0.clone();
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend(get.path.split('/').skip(1)).extend(&get.item);
-        }
-        for (name, value) in &get.query {
-            let mut pairs = url.query_pairs_mut();
-            match value {
-                Some(value) => pairs.append_pair(name, value),
-                None => pairs.append_key_only(name),
-            };
-        }
-        url
+    pub(super) fn url(&self) -> &Url {
+        &self.0
     }
 }
 
@@ -299,20 +299,5 @@ mod tests {
             let why = Endpoint::parse(typed, &UI).expect_err(typed).0;
             assert!(why.contains("host:25000") && !why.contains("hunter2") && !why.contains('\n'), "{why}");
         }
-    }
-
-    #[test]
-    fn other_daemons_are_reached_through_the_same_gateway() {
-        let other = read(&format!("{KNOX}queries?scheme=https&host=a&port=1")).sibling("b", 2).unwrap();
-        let url = other.url(&Get::new("/backends").flag("json"));
-        assert_eq!(url.as_str(), format!("{KNOX}backends?scheme=https&host=b&port=2&json"));
-        assert_eq!(other.daemon(), read("https://b:2"));
-    }
-
-    #[test]
-    fn listed_names_and_ids_cannot_lead_to_another_page() {
-        assert_eq!(read("c0").sibling("c1/cancel_query?", 1), None);
-        let url = read("c0").url(&Get::new("/v1/query").item("../x/killed?a"));
-        assert_eq!(url.as_str(), "http://c0:25000/v1/query/..%2Fx%2Fkilled%3Fa");
     }
 }

@@ -1,31 +1,30 @@
 //! Reading a page as JSON without ever quoting it: it holds SQL.
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::error::Category;
 
 /// The deepest nesting of a page.
-pub const MAX_DEPTH: usize = 1_000;
+const MAX_DEPTH: usize = 1_000;
 
 /// The error says what is wrong and where, but not with which text.
 pub fn parse<'a, T: Deserialize<'a>>(page: &'a [u8]) -> Result<T, String> {
-    let read = parse_at_any_depth(page);
-    match page.trim_ascii_start().starts_with(b"<") || !is_too_deep(page) {
-        true => read,
-        false => Err(format!("it is nested more than {MAX_DEPTH} levels deep")),
+    if !page.trim_ascii_start().starts_with(b"<") && is_too_deep(page) {
+        return Err(format!("it is nested more than {MAX_DEPTH} levels deep"));
     }
+    parse_at_any_depth(page)
 }
 
 /// The same without a pass of its own for the depth. Serde limits that of what it reads, and skips the rest in a loop.
 pub fn parse_at_any_depth<'a, T: Deserialize<'a>>(page: &'a [u8]) -> Result<T, String> {
     let page = page.strip_prefix(b"\xef\xbb\xbf").unwrap_or(page).trim_ascii();
-    match page.first() {
-        None => return Err("it is empty".into()),
-        Some(b'<') => {
-            return Err("it is HTML, probably a login page, in place of JSON: use an address that takes a password, \
-                        a token or Kerberos, since single sign-on needs a browser"
-                .into());
-        }
-        Some(_) => {}
+    if page.is_empty() {
+        return Err("it is empty".into());
+    }
+    if page.starts_with(b"<") {
+        return Err("it is HTML, probably a login page, in place of JSON: use an address that takes a password, \
+                    a token or Kerberos, since single sign-on needs a browser"
+            .into());
     }
     serde_json::from_slice(page).map_err(|error| {
         let place = format!("line {}, column {}", error.line(), error.column());
@@ -41,6 +40,11 @@ pub fn parse_at_any_depth<'a, T: Deserialize<'a>>(page: &'a [u8]) -> Result<T, S
             }
         }
     })
+}
+
+/// Engines write a port as a number, or as its digits in a string.
+pub fn port(value: &Value) -> Option<u16> {
+    value.as_str().map_or_else(|| value.as_u64()?.try_into().ok(), |digits| digits.parse().ok())
 }
 
 fn is_too_deep(page: &[u8]) -> bool {

@@ -3,17 +3,18 @@
 //! The login that reads these pages could also cancel queries and read their SQL. So this client can only GET, only
 //! paths that are written in the source, follows no redirect by itself, and lets no body or secret into an error or a log.
 
-use std::sync::OnceLock;
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use async_trait::async_trait;
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, StatusCode};
-use url::Url;
+use tokio::time::Instant;
 
 use crate::domain::BadInput;
 
 mod access;
-mod answer;
 mod challenge;
 mod digest;
 mod endpoint;
@@ -21,7 +22,7 @@ pub mod json;
 mod kerberos;
 pub mod knox;
 mod login;
-mod password;
+mod page;
 mod problem;
 mod tls;
 pub mod transport;
@@ -30,106 +31,19 @@ mod trust;
 pub use access::{Access, Secrets};
 pub use endpoint::{Endpoint, Ui};
 pub use kerberos::KerberosSettings;
-pub use knox::as_written;
+pub use page::{Get, MAX_PAGE_BYTES, Reply};
 pub use problem::Problem;
 
-use answer::Answer;
 use endpoint::Typed;
-use login::Logins;
+use login::{Fetch, Logins};
+use transport::Transport;
 use trust::{Trust, Withheld};
 
-/// The largest page. A list of 10,000 queries takes about a quarter of it.
-pub const MAX_PAGE_BYTES: usize = 64 << 20;
 /// The longest that one page may take, with its login.
 pub const PAGE_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A shared connection serves one round, and no server closes it sooner.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// A request for one page. Its path is a literal, so the pages that we can ask for are a fixed list.
-#[derive(Debug, Clone)]
-pub struct Get {
-    path: &'static str,
-    item: Option<String>,
-    query: Vec<(&'static str, Option<String>)>,
-    headers: Vec<(&'static str, String)>,
-    refuses: Option<fn(&[u8]) -> bool>,
-    is_403_final: bool,
-    starts_no_login: bool,
-    shares_connections: bool,
-}
-
-impl Get {
-    pub fn new(path: &'static str) -> Self {
-        Self {
-            path,
-            item: None,
-            query: Vec::new(),
-            headers: Vec::new(),
-            refuses: None,
-            is_403_final: false,
-            starts_no_login: false,
-            shares_connections: false,
-        }
-    }
-
-    /// Its path, and the last segment if one was added.
-    pub fn page(&self) -> (&'static str, Option<&str>) {
-        (self.path, self.item.as_deref())
-    }
-
-    /// Adds one last segment, such as a query's id. It is escaped, so it cannot lead to another page.
-    pub fn item(mut self, item: &str) -> Self {
-        self.item = Some(item.into());
-        self
-    }
-
-    pub fn query(mut self, name: &'static str, value: &str) -> Self {
-        self.query.push((name, Some(value.into())));
-        self
-    }
-
-    /// Adds a parameter that has no value, as in `?json`.
-    pub fn flag(mut self, name: &'static str) -> Self {
-        self.query.push((name, None));
-        self
-    }
-
-    pub fn header(mut self, name: &'static str, value: &str) -> Self {
-        self.headers.push((name, value.into()));
-        self
-    }
-
-    /// For a page that asks for a login inside a 200. `refuses` is given the body.
-    pub fn refused_if(mut self, refuses: fn(&[u8]) -> bool) -> Self {
-        self.refuses = Some(refuses);
-        self
-    }
-
-    /// For a page whose 403 no login would change, so that none is sent for it.
-    pub fn with_final_403(mut self) -> Self {
-        self.is_403_final = true;
-        self
-    }
-
-    /// For a request that a server with no login would refuse too. It has a login only if others have had one.
-    pub fn starting_no_login(mut self) -> Self {
-        self.starts_no_login = true;
-        self
-    }
-
-    /// For a page that is asked for thousands of times in a round, and whose answer holds whichever server gives it.
-    pub fn on_a_shared_connection(mut self) -> Self {
-        self.shares_connections = true;
-        self
-    }
-}
-
-/// A page. It has no `Debug`, since it holds SQL.
-pub struct Reply {
-    pub content_type: Option<String>,
-    pub body: Vec<u8>,
-}
 
 /// A client for one cluster. Unless it says otherwise, each request has a connection of its own, so that a load balancer
 /// chooses anew.
@@ -140,19 +54,16 @@ pub struct Web {
     logins: Logins,
     /// The Kerberos services to try, in order.
     services: Vec<String>,
-    /// By their `Security`, whether they go to loopback, and whether they share connections. Loading the system's CAs
-    /// is slow, so each is built when first needed.
-    clients: [[[LazyClient; 2]; 2]; 3],
+    /// Loading the system's CAs is slow, so each is built when first needed.
+    clients: Mutex<HashMap<ClientKind, Result<Client, String>>>,
 }
 
-type LazyClient = OnceLock<Result<Client, String>>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Security {
-    Plain,
-    Tls,
-    /// A client certificate is a login too, and this host may not have it.
-    TlsWithoutCertificate,
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct ClientKind {
+    is_https: bool,
+    hides_certificate: bool,
+    is_loopback: bool,
+    shares_connections: bool,
 }
 
 impl Web {
@@ -176,121 +87,103 @@ impl Web {
                 given.push(address.endpoint.clone());
             }
         }
-        let trust = Trust::new(&typed, access.allowed_hosts());
+        let trust = Trust::new(&typed, &access.allowed_hosts);
         let services = vec![access.kerberos_service().unwrap_or("HTTP").into()];
-        Ok(Self { access, given, trust, logins: Logins::default(), services, clients: Default::default() })
+        Ok(Self { access, given, trust, logins: Logins::default(), services, clients: Mutex::default() })
     }
 
     /// Tries this Kerberos service after `HTTP`, unless the operator has named one.
     pub fn or_kerberos_service(mut self, service: &str) -> Self {
-        self.services.extend(self.access.kerberos_service().is_none().then(|| service.into()));
-        self
-    }
-
-    /// The operator's addresses, each once. There is at least one.
-    pub fn given(&self) -> &[Endpoint] {
-        &self.given
-    }
-
-    pub fn user(&self) -> Option<&str> {
-        self.access.user()
-    }
-
-    /// Any status but 200 is a `Problem`. Any endpoint may be asked: one that may not have the login is asked without it.
-    pub async fn get(&self, endpoint: &Endpoint, get: &Get) -> Result<Reply, Problem> {
-        let deadline = tokio::time::Instant::now() + PAGE_TIMEOUT;
-        let call = Fetch { web: self, endpoint, get, url: endpoint.url(get), deadline };
-        let answer = self.logins.send(&call).await.map_err(|problem| self.explain(endpoint, problem))?;
-        tracing::debug!(%endpoint, page = get.path, status = answer.status.as_u16(), "asked");
-        if answer.status != StatusCode::OK {
-            return Err(self.explain(endpoint, Problem::status(endpoint, get.path, &answer)));
+        if self.access.kerberos_service().is_none() {
+            self.services.push(service.into());
         }
-        let content_type = answer.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).map(str::to_owned);
-        Ok(Reply { content_type, body: answer.body })
+        self
     }
 
     /// Whether this endpoint may be sent the login.
     fn check(&self, endpoint: &Endpoint) -> Result<(), Withheld> {
-        self.access.check_bounds(endpoint)?;
-        self.trust.check(endpoint)
+        if self.access.is_meant_for(endpoint) { self.trust.check(endpoint) } else { Err(Withheld::NotNamed) }
     }
 
-    fn security(&self, endpoint: &Endpoint) -> Security {
-        if !endpoint.is_https() {
-            Security::Plain
-        } else if self.access.tls().has_identity() && self.access.check_bounds(endpoint).is_err() {
-            Security::TlsWithoutCertificate
-        } else {
-            Security::Tls
-        }
+    /// A client certificate is a login too.
+    fn hides_certificate(&self, endpoint: &Endpoint) -> bool {
+        endpoint.is_https() && self.access.tls.has_identity() && !self.access.is_meant_for(endpoint)
     }
 
     /// A server can miss a client certificate in many ways, so each of them mentions one that was withheld.
     fn explain(&self, endpoint: &Endpoint, problem: Problem) -> Problem {
         let may_be_cause = !problem.silent && matches!(problem.status, None | Some(400 | 403));
-        if !may_be_cause || self.security(endpoint) != Security::TlsWithoutCertificate {
+        if !may_be_cause || !self.hides_certificate(endpoint) {
             return problem;
         }
-        let withheld = Withheld::OutOfBounds.explain(endpoint, &self.access);
-        let fix = problem.fix.iter().cloned().chain([format!("it was shown no client certificate, {withheld}")]);
-        Problem { fix: Some(fix.collect::<Vec<_>>().join("; ")), ..problem }
+        let why = Withheld::NotNamed.explain(endpoint, self.access.is_from_secret);
+        let first = problem.fix.map(|fix| fix + "; ").unwrap_or_default();
+        Problem { fix: Some(format!("{first}it was shown no client certificate, {why}")), ..problem }
     }
 
-    fn client(&self, endpoint: &Endpoint, get: &Get) -> Result<&Client, Problem> {
-        let (security, local) = (self.security(endpoint), endpoint.is_loopback());
-        let built = self.clients[security as usize][usize::from(local)][usize::from(get.shares_connections)]
-            .get_or_init(|| {
-                let tls = match security {
-                    Security::Plain => tls::unused(),
-                    Security::Tls => self.access.tls().config(),
-                    Security::TlsWithoutCertificate => self.access.tls().without_identity().config(),
-                }?;
-                let builder = Client::builder()
-                    .tls_backend_preconfigured(tls)
-                    .redirect(reqwest::redirect::Policy::none())
-                    .pool_max_idle_per_host(if get.shares_connections { usize::MAX } else { 0 })
-                    .pool_idle_timeout(IDLE_TIMEOUT)
-                    .connect_timeout(CONNECT_TIMEOUT)
-                    .http1_title_case_headers()
-                    .user_agent(concat!("scratch-reaper/", env!("CARGO_PKG_VERSION")));
-                // A proxy's loopback is not ours.
-                if local { builder.no_proxy() } else { builder }.build().map_err(|error| error.to_string())
-            });
-        built.as_ref().map_err(|why| Problem::without_fix(format!("{endpoint} cannot be asked: {why}")))
+    fn client(&self, endpoint: &Endpoint, get: &Get) -> Result<Client, Problem> {
+        let kind = ClientKind {
+            is_https: endpoint.is_https(),
+            hides_certificate: self.hides_certificate(endpoint),
+            is_loopback: endpoint.is_loopback(),
+            shares_connections: get.shares_connections,
+        };
+        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        let client = clients.entry(kind).or_insert_with(|| self.new_client(kind)).clone();
+        client.map_err(|why| Problem::without_fix(format!("{endpoint} cannot be asked: {why}")))
+    }
+
+    fn new_client(&self, kind: ClientKind) -> Result<Client, String> {
+        let mut builder = Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(if kind.shares_connections { usize::MAX } else { 0 })
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http1_title_case_headers()
+            .user_agent(concat!("scratch-reaper/", env!("CARGO_PKG_VERSION")));
+        // A proxy's loopback is not ours.
+        if kind.is_loopback {
+            builder = builder.no_proxy();
+        }
+        builder = if !kind.is_https {
+            // It trusts nobody, and so reads no file.
+            builder.tls_certs_only([])
+        } else if kind.hides_certificate {
+            builder.tls_backend_preconfigured(self.access.tls.without_identity().config()?)
+        } else {
+            builder.tls_backend_preconfigured(self.access.tls.config()?)
+        };
+        builder.build().map_err(|error| error.to_string())
     }
 }
 
-/// One page being fetched, which takes several requests if a login is negotiated.
-struct Fetch<'a> {
-    web: &'a Web,
-    endpoint: &'a Endpoint,
-    get: &'a Get,
-    url: Url,
-    deadline: tokio::time::Instant,
-}
+#[async_trait]
+impl Transport for Web {
+    fn given(&self) -> &[Endpoint] {
+        &self.given
+    }
 
-impl Fetch<'_> {
-    async fn send(&self, authorization: Option<&str>) -> Result<Answer, Problem> {
-        let value = |name: &str, text: &str| {
-            HeaderValue::from_bytes(text.as_bytes()).map_err(|_| {
-                Problem::new(format!("the {name} header would hold a control character"), "check the login")
-            })
-        };
-        let mut request = self.web.client(self.endpoint, self.get)?.get(self.url.clone());
-        for (name, text) in &self.get.headers {
-            request = request.header(*name, value(name, text)?);
+    fn user(&self) -> Option<&str> {
+        self.access.password.as_ref().map(|login| login.user.as_str())
+    }
+
+    /// Any endpoint may be asked: one that may not have the login is asked without it.
+    async fn get(&self, endpoint: &Endpoint, get: &Get) -> Result<Reply, Problem> {
+        let fetch = Fetch { web: self, endpoint, get, deadline: Instant::now() + PAGE_TIMEOUT };
+        let answer = fetch.run().await.map_err(|problem| self.explain(endpoint, problem))?;
+        tracing::debug!(%endpoint, page = get.path, status = answer.status.as_u16(), "asked");
+        if answer.status != StatusCode::OK {
+            return Err(self.explain(endpoint, Problem::status(endpoint, get.path, &answer)));
         }
-        if let Some(text) = authorization {
-            let mut secret = value("Authorization", text)?;
-            secret.set_sensitive(true);
-            request = request.header(AUTHORIZATION, secret);
-        }
-        let response = match tokio::time::timeout_at(self.deadline, request.send()).await {
-            Ok(sent) => sent.map_err(|error| Problem::transport(self.endpoint, &error))?,
-            Err(_) => return Err(Problem::timeout(self.endpoint)),
-        };
-        let answer = tokio::time::timeout_at(self.deadline, Answer::read(response, self.get)).await;
-        let answer = answer.unwrap_or(Err("it took too long to arrive"));
-        answer.map_err(|why| Problem::unreadable(self.endpoint, self.get.path, why))
+        Ok(Reply { content_type: answer.header(CONTENT_TYPE).map(str::to_owned), body: answer.body })
+    }
+
+    fn uptime(&self) -> Duration {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        START.elapsed()
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
     }
 }

@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 
 use rustls::{AlertDescription as Alert, CertificateError as Certificate};
 
-use super::Endpoint;
-use super::answer::Answer;
+use super::endpoint::Endpoint;
+use super::page::Answer;
 use crate::domain::diagnostic::line;
 use crate::domain::heartbeat::Failure;
 use crate::domain::text::Escaped;
@@ -65,10 +65,10 @@ impl Problem {
         let location = answer.headers.get("location").map(|value| value.as_bytes()).unwrap_or_default();
         let advice = match status {
             300..=399 if !endpoint.is_https() && location.starts_with(b"https:") => {
-                "no redirect is followed; give its https:// address, or one that needs no browser to log in"
+                "this redirect is not followed; give its https:// address, or one that needs no browser to log in"
             }
             300..=399 => {
-                "no redirect is followed, and this may lead to a login page; give an address that takes a password, \
+                "this redirect is not followed, and may lead to a login page; give an address that takes a password, \
                  a token or Kerberos"
             }
             400 if !endpoint.is_https() => "if it speaks TLS, write https://",

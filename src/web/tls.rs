@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{WantsClientCert, WebPkiServerVerifier, verify_server_name};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{
-    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-    WantsVerifier,
-};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 use crate::domain::BadInput;
 
@@ -56,23 +53,14 @@ impl Tls {
             .build()
             .map_err(|_| "this system has no CA certificates: give the cluster's CA with --ca-cert")?;
         let verifier = Arc::new(Verifier { chains, pinned: self.cas.clone() });
-        let builder: ConfigBuilder<_, WantsClientCert> =
-            builder()?.dangerous().with_custom_certificate_verifier(verifier);
+        let builder = ClientConfig::builder_with_provider(default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
         Ok(match &self.identity {
             Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.clone()))),
             None => builder.with_no_client_auth(),
         })
     }
-}
-
-/// For plain HTTP: it trusts nobody and reads no file.
-pub(super) fn unused() -> Result<ClientConfig, String> {
-    Ok(builder()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth())
-}
-
-fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, String> {
-    let builder = ClientConfig::builder_with_provider(default_provider().into());
-    builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())
 }
 
 /// A secret's editor turns line breaks into spaces or `\n`.

@@ -1,14 +1,12 @@
 //! How a poller reaches a cluster's pages and tells the time. It is HTTP, but for the simulation's model.
 
 use std::pin::pin;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::{Either, select};
-use tokio::time::Instant;
 
-use super::{Endpoint, Get, Problem, Reply, Web};
+use super::{Endpoint, Get, Problem, Reply};
 
 #[async_trait]
 pub trait Transport: Send + Sync {
@@ -26,34 +24,23 @@ pub trait Transport: Send + Sync {
     async fn sleep(&self, duration: Duration);
 }
 
-/// `None` if the work is not done in time.
-pub async fn within<T>(transport: &dyn Transport, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    match select(pin!(work), transport.sleep(limit)).await {
-        Either::Left((done, _)) => Some(done),
-        Either::Right(_) => None,
-    }
-}
-
-#[async_trait]
-impl Transport for Web {
-    fn given(&self) -> &[Endpoint] {
-        self.given()
+impl dyn Transport + '_ {
+    /// Asks for a page and parses it. `name` is what a problem calls the page.
+    pub async fn read<T>(
+        &self,
+        endpoint: &Endpoint,
+        get: &Get,
+        name: &str,
+        parse: impl Fn(&Reply) -> Result<T, String>,
+    ) -> Result<T, Problem> {
+        parse(&self.get(endpoint, get).await?).map_err(|why| Problem::unreadable(endpoint, name, &why))
     }
 
-    fn user(&self) -> Option<&str> {
-        self.user()
-    }
-
-    async fn get(&self, endpoint: &Endpoint, get: &Get) -> Result<Reply, Problem> {
-        self.get(endpoint, get).await
-    }
-
-    fn uptime(&self) -> Duration {
-        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-        START.elapsed()
-    }
-
-    async fn sleep(&self, duration: Duration) {
-        tokio::time::sleep(duration).await;
+    /// `None` if the work is not done in time.
+    pub async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        match select(pin!(work), self.sleep(limit)).await {
+            Either::Left((done, _)) => Some(done),
+            Either::Right(_) => None,
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! Which hosts may be sent the login. A daemon chooses the names that it lists, so a name alone earns nothing.
 
-use super::endpoint::{Typed, is_host_byte};
-use super::{Access, Endpoint};
+use super::endpoint::{Endpoint, Typed, is_host_byte};
 use crate::domain::BadInput;
 use crate::domain::text::Escaped;
 
@@ -36,8 +35,8 @@ impl Hosts {
 
     pub fn holds(&self, endpoint: &Endpoint) -> bool {
         match self {
-            Self::One(host) => endpoint.name().unwrap_or(endpoint.host()) == host,
-            Self::Under(domain) => endpoint.name().is_some_and(|name| name.ends_with(domain)),
+            Self::One(host) => endpoint.name() == host,
+            Self::Under(domain) => endpoint.dns_name().is_some_and(|name| name.ends_with(domain)),
         }
     }
 }
@@ -50,13 +49,13 @@ pub(super) enum Withheld {
     Downgrade,
     /// It speaks plain HTTP, and the operator typed neither `http://` nor `https://`.
     NoScheme,
-    /// It belongs to one of several sites, and the login was not given for it.
-    OutOfBounds,
+    /// It belongs to one of several sites, and is not among the hosts that are named for the login.
+    NotNamed,
 }
 
 impl Withheld {
     /// The cause and the fix, to follow "it was sent no login,".
-    pub fn explain(self, endpoint: &Endpoint, access: &Access) -> String {
+    pub fn explain(self, endpoint: &Endpoint, is_from_secret: bool) -> String {
         let host = endpoint.host();
         match self {
             Self::UntrustedHost => format!(
@@ -67,16 +66,15 @@ impl Withheld {
                 "since none goes from https to http; turn on TLS there, or add {endpoint} to the coordinators if the \
                  login may go there in the clear"
             ),
-            Self::NoScheme => {
-                "since none goes over plain HTTP by default; give the coordinator's https:// address, or \
-                               write http:// if the login may go in the clear"
-                    .into()
-            }
-            Self::OutOfBounds if access.is_from_secret() => format!(
+            Self::NoScheme => String::from(
+                "since none goes over plain HTTP by default; give the coordinator's https:// address, or write \
+                 http:// if the login may go in the clear",
+            ),
+            Self::NotNamed if is_from_secret => format!(
                 "since a site gets one only where the stack allows that; if it is yours, add {host} to `hosts` in the \
                  stack's CoordinatorSecret, or to its AllowHosts"
             ),
-            Self::OutOfBounds => format!(
+            Self::NotNamed => format!(
                 "since among several sites only the hosts of --allow-host get one; if the login is meant for it, add \
                  --allow-host {host}"
             ),
@@ -97,8 +95,8 @@ impl Trust {
     pub fn new(given: &[Typed], allowed: &[Hosts]) -> Self {
         let mut trust = Self { hosts: allowed.to_vec(), plain: Vec::new(), not_plain: None };
         for Typed { endpoint, has_scheme, .. } in given {
-            trust.hosts.push(Hosts::One(endpoint.name().unwrap_or(endpoint.host()).into()));
-            trust.hosts.extend(endpoint.name().and_then(domain).map(|name| Hosts::Under(format!(".{name}"))));
+            trust.hosts.push(Hosts::One(endpoint.name().into()));
+            trust.hosts.extend(endpoint.dns_name().and_then(domain).map(|name| Hosts::Under(format!(".{name}"))));
             if endpoint.is_https() {
                 trust.not_plain = Some(Withheld::Downgrade);
             } else if *has_scheme {

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::parse;
+use super::{anchored, parse};
 use crate::domain::BadInput;
 use crate::domain::text::Escaped;
 
@@ -45,7 +45,7 @@ pub struct Files {
     /// What looks like a table is no scratch, unless the pattern singles it out.
     table: Option<Regex>,
     /// Stands for both.
-    name: String,
+    pub name: String,
 }
 
 fn table_signs() -> Result<Regex, BadInput> {
@@ -58,9 +58,7 @@ fn compile(regex: &str) -> Result<Regex, BadInput> {
         return Err(refuse("is empty: describe the keys below a query's directory"));
     }
     let parsed = parse(regex, "[a-z0-9-]+/[0-9]+").map_err(|why| refuse(&why))?;
-    // Printed from the parsed form, so that no flag or comment in it can reach past the anchors.
-    Regex::new(&format!(r"\A(?:{parsed})\z"))
-        .map_err(|_| refuse("is too large: use smaller counts, and [0-9a-z] for \\w"))
+    anchored(&parsed, "").map_err(refuse)
 }
 
 /// Whether it takes a file of any name, at one of the depths that tables have.
@@ -87,9 +85,5 @@ impl Files {
         let is_described = rest.is_empty() || self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(rest));
         let is_table = self.table.as_ref().is_some_and(|table| table.is_match(prefix) || table.is_match(rest));
         is_described && !is_table
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use regex::{Captures, Regex, RegexBuilder};
+use regex::{Captures, Regex};
 use regex_syntax::hir::Hir;
 
 use self::files::Files;
@@ -44,20 +44,19 @@ fn parse(regex: &str, example: &str) -> Result<Hir, String> {
     })
 }
 
+/// Matches a whole text. It is printed from the parsed form, so that no flag or comment can reach past the anchors.
+fn anchored(pattern: &Hir, flags: &str) -> Result<Regex, &'static str> {
+    Regex::new(&format!(r"\A(?{flags}:{pattern})\z"))
+        .map_err(|_| r"is too large: use smaller counts, and [0-9a-z] for \w")
+}
+
 impl CustomLayout {
     pub fn new(regex: &str, files: Option<&str>, engine: Arc<dyn Layout>) -> Result<Self, BadInput> {
         let refuse = |why: &str| BadInput(format!("the layout `{}` {why}", Escaped(regex)));
         let parsed = parse(regex, "(?<query>[0-9a-f]+)/").map_err(|why| refuse(&why))?;
-        let query = pattern::check(&parsed).map_err(|why| refuse(&why))?;
-        // Printed from the parsed form, so that no flag or comment in it can reach past the anchors.
-        let whole = |pattern: &Hir| RegexBuilder::new(&format!(r"\A(?:{pattern})\z"));
-        let too_large = |_| refuse("is too large: use smaller counts, and [0-9a-z] for \\w");
-        let layout = Self {
-            prefix: whole(&parsed).build().map_err(too_large)?,
-            query: whole(&pattern::with_any_separator(query)).case_insensitive(true).build().map_err(too_large)?,
-            files: Files::new(files)?,
-            engine,
-        };
+        let query = pattern::with_any_separator(pattern::check(&parsed).map_err(|why| refuse(&why))?);
+        let (prefix, query) = (anchored(&parsed, "").map_err(refuse)?, anchored(&query, "i").map_err(refuse)?);
+        let layout = Self { prefix, query, files: Files::new(files)?, engine };
         // Otherwise a directory of many queries, running ones among them, would pass for one query that has ended.
         let example = pattern::example(&parsed);
         let query_at = |groups: Captures<'_>| Some(groups.name("query")?.start());
@@ -118,7 +117,7 @@ impl Layout for CustomLayout {
     }
 
     fn key_test(&self) -> Option<&str> {
-        Some(self.files.name())
+        Some(&self.files.name)
     }
 
     fn describes_files(&self) -> bool {
@@ -143,8 +142,10 @@ pub struct OwnIdsOnly {
     pub engine: Arc<dyn Layout>,
 }
 
-impl OwnIdsOnly {
-    fn narrow(&self, mut round: Round, question: &Question) -> Round {
+#[async_trait]
+impl Cluster for OwnIdsOnly {
+    async fn ask(&self, question: &Question) -> Round {
+        let mut round = self.cluster.ask(question).await;
         let is_own = |id: &&QueryId| self.engine.query_id(id.as_str()).as_ref() == Some(*id);
         for list in round.heartbeats.iter_mut().filter_map(|heartbeat| heartbeat.queries.as_mut()) {
             let ended = question.tracked.iter().filter(is_own).filter(|id| list.proves_absent(id));
@@ -157,17 +158,6 @@ impl OwnIdsOnly {
             );
         }
         round
-    }
-}
-
-#[async_trait]
-impl Cluster for OwnIdsOnly {
-    async fn ask(&self, question: &Question) -> Round {
-        self.narrow(self.cluster.ask(question).await, question)
-    }
-
-    async fn ask_given(&self, question: &Question) -> Round {
-        self.narrow(self.cluster.ask_given(question).await, question)
     }
 
     fn filters_its_list(&self) -> bool {

@@ -79,7 +79,9 @@ impl Suggestion {
             }
         }
         let known = self.shapes.entry(marks).or_insert_with(|| words.iter().map(|word| Word::new(word)).collect());
-        known.iter_mut().zip(&words).for_each(|(known, word)| known.widen(word));
+        for (known, word) in known.iter_mut().zip(&words) {
+            known.widen(word);
+        }
     }
 
     /// `None` if there was no key, or they have too little in common, or some are a table's.

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use crate::web::transport::{Transport, within};
+use crate::web::transport::Transport;
 use crate::web::{Endpoint, Get};
 
 /// A firewall often hides the plain ports, and a round must not wait long for that.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where to ask a frontend.
-#[derive(Clone)]
-pub struct Route {
+pub struct Location {
     pub endpoint: Endpoint,
     /// Its listed port has answered, so it is alive whatever `endpoint` does.
     pub has_answered: bool,
@@ -25,9 +24,9 @@ pub fn place(endpoint: &Endpoint) -> (String, u16) {
     (daemon.host().to_owned(), daemon.port())
 }
 
-/// A route for each frontend of a view that came from `from`. `listed` has their listed hosts and ports, with the
+/// The location of each frontend of a view that came from `from`. `listed` has their listed hosts and ports, with the
 /// scheme of `from`. `page` is one that a frontend never passes on to another.
-pub async fn routes(web: &dyn Transport, page: &Get, from: &Endpoint, listed: &[Endpoint]) -> Vec<Route> {
+pub async fn locate(web: &dyn Transport, page: &Get, from: &Endpoint, listed: &[Endpoint]) -> Vec<Location> {
     let probes = join_all(listed.iter().map(|listed| probe(web, page, listed))).await;
     let on_a_frontend = |given: &&Endpoint| given.is_https() && listed.iter().any(|one| one.host() == given.host());
     let port = web.given().iter().find(on_a_frontend).unwrap_or(from).port();
@@ -36,15 +35,15 @@ pub async fn routes(web: &dyn Transport, page: &Get, from: &Endpoint, listed: &[
     let hosts: BTreeSet<&str> = listed.iter().map(Endpoint::host).collect();
     let is_common =
         hosts.len() == listed.len() && probes.iter().flat_map(|(known, _)| known).all(|known| known.port() == port);
-    let route = |(listed, (known, has_answered)): (&Endpoint, (Option<Endpoint>, bool))| {
-        let common = Endpoint::at("https", listed.host(), port).filter(|_| is_common);
-        let as_given = |common: Endpoint| {
+    let mut locations = Vec::new();
+    for (listed, (known, has_answered)) in listed.iter().zip(probes) {
+        let common = Endpoint::at("https", listed.host(), port).filter(|_| is_common).map(|common| {
             let is_it = |given: &&Endpoint| given.is_https() && place(given) == place(&common);
             web.given().iter().find(is_it).cloned().unwrap_or(common)
-        };
-        Route { endpoint: known.or(common.map(as_given)).unwrap_or_else(|| listed.clone()), has_answered }
-    };
-    listed.iter().zip(probes).map(route).collect()
+        });
+        locations.push(Location { endpoint: known.or(common).unwrap_or_else(|| listed.clone()), has_answered });
+    }
+    locations
 }
 
 /// Where the frontend is known to be asked, and whether its listed port has answered.
@@ -55,7 +54,7 @@ async fn probe(web: &dyn Transport, page: &Get, listed: &Endpoint) -> (Option<En
     let Some(plain) = Endpoint::at("http", listed.host(), listed.port()).filter(|_| !is_settled) else {
         return (Some(given.unwrap_or_else(|| listed.clone())), false);
     };
-    match within(web, PROBE_TIMEOUT, web.get(&plain, page)).await {
+    match web.within(PROBE_TIMEOUT, web.get(&plain, page)).await {
         Some(Ok(_)) => (given, true),
         Some(Err(problem)) if !problem.silent => {
             let own = problem.redirect.map(|to| *to).filter(|to| to.is_https() && to.host() == listed.host());

@@ -10,14 +10,13 @@ use async_trait::async_trait;
 use futures::future::{join, join_all};
 use serde_json::Value;
 
-use self::https::{Route, place, routes};
+use self::https::{Location, locate, place};
 use super::{Cluster, Question, Reach};
-use crate::domain::BadInput;
 use crate::domain::heartbeat::{Heartbeat, MAX_QUERIES, Member, QueryList, Round};
 use crate::domain::prefix::Layout;
 use crate::domain::text::Escaped;
-use crate::web::transport::{Transport, within};
-use crate::web::{Access, Endpoint, Get, PAGE_TIMEOUT, Problem, Reply, Ui, Web};
+use crate::web::transport::Transport;
+use crate::web::{Endpoint, Get, PAGE_TIMEOUT, Problem, Reply, Ui, json};
 
 mod https;
 
@@ -26,28 +25,18 @@ const MAX_FRONTENDS: usize = 200;
 /// To a follower's port for TLS, and from there to the master.
 const MAX_REDIRECTS: usize = 2;
 
-const UI: Ui = Ui {
+#[rustfmt::skip]
+pub const UI: Ui = Ui {
     port: 8030,
     pages: &[
-        "api",
-        "configuration",
-        "ha",
-        "home",
-        "index",
-        "log",
-        "login",
-        "playground",
-        "query",
-        "queryprofile",
-        "rest",
-        "session",
-        "system",
-        "variable",
+        "api", "configuration", "ha", "home", "index", "log", "login", "playground", "query", "queryprofile", "rest",
+        "session", "system", "variable",
     ],
 };
 
-/// An engine's two pages, and how to read them.
-pub struct Dialect {
+/// A cluster, with its engine's two pages and how to read them.
+pub struct Frontends {
+    pub web: Box<dyn Transport>,
     pub frontends: Get,
     pub read_frontends: fn(&[u8]) -> Result<Vec<Member>, String>,
     /// One frontend's own queries.
@@ -55,18 +44,10 @@ pub struct Dialect {
     pub read_queries: fn(&Reply) -> Result<QueryList, String>,
 }
 
-pub fn web(addresses: &[String], access: &Access) -> Result<Box<dyn Transport>, BadInput> {
-    Ok(Box::new(Web::new(addresses, &UI, access)?))
-}
-
-pub fn over(dialect: Dialect, web: Box<dyn Transport>) -> Box<dyn Cluster> {
-    Box::new(Frontends { dialect, web })
-}
-
 /// The frontends in rows of a host and an HTTP port. One that is marked as not alive may still run queries.
 pub fn members<'v>(rows: impl Iterator<Item = (Option<&'v Value>, Option<&'v Value>)>) -> Result<Vec<Member>, String> {
     let address = |(host, port): (Option<&Value>, Option<&Value>)| {
-        let port = port?.as_str().map_or_else(|| port?.as_u64()?.try_into().ok(), |digits| digits.parse().ok())?;
+        let port = json::port(port?)?;
         Some((Endpoint::at("http", host?.as_str()?, port)?.host().to_owned(), port))
     };
     let mut found = BTreeSet::new();
@@ -96,161 +77,161 @@ pub fn queries<'v>(layout: &dyn Layout, ids: impl Iterator<Item = Option<&'v Val
     Ok(QueryList::of_running(running))
 }
 
-struct Frontends {
-    dialect: Dialect,
-    web: Box<dyn Transport>,
-}
-
-struct Listed {
+/// One that some view lists.
+struct Frontend {
     member: Member,
-    route: Route,
+    location: Location,
 }
 
-impl Listed {
+impl Frontend {
     /// Whether it is listed or asked there.
     fn is_at(&self, endpoint: &Endpoint) -> bool {
         let (host, port) = place(endpoint);
-        self.route.endpoint == *endpoint || (self.member.host == host && self.member.port == Some(port))
+        self.location.endpoint == *endpoint || (self.member.host == host && self.member.port == Some(port))
     }
 }
 
-/// Every frontend that any view lists, by `Member::address`.
-type ListedFrontends = BTreeMap<String, Listed>;
+/// The union of all views, by `Member::address`.
+type Listed = BTreeMap<String, Frontend>;
 /// A list of frontends, and who sent it in the end.
 type SentView = (Vec<Member>, Endpoint);
-/// The addresses in one view.
-type View = BTreeSet<String>;
+/// Those of the frontends in one view.
+type Addresses = BTreeSet<String>;
+/// The view from each address that may be anyone's.
+type Discovered<'e> = BTreeMap<&'e Endpoint, Result<Addresses, Problem>>;
+
+/// What a frontend has shown at its own address.
+struct OwnPages {
+    view: Result<Addresses, Problem>,
+    queries: Result<QueryList, Problem>,
+}
+
+fn is_listed(listed: &Listed, endpoint: &Endpoint) -> bool {
+    listed.values().any(|frontend| frontend.is_at(endpoint))
+}
 
 #[async_trait]
 impl Cluster for Frontends {
     async fn ask(&self, question: &Question) -> Round {
-        let remembered = question.remembered.iter().filter_map(|url| Endpoint::parse(url, &UI).ok());
-        self.round(Reach::Cluster, &Vec::from_iter(remembered)).await
-    }
+        let mut listed = Listed::new();
+        let given = self.discover(self.web.given(), &mut listed).await;
+        // A frontend of a second cluster is in no view of the first.
+        let mut unlisted = question.remembered_endpoints(&UI);
+        unlisted.retain(|old| !is_listed(&listed, old) && !given.get(old).is_some_and(Result::is_err));
+        let remembered = self.discover(&unlisted, &mut listed).await;
+        let shown = self.ask_listed(question.reach, &mut listed).await;
 
-    async fn ask_given(&self, _: &Question) -> Round {
-        self.round(Reach::Given, &[]).await
+        let mut round = credit(shown, &listed, &given);
+        for (endpoint, view) in given.into_iter().filter(|(endpoint, _)| !is_listed(&listed, endpoint)) {
+            match view {
+                Err(problem) => round.failures.push(problem.at_given(endpoint)),
+                Ok(_) if question.reach == Reach::Given && !listed.is_empty() => {
+                    let subject = format!("{endpoint} is not how the cluster lists a frontend");
+                    let fix = format!("give one of {}", Escaped(&Vec::from_iter(listed.keys().cloned()).join(", ")));
+                    round.failures.push(Problem::new(subject, fix).at_given(endpoint));
+                }
+                Ok(_) => {}
+            }
+        }
+        for (at, view) in remembered.into_iter().filter(|(endpoint, _)| !is_listed(&listed, endpoint)) {
+            let problem = match view {
+                Ok(_) => Problem::new(format!("{at} answers, but no frontend lists it"), "stop it, or add it again"),
+                // One that is neither listed nor there any more has simply left.
+                Err(problem) if problem.silent && !listed.is_empty() => continue,
+                Err(problem) => problem,
+            };
+            let (host, port) = place(at);
+            round.failures.push(problem.of_coordinator(&format!("{host}:{port}")));
+        }
+        round
     }
 }
 
-impl Frontends {
-    async fn round(&self, reach: Reach, remembered: &[Endpoint]) -> Round {
-        let mut listed = ListedFrontends::new();
-        let (given_views, mut at_given) = self.discover(self.web.given(), &mut listed).await;
-        // A frontend of a second cluster is in no view of the first.
-        let unlisted = remembered.iter().filter(|&old| !listed.values().any(|one| one.is_at(old)));
-        let unlisted: Vec<Endpoint> = unlisted.filter(|old| !at_given.contains_key(old)).cloned().collect();
-        let (answering, mut at_remembered) = self.discover(&unlisted, &mut listed).await;
-        for endpoint in answering.into_keys() {
-            let subject = format!("{endpoint} answers, but no frontend lists it");
-            at_remembered.insert(endpoint, Problem::new(subject, "stop it, or add it again"));
+/// The round as far as it concerns listed frontends.
+fn credit(mut shown: BTreeMap<String, OwnPages>, listed: &Listed, given: &Discovered) -> Round {
+    let mut round = Round { given: given.keys().map(ToString::to_string).collect(), ..Round::default() };
+    let mut accounted = Addresses::new();
+    for (address, Frontend { member, location }) in listed {
+        let Some(OwnPages { mut view, mut queries }) = shown.remove(address) else { continue };
+        if listed.values().filter(|other| other.location.endpoint == location.endpoint).count() > 1 {
+            let subject = format!("another frontend is also at {}, and they cannot be told apart", location.endpoint);
+            queries = Err(Problem::new(subject, "give each its own host"));
         }
-        let is_listed = |listed: &ListedFrontends, given: &Endpoint| listed.values().any(|one| one.is_at(given));
-        if reach == Reach::Given && !listed.is_empty() {
-            for given in self.web.given().iter().filter(|given| !is_listed(&listed, given)) {
-                let names = listed.keys().cloned().collect::<Vec<_>>().join(", ");
-                let subject = format!("{given} is not how the cluster lists a frontend");
-                at_given.entry(given).or_insert(Problem::new(subject, format!("give one of {}", Escaped(&names))));
+        if let Ok(view) = &mut view {
+            // Views tie frontends into clusters, so each has only its own and those that list it.
+            for (endpoint, other) in given {
+                let Some(other) = other.as_ref().ok().filter(|other| other.contains(address)) else { continue };
+                round.reached.insert(endpoint.to_string());
+                view.extend(other.iter().cloned());
             }
+            let members = view.iter().filter_map(|address| Some(listed.get(address)?.member.clone())).collect();
+            let (daemon, queries) = (member.clone(), queries.clone().ok());
+            round.heartbeats.push(Heartbeat { daemon, queries, view: Some(members), ..Heartbeat::default() });
+            accounted.append(view);
         }
+        if let Err(mut problem) = view.and(queries) {
+            problem.silent &= !location.has_answered;
+            round.failures.push(problem.of_coordinator(address));
+        }
+    }
+    // Something has sent a view, so the cluster is not silent, even if none of its frontends can be reached.
+    for failure in &mut round.failures {
+        failure.silent &= accounted.contains(&failure.target);
+    }
+    round
+}
 
-        // The second turn is for frontends that only those of the first knew of. Any after that stay unanswered.
-        let mut answers = BTreeMap::new();
+impl Frontends {
+    /// Adds the frontends that these endpoints list.
+    async fn discover<'e>(&self, endpoints: &'e [Endpoint], listed: &mut Listed) -> Discovered<'e> {
+        let mut views = Discovered::new();
+        for (at, view) in endpoints.iter().zip(join_all(endpoints.iter().map(|endpoint| self.view(endpoint))).await) {
+            views.insert(at, self.note(view, listed).await);
+        }
+        views
+    }
+
+    /// The second turn is for frontends that only those of the first knew of. Any after that stay unanswered.
+    async fn ask_listed(&self, reach: Reach, listed: &mut Listed) -> BTreeMap<String, OwnPages> {
+        let is_wanted = |one: &Frontend| reach == Reach::Cluster || self.web.given().iter().any(|at| one.is_at(at));
+        let mut shown = BTreeMap::new();
         for _ in 0..2 {
-            let due = listed.iter().filter(|(address, one)| {
-                !answers.contains_key(*address)
-                    && (reach == Reach::Cluster || self.web.given().iter().any(|given| one.is_at(given)))
-            });
-            let asks = due.map(|(address, Listed { route, .. })| async move {
-                (address.clone(), join(self.view(&route.endpoint), self.queries(&route.endpoint)).await)
+            let due = listed.iter().filter(|(address, one)| !shown.contains_key(*address) && is_wanted(one));
+            let asks = due.map(|(address, Frontend { location, .. })| async move {
+                let queries = self.web.read(&location.endpoint, &self.queries, "list of queries", self.read_queries);
+                (address.clone(), join(self.view(&location.endpoint), queries).await)
             });
             for (address, (view, queries)) in join_all(asks).await {
-                let answer = match view {
-                    Ok(view) => Ok((self.note(view, &mut listed).await, queries)),
-                    Err(problem) => Err(problem),
-                };
-                answers.insert(address, answer);
+                shown.insert(address, OwnPages { view: self.note(view, listed).await, queries });
             }
         }
-
-        let mut round = Round::default();
-        round.given.extend(self.web.given().iter().map(Endpoint::to_string));
-        let mut accounted = View::new();
-        for (address, Listed { member, route }) in &listed {
-            let Some(answer) = answers.remove(address) else { continue };
-            let is_shared = listed.values().filter(|other| other.route.endpoint == route.endpoint).count() > 1;
-            let shared = || {
-                let subject = format!("another frontend is also at {}, and they cannot be told apart", route.endpoint);
-                Problem::new(subject, "give each its own host")
-            };
-            let answer = answer.map(|(view, queries)| (view, if is_shared { Err(shared()) } else { queries }));
-            if let Ok((own, queries)) = &answer {
-                // Views tie frontends into clusters, so each has only its own and those that list it.
-                let led_here: Vec<_> = given_views.iter().filter(|(_, view)| view.contains(address)).collect();
-                round.reached.extend(led_here.iter().map(|(given, _)| given.to_string()));
-                let view: View = own.iter().chain(led_here.iter().flat_map(|(_, view)| *view)).cloned().collect();
-                let members = view.iter().filter_map(|address| Some(listed.get(address)?.member.clone())).collect();
-                let (daemon, queries) = (member.clone(), queries.clone().ok());
-                round.heartbeats.push(Heartbeat { daemon, queries, view: Some(members), ..Heartbeat::default() });
-                accounted.extend(view);
-            }
-            let problem = answer.and_then(|(_, queries)| queries).err();
-            let problem = problem.map(|problem| Problem { silent: problem.silent && !route.has_answered, ..problem });
-            round.failures.extend(problem.map(|problem| problem.of_coordinator(address)));
-        }
-        // Something has sent a view, so the cluster is not silent, even if none of its frontends can be reached.
-        let unaccounted = round.failures.iter_mut().filter(|failure| !accounted.contains(&failure.target));
-        unaccounted.for_each(|failure| failure.silent = false);
-        let unlisted = at_given.into_iter().filter(|(given, _)| !is_listed(&listed, given));
-        round.failures.extend(unlisted.map(|(given, problem)| problem.at_given(given)));
-        // One that is neither listed nor there any more has simply left.
-        let left = at_remembered
-            .into_iter()
-            .filter(|(at, problem)| !is_listed(&listed, at) && (!problem.silent || listed.is_empty()));
-        let address = |endpoint: &Endpoint| format!("{}:{}", endpoint.daemon().host(), endpoint.daemon().port());
-        round.failures.extend(left.map(|(at, problem)| problem.of_coordinator(&address(at))));
-        round
+        shown
     }
 
-    /// Adds the frontends that these endpoints list. Returns their views, and what went wrong at the others.
-    async fn discover<'e>(
-        &self,
-        endpoints: &'e [Endpoint],
-        listed: &mut ListedFrontends,
-    ) -> (BTreeMap<&'e Endpoint, View>, BTreeMap<&'e Endpoint, Problem>) {
-        let (mut views, mut problems) = (BTreeMap::new(), BTreeMap::new());
-        for (at, view) in endpoints.iter().zip(join_all(endpoints.iter().map(|endpoint| self.view(endpoint))).await) {
-            match view {
-                Ok(view) => views.extend([(at, self.note(view, listed).await)]),
-                Err(problem) => problems.extend([(at, problem)]),
-            }
-        }
-        (views, problems)
-    }
-
-    async fn note(&self, (view, from): SentView, listed: &mut ListedFrontends) -> View {
-        let addresses: View = view.iter().map(Member::address).collect();
+    /// Adds the frontends of this view.
+    async fn note(&self, view: Result<SentView, Problem>, listed: &mut Listed) -> Result<Addresses, Problem> {
+        let (view, from) = view?;
+        let addresses: Addresses = view.iter().map(Member::address).collect();
         if addresses.iter().all(|address| listed.contains_key(address)) {
-            return addresses;
+            return Ok(addresses);
         }
         let with_sibling = |member: Member| Some((from.sibling(&member.host, member.port?)?, member));
         let (siblings, members): (Vec<_>, Vec<_>) = view.into_iter().filter_map(with_sibling).unzip();
-        let routes = routes(&*self.web, &self.dialect.queries, &from, &siblings).await;
-        for (member, route) in members.into_iter().zip(routes) {
-            let member = Member { url: Some(route.endpoint.to_string()), ..member };
-            listed.entry(member.address()).or_insert(Listed { member, route });
+        for (member, location) in members.into_iter().zip(locate(&*self.web, &self.queries, &from, &siblings).await) {
+            let member = Member { url: Some(location.endpoint.to_string()), ..member };
+            listed.entry(member.address()).or_insert(Frontend { member, location });
         }
-        addresses
+        Ok(addresses)
     }
 
     async fn view(&self, endpoint: &Endpoint) -> Result<SentView, Problem> {
         let start = self.web.uptime();
-        let redirect = match self.view_at(endpoint.clone()).await {
+        let redirect = match self.view_at(endpoint).await {
             Err(problem) if problem.redirect.is_some() => problem,
             answer => return answer,
         };
         let left = (start + PAGE_TIMEOUT).saturating_sub(self.web.uptime());
-        let followed = within(&*self.web, left, self.follow(endpoint.clone(), redirect)).await;
+        let followed = self.web.within(left, self.follow(endpoint.clone(), redirect)).await;
         // A follower that redirects is alive, whatever has become of its master.
         followed.unwrap_or_else(|| Err(Problem::timeout(endpoint))).map_err(|problem| Problem {
             subject: format!("{endpoint} redirects the list of frontends, and then {}", problem.subject),
@@ -265,10 +246,10 @@ impl Frontends {
             let Some(mut to) = problem.redirect.as_deref().cloned() else { break };
             // A follower names its master's plain port, even over TLS.
             if let Some(listed) = from.sibling(to.host(), to.port()).filter(|_| from.is_https()) {
-                let route = routes(&*self.web, &self.dialect.queries, &from, std::slice::from_ref(&listed)).await.pop();
-                to = route.map_or(listed, |route| route.endpoint);
+                let location = locate(&*self.web, &self.queries, &from, std::slice::from_ref(&listed)).await.pop();
+                to = location.map_or(listed, |location| location.endpoint);
             }
-            (from, problem) = match self.view_at(to.clone()).await {
+            (from, problem) = match self.view_at(&to).await {
                 Ok(view) => return Ok(view),
                 Err(problem) => (to, problem),
             };
@@ -276,16 +257,8 @@ impl Frontends {
         Err(problem)
     }
 
-    async fn view_at(&self, endpoint: Endpoint) -> Result<SentView, Problem> {
-        let page = self.web.get(&endpoint, &self.dialect.frontends).await?;
-        match (self.dialect.read_frontends)(&page.body) {
-            Ok(members) => Ok((members, endpoint)),
-            Err(why) => Err(Problem::unreadable(&endpoint, "list of frontends", &why)),
-        }
-    }
-
-    async fn queries(&self, endpoint: &Endpoint) -> Result<QueryList, Problem> {
-        let page = self.web.get(endpoint, &self.dialect.queries).await?;
-        (self.dialect.read_queries)(&page).map_err(|why| Problem::unreadable(endpoint, "list of queries", &why))
+    async fn view_at(&self, endpoint: &Endpoint) -> Result<SentView, Problem> {
+        let read = |page: &Reply| (self.read_frontends)(&page.body);
+        Ok((self.web.read(endpoint, &self.frontends, "list of frontends", read).await?, endpoint.clone()))
     }
 }

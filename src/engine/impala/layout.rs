@@ -17,11 +17,10 @@ impl Layout for ImpalaLayout {
 
     fn find(&self, below_root: &str) -> Option<Found> {
         let (first, rest) = below_root.split_once('/')?;
-        let (host, name) = match is_query_directory(first) {
-            true => (None, first),
-            false => {
-                (Some(host(first)?), rest.split_once('/').map(|(name, _)| name).filter(|n| is_query_directory(n))?)
-            }
+        let (host, name) = if is_query_directory(first) {
+            (None, first)
+        } else {
+            (Some(host(first)?), rest.split_once('/').filter(|(name, _)| is_query_directory(name))?.0)
         };
         Some(Found {
             len: host.map_or(0, |host| host.len() + 1) + DIRECTORY + 1,

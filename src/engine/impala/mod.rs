@@ -3,19 +3,18 @@
 use async_trait::async_trait;
 
 use self::spill_dirs::Executors;
-use super::{Cluster, Question, Reach};
+use super::{Cluster, Question};
 use crate::domain::BadInput;
 use crate::domain::heartbeat::{Failure, Round};
 use crate::web::transport::Transport;
-use crate::web::{Access, Endpoint, Get, Problem, Ui, Web};
+use crate::web::{Access, Get, Ui, Web};
 
-mod catalog;
+mod answers;
 mod layout;
 pub mod pages;
 mod round;
 mod route;
 mod spill_dirs;
-mod survey;
 
 pub use layout::ImpalaLayout;
 
@@ -49,18 +48,14 @@ struct Impala {
 #[async_trait]
 impl Cluster for Impala {
     async fn ask(&self, question: &Question) -> Round {
-        let remembered = question.remembered.iter().filter_map(|url| Endpoint::parse(url, &UI).ok()).collect();
-        round::ask(&*self.transport, &self.executors, Reach::Cluster, remembered, question).await
-    }
-
-    async fn ask_given(&self, _: &Question) -> Round {
-        round::ask(&*self.transport, &self.executors, Reach::Given, Vec::new(), &Question::default()).await
+        round::ask(&*self.transport, &self.executors, question).await
     }
 
     async fn scratch_dirs(&self) -> Result<Option<String>, Failure> {
         let asks = self.transport.given().iter().map(|endpoint| {
             Box::pin(async move {
-                let dirs = read(&*self.transport, endpoint, "/varz", pages::scratch_dirs).await;
+                let get = json_page("/varz");
+                let dirs = self.transport.read(endpoint, &get, get.path, |page| pages::scratch_dirs(&page.body)).await;
                 dirs.map_err(|problem| problem.at_given(endpoint))
             })
         });
@@ -68,17 +63,7 @@ impl Cluster for Impala {
     }
 }
 
-async fn read<T>(
-    transport: &dyn Transport,
-    endpoint: &Endpoint,
-    path: &'static str,
-    parse: fn(&[u8]) -> Result<T, String>,
-) -> Result<T, Problem> {
-    parse(&fetch(transport, endpoint, path).await?).map_err(|why| Problem::unreadable(endpoint, path, &why))
-}
-
-async fn fetch(transport: &dyn Transport, endpoint: &Endpoint, path: &'static str) -> Result<Vec<u8>, Problem> {
+fn json_page(path: &'static str) -> Get {
     // With this header, whatever its value, a daemon says who it is on each page.
-    let get = Get::new(path).flag("json").header("x-forwarded-context", "/");
-    Ok(transport.get(endpoint, &get).await?.body)
+    Get { query: Some("json"), header: Some(("x-forwarded-context", "/".into())), ..Get::new(path) }
 }

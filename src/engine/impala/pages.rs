@@ -8,10 +8,27 @@ use serde::Deserialize;
 use super::layout::id;
 use crate::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES, QueryList};
 use crate::domain::id::QueryId;
-use crate::web::{Endpoint, as_written, json};
+use crate::web::knox::as_written;
+use crate::web::{Endpoint, json};
+
+/// The pages that a coordinator must show.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum PageKind {
+    Backends,
+    Queries,
+}
+
+impl PageKind {
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Backends => "/backends",
+            Self::Queries => "/queries",
+        }
+    }
+}
 
 /// The host and port of a daemon's own web UI, by which its pages and the views name it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Identity {
     pub host: String,
     pub port: u16,
@@ -19,7 +36,7 @@ pub struct Identity {
 
 impl Identity {
     pub(super) fn of(endpoint: &Endpoint) -> Self {
-        Self { host: endpoint.host().trim_end_matches('.').into(), port: endpoint.port() }
+        Self { host: endpoint.name().into(), port: endpoint.port() }
     }
 }
 
@@ -34,13 +51,6 @@ pub struct Backend {
     pub web: Option<Endpoint>,
 }
 
-impl Backend {
-    /// As `Member::address`.
-    pub(super) fn address(&self) -> String {
-        format!("{}:{}", self.host, self.port)
-    }
-}
-
 #[derive(Deserialize)]
 struct Common {
     hostname: Option<String>,
@@ -48,7 +58,7 @@ struct Common {
 }
 
 /// Who wrote a page, and what it says. Each can be unreadable by itself.
-pub type Signed<T> = (Result<Identity, String>, Result<T, String>);
+pub(super) type Signed<T> = (Result<Identity, String>, Result<T, String>);
 
 /// Who wrote a page.
 pub fn identity(page: &[u8]) -> Result<Identity, String> {
@@ -61,11 +71,7 @@ pub fn identity(page: &[u8]) -> Result<Identity, String> {
 }
 
 fn signer(common: Option<Common>) -> Result<Identity, String> {
-    let named = common.and_then(|common| {
-        let port = common.port?;
-        let port = port.as_str().map_or_else(|| port.to_string(), str::to_owned).parse().ok()?;
-        Endpoint::at("http", &common.hostname?, port)
-    });
+    let named = common.and_then(|common| Endpoint::at("http", &common.hostname?, json::port(&common.port?)?));
     named.as_ref().map(Identity::of).ok_or_else(|| {
         "it does not say which daemon wrote it: check that this is an impalad of Impala 4.0 or later, and that no proxy \
          drops the X-Forwarded-Context header"
@@ -74,7 +80,7 @@ fn signer(common: Option<Common>) -> Result<Identity, String> {
 }
 
 /// An entry of `/backends` as it is written.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub(super) struct Entry<'p> {
     #[serde(borrow)]
     pub backend_id: Cow<'p, str>,
@@ -86,7 +92,7 @@ pub(super) struct Entry<'p> {
 }
 
 /// Serde does not borrow through an `Option`.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Borrowed<'p>(#[serde(borrow)] Cow<'p, str>);
 
 impl Entry<'_> {
@@ -156,18 +162,17 @@ pub(super) fn signed_queries(page: &[u8]) -> Signed<QueryList> {
     struct Completed {
         query_id: Option<String>,
     }
-    match object::<Page>(page, json::parse) {
-        Ok(page) => {
-            let mut list = in_flight(&page.in_flight_queries, page.num_in_flight_queries);
-            // These only name an owner, so one that cannot be read is passed over.
-            let completed = page.completed_queries.into_iter().flatten().filter_map(|entry| id(&entry.query_id?));
-            if let Ok(list) = &mut list {
-                list.ended.extend(completed.take(MAX_QUERIES).map(|id| QueryId::new(&id)));
-            }
-            (signer(page.common), list)
-        }
-        Err(why) => (identity(page), Err(why)),
+    let page = match object::<Page>(page, json::parse) {
+        Ok(page) => page,
+        Err(why) => return (identity(page), Err(why)),
+    };
+    let mut list = in_flight(&page.in_flight_queries, page.num_in_flight_queries);
+    // These only name an owner, so one that cannot be read is passed over.
+    let completed = page.completed_queries.into_iter().flatten().filter_map(|entry| id(&entry.query_id?));
+    if let Ok(list) = &mut list {
+        list.ended.extend(completed.take(MAX_QUERIES).map(|id| QueryId::new(&id)));
     }
+    (signer(page.common), list)
 }
 
 #[derive(Deserialize)]

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::pages::Identity;
-use super::survey::PageKind;
+use super::pages::{Identity, PageKind};
 use crate::web::{Endpoint, Problem};
 
 /// The most requests to a load balancer. Picking at random among five coordinators, it then leaves one of their ten
@@ -22,15 +21,19 @@ const MAX_UNANSWERED: usize = 16;
 pub(super) const STAGGER: Duration = Duration::from_millis(50);
 const SILENT_STAGGER: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Origin {
+    #[default]
     Given,
     Remembered,
     Listed,
 }
 
+#[derive(Default)]
 pub(super) struct Route {
-    pub source: Origin,
+    pub origin: Origin,
+    /// The daemon whose own address it would be.
+    owner: Identity,
     /// Everyone who has answered here.
     pub heard: BTreeSet<Identity>,
     pub problem: Option<Problem>,
@@ -40,7 +43,6 @@ pub(super) struct Route {
     pub anonymous: Option<Problem>,
     /// An answer came that is no page at all.
     pub refusal: Option<Problem>,
-    refused: bool,
     sent: usize,
     answers: usize,
     /// As `Transport::uptime`, like every time here.
@@ -48,20 +50,8 @@ pub(super) struct Route {
 }
 
 impl Route {
-    pub fn new(source: Origin) -> Self {
-        Self {
-            source,
-            heard: BTreeSet::new(),
-            problem: None,
-            unanswered: 0,
-            asked_for_queries: false,
-            anonymous: None,
-            refusal: None,
-            refused: false,
-            sent: 0,
-            answers: 0,
-            last_sent: None,
-        }
+    pub fn new(origin: Origin, endpoint: &Endpoint) -> Self {
+        Self { origin, owner: Identity::of(&endpoint.daemon()), ..Self::default() }
     }
 
     pub fn note_sent(&mut self, page: PageKind, now: Duration) {
@@ -77,11 +67,31 @@ impl Route {
     }
 
     pub fn note_problem(&mut self, problem: Problem) {
-        self.refused |= problem.status == Some(401);
         // An answer of any kind must not be forgotten for a later silence: it is a sign of life.
         if !problem.silent || self.problem.is_none() {
             self.problem = Some(problem);
         }
+    }
+
+    pub fn note_anonymous(&mut self, problem: Problem) {
+        self.anonymous = Some(problem.clone());
+        self.note_problem(problem);
+    }
+
+    pub fn note_no_page(&mut self, problem: Problem) {
+        if !problem.silent && !self.has_refused_login() {
+            self.refusal = Some(problem.clone());
+        }
+        self.note_problem(problem);
+    }
+
+    pub fn has_refused_login(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.status == Some(401))
+    }
+
+    /// Whether it has been asked, and no request is under way.
+    pub fn is_idle(&self) -> bool {
+        !self.is_new() && self.unanswered == 0
     }
 
     pub fn is_new(&self) -> bool {
@@ -94,7 +104,7 @@ impl Route {
 
     /// Whether to try again for a first answer.
     pub fn may_retry(&self, now: Duration) -> bool {
-        self.source == Origin::Given
+        self.origin == Origin::Given
             && self.heard.is_empty()
             && self.sent < MAX_SILENT_REQUESTS
             && self.problem.as_ref().is_none_or(|problem| problem.silent)
@@ -102,22 +112,22 @@ impl Route {
     }
 
     /// Whether another coordinator might answer here next time.
-    pub fn may_find_others(&self, endpoint: &Endpoint, now: Duration) -> bool {
+    pub fn may_find_others(&self, now: Duration) -> bool {
         let limit = if self.is_balancer() { MAX_REQUESTS } else { MAX_REQUESTS_FOR_ONE };
-        self.may_be_balancer(endpoint)
-            && !self.refused
+        self.may_be_balancer()
+            && !self.has_refused_login()
             && self.sent < limit
             && self.unanswered < MAX_UNANSWERED
             && self.has_waited(now, STAGGER)
     }
 
-    pub fn is_too_little_heard(&self, endpoint: &Endpoint) -> bool {
-        self.answers < MIN_ANSWERS && self.may_be_balancer(endpoint)
+    pub fn is_too_little_heard(&self) -> bool {
+        self.answers < MIN_ANSWERS && self.may_be_balancer()
     }
 
     /// It is not, if only the daemon whose own address it is has answered.
-    pub fn may_be_balancer(&self, endpoint: &Endpoint) -> bool {
-        self.source == Origin::Given && self.heard.iter().any(|by| *by != Identity::of(&endpoint.daemon()))
+    pub fn may_be_balancer(&self) -> bool {
+        self.origin == Origin::Given && self.heard.iter().any(|by| *by != self.owner)
     }
 
     pub fn has_waited(&self, now: Duration, stagger: Duration) -> bool {

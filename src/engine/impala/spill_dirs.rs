@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::pages::{self, Identity};
-use super::survey::{DaemonSample, Roots, Survey};
+use super::answers::{Answers, Roots};
+use super::{json_page, pages};
 use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::prefix::{Root, leads_to};
-use crate::web::Endpoint;
-use crate::web::transport::{Transport, within};
+use crate::engine::Question;
+use crate::web::transport::Transport;
+use crate::web::{Endpoint, Reply};
 
 /// Executors are often out of reach, and a round must not wait long for that.
 pub(super) const EXECUTOR_TIMEOUT: Duration = Duration::from_secs(2);
@@ -28,17 +29,17 @@ type ExecutorRoot = (Option<Arc<Root>>, u32);
 pub(super) struct Executors(Mutex<BTreeMap<String, ExecutorRoot>>);
 
 impl Executors {
-    /// Dedicated coordinators may name no S3 directory, or another, so executors are asked unless one names `root`.
+    /// Dedicated coordinators may name no S3 directory, or another, so executors are asked unless one names the root.
     pub async fn read_roots(
         &self,
         transport: &dyn Transport,
-        survey: &Survey,
-        samples: &[DaemonSample],
-        root: Option<&Root>,
+        answers: &Answers,
+        question: &Question,
         limit: Duration,
     ) -> Roots {
+        let (samples, root) = (answers.samples(question.reach), question.root.as_ref());
         let heard = samples.iter().flat_map(|sample| &sample.heard).collect();
-        let mut roots = ask(transport, survey, heard, ATTEMPTS, limit).await;
+        let mut roots = ask(transport, answers, heard, ATTEMPTS, limit).await;
 
         let names_root = |id: &String| roots.get(id).zip(root).is_some_and(|(named, root)| leads_to(named, root));
         let in_doubt = samples.iter().filter(|sample| !sample.members.iter().any(names_root));
@@ -49,9 +50,8 @@ impl Executors {
         });
         let new: Vec<_> =
             in_doubt.flat_map(|sample| &sample.executors).filter(|(id, _)| !remembered.contains_key(id)).collect();
-        let answers =
-            ask(transport, survey, new.iter().map(|(_, endpoint)| endpoint).collect(), 1, EXECUTOR_TIMEOUT).await;
-        remembered.extend(new.iter().map(|(id, _)| (id.clone(), (answers.get(id).cloned(), 0))));
+        let named = ask(transport, answers, new.iter().map(|(_, at)| at).collect(), 1, EXECUTOR_TIMEOUT).await;
+        remembered.extend(new.iter().map(|(id, _)| (id.clone(), (named.get(id).cloned(), 0))));
         roots.extend(remembered.iter().filter_map(|(id, (root, _))| Some((id.clone(), root.clone()?))));
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = remembered;
         roots
@@ -61,15 +61,16 @@ impl Executors {
 /// A page belongs to the daemon that wrote it, wherever it was asked for.
 async fn ask(
     transport: &dyn Transport,
-    survey: &Survey,
+    answers: &Answers,
     endpoints: BTreeSet<&Endpoint>,
     attempts: usize,
     limit: Duration,
 ) -> Roots {
-    let parse = |page: &[u8]| Ok::<(Identity, _), _>((pages::identity(page)?, pages::scratch_dirs(page)?));
+    let get = json_page("/varz");
+    let parse = |page: &Reply| Ok((pages::identity(&page.body)?, pages::scratch_dirs(&page.body)?));
     let persist = async |endpoint| {
         for _ in 0..attempts {
-            match super::read(transport, endpoint, "/varz", parse).await {
+            match transport.read(endpoint, &get, get.path, parse).await {
                 Err(problem) if problem.silent => {}
                 answer => return answer.ok(),
             }
@@ -77,9 +78,9 @@ async fn ask(
         None
     };
     let read = async |endpoint| {
-        let (by, dirs) = within(transport, limit, persist(endpoint)).await??;
-        let [backend] = survey.matches(&by) else { return None };
-        Some((backend.id.clone(), Arc::new(ScratchDir::parse(&dirs?).ok()?.root().clone())))
+        let (by, dirs) = transport.within(limit, persist(endpoint)).await??;
+        let [daemon] = answers.matches(&by) else { return None };
+        Some((daemon.backend.id.clone(), Arc::new(ScratchDir::parse(&dirs?).ok()?.root().clone())))
     };
     join_all(endpoints.into_iter().map(read)).await.into_iter().flatten().collect()
 }

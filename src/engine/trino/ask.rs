@@ -16,7 +16,7 @@ use crate::domain::heartbeat::{Failure, Heartbeat, MAX_QUERIES, Member, QueryLis
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Layout;
 use crate::engine::{Cluster, Question};
-use crate::web::transport::{Transport, within};
+use crate::web::transport::Transport;
 use crate::web::{Access, Endpoint, Get, Problem, Ui, Web};
 
 const UI: Ui = Ui { port: 8080, pages: &["ui", "v1"] };
@@ -108,7 +108,7 @@ fn in_turn(tracked: &BTreeSet<QueryId>, now: Timestamp) -> Vec<QueryId> {
 
 /// Trino asks for a login with a 401. Its 403 says that a query is hidden, or that it takes no login without TLS.
 fn query_page() -> Get {
-    Get::new("/v1/query").with_final_403()
+    Get { is_403_final: true, ..Get::new("/v1/query") }
 }
 
 struct Asker<'a> {
@@ -140,7 +140,7 @@ impl Asker<'_> {
                 asked.push(self.has_ended(id));
             }
             let left = deadline.saturating_sub(self.web.uptime());
-            let Some(Some((id, answer))) = within(self.web, left, asked.next()).await else { break };
+            let Some(Some((id, answer))) = self.web.within(left, asked.next()).await else { break };
             match answer {
                 Ok(has_ended) => {
                     if has_ended { &mut ended } else { &mut unsure }.insert(id.clone());
@@ -171,25 +171,21 @@ impl Asker<'_> {
     }
 
     async fn has_ended<'q>(&self, id: &'q QueryId) -> (&'q QueryId, Result<bool, Problem>) {
-        let answer =
-            self.read(query_page().item(id.as_str()).on_a_shared_connection(), "/v1/query/<id>", read_has_ended).await;
-        let by_status = |problem: Problem| match problem.status {
-            Some(410) => Ok(true),
+        let get = Get { item: Some(id.as_str().into()), shares_connections: true, ..query_page() };
+        let has_ended = match self.read(get, "/v1/query/<id>", read_has_ended).await {
+            Err(Problem { status: Some(410), .. }) => Ok(true),
             // Trino looks the query up before it checks who may see it.
-            Some(403) => Ok(false),
-            _ => Err(problem),
+            Err(Problem { status: Some(403), .. }) => Ok(false),
+            answer => answer,
         };
-        (id, answer.or_else(by_status))
+        (id, has_ended)
     }
 
-    async fn read<T>(&self, get: Get, page: &str, parse: fn(&[u8]) -> Result<T, String>) -> Result<T, Problem> {
-        let get = match self.user {
-            Some(user) => get.header("X-Trino-User", user),
-            // A Trino that wants no login answers 401 to a request that names no user.
-            None => get.starting_no_login(),
-        };
-        parse(&self.web.get(self.endpoint, &get).await?.body)
-            .map_err(|why| Problem::unreadable(self.endpoint, page, &why))
+    async fn read<T>(&self, get: Get, name: &str, parse: fn(&[u8]) -> Result<T, String>) -> Result<T, Problem> {
+        let header = self.user.map(|user| ("X-Trino-User", user.into()));
+        // A Trino that wants no login answers 401 to a request that names no user.
+        let get = Get { starts_no_login: header.is_none(), header, ..get };
+        self.web.read(self.endpoint, &get, name, |page| parse(&page.body)).await
     }
 }
 
@@ -203,27 +199,5 @@ mod tests {
         let at = |minute: i64| in_turn(&tracked, Timestamp::from_second(minute * 60).unwrap());
         assert_eq!(at(1), at(2));
         assert_eq!((0..1440).map(|minute| at(minute)[0].clone()).collect::<BTreeSet<_>>(), tracked);
-    }
-
-    #[cfg(feature = "demo")]
-    #[tokio::test]
-    async fn at_its_deadline_a_round_reports_what_it_has_and_the_rest_stays_unconfirmed() {
-        use crate::demo::http::{Server, respond};
-
-        let [failed, unanswered] = [1, 2].map(|n| QueryId::new(&format!("20260105_090000_0000{n}_s3s2k")));
-        let server = Server::start(|request| async move {
-            let page = match request.uri().path() {
-                "/v1/info" => r#"{"coordinator": true, "starting": false}"#,
-                "/v1/query" => r#"[{"queryId": "20260105_090000_00001_s3s2k", "state": "FAILED"}]"#,
-                _ => std::future::pending().await,
-            };
-            respond(200, "application/json", page.to_owned())
-        })
-        .unwrap();
-        let web = Web::new(&[server.url()], &UI, &Access::default()).unwrap();
-        let coordinator = Asker { web: &web, endpoint: &web.given()[0], user: None };
-        let (heartbeat, gap) = coordinator.ask(&[failed.clone(), unanswered], Duration::ZERO).await.unwrap();
-        assert_eq!(heartbeat.queries.unwrap().confirmed_ended, Some([failed].into()));
-        assert!(gap.unwrap().subject.ends_with("later ones go on"));
     }
 }

@@ -44,7 +44,7 @@ pub struct KerberosSettings {
 
 pub(super) struct Kerberos {
     pub service: Option<String>,
-    has_keytab: bool,
+    pub has_keytab: bool,
     is_stale: AtomicBool,
     client: Arc<Mutex<Client>>,
 }
@@ -72,19 +72,16 @@ impl Kerberos {
         if service.as_ref().is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c))) {
             return Err(refuse("the Kerberos service is no name: give only what precedes the slash, such as HTTP"));
         }
-        match (&keytab, &system_config) {
-            (None, _) if principal.is_some() => return Err(refuse("a principal is set without its keytab: give both")),
-            (None, None) => return Ok(None),
-            _ => {}
+        if keytab.is_none() && principal.is_some() {
+            return Err(refuse("a principal is set without its keytab: give both"));
+        }
+        if keytab.is_none() && system_config.is_none() {
+            return Ok(None);
         }
         let (has_keytab, config) = (keytab.is_some(), Krb5Conf::new(kdc.as_deref(), config.as_deref())?);
         let client =
             Client { keytab, config, system_config: system_config.unwrap_or_default(), cache: None, failed: None };
         Ok(Some(Self { service, has_keytab, is_stale: false.into(), client: Arc::new(client.into()) }))
-    }
-
-    pub fn has_keytab(&self) -> bool {
-        self.has_keytab
     }
 
     /// An `Authorization` value for one request.

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use async_trait::async_trait;
 use scratch_reaper::demo::http::{Request, Response, Server, respond};
 use scratch_reaper::domain::heartbeat::{QueryList, Round};
 use scratch_reaper::domain::id::QueryId;
-use scratch_reaper::engine::Question;
 use scratch_reaper::engine::registry::Engine;
-use scratch_reaper::web::{Access, Secrets};
+use scratch_reaper::engine::{Question, Reach, trino};
+use scratch_reaper::web::transport::Transport;
+use scratch_reaper::web::{Access, Endpoint, Get, Problem, Reply, Secrets};
 use serde_json::{Value, json};
 
 pub mod impala;
@@ -84,6 +87,10 @@ fn ids(words: &[&str]) -> BTreeSet<QueryId> {
     words.iter().copied().map(QueryId::new).collect()
 }
 
+fn beside_a_daemon() -> Question {
+    Question { reach: Reach::Given, ..Question::default() }
+}
+
 async fn ask(engine: &str, at: &Server, question: &Question) -> Round {
     Engine::named(engine).unwrap().connect(&[at.url()], &Access::default()).unwrap().ask(question).await
 }
@@ -156,9 +163,9 @@ async fn an_agent_speaks_only_for_the_frontend_beside_it() {
     balancer.lists(&[&own, &other]);
     let agent =
         |at: &Frontend| Engine::named("doris").unwrap().connect(&[at.server.url()], &Access::default()).unwrap();
-    let round = agent(&own).ask_given(&Question::default()).await;
+    let round = agent(&own).ask(&beside_a_daemon()).await;
     assert!(round.heartbeats.len() == 1 && own.queries(&round).is_some() && other.is_in_every_view(&round));
-    let round = agent(&balancer).ask_given(&Question::default()).await;
+    let round = agent(&balancer).ask(&beside_a_daemon()).await;
     assert!(round.heartbeats.is_empty() && round.failures[0].message().contains("give one of 127.0.0.1:"));
 }
 
@@ -229,6 +236,43 @@ async fn trino_confirms_many_more_queries_than_it_asks_for_at_once() {
     let tracked: BTreeSet<_> = (0..100).map(|n| QueryId::new(&format!("20260104_090000_{n:05}_s3s2k"))).collect();
     let round = ask("trino", &server, &Question { tracked: tracked.clone(), ..Question::default() }).await;
     assert_eq!(round.heartbeats[0].queries.as_ref().unwrap().confirmed_ended, Some(tracked));
+}
+
+/// A coordinator that never answers for a query by its id, on a clock by which every wait is over at once.
+struct HangingTrino([Endpoint; 1]);
+
+#[async_trait]
+impl Transport for HangingTrino {
+    fn given(&self) -> &[Endpoint] {
+        &self.0
+    }
+
+    fn user(&self) -> Option<&str> {
+        None
+    }
+
+    async fn get(&self, _: &Endpoint, get: &Get) -> Result<Reply, Problem> {
+        let page = match (get.path, &get.item) {
+            ("/v1/info", _) => json!({"coordinator": true, "starting": false}),
+            (_, None) => json!([{"queryId": FAILED, "state": "FAILED"}]),
+            (_, Some(_)) => std::future::pending().await,
+        };
+        Ok(Reply { content_type: None, body: page.to_string().into() })
+    }
+
+    fn uptime(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    async fn sleep(&self, _: Duration) {}
+}
+
+#[tokio::test]
+async fn at_its_deadline_a_round_of_trino_reports_what_it_has_and_the_rest_stays_unconfirmed() {
+    let cluster = trino::over(Box::new(HangingTrino([Endpoint::at("http", "127.0.0.1", 8080).unwrap()])));
+    let round = cluster.ask(&tracking(&[FAILED, FORGOTTEN])).await;
+    assert_eq!(round.heartbeats[0].queries.as_ref().unwrap().confirmed_ended, Some(ids(&[FAILED])));
+    assert!(round.failures[0].subject.ends_with("later ones go on"));
 }
 
 #[tokio::test]

@@ -44,7 +44,7 @@ impl Transport for Network {
 
     async fn get(&self, endpoint: &Endpoint, get: &Get) -> Result<Reply, Problem> {
         let status = |status| Problem { status: Some(status), ..Problem::without_fix(format!("answered {status}")) };
-        let (columns, rows) = match (self.ports.get(endpoint), get.page().0.ends_with("frontends")) {
+        let (columns, rows) = match (self.ports.get(endpoint), get.path.ends_with("frontends")) {
             (None, _) => return Err(Problem::timeout(endpoint)),
             (Some(Refuses(code)), _) => return Err(status(*code)),
             (Some(Redirects(to)), _) | (Some(Follows(_, to)), true) => {
@@ -93,7 +93,7 @@ async fn a_frontend_is_asked_at_the_port_for_tls_to_which_its_plain_port_redirec
         assert_eq!((lists(&round), round.failures), (vec!["a:8030 a-1".into(), "b:8030 b-1".into()], vec![]));
     }
     for given in ["https://a:8050", "http://a:8030"] {
-        let round = cluster(given, TWO, &ports).ask_given(&Question::default()).await;
+        let round = cluster(given, TWO, &ports).ask(&beside_a_daemon()).await;
         assert_eq!((lists(&round), round.failures), (vec!["a:8030 a-1".into()], vec![]), "{given}");
     }
 }

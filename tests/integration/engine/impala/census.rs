@@ -6,6 +6,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use super::*;
+use crate::engine::beside_a_daemon;
 
 #[tokio::test]
 async fn one_address_finds_every_coordinator_and_asks_no_executor() {
@@ -56,7 +57,7 @@ async fn more_coordinators_than_are_asked_at_once_all_answer() {
 async fn an_agent_asks_only_its_own_daemon() {
     let net = Net::hidden(1).await;
     for (url, lists) in [(net.coordinator(), vec![1]), (net.executor(), vec![])] {
-        let round = impala::connect(&[url], &Access::default()).unwrap().ask_given(&Question::default()).await;
+        let round = impala::connect(&[url], &Access::default()).unwrap().ask(&beside_a_daemon()).await;
         assert_eq!((round.heartbeats.len(), answered(&round), round.failures), (1, lists, vec![]));
     }
 }

@@ -185,7 +185,7 @@ async fn no_redirect_is_followed() {
     let (elsewhere, seen) = guarded(&other, BASIC, challenge("Basic"));
     let url = net.odd(move |_, _| status(307, &[("location", &format!("{elsewhere}/backends?json&salary"))]));
     let round = ask_with(&[&url], &access(PASSWORD)).await;
-    failure(&round, &url, "no redirect is followed");
+    failure(&round, &url, "this redirect is not followed");
     assert!(round.heartbeats.is_empty() && seen.lock().unwrap().is_empty());
 }
 
