@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use scratch_reaper::demo::http::{Request, Response, Server, respond};
 use scratch_reaper::domain::heartbeat::{QueryList, Round};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::engine::registry::Engine;
@@ -13,6 +12,8 @@ use scratch_reaper::engine::{Question, Reach, trino};
 use scratch_reaper::web::transport::Transport;
 use scratch_reaper::web::{Access, Endpoint, Get, Problem, Reply, Secrets};
 use serde_json::{Value, json};
+
+use crate::support::http::{Request, Response, Server, respond};
 
 pub mod impala;
 mod logins;

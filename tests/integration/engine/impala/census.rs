@@ -288,7 +288,7 @@ async fn many_coordinators_all_answer_and_share_one_view_polled_or_pushed() {
     use scratch_reaper::ledger::Ledger;
 
     let world =
-        scratch_reaper::demo::World::start(std::sync::Arc::new(scratch_reaper::job::clock::SystemClock)).await.unwrap();
+        crate::support::World::start(std::sync::Arc::new(scratch_reaper::job::clock::SystemClock)).await.unwrap();
     let daemons = Vec::from_iter((0..150).map(|n| world.impala.coordinator(&format!("d{n}")).unwrap()));
     let cluster = scratch_reaper::engine::impala::connect(&[daemons[0].url()], &Default::default()).unwrap();
     let round = cluster.ask(&Default::default()).await;

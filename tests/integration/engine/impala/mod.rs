@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use scratch_reaper::demo::http::{Request, Response, Server, respond};
 use scratch_reaper::domain::heartbeat::Round;
 use scratch_reaper::engine::{Question, impala};
 use scratch_reaper::web::Access;
 use serde_json::{Value, json};
+
+use crate::support::http::{Request, Response, Server, respond};
 
 mod balancers;
 mod census;
