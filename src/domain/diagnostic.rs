@@ -7,16 +7,19 @@ pub const WRONG_REGION: &str =
     "the bucket is in another region than the stack; remove the stack, and deploy it in the bucket's region";
 
 /// What an error is put down to, where that is not the thing that was asked.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Blame {
     Credentials,
     Region,
+    /// A policy denies the request.
+    Rights,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{subject}: {fix}")]
 pub struct Diagnostic {
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blame: Option<Blame>,
     /// What failed, on what, and why. Outside text is escaped.
     pub subject: String,

@@ -1,1 +1,221 @@
-//! To be filled.
+//! What is wrong with a site. `job::findings` works it out; the commands, the log and the metrics only show it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+/// The fix for an error that is kept as one line, which ends in a fix of its own.
+pub const FOLLOW_MESSAGE: &str = "do as that message says, then run this again";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Grade {
+    Ok,
+    /// It cannot be seen from here, or not yet.
+    Unknown,
+    Warn,
+    Fail,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    NoSweep,
+    LateSite,
+    CensusIncomplete,
+    UnknownWriter,
+    WrongCluster,
+    Overdue,
+    ContradictedVerdict,
+    DeleteLimit,
+    /// Prefixes that are due, and stay.
+    FailingDeletes,
+    /// A step of a sweep, such as a listing, has failed.
+    SweepError,
+    UnreadableRow,
+    UnreadableHeartbeat,
+    NoPoll,
+    NoHeartbeat,
+    AgentTrouble,
+    Asleep,
+    Paused,
+    SweepWarning,
+    UnconfirmedQuery,
+    UnconfirmedSite,
+    UnprovenCluster,
+}
+
+impl Kind {
+    /// A kind that has an alarm has that alarm's name, so some kinds share one.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NoSweep => "no-sweep",
+            Self::LateSite => "late-site",
+            Self::CensusIncomplete => "census-incomplete",
+            Self::UnknownWriter => "unknown-writer",
+            Self::WrongCluster => "wrong-cluster",
+            Self::Overdue => "overdue",
+            Self::ContradictedVerdict => "contradicted-verdict",
+            Self::DeleteLimit => "delete-limit",
+            Self::FailingDeletes | Self::SweepError => "failing-deletes",
+            Self::UnreadableRow | Self::UnreadableHeartbeat => "unreadable-items",
+            Self::NoPoll => "no-poll",
+            Self::NoHeartbeat => "no-heartbeat",
+            Self::AgentTrouble => "agent-trouble",
+            Self::Asleep => "asleep",
+            Self::Paused => "paused",
+            Self::SweepWarning => "sweep-warning",
+            Self::UnconfirmedQuery => "unconfirmed-query",
+            Self::UnconfirmedSite => "unconfirmed-site",
+            Self::UnprovenCluster => "unproven-cluster",
+        }
+    }
+}
+
+impl Serialize for Kind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    /// `None` outside any site of a stack, as in a one-shot sweep.
+    pub site: Option<String>,
+    pub kind: Kind,
+    pub since: Timestamp,
+    pub cause: String,
+    pub fix: String,
+    /// `Ok` for what the operator has said to expect, such as the silence of a cluster that sleeps.
+    #[serde(skip)]
+    pub grade: Grade,
+    /// What it adds to the metric behind its alarm. At 0 it wakes nobody, however long it lasts.
+    #[serde(skip)]
+    pub weight: u64,
+    /// Set if it makes this very sweep incomplete. It names what failed, and stays the same while the cause's counts change.
+    #[serde(skip)]
+    pub step: Option<String>,
+}
+
+/// The findings of one site or root, at one moment. A kind may come several times, as once for each silent coordinator.
+#[derive(Debug, Clone, Default)]
+pub struct Findings {
+    site: Option<String>,
+    now: Timestamp,
+    pub all: Vec<Finding>,
+}
+
+impl Findings {
+    pub fn new(site: Option<&str>, now: Timestamp) -> Self {
+        Self { site: site.map(Into::into), now, all: Vec::new() }
+    }
+
+    /// Adds one that begins now and wakes nobody, unless the caller goes on to say otherwise.
+    pub fn add(&mut self, grade: Grade, kind: Kind, cause: impl Into<String>, fix: impl Into<String>) -> &mut Finding {
+        let (site, since, index) = (self.site.clone(), self.now, self.all.len());
+        self.all.push(Finding {
+            site,
+            kind,
+            since,
+            cause: cause.into(),
+            fix: fix.into(),
+            grade,
+            weight: 0,
+            step: None,
+        });
+        &mut self.all[index]
+    }
+
+    pub fn of(&self, kind: Kind) -> impl Iterator<Item = &Finding> {
+        self.all.iter().filter(move |finding| finding.kind == kind)
+    }
+
+    pub fn has(&self, kind: Kind) -> bool {
+        self.of(kind).next().is_some()
+    }
+
+    pub fn causes(&self, kind: Kind) -> Vec<String> {
+        self.of(kind).map(|finding| finding.cause.clone()).collect()
+    }
+
+    pub fn weight(&self, kind: Kind) -> u64 {
+        self.of(kind).map(|finding| finding.weight).sum()
+    }
+
+    /// The gravest.
+    pub fn pause(&self) -> Option<&Finding> {
+        [Kind::ContradictedVerdict, Kind::DeleteLimit, Kind::Paused].into_iter().find_map(|kind| self.of(kind).next())
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.pause().is_some()
+    }
+
+    /// When each kind of failure began, by its name. The sweeper stores this, since many have no date of their own.
+    pub fn beginnings(&self) -> BTreeMap<String, Timestamp> {
+        summarize(&self.all).into_iter().map(|finding| (finding.kind.name().into(), finding.since)).collect()
+    }
+
+    /// Takes in the last sweep's `beginnings`.
+    pub fn backdate(&mut self, beginnings: &BTreeMap<String, Timestamp>) {
+        for finding in &mut self.all {
+            if let Some(&began) = beginnings.get(finding.kind.name()) {
+                finding.since = finding.since.min(began);
+            }
+        }
+    }
+}
+
+impl Finding {
+    pub fn since(&mut self, since: Timestamp) -> &mut Self {
+        self.since = since.min(self.since);
+        self
+    }
+
+    pub fn weighs(&mut self, weight: u64) -> &mut Self {
+        self.weight = weight;
+        self
+    }
+}
+
+/// The failures, as one finding for each site and name of a kind: the first, with the others counted.
+pub fn summarize<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding> {
+    let mut alike = BTreeMap::<_, (Finding, usize)>::new();
+    for finding in findings.into_iter().filter(|finding| finding.grade == Grade::Fail) {
+        let (first, others) = alike.entry((&finding.site, finding.kind.name())).or_insert((finding.clone(), 0));
+        first.since(finding.since);
+        // The roots of one site share their cluster's troubles.
+        if finding.cause != first.cause {
+            first.weight += finding.weight;
+            *others += 1;
+        }
+    }
+    let with_count = |(mut first, others): (Finding, usize)| {
+        if others > 0 {
+            first.cause += &format!(" (and {others} more)");
+        }
+        first
+    };
+    alike.into_values().map(with_count).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::time::MINUTE;
+
+    #[test]
+    fn a_summary_has_each_sites_failures_once_for_each_name_and_dates_them_by_the_oldest() {
+        let now = Timestamp::UNIX_EPOCH;
+        let (mut etl, mut other) = (Findings::new(Some("etl"), now), Findings::new(Some("other"), now));
+        etl.add(Grade::Fail, Kind::UnreadableRow, "a row", "mend it");
+        etl.add(Grade::Fail, Kind::UnreadableRow, "a row", "mend it");
+        etl.add(Grade::Fail, Kind::UnreadableHeartbeat, "a heartbeat", "retire it").since(now - MINUTE);
+        etl.add(Grade::Warn, Kind::Paused, "a pause", "resume");
+        etl.add(Grade::Ok, Kind::CensusIncomplete, "asleep", "nothing");
+        other.add(Grade::Fail, Kind::UnreadableRow, "a row", "mend it").since(now + MINUTE);
+        let summary = summarize(etl.all.iter().chain(&other.all));
+        let shown = Vec::from_iter(summary.iter().map(|found| (found.cause.as_str(), found.since)));
+        assert_eq!(shown, [("a row (and 1 more)", now - MINUTE), ("a row", now)]);
+    }
+}

@@ -38,12 +38,12 @@ pub struct Overdue {
     pub example: String,
 }
 
-/// What it takes to judge a wait.
+/// What it takes to judge a wait: a census, and the gaps in it.
 pub struct Bounds<'a> {
-    census: Census<'a>,
-    gaps: Vec<Missing>,
+    pub census: Census<'a>,
+    pub gaps: Vec<Missing>,
     scan_interval: Duration,
-    now: Timestamp,
+    pub now: Timestamp,
 }
 
 impl<'a> Bounds<'a> {

@@ -1,10 +1,43 @@
-//! Finding and removing canaries, by the calls that find and remove scratch.
+//! What `doctor --canary` and the sweeper say to each other, and how both find and remove a canary: as they would scratch.
+
+use serde::{Deserialize, Serialize};
 
 use crate::domain::canary::Canary;
+use crate::domain::diagnostic::Diagnostic;
 use crate::domain::prefix::Scope;
 use crate::store::{Depth, Entry, Store, StoreError};
 
-/// Every version and delete marker of the canaries whose keys have this beginning.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    /// Before the canary is written: tell the table to expect it.
+    Begin,
+    /// List it, delete it unless this is a dry run, and take it out of the table.
+    End,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub step: Step,
+    pub bucket: String,
+    pub key: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Answer {
+    pub is_dry_run: bool,
+    /// The listing showed the canary.
+    pub is_listed: bool,
+    /// What it may not list, such as versions.
+    pub warnings: Vec<String>,
+    pub site_failure: Option<Diagnostic>,
+    pub table_failure: Option<Diagnostic>,
+    pub list_failure: Option<Diagnostic>,
+    pub delete_failure: Option<Diagnostic>,
+}
+
+/// Every version and delete marker of the canaries whose keys have this key prefix.
 pub async fn find(store: &dyn Store, scope: &Scope, key_prefix: &str) -> Result<Vec<Entry>, StoreError> {
     let (mut found, mut from) = (Vec::new(), None);
     loop {

@@ -1,1 +1,350 @@
-//! To be filled.
+//! Works out what is wrong with a site. Nothing else judges that.
+//!
+//! A command reads a root's findings with `of_root`. The sweeper takes its two halves, before and after its deletes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::journal::Journal;
+use super::phrases::{gap_with_cause, resume_command};
+use super::report::{Outcome, PrefixReport, Report, RootReport};
+use crate::domain::allowance::Overrun;
+use crate::domain::diagnostic::Diagnostic;
+use crate::domain::facts::Facts;
+use crate::domain::finding::{FOLLOW_MESSAGE, Finding, Findings, Grade, Kind};
+use crate::domain::heartbeat::Failure;
+use crate::domain::id::QueryId;
+use crate::domain::input::scratch_dirs::ScratchDir;
+use crate::domain::liveness::{Census, RECENT, Standing};
+use crate::domain::overdue::{Bounds, Overdue};
+use crate::domain::prefix::Root;
+use crate::domain::text::{Bytes, Escaped, prefixes, quoted, some_of};
+use crate::domain::time::{Age, MINUTE, after, ago, before, since};
+use crate::domain::verdict::{Evidence, Missing, Verdict};
+use crate::site::Site;
+use crate::site::fleet::how_to_confirm;
+use crate::site::name::SiteName;
+
+/// For what is due each minute.
+pub const LATE: Duration = Duration::from_secs(5 * MINUTE.as_secs());
+const LATE_ENOUGH_TO_WAKE: Duration = Duration::from_secs(15 * MINUTE.as_secs());
+pub const OWN_PATH: &str = "give each cluster a scratch path of its own";
+pub const RUN_AGENT: &str = "see that `scratch-reaper heartbeat` runs there, and read its log";
+
+/// One root of a stack, as its table has it.
+pub struct RootState<'a> {
+    pub name: &'a SiteName,
+    pub site: &'a Site,
+    pub root: &'a Root,
+    pub journal: &'a Journal,
+    pub facts: &'a Facts,
+    pub bounds: &'a Bounds<'a>,
+    pub verdicts: &'a [Verdict],
+    /// Rows that cannot be read, with the cause.
+    pub unreadable: &'a BTreeMap<String, String>,
+}
+
+/// `added` is when `sites apply` added the site.
+pub fn of_root(state: &RootState, added: Option<Timestamp>) -> Findings {
+    let RootState { name, journal, verdicts, bounds, .. } = *state;
+    let mut findings = of_schedule(name, journal.last_sweep, added, bounds.now);
+    for problem in &journal.problems {
+        findings.add(Grade::Fail, Kind::SweepError, problem, FOLLOW_MESSAGE).weighs(1);
+    }
+    for warning in &journal.warnings {
+        findings.add(Grade::Warn, Kind::SweepWarning, warning, FOLLOW_MESSAGE);
+    }
+    let retries = Vec::from_iter(verdicts.iter().filter_map(|verdict| verdict.row().notes.retry.as_deref()));
+    if let Some(first) = retries.first() {
+        add_failing_deletes(&mut findings, retries.len() as u64, &first.error);
+    }
+    findings.all.extend(before_deletes(state).all);
+    findings.backdate(&journal.findings);
+    findings
+}
+
+/// Whether the site's sweeps have stopped, which they cannot say themselves.
+pub fn of_schedule(name: &SiteName, last: Option<Timestamp>, added: Option<Timestamp>, now: Timestamp) -> Findings {
+    let mut findings = Findings::new(Some(name.as_str()), now);
+    let cause = match last {
+        Some(last) if since(now, last) <= LATE => return findings,
+        Some(last) => format!("the last sweep ended {}, and one is due each minute", ago(now, last)),
+        None => "no sweep has ended".into(),
+    };
+    let fix = "read the log of the stack's SweepFunction, and see that its schedule is enabled";
+    let wakes = last.max(added).is_some_and(|time| since(now, time) >= LATE_ENOUGH_TO_WAKE);
+    findings.add(Grade::Fail, unswept(name), cause, fix).since(last.or(added).unwrap_or(now)).weighs(wakes.into());
+    findings
+}
+
+/// Of a site whose journal cannot be read, or that the stack cannot serve.
+pub fn of_unopened(name: &SiteName, error: &Diagnostic, now: Timestamp) -> Findings {
+    let mut findings = Findings::new(Some(name.as_str()), now);
+    findings.add(Grade::Fail, unswept(name), &error.subject, &error.fix).weighs(1);
+    findings
+}
+
+fn unswept(name: &SiteName) -> Kind {
+    if name.is_default() { Kind::NoSweep } else { Kind::LateSite }
+}
+
+/// All that does not turn on how a sweep goes.
+pub fn before_deletes(state: &RootState) -> Findings {
+    let mut findings = Findings::new(Some(state.name.as_str()), state.bounds.now);
+    state.check_rows(&mut findings);
+    state.check_orders(&mut findings);
+    state.check_census(&mut findings);
+    state.check_sources(&mut findings);
+    check_clusters(&mut findings, &state.bounds.census, state.root);
+    state.check_sleep(&mut findings);
+    findings
+}
+
+/// Adds what a stack's sweep has met. `errors` has a line for each step that failed.
+pub fn after_deletes(findings: &mut Findings, name: &SiteName, report: &Report, errors: BTreeMap<String, String>) {
+    for (step, line) in errors {
+        findings.add(Grade::Fail, Kind::SweepError, line, FOLLOW_MESSAGE).weighs(1).step = Some(step);
+    }
+    if report.totals.failing > 0 {
+        let mut all = report.items().map(|item| item.prefix);
+        let first = all.find_map(|prefix| prefix.outcome.error().or(Some(&prefix.row().notes.retry.as_ref()?.error)));
+        add_failing_deletes(findings, report.totals.failing, first.unwrap_or_default());
+    }
+    let overrun = report.roots.iter().find_map(|root| root.deletes.overrun);
+    if let Some(overrun) = overrun.filter(|_| !findings.has(Kind::DeleteLimit)) {
+        add_overrun(findings, overrun, &resume_command(name, &Default::default()));
+    }
+}
+
+fn add_failing_deletes(findings: &mut Findings, number: u64, first_error: &str) {
+    let cause = format!("{} could not be deleted: {first_error}", prefixes(number));
+    findings.add(Grade::Fail, Kind::FailingDeletes, cause, FOLLOW_MESSAGE).weighs(number);
+}
+
+fn add_overrun<'f>(findings: &'f mut Findings, overrun: Overrun, resume: &str) -> &'f mut Finding {
+    let fix = format!("see in `scratch-reaper history` that the deletes were right, then {resume}");
+    findings.add(Grade::Fail, Kind::DeleteLimit, overrun.to_string(), fix).weighs(1)
+}
+
+/// What to do about a condemned query that was found running.
+pub fn how_to_review(query: &QueryId) -> String {
+    format!("find what was untrue with `scratch-reaper explain {query}`, and mend it")
+}
+
+/// Whether each cluster that answers spills under the root.
+pub fn check_clusters(findings: &mut Findings, census: &Census, root: &Root) {
+    for cluster in census.clusters().iter().filter(|cluster| cluster.is_heard) {
+        let Some(doubt) = cluster.doubt(root) else { continue };
+        if let Standing::Contradicted(other) = &cluster.standing {
+            let dir = ScratchDir::of(other);
+            let (bucket, path) = (dir.bucket(), Escaped(dir.path()));
+            let fix = format!("use ScratchBucket={bucket} and ScratchPath={path}, or this root's own coordinators");
+            findings
+                .add(Grade::Fail, Kind::WrongCluster, doubt + ", so it frees only queries that it lists", fix)
+                .weighs(1);
+        } else {
+            let fix = "check by hand that this is the cluster which spills there";
+            findings.add(Grade::Warn, Kind::UnprovenCluster, doubt, fix);
+        }
+    }
+}
+
+impl RootState<'_> {
+    fn check_rows(&self, findings: &mut Findings) {
+        for (key, cause) in self.unreadable {
+            let fix = "upgrade the stack and this command, or delete the item, which the next scan makes again";
+            let cause = format!("the row of {} cannot be read: {cause}", Escaped(key));
+            findings.add(Grade::Fail, Kind::UnreadableRow, cause, fix).weighs(1);
+        }
+        let now = self.bounds.now;
+        for overdue in self.journal.waits.overdue(self.verdicts, self.bounds) {
+            let Overdue { missing, waited, prefixes: number, size, example } = overdue;
+            let (amount, cause) = (Bytes(size.bytes), gap_with_cause(&missing, &self.facts.liveness, now));
+            let cause = format!(
+                "{} ({amount}) kept for {} now, well past the time bound: {cause}",
+                prefixes(number),
+                Age(waited)
+            );
+            let fix = format!("see what would free it with `scratch-reaper explain {}`", quoted(&example));
+            findings.add(Grade::Fail, Kind::Overdue, cause, fix).weighs(number);
+        }
+        if let Some(verdict) =
+            self.verdicts.iter().find(|verdict| matches!(verdict.evidence(), Evidence::Unsure { .. }))
+        {
+            let cause = format!("the scratch of {} stays: {}", verdict.row().prefix.query(), verdict.evidence());
+            findings.add(Grade::Warn, Kind::UnconfirmedQuery, cause, "let the stack's user view all queries");
+        }
+    }
+
+    /// What holds deletes back until an operator acts.
+    fn check_orders(&self, findings: &mut Findings) {
+        let Facts { liveness, controls, .. } = self.facts;
+        let resume = resume_command(self.name, controls);
+        if let Some(pause) = &controls.pause {
+            if let Some(query) = &pause.contradiction {
+                let cause = format!("condemned query {query} was found running");
+                let fix = format!("{}, then {resume}", how_to_review(query));
+                findings.add(Grade::Fail, Kind::ContradictedVerdict, cause, fix).since(pause.at).weighs(1);
+            }
+            if let Some(overrun) = pause.overrun {
+                add_overrun(findings, overrun, &resume).since(pause.at);
+            }
+            if !findings.is_paused() {
+                findings.add(Grade::Warn, Kind::Paused, "by an operator", format!("run {resume}")).since(pause.at);
+            }
+        }
+        let writers = BTreeMap::from_iter(liveness.unlisted_writers(controls));
+        if let Some(&first_write) = writers.values().min() {
+            let names = some_of(writers.keys().map(|name| Escaped(name)), 5);
+            let cause = format!("{names} went on writing while no coordinator listed it, so `orphaned` is suspended");
+            let finding = findings.add(Grade::Fail, Kind::UnknownWriter, cause, format!("{OWN_PATH}; then {resume}"));
+            finding.since(first_write).weighs(liveness.unlisted_writers(controls).count() as u64);
+        }
+        if self.site.options.is_unconfirmed {
+            let cause = "its roots, engine, layout or files have changed, so it is a dry run";
+            findings.add(Grade::Warn, Kind::UnconfirmedSite, cause, how_to_confirm(self.name));
+        }
+    }
+
+    fn check_census(&self, findings: &mut Findings) {
+        let (settings, now) = (&self.site.settings, self.bounds.now);
+        // While nothing is written, the cluster may merely be suspended.
+        let is_written_to = self.facts.writes.newest > Some(before(now, settings.timeouts.query_grace.max(LATE)));
+        for (index, gap) in self.bounds.gaps.iter().enumerate() {
+            let cause = gap_with_cause(gap, &self.facts.liveness, now);
+            let finding = findings.add(Grade::Fail, Kind::CensusIncomplete, cause, self.how_to_close(gap));
+            finding.weighs((is_written_to && index == 0).into());
+        }
+        for (name, beat) in self.facts.liveness.unreadable_heartbeats(&self.facts.controls) {
+            let cause = format!("heartbeat {}: {}", Escaped(name), beat.problem.as_deref().unwrap_or_default());
+            let fix = self.how_to_close(&Missing::ReadableHeartbeat(name.into()));
+            findings.add(Grade::Fail, Kind::UnreadableHeartbeat, cause, fix).weighs(1);
+        }
+    }
+
+    fn how_to_close(&self, gap: &Missing) -> String {
+        let polled = self.site.settings.polled;
+        let mend =
+            if polled { "let the poller reach it" } else { "see that `scratch-reaper heartbeat` reports for it" };
+        match gap {
+            Missing::Answer(name) => {
+                format!("{mend} or, if it will not return, `scratch-reaper retire {}`", quoted(name))
+            }
+            Missing::Identity(_) => "mend its login or its route, or stop asking it".into(),
+            Missing::RightCluster(_) => "point the stack at the cluster that spills here".into(),
+            Missing::ReadableHeartbeat(name) => {
+                format!("mend what pushes it, or stop that and `scratch-reaper retire {}`", quoted(name))
+            }
+            _ if polled => "check the stack's Coordinators, and that the poller reaches them".into(),
+            _ => "run `scratch-reaper heartbeat` beside each coordinator, or set the stack's Coordinators".into(),
+        }
+    }
+
+    /// Whether the poller and the agents are at work.
+    fn check_sources(&self, findings: &mut Findings) {
+        let (liveness, now) = (&self.facts.liveness, self.bounds.now);
+        let mut has_heartbeat = false;
+        for (name, beat) in liveness.beats().iter().filter(|(_, beat)| since(now, beat.changed) <= RECENT) {
+            has_heartbeat |= beat.problem.is_none();
+            if let Some(problem) = beat.problem.as_ref().filter(|_| !beat.unreadable) {
+                let cause = format!("the agent `{}` reports: {problem}", Escaped(name));
+                findings.add(Grade::Fail, Kind::AgentTrouble, cause, FOLLOW_MESSAGE);
+            }
+        }
+        if self.site.settings.polled {
+            let cause = match liveness.last_poll() {
+                Some(last) if since(now, last) <= RECENT => return,
+                Some(last) => format!("the last poll began {}, and one is due each minute", ago(now, last)),
+                None => "no poll has ended".into(),
+            };
+            let fix = "read the log of the stack's PollFunction; in a VPC it needs a DynamoDB endpoint";
+            findings.add(Grade::Fail, Kind::NoPoll, cause, fix).since(liveness.last_poll().unwrap_or(now));
+        } else if !has_heartbeat {
+            let cause = match liveness.last_heard() {
+                Some(last) => format!("the last heartbeat was read {}", ago(now, last)),
+                None => "no heartbeat has come, and no coordinator is polled".into(),
+            };
+            findings.add(Grade::Fail, Kind::NoHeartbeat, cause, RUN_AGENT).since(liveness.last_heard().unwrap_or(now));
+        }
+    }
+
+    /// Nothing answers, not even with an error, and nothing has been written since; so it is with a suspended cluster.
+    fn check_sleep(&self, findings: &mut Findings) {
+        let (liveness, now) = (&self.facts.liveness, self.bounds.now);
+        let (heard, lately) = (liveness.last_heard(), before(now, RECENT));
+        let is_silent = if self.site.settings.polled {
+            liveness.last_poll() > Some(lately).max(heard) && liveness.failures().iter().all(|failure| failure.silent)
+        } else {
+            heard < Some(lately) && self.journal.last_sweep.is_some()
+        };
+        let quiet_from = heard.map(|heard| after(heard, MINUTE)).max(Some(before(now, LATE)));
+        if !is_silent || findings.has(Kind::AgentTrouble) || liveness.last_write() > quiet_from {
+            return;
+        }
+        let cause = "nothing answers and nothing is written, so the cluster is asleep, or gone";
+        let fix = "if it is suspended at times, give it `sleeps = true`, or the stack Sleeps=true";
+        findings.add(Grade::Fail, Kind::Asleep, cause, fix).since(heard.unwrap_or(now));
+        for finding in findings.all.iter_mut().filter(|_| self.site.options.sleeps) {
+            if matches!(finding.kind, Kind::Asleep | Kind::CensusIncomplete | Kind::NoHeartbeat) {
+                finding.grade = Grade::Ok;
+            }
+        }
+    }
+}
+
+/// What makes a one-shot sweep incomplete. `gaps` and `failures` are those of all its censuses.
+pub fn of_one_shot(report: &Report, gaps: &BTreeSet<Missing>, failures: &[Failure], wrong: &[String]) -> Findings {
+    let mut steps = BTreeMap::<String, (Kind, String)>::new();
+    if !gaps.is_empty() {
+        let gaps = Vec::from_iter(gaps.iter().map(ToString::to_string)).join("; ");
+        steps.insert("census".into(), (Kind::CensusIncomplete, format!("the census is incomplete: {gaps}")));
+        for failure in failures {
+            steps.entry(format!("census {}", failure.target)).or_insert((Kind::CensusIncomplete, failure.message()));
+        }
+    }
+    steps.extend(unconfirmed(report, failures).map(|line| ("unconfirmed".into(), (Kind::UnconfirmedQuery, line))));
+    steps.extend(wrong.iter().map(|doubt| (format!("cluster {doubt}"), (Kind::WrongCluster, doubt.clone()))));
+    for RootReport { root, error, deletes, .. } in &report.roots {
+        steps.extend(error.iter().map(|error| (format!("root {root}"), (Kind::SweepError, error.to_string()))));
+        steps.extend(deletes.problems().map(|(kind, line)| (format!("root {root} {kind}"), (Kind::SweepError, line))));
+        if let Some(query) = deletes.held_back.first() {
+            let line = format!(
+                "queries that are due stay in {root} ({} in all), such as {query}: a query's spool goes only whole, and a part of theirs is \
+                 kept, is not in the plan, or could not be listed or deleted",
+                deletes.held_back.len()
+            );
+            steps.insert(format!("root {root} whole"), (Kind::FailingDeletes, line));
+        }
+        if deletes.stopped {
+            steps.insert("stop".into(), (Kind::SweepError, "stopped before the end: run it again to finish".into()));
+        }
+    }
+    let is_left = |prefix: &PrefixReport| prefix.is_partly_deleted() || prefix.outcome == Outcome::Unfinished;
+    if steps.is_empty() && report.items().any(|item| is_left(item.prefix)) {
+        let line = "some scratch was written to or held while it was being deleted, so the rest of it stays: see what still uses it";
+        steps.insert("changed".into(), (Kind::FailingDeletes, line.into()));
+    }
+    let mut findings = Findings::new(None, report.at);
+    for (step, (kind, line)) in steps {
+        findings.add(Grade::Fail, kind, line, FOLLOW_MESSAGE).step = Some(step);
+    }
+    findings
+}
+
+/// The queries that stay since a coordinator was not asked for them, or would not say.
+fn unconfirmed(report: &Report, failures: &[Failure]) -> Option<String> {
+    let (mut queries, mut first) = (BTreeSet::new(), None);
+    for verdict in report.items().map(|item| &item.prefix.verdict) {
+        let evidence = verdict.evidence();
+        if matches!(evidence, Evidence::Unsure { .. }) || matches!(evidence.missing(), Some(Missing::Confirmation(_))) {
+            queries.insert(verdict.row().prefix.query());
+            first.get_or_insert(verdict);
+        }
+    }
+    let causes: String = failures.last().iter().map(|failure| format!("; {}", failure.message())).collect();
+    let (count, first) = (queries.len(), first?);
+    let (query, why) = (first.row().prefix.query(), first.evidence());
+    Some(format!("queries stay whose end is not confirmed ({count} in all), such as {query}: {why}{causes}"))
+}

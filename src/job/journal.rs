@@ -1,7 +1,6 @@
 //! The documents in the ledger, and the types of those that the rules do not read.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::AddAssign;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,11 +10,10 @@ use super::scan::Progress;
 use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::liveness::{Liveness, earlier};
 use crate::domain::overdue::Waits;
-use crate::domain::row::Size;
 use crate::domain::scan::Foreign;
+pub use crate::domain::tally::Day;
 use crate::ledger::Document;
 use crate::site::fleet::Sites;
-use crate::site::is_default;
 use crate::site::stored::{StoredSite, StoredStack};
 
 /// Daily totals are kept for this many days: enough for this month and the last.
@@ -94,6 +92,9 @@ pub struct Journal {
     pub problems: Vec<String>,
     /// What the store would not list when it was last asked, such as versions.
     pub warnings: Vec<String>,
+    /// When each kind of finding began that the last sweep had.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub findings: BTreeMap<String, Timestamp>,
     /// The newest write that the table learned of from an event.
     pub last_event: Option<Timestamp>,
     /// The newest write that only a scan found, although its event should have come by then.
@@ -106,28 +107,6 @@ pub struct Journal {
     /// By UTC date, as `2026-01-31`.
     pub days: BTreeMap<String, Day>,
     pub lifetime: Lifetime,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Day {
-    pub freed: Size,
-    /// The bytes that went behind a delete marker. They are not freed, but count against the daily limit.
-    #[serde(skip_serializing_if = "is_default")]
-    pub still_billed: u64,
-    pub deleted_prefixes: u64,
-    pub would_free: Size,
-    pub would_delete_prefixes: u64,
-}
-
-impl AddAssign for Day {
-    fn add_assign(&mut self, other: Self) {
-        self.freed += other.freed;
-        self.still_billed = self.still_billed.saturating_add(other.still_billed);
-        self.would_free += other.would_free;
-        self.deleted_prefixes = self.deleted_prefixes.saturating_add(other.deleted_prefixes);
-        self.would_delete_prefixes = self.would_delete_prefixes.saturating_add(other.would_delete_prefixes);
-    }
 }
 
 /// The daily totals of several roots together.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::journal::Day;
 use crate::domain::audit::Reason;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
+use crate::domain::tally::Day;
 use crate::domain::tally::Month;
 use crate::job::report::Report;
 

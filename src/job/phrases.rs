@@ -5,9 +5,7 @@ use jiff::Timestamp;
 use crate::domain::audit::Reason;
 use crate::domain::controls::Controls;
 use crate::domain::liveness::{Liveness, RECENT};
-use crate::domain::overdue::Overdue;
-use crate::domain::text::{Bytes, prefixes};
-use crate::domain::time::{Age, since};
+use crate::domain::time::since;
 use crate::domain::verdict::Missing;
 use crate::site::Mode;
 use crate::site::name::SiteName;
@@ -45,18 +43,6 @@ pub fn gap_with_cause(gap: &Missing, liveness: &Liveness, now: Timestamp) -> Str
         _ => None,
     };
     cause.map_or_else(|| gap.to_string(), |cause| format!("{gap} ({cause})"))
-}
-
-/// What is overdue, for how long, and for want of what.
-pub fn overdue_with_cause(overdue: &Overdue, liveness: &Liveness, now: Timestamp) -> String {
-    let Overdue { missing, waited, prefixes: number, size, .. } = overdue;
-    let cause = gap_with_cause(missing, liveness, now);
-    format!(
-        "{} ({}) kept for {} now, well past the time bound: {cause}",
-        prefixes(*number),
-        Bytes(size.bytes),
-        Age(*waited)
-    )
 }
 
 /// What agents lately reported in a heartbeat's place.

@@ -1,45 +1,13 @@
 //! The sweeper's part in `doctor --canary`. It takes no lease, reads no evidence and writes no audit record.
 
-use serde::{Deserialize, Serialize};
-
 use super::functions::Functions;
 use crate::domain::canary::Canary;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Escaped;
-use crate::job::canary::{find, remove};
+use crate::job::canary::{Answer, Request, Step, find, remove};
 use crate::ledger::dynamo::DynamoLedger;
 use crate::site::Site;
 use crate::store::Store;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Step {
-    /// Before the canary is written: tell the table to expect it.
-    Begin,
-    /// List it, delete it unless this is a dry run, and take it out of the table.
-    End,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Request {
-    pub step: Step,
-    pub bucket: String,
-    pub key: String,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Answer {
-    pub is_dry_run: bool,
-    /// The listing showed the canary.
-    pub is_listed: bool,
-    /// What it may not list, such as versions.
-    pub warnings: Vec<String>,
-    pub site_failure: Option<Diagnostic>,
-    pub table_failure: Option<Diagnostic>,
-    pub list_failure: Option<Diagnostic>,
-    pub delete_failure: Option<Diagnostic>,
-}
 
 impl Functions {
     pub async fn canary(&self, request: &Request) -> Answer {

@@ -1,16 +1,13 @@
 //! Each minute, a message for each stored site goes to the poller's queue and to the sweeper's. Lambda does the rest.
 
-use std::time::Duration;
-
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::SendMessageBatchRequestEntry;
 use futures::{StreamExt, stream};
-use tracing::warn;
 
-use super::functions::{FunctionError, Functions};
+use super::functions::{FunctionError, Functions, log_finding};
 use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::time::{MINUTE, since};
+use crate::job::findings::{of_schedule, of_unopened};
 use crate::job::journal::Journal;
 use crate::ledger::{Ledger, update};
 use crate::site::fleet::Fleet;
@@ -19,7 +16,6 @@ use crate::site::stored::StoredStack;
 
 const BATCH: usize = 10;
 const AT_ONCE: usize = 16;
-const LATE: Duration = Duration::from_secs(15 * MINUTE.as_secs());
 
 impl Functions {
     /// Returns the sites whose sweeps have stopped, since one that crashes each time can write no metric of its own.
@@ -54,23 +50,27 @@ impl Functions {
     }
 
     async fn late_sites(&self, fleet: &Fleet) -> Vec<SiteName> {
-        let names = fleet.default.iter().map(|_| SiteName::default()).chain(fleet.stored_names().cloned());
-        let if_late = async |name: SiteName| {
-            let added = fleet.sites.entries.get(&name).map(|entry| entry.since);
-            let mut ledgers = vec![self.ledger.of_site(&name)];
-            if let Some(Ok(site)) = fleet.open(&name) {
-                ledgers = self.ledger.of_roots(&name, &site).into_iter().map(|(_, ledger)| ledger).collect();
-            }
-            for ledger in ledgers {
-                let last_sweep = ledger.load::<Journal>().await.map(|journal| journal.value.last_sweep.max(added));
-                if !last_sweep.is_ok_and(|last| last.is_none_or(|last| since(self.clock.now(), last) < LATE)) {
-                    warn!(site = %name, "no sweep of this site has finished lately: see `scratch-reaper doctor`");
-                    return Some(name);
-                }
-            }
-            None
+        let if_late = async |name: &SiteName| self.is_late(fleet, name).await.then(|| name.clone());
+        stream::iter(fleet.names()).map(if_late).buffered(AT_ONCE).filter_map(std::future::ready).collect().await
+    }
+
+    async fn is_late(&self, fleet: &Fleet, name: &SiteName) -> bool {
+        let added = fleet.sites.entries.get(name).map(|entry| entry.since);
+        let ledgers = match fleet.open(name) {
+            Some(Ok(site)) => self.ledger.of_roots(name, &site).into_iter().map(|(_, ledger)| ledger).collect(),
+            _ => vec![self.ledger.of_site(name)],
         };
-        stream::iter(names).map(if_late).buffered(AT_ONCE).filter_map(std::future::ready).collect().await
+        for ledger in ledgers {
+            let findings = match ledger.load::<Journal>().await {
+                Ok(journal) => of_schedule(name, journal.value.last_sweep, added, self.clock.now()),
+                Err(error) => of_unopened(name, error.diagnostic(), self.clock.now()),
+            };
+            if let Some(late) = findings.all.first().filter(|finding| finding.weight > 0) {
+                log_finding(late);
+                return true;
+            }
+        }
+        false
     }
 }
 

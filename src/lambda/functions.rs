@@ -13,13 +13,14 @@ use super::connections::{Connections, Wanted};
 use crate::aws::{dynamo_client, s3_client};
 use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;
+use crate::domain::finding::{Finding, Kind};
 use crate::domain::heartbeat::Round;
 use crate::domain::text::Escaped;
 use crate::job::clock::Clock;
 use crate::job::ingest::{Ingested, Written, ingest};
 use crate::job::poll::poll;
 use crate::job::report::Report;
-use crate::job::sweep::sweep_site;
+use crate::job::sweep::sweep;
 use crate::job::{Reaper, Stop};
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError};
@@ -75,8 +76,7 @@ impl Functions {
         Ok(Fleet::new(self.config.parameters.clone(), sites)?)
     }
 
-    pub async fn ingest(&self, event: &(impl Clone + Into<SqsEvent>)) -> (SqsBatchResponse, Ingested) {
-        let event: SqsEvent = event.clone().into();
+    pub async fn ingest(&self, event: &SqsEvent) -> (SqsBatchResponse, Ingested) {
         let bodies: Vec<&str> =
             event.records.iter().map(|message| message.body.as_deref().unwrap_or_default()).collect();
         let ingested = match self.every_root().await {
@@ -110,13 +110,12 @@ impl Functions {
 
     /// A site that cannot be opened is left out. Its sweep says why, and its first scan finds what it missed.
     pub(super) async fn every_root(&self) -> Result<Vec<(Site, DynamoLedger)>, FunctionError> {
-        let default = self.config.site.iter().map(|site| (site.clone(), self.ledger.clone()));
         if !self.config.has_fleet() {
-            return Ok(default.collect());
+            return Ok(self.config.site.iter().map(|site| (site.clone(), self.ledger.clone())).collect());
         }
         let fleet = self.fleet().await?;
-        let stored = fleet.stored_names().filter_map(|name| Some(self.ledger.of_roots(name, &fleet.open(name)?.ok()?)));
-        Ok(default.chain(stored.flatten()).collect())
+        let sites = fleet.names().filter_map(|name| Some(self.ledger.of_roots(name, &fleet.open(name)?.ok()?)));
+        Ok(sites.flatten().collect())
     }
 
     /// Of the site `default`. `None` where heartbeats are pushed: the sweeper reads those itself.
@@ -154,7 +153,8 @@ impl Functions {
     /// Of the site `default`. It starts no new work after `stop_by`. `None` if another sweeper is at work.
     pub async fn sweep(&self, stop_by: Timestamp) -> Result<Option<Report>, FunctionError> {
         let Some(site) = &self.config.site else { return Ok(None) };
-        Ok(self.sweep_roots(self.ledger.of_roots(&SiteName::default(), site), stop_by).await?.pop())
+        let name = &SiteName::default();
+        Ok(self.sweep_roots(name, self.ledger.of_roots(name, site), stop_by).await?.pop())
     }
 
     /// Of a stored site: a report for each root, or none if another sweeper is at work.
@@ -165,7 +165,7 @@ impl Functions {
         if let Some((_, first)) = roots.first_mut() {
             *first = first.clone().knowing(&fleet.sites);
         }
-        self.sweep_roots(roots, stop_by).await
+        self.sweep_roots(name, roots, stop_by).await
     }
 
     pub(super) fn store(&self, site: &Site) -> S3Store {
@@ -175,6 +175,7 @@ impl Functions {
 
     async fn sweep_roots(
         &self,
+        name: &SiteName,
         roots: Vec<(Site, DynamoLedger)>,
         stop_by: Timestamp,
     ) -> Result<Vec<Report>, FunctionError> {
@@ -184,17 +185,19 @@ impl Functions {
         for ((site, ledger), store) in roots.iter().zip(&stores) {
             reapers.push(Reaper { site, scope: &site.scope, store, ledger, clock, stop, observer: &() });
         }
-        let reports = sweep_site(&reapers, &self.config.deployment).await?;
+        let reports = sweep(name, &reapers, &self.config.deployment).await?;
         if reports.is_empty() {
             info!("another sweep is at work");
         }
-        reports.iter().for_each(log_sweep);
+        for report in &reports {
+            log_sweep(report);
+        }
         Ok(reports)
     }
 }
 
 fn stored_site(fleet: &Fleet, name: &SiteName) -> Result<Option<(Site, Parameters)>, BadSetting> {
-    let entry = fleet.sites.entries.get(name).filter(|_| fleet.stored_names().any(|stored| stored == name));
+    let entry = fleet.entry(name).filter(|_| !fleet.is_first(name));
     Ok(fleet.open(name).transpose()?.zip(entry.map(|entry| entry.parameters.clone())))
 }
 
@@ -212,34 +215,26 @@ fn log_sweep(report: &Report) {
             if report.is_dry_run { "would delete" } else { "deleted" }
         );
     }
-    for line in report.errors.values().chain(&report.warnings).chain(report.health.unreadable.iter().take(MOST_LOGGED))
-    {
+    for line in report.warnings.iter().chain(&report.partly_deleted()) {
         warn!("{line}");
     }
-    if let Some(line) = report.partly_deleted() {
-        warn!("{line}");
+    for alike in report.findings.all.chunk_by(|one, other| one.kind == other.kind) {
+        for finding in alike.iter().take(MOST_LOGGED) {
+            log_finding(finding);
+        }
     }
-    if let Some(gap) = report.health.census_gaps.first() {
-        info!(gaps = report.health.census_gaps.len(), "the census is incomplete: {gap}");
-    }
-    for cluster in &report.health.wrong_clusters {
-        warn!("{cluster}, so it frees only queries that it lists: see `scratch-reaper doctor`");
-    }
-    for overdue in &report.health.overdue {
-        warn!(prefixes = overdue.prefixes, example = %Escaped(&overdue.example), "scratch is overdue: {}", overdue.missing);
-    }
-    if report.health.unlisted_writers > 0 {
-        warn!(
-            "a daemon that is no member keeps writing under the root, so `orphaned` is suspended: see `scratch-reaper status`"
-        );
-    }
-    for overrun in report.roots.iter().filter_map(|root| root.deletes.overrun) {
-        warn!("deleting is paused until `scratch-reaper resume`: {overrun}");
+    if let Some(gap) = report.findings.of(Kind::CensusIncomplete).next().filter(|gap| gap.weight == 0) {
+        info!(kind = gap.kind.name(), since = %gap.since, "{}", gap.cause);
     }
     if report.health.new_contradictions > 0 {
-        warn!(
-            paused = report.health.paused,
-            "a condemned query was later listed as running: see `scratch-reaper status`"
-        );
+        let paused = report.findings.is_paused();
+        warn!(paused, "a condemned query was later listed as running: see `scratch-reaper status`");
+    }
+}
+
+/// Logs it if it counts towards an alarm.
+pub(super) fn log_finding(Finding { site, kind, since, cause, fix, weight, .. }: &Finding) {
+    if *weight > 0 {
+        warn!(site, kind = kind.name(), %since, count = weight, fix, "{cause}");
     }
 }

@@ -87,7 +87,11 @@ async fn stored_site(functions: &Functions, name: &SiteName, stop_by: Timestamp)
         _ => functions.sweep_site(name, stop_by).await.map(|reports| reports.iter().map(Metrics::of_sweep).collect()),
     };
     match metrics {
-        Ok(metrics) => metrics.iter().for_each(|metrics| publish(functions, metrics)),
+        Ok(rounds) => {
+            for metrics in &rounds {
+                publish(functions, metrics);
+            }
+        }
         Err(cause) => error!("{cause}"),
     }
 }

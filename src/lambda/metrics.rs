@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use crate::domain::finding::Kind;
 use crate::domain::heartbeat::Round;
 use crate::job::ingest::Ingested;
 use crate::job::report::Report;
@@ -31,7 +32,7 @@ impl Metrics {
     }
 
     pub fn of_sweep(report: &Report) -> Self {
-        let Report { totals, health, .. } = report;
+        let Report { totals, health, findings, .. } = report;
         let (real, dry) = if report.is_dry_run { (0, 1) } else { (1, 0) };
         Self(vec![
             ("Sweeps", 1),
@@ -39,19 +40,19 @@ impl Metrics {
             ("DeletedPrefixes", real * totals.completed),
             ("FreedBytes", real * totals.freed.size.bytes),
             ("WouldFreeBytes", dry * totals.freed.size.bytes),
-            ("FailedDeletes", totals.failing.max(report.errors.len() as u64)),
+            ("FailedDeletes", findings.weight(Kind::FailingDeletes).max(findings.weight(Kind::SweepError))),
             ("Backlog", totals.backlog),
-            ("CensusComplete", health.census_gaps.is_empty().into()),
-            ("BlindWhileWriting", health.blind_while_writing.into()),
-            ("UnknownActiveWriters", health.unlisted_writers as u64),
-            ("WrongClusters", health.wrong_clusters.len() as u64),
-            ("OverduePrefixes", health.overdue.iter().map(|overdue| overdue.prefixes).sum()),
+            ("CensusComplete", report.is_census_complete().into()),
+            ("BlindWhileWriting", findings.weight(Kind::CensusIncomplete)),
+            ("UnknownActiveWriters", findings.weight(Kind::UnknownWriter)),
+            ("WrongClusters", findings.weight(Kind::WrongCluster)),
+            ("OverduePrefixes", findings.weight(Kind::Overdue)),
             ("ContradictedVerdicts", health.new_contradictions as u64),
-            ("PausedByContradiction", health.paused_by_contradiction.into()),
-            ("PausedByLimit", health.paused_by_limit.into()),
-            ("Paused", health.paused.into()),
+            ("PausedByContradiction", findings.weight(Kind::ContradictedVerdict)),
+            ("PausedByLimit", findings.weight(Kind::DeleteLimit)),
+            ("Paused", findings.is_paused().into()),
             ("SilentHosts", health.silent_hosts as u64),
-            ("UnreadableItems", health.unreadable.len() as u64),
+            ("UnreadableItems", findings.weight(Kind::UnreadableRow) + findings.weight(Kind::UnreadableHeartbeat)),
         ])
     }
 

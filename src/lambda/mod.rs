@@ -15,14 +15,13 @@ use crate::domain::time::{SECOND, before, since};
 use crate::job::clock::SystemClock;
 use crate::site::Site;
 
-pub mod canary;
+mod canary;
 mod config;
 mod connections;
 mod dispatch;
 mod functions;
 mod invocation;
 mod metrics;
-pub mod sqs;
 pub use config::{Config, Function};
 pub use functions::{FunctionError, Functions};
 pub use invocation::handle;

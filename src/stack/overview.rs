@@ -1,1 +1,435 @@
-//! To be filled.
+//! What a stack knows of its sites, as `status` shows it.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::root::{Snapshot, StackRoot, snapshots};
+use super::{Stack, each};
+use crate::domain::audit::Reason;
+use crate::domain::controls::{Controls, Hold, Pause};
+use crate::domain::diagnostic::Diagnostic;
+use crate::domain::error::Error;
+use crate::domain::facts::Facts;
+use crate::domain::finding::{Finding, Findings, Grade, Kind, summarize};
+use crate::domain::hearing::ClusterSummary;
+use crate::domain::liveness::Standing;
+use crate::domain::overdue::{Bounds, Overdue};
+use crate::domain::price::{Dollars, Price};
+use crate::domain::row::{Row, Size};
+use crate::domain::tally::{Day, Tally};
+use crate::domain::time::{DAY, before, since};
+use crate::job::condemned::Contradiction;
+use crate::job::findings::{self, LATE, RootState};
+use crate::job::journal::{Journal, sum_of_days};
+use crate::job::phrases::{gap_with_cause, resume_command};
+use crate::ledger::{Ledger, LedgerError};
+use crate::site::Mode;
+use crate::site::name::SiteName;
+
+/// The kinds that `status` lists as problems, in that order.
+const PROBLEMS: [Kind; 6] = [
+    Kind::SweepError,
+    Kind::SweepWarning,
+    Kind::FailingDeletes,
+    Kind::UnconfirmedQuery,
+    Kind::AgentTrouble,
+    Kind::UnreadableRow,
+];
+
+/// With several sites, the fields of `default` stay at the top of the JSON.
+#[derive(Serialize)]
+pub struct Overview {
+    #[serde(flatten)]
+    pub first: Option<RootOverview>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_roots: Vec<RootOverview>,
+    /// The worst first.
+    pub sites: Vec<SiteRow>,
+    pub stack_paused: Option<Pause>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub struct SiteRow {
+    pub name: SiteName,
+    pub state: Condition,
+    /// Why it is in that state.
+    pub detail: Option<String>,
+    pub engine: Option<&'static str>,
+    pub mode: Option<Mode>,
+    pub roots: Vec<String>,
+    pub paused: bool,
+    pub census_complete: bool,
+    pub last_sweep: Option<Timestamp>,
+    pub prefixes: u64,
+    pub bytes: u64,
+    /// This month.
+    pub freed_bytes: u64,
+    pub would_free_bytes: u64,
+}
+
+/// The worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Condition {
+    Contradicted,
+    Broken,
+    Late,
+    Wrong,
+    AtLimit,
+    Problems,
+    Unlisted,
+    Overdue,
+    Incomplete,
+    Paused,
+    Unconfirmed,
+    Starting,
+    Asleep,
+    Ok,
+}
+
+#[derive(Serialize)]
+pub struct RootOverview {
+    pub at: Timestamp,
+    pub stack: String,
+    pub site: SiteName,
+    pub root: String,
+    pub engine: &'static str,
+    /// Nothing answers, and nothing is written.
+    pub asleep: bool,
+    /// The site says that it does.
+    pub sleeps: bool,
+    pub mode: Mode,
+    pub max_delete_bytes: Option<u64>,
+    pub paused: Option<Pause>,
+    #[serde(skip)]
+    pub resume: String,
+    pub holds: Vec<Hold>,
+    pub first_sweep: Option<Timestamp>,
+    pub last_sweep: Option<Timestamp>,
+    /// `false` where heartbeats are pushed.
+    pub polled: bool,
+    pub last_poll: Option<Timestamp>,
+    pub last_heartbeat: Option<Timestamp>,
+    pub last_scan: Option<Timestamp>,
+    pub last_event: Option<Timestamp>,
+    pub census: CensusState,
+    pub clusters: Vec<ClusterState>,
+    /// Scratch that is kept well past its time bound, by the evidence that is missing.
+    pub overdue: Vec<OverdueState>,
+    /// Those that have been heard, silent ones included.
+    pub hosts: u64,
+    /// With each one's last sign of life.
+    pub silent_hosts: BTreeMap<String, Timestamp>,
+    /// Signs of another cluster, with each one's last such write.
+    pub unknown_writers: BTreeMap<String, Timestamp>,
+    pub scratch: Share,
+    pub by_reason: BTreeMap<Reason, Share>,
+    pub by_host: BTreeMap<String, Share>,
+    pub foreign: Size,
+    /// Prefixes that are kept whole, each with a key in it that does not fit the layout.
+    pub not_scratch: BTreeMap<String, String>,
+    pub freed: Periods,
+    pub would_free: Periods,
+    pub price: Price,
+    pub contradicted: u64,
+    pub last_contradiction: Option<Contradiction>,
+    pub problems: Vec<String>,
+    #[serde(skip)]
+    pub findings: Findings,
+}
+
+#[derive(Serialize)]
+pub struct CensusState {
+    pub complete: bool,
+    pub coordinators: u64,
+    pub running_queries: u64,
+    pub gaps: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct ClusterState {
+    pub coordinators: Vec<String>,
+    pub heard: bool,
+    /// Whether it spills under the root: `proven`, `unproven` or `contradicted`.
+    pub standing: &'static str,
+    /// Unless it is proven.
+    pub warning: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct OverdueState {
+    prefixes: u64,
+    bytes: u64,
+    example: String,
+    missing: String,
+}
+
+/// Sizes are as of the last listing.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Share {
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// Prefixes that only events have shown, and that add nothing to the size.
+    pub unmeasured: u64,
+}
+
+impl Share {
+    fn of(Row { notes, .. }: &Row) -> Self {
+        Self {
+            tally: Tally { prefixes: 1, size: notes.size.unwrap_or_default() },
+            unmeasured: notes.size.is_none().into(),
+        }
+    }
+}
+
+impl AddAssign for Share {
+    fn add_assign(&mut self, other: Self) {
+        self.tally += other.tally;
+        self.unmeasured += other.unmeasured;
+    }
+}
+
+/// By UTC dates.
+#[derive(Serialize)]
+pub struct Periods {
+    pub today: Period,
+    pub this_month: Period,
+    pub last_7_days: Period,
+}
+
+#[derive(Serialize)]
+pub struct Period {
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// What keeping it would cost.
+    pub dollars_a_month: Dollars,
+}
+
+impl Periods {
+    fn of(days: &BTreeMap<String, Day>, now: Timestamp, price: Price, part: fn(&Day) -> Tally) -> Self {
+        let from = |time: Timestamp, format: &str| {
+            let tally: Tally = days.range(time.strftime(format).to_string()..).map(|(_, day)| part(day)).sum();
+            Period { tally, dollars_a_month: price.a_month(tally.size.bytes) }
+        };
+        Self {
+            today: from(now, "%F"),
+            this_month: from(now, "%Y-%m-01"),
+            last_7_days: from(before(now, 6 * DAY), "%F"),
+        }
+    }
+}
+
+impl Overview {
+    /// Of the site that is named, or of all.
+    pub async fn read(stack: &Stack, name: Option<&SiteName>, price: Price) -> Result<Self, Error> {
+        let names = stack.chosen(name);
+        let (mut sites, mut all_findings, mut shown) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, read) in names.iter().zip(each(&names, |name| read_site(stack, name, price)).await) {
+            match read {
+                Ok(roots) => {
+                    all_findings.extend(summarize(roots.iter().flat_map(|root| &root.findings.all)));
+                    sites.push(SiteRow::new(name, &roots));
+                    if names.len() == 1 || name.is_default() {
+                        shown = roots;
+                    }
+                }
+                Err(error) if names.len() == 1 => return Err(error.into()),
+                Err(error) => {
+                    all_findings.extend(findings::of_unopened(name, &error, Timestamp::now()).all);
+                    sites.push(SiteRow { detail: Some(error.to_string()), ..SiteRow::new(name, &[]) });
+                }
+            }
+        }
+        sites.sort_by_key(|row| row.state);
+        let mut shown = shown.into_iter();
+        let stack_paused = stack.ledger.load::<Controls>().await?.value.stack_pause;
+        Ok(Self { first: shown.next(), other_roots: shown.collect(), sites, stack_paused, findings: all_findings })
+    }
+}
+
+async fn read_site(stack: &Stack, name: &SiteName, price: Price) -> Result<Vec<RootOverview>, Diagnostic> {
+    let mut roots = stack.roots_of(name).await?;
+    add_former_roots(&mut roots).await.map_err(|error| error.diagnostic().clone())?;
+    let snapshots = snapshots(&roots).await.map_err(|error| error.diagnostic().clone())?;
+    let added = stack.sites.entries.get(name).map(|entry| entry.since);
+    Ok(roots.iter().zip(&snapshots).map(|(root, snapshot)| RootOverview::new(root, snapshot, added, price)).collect())
+}
+
+/// The first root's totals stand for every root that the site no longer has, or no longer has as a further one.
+async fn add_former_roots(roots: &mut [StackRoot]) -> Result<(), LedgerError> {
+    let [first, further @ ..] = roots else { return Ok(()) };
+    let mut former = Vec::new();
+    for url in &first.journal.lifetime.other_roots {
+        if further.iter().all(|root| root.site.scope.root.url() != *url) {
+            former.push(first.ledger.of_further_root(url).load::<Journal>().await?.value);
+        }
+    }
+    first.journal.days = sum_of_days(former.iter().chain([&first.journal]));
+    Ok(())
+}
+
+/// A root's findings, with the census behind them. `added` is when `sites apply` added its site.
+pub fn judge<'a>(root: &'a StackRoot, snapshot: &'a Snapshot, added: Option<Timestamp>) -> (Findings, Bounds<'a>) {
+    let (StackRoot { name, site, journal, .. }, Snapshot { facts, verdicts, unreadable, .. }) = (root, snapshot);
+    let bounds = Bounds::new(root.census(snapshot), site.options.scan_interval);
+    let state = RootState { name, site, root: &site.scope.root, journal, facts, bounds: &bounds, verdicts, unreadable };
+    (findings::of_root(&state, added), bounds)
+}
+
+impl RootOverview {
+    fn new(root: &StackRoot, snapshot: &Snapshot, added: Option<Timestamp>, price: Price) -> Self {
+        let StackRoot { name, journal, site, queues, .. } = root;
+        let Snapshot { now, facts: Facts { liveness, controls, .. }, verdicts, condemned, .. } = snapshot;
+        let (findings, bounds) = judge(root, snapshot, added);
+        let (mut scratch, mut by_reason, mut by_host) = (Share::default(), BTreeMap::new(), BTreeMap::new());
+        for verdict in verdicts {
+            let share = Share::of(verdict.row());
+            scratch += share;
+            *by_reason.entry(verdict.reason()).or_default() += share;
+            if let Some(host) = snapshot.host_of(verdict) {
+                *by_host.entry(host.to_owned()).or_default() += share;
+            }
+        }
+        let overdue = |Overdue { missing, prefixes, size, example, .. }| OverdueState {
+            prefixes,
+            bytes: size.bytes,
+            example,
+            missing: gap_with_cause(&missing, liveness, *now),
+        };
+        let cluster = |cluster: ClusterSummary| ClusterState {
+            warning: cluster.doubt(&site.scope.root),
+            coordinators: cluster.coordinators,
+            heard: cluster.is_heard,
+            standing: match cluster.standing {
+                Standing::Proven => "proven",
+                Standing::Unproven => "unproven",
+                Standing::Contradicted(_) => "contradicted",
+            },
+        };
+        // The sweeper's own line says why a delete has failed.
+        let is_told = |kind: &Kind| *kind == Kind::FailingDeletes && findings.has(Kind::SweepError);
+        let census = &bounds.census;
+        Self {
+            at: *now,
+            stack: queues.name.clone(),
+            site: name.clone(),
+            engine: site.engine.name,
+            asleep: findings.has(Kind::Asleep),
+            sleeps: site.options.sleeps,
+            root: site.scope.root.url(),
+            mode: site.options.mode,
+            max_delete_bytes: site.options.max_delete_bytes,
+            paused: controls.pause.clone(),
+            resume: resume_command(name, controls),
+            holds: controls.holds.iter().filter(|hold| hold.is_active(*now)).cloned().collect(),
+            first_sweep: journal.first_sweep,
+            last_sweep: journal.last_sweep,
+            polled: site.settings.polled,
+            last_poll: liveness.last_poll(),
+            last_heartbeat: liveness.last_heard(),
+            last_scan: journal.scan.map(|scan| scan.finished),
+            last_event: journal.last_event,
+            census: CensusState {
+                complete: bounds.gaps.is_empty(),
+                coordinators: census.living().count() as u64,
+                running_queries: census.living().filter_map(|known| known.running_queries()).sum::<usize>() as u64,
+                gaps: findings.causes(Kind::CensusIncomplete),
+            },
+            clusters: census.clusters().into_iter().map(cluster).collect(),
+            overdue: journal.waits.overdue(verdicts, &bounds).into_iter().map(overdue).collect(),
+            hosts: liveness.known_hosts().len() as u64,
+            silent_hosts: census.silent_hosts().into_iter().map(|(host, at)| (host.into(), at)).collect(),
+            unknown_writers: liveness.unlisted_writers(controls).map(|(name, at)| (name.into(), at)).collect(),
+            scratch,
+            by_reason,
+            by_host,
+            foreign: journal.foreign.size,
+            not_scratch: snapshot.unexpected_keys().map(|(prefix, key)| (prefix.into(), key.into())).collect(),
+            freed: Periods::of(&journal.days, *now, price, Day::deleted),
+            would_free: Periods::of(&journal.days, *now, price, Day::would_delete),
+            price,
+            contradicted: condemned.contradicted,
+            last_contradiction: condemned.contradictions.last().cloned(),
+            problems: PROBLEMS
+                .into_iter()
+                .filter(|kind| !is_told(kind))
+                .flat_map(|kind| findings.causes(kind))
+                .collect(),
+            findings,
+        }
+    }
+
+    /// The worst of its findings, with its cause.
+    fn condition(&self) -> (Condition, Option<&String>) {
+        let is_starting = self.last_sweep.is_none();
+        let condition = |finding: &Finding| match finding.kind {
+            Kind::ContradictedVerdict => Some(Condition::Contradicted),
+            Kind::NoSweep | Kind::LateSite if since(self.at, finding.since) > LATE => Some(Condition::Late),
+            Kind::WrongCluster => Some(Condition::Wrong),
+            Kind::DeleteLimit => Some(Condition::AtLimit),
+            kind if PROBLEMS.contains(&kind) => Some(Condition::Problems),
+            Kind::UnknownWriter => Some(Condition::Unlisted),
+            Kind::Overdue => Some(Condition::Overdue),
+            Kind::CensusIncomplete if finding.grade == Grade::Fail && !is_starting => Some(Condition::Incomplete),
+            Kind::Paused => Some(Condition::Paused),
+            Kind::UnconfirmedSite => Some(Condition::Unconfirmed),
+            _ => None,
+        };
+        let conditions =
+            self.findings.all.iter().filter_map(|finding| Some((condition(finding)?, Some(&finding.cause))));
+        match conditions.min_by_key(|(state, _)| *state) {
+            Some(worst) => worst,
+            None if is_starting => (Condition::Starting, None),
+            None if self.asleep => (Condition::Asleep, None),
+            None => (Condition::Ok, None),
+        }
+    }
+}
+
+impl SiteRow {
+    /// Without roots it is broken.
+    fn new(name: &SiteName, roots: &[RootOverview]) -> Self {
+        let worst = roots.iter().map(RootOverview::condition).min_by_key(|(state, _)| *state);
+        let (state, detail) = worst.unwrap_or((Condition::Broken, None));
+        let sum = |part: fn(&RootOverview) -> Tally| roots.iter().map(part).sum::<Tally>();
+        let scratch = sum(|root| root.scratch.tally);
+        Self {
+            name: name.clone(),
+            state,
+            detail: detail.cloned(),
+            engine: roots.first().map(|root| root.engine),
+            mode: roots.first().map(|root| root.mode),
+            roots: roots.iter().map(|root| root.root.clone()).collect(),
+            paused: roots.iter().any(|root| root.paused.is_some()),
+            census_complete: !roots.is_empty() && roots.iter().all(|root| root.census.complete),
+            last_sweep: roots.iter().map(|root| root.last_sweep).min().flatten(),
+            prefixes: scratch.prefixes,
+            bytes: scratch.size.bytes,
+            freed_bytes: sum(|root| root.freed.this_month.tally).size.bytes,
+            would_free_bytes: sum(|root| root.would_free.this_month.tally).size.bytes,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn totals_follow_the_calendar_and_are_priced_by_the_binary_gigabyte() {
+        let day = Day { freed: Size { objects: 1, bytes: 10 << 30 }, deleted_prefixes: 1, ..Day::default() };
+        let days =
+            ["2026-01-26", "2026-01-27", "2026-01-31", "2026-02-01", "2026-02-02"].map(|date| (date.into(), day));
+        let now = "2026-02-02T23:59:59Z".parse().unwrap();
+        let periods = Periods::of(&days.into(), now, "0.5".parse().unwrap(), Day::deleted);
+        let totals = [periods.today, periods.this_month, periods.last_7_days];
+        assert_eq!(
+            totals.map(|total| (total.tally.prefixes, total.dollars_a_month.0)),
+            [(1, 5.0), (2, 10.0), (4, 20.0)]
+        );
+    }
+}

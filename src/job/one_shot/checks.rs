@@ -1,13 +1,13 @@
-//! What stops a one-shot sweep before it deletes, and what makes it incomplete.
+//! What stops a one-shot sweep before it deletes, and what it warns of.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::Scans;
 use crate::domain::facts::Facts;
 use crate::domain::heartbeat::Failure;
 use crate::domain::text::Bytes;
-use crate::domain::verdict::{Evidence, Missing};
-use crate::job::report::{Outcome, PrefixReport, Report, RootReport};
+use crate::domain::verdict::Missing;
+use crate::job::report::RootReport;
 use crate::ledger::LedgerError;
 use crate::site::Site;
 
@@ -88,55 +88,4 @@ pub fn locked_buckets(roots: &[RootReport]) -> Vec<String> {
         )
     };
     BTreeSet::from_iter(locked).into_iter().map(warn).collect()
-}
-
-/// The queries that stay since a coordinator was not asked for them, or would not say.
-fn unconfirmed(report: &Report, failures: &[Failure]) -> Option<String> {
-    let (mut queries, mut first) = (BTreeSet::new(), None);
-    for verdict in report.items().map(|item| &item.prefix.verdict) {
-        let evidence = verdict.evidence();
-        if matches!(evidence, Evidence::Unsure { .. }) || matches!(evidence.missing(), Some(Missing::Confirmation(_))) {
-            queries.insert(verdict.row().prefix.query());
-            first.get_or_insert(verdict);
-        }
-    }
-    let causes: String = failures.last().iter().map(|failure| format!("; {}", failure.message())).collect();
-    let (count, first) = (queries.len(), first?);
-    let (query, why) = (first.row().prefix.query(), first.evidence());
-    Some(format!("queries stay whose end is not confirmed ({count} in all), such as {query}: {why}{causes}"))
-}
-
-/// By kind.
-pub fn errors(censuses: &Censuses, doubts: &Doubts, report: &Report) -> BTreeMap<String, String> {
-    let mut errors = BTreeMap::new();
-    if !censuses.gaps.is_empty() {
-        let gaps: Vec<String> = censuses.gaps.iter().map(ToString::to_string).collect();
-        errors.insert("census".into(), format!("the census is incomplete: {}", gaps.join("; ")));
-        for failure in &censuses.failures {
-            errors.entry(format!("census {}", failure.target)).or_insert_with(|| failure.message());
-        }
-    }
-    errors.extend(unconfirmed(report, &censuses.failures).map(|line| ("unconfirmed".into(), line)));
-    errors.extend(doubts.contradicted.iter().map(|doubt| (format!("cluster {doubt}"), doubt.clone())));
-    for RootReport { root, error, deletes, .. } in &report.roots {
-        errors.extend(error.iter().map(|error| (format!("root {root}"), error.to_string())));
-        errors.extend(deletes.problems().map(|(kind, line)| (format!("root {root} {kind}"), line)));
-        if let Some(query) = deletes.held_back.first() {
-            let line = format!(
-                "queries that are due stay in {root} ({} in all), such as {query}: a query's spool goes only whole, and a part of theirs is \
-                 kept, is not in the plan, or could not be listed or deleted",
-                deletes.held_back.len()
-            );
-            errors.insert(format!("root {root} whole"), line);
-        }
-        if deletes.stopped {
-            errors.insert("stop".into(), "stopped before the end: run it again to finish".into());
-        }
-    }
-    let is_left = |prefix: &PrefixReport| prefix.is_partly_deleted() || prefix.outcome == Outcome::Unfinished;
-    if errors.is_empty() && report.items().any(|item| is_left(item.prefix)) {
-        let line = "some scratch was written to or held while it was being deleted, so the rest of it stays: see what still uses it";
-        errors.insert("changed".into(), line.into());
-    }
-    errors
 }

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 
 use super::deletes::{DeleteReport, MarkerReport, PrefixReport};
 use super::totals::Totals;
+use crate::domain::finding::{Findings, Kind};
 use crate::domain::overdue::Overdue;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
 use crate::domain::scan::Foreign;
-use crate::domain::text::Escaped;
+use crate::domain::text::{Escaped, some_of};
 use crate::domain::verdict::Missing;
 use crate::domain::writer::WriterKey;
 use crate::store::{BucketInfo, StoreError};
@@ -25,7 +26,8 @@ pub struct Report {
     /// In the order given.
     pub roots: Vec<RootReport>,
     pub totals: Totals,
-    /// What makes the sweep incomplete: one line for each kind.
+    pub findings: Findings,
+    /// The former `problems`, by step.
     pub errors: BTreeMap<String, String>,
     pub warnings: Vec<String>,
     pub health: Health,
@@ -91,7 +93,9 @@ pub struct ShownPrefix<'a> {
 impl Report {
     pub fn new(at: Timestamp, is_dry_run: bool, roots: Vec<RootReport>, hosts: BTreeMap<WriterKey, String>) -> Self {
         let mut totals = Totals::default();
-        roots.iter().for_each(|root| totals.add(&root.deletes));
+        for root in &roots {
+            totals.add(&root.deletes);
+        }
         Self { at, is_dry_run, roots, totals, hosts, ..Self::default() }
     }
 
@@ -114,9 +118,18 @@ impl Report {
         self.roots.iter().flat_map(|swept| swept.deletes.hosts.iter().map(|marker| (&swept.root, marker)))
     }
 
-    /// The lines of `errors`.
+    /// What makes the sweep incomplete: each step that failed, with one line for it.
+    pub fn failed_steps(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.findings.all.iter().filter_map(|finding| Some((finding.step.as_deref()?, finding.cause.as_str())))
+    }
+
+    /// The lines of `failed_steps`.
     pub fn problems(&self) -> Vec<String> {
-        self.errors.values().cloned().collect()
+        self.failed_steps().map(|(_, line)| line.into()).collect()
+    }
+
+    pub fn is_census_complete(&self) -> bool {
+        !self.findings.has(Kind::CensusIncomplete)
     }
 
     /// The bytes that went from S3, or would have. `None` if only local disks were swept, which have no price.
@@ -128,13 +141,8 @@ impl Report {
     /// Names the prefixes of which only some keys went, if there are any.
     pub fn partly_deleted(&self) -> Option<String> {
         let partly: Vec<_> = self.items().filter(|item| item.prefix.is_partly_deleted()).collect();
-        let named: Vec<_> = partly.iter().take(MOST_NAMED).map(|item| Escaped(item.prefix.key()).to_string()).collect();
-        let more = match partly.len() - named.len() {
-            0 => String::new(),
-            more => format!(" and {more} more"),
-        };
-        let warning = format!("partly deleted, so a query that still needs it will fail: {}{more}", named.join(", "));
-        (!partly.is_empty()).then_some(warning)
+        let named = some_of(partly.iter().map(|item| Escaped(item.prefix.key())), MOST_NAMED);
+        (!partly.is_empty()).then(|| format!("partly deleted, so a query that still needs it will fail: {named}"))
     }
 
     /// The bytes that the plan is to delete, as the scan found them.

@@ -15,7 +15,6 @@ impl<L> Reaper<'_, L> {
         health.blind_while_writing = facts.writes.newest > Some(lately) && !health.census_gaps.is_empty();
         let wrong = census.clusters().into_iter().filter(|cluster| cluster.is_heard && cluster.is_contradicted());
         health.wrong_clusters = wrong.filter_map(|cluster| cluster.doubt(&self.scope.root)).collect();
-        health.silent_hosts = census.silent_hosts().len();
         health.unlisted_writers = liveness.unlisted_writers(controls).count();
         health.paused = controls.pause.is_some();
         health.paused_by_contradiction = controls.pause.as_ref().is_some_and(|pause| pause.contradiction.is_some());

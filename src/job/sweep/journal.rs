@@ -2,17 +2,18 @@
 
 use crate::domain::allowance::day_of;
 use crate::domain::prefix::Root;
+use crate::domain::tally::Day;
 use crate::job::Reaper;
 use crate::job::journal::{DAYS_KEPT, Journal};
-use crate::job::report::{Outcome, Report};
+use crate::job::report::{Outcome, Report, Totals};
 use crate::ledger::{Ledger, LedgerError, update};
 use crate::site::stored::{Queues, StoredSite};
 
 impl<L: Ledger> Reaper<'_, L> {
     /// Also returns the site as the last sweep had it.
-    pub(super) async fn open_journal(&self, deployment: &Queues) -> Result<(Journal, Option<StoredSite>), LedgerError> {
+    pub(super) async fn open_journal(&self, queues: &Queues) -> Result<(Journal, Option<StoredSite>), LedgerError> {
         let mut journal = self.ledger.load::<Journal>().await?.value;
-        let (last_site, site) = (journal.site.take(), StoredSite::new(self.site, deployment));
+        let (last_site, site) = (journal.site.take(), StoredSite::new(self.site, queues));
         if !last_site.as_ref().is_some_and(|last| last.scans_as(&site)) {
             journal = Journal { days: journal.days, first_sweep: Some(self.clock.now()), ..Journal::default() };
         }
@@ -29,6 +30,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let now = self.clock.now();
         journal.last_sweep = Some(now);
         journal.problems = report.problems();
+        journal.findings = report.findings.beginnings();
         if report.health.scanned {
             journal.warnings.clone_from(&report.warnings);
         }
@@ -43,15 +45,12 @@ impl<L: Ledger> Reaper<'_, L> {
             lifetime.add(report, &days, other_roots.clone(), now);
             *stored = Journal { days, lifetime, ..journal.clone() };
             let day = stored.days.entry(day_of(now)).or_default();
-            if !report.is_dry_run {
-                day.still_billed = day.still_billed.saturating_add(report.totals.still_billed);
+            let Totals { freed, completed, still_billed, .. } = report.totals;
+            if report.is_dry_run {
+                *day += Day { would_free: freed.size, would_delete_prefixes: completed, ..Day::default() };
+            } else {
+                *day += Day { freed: freed.size, deleted_prefixes: completed, still_billed, ..Day::default() };
             }
-            let (size, count) = match report.is_dry_run {
-                false => (&mut day.freed, &mut day.deleted_prefixes),
-                true => (&mut day.would_free, &mut day.would_delete_prefixes),
-            };
-            *size += report.totals.freed.size;
-            *count += report.totals.completed;
             while stored.days.len() > DAYS_KEPT {
                 stored.days.pop_first();
             }

@@ -7,21 +7,24 @@ use jiff::Timestamp;
 
 use super::Reaper;
 use super::delete::{Decided, Limit, Terms, delete};
+use super::findings::{RootState, after_deletes, before_deletes};
 use super::journal::{Journal, Lease, sum_of_days};
 use super::listing::Recent;
 use super::observe::note_rows;
 use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, Scan};
+use crate::domain::finding::Findings;
 use crate::domain::liveness::Liveness;
 use crate::domain::overdue::Bounds;
+use crate::domain::prefix::Scope;
 use crate::domain::rules::{Rules, decide};
-use crate::domain::text::Escaped;
 use crate::domain::time::{MINUTE, SECOND, after, since};
 use crate::domain::verdict::{Missing, Verdict};
 use crate::domain::writer::WriterKey;
 use crate::domain::writes::Writes;
 use crate::job::report::{DeleteReport, Health, Report, RootReport};
-use crate::ledger::{Ledger, LedgerError, Rows, update};
+use crate::ledger::{Ledger, LedgerError, Rows};
+use crate::site::name::SiteName;
 use crate::site::stored::{Queues, StoredSite};
 
 mod adopt;
@@ -35,32 +38,45 @@ const NO_FILES: &str = "everything is kept, since a custom Layout needs Files to
 struct RootSweep<'a, L> {
     reaper: &'a Reaper<'a, L>,
     journal: Journal,
-    /// As the last sweep had it.
-    last_site: Option<StoredSite>,
+    /// The site as the last sweep had it, if that was for another root or engine.
+    former_site: Option<StoredSite>,
     rows: Rows,
     /// `None` unless this sweep has scanned.
     scanned: Option<Result<(), String>>,
+    findings: Findings,
+    health: Health,
+    /// About its settings.
+    warning: Option<String>,
 }
 
 /// `reapers` has one for each root. So has the result, which is empty if another sweeper is at work.
-pub async fn sweep_site<L: Ledger>(reapers: &[Reaper<'_, L>], deployment: &Queues) -> Result<Vec<Report>, LedgerError> {
+pub async fn sweep<L: Ledger>(
+    name: &SiteName,
+    reapers: &[Reaper<'_, L>],
+    queues: &Queues,
+) -> Result<Vec<Report>, LedgerError> {
     let Some(first) = reapers.first() else { return Ok(Vec::new()) };
-    let site = SiteSweep { first, reapers };
+    let site = SiteSweep { name, first, reapers };
     let Some(revision) = first.take_lease().await? else {
         // Pushed heartbeats must be read every minute, also while a long sweep goes on.
         let end_round = |liveness: &mut Liveness, controls: &Controls, now| site.end_round(liveness, controls, now);
         first.listen(|liveness| site.bind(liveness), end_round).await?;
         return Ok(Vec::new());
     };
-    let reports = site.sweep(deployment).await;
+    let reports = site.sweep(queues).await;
     let released = first.ledger.save(&Lease::default(), revision).await;
     reports.and_then(|reports| released.map(|_| reports))
 }
 
+/// The former name of `sweep`.
+pub async fn sweep_site<L: Ledger>(reapers: &[Reaper<'_, L>], queues: &Queues) -> Result<Vec<Report>, LedgerError> {
+    sweep(&SiteName::default(), reapers, queues).await
+}
+
 impl<L: Ledger> Reaper<'_, L> {
-    /// For a site that has only this root. `None` if another sweeper is at work.
-    pub async fn sweep(&self, deployment: &Queues) -> Result<Option<Report>, LedgerError> {
-        Ok(sweep_site(std::slice::from_ref(self), deployment).await?.pop())
+    /// For a site `default` that has only this root. `None` if another sweeper is at work.
+    pub async fn sweep(&self, queues: &Queues) -> Result<Option<Report>, LedgerError> {
+        Ok(sweep(&SiteName::default(), std::slice::from_ref(self), queues).await?.pop())
     }
 
     /// Returns the revision at which the lease is ours. Most sweeps are over in a moment, so it waits a little.
@@ -78,32 +94,30 @@ impl<L: Ledger> Reaper<'_, L> {
 }
 
 struct SiteSweep<'a, L> {
+    name: &'a SiteName,
     /// Its ledger has what the site has once.
     first: &'a Reaper<'a, L>,
     reapers: &'a [Reaper<'a, L>],
 }
 
 impl<'a, L: Ledger> SiteSweep<'a, L> {
-    async fn sweep(&self, deployment: &Queues) -> Result<Vec<Report>, LedgerError> {
+    async fn sweep(&self, queues: &Queues) -> Result<Vec<Report>, LedgerError> {
         let open = async |reaper: &'a Reaper<'a, L>| {
             // The journal first: a scan's rows are stored before it is.
-            let (journal, last_site) = reaper.open_journal(deployment).await?;
+            let (journal, last_site) = reaper.open_journal(queues).await?;
             Ok(RootSweep::new(reaper, journal, last_site, reaper.ledger.rows(reaper.scope).await?))
         };
         let mut roots: Vec<RootSweep<L>> = try_join_all(self.reapers.iter().map(open)).await?;
-        if let [only] = &roots[..] {
-            only.forget_another_root().await?;
-        }
-        let mut facts = self.observe(&roots, |liveness, controls, now| self.end_round(liveness, controls, now)).await?;
+        let mut facts =
+            self.observe(&mut roots, |liveness, controls, now| self.end_round(liveness, controls, now)).await?;
         if self.scan(&mut roots, &facts).await {
-            facts = self.observe(&roots, |_, _, _| {}).await?;
+            facts = self.observe(&mut roots, |_, _, _| {}).await?;
         }
         if self.first.ledger.settle_orders(&facts.controls, &facts.liveness).await? {
             facts.controls = self.first.ledger.orders_in_force().await?;
         }
-        let mut contradictions = Vec::new();
-        for root in &roots {
-            contradictions.push(root.reaper.check_contradictions(&mut facts).await?);
+        for root in &mut roots {
+            root.health.new_contradictions = root.reaper.check_contradictions(&mut facts).await?;
         }
 
         let (settings, now) = (&self.first.site.settings, self.first.clock.now());
@@ -115,9 +129,9 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
 
         let (days, writers_hosts) =
             (sum_of_days(roots.iter().map(|root| &root.journal)), facts.liveness.hosts_of_writers());
-        let (mut decided, mut assessments) = (Vec::new(), Vec::new());
-        for ((root, verdicts), contradictions) in roots.iter_mut().zip(verdicts).zip(contradictions) {
-            assessments.push(root.assess(&verdicts, &facts, contradictions));
+        let mut decided = Vec::new();
+        for (root, verdicts) in roots.iter_mut().zip(verdicts) {
+            root.assess(self.name, &verdicts, &facts);
             decided.push(root.hand_over(verdicts, &facts));
         }
         let limit = self.first.site.options.max_delete_bytes.map(|most| Limit::Day { most, days: &days });
@@ -125,8 +139,8 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
 
         // What went from one root is recorded even if another's journal cannot be.
         let mut closed = Vec::new();
-        for ((root, assessment), deletes) in roots.into_iter().zip(assessments).zip(deletes) {
-            closed.push(root.close(now, assessment, deletes, writers_hosts.clone(), self).await);
+        for (root, deletes) in roots.into_iter().zip(deletes) {
+            closed.push(root.close(now, deletes, writers_hosts.clone(), self).await);
         }
         closed.into_iter().collect()
     }
@@ -145,9 +159,18 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
     /// Reads the pushed heartbeats, does `then`, takes in the rows, saves the result, and returns all the facts.
     async fn observe(
         &self,
-        roots: &[RootSweep<'_, L>],
+        roots: &mut [RootSweep<'_, L>],
         then: impl Fn(&mut Liveness, &Controls, Timestamp),
     ) -> Result<Facts, LedgerError> {
+        let former_site = if let [only] = roots { only.former_site.take() } else { None };
+        let prepare = |liveness: &mut Liveness| {
+            // Format 1 did not say what it had heard its daemons for, so an upgrade that also changes the root or the
+            // engine would pass them off as the new root's. Only the journal can tell.
+            if let Some(former) = &former_site {
+                liveness.bind(former.engine(), [&former.root]);
+            }
+            self.bind(liveness);
+        };
         let (site, scan) = (self.first.site, Scan::of_all(roots.iter().map(|root| root.journal.scan)));
         let rows: Vec<_> = roots.iter().map(|root| (&root.reaper.scope.root, &root.rows.rows[..])).collect();
         let mut facts = Facts { scan, is_dry_run: site.is_dry_run(), ..Facts::default() };
@@ -155,7 +178,7 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
             then(liveness, controls, now);
             (facts.writes, facts.read_at) = (note_rows(liveness, site, &rows, scan, controls, now), now);
         };
-        let (liveness, controls) = self.first.listen(|liveness| self.bind(liveness), finish).await?;
+        let (liveness, controls) = self.first.listen(prepare, finish).await?;
         Ok(Facts { liveness, controls, ..facts })
     }
 
@@ -199,21 +222,10 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
     fn new(reaper: &'a Reaper<'a, L>, mut journal: Journal, last_site: Option<StoredSite>, rows: Rows) -> Self {
         let from_events = rows.rows.iter().filter(|row| row.notes.size.is_none());
         journal.last_event = from_events.map(|row| row.last_write).max().max(journal.last_event);
-        Self { reaper, journal, last_site, rows, scanned: None }
-    }
-
-    /// Format 1 did not say what it had heard its daemons for, so an upgrade that also changes the root or the engine
-    /// would pass them off as the new root's. Only the journal can tell.
-    async fn forget_another_root(&self) -> Result<(), LedgerError> {
-        let Reaper { site, scope, ledger, .. } = *self.reaper;
-        let is_another = |last: &&StoredSite| (&last.root, last.engine()) != (&scope.root, site.engine.name);
-        let Some(last) = self.last_site.as_ref().filter(is_another) else { return Ok(()) };
-        let start_again = async |liveness: &mut Liveness| {
-            liveness.bind(last.engine(), [&last.root]);
-            liveness.bind(site.engine.name, [&scope.root]);
-            Ok(())
-        };
-        update(ledger, start_again).await.map(drop)
+        let former_site =
+            last_site.filter(|last| (&last.root, last.engine()) != (&reaper.scope.root, reaper.site.engine.name));
+        let (findings, health) = Default::default();
+        Self { reaper, journal, former_site, rows, scanned: None, findings, health, warning: None }
     }
 
     /// Whether a scan is all that stands between some row and its delete.
@@ -224,18 +236,18 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         waiting.any(|row| rules.judge(row).missing() == Some(&Missing::FreshScan))
     }
 
-    /// How the root stands before its deletes, and any warning about its settings.
-    fn assess(&mut self, verdicts: &[Verdict], facts: &Facts, new_contradictions: usize) -> (Health, Option<String>) {
-        let Reaper { site, scope, clock, .. } = *self.reaper;
-        let mut health = Health { new_contradictions, scanned: self.scanned.is_some(), ..Health::default() };
-        self.reaper.assess(facts, &mut health);
-        health
-            .unreadable
-            .extend(self.rows.unreadable.iter().map(|(key, cause)| format!("row {}: {cause}", Escaped(key))));
-        let bounds = Bounds::new(facts.census(&scope.root, &site.settings, clock.now()), site.options.scan_interval);
-        self.journal.waits.note(verdicts, &bounds);
-        health.overdue = self.journal.waits.overdue(verdicts, &bounds);
-        (health, site.doubled_directory().filter(|_| facts.liveness.last_write().is_none()))
+    /// How the root stands before its deletes.
+    fn assess(&mut self, name: &SiteName, verdicts: &[Verdict], facts: &Facts) {
+        let Reaper { site, scope: Scope { root, .. }, clock, .. } = *self.reaper;
+        let bounds = &Bounds::new(facts.census(root, &site.settings, clock.now()), site.options.scan_interval);
+        self.journal.waits.note(verdicts, bounds);
+        let (journal, unreadable) = (&self.journal, &self.rows.unreadable);
+        self.findings = before_deletes(&RootState { name, site, root, journal, facts, bounds, verdicts, unreadable });
+        self.health.silent_hosts = bounds.census.silent_hosts().len();
+        self.warning = site.doubled_directory().filter(|_| facts.liveness.last_write().is_none());
+        self.reaper.assess(facts, &mut self.health);
+        self.health.unreadable.extend(self.findings.causes(crate::domain::finding::Kind::UnreadableRow));
+        self.health.overdue = self.journal.waits.overdue(verdicts, bounds);
     }
 
     fn hand_over(&mut self, verdicts: Vec<Verdict>, facts: &Facts) -> Decided<'a, L> {
@@ -255,16 +267,16 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
     async fn close(
         self,
         decided_at: Timestamp,
-        (mut health, warning): (Health, Option<String>),
         deletes: DeleteReport,
         writers_hosts: BTreeMap<WriterKey, String>,
         site_sweep: &SiteSweep<'_, L>,
     ) -> Result<Report, LedgerError> {
-        let Self { reaper, journal, rows: Rows { strays, .. }, scanned, .. } = self;
+        let Self { reaper, journal, rows: Rows { strays, .. }, scanned, mut findings, mut health, warning, .. } = self;
         let Reaper { site, scope, store, ledger, .. } = *reaper;
         health.paused |= deletes.overrun.is_some();
         health.paused_by_limit |= deletes.overrun.is_some();
         health.new_contradictions += deletes.contradictions;
+        health.scanned = scanned.is_some();
 
         let clock_error = reaper.check_clock().err().filter(|_| !deletes.failures.contains_key("clock"));
         let mut errors = BTreeMap::from_iter(deletes.problems().map(|(kind, line)| (format!("delete {kind}"), line)));
@@ -275,7 +287,10 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         }
         let root = RootReport { foreign: journal.foreign.clone(), deletes, ..RootReport::new(scope.root.clone()) };
         let mut report = Report::new(decided_at, site.is_dry_run(), vec![root], writers_hosts);
-        (report.errors, report.warnings, report.health) = (errors, store.warnings(), health);
+        report.errors = errors.clone();
+        after_deletes(&mut findings, site_sweep.name, &report, errors);
+        findings.backdate(&journal.findings);
+        (report.findings, report.warnings, report.health) = (findings, store.warnings(), health);
         report.warnings.extend(warning);
         // They are from another root or layout, and no rule can ever apply to them.
         for (key, last_write) in strays.iter().take_while(|_| !reaper.must_stop()) {

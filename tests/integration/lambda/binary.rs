@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use scratch_reaper::demo::http::{Request, Server, respond};
-use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::demo::{BUCKET, SCRATCH_PATH, TABLE, event_bridge, sqs_batch};
 use scratch_reaper::domain::time::{MINUTE, SECOND};
 use serde_json::{Value, json};
 
 use crate::job::Site;
+use crate::support::http::{Request, Server, respond};
+use crate::support::tap::{Refusal, Stage};
+use crate::support::{BUCKET, SCRATCH_PATH, TABLE, event_bridge, sqs_batch};
 
 struct Invocation {
     /// The end of the path that the function posted to: `response` or `error`.

@@ -7,9 +7,6 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use scratch_reaper::demo::http::{Server, respond};
-use scratch_reaper::demo::tap::{Call, Refusal, Stage};
-use scratch_reaper::demo::{BUCKET, ROOT, SCRATCH_DIRS, event_bridge, sqs_batch};
 use scratch_reaper::domain::canary::Canary;
 use scratch_reaper::domain::time::{DAY, HOUR};
 use scratch_reaper::job::journal::Journal;
@@ -19,6 +16,9 @@ use serde_json::{Value, json};
 
 use super::doctor::assert_caught;
 use super::fixture::{Ran, Site, finish};
+use crate::support::http::{Server, respond};
+use crate::support::tap::{Call, Refusal, Stage};
+use crate::support::{BUCKET, ROOT, SCRATCH_DIRS, event_bridge, sqs_batch};
 
 struct Deployed {
     site: Site,

@@ -71,6 +71,7 @@ async fn scratch_that_waits_well_past_its_bound_is_overdue_unless_its_cluster_is
         assert_eq!(site.json(&["status"]).await["overdue"][0]["prefixes"] == 1, !is_suspended);
         if !is_suspended {
             site.run(&["status"]).await.says(0, &["OVERDUE 1 prefix", "answered 401"]);
+            super::doctor::assert_found(&site, "overdue", "scratch-reaper explain").await;
             site.run(&["doctor"]).await.says(3, &["FAIL overdue", "scratch-reaper explain"]);
         }
     }

@@ -3,11 +3,12 @@
 use std::process::Command;
 use std::sync::atomic::Ordering;
 
-use scratch_reaper::demo::tap::{Refusal, Stage};
-use scratch_reaper::demo::{ROOT, SCRATCH_DIRS};
 use scratch_reaper::domain::time::MINUTE;
+use scratch_reaper::job::clock::Clock;
 
 use super::fixture::{Ran, Site, finish};
+use crate::support::tap::{Refusal, Stage};
+use crate::support::{ROOT, SCRATCH_DIRS};
 
 const DOCTOR: &[&str] = &["doctor", "--json"];
 
@@ -23,6 +24,16 @@ pub fn assert_caught(ran: &Ran, name: &str, outcome: &str, words: &str) {
     };
     assert!(report["checks"].as_array().unwrap().iter().any(fits), "no {outcome} of {name} with `{words}`: {report:#}");
     assert!(outcome != "fail" || ran.code == 3 && report["healthy"] == false);
+}
+
+/// Asserts that `status --json` has one finding of this kind, with these words in its cause or its fix.
+pub async fn assert_found(site: &Site, kind: &str, words: &str) -> serde_json::Value {
+    let findings = site.json(&["status"]).await["findings"].take();
+    let of_kind = Vec::from_iter(findings.as_array().unwrap().iter().filter(|finding| finding["kind"] == kind));
+    let [found] = of_kind[..] else { panic!("not one {kind}: {findings:#}") };
+    assert_eq!(Vec::from_iter(found.as_object().unwrap().keys()), ["cause", "fix", "kind", "since", "site"]);
+    assert!(found["site"] == "default" && found.to_string().contains(words), "{found:#}");
+    found.clone()
 }
 
 fn before_deploying(site: &Site, arguments: &[&str]) -> Command {
@@ -44,6 +55,8 @@ async fn a_healthy_stack_passes_and_the_doctor_only_reads() {
     assert_caught(&site.run(DOCTOR).await, "events-on", "fail", "events enable");
     site.run(&["doctor"]).await.says(3, &["FAIL events-on", "1 failure"]);
     site.run(&["events", "enable", "--yes"]).await.says(0, &[]);
+
+    assert_eq!(site.json(&["status"]).await["findings"], serde_json::json!([]));
 
     let taps = [&site.world.s3.tap, &site.world.dynamo.tap];
     taps.iter().for_each(|tap| tap.reset_counts());
@@ -112,6 +125,8 @@ async fn a_sweep_and_a_poll_that_never_came_or_have_stopped_are_caught() {
     assert_caught(&ran, "sweep", "fail", "SweepFunction");
     assert_caught(&ran, "poll", "fail", "PollFunction");
     site.run(&["status"]).await.says(0, &["(LATE)"]);
+    assert_found(&site, "no-poll", "PollFunction").await;
+    assert_found(&site, "no-sweep", "SweepFunction").await;
 }
 
 #[tokio::test]
@@ -136,6 +151,7 @@ async fn deletes_that_the_sweeper_may_not_make_are_caught() {
     site.catch_up().await;
     assert_caught(&site.run(DOCTOR).await, "deletes", "fail", "s3:DeleteObject");
     site.run(&["status"]).await.says(0, &["PROBLEMS", "AccessDenied"]);
+    assert_found(&site, "failing-deletes", "AccessDenied").await;
     site.run(&["explain", &query]).await.says(0, &["failed, and the next is at", "left unfinished"]);
 }
 
@@ -153,11 +169,12 @@ async fn heartbeats_that_never_came_have_stopped_or_carry_trouble_are_caught() {
     let mut site = Site::deployed(6).await;
     site.set("COORDINATORS", "");
     site.minutes(1).await;
-    assert_caught(&site.run(DOCTOR).await, "heartbeats", "fail", "none has come");
+    assert_caught(&site.run(DOCTOR).await, "heartbeats", "fail", "no heartbeat has come");
+    assert_found(&site, "no-heartbeat", "no heartbeat has come").await;
     let beat = async |url: String| site.run(&["heartbeat", "--once", "--daemon", &url]).await;
     beat(site.executor.url()).await.says(0, &[]);
     site.catch_up().await;
-    assert_caught(&site.run(DOCTOR).await, "heartbeats", "fail", "the last was read");
+    assert_caught(&site.run(DOCTOR).await, "heartbeats", "fail", "the last heartbeat was read");
 
     beat(site.coordinator.url()).await.says(0, &[]);
     site.catch_up().await;
@@ -166,12 +183,14 @@ async fn heartbeats_that_never_came_have_stopped_or_carry_trouble_are_caught() {
     beat(site.coordinator.url()).await.says(1, &["401"]);
     site.catch_up().await;
     assert_caught(&site.run(DOCTOR).await, "heartbeats", "fail", "401");
+    assert_found(&site, "agent-trouble", "401").await;
 }
 
 #[tokio::test]
 async fn a_root_that_the_cluster_does_not_spill_to_is_caught() {
     let site = Site::running(&[("PATH", "elsewhere")]).await;
     assert_caught(&site.run(DOCTOR).await, "scratch-dirs", "fail", "ScratchPath=scratch");
+    assert_found(&site, "wrong-cluster", "ScratchPath=scratch").await;
     assert_caught(&site.run(&["doctor", "--json", "s3a://lake/third"]).await, "scratch-dirs", "fail", "you named");
     let command =
         before_deploying(&site, &["s3a://lake/elsewhere", "--coordinator", &site.coordinator.url(), "--json"]);
@@ -192,6 +211,7 @@ async fn another_cluster_on_the_path_is_caught_until_an_operator_resumes() {
     outsider.spill(&query, 1);
     site.catch_up().await;
     assert_caught(&site.run(DOCTOR).await, "other-cluster", "fail", "theirs");
+    assert_found(&site, "unknown-writer", "theirs").await;
     site.run(&["status"]).await.says(0, &["UNLISTED theirs"]);
     site.run(&["resume"]).await.says(0, &["`orphaned` applies again"]);
     site.run(&["doctor"]).await.says(3, &["ok other-cluster"]);
@@ -205,6 +225,7 @@ async fn a_pause_for_a_contradicted_verdict_is_caught() {
     site.coordinator.list_query(&query, "RUNNING");
     site.catch_up().await;
     assert_caught(&site.run(DOCTOR).await, "verdicts", "fail", &query);
+    assert_found(&site, "contradicted-verdict", &query).await;
     site.run(&["resume"]).await.says(0, &["had paused itself", &query]);
 }
 
@@ -261,6 +282,7 @@ async fn a_row_in_a_newer_format_is_caught() {
     row["v"]["N"] = "2".into();
     site.world.dynamo.put(row).await.unwrap();
     assert_caught(&site.run(DOCTOR).await, "sweep", "fail", &prefix);
+    assert_found(&site, "unreadable-items", &prefix).await;
 }
 
 #[tokio::test]
@@ -307,4 +329,31 @@ async fn the_defaults_of_an_earlier_release_are_named_with_the_line_to_deploy() 
     let empty = ["QUERY_GRACE", "HOST_TIMEOUT", "ORPHAN_AGE", "CLUSTER_TIMEOUT"].map(|name| (name, ""));
     let none = Site::running(&empty).await.run(&["doctor"]).await;
     none.says(3, &["ok timeouts QueryGrace 5m, HostTimeout 15m, OrphanAge 1d, ClusterTimeout 7d"]);
+}
+
+#[tokio::test]
+async fn a_refused_login_is_one_finding_that_dates_from_the_first_sweep_to_meet_it() {
+    let site = Site::deployed(9).await;
+    site.minutes(2).await;
+    site.world.impala.require_login("reaper", "rotated");
+    site.minutes(1).await;
+    let began = site.clock.now();
+    site.catch_up().await;
+    let found = assert_found(&site, "census-incomplete", "401").await;
+    assert_eq!(found["since"], serde_json::json!(began));
+    assert_eq!(site.json(&["status"]).await["findings"].as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_pause_at_the_daily_limit_is_a_finding_and_an_operators_is_none() {
+    let mut site = Site::deleting(7).await;
+    site.set("MAX_DELETE_BYTES", "1MiB");
+    site.leak(1);
+    site.catch_up().await;
+    assert_caught(&site.run(DOCTOR).await, "sweep", "fail", "paused itself");
+    assert_found(&site, "delete-limit", "scratch-reaper resume").await;
+
+    let paused = Site::running(&[]).await;
+    paused.run(&["pause"]).await.says(0, &[]);
+    assert_eq!(paused.json(&["status"]).await["findings"], serde_json::json!([]));
 }

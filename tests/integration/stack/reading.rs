@@ -1,8 +1,5 @@
 //! `status`, `explain` and `history`.
 
-use scratch_reaper::demo::ROOT;
-use scratch_reaper::demo::impala::SPILL_FILE_BYTES;
-use scratch_reaper::demo::tap::{Refusal, Stage};
 use scratch_reaper::domain::heartbeat::{Heartbeat, Member, Round};
 use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::domain::time::{At, HOUR, MINUTE, after};
@@ -11,6 +8,9 @@ use scratch_reaper::ledger::update;
 use serde_json::json;
 
 use super::fixture::Site;
+use crate::support::ROOT;
+use crate::support::impala::SPILL_FILE_BYTES;
+use crate::support::tap::{Refusal, Stage};
 
 #[tokio::test]
 async fn a_dry_run_can_be_judged_and_then_shows_what_it_deletes() {
@@ -29,7 +29,10 @@ async fn a_dry_run_can_be_judged_and_then_shows_what_it_deletes() {
     let status = site.json(&["status"]).await;
     assert_eq!((&status["mode"], &status["census"]["complete"]), (&json!("dry-run"), &json!(true)));
     assert_eq!(status["by_reason"]["query-running"]["bytes"], 416 * SPILL_FILE_BYTES);
-    assert_eq!(status["by_reason"]["recently-written"], json!({"prefixes": 1, "bytes": 0, "unmeasured": 1}));
+    assert_eq!(
+        status["by_reason"]["recently-written"],
+        json!({"prefixes": 1, "objects": 0, "bytes": 0, "unmeasured": 1})
+    );
     assert_eq!(status["would_free"]["last_7_days"]["bytes"], 192 * SPILL_FILE_BYTES);
     assert_eq!(status["freed"]["last_7_days"]["bytes"], 0);
     let screen = ["would delete: query-ended 1 3.0 GiB", "recently-written 1 unknown", "1 silent: e2", "1 foreign key"];

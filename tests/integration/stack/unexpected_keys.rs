@@ -26,6 +26,10 @@ async fn a_stack_names_the_key_that_keeps_a_prefix_and_frees_it_once_files_allow
     assert!(site.run(&["doctor"]).await.out.contains(&unexpected_key));
 
     site.set("FILES", "[0-9]+|notes");
+    // A dry run confirms the change.
+    site.set("MODE", "dry-run");
+    site.minutes(1).await;
+    site.set("MODE", "delete");
     site.minutes(3).await;
     assert_eq!(site.world.s3.keys(&prefix).len(), 0);
 }

@@ -66,7 +66,7 @@ pub async fn wrong_roots(
             }
             continue;
         }
-        let setting = configured(cluster.filter(|_| report.health.census_gaps.is_empty())).await;
+        let setting = configured(cluster.filter(|_| report.is_census_complete())).await;
         let likely = match (setting.as_ref().map(ScratchDir::root), deeper) {
             (Some(configured), _) if configured == root => Some(root.path().into()),
             (_, Some(path)) => Some(path),

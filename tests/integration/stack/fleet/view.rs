@@ -2,6 +2,13 @@
 
 use super::fixture::Fleet;
 
+/// Each as its site and its kind.
+async fn findings(fleet: &Fleet) -> Vec<String> {
+    let status = fleet.json("status").await;
+    let name = |found: &serde_json::Value| format!("{} {}", found["site"], found["kind"]).replace('"', "");
+    status["findings"].as_array().unwrap().iter().map(name).collect()
+}
+
 #[tokio::test]
 async fn status_has_the_worst_site_first_and_explain_and_hold_find_a_querys_site() {
     let (fleet, a, b) = Fleet::of_two().await;
@@ -28,8 +35,18 @@ async fn a_silent_cluster_is_asleep_which_fails_doctor_unless_its_site_says_that
     fleet.run("events enable --yes").await.says(0, &[]);
     fleet.catch_up().await;
     fleet.run("doctor").await.says(3, &["site b", "FAIL asleep", "sleeps = true"]);
+    assert_eq!(findings(&fleet).await, ["b asleep", "b census-incomplete"]);
     fleet.apply(&(a.deleting() + &b.entry("sleeps = true")), "").await.says(0, &[]);
     fleet.catch_up().await;
     fleet.run("doctor").await.says(0, &["site a: ok", "site b: asleep"]);
     assert_eq!(fleet.states().await, ["b asleep", "a ok"]);
+    assert_eq!(findings(&fleet).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn each_site_whose_sweeps_have_stopped_is_a_finding() {
+    let (fleet, ..) = Fleet::of_two().await;
+    fleet.minutes(1).await;
+    let found = findings(&fleet).await;
+    assert!(found.contains(&"a late-site".into()) && found.contains(&"b late-site".into()), "{found:?}");
 }

@@ -4,8 +4,9 @@ use aws_config::SdkConfig;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::types::{BucketVersioningStatus, MfaDeleteStatus, ObjectLockConfiguration};
 
-use super::{Check, CheckName, Grade};
+use super::check::{Check, CheckName};
 use crate::aws::{Fault, s3_client};
+use crate::domain::finding::Grade;
 use crate::domain::prefix::Root;
 use crate::site::{Site, check_bucket};
 
@@ -24,8 +25,8 @@ pub async fn reach(aws: &SdkConfig, root: &Root) -> Result<(), Check> {
     let request = s3_client(aws).list_objects_v2().bucket(root.bucket().unwrap_or_default()).prefix(root.path());
     request.max_keys(1).send().await.map(drop).map_err(|error| {
         let fault = Fault::of(&error);
-        let link = if fault.is_denied() { RIGHTS } else { CheckName("bucket") };
-        link.blame(fault.diagnose(&format!("list {root}"), "s3:ListBucket"))
+        let name = if fault.is_denied() { RIGHTS } else { CheckName("bucket") };
+        name.blame(fault.diagnose(&format!("list {root}"), "s3:ListBucket"))
     })
 }
 
@@ -48,10 +49,10 @@ pub async fn inspect(aws: &SdkConfig, root: &Root, site: Option<&Site>) -> Vec<C
     checks
 }
 
-fn unseen(link: CheckName, fault: &Fault, doing: &str, right: &str) -> Check {
+fn unseen(name: CheckName, fault: &Fault, doing: &str, right: &str) -> Check {
     match fault.is_refusal() && !fault.is_denied() {
-        true => link.unknown("this store does not say"),
-        false => link.error(Grade::Warn, fault.diagnose(doing, right)),
+        true => name.unknown("this store does not say"),
+        false => name.error(Grade::Warn, fault.diagnose(doing, right)),
     }
 }
 

@@ -4,17 +4,16 @@ use aws_config::SdkConfig;
 use aws_sdk_sqs::types::QueueAttributeName;
 use jiff::Timestamp;
 
-use super::{Check, CheckName, Grade};
+use super::check::{Check, CheckName};
 use crate::aws::{Fault, s3_client};
-use crate::cli::output::quoted;
+use crate::domain::finding::Grade;
 use crate::domain::prefix::Root;
-use crate::domain::text::count;
+use crate::domain::text::{count, quoted};
 use crate::domain::time::{Age, DAY, MINUTE, after, ago, since};
 use crate::job::journal::Enabled;
 use crate::ledger::Ledger;
 use crate::site::stored::Queues;
-use crate::stack::notifications::Delivery;
-use crate::stack::notifications::{Notifications, Ours};
+use crate::stack::notifications::{Delivery, Notifications, Ours};
 use crate::stack::root::StackRoot;
 
 pub const ON: CheckName = CheckName("events-on");
@@ -23,33 +22,56 @@ const DEAD_LETTERS: CheckName = CheckName("dead-letters");
 
 /// Before deploying: which routes are open.
 pub async fn routes(aws: &SdkConfig, root: &Root) -> Check {
-    let link = CheckName("events");
+    let name = CheckName("events");
     match Notifications::read(&s3_client(aws), root.bucket().unwrap_or_default()).await {
-        Err(error) => link.error(Grade::Warn, error),
-        Ok(wiring) => match wiring.entries().find(|entry| entry.overlaps(root.path())) {
+        Err(error) => name.error(Grade::Warn, error),
+        Ok(notifications) => match notifications.entries().find(|entry| entry.overlaps(root.path())) {
             Some(other) => {
-                link.ok(format!("use Events=eventbridge, since the notification `{}` overlaps the root", other.id))
+                name.ok(format!("use Events=eventbridge, since the notification `{}` overlaps the root", other.id))
             }
-            None => link.ok("either route will do, and Events=notification costs less"),
+            None => name.ok("either route will do, and Events=notification costs less"),
         },
     }
 }
 
-pub async fn switched_on(stack: &StackRoot) -> Check {
-    let Some(route) = Delivery::of(&stack.deployment) else {
-        let interval = Age(stack.site.options.scan_interval);
-        return ON.ok(format!("the stack has Events=none, and finds scratch by a scan every {interval}"));
+/// Whether the bucket sends its events, whether they arrive, and whether some are billed for nothing.
+pub async fn inspect(stack: &StackRoot) -> Vec<Check> {
+    // If the record cannot be read, every missed event counts.
+    let enabled = stack.ledger.load::<Enabled>().await.map(|stored| stored.value).unwrap_or_default();
+    let (route, bucket) = (Delivery::of(&stack.queues), stack.bucket());
+    let may_be_billed = enabled.has_switched(bucket) && !matches!(route, Some(Delivery::EventBridge));
+    let command = if route.is_some() { "enable" } else { "disable" };
+    let mut notifications = None;
+    if route.is_some() || may_be_billed {
+        notifications = Some(Notifications::read(&s3_client(&stack.aws), bucket).await);
+    }
+    let mut checks = match (route, &notifications) {
+        (Some(route), Some(Ok(found))) => vec![switched_on(stack, route, found), arriving(stack, &enabled)],
+        (Some(_), Some(Err(error))) => vec![ON.error(Grade::Warn, error.clone()), arriving(stack, &enabled)],
+        _ => {
+            let interval = Age(stack.site.options.scan_interval);
+            let found = format!("the stack has Events=none, and finds scratch by a scan every {interval}");
+            vec![ON.ok(found), ARRIVING.ok("none is expected")]
+        }
     };
-    let wiring = match Notifications::read(&s3_client(&stack.aws), stack.bucket()).await {
-        Ok(wiring) => wiring,
-        Err(error) => return ON.error(Grade::Warn, error),
-    };
+    if may_be_billed && matches!(&notifications, Some(Ok(found)) if found.has_event_bridge()) {
+        checks.push(CheckName("events-bill").warn(
+            format!("{bucket} still sends every event to EventBridge, which this stack turned on and no longer reads"),
+            format!("unless something else reads them, run `scratch-reaper events {command}`"),
+        ));
+    }
+    checks
+}
+
+fn switched_on(stack: &StackRoot, route: Delivery, notifications: &Notifications) -> Check {
     let root = stack.site.scope.root.path();
-    let (ours, fix) = (Ours::new(&stack.deployment, stack.bucket(), [root]), "run `scratch-reaper events enable`");
-    let topic = wiring.entries().find(|entry| entry.target.contains(":sns:") && entry.covers(root));
+    let (ours, fix) = (Ours::new(&stack.queues, stack.bucket(), [root]), "run `scratch-reaper events enable`");
+    let topic = notifications.entries().find(|entry| entry.target.contains(":sns:") && entry.covers(root));
     match (route, topic) {
-        (Delivery::EventBridge, _) if wiring.has_event_bridge() => ON.ok("the bucket sends its events to EventBridge"),
-        _ if wiring.reaches(&ours) => ON.ok("the bucket sends the root's events to the stack's queue"),
+        (Delivery::EventBridge, _) if notifications.has_event_bridge() => {
+            ON.ok("the bucket sends its events to EventBridge")
+        }
+        _ if notifications.reaches(&ours) => ON.ok("the bucket sends the root's events to the stack's queue"),
         (Delivery::EventBridge, _) => ON.fail("the bucket sends no events to EventBridge", fix),
         (Delivery::Notification, Some(topic)) => {
             ON.unknown(format!("the root's events go to {}, to which the stack's queue must subscribe", topic.target))
@@ -58,31 +80,10 @@ pub async fn switched_on(stack: &StackRoot) -> Check {
     }
 }
 
-/// Nothing, unless the stack has left the EventBridge route with the switch on that it once turned on.
-pub async fn needless_bill(stack: &StackRoot) -> Option<Check> {
-    let enabled = stack.ledger.load::<Enabled>().await.ok()?.value;
-    let command = match Delivery::of(&stack.deployment) {
-        Some(Delivery::EventBridge) => return None,
-        Some(Delivery::Notification) => "enable",
-        None => "disable",
-    };
-    let bucket = Some(stack.bucket()).filter(|bucket| enabled.has_switched(bucket))?;
-    Notifications::read(&s3_client(&stack.aws), bucket).await.ok()?.has_event_bridge().then(|| {
-        CheckName("events-bill").warn(
-            format!("{bucket} still sends every event to EventBridge, which this stack turned on and no longer reads"),
-            format!("unless something else reads them, run `scratch-reaper events {command}`"),
-        )
-    })
-}
-
-pub async fn arriving(stack: &StackRoot) -> Check {
-    if Delivery::of(&stack.deployment).is_none() {
-        return ARRIVING.ok("none is expected");
-    }
+fn arriving(stack: &StackRoot, enabled: &Enabled) -> Check {
     let (journal, now) = (&stack.journal, Timestamp::now());
-    // S3 takes some minutes to act on new settings. If the record cannot be read, every miss counts.
-    let enabled = stack.ledger.load::<Enabled>().await.ok().and_then(|stored| stored.value.at);
-    let is_owed = |write: &Timestamp| Some(*write) > enabled.map(|at| after(at, 5 * MINUTE));
+    // S3 takes some minutes to act on new settings.
+    let is_owed = |write: &Timestamp| Some(*write) > enabled.at.map(|at| after(at, 5 * MINUTE));
     let fix =
         "if events are on, look at the stack's queue and EventBridge rule, and read the log of its IngestFunction";
     let found = |write| format!("only a scan found what was written {}", ago(now, write));
@@ -99,16 +100,16 @@ pub async fn arriving(stack: &StackRoot) -> Check {
 }
 
 /// The events that wait in the queue, or that the ingest function has taken and not yet recorded.
-pub async fn queued(aws: &SdkConfig, deployment: &Queues) -> Option<u64> {
-    let request = aws_sdk_sqs::Client::new(aws).get_queue_attributes().queue_url(deployment.queue_url.as_ref()?);
+pub async fn queued(aws: &SdkConfig, queues: &Queues) -> Option<u64> {
+    let request = aws_sdk_sqs::Client::new(aws).get_queue_attributes().queue_url(queues.queue_url.as_ref()?);
     let request = request
         .attribute_names(QueueAttributeName::ApproximateNumberOfMessages)
         .attribute_names(QueueAttributeName::ApproximateNumberOfMessagesNotVisible);
     request.send().await.ok()?.attributes?.values().map(|number| number.parse::<u64>().ok()).sum()
 }
 
-pub async fn dead_letters(aws: &SdkConfig, deployment: &Queues) -> Check {
-    let Some(url) = &deployment.dead_letter_url else {
+pub async fn dead_letters(aws: &SdkConfig, queues: &Queues) -> Check {
+    let Some(url) = &queues.dead_letter_url else {
         return DEAD_LETTERS.unknown("the stack has not recorded a dead-letter queue");
     };
     let name = QueueAttributeName::ApproximateNumberOfMessages;

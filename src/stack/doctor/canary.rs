@@ -2,22 +2,29 @@
 
 use std::time::Duration;
 
+use aws_sdk_s3::Client;
+use aws_sdk_s3::primitives::ByteStream;
+use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use self::object::Object;
-use super::{Check, CheckName, Grade, bucket, delivery, functions};
+use super::check::{Check, CheckName};
+use super::{bucket, delivery, sweeper};
 use crate::aws::functions::invoke;
-use crate::cli::interrupt::Interrupt;
+use crate::aws::{Fault, s3_client};
 use crate::domain::canary::Canary;
 use crate::domain::diagnostic::Diagnostic;
+use crate::domain::finding::Grade;
 use crate::domain::text::Escaped;
-use crate::domain::time::{Age, SECOND};
-use crate::lambda::canary::{Answer, Request, Step};
+use crate::domain::time::{Age, DAY, SECOND, before};
+use crate::job::Stop;
+use crate::job::canary::{Answer, Request, Step, find, remove};
 use crate::stack::notifications::Delivery;
 use crate::stack::root::StackRoot;
+use crate::store::s3::{S3Store, Versions};
+use crate::store::{Entry, Kind, Store};
 
-mod object;
+const CONTENT: &[u8] = b"Written by `scratch-reaper doctor --canary`. It may be deleted.\n";
 
 const SWEEPER: CheckName = CheckName("canary-sweeper");
 const WRITE: CheckName = CheckName("canary-write");
@@ -29,16 +36,16 @@ const CLEANUP: CheckName = CheckName("canary-cleanup");
 pub struct Trial {
     /// For the event.
     pub wait: Duration,
-    pub interrupt: Interrupt,
+    /// Due once the operator interrupts.
+    pub stop: Stop,
 }
 
 /// `earlier` are the root's other checks.
 pub async fn check(stack: &StackRoot, trial: &Trial, earlier: &[Check]) -> Vec<Check> {
-    let has_failed = |link: CheckName| earlier.iter().any(|check| check.name == link.0 && check.outcome == Grade::Fail);
-    if let Some(link) = [bucket::OBJECT_LOCK, bucket::VERSIONING].into_iter().find(|&link| has_failed(link)) {
-        return vec![WRITE.fail("none is written, since it could not be removed", format!("mend `{}` first", link.0))];
+    if let Some(name) = [bucket::OBJECT_LOCK, bucket::VERSIONING].into_iter().find(|name| name.has_failed(earlier)) {
+        return vec![WRITE.fail("none is written, since it could not be removed", format!("mend `{}` first", name.0))];
     }
-    if trial.interrupt.has_come() {
+    if trial.stop.is_due(Timestamp::now()) {
         return vec![WRITE.fail("none is written, since this was interrupted", "run it again")];
     }
     let canary = &Canary::new(&stack.site.scope, fastrand::u128(..));
@@ -54,7 +61,7 @@ pub async fn check(stack: &StackRoot, trial: &Trial, earlier: &[Check]) -> Vec<C
     let is_written = written.is_ok();
     checks.push(written.map_or_else(|check| check, |()| WRITE.ok(format!("wrote {}", object.url()))));
     if is_written {
-        checks.push(event(stack, canary, trial, has_failed(delivery::ON)).await);
+        checks.push(event(stack, canary, trial, delivery::ON.has_failed(earlier)).await);
     }
     match ask(stack, canary, Step::End).await {
         Ok(ended) => checks.extend(rights(ended, is_written.then_some(&object)).await),
@@ -69,11 +76,11 @@ pub async fn check(stack: &StackRoot, trial: &Trial, earlier: &[Check]) -> Vec<C
 }
 
 async fn ask(stack: &StackRoot, canary: &Canary, step: Step) -> Result<Answer, Check> {
-    let name = format!("{}-sweep", stack.deployment.name);
+    let name = format!("{}-sweep", stack.queues.name);
     let request = Request { step, bucket: stack.bucket().into(), key: canary.key().into() };
     let mut answer = match invoke(&stack.aws, &name, &json!({"check": true, "canary": request})).await {
         Ok(Ok(answer)) => answer,
-        Ok(Err(failure)) => return Err(functions::failed(SWEEPER, &name, failure)),
+        Ok(Err(failure)) => return Err(sweeper::failed(SWEEPER, &name, failure)),
         Err(error) => return Err(SWEEPER.error(Grade::Fail, error)),
     };
     let answer = answer.get_mut("canary").and_then(|answer| serde_json::from_value::<Answer>(answer.take()).ok());
@@ -84,18 +91,18 @@ async fn ask(stack: &StackRoot, canary: &Canary, step: Step) -> Result<Answer, C
 }
 
 /// The stack gives its role every right that it needs, so a denial comes from elsewhere.
-fn of_sweeper(link: CheckName, Diagnostic { subject: found, fix, .. }: Diagnostic) -> Check {
+fn of_sweeper(name: CheckName, Diagnostic { subject: found, fix, .. }: Diagnostic) -> Check {
     let hint = match found.contains("AccessDenied") {
         true => {
             "; see what denies it to SweepRole: the bucket's policy, PermissionsBoundary, or a policy of the organization or a VPC endpoint"
         }
         false => "",
     };
-    link.fail(format!("the sweeper {found}"), fix + hint)
+    name.fail(format!("the sweeper {found}"), fix + hint)
 }
 
 async fn event(stack: &StackRoot, canary: &Canary, trial: &Trial, seems_off: bool) -> Check {
-    if Delivery::of(&stack.deployment).is_none() {
+    if Delivery::of(&stack.queues).is_none() {
         return EVENT.ok("none is expected, since the stack has Events=none");
     }
     if seems_off {
@@ -112,20 +119,20 @@ async fn event(stack: &StackRoot, canary: &Canary, trial: &Trial, seems_off: boo
             Ok(false) => {}
             Err(error) => return EVENT.error(Grade::Fail, error.diagnostic().clone()),
         }
-        tokio::select! {
-            () = sleep(SECOND / 2) => {}
-            () = trial.interrupt.wait() => return EVENT.fail("the wait for its event was interrupted", "run this again"),
+        sleep(SECOND / 2).await;
+        if trial.stop.is_due(Timestamp::now()) {
+            return EVENT.fail("the wait for its event was interrupted", "run this again");
         }
     }
-    let (found, name) = (format!("its event has not reached the table in {}", Age(trial.wait)), &stack.deployment.name);
-    let start = functions::start(&stack.aws, name, "ingest").await;
+    let (found, name) = (format!("its event has not reached the table in {}", Age(trial.wait)), &stack.queues.name);
+    let start = sweeper::start(&stack.aws, name, "ingest").await;
     if start.outcome == Grade::Fail {
-        return Check { name: EVENT.0, found: format!("{found}, since {}", start.found), ..start };
+        return Check { name: EVENT, found: format!("{found}, since {}", start.found), ..start };
     }
     let ingest = format!("see that the queue triggers {name}-ingest, and read the log group /aws/lambda/{name}-ingest");
     let bucket = "S3 takes up to five minutes to follow new settings; after that, check the queue's policy, that of \
                   KmsKey, and the stack's EventBridge rule";
-    match delivery::queued(&stack.aws, &stack.deployment).await {
+    match delivery::queued(&stack.aws, &stack.queues).await {
         Some(0) => EVENT.fail(format!("{found}, and is not in the queue"), format!("{bucket}; then {ingest}")),
         Some(waiting) => EVENT.fail(format!("{found}, and the queue holds {waiting} that are not recorded"), ingest),
         None => EVENT.fail(found, format!("{bucket}; then {ingest}")),
@@ -147,7 +154,7 @@ async fn rights(ended: Answer, object: Option<&Object<'_>>) -> Vec<Check> {
     };
     if !ended.is_listed {
         let fix = "see that the sweeper reaches the same store as this machine, and that nothing else deletes there";
-        checks.push(LIST.fail(format!("the sweeper's listing lacks {}", Escaped(object.key())), fix));
+        checks.push(LIST.fail(format!("the sweeper's listing lacks {}", Escaped(object.canary.key())), fix));
         return checks;
     }
     checks.push(LIST.ok("the sweeper has listed it"));
@@ -164,4 +171,86 @@ async fn rights(ended: Answer, object: Option<&Object<'_>>) -> Vec<Check> {
         },
     });
     checks
+}
+
+/// The canary in the bucket, as the operator's own credentials write and remove it.
+struct Object<'a> {
+    stack: &'a StackRoot,
+    canary: &'a Canary,
+    s3: Client,
+    /// A put whose answer is lost may have taken effect.
+    may_exist: bool,
+    is_versioned: bool,
+}
+
+impl<'a> Object<'a> {
+    fn new(stack: &'a StackRoot, canary: &'a Canary) -> Self {
+        Self { stack, canary, s3: s3_client(&stack.aws), may_exist: false, is_versioned: true }
+    }
+
+    fn url(&self) -> String {
+        format!("s3://{}/{}", self.stack.bucket(), Escaped(self.canary.key()))
+    }
+
+    fn store(&self, versions: Versions) -> S3Store {
+        S3Store::new(&self.s3, self.stack.bucket(), versions)
+    }
+
+    /// Nothing is written that could not be taken away again.
+    async fn write(&mut self) -> Result<(), Diagnostic> {
+        let before_writing = |error: Diagnostic| {
+            let subject = format!("none is written, since you could not remove it again: {}", error.subject);
+            Diagnostic::new(subject, error.fix)
+        };
+        self.prove_removal().await.map_err(before_writing)?;
+        let request = self.s3.put_object().bucket(self.stack.bucket()).key(self.canary.key());
+        let put = request.body(ByteStream::from_static(CONTENT)).send().await.map_err(|error| Fault::of(&error));
+        self.may_exist = !put.as_ref().is_err_and(Fault::is_denied);
+        let rights = "s3:PutObject, and on an SSE-KMS bucket kms:GenerateDataKey";
+        put.map(drop).map_err(|fault| fault.diagnose(&format!("write {}", self.url()), rights))
+    }
+
+    /// Deletes the key before it exists, and whatever a `doctor` that was killed has left.
+    async fn prove_removal(&mut self) -> Result<(), Diagnostic> {
+        let versioning = self.s3.get_bucket_versioning().bucket(self.stack.bucket()).send().await;
+        self.is_versioned = !versioning.is_ok_and(|found| found.status().is_none());
+        let mut entries = self.list(&Canary::key_prefix(&self.stack.site.scope)).await?;
+        // A newer one may be that of another `doctor`, which still waits.
+        entries.retain(|entry| entry.written.is_some_and(|written| written < before(Timestamp::now(), DAY)));
+        // Without a version, the delete would leave a marker in a versioned bucket.
+        let kind = Kind::Object { version: self.is_versioned.then(|| "null".into()) };
+        entries.push(Entry { key: self.canary.key().into(), kind, bytes: 0, written: None });
+        self.delete(&entries).await
+    }
+
+    async fn list(&self, key_prefix: &str) -> Result<Vec<Entry>, Diagnostic> {
+        let store = self.store(Versions::Delete);
+        let entries = find(&store, &self.stack.site.scope, key_prefix).await.map_err(|error| error.diagnostic)?;
+        match store.warnings().pop().filter(|_| self.is_versioned) {
+            Some(warning) => Err(Diagnostic::new(warning, "then run this again")),
+            None => Ok(entries),
+        }
+    }
+
+    async fn delete(&self, entries: &[Entry]) -> Result<(), Diagnostic> {
+        remove(&self.store(Versions::Delete), entries).await.map_err(|error| error.diagnostic)
+    }
+
+    /// Whether it has gone as far as the sweeper is meant to take it.
+    async fn is_freed(&self) -> Result<bool, Diagnostic> {
+        let (site, directory) = (&self.stack.site, self.canary.directory());
+        let left = find(&self.store(Versions::of(site)), &site.scope, directory).await;
+        left.map(|left| left.is_empty()).map_err(|error| error.diagnostic)
+    }
+
+    async fn remove(&self) -> Result<(), Diagnostic> {
+        if !self.may_exist {
+            return Ok(());
+        }
+        self.delete(&self.list(self.canary.directory()).await?).await?;
+        if !self.list(self.canary.directory()).await?.is_empty() {
+            return Err(Diagnostic::new("it is still listed after its delete", "delete it by hand"));
+        }
+        Ok(())
+    }
 }

@@ -1,0 +1,127 @@
+//! Asking the coordinators from this machine, and what a root's keys show.
+
+use std::collections::BTreeSet;
+
+use super::check::{Check, CheckName, OTHER_CLUSTER, SCRATCH_DIRS};
+use crate::domain::facts::Facts;
+use crate::domain::finding::{Findings, Grade};
+use crate::domain::heartbeat::Member;
+use crate::domain::liveness::{Census, Standing};
+use crate::domain::prefix::{Root, Scope};
+use crate::domain::row::Row;
+use crate::domain::settings::Settings;
+use crate::domain::text::{count, prefixes, some_of};
+use crate::domain::time::since;
+use crate::engine::Cluster;
+use crate::engine::registry::Engine;
+use crate::job::findings::{OWN_PATH, check_clusters};
+use crate::stack::sample::{Sample, ask_once, note_sample};
+
+const COORDINATORS: CheckName = CheckName("coordinators");
+const LAYOUT: CheckName = CheckName("layout");
+pub const FILES: CheckName = CheckName("files");
+
+/// `rows` are scratch under the root, which may prove the cluster. Also returns what was heard, if every coordinator was.
+pub async fn ask(
+    cluster: Option<&dyn Cluster>,
+    engine: &Engine,
+    scope: Option<&Scope>,
+    rows: &[Row],
+) -> (Vec<Check>, Option<(Facts, Settings)>) {
+    let Some(cluster) = cluster else {
+        return (vec![COORDINATORS.unknown("none was asked; add --coordinator URL")], None);
+    };
+    let (mut facts, settings) = ask_once(cluster, engine, scope).await;
+    let (mut checks, mut gaps) = (Vec::new(), Vec::new());
+    if let Some(Scope { root, .. }) = scope {
+        note_sample(&mut facts, root, rows, &settings);
+        let census = facts.census(root, &settings, facts.read_at);
+        let mut findings = Findings::new(None, facts.read_at);
+        check_clusters(&mut findings, &census, root);
+        (checks, gaps) = (proven_clusters(&census, root), census.unanswered());
+        checks.extend(findings.all.iter().filter_map(|finding| Check::of(finding, facts.read_at)));
+    }
+    let mut failed: Vec<Check> =
+        facts.liveness.failures().iter().map(|f| COORDINATORS.failure(Grade::Fail, f)).collect();
+    if failed.is_empty() {
+        let fix = "give the address of a coordinator's web UI";
+        failed.extend(gaps.iter().map(|gap| COORDINATORS.fail(gap.to_string(), fix)));
+    }
+    if !failed.is_empty() {
+        return (failed.into_iter().chain(checks).collect(), None);
+    }
+    let names = some_of(facts.liveness.coordinators().map(Member::address), 5);
+    checks.insert(0, COORDINATORS.ok(format!("each answers this machine for itself: {names}")));
+    (checks, Some((facts, settings)))
+}
+
+/// Each cluster that answers, and is proven to spill under the root. The others are findings.
+pub fn proven_clusters(census: &Census, root: &Root) -> Vec<Check> {
+    let mut heard = census.clusters();
+    heard.retain(|cluster| cluster.is_heard);
+    if heard.is_empty() {
+        return vec![SCRATCH_DIRS.unknown("no cluster has answered lately")];
+    }
+    let proven = heard.iter().filter(|cluster| cluster.standing == Standing::Proven);
+    proven.map(|cluster| SCRATCH_DIRS.ok(format!("{} spills to {root}", cluster.name()))).collect()
+}
+
+/// `heard` is as `ask` returns it.
+pub fn inspect_sample(sample: &Sample, root: &Root, heard: Option<(Facts, Settings)>) -> Vec<Check> {
+    let Sample { rows, foreign, is_whole } = sample;
+    let mut layout = layout(rows.len() as u64, foreign.len() as u64, foreign.first());
+    if !is_whole {
+        layout.found += ", at the start of the listing";
+    }
+    let others = match heard {
+        Some((facts, settings)) => other_writers(rows, root, &facts, &settings),
+        None => OTHER_CLUSTER.unknown("it takes every coordinator's answer to tell"),
+    };
+    unexpected_keys(rows).into_iter().chain([layout, others]).collect()
+}
+
+fn other_writers(rows: &[Row], root: &Root, facts: &Facts, settings: &Settings) -> Check {
+    if !settings.engine.views_list_writers {
+        return OTHER_CLUSTER.unknown("this engine does not list the daemons that write");
+    }
+    let (census, now) = (facts.census(root, settings, facts.read_at), facts.read_at);
+    let is_suspect = |row: &&Row| {
+        since(now, row.last_write) < settings.timeouts.host_timeout && census.writers_of(&row.prefix).is_empty()
+    };
+    let writers = rows.iter().filter(is_suspect).filter_map(|row| row.prefix.host().or(row.prefix.daemon()));
+    suspects(writers.collect()).unwrap_or(OTHER_CLUSTER.ok("all recent scratch is from this cluster's members"))
+}
+
+/// A warning, if there are any writers that may be another cluster's.
+pub fn suspects(writers: BTreeSet<&str>) -> Option<Check> {
+    let found = format!("scratch was lately written by {}, which no coordinator lists", some_of(&writers, 5));
+    (!writers.is_empty())
+        .then(|| OTHER_CLUSTER.warn(found, format!("unless that has just crashed or restarted, {OWN_PATH}")))
+}
+
+/// Nothing, if every key fits.
+pub fn unexpected_keys<'r>(rows: impl IntoIterator<Item = &'r Row>) -> Option<Check> {
+    let keys: Vec<&str> = rows.into_iter().filter_map(|row| row.notes.unexpected_key.as_deref()).collect();
+    (!keys.is_empty()).then(|| {
+        FILES.warn(
+            format!("keys that do not look like scratch keep {}: {}", prefixes(keys.len() as u64), some_of(&keys, 3)),
+            "give scratch a path of its own; or, if they are scratch of a custom layout, describe them with --files \
+             (the stack's Files)",
+        )
+    })
+}
+
+pub fn layout(found: u64, foreign: u64, example: Option<&String>) -> Check {
+    let keys = count(foreign, "foreign key", "foreign keys");
+    match example {
+        Some(example) if found == 0 => LAYOUT.warn(
+            format!("the root holds no scratch but {keys}, such as {example}"),
+            "if that is scratch, check the path and the engine; foreign keys are never deleted",
+        ),
+        Some(example) => LAYOUT.ok(format!("{}; {keys} will never be deleted, such as {example}", prefixes(found))),
+        None if found == 0 => {
+            LAYOUT.unknown("nothing is in the root: it is clean, or is not the path that the engine writes to")
+        }
+        None => LAYOUT.ok(format!("{} and no foreign key", prefixes(found))),
+    }
+}

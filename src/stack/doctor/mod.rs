@@ -1,0 +1,201 @@
+//! `doctor`'s checks, of a deployed stack or of a cluster and its bucket before deploying. Only the canary writes.
+
+use std::collections::BTreeMap;
+
+use aws_config::SdkConfig;
+
+pub use self::canary::Trial;
+pub use self::check::{ASLEEP, Check};
+use self::check::{CREDENTIALS, CheckName, DELETES, POLL, REGION, SCRATCH_DIRS, SITES, SWEEP};
+use super::find::{Located, TABLE_VARIABLE};
+use super::root::{Snapshot, StackRoot, snapshots};
+use super::sample::sample;
+use super::{Stack, each};
+use crate::aws::stacks;
+use crate::domain::BadInput;
+use crate::domain::diagnostic::WRONG_REGION;
+use crate::domain::error::Error;
+use crate::domain::finding::Grade;
+use crate::domain::prefix::{Root, Scope};
+use crate::engine::Cluster;
+use crate::engine::registry::Engine;
+use crate::site::name::SiteName;
+use crate::site::roots;
+
+mod bucket;
+mod canary;
+mod check;
+mod cluster;
+mod delivery;
+mod sweeper;
+
+const TABLE: CheckName = CheckName("table");
+const SCRATCH_ROOTS: CheckName = CheckName("scratch-roots");
+
+/// The root and the coordinators that the operator names. What they mean turns on the engine, which a stack knows.
+pub trait GivenCluster {
+    fn is_given(&self) -> bool;
+    fn root(&self, engine: &Engine) -> Result<Option<Root>, BadInput>;
+    fn connect(&self, engine: &Engine) -> Result<Option<Box<dyn Cluster>>, BadInput>;
+}
+
+pub async fn before_deploying(engine: &Engine, given: &impl GivenCluster) -> Result<Vec<Check>, Error> {
+    let (cluster, mut root) = (given.connect(engine)?, given.root(engine)?);
+    let mut checks = Vec::from_iter(root.as_ref().and_then(bucket::unservable));
+    if root.is_none() {
+        match roots::named_by(roots::source(cluster.as_deref(), engine)?).await {
+            Ok(named) => root = Some(named),
+            Err(error) => checks.push(SCRATCH_DIRS.error(Grade::Fail, error)),
+        }
+    }
+    let aws = crate::aws::config().await;
+    let scope = root.map(|root| Scope { root, layout: engine.layout.clone() });
+    // Listed before the cluster is asked, so that a daemon which joins in between is no unknown writer.
+    let mut listed = None;
+    if let Some(scope) = &scope {
+        match bucket::reach(&aws, &scope.root).await {
+            Ok(()) => {
+                checks.extend(signed_in(&aws));
+                checks.extend(bucket::inspect(&aws, &scope.root, None).await);
+                checks.push(delivery::routes(&aws, &scope.root).await);
+                match sample(&aws, scope).await {
+                    Ok(sample) => listed = Some(sample),
+                    Err(error) => checks.push(bucket::RIGHTS.blame(error.diagnostic)),
+                }
+            }
+            Err(check) => checks.push(check),
+        }
+    }
+    let rows = listed.as_ref().map_or(&[][..], |sample| &sample.rows);
+    let (answers, heard) = cluster::ask(cluster.as_deref(), engine, scope.as_ref(), rows).await;
+    checks.extend(answers);
+    if let (Some(sample), Some(scope)) = (&listed, &scope) {
+        checks.extend(cluster::inspect_sample(sample, &scope.root, heard));
+    }
+    Ok(in_order(checks))
+}
+
+pub async fn of_stack(
+    located: Located,
+    name: Option<&SiteName>,
+    given: &impl GivenCluster,
+    trial: Option<&Trial>,
+) -> Result<Vec<Check>, Error> {
+    let stack = match Stack::at(located).await {
+        Ok(stack) => stack,
+        Err(error) => return Ok(vec![TABLE.blame(error.diagnostic().clone())]),
+    };
+    stack.check(name)?;
+    let names = if given.is_given() { vec![stack.one(name)?] } else { stack.chosen(name) };
+    let mut checks = Vec::from(signed_in(&stack.aws));
+    if names.is_empty() {
+        checks.push(SITES.warn("the stack has no site", "add one with `scratch-reaper sites apply FILE`"));
+    }
+    if let Some(warning) = stack.fleet.as_ref().and_then(|(fleet, _)| fleet.allowed_roots().warning()) {
+        checks.push(SCRATCH_ROOTS.error(Grade::Warn, warning));
+    }
+    for (name, found) in names.iter().zip(each(&names, |name| Box::pin(of_site(&stack, name, given, trial))).await) {
+        let site = Some(name).filter(|_| names.len() > 1);
+        checks.extend(found?.into_iter().map(|check| Check { site: site.cloned(), ..check }));
+    }
+    let queues = match &stack.fleet {
+        Some((_, queues)) => Some(queues.clone()),
+        None => stack.roots_of(&SiteName::default()).await.ok().map(|mut roots| roots.swap_remove(0).queues),
+    };
+    if let Some(queues) = &queues {
+        checks.push(delivery::dead_letters(&stack.aws, queues).await);
+    }
+    if let Some(stack_name) = queues.as_ref().map(|queues| queues.name.as_str()).or(stacks::name_in(&stack.table)) {
+        // These two checks have their functions' names.
+        for function in [SWEEP, POLL] {
+            if function.has_failed(&checks) {
+                checks.push(sweeper::start(&stack.aws, stack_name, function.0).await);
+            }
+        }
+    }
+    // What was said of the table's region does not hold if the bucket is in another.
+    let failed = checks.iter().filter(|check| check.outcome == Grade::Fail);
+    let failed = Vec::from_iter(failed.map(|check| (check.site.clone(), check.name)));
+    checks.retain(|check| check.outcome != Grade::Ok || !failed.contains(&(check.site.clone(), check.name)));
+    Ok(in_order(checks))
+}
+
+/// The stack's own checks first. A check's results stay together, in the order in which the checks first came.
+fn in_order(mut checks: Vec<Check>) -> Vec<Check> {
+    let mut order = BTreeMap::new();
+    for (position, check) in checks.iter().enumerate() {
+        order.entry((check.site.clone(), check.name)).or_insert(position);
+    }
+    checks.sort_by_cached_key(|check| (check.site.is_some(), order[&(check.site.clone(), check.name)]));
+    checks
+}
+
+fn signed_in(aws: &SdkConfig) -> [Check; 2] {
+    let region = match aws.region() {
+        Some(region) => REGION.ok(region.to_string()),
+        None => REGION.warn("none is set, and `sam deploy` needs one", "set AWS_REGION to the bucket's"),
+    };
+    [CREDENTIALS.ok("AWS accepts them"), region]
+}
+
+async fn of_site(
+    stack: &Stack,
+    name: &SiteName,
+    given: &impl GivenCluster,
+    trial: Option<&Trial>,
+) -> Result<Vec<Check>, Error> {
+    let roots = match stack.roots_of(name).await {
+        Ok(roots) => roots,
+        Err(error) => return Ok(vec![if stack.sites.entries.contains_key(name) { SITES } else { SWEEP }.blame(error)]),
+    };
+    let mut checks = Vec::new();
+    let served = || roots.iter().map(|root| &root.site.scope.root);
+    if let Some(named) = given.root(&roots[0].site.engine)?.filter(|named| !served().any(|root| root == named)) {
+        let fix = format!("give another --table or --site, or unset {TABLE_VARIABLE} to check before deploying");
+        let served = served().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        checks.push(SCRATCH_DIRS.fail(format!("you named {named}, but this stack serves {served}"), fix));
+    }
+    let snapshots = snapshots(&roots).await;
+    for (index, root) in roots.iter().enumerate() {
+        let (table, stack_name) = (&stack.table, &root.queues.name);
+        let mut found = vec![match &snapshots {
+            Ok(_) => TABLE.ok(format!("{table} is of stack {stack_name}, which serves {}", root.site.scope.root)),
+            Err(error) => TABLE.blame(error.diagnostic().clone()),
+        }];
+        found.extend(of_root(root, snapshots.as_ref().ok().map(|all| &all[index]), given).await?);
+        if let Some(trial) = trial {
+            found.extend(Box::pin(canary::check(root, trial, &found)).await);
+            if found.iter().any(|check| check.name == canary::DELETE) {
+                found.retain(|check| check.name != DELETES || check.outcome != Grade::Unknown);
+            }
+        }
+        found.retain(|new| !checks.iter().any(|check| check.name == new.name && check.found == new.found));
+        checks.extend(found);
+    }
+    Ok(checks)
+}
+
+async fn of_root(
+    root: &StackRoot,
+    snapshot: Option<&Snapshot>,
+    given: &impl GivenCluster,
+) -> Result<Vec<Check>, Error> {
+    let StackRoot { aws, site, .. } = root;
+    let cluster = given.connect(&site.engine)?;
+    let mut checks = match bucket::reach(aws, &site.scope.root).await {
+        Ok(()) => bucket::inspect(aws, &site.scope.root, Some(site)).await,
+        Err(check) if check.name == REGION => vec![REGION.fail(check.found, WRONG_REGION)],
+        Err(check) => vec![check],
+    };
+    checks.extend(delivery::inspect(root).await);
+    if let Some(snapshot) = snapshot {
+        checks.extend(sweeper::inspect(root, snapshot));
+    }
+    if let Some(cluster) = cluster {
+        let rows = Vec::from_iter(snapshot.iter().flat_map(|all| &all.verdicts).map(|verdict| verdict.row().clone()));
+        let (mut answers, _) = cluster::ask(Some(&*cluster), &site.engine, Some(&site.scope), &rows).await;
+        answers.retain(|new| !checks.iter().any(|check| check.found == new.found));
+        checks.extend(answers);
+    }
+    Ok(checks)
+}
