@@ -5,10 +5,13 @@ use crate::job::journal::Journal;
 
 #[test]
 fn prefixes_that_the_engine_has_emptied_share_one_listing_and_leave_no_record() {
-    let bench = Bench::with(&NONE);
-    (0..12).for_each(|n| bench.track(&format!("h/e/é{n}/")));
-    assert_eq!(bench.outcomes(), vec![Outcome::AlreadyEmpty; 12]);
-    assert_eq!((bench.calls("list"), bench.rows(), bench.acts()), (vec!["list h/e/é".into()], vec![], vec![]));
+    for mode in [Mode::Delete, Mode::DryRun] {
+        let mut bench = Bench::with(&NONE);
+        bench.options.mode = mode;
+        (0..12).for_each(|n| bench.track(&format!("h/e/é{n}/")));
+        assert_eq!(bench.outcomes(), vec![Outcome::AlreadyEmpty; 12]);
+        assert_eq!((bench.calls("list"), bench.rows(), bench.acts()), (vec!["list h/e/é".into()], vec![], vec![]));
+    }
 }
 
 #[test]

@@ -1,20 +1,8 @@
-//! The steps of a delete, in their order.
+//! The steps of a delete, where they depend on the SDK, the store or the table. `src/job/tests` has the rest.
 
 use scratch_reaper::domain::row::Size;
 
 use super::*;
-
-#[tokio::test]
-async fn an_event_alone_deletes_nothing_and_an_emptied_prefix_only_loses_its_row() {
-    for mode in ["delete", "dry-run"] {
-        let mut site = Site::settled().await;
-        site.set("MODE", mode);
-        let prefix = site.garbage(3);
-        site.s3.keys(&prefix).iter().for_each(|key| site.s3.remove(key));
-        assert_eq!(swept(&site.reap().await, &prefix).outcome, Outcome::AlreadyEmpty);
-        assert_eq!((site.s3.tap.count("Delete"), site.rows().await, site.audit().await), (0, vec![], vec![]));
-    }
-}
 
 #[tokio::test]
 async fn nothing_goes_while_the_table_cannot_be_read() {
@@ -46,31 +34,6 @@ async fn a_listing_that_fails_deletes_nothing_and_keeps_the_row() {
     let report = site.reap().await;
     assert_eq!((site.left(&prefix), site.rows().await.len()), (3, 1));
     assert!(report.problems()[0].contains("allow s3:ListBucket"), "{:?}", report.problems());
-}
-
-#[tokio::test]
-async fn one_fresh_write_that_no_event_told_of_keeps_the_whole_prefix() {
-    for files in [3, 40] {
-        let mut site = Site::settled().await;
-        site.hold_little();
-        let (prefix, garbage) = (site.garbage(files), site.garbage(3));
-        site.ripen().await;
-        site.s3.put(&format!("{prefix}impala-scratch-zzzz"), 1);
-        assert_eq!(reason(&site.sweep().await, &prefix), Reason::RecentlyWritten);
-        assert_eq!((site.left(&prefix), site.left(&garbage)), (files + 1, 0));
-        assert_eq!(site.rows().await[0].last_write, site.now());
-    }
-}
-
-#[tokio::test]
-async fn a_prefix_too_large_to_hold_goes_page_by_page_under_one_audit_record() {
-    let mut site = Site::settled().await;
-    site.hold_little();
-    let (prefix, batches) = (site.garbage(42), site.watch_batches());
-    site.reap().await;
-    assert_eq!((site.left(&prefix), site.rows().await), (0, vec![]));
-    assert!(batches.lock().unwrap().len() > 1);
-    assert_eq!(site.audit().await.iter().map(|record| record.objects).collect::<Vec<_>>(), [42]);
 }
 
 #[tokio::test]
@@ -203,17 +166,6 @@ async fn a_directory_marker_goes_after_everything_under_it() {
 }
 
 #[tokio::test]
-async fn a_key_that_stays_keeps_the_markers_above_it_and_no_others() {
-    let site = Site::new().await;
-    let prefix = site.garbage(1);
-    let [above, beside, stuck] = ["a/", "ab/", "a/stuck"].map(|name| format!("{prefix}{name}"));
-    mark(&site, &[&prefix, &above, &beside, &stuck]);
-    site.s3.refuse_keys(|key| key.ends_with("stuck").then_some("AccessDenied"));
-    site.reap().await;
-    assert_eq!(site.s3.keys(""), [prefix, above, stuck]);
-}
-
-#[tokio::test]
 async fn an_empty_hosts_marker_goes_only_once_that_host_is_dead_or_long_unknown() {
     let mut site = Site::new().await;
     site.set("HOST_TIMEOUT", "3m");
@@ -315,13 +267,4 @@ async fn a_sweep_with_nothing_due_makes_no_s3_request_and_a_query_that_never_spi
     site.s3.tap.reset_counts();
     site.minutes(3).await;
     assert_eq!((site.s3.tap.counts(), site.rows().await.len()), (Default::default(), 2));
-}
-
-#[tokio::test]
-async fn many_small_prefixes_share_their_listings_and_batches() {
-    let site = Site::settled().await;
-    (0..40).for_each(|_| drop(site.garbage(2)));
-    site.s3.tap.reset_counts();
-    site.reap().await;
-    assert_eq!((site.left(""), site.s3.tap.count("ListObject"), site.s3.tap.count("Delete")), (0, 1, 1));
 }

@@ -1,6 +1,6 @@
 //! How fast a sweep deletes, and when it stops.
 
-use scratch_reaper::domain::controls::{Hold, HoldTarget, Pause};
+use scratch_reaper::domain::controls::{Hold, HoldTarget};
 
 use super::*;
 
@@ -130,24 +130,6 @@ fn make_listings_take(site: &Site, time: Duration) {
 }
 
 #[tokio::test]
-async fn a_pause_stops_a_sweep_at_its_next_batch() {
-    let site = slow_site().await;
-    let prefix = site.garbage(20);
-    site.ripen().await;
-    let pause = async || {
-        site.order(|controls| controls.pause = Some(Pause { at: site.now(), contradiction: None, overrun: None })).await
-    };
-    site.sweep_held(&site.s3.tap, after_a_batch, pause).await;
-    let report = site.minutes(1).await;
-    assert_eq!((site.left(&prefix), reason(&report, &prefix), report.health.paused), (15, Reason::Held, true));
-    assert!(site.audit().await.iter().any(|record| (record.act, record.objects) == (Act::Unfinished, 15)));
-
-    site.order(|controls| controls.pause = None).await;
-    site.minutes(1).await;
-    assert_eq!(site.left(&prefix), 0);
-}
-
-#[tokio::test]
 async fn a_hold_in_mid_sweep_saves_the_rest_of_its_prefix_until_it_runs_out() {
     let site = slow_site().await;
     let other = site.impala.executor("executor-1").unwrap();
@@ -161,20 +143,4 @@ async fn a_hold_in_mid_sweep_saves_the_rest_of_its_prefix_until_it_runs_out() {
     assert_eq!((site.left(&held), site.left(&garbage)), (10, 0));
     site.minutes(1).await;
     assert_eq!(site.left(&held), 0);
-}
-
-#[tokio::test]
-async fn a_long_sweep_stops_deleting_a_query_that_is_listed_again_and_the_reaper_pauses() {
-    let site = slow_site().await;
-    let query = site.impala.new_id();
-    let prefix = site.spill(&site.executor, &query, 20, HOUR);
-    site.ripen().await;
-    let list = async || {
-        site.coordinator.list_query(&query, "RUNNING");
-        site.advance(MINUTE);
-        site.poll().await;
-    };
-    site.sweep_held(&site.s3.tap, after_a_batch, list).await;
-    assert_eq!(site.left(&prefix), 15);
-    assert!(site.minutes(1).await.health.paused_by_contradiction);
 }

@@ -81,33 +81,6 @@ async fn a_key_that_is_written_again_before_its_delete_keeps_its_new_version() {
 }
 
 #[tokio::test]
-async fn a_write_while_the_files_go_keeps_the_marker_above_it() {
-    let site = Site::settled().await;
-    let prefix = site.garbage(3);
-    let late = format!("{prefix}late");
-    site.s3.put_aged(&prefix, 0, HOUR);
-    site.ripen().await;
-    site.sweep_held(&site.s3.tap, after_a_batch, async || site.s3.put(&late, 1)).await;
-    assert_eq!((site.s3.keys(""), site.rows().await.len()), (vec![prefix, late], 1));
-}
-
-#[tokio::test]
-async fn deleting_a_large_prefix_stops_at_the_page_with_a_newer_write() {
-    for nth in [0, 17, 30, 49] {
-        let mut site = Site::settled().await;
-        site.hold_little();
-        let prefix = site.garbage(50);
-        let neighbour = site.s3.keys(&prefix).remove(nth);
-        let late = format!("{neighbour}-late");
-        site.ripen().await;
-        let after_the_check = |call: &Call| call.is(Stage::After, "BatchWriteItem");
-        site.sweep_held(&site.dynamo.tap, after_the_check, async || site.s3.put(&late, 1)).await;
-        assert!(site.s3.has(&late) && site.s3.has(&neighbour), "{nth}: {:?}", site.s3.keys(""));
-        assert_eq!(site.rows().await[0].last_write.as_second(), site.now().as_second());
-    }
-}
-
-#[tokio::test]
 async fn a_write_in_the_second_of_a_scan_does_not_lose_its_row() {
     let site = Site::new().await;
     let query = site.coordinator.start_query();

@@ -32,17 +32,6 @@ async fn a_scan_that_fails_drops_no_row_holds_no_delete_up_and_is_tried_again() 
 }
 
 #[tokio::test]
-async fn a_scan_drops_the_row_of_an_emptied_prefix_that_has_no_verdict_to_delete() {
-    let site = Site::new().await;
-    site.coordinator.stop_answering().await;
-    site.s3.keys(&site.garbage(3)).iter().for_each(|key| site.s3.remove(key));
-    site.ripen().await;
-    assert_eq!(site.rows().await.len(), 1);
-    site.sweep().await;
-    assert_eq!(site.rows().await, []);
-}
-
-#[tokio::test]
 async fn after_a_change_of_path_the_old_root_is_left_alone_and_its_rows_go() {
     let mut site = Site::settled().await;
     let (old_root, prefix) = (site.stack.functions.config.site.as_ref().unwrap().scope.clone(), site.garbage(3));
