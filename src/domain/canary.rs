@@ -3,9 +3,6 @@
 
 use super::prefix::{Place, Scope};
 
-/// A canary's key below the root, with `?` for each random hex digit.
-pub const SHAPE: &str = "canary-????????????????????????????????/scratch-reaper-canary";
-
 /// Only a [`Scope`] makes one, so whoever deletes its key deletes nothing else.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Canary(String);
@@ -36,15 +33,6 @@ impl Canary {
     pub fn directory(&self) -> &str {
         self.0.trim_end_matches(|c| c != '/')
     }
-}
-
-/// `None` unless the key is in a canary's directory. Anything else that is put there is foreign.
-pub(super) fn place(shape: &str, below_root: &str) -> Option<Place> {
-    let ((directory_shape, file), (directory, rest)) = (shape.split_once('/')?, below_root.split_once('/')?);
-    let fits = |(shape, byte)| if shape == b'?' { matches!(byte, b'0'..=b'9' | b'a'..=b'f') } else { shape == byte };
-    let is_ours = directory.len() == directory_shape.len() && directory_shape.bytes().zip(directory.bytes()).all(fits);
-    // Some stores show a marker for each directory.
-    is_ours.then(|| if rest == file || rest.is_empty() { Place::Canary } else { Place::Foreign })
 }
 
 #[cfg(test)]

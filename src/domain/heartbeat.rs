@@ -7,9 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::id::QueryId;
-use super::prefix::Root;
-use super::settings::Settings;
-use super::writer::WriterKey;
+use super::prefix::{Root, leads_to};
 
 /// The most queries in one coordinator's list. A longer list is no answer; it is never cut.
 pub const MAX_QUERIES: usize = 10_000;
@@ -44,9 +42,9 @@ impl Member {
         self.port.map_or_else(|| self.host.clone(), |port| format!("{}:{port}", self.host))
     }
 
-    /// The name under which keys show its writes.
-    pub fn writer_key(&self, settings: &Settings) -> WriterKey {
-        if settings.engine.keys_name_daemon { WriterKey::own(self) } else { WriterKey::host(&self.host) }
+    /// Whether its `scratch_dirs` leads to this root. `None` if that was not read, or has no S3 root.
+    pub fn names_root(&self, root: &Root) -> Option<bool> {
+        self.spills_to.as_ref().map(|named| leads_to(named, root))
     }
 
     /// All that is known once `newer` has been said of the same daemon. `None` if that is nothing new.

@@ -26,7 +26,6 @@ pub mod settings;
 pub mod tally;
 pub mod text;
 pub mod time;
-pub mod unknown_writers;
 pub mod verdict;
 pub mod writer;
 pub mod writes;

@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::BadInput;
 use super::id::QueryId;
 use super::text::Escaped;
-use super::{BadInput, canary};
+
+/// A canary's key below the root, with `?` for each random hex digit.
+const CANARY_SHAPE: &str = "canary-????????????????????????????????/scratch-reaper-canary";
 
 /// Where an engine keeps scratch: a directory in a bucket or on a local disk, or the top of a bucket, which
 /// `Engine::check_root` allows for few layouts.
@@ -138,7 +141,7 @@ pub trait Layout: Debug + Send + Sync {
     /// At the top of a bucket the sweeper may delete only keys that look like the engine's. A layout that is allowed
     /// there gives its canary such a look, so that it proves the very right that scratch needs.
     fn canary_shape(&self) -> &'static str {
-        canary::SHAPE
+        CANARY_SHAPE
     }
 
     /// Reads a whole query id in any usual spelling.
@@ -196,6 +199,15 @@ pub enum Place {
     Prefix(Prefix),
 }
 
+/// `None` unless the key is in a canary's directory. Anything else that is put there is foreign.
+fn canary_place(shape: &str, below_root: &str) -> Option<Place> {
+    let ((directory_shape, file), (directory, rest)) = (shape.split_once('/')?, below_root.split_once('/')?);
+    let fits = |(shape, byte)| if shape == b'?' { matches!(byte, b'0'..=b'9' | b'a'..=b'f') } else { shape == byte };
+    let is_ours = directory.len() == directory_shape.len() && directory_shape.bytes().zip(directory.bytes()).all(fits);
+    // Some stores show a marker for each directory.
+    is_ours.then(|| if rest == file || rest.is_empty() { Place::Canary } else { Place::Foreign })
+}
+
 /// A root with its layout.
 #[derive(Debug, Clone)]
 pub struct Scope {
@@ -209,7 +221,7 @@ impl Scope {
         if below.is_empty() {
             return Place::Root;
         }
-        if let Some(place) = canary::place(self.layout.canary_shape(), below) {
+        if let Some(place) = canary_place(self.layout.canary_shape(), below) {
             return place;
         }
         match self.layout.find(below) {

@@ -33,7 +33,9 @@ impl AddAssign for Size {
 impl Sum for Size {
     fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
         let mut total = Self::default();
-        sizes.for_each(|size| total += size);
+        for size in sizes {
+            total += size;
+        }
         total
     }
 }

@@ -23,7 +23,7 @@ pub struct Rules<'a> {
     timeouts: Timeouts,
     now: Timestamp,
     census: Census<'a>,
-    /// What no sign of life belies of the operator's word.
+    /// What no sign of life belies of the operator's claims.
     dead_hosts: BTreeSet<&'a str>,
     is_stopped: bool,
     unreadable_heartbeat: Option<&'a str>,
@@ -154,7 +154,7 @@ impl<'a> Rules<'a> {
             .ended_by_owner(scratch)
             .or_else(|| self.ended_by_roll_call(case, scratch))
             .or_else(|| self.host_dead(case, scratch))
-            .or_else(|| self.operators_word(case));
+            .or_else(|| self.operators_claims(case));
         match proof.map_or_else(|| self.orphaned(case, scratch), Ok) {
             Ok(proof) => deletes(proof),
             Err(missing) => self.no_evidence(case, scratch, missing),
@@ -195,11 +195,11 @@ impl<'a> Rules<'a> {
                 Evidence::Unsure { coordinator, at }
             });
         }
-        let word = &self.facts.word;
-        if let Some((coordinator, at)) = scratch.query.and_then(|query| word.listed_by_stack.get(query)).cloned() {
+        let claims = &self.facts.word;
+        if let Some((coordinator, at)) = scratch.query.and_then(|query| claims.listed_by_stack.get(query)).cloned() {
             return Some(Evidence::Listed { coordinator, at });
         }
-        if scratch.query.zip(word.running.as_ref()).is_some_and(|(query, file)| file.queries.contains(query)) {
+        if scratch.query.zip(claims.running.as_ref()).is_some_and(|(query, file)| file.queries.contains(query)) {
             return Some(Evidence::ListedInFile);
         }
         let until = after(scratch.last_write, self.timeouts.query_grace);
@@ -252,7 +252,7 @@ impl<'a> Rules<'a> {
         is_dead.then_some(Proof::WriterGone { last_sign })
     }
 
-    fn operators_word(&self, case: &Case) -> Option<Proof> {
+    fn operators_claims(&self, case: &Case) -> Option<Proof> {
         if let Some(saved) = self.facts.word.running.as_ref().map(|file| file.saved)
             && case.query.is_some()
             && guard("a file knows nothing of later writes", after(case.last_write, self.file_margin()) <= saved)

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::heartbeat::Member;
 use super::prefix::Prefix;
+use super::settings::Settings;
 
 /// `daemon:<id>`, or `host:<name>` where keys or heartbeats carry no id.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,5 +46,12 @@ impl WriterKey {
     /// Every key under which the prefix's writer may have been heard.
     pub fn candidates(prefix: &Prefix) -> impl Iterator<Item = Self> {
         prefix.daemon().map(Self::daemon).into_iter().chain(prefix.host().map(Self::host))
+    }
+}
+
+impl Member {
+    /// The name under which keys show its writes.
+    pub fn writer_key(&self, settings: &Settings) -> WriterKey {
+        if settings.engine.keys_name_daemon { WriterKey::own(self) } else { WriterKey::host(&self.host) }
     }
 }

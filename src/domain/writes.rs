@@ -28,13 +28,17 @@ impl Writes {
     /// A date in the future counts as `now`.
     pub fn of<'r>(rows: impl IntoIterator<Item = &'r Row>, now: Timestamp) -> Self {
         let mut writes = Self::default();
-        rows.into_iter().for_each(|row| writes.note(&row.prefix, row.last_write.min(now)));
+        for row in rows {
+            writes.note(&row.prefix, row.last_write.min(now));
+        }
         writes
     }
 
     pub fn note(&mut self, prefix: &Prefix, at: Timestamp) {
         keep_later(&mut self.queries, prefix.query().clone(), at);
-        WriterKey::candidates(prefix).for_each(|writer| self.note_writer(writer, at));
+        for writer in WriterKey::candidates(prefix) {
+            self.note_writer(writer, at);
+        }
         self.newest = self.newest.max(Some(at));
     }
 
@@ -46,8 +50,12 @@ impl Writes {
         if other.queries.len() > self.queries.len() {
             std::mem::swap(self, &mut other);
         }
-        other.queries.into_iter().for_each(|(query, at)| keep_later(&mut self.queries, query, at));
-        other.writers.into_iter().for_each(|(writer, at)| self.note_writer(writer, at));
+        for (query, at) in other.queries {
+            keep_later(&mut self.queries, query, at);
+        }
+        for (writer, at) in other.writers {
+            self.note_writer(writer, at);
+        }
         self.newest = self.newest.max(other.newest);
     }
 

@@ -1,4 +1,5 @@
-//! The queries whose scratch was lately deleted, or would have been, so that a contradiction is noticed.
+//! The queries whose scratch was lately deleted, or would have been, so that a contradiction is noticed: one
+//! that is later listed as running shows that the evidence cannot be trusted.
 //!
 //! The newest are in a small document, which may be written each minute. When it is full they move to a large one,
 //! as fingerprints.
@@ -10,19 +11,25 @@ use jiff::Timestamp;
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
+use super::Reaper;
+use crate::domain::controls::{Controls, Pause};
+use crate::domain::facts::Facts;
 use crate::domain::id::QueryId;
-use crate::domain::time::{DAY, since};
+use crate::domain::liveness::Census;
+use crate::domain::time::{DAY, MINUTE, after, since};
 use crate::ledger::{Document, Ledger, LedgerError, update};
+use crate::site::Mode;
 
 const DAYS_REMEMBERED: u32 = 7;
 const MOST_REMEMBERED: usize = 10_000;
 const MOST_RECENT: usize = 400;
+const MOST_CONTRADICTIONS: usize = 20;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Condemned {
     pub queries: BTreeMap<QueryId, Timestamp>,
-    /// There is an `Earlier` to read.
+    /// There are `Fingerprints` to read.
     pub has_earlier: bool,
     /// How many condemned queries were later listed as running, ever.
     pub contradicted: u64,
@@ -52,24 +59,24 @@ fn fingerprint(query: &QueryId) -> Fingerprint {
 
 /// With the second in which each was condemned, rounded up.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(into = "StoredEarlier", try_from = "StoredEarlier")]
-pub struct Earlier(BTreeMap<Fingerprint, i64>);
+#[serde(into = "StoredFingerprints", try_from = "StoredFingerprints")]
+pub struct Fingerprints(BTreeMap<Fingerprint, i64>);
 
-impl Document for Earlier {
+impl Document for Fingerprints {
     const NAME: &'static str = "earlier#condemned";
 }
 
 /// Oldest first, which leaves about nine bytes for each once it is compressed.
 #[derive(Serialize, Deserialize)]
-struct StoredEarlier {
+struct StoredFingerprints {
     /// In Base64.
     fingerprints: String,
     /// Each since the one before.
     seconds: Vec<i64>,
 }
 
-impl From<Earlier> for StoredEarlier {
-    fn from(earlier: Earlier) -> Self {
+impl From<Fingerprints> for StoredFingerprints {
+    fn from(earlier: Fingerprints) -> Self {
         let (all, mut last) = (earlier.by_age(), 0);
         Self {
             fingerprints: BASE64_STANDARD.encode(Vec::from_iter(all.iter().flat_map(|(_, fingerprint)| *fingerprint))),
@@ -78,23 +85,22 @@ impl From<Earlier> for StoredEarlier {
     }
 }
 
-impl TryFrom<StoredEarlier> for Earlier {
+impl TryFrom<StoredFingerprints> for Fingerprints {
     type Error = &'static str;
 
-    fn try_from(stored: StoredEarlier) -> Result<Self, Self::Error> {
+    fn try_from(stored: StoredFingerprints) -> Result<Self, Self::Error> {
         let bytes = BASE64_STANDARD.decode(stored.fingerprints).ok();
         let bytes = bytes.filter(|bytes| bytes.len() == stored.seconds.len() * size_of::<Fingerprint>());
+        let bytes = bytes.ok_or("its fingerprints do not fit its times")?;
         let seconds = stored.seconds.iter().scan(0_i64, |last, gap| {
             *last = last.wrapping_add(*gap);
             Some(*last)
         });
-        Ok(Self(
-            bytes.ok_or("its fingerprints do not fit its times")?.as_chunks().0.iter().copied().zip(seconds).collect(),
-        ))
+        Ok(Self(bytes.as_chunks().0.iter().copied().zip(seconds).collect()))
     }
 }
 
-impl Earlier {
+impl Fingerprints {
     fn by_age(&self) -> Vec<(i64, Fingerprint)> {
         let mut all: Vec<_> = self.0.iter().map(|(&fingerprint, &second)| (second, fingerprint)).collect();
         all.sort_unstable();
@@ -108,10 +114,6 @@ impl Earlier {
         let recent = newest.filter(|&(second, _)| Timestamp::from_second(second).is_ok_and(|at| is_recent(at, now)));
         self.0 = recent.map(|(second, fingerprint)| (fingerprint, second)).collect();
     }
-
-    pub fn remove(&mut self, query: &QueryId) {
-        self.0.remove(&fingerprint(query));
-    }
 }
 
 fn is_recent(at: Timestamp, now: Timestamp) -> bool {
@@ -119,23 +121,24 @@ fn is_recent(at: Timestamp, now: Timestamp) -> bool {
 }
 
 /// Both documents.
-pub struct Remembered(Condemned, Earlier);
+pub struct Remembered {
+    recent: Condemned,
+    earlier: Fingerprints,
+}
 
 impl Remembered {
     /// In the order opposite to that of writing, so that a query which moves meanwhile is not missed.
     pub async fn load(ledger: &impl Ledger) -> Result<Self, LedgerError> {
         let recent = ledger.load::<Condemned>().await?.value;
-        let earlier = if recent.has_earlier { ledger.load().await?.value } else { Earlier::default() };
-        Ok(Self(recent, earlier))
-    }
-
-    pub fn has_earlier(&self) -> bool {
-        self.0.has_earlier
+        let earlier = if recent.has_earlier { ledger.load().await?.value } else { Fingerprints::default() };
+        Ok(Self { recent, earlier })
     }
 
     pub fn condemned_at(&self, query: &QueryId) -> Option<Timestamp> {
-        let earlier = || Timestamp::from_second(*self.1.0.get(&fingerprint(query))?).ok();
-        self.0.queries.get(query).copied().or_else(|| self.has_earlier().then(earlier)?)
+        match self.recent.queries.get(query) {
+            None if self.recent.has_earlier => Timestamp::from_second(*self.earlier.0.get(&fingerprint(query))?).ok(),
+            at => at.copied(),
+        }
     }
 }
 
@@ -146,7 +149,7 @@ pub async fn remember(ledger: &impl Ledger, queries: &BTreeSet<QueryId>, now: Ti
         if recent.queries.len() > MOST_RECENT {
             let moving = std::mem::take(&mut recent.queries);
             // Saved first, so that a crash in between forgets none.
-            let add = async |earlier: &mut Earlier| {
+            let add = async |earlier: &mut Fingerprints| {
                 earlier.add(&moving, now);
                 Ok(())
             };
@@ -155,4 +158,62 @@ pub async fn remember(ledger: &impl Ledger, queries: &BTreeSet<QueryId>, now: Ti
         Ok(())
     };
     update(ledger, remember).await.map(drop)
+}
+
+impl<L: Ledger> Reaper<'_, L> {
+    /// Counts new contradictions and, in `delete` mode, pauses the reaper for them.
+    pub(super) async fn check_contradictions(&self, facts: &mut Facts) -> Result<usize, LedgerError> {
+        let condemned = Remembered::load(self.ledger).await?;
+        let found = contradictions(&condemned, &facts.census(&self.scope.root, &self.site.settings, self.clock.now()));
+        let Some(first) = found.first() else { return Ok(0) };
+        // The pause comes first: if we die in between, the next sweep finds the contradiction again.
+        if self.site.options.mode == Mode::Delete {
+            let pause = Pause { at: self.clock.now(), contradiction: Some(first.query.clone()), overrun: None };
+            let add = async |controls: &mut Controls| {
+                controls.add_pause(&pause);
+                Ok(())
+            };
+            facts.controls.pause = update(self.ledger, add).await?.pause;
+        }
+        let (mut new, has_earlier) = (0, condemned.recent.has_earlier);
+        let count = async |stored: &mut Condemned| {
+            new = 0;
+            for found in &found {
+                let is_same = |known: &Contradiction| known.query == found.query && known.condemned == found.condemned;
+                if stored.queries.remove(&found.query).is_some()
+                    || has_earlier && !stored.contradictions.iter().any(is_same)
+                {
+                    new += 1;
+                    stored.contradictions.push(found.clone());
+                }
+            }
+            stored.contradicted += new as u64;
+            stored.contradictions.drain(..stored.contradictions.len().saturating_sub(MOST_CONTRADICTIONS));
+            Ok(())
+        };
+        update(self.ledger, count).await?;
+        if has_earlier {
+            let forget = async |earlier: &mut Fingerprints| {
+                for found in &found {
+                    earlier.0.remove(&fingerprint(&found.query));
+                }
+                Ok(())
+            };
+            update(self.ledger, forget).await?;
+        }
+        Ok(new)
+    }
+}
+
+fn contradictions(condemned: &Remembered, census: &Census) -> Vec<Contradiction> {
+    // A poll is saved up to a minute after its answers came. A coordinator that is gone has been silent for longer.
+    let delay = MINUTE.min(census.query_grace());
+    let mut found = BTreeMap::new();
+    for (query, process, listed) in census.listings() {
+        if let Some(at) = condemned.condemned_at(query).filter(|&at| at < after(listed, delay)) {
+            let coordinator = census.name_of(process).to_string();
+            found.insert(query, Contradiction { query: query.clone(), condemned: at, listed, coordinator });
+        }
+    }
+    found.into_values().collect()
 }

@@ -19,7 +19,6 @@ pub mod agent;
 pub mod canary;
 pub mod clock;
 pub mod condemned;
-mod contradictions;
 pub mod delete;
 pub mod findings;
 pub mod ingest;

@@ -40,9 +40,7 @@ impl<L: Ledger> Reaper<'_, L> {
     /// Saves what only the rows of `going` show, before they are dropped. `known` is the liveness as it was last read.
     pub(super) async fn remember(&self, known: &Liveness, going: Writes, staying: &Writes) -> Result<(), LedgerError> {
         let lost = going.beyond(staying, before(self.clock.now(), self.site.settings.timeouts.orphan_age));
-        let mut fuller = known.clone();
-        fuller.remember(lost.clone());
-        if fuller == *known {
+        if known.remembers(&lost) {
             return Ok(());
         }
         let remember = async |liveness: &mut Liveness| {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::diagnostic::Diagnostic;
@@ -59,6 +60,15 @@ impl Entry {
 
     pub fn is_directory(&self) -> bool {
         self.key.ends_with('/') && matches!(self.kind, Kind::Object { .. } | Kind::DeleteMarker { .. })
+    }
+}
+
+/// A key that S3 has encoded, in a listing or in an event.
+pub fn form_decoded(key: String) -> String {
+    if key.contains(['%', '+']) {
+        percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned()
+    } else {
+        key
     }
 }
 

@@ -10,7 +10,7 @@ use super::{ClusterId, List, Liveness, Process, RECENT};
 use crate::domain::controls::Controls;
 use crate::domain::guard::{guard, uses};
 use crate::domain::id::QueryId;
-use crate::domain::prefix::{Root, leads_to};
+use crate::domain::prefix::Root;
 use crate::domain::settings::Settings;
 use crate::domain::time::{after, before, since};
 use crate::domain::verdict::Missing;
@@ -38,9 +38,9 @@ pub enum Standing {
     Unproven,
 }
 
-/// The processes that are in no view count as one.
+/// The processes of one cluster. Those that are in no view count as one.
 #[derive(Default)]
-pub(in crate::domain) struct Cluster {
+pub(in crate::domain) struct Peers {
     pub standing: Standing,
     pub heard: usize,
     has_heard_coordinator: bool,
@@ -55,7 +55,7 @@ pub struct Census<'a> {
     pub(in crate::domain) controls: &'a Controls,
     pub(in crate::domain) settings: &'a Settings,
     pub(in crate::domain) now: Timestamp,
-    pub(in crate::domain) clusters: BTreeMap<Option<ClusterId>, Cluster>,
+    pub(in crate::domain) clusters: BTreeMap<Option<ClusterId>, Peers>,
     pub(in crate::domain) coordinators: Vec<&'a Process>,
     by_host: BTreeMap<&'a str, Vec<&'a Process>>,
     /// We hear a process that spills here, and a coordinator of its cluster.
@@ -71,16 +71,16 @@ impl<'a> Census<'a> {
         settings: &'a Settings,
         now: Timestamp,
     ) -> Self {
-        let (mut clusters, mut by_host) = (BTreeMap::<_, Cluster>::new(), BTreeMap::<_, Vec<_>>::new());
+        let (mut clusters, mut by_host) = (BTreeMap::<_, Peers>::new(), BTreeMap::<_, Vec<_>>::new());
         for process in liveness.processes.values() {
             let (member, cluster) = (&process.member, clusters.entry(process.cluster).or_default());
-            match &member.spills_to {
-                Some(named) if leads_to(named, root) => cluster.standing = Standing::Proven,
-                _ if member.id.is_some() && process.wrote_under.contains(root) => cluster.standing = Standing::Proven,
-                Some(other) if cluster.standing == Standing::Unproven && root.bucket().is_some() => {
-                    cluster.standing = Standing::Contradicted(other.clone());
-                }
-                _ => {}
+            if member.names_root(root) == Some(true) || member.id.is_some() && process.wrote_under.contains(root) {
+                cluster.standing = Standing::Proven;
+            } else if let Some(other) = &member.spills_to
+                && cluster.standing == Standing::Unproven
+                && root.bucket().is_some()
+            {
+                cluster.standing = Standing::Contradicted(other.clone());
             }
             if process.is_heard(now) {
                 cluster.heard += 1;
@@ -93,7 +93,9 @@ impl<'a> Census<'a> {
                 by_host.entry(member.host.as_str()).or_default().push(process);
             }
         }
-        clusters.values_mut().for_each(|cluster| cluster.fell_silent.sort_unstable());
+        for cluster in clusters.values_mut() {
+            cluster.fell_silent.sort_unstable();
+        }
         let coordinators = liveness.processes.values().filter(|process| process.member.coordinator).collect();
         let census = Self {
             liveness,
@@ -114,19 +116,19 @@ impl<'a> Census<'a> {
         Self { hears_right_cluster: hears_right_cluster && liveness.roots.contains(root), ..census }
     }
 
-    pub(in crate::domain) fn peers(&self, process: &Process) -> &Cluster {
+    pub(in crate::domain) fn peers(&self, process: &Process) -> &Peers {
         &self.clusters[&process.cluster]
     }
 
     pub(in crate::domain) fn spills_elsewhere(&self, process: &Process) -> bool {
         // Processes in no view may be of several clusters, so the proof of one does not speak for another.
         let is_alone = process.cluster.is_none() && self.root.bucket().is_some() && uses("no view, no shared proof");
-        is_alone && process.member.spills_to.as_ref().is_some_and(|named| !leads_to(named, self.root))
+        is_alone && process.member.names_root(self.root) == Some(false)
             || matches!(self.peers(process).standing, Standing::Contradicted(_))
     }
 
     pub(super) fn spills_here(&self, process: &Process) -> bool {
-        let names_root = process.member.spills_to.as_ref().is_some_and(|named| leads_to(named, self.root));
+        let names_root = process.member.names_root(self.root) == Some(true);
         let has_written = process.wrote_under.contains(self.root) && !self.spills_elsewhere(process);
         let needs_proof = self.settings.engine.shows_root && !self.settings.store.lossless;
         !needs_proof || guard("the cluster is proven", names_root || has_written)
@@ -210,10 +212,8 @@ impl<'a> Census<'a> {
         let Some(last) = lists.last().filter(|_| lists.iter().all(is_late_enough)) else {
             return Err(Missing::Answer(self.name_of(process)));
         };
-        match scratch.query.is_none_or(|query| lists.iter().all(|list| list.queries.proves_absent(query))) {
-            true => Ok(last.received),
-            false => Err(Missing::Confirmation(self.name_of(process))),
-        }
+        let is_absent = scratch.query.is_none_or(|query| lists.iter().all(|list| list.queries.proves_absent(query)));
+        if is_absent { Ok(last.received) } else { Err(Missing::Confirmation(self.name_of(process))) }
     }
 
     /// The coordinators of each cluster that we hear.
@@ -231,9 +231,10 @@ impl<'a> Census<'a> {
             return Err(missing);
         }
         for process in self.asked() {
-            match self.denial(process, scratch) {
-                Err(missing) if !self.is_gone(process, scratch) => return Err(missing),
-                _ => {}
+            if let Err(missing) = self.denial(process, scratch)
+                && !self.is_gone(process, scratch)
+            {
+                return Err(missing);
             }
         }
         if self.hears_right_cluster { Ok(()) } else { Err(self.wrong_cluster()) }

@@ -1,4 +1,4 @@
-//! The operator's word, in a one-shot sweep. It is true only now, is never stored, and yields to any sign of life.
+//! The operator's claims, in a one-shot sweep. They are true only now, are never stored, and yield to any sign of life.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -18,12 +18,12 @@ const FIRST_CLUSTER: ClusterId = 2;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Watch {
-    subject: Option<Subject>,
+    subject: Option<HeardFor>,
     /// Format 2 has the silence in `site`. Format 1 has it in `silence`, and all daemons share its `watches`.
     site: Option<Clocks>,
     silence: Duration,
     watches: Stopwatches,
-    clusters: BTreeMap<ClusterId, Cluster>,
+    clusters: BTreeMap<ClusterId, OldCluster>,
     coordinators: BTreeMap<String, Coordinator>,
     writers: BTreeMap<WriterKey, Writer>,
     #[serde(alias = "strangers")]
@@ -37,7 +37,7 @@ pub struct Watch {
 }
 
 #[derive(Deserialize)]
-struct Subject {
+struct HeardFor {
     root: Arc<Root>,
     engine: String,
 }
@@ -63,7 +63,7 @@ enum Sign {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Cluster {
+struct OldCluster {
     has_company: bool,
     wrote_under: BTreeSet<Arc<Root>>,
 }
@@ -144,9 +144,10 @@ impl Watch {
             let mut process = self.process(old.member.clone(), old.cluster, old.last_sign);
             let received = process.named_at;
             for OldList { list } in old.previous.iter().chain(&old.latest) {
-                let mut queries = QueryList::default();
-                if list.confirmed_ended.is_some() { &mut queries.unsure } else { &mut queries.running }
-                    .clone_from(&list.running);
+                let queries = match list.confirmed_ended {
+                    Some(_) => QueryList { unsure: list.running.clone(), ..QueryList::default() },
+                    None => QueryList::of_running(list.running.clone()),
+                };
                 let owner = Owner { process: name.clone(), last_running: Some(received) };
                 new.owners.extend(queries.running.iter().map(|query| (query.clone(), owner.clone())));
                 process.lists.push(Arc::new(List { taken: None, received, queries }));

@@ -8,7 +8,10 @@
 //! | `observe`, `pushes` | take in each answer, and then count the silence of one round |
 //! | `rows` | learn from the scratch itself, and forget what no longer matters |
 //! | `census` | who is gone, who denies a query, and whether a roll call passes |
-//! | `word` | what the operator says, and what belies it |
+//! | `claims` | what the operator says, and what belies it |
+//! | `unknown_writers` | a tripwire for another cluster on the same root |
+//!
+//! `earlier` reads the formats that earlier releases stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -20,12 +23,12 @@ use serde::{Deserialize, Serialize};
 pub use self::census::{Census, Scratch, Standing};
 pub use self::claims::{OperatorClaims, RunningFile};
 pub use self::pushes::Beat;
+use self::unknown_writers::UnknownWriters;
 use super::controls::Controls;
 use super::heartbeat::{Failure, Member, QueryList};
 use super::id::QueryId;
 use super::prefix::Root;
 use super::time::{after, since};
-use super::unknown_writers::UnknownWriters;
 use super::writes::Writes;
 
 mod census;
@@ -34,6 +37,7 @@ pub mod earlier;
 mod observe;
 mod pushes;
 mod rows;
+mod unknown_writers;
 
 /// We listen once a minute. An answer is current for this long, and a longer gap between rounds is an outage of ours.
 pub const RECENT: Duration = Duration::from_secs(180);

@@ -15,7 +15,7 @@ use crate::domain::time::{after, before, since};
 use crate::domain::verdict::Missing;
 
 /// A heartbeat, and the time that its view and its list are no older than.
-pub type Dated<'h> = (&'h Heartbeat, Option<Timestamp>);
+type Dated<'h> = (&'h Heartbeat, Option<Timestamp>);
 
 impl Source {
     fn note_answer(&mut self, now: Timestamp) {
@@ -65,7 +65,9 @@ impl Liveness {
         }
         // It may come from any process that we miss, so every wait starts again.
         if uses("a nameless answer may be anyone's") {
-            self.processes.values_mut().for_each(|process| process.left_out = Duration::ZERO);
+            for process in self.processes.values_mut() {
+                process.left_out = Duration::ZERO;
+            }
         }
     }
 
@@ -86,8 +88,12 @@ impl Liveness {
                 let is_repeat = previous.replace((view.as_ptr(), taken)) == Some((view.as_ptr(), taken));
                 self.tie_together(daemon, if is_repeat { &view[..1] } else { view }, taken, now);
             } else {
-                view.iter().for_each(|member| _ = self.name(member, now));
-                self.witnesses.extend(cluster.is_none().then_some(None));
+                for member in view {
+                    self.name(member, now);
+                }
+                if cluster.is_none() {
+                    self.witnesses.insert(None);
+                }
             }
             if let Some(queries) = queries {
                 self.take_list(daemon, queries, taken, now);
@@ -100,8 +106,9 @@ impl Liveness {
         // One that comes back was never dead. Those that fell silent with it may follow, so their wait starts again.
         if let Some(&Process { named_at, .. }) = self.processes.get(&*name).filter(|old| old.left_out >= RECENT) {
             let together = before(named_at, RECENT)..after(named_at, RECENT);
-            let with_it = self.processes.values_mut().filter(|peer| together.contains(&peer.named_at));
-            with_it.for_each(|peer| peer.left_out = Duration::ZERO);
+            for peer in self.processes.values_mut().filter(|peer| together.contains(&peer.named_at)) {
+                peer.left_out = Duration::ZERO;
+            }
         }
         let process = self.processes.entry(name.into()).or_default();
         if let Some(fuller) = process.member.updated_by(member) {
@@ -124,7 +131,9 @@ impl Liveness {
         }
         if !merged.is_empty() && uses("the absent merge too") {
             let absent = self.processes.values_mut().filter_map(|process| process.cluster.as_mut());
-            absent.filter(|old| merged.contains(old)).for_each(|old| *old = cluster);
+            for old in absent.filter(|old| merged.contains(old)) {
+                *old = cluster;
+            }
         }
         self.witnesses.insert(Some(cluster));
     }
@@ -156,8 +165,8 @@ impl Liveness {
     pub fn tick(&mut self, now: Timestamp, controls: &Controls, settings: &Settings) {
         let last = self.ticked_at.unwrap_or(now);
         self.ticked_at = Some(last.max(now));
-        let listened = Some(since(now, last)).filter(|&gap| guard("an outage is no silence", gap <= RECENT));
-        let listened = listened.unwrap_or_default();
+        let gap = since(now, last);
+        let listened = if guard("an outage is no silence", gap <= RECENT) { gap } else { Duration::ZERO };
         self.sources.retain(|_, source| settings.polled || source.kind != SourceKind::PolledAddress);
         for source in self.sources.values_mut().chain([&mut self.anyone]) {
             if source.answered_at <= Some(last) {

@@ -34,9 +34,10 @@ impl Liveness {
             for row in rows {
                 // A date in the future is one write, when it is first seen, and not one in each round until then.
                 let first_seen = || seen.get(&row.last_write).copied().unwrap_or(now);
-                let at = match row.last_write > now {
-                    true => *self.future_dates.entry(row.last_write).or_insert_with(first_seen),
-                    false => row.last_write,
+                let at = if row.last_write > now {
+                    *self.future_dates.entry(row.last_write).or_insert_with(first_seen)
+                } else {
+                    row.last_write
                 };
                 here.note(&row.prefix, at);
             }
@@ -60,6 +61,13 @@ impl Liveness {
     /// Keeps writes that the rows will no longer show. It must be saved before those rows are dropped.
     pub fn remember(&mut self, writes: Writes) {
         self.past_writes.merge(writes);
+    }
+
+    /// Whether `remember` would learn nothing from these.
+    pub fn remembers(&self, writes: &Writes) -> bool {
+        let mut fuller = self.past_writes.clone();
+        fuller.merge(writes.clone());
+        fuller == self.past_writes
     }
 
     fn note_proof(&mut self, root: &Root, writes: &Writes) {

@@ -1,4 +1,4 @@
-//! The operator's word.
+//! The operator's claims.
 
 use super::*;
 use crate::domain::liveness::{OperatorClaims, RunningFile};
@@ -11,7 +11,7 @@ fn file(running: &str, saved: u32) -> Option<RunningFile> {
 fn a_file_of_running_queries_speaks_only_for_what_was_last_written_an_hour_before_it_was_saved() {
     let mut story = Story::pushed();
     let [listed, old, late] = [("x/x/q", 0), ("x/x/r", 30), ("x/x/s", 31)].map(|(name, at)| story.write_at(name, at));
-    story.say(|word| word.running = file("q", 90));
+    story.say(|claims| claims.running = file("q", 90));
     story.sleep(A_DAY);
     assert_eq!(story.evidence(&listed), Evidence::ListedInFile);
     let proof = Proof::AbsentFromFile { saved: minute(90) };
@@ -24,7 +24,7 @@ fn a_file_of_running_queries_speaks_only_for_what_was_last_written_an_hour_befor
 fn beside_a_coordinators_list_the_file_needs_only_the_grace() {
     let mut story = Story::polled();
     let [old, late] = [("x/x/r", 25), ("x/x/s", 26)].map(|(name, at)| story.write_at(name, at));
-    story.say(|word| word.running = file("q", 30));
+    story.say(|claims| claims.running = file("q", 30));
     story.hear(40, &[beat("c1")]);
     assert_eq!(story.missing(&old), Some(Missing::NewerFile(HOUR)));
     story.hear(1, &[answer("c1", &[], &[])]);
@@ -36,7 +36,7 @@ fn the_word_that_a_host_or_a_process_is_dead_covers_that_one_alone() {
     for (dead, expected) in [("host1", [true, false, false]), ("a", [true, false, true])] {
         let mut story = Story::pushed();
         let rows = ["host1/a/q", "host10/b/q", "_/a/r"].map(|name| story.write(name));
-        story.say(|word| word.dead_hosts.extend([dead.into()]));
+        story.say(|claims| claims.dead_hosts.extend([dead.into()]));
         story.sleep(5);
         assert_eq!(rows.map(|row| story.reason(&row) == HostDead), expected);
     }
@@ -47,7 +47,7 @@ fn a_host_or_a_process_that_was_heard_or_wrote_within_the_grace_is_not_dead() {
     for dead in ["e1", "e1.2"] {
         let mut story = Story::pushed();
         let row = story.write("e1/e1.2/q");
-        story.say(|word| word.dead_hosts.extend([dead.into()]));
+        story.say(|claims| claims.dead_hosts.extend([dead.into()]));
         let mut writing = story.clone();
         story.hear(10, &[beat("e1.2")]);
         story.then(&[beat("e2")]).frees(&row, 15, HostDead);
@@ -61,7 +61,7 @@ fn a_host_or_a_process_that_was_heard_or_wrote_within_the_grace_is_not_dead() {
 fn the_word_that_the_cluster_is_stopped_covers_every_writer_after_the_grace() {
     let mut story = Story::pushed();
     let row = story.write("_/_/q");
-    story.say(|word| word.cluster_stopped = true);
+    story.say(|claims| claims.cluster_stopped = true);
     let evidence = story.frees(&row, 5, ClusterGone);
     assert_eq!(evidence, Evidence::Ended { proof: Proof::DeclaredStopped, last_running: None });
 }
@@ -76,7 +76,7 @@ fn a_cluster_that_answered_or_wrote_within_the_grace_is_not_stopped() {
     for sign in signs {
         let mut story = Story::pushed();
         let row = story.write("_/_/q");
-        story.say(|word| word.cluster_stopped = true);
+        story.say(|claims| claims.cluster_stopped = true);
         story.go_on(3);
         sign(&mut story);
         story.go_on(1);
@@ -94,8 +94,8 @@ fn what_a_stack_has_heard_listed_within_the_grace_outranks_the_word() {
 
     let mut story = Story::pushed();
     let row = story.write("x/x/q");
-    story.say(|word| {
-        *word = OperatorClaims { cluster_stopped: true, listed_by_stack: listed_at(6), ..OperatorClaims::default() }
+    story.say(|claims| {
+        *claims = OperatorClaims { cluster_stopped: true, listed_by_stack: listed_at(6), ..OperatorClaims::default() }
     });
     story.sleep(6);
     assert_eq!(story.evidence(&row), Evidence::Listed { coordinator: "c1:27000".into(), at: minute(1) });
@@ -103,11 +103,11 @@ fn what_a_stack_has_heard_listed_within_the_grace_outranks_the_word() {
 
 #[test]
 fn any_one_claim_is_a_word() {
-    let words = [
+    let all = [
         OperatorClaims::default(),
         OperatorClaims { running: file("q", 0), ..OperatorClaims::default() },
         OperatorClaims { dead_hosts: ["e1".into()].into(), ..OperatorClaims::default() },
         OperatorClaims { cluster_stopped: true, ..OperatorClaims::default() },
     ];
-    assert_eq!(words.map(|word| word.is_given()), [false, true, true, true]);
+    assert_eq!(all.map(|claims| claims.is_given()), [false, true, true, true]);
 }

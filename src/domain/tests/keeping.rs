@@ -65,7 +65,7 @@ fn a_listed_query_stays_however_old_its_scratch_and_however_dead_its_host() {
     let row = story.write("e1/e1/q");
     story.hear(1, &[spilling_to("root", answer("c1", &["q"], &["c1", "e1", "e2"]))]);
     story.hear(A_DAY + 60, &[answer("c1", &["q"], &["c1", "e2"])]);
-    story.say(|word| word.dead_hosts.extend(["e1".into()]));
+    story.say(|claims| claims.dead_hosts.extend(["e1".into()]));
     assert_eq!(story.evidence(&row), Evidence::Listed { coordinator: "c1:27000".into(), at: story.now() });
 }
 

@@ -17,14 +17,14 @@ use crate::job::report::{Outcome, PrefixReport};
 use crate::ledger::Ledger;
 
 /// What one sweep of one root has written to the history, in all its passes.
-pub struct Trail {
+pub struct AuditTrail {
     sweep: String,
     has_deletes: Cell<bool>,
     /// An `unfinished` record is missing, so the history has a delete that did not happen.
     has_gap: Cell<bool>,
 }
 
-impl Trail {
+impl AuditTrail {
     pub fn begin() -> Self {
         Self { sweep: format!("{:016x}", fastrand::u64(..)), has_deletes: false.into(), has_gap: false.into() }
     }
@@ -172,7 +172,7 @@ impl<L: Ledger> Run<'_, L> {
 
     /// Comes last. Until then the history calls none of this sweep's deletes done, since the sweeper may yet be killed.
     pub async fn confirm_records(&self) {
-        let Trail { sweep, has_deletes, has_gap } = self.trail;
+        let AuditTrail { sweep, has_deletes, has_gap } = self.trail;
         if !has_deletes.get() || has_gap.get() {
             return;
         }

@@ -11,7 +11,7 @@ use super::list::PrefixListing;
 use super::target::{Target, holder_of};
 use crate::domain::prefix::common_key_prefix;
 use crate::domain::row::Size;
-use crate::job::listing::Contents;
+use crate::job::listing::PrefixContents;
 use crate::ledger::Ledger;
 use crate::store::local::NOT_EMPTY;
 use crate::store::{Entry, Kind, Page, Severity};
@@ -152,7 +152,7 @@ impl<L: Ledger> Run<'_, L> {
         let key_prefix = common_key_prefix(first.prefix.key(), last.prefix.key()).to_owned();
         let markers = targets.iter().flat_map(|target| &target.directories);
         let markers: BTreeSet<String> = markers.map(|marker| marker.key.clone()).collect();
-        let mut new = BTreeMap::<_, Contents>::new();
+        let mut new = BTreeMap::<_, PrefixContents>::new();
         let see = |page: &mut Page| {
             for entry in take(&mut page.entries) {
                 let Some(target) = holder_of(&mut targets, &entry.key) else { continue };

@@ -17,7 +17,7 @@ const MOST_GROUPS: usize = 8;
 const OPEN_UNITS: usize = 16;
 
 /// One listing.
-pub struct Group<'p> {
+pub struct PrefixGroup<'p> {
     pub key_prefix: String,
     /// All that are under it, due or not.
     pub prefixes: &'p mut [PrefixReport],
@@ -25,7 +25,7 @@ pub struct Group<'p> {
 }
 
 /// Groups that are listed together and share their delete batches.
-pub type Unit<'p> = Vec<Group<'p>>;
+pub type Unit<'p> = Vec<PrefixGroup<'p>>;
 
 /// `prefixes` are in key order. The oldest work comes first, so that none starves.
 pub fn plan(prefixes: &mut [PrefixReport], size: usize) -> Vec<Unit<'_>> {
@@ -48,11 +48,11 @@ pub fn plan(prefixes: &mut [PrefixReport], size: usize) -> Vec<Unit<'_>> {
 }
 
 /// Smaller groups for one that turned out too large.
-pub fn split(Group { key_prefix, prefixes, .. }: Group<'_>) -> Vec<Unit<'_>> {
+pub fn split(PrefixGroup { key_prefix, prefixes, .. }: PrefixGroup<'_>) -> Vec<Unit<'_>> {
     branches(prefixes, key_prefix.len()).flat_map(|branch| cover(branch, u64::MAX)).map(|group| vec![group]).collect()
 }
 
-fn cover(all: &mut [PrefixReport], size: u64) -> Vec<Group<'_>> {
+fn cover(all: &mut [PrefixReport], size: u64) -> Vec<PrefixGroup<'_>> {
     let (mut groups, mut open) = (Vec::new(), vec![all]);
     while let Some(prefixes) = open.pop() {
         let mut due = prefixes.iter().filter(|prefix| is_due(prefix)).map(PrefixReport::key);
@@ -62,7 +62,7 @@ fn cover(all: &mut [PrefixReport], size: u64) -> Vec<Group<'_>> {
         let length = prefixes[start..].partition_point(|prefix| prefix.key().starts_with(&key_prefix));
         let prefixes = &mut prefixes[start..][..length];
         match prefixes.iter().map(weight).fold(0, u64::saturating_add) {
-            weight if weight <= size || length == 1 => groups.push(Group { key_prefix, prefixes, weight }),
+            weight if weight <= size || length == 1 => groups.push(PrefixGroup { key_prefix, prefixes, weight }),
             _ => open.extend(branches(prefixes, key_prefix.len()).rev()),
         }
     }

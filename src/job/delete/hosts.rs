@@ -11,7 +11,7 @@ use crate::domain::facts::HostDirectory;
 use crate::domain::row::Size;
 use crate::domain::verdict::Evidence;
 use crate::job::CONCURRENCY;
-use crate::job::listing::Contents;
+use crate::job::listing::PrefixContents;
 use crate::job::report::{MarkerReport, Outcome, PrefixReport};
 use crate::ledger::Ledger;
 use crate::store::{Entry, MAX_BATCH, Page, StoreError};
@@ -102,7 +102,7 @@ async fn look_under<L>(
         PrefixListing::Stopped => return Ok(Marker::Left(Outcome::Unfinished)),
     };
     let has_uploads = uploads.next.is_some() || !uploads.entries.iter().all(|upload| is_scratch(&upload.key));
-    let mut contents = Contents::default();
+    let mut contents = PrefixContents::default();
     contents.add_all(&versions, run.now());
     let is_in_use = has_uploads || contents.newest > Some(directory.last_write);
     Ok(if is_in_use { Marker::Left(Outcome::Kept) } else { Marker::Alone(versions) })

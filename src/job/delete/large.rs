@@ -7,10 +7,10 @@ use std::mem::take;
 use super::erase::Targets;
 use super::pace::MOST_WORKERS;
 use super::target::{Target, is_voucher};
-use super::walk::{Visitor, Walk};
+use super::walk::{PrefixWalk, Visitor};
 use super::{Pass, Run};
 use crate::domain::row::{CheckProgress, Notes, Size};
-use crate::job::listing::Contents;
+use crate::job::listing::PrefixContents;
 use crate::ledger::Ledger;
 use crate::store::{Entry, StoreError};
 
@@ -92,9 +92,9 @@ async fn check<L: Ledger>(
     run: &Run<'_, L>,
     target: &mut Target<'_>,
     notes: &mut Notes,
-) -> Result<Option<(Size, Walk)>, StoreError> {
+) -> Result<Option<(Size, PrefixWalk)>, StoreError> {
     let prefix = target.known.prefix.clone();
-    let fresh = || Walk::new(&prefix, run.recent.borrow().cuts.clone());
+    let fresh = || PrefixWalk::new(&prefix, run.recent.borrow().cuts.clone());
     // The scan does not look for running queries in the keys of a custom layout.
     if let Some(size) = notes.size
         && run.reaper.site.engine.layout_pattern.is_none()
@@ -105,7 +105,7 @@ async fn check<L: Ledger>(
     }
     let resumed = match notes.check.as_deref() {
         Some(CheckProgress { size, next: None, .. }) => return Ok(Some((*size, fresh()))),
-        Some(CheckProgress { size, next: Some(place), .. }) => Walk::resume(place).zip(Some(*size)),
+        Some(CheckProgress { size, next: Some(place), .. }) => PrefixWalk::resume(place).zip(Some(*size)),
         None => None,
     };
     let (mut walk, size_so_far) = resumed.unwrap_or_else(|| (fresh(), Size::default()));
@@ -139,7 +139,7 @@ impl<L: Ledger> Visitor for Checking<'_, '_, L> {
     }
 
     fn restart(&self) {
-        self.target.borrow_mut().contents = Contents::default();
+        self.target.borrow_mut().contents = PrefixContents::default();
     }
 }
 
@@ -147,11 +147,11 @@ impl<L: Ledger> Visitor for Checking<'_, '_, L> {
 async fn delete<L: Ledger>(
     run: &Run<'_, L>,
     target: &mut Target<'_>,
-    mut walk: Walk,
+    mut walk: PrefixWalk,
     notes: &mut Notes,
 ) -> Result<(), StoreError> {
     let prefix = target.known.prefix.clone();
-    target.contents = Contents::default();
+    target.contents = PrefixContents::default();
     let deleting = Deleting {
         run,
         targets: RefCell::new(vec![target]),
@@ -255,7 +255,7 @@ impl<L: Ledger> Visitor for Deleting<'_, '_, L> {
 
     fn restart(&self) {
         let target = &mut self.targets.borrow_mut()[0];
-        (target.contents, target.directories) = (Contents::default(), Vec::new());
+        (target.contents, target.directories) = (PrefixContents::default(), Vec::new());
         target.contents.size = target.deleted;
         self.edge_markers.take();
     }

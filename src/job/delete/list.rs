@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::sync::Mutex;
 
 use super::Run;
-use super::groups::Group;
+use super::groups::PrefixGroup;
 use super::target::{Target, holder_of, is_due};
 use crate::domain::prefix::Prefix;
 use crate::domain::time::since;
@@ -48,7 +48,7 @@ impl<L> Run<'_, L> {
     /// `held` counts the entries that a unit has listed, in all its groups.
     pub async fn list(
         &self,
-        group: &Group<'_>,
+        group: &PrefixGroup<'_>,
         held: &Cell<usize>,
         is_alone: bool,
     ) -> Result<PrefixListing, StoreError> {
@@ -103,7 +103,7 @@ impl<L> Run<'_, L> {
     /// Only those of due prefixes are measured.
     async fn uploads_of(
         &self,
-        group: &Group<'_>,
+        group: &PrefixGroup<'_>,
         held: &Cell<usize>,
         is_alone: bool,
     ) -> Result<PrefixListing, StoreError> {
@@ -134,7 +134,7 @@ impl<L> Run<'_, L> {
     }
 
     /// At the top of a bucket, several prefixes can begin as a warehouse does. One page of names must rule that out.
-    async fn may_cross_other_data(&self, group: &Group<'_>) -> Result<bool, StoreError> {
+    async fn may_cross_other_data(&self, group: &PrefixGroup<'_>) -> Result<bool, StoreError> {
         let Reaper { store, scope, .. } = *self.reaper;
         if !scope.root.is_top() || group.prefixes.len() == 1 {
             return Ok(false);

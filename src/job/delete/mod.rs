@@ -27,7 +27,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
-use self::audit::{Auditor, Trail};
+use self::audit::{AuditTrail, Auditor};
 pub(super) use self::limit::Limit;
 use self::limit::Limiter;
 use self::list::Lister;
@@ -147,7 +147,7 @@ struct Run<'a, L> {
     recent: &'a RefCell<Recent>,
     /// What concerns no single prefix.
     report: &'a RefCell<DeleteReport>,
-    trail: &'a Trail,
+    trail: &'a AuditTrail,
 
     // These last for this pass.
     lister: Lister,

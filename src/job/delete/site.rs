@@ -9,7 +9,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
 
-use super::audit::Trail;
+use super::audit::AuditTrail;
 use super::limit::{Limit, Limiter};
 use super::pace::{MOST_WORKERS, Pace};
 use super::target::{Extent, is_due};
@@ -32,7 +32,7 @@ pub struct RootWork<'a, L> {
     hosts: Vec<HostDirectory>,
     recent: RefCell<Recent>,
     pub report: RefCell<DeleteReport>,
-    trail: Trail,
+    trail: AuditTrail,
 }
 
 pub struct SiteWork<'a, L> {
@@ -56,7 +56,7 @@ impl<'a, L: Ledger> RootWork<'a, L> {
         };
         let prefixes: Vec<PrefixReport> = verdicts.into_iter().map(begin).collect();
         reaper.observer.planned(prefixes.iter().filter(|prefix| is_due(prefix)).map(PrefixReport::size).sum());
-        let (recent, report, trail) = (recent.into(), RefCell::default(), Trail::begin());
+        let (recent, report, trail) = (recent.into(), RefCell::default(), AuditTrail::begin());
         Self { reaper, terms, orders, prefixes, unjudged, hosts, recent, report, trail }
     }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::domain::facts::HostDirectory;
 use crate::domain::row::{Row, Size};
-use crate::job::listing::Contents;
+use crate::job::listing::PrefixContents;
 use crate::job::report::{Outcome, PrefixReport};
 use crate::store::{Entry, Kind};
 
@@ -49,7 +49,7 @@ pub struct Target<'p> {
     pub known: Row,
     pub is_due: bool,
     /// What the listing shows.
-    pub contents: Contents,
+    pub contents: PrefixContents,
     /// What is to go next. A prefix that is not due has none.
     pub queue: VecDeque<Entry>,
     /// They go in a pass of their own, before all else of their query.
@@ -75,7 +75,7 @@ impl<'p> Target<'p> {
             known: prefix.row().clone(),
             is_due: is_due(prefix),
             prefix,
-            contents: Contents::default(),
+            contents: PrefixContents::default(),
             queue: VecDeque::new(),
             vouchers: Vec::new(),
             directories: Vec::new(),

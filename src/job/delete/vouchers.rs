@@ -21,7 +21,7 @@ const FIRST_WAVE: usize = 2000;
 const LAST_WAVE_BEFORE_A_DEADLINE: usize = 8000;
 
 /// The places of a query's due prefixes: a root's index, and the prefix's in that root.
-type Places = Vec<(usize, usize)>;
+type QueryPlaces = Vec<(usize, usize)>;
 
 pub async fn delete_whole_queries<L: Ledger>(site: &mut SiteWork<'_, L>) {
     let mut queries = whole_queries(site).into_iter().peekable();
@@ -39,8 +39,8 @@ pub async fn delete_whole_queries<L: Ledger>(site: &mut SiteWork<'_, L>) {
 }
 
 /// The queries of which every prefix may go, the oldest first. The others' are noted in the report.
-fn whole_queries<L: Ledger>(site: &mut SiteWork<'_, L>) -> Vec<Places> {
-    let mut due: BTreeMap<QueryId, (Timestamp, Places)> = BTreeMap::new();
+fn whole_queries<L: Ledger>(site: &mut SiteWork<'_, L>) -> Vec<QueryPlaces> {
+    let mut due: BTreeMap<QueryId, (Timestamp, QueryPlaces)> = BTreeMap::new();
     let mut staying = BTreeSet::new();
     for (root_index, root) in site.roots.iter().enumerate() {
         for (index, prefix) in root.prefixes.iter().enumerate() {
@@ -68,7 +68,7 @@ fn whole_queries<L: Ledger>(site: &mut SiteWork<'_, L>) -> Vec<Places> {
     whole.into_iter().map(|(_, places)| places).collect()
 }
 
-async fn delete_wave<L: Ledger>(site: &mut SiteWork<'_, L>, mut wave: Vec<Places>) {
+async fn delete_wave<L: Ledger>(site: &mut SiteWork<'_, L>, mut wave: Vec<QueryPlaces>) {
     if site.roots[0].reaper.site.is_dry_run() {
         return pass(site, Pass::Delete, &wave, |_| true).await;
     }
@@ -92,7 +92,11 @@ async fn delete_wave<L: Ledger>(site: &mut SiteWork<'_, L>, mut wave: Vec<Places
 
 /// The queries of which every prefix `is_ready`. Another is held back if a prefix of its has failed or is now kept, and
 /// otherwise only waits for the next sweep.
-fn ready<L>(site: &SiteWork<'_, L>, mut queries: Vec<Places>, is_ready: impl Fn(&PrefixReport) -> bool) -> Vec<Places> {
+fn ready<L>(
+    site: &SiteWork<'_, L>,
+    mut queries: Vec<QueryPlaces>,
+    is_ready: impl Fn(&PrefixReport) -> bool,
+) -> Vec<QueryPlaces> {
     for query in queries.extract_if(.., |query| !prefixes_of(site, query).all(&is_ready)) {
         if prefixes_of(site, &query).any(|prefix| !is_ready(prefix) && prefix.outcome != Outcome::Unfinished) {
             hold_back(site, &query);
@@ -101,11 +105,11 @@ fn ready<L>(site: &SiteWork<'_, L>, mut queries: Vec<Places>, is_ready: impl Fn(
     queries
 }
 
-fn prefixes_of<'s, L>(site: &'s SiteWork<'_, L>, query: &'s Places) -> impl Iterator<Item = &'s PrefixReport> {
+fn prefixes_of<'s, L>(site: &'s SiteWork<'_, L>, query: &'s QueryPlaces) -> impl Iterator<Item = &'s PrefixReport> {
     query.iter().map(|&(root, index)| &site.roots[root].prefixes[index])
 }
 
-fn hold_back<L>(site: &SiteWork<'_, L>, query: &Places) {
+fn hold_back<L>(site: &SiteWork<'_, L>, query: &QueryPlaces) {
     for (&(root, _), prefix) in query.iter().zip(prefixes_of(site, query)) {
         if prefix.outcome == Outcome::Unfinished {
             site.roots[root].report.borrow_mut().held_back.insert(prefix.row().prefix.query().clone());
@@ -117,7 +121,7 @@ fn hold_back<L>(site: &SiteWork<'_, L>, query: &Places) {
 async fn pass<L: Ledger>(
     site: &mut SiteWork<'_, L>,
     pass: Pass,
-    queries: &[Places],
+    queries: &[QueryPlaces],
     takes_part: impl Fn(&PrefixReport) -> bool,
 ) {
     for prefix in site.roots.iter_mut().flat_map(|root| &mut root.prefixes) {

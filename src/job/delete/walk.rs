@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Run;
 use crate::domain::prefix::Prefix;
-use crate::job::listing::{Cuts, Order, Part, Splitter, Step};
+use crate::job::listing::{Cuts, Order, Part, PartRead, Splitter};
 use crate::store::{Entry, StoreError};
 
 /// What a pass is for.
@@ -33,7 +33,7 @@ pub trait Visitor {
 
 /// What is left of a pass. A row keeps it between runs.
 #[derive(Serialize, Deserialize)]
-pub struct Walk {
+pub struct PrefixWalk {
     uploads: Option<Part>,
     parts: Vec<Part>,
     order: Order,
@@ -41,7 +41,7 @@ pub struct Walk {
     cuts: Cuts,
 }
 
-impl Walk {
+impl PrefixWalk {
     pub fn new(prefix: &Prefix, cuts: Cuts) -> Self {
         let parts = cuts.parts(prefix.key());
         let order = if parts.len() > 1 { Order::ReliedOn } else { Order::Unneeded };
@@ -132,8 +132,8 @@ impl Walk {
             let Some(done) = under_way.next().await else { break };
             let Some((step, part, mut behind)) = done else { continue };
             let (mut entries, mut rest) = match step {
-                Ok(Step::Page { entries, rest }) => (visitor.see(entries), rest),
-                Ok(Step::OutOfOrder) => {
+                Ok(PartRead::Page { entries, rest }) => (visitor.see(entries), rest),
+                Ok(PartRead::OutOfOrder) => {
                     is_in_order = false;
                     continue;
                 }

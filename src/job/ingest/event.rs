@@ -1,10 +1,10 @@
 //! The shapes in which S3 events reach a queue: from EventBridge or a bucket notification, directly or through SNS.
 
 use jiff::Timestamp;
-use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use crate::domain::BadInput;
+use crate::store::form_decoded;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Created {
@@ -62,7 +62,7 @@ pub fn parse(body: &str) -> Result<Vec<Created>, BadInput> {
     match message {
         Message { records: Some(records), .. } => {
             let created = records.into_iter().filter(|record| record.event_name.contains("ObjectCreated"));
-            Ok(created.map(|Record { event_time, s3, .. }| s3.created(event_time, form_decode)).collect())
+            Ok(created.map(|Record { event_time, s3, .. }| s3.created(event_time, form_decoded)).collect())
         }
         Message { detail_type: Some(kind), detail: Some(detail), time, .. } if kind == "Object Created" => {
             Ok(vec![S3Entity::deserialize(detail).map_err(unreadable)?.created(time, |raw| raw)])
@@ -85,10 +85,6 @@ impl S3Entity {
             time.and_then(|time| Timestamp::from_millisecond(time.parse::<Timestamp>().ok()?.as_millisecond()).ok());
         Created { bucket: self.bucket.name, key: decode(self.object.key), at }
     }
-}
-
-fn form_decode(key: String) -> String {
-    percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned()
 }
 
 /// Serde's own message may quote the body, so only its place is kept.

@@ -1,6 +1,8 @@
 //! Turns a batch of S3 events into one write for each prefix.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -8,13 +10,11 @@ use jiff::Timestamp;
 use super::CONCURRENCY;
 use crate::domain::canary::Canary;
 use crate::domain::prefix::{Place, Prefix, Scope};
-use crate::domain::time::{MINUTE, after};
+use crate::domain::time::{MINUTE, after, since};
 use crate::ledger::Ledger;
 
 mod event;
-mod written;
 pub use event::{Created, parse};
-pub use written::Written;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Ingested {
@@ -78,4 +78,42 @@ pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], written:
         }
     }
     result
+}
+
+const KEPT: Duration = Duration::from_secs(300);
+const MOST_PREFIXES: usize = 20_000;
+
+/// By bucket and prefix: the row's last write.
+type Times = HashMap<(String, String), Timestamp>;
+
+/// What a warm function has lately stored. Events repeat and come out of order, and a conditional write that changes
+/// nothing is billed all the same.
+#[derive(Default)]
+pub struct Written(Mutex<Times>);
+
+fn name(scope: &Scope, prefix: &Prefix) -> (String, String) {
+    (scope.root.bucket().unwrap_or_default().into(), prefix.key().into())
+}
+
+impl Written {
+    fn times(&self) -> MutexGuard<'_, Times> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn forget_old(&self, now: Timestamp) {
+        self.times().retain(|_, at| since(now, *at) < KEPT);
+    }
+
+    /// If the row has been dropped since, a listing that came after such a write has found the prefix empty.
+    fn covers(&self, scope: &Scope, prefix: &Prefix, at: Timestamp) -> bool {
+        self.times().get(&name(scope, prefix)).is_some_and(|&stored| at <= stored)
+    }
+
+    /// A date in the future is not noted: the sweeper may take it back.
+    fn note(&self, scope: &Scope, prefix: &Prefix, at: Timestamp, now: Timestamp) {
+        let mut times = self.times();
+        if at <= now && times.len() < MOST_PREFIXES {
+            times.insert(name(scope, prefix), at);
+        }
+    }
 }

@@ -8,13 +8,13 @@ use std::ops::RangeInclusive;
 
 /// The places that are read from where the sample's ends differ.
 const PRECISION: usize = 6;
-/// Places further left are read until the numbers are this large.
+/// QueryPlaces further left are read until the numbers are this large.
 const LARGEST: u128 = 1 << 100;
 /// Beyond ASCII: how many characters after the greatest one seen are expected.
 const MORE_LETTERS: usize = 2048;
 const MOST_GUESSES: u128 = 4096;
 
-pub struct Sample<'k> {
+pub struct KeySample<'k> {
     /// In order.
     pub keys: &'k [&'k str],
     /// How many keys of the listing lie from the first of them to the last.
@@ -23,7 +23,7 @@ pub struct Sample<'k> {
 
 /// Rising names under `prefix`, each about `stride` keys after the one before. The last lies beyond all names that
 /// begin as the sample's do.
-pub fn guesses(prefix: &str, sample: &Sample, stride: u64) -> impl Iterator<Item = String> + use<> {
+pub fn guesses(prefix: &str, sample: &KeySample, stride: u64) -> impl Iterator<Item = String> + use<> {
     let names: Vec<Vec<char>> =
         sample.keys.iter().map(|key| key.strip_prefix(prefix).unwrap_or_default().chars().collect()).collect();
     let (first, last) = (names.first().cloned().unwrap_or_default(), names.last().cloned().unwrap_or_default());
@@ -92,7 +92,7 @@ mod tests {
     use super::*;
 
     fn guessed(keys: &[&str], count: u64, stride: u64) -> Vec<String> {
-        guesses("p/", &Sample { keys, count }, stride).take(3).collect()
+        guesses("p/", &KeySample { keys, count }, stride).take(3).collect()
     }
 
     #[test]

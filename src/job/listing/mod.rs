@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
 pub use self::recent::Recent;
-pub use self::split::{Cuts, Order, Part, Splitter, Step};
+pub use self::split::{Cuts, Order, Part, PartRead, Splitter};
 use super::CONCURRENCY;
 use crate::domain::row::Size;
 use crate::store::{Entry, Store, StoreError};
@@ -22,7 +22,7 @@ mod tests;
 
 /// What listings have shown of one prefix.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Contents {
+pub struct PrefixContents {
     pub size: Size,
     /// How many of the objects they are.
     pub delete_markers: u64,
@@ -34,7 +34,7 @@ pub struct Contents {
     last_delete: Option<Timestamp>,
 }
 
-impl Contents {
+impl PrefixContents {
     pub fn add_all(&mut self, entries: &[Entry], now: Timestamp) {
         for entry in entries {
             self.add(entry, now);

@@ -38,14 +38,14 @@ pub struct Recent {
 struct Packed {
     /// For each entry, its key below the prefix and then its version.
     text: String,
-    items: Vec<Item>,
+    items: Vec<PackedEntry>,
     /// The entries that were listed, held or not.
     listed: usize,
     /// One of them has no date, or is an upload, which can grow while its key stays the same.
     is_unsure: bool,
 }
 
-struct Item {
+struct PackedEntry {
     bytes: u64,
     written_millisecond: i64,
     name_length: u16,
@@ -61,7 +61,7 @@ impl Packed {
             Kind::DeleteMarker { version } => (Some(&**version), true),
             Kind::Upload { .. } | Kind::Fixed => return None,
         };
-        self.items.push(Item {
+        self.items.push(PackedEntry {
             bytes: entry.bytes,
             written_millisecond: entry.written?.as_millisecond(),
             name_length: name.len().try_into().ok()?,
@@ -94,7 +94,7 @@ impl Packed {
     }
 
     fn size(&self) -> usize {
-        self.text.capacity() + self.items.capacity() * size_of::<Item>() + size_of::<Self>()
+        self.text.capacity() + self.items.capacity() * size_of::<PackedEntry>() + size_of::<Self>()
     }
 }
 

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use super::guess::{Sample, guesses};
+use super::guess::{KeySample, guesses};
 use crate::store::{Cursor, Depth, Entry, Page, Store, StoreError};
 
 /// A part's last page goes beyond its end, so parts of fewer pages would waste too much. They get longer as the
@@ -100,7 +100,7 @@ impl Cuts {
     }
 }
 
-pub enum Step {
+pub enum PartRead {
     Page {
         entries: Vec<Entry>,
         rest: Vec<Part>,
@@ -139,20 +139,20 @@ impl<'a> Splitter<'a> {
         self.idle.set(if 2 * idle >= width { idle } else { 0 });
     }
 
-    pub async fn read(&self, prefix: &str, part: Part) -> Result<Step, StoreError> {
+    pub async fn read(&self, prefix: &str, part: Part) -> Result<PartRead, StoreError> {
         let Part { from, after, until, mut past } = part;
         let Page { mut entries, next, .. } = self.store.list(prefix, Depth::All, from.as_ref()).await?;
         self.pages.set(self.pages.get() + 1);
         let is_in_order = self.store.lists_in_order() && entries.iter().all(|entry| Some(&entry.key) >= after.as_ref());
         if !is_in_order && self.order.replace(Order::Broken) == Order::ReliedOn {
-            return Ok(Step::OutOfOrder);
+            return Ok(PartRead::OutOfOrder);
         }
         let is_beyond = |entry: &Entry| until.as_ref().is_some_and(|until| entry.key > *until);
         let next = next.filter(|_| !entries.iter().any(is_beyond));
         // Some stores begin at the key, and not after it.
         let start = from.filter(|from| from.is_key).map(|from| from.token);
         entries.retain(|entry| !is_beyond(entry) && Some(&entry.key) != start.as_ref());
-        let Some(next) = next else { return Ok(Step::Page { entries, rest: Vec::new() }) };
+        let Some(next) = next else { return Ok(PartRead::Page { entries, rest: Vec::new() }) };
 
         let mut keys: Vec<&str> = entries.iter().map(|entry| entry.key.as_str()).collect();
         keys.sort_unstable();
@@ -162,7 +162,7 @@ impl<'a> Splitter<'a> {
         let after = keys.last().map(|&key| key.into()).or(after);
         let part = Part { from: Some(next), after, until, past };
         let rest = self.cut(prefix, part, &keys).await;
-        Ok(Step::Page { entries, rest })
+        Ok(PartRead::Page { entries, rest })
     }
 
     /// `keys` are those of the part's last page, in order.
@@ -179,7 +179,7 @@ impl<'a> Splitter<'a> {
         };
         self.is_cutting.set(true);
         let (cuts, is_apt) =
-            self.find_cuts(prefix, &part, &cursor, guesses(prefix, &Sample { keys: &sample, count }, stride)).await;
+            self.find_cuts(prefix, &part, &cursor, guesses(prefix, &KeySample { keys: &sample, count }, stride)).await;
         self.is_cutting.set(false);
 
         part.past.looks_back ^= !is_apt;
@@ -191,7 +191,9 @@ impl<'a> Splitter<'a> {
         self.idle.set(self.idle.get().saturating_sub(cuts.len()));
         let (mut parts, Cuts(known)) = (Vec::new(), &mut *self.cuts.borrow_mut());
         for cut in cuts {
-            known.extend((known.len() < MOST_CUTS).then(|| (cut.clone(), cursor.after(&cut))));
+            if known.len() < MOST_CUTS {
+                known.insert(cut.clone(), cursor.after(&cut));
+            }
             let past = Past { keys: part.past.keys + stride, ..part.past.clone() };
             let next =
                 Part { from: Some(cursor.after(&cut)), after: Some(cut.clone()), until: part.until.replace(cut), past };
@@ -226,7 +228,9 @@ impl<'a> Splitter<'a> {
                     let is_apt = cuts.len() > 1;
                     return (cuts, is_apt);
                 };
-                cuts.extend((Some(&key) > cuts.last()).then_some(key));
+                if Some(&key) > cuts.last() {
+                    cuts.push(key);
+                }
             }
             if 2 * (cuts.len() - known) <= asked {
                 let is_apt = asked == 0 && cuts.len() > 1;

@@ -42,7 +42,8 @@ impl Keys {
         for round in 1.. {
             splitter.offer(32_usize.saturating_sub(parts.len()), 32);
             for part in Vec::from_iter(parts.drain(..parts.len().min(32))) {
-                let Step::Page { entries, rest } = splitter.read("p/", part).now_or_never().unwrap().unwrap() else {
+                let PartRead::Page { entries, rest } = splitter.read("p/", part).now_or_never().unwrap().unwrap()
+                else {
                     (parts, keys) = (vec![Part::default()], Vec::new());
                     break;
                 };

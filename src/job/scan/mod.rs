@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::top::Branches;
-use super::listing::{Contents, Order, Part};
+use super::listing::{Order, Part, PrefixContents};
 use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::row::{Notes, Row, Size};
@@ -23,13 +23,13 @@ const MOST_OCCUPIED: usize = 256;
 const FOREIGN_EXAMPLES: usize = 20;
 
 /// What is left of a scan, and what it has found besides prefixes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub started: Timestamp,
     /// They come first: an upload that completes meanwhile then shows as an object, and is not missed by both.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     uploads: Option<Part>,
-    pending: VecDeque<Listing>,
+    pending: VecDeque<Pending>,
     #[serde(default)]
     order: Order,
     groups: Groups,
@@ -47,7 +47,7 @@ pub struct Progress {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Listing {
+struct Pending {
     prefix: String,
     depth: Depth,
     #[serde(flatten)]
@@ -57,13 +57,13 @@ struct Listing {
     branches: Branches,
 }
 
-impl Listing {
+impl Pending {
     fn new(prefix: String, depth: Depth) -> Self {
         Self { prefix, depth, part: Part::default(), branches: Branches::default() }
     }
 }
 
-/// Beginnings of names that cover the root's directories, each exactly once. Splitting by beginnings and not by
+/// Key prefixes that cover the root's directories, each exactly once. Splitting by key prefixes and not by
 /// ranges keeps the scan right on stores that list out of order.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Groups {
@@ -90,9 +90,9 @@ impl Groups {
 }
 
 /// What one run of a scan has found.
-pub struct Findings {
+pub struct ScanRun {
     pub progress: Progress,
-    prefixes: BTreeMap<Prefix, Contents>,
+    prefixes: BTreeMap<Prefix, PrefixContents>,
 }
 
 /// A whole root, as a scan in one run found it.
@@ -106,20 +106,8 @@ pub struct Scanned {
 
 impl Progress {
     pub fn new(scope: &Scope, now: Timestamp) -> Self {
-        let root = Listing::new(scope.root.path().into(), Depth::Children);
-        Self {
-            started: now,
-            uploads: Some(Part::default()),
-            pending: [root].into(),
-            order: Order::default(),
-            groups: Groups::default(),
-            newest_write: None,
-            foreign: Foreign::default(),
-            host_directories: BTreeMap::new(),
-            occupied: BTreeSet::new(),
-            unexpected_keys: BTreeMap::new(),
-            partial: BTreeMap::new(),
-        }
+        let root = Pending::new(scope.root.path().into(), Depth::Children);
+        Self { started: now, uploads: Some(Part::default()), pending: [root].into(), ..Self::default() }
     }
 
     /// The scan as a fact, once nothing is left of it.
@@ -148,9 +136,28 @@ impl Progress {
     pub fn host_directories(&self) -> Vec<HostDirectory> {
         self.host_directories.values().filter(|host| !self.occupied.contains(&host.key)).cloned().collect()
     }
+
+    /// The first in key order, so that each scan names the same one however the store lists.
+    fn add_unexpected_key(&mut self, prefix: &Prefix, key: &str) {
+        if self.unexpected_keys.get(prefix.key()).is_none_or(|first| key < first.as_str()) {
+            self.unexpected_keys.insert(prefix.key().into(), key.into());
+        }
+    }
+
+    fn add_foreign(&mut self, scope: &Scope, entry: &Entry) {
+        self.foreign.size += entry.size();
+        self.foreign.examples.insert(entry.key.clone());
+        if self.foreign.examples.len() > FOREIGN_EXAMPLES {
+            self.foreign.examples.pop_last();
+        }
+        // Only a shortcut, since a host's directory is listed before its marker goes: so it may be left incomplete.
+        if let Some(top) = top_directory(scope, &entry.key).filter(|_| self.occupied.len() < MOST_OCCUPIED) {
+            self.occupied.insert(top.into());
+        }
+    }
 }
 
-impl Findings {
+impl ScanRun {
     /// Each prefix with its first write.
     pub fn first_writes(&self) -> impl Iterator<Item = (&Prefix, Timestamp)> {
         self.prefixes.iter().filter_map(|(prefix, contents)| Some((prefix, contents.first_write?)))
@@ -186,7 +193,7 @@ impl Findings {
 
     fn add(&mut self, scope: &Scope, entries: &[Entry], now: Timestamp) {
         let progress = &mut self.progress;
-        let mut current: Option<(Prefix, &mut Contents)> = None;
+        let mut current: Option<(Prefix, &mut PrefixContents)> = None;
         for entry in entries {
             let at = entry.written.unwrap_or(now);
             // Most keys are in the prefix of the key before, which saves matching the layout.
@@ -227,27 +234,6 @@ impl Findings {
             if let (Some(host), Some(write)) = (host, contents.newest) {
                 host.last_write = host.last_write.max(write);
             }
-        }
-    }
-}
-
-impl Progress {
-    /// The first in key order, so that each scan names the same one however the store lists.
-    fn add_unexpected_key(&mut self, prefix: &Prefix, key: &str) {
-        if self.unexpected_keys.get(prefix.key()).is_none_or(|first| key < first.as_str()) {
-            self.unexpected_keys.insert(prefix.key().into(), key.into());
-        }
-    }
-
-    fn add_foreign(&mut self, scope: &Scope, entry: &Entry) {
-        self.foreign.size += entry.size();
-        self.foreign.examples.insert(entry.key.clone());
-        if self.foreign.examples.len() > FOREIGN_EXAMPLES {
-            self.foreign.examples.pop_last();
-        }
-        // Only a shortcut, since a host's directory is listed before its marker goes: so it may be left incomplete.
-        if let Some(top) = top_directory(scope, &entry.key).filter(|_| self.occupied.len() < MOST_OCCUPIED) {
-            self.occupied.insert(top.into());
         }
     }
 }

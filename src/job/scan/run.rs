@@ -2,14 +2,15 @@
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use jiff::Timestamp;
 
-use super::{Findings, Listing, Progress, top_directory};
+use super::{Pending, Progress, ScanRun, top_directory};
 use crate::domain::prefix::Prefix;
-use crate::job::listing::{Cuts, Order, Part, Recent, Splitter, Step, measure};
+use crate::job::listing::{Cuts, Order, Part, PartRead, Recent, Splitter, measure};
 use crate::job::{CONCURRENCY, Reaper, Stop};
 use crate::store::{Depth, Entry, StoreError};
 
-/// What the caller wants of a scan, besides its findings.
+/// What the caller wants of a scan, besides what it finds.
 pub struct Purpose<'a> {
     /// Whether to ask for the parts of an upload in this prefix, or in none.
     pub measures: &'a dyn Fn(Option<&Prefix>) -> bool,
@@ -24,16 +25,18 @@ impl<L> Reaper<'_, L> {
         mut progress: Progress,
         stop: &Stop,
         mut purpose: Purpose<'_>,
-    ) -> Result<Findings, StoreError> {
+    ) -> Result<ScanRun, StoreError> {
         loop {
-            let mut findings = Findings { progress, prefixes: Default::default() };
-            self.scan_uploads(&mut findings, stop, &mut purpose).await?;
-            if findings.progress.uploads.is_some() || self.scan_objects(&mut findings, stop, &mut purpose).await? {
-                findings.date_host_directories(self.scope);
-                return Ok(findings);
+            let mut run = ScanRun { progress, prefixes: Default::default() };
+            self.scan_uploads(&mut run, stop, &mut purpose).await?;
+            if run.progress.uploads.is_some() || self.scan_objects(&mut run, stop, &mut purpose).await? {
+                run.date_host_directories(self.scope);
+                return Ok(run);
             }
-            progress = Progress { order: Order::Broken, ..Progress::new(self.scope, findings.progress.started) };
-            purpose.recent.take().map(std::mem::take);
+            progress = Progress { order: Order::Broken, ..Progress::new(self.scope, run.progress.started) };
+            if let Some(recent) = purpose.recent.take() {
+                *recent = Recent::default();
+            }
         }
     }
 
@@ -42,22 +45,24 @@ impl<L> Reaper<'_, L> {
         !self.scope.root.is_top() || self.scope.prefix_of(&entry.key).is_some()
     }
 
-    async fn scan_uploads(
-        &self,
-        findings: &mut Findings,
-        stop: &Stop,
-        purpose: &mut Purpose<'_>,
-    ) -> Result<(), StoreError> {
-        while let Some(part) = findings.progress.uploads.take() {
+    /// For a page that was `asked` for at this time.
+    fn take_in(&self, entries: &[Entry], asked: Timestamp, run: &mut ScanRun, purpose: &mut Purpose) {
+        run.add(self.scope, entries, self.clock.now());
+        self.observer.listed(self.scope, entries);
+        if let Some(recent) = &mut purpose.recent {
+            recent.add(self.scope, entries, asked);
+        }
+    }
+
+    async fn scan_uploads(&self, run: &mut ScanRun, stop: &Stop, purpose: &mut Purpose<'_>) -> Result<(), StoreError> {
+        while let Some(part) = run.progress.uploads.take() {
             let (asked, scope) = (self.clock.now(), self.scope);
             let mut page = self.store.uploads(scope.root.path(), part.from.as_ref()).await?;
             page.entries.retain(|upload| self.counts(upload));
             let wanted = |upload: &Entry| (purpose.measures)(scope.prefix_of(&upload.key).as_ref());
             let uploads = measure(self.store, page.entries, wanted).await?;
-            findings.add(scope, &uploads, self.clock.now());
-            self.observer.listed(scope, &uploads);
-            purpose.recent.iter_mut().for_each(|recent| recent.add(scope, &uploads, asked));
-            findings.progress.uploads = page.next.map(Part::at);
+            self.take_in(&uploads, asked, run, purpose);
+            run.progress.uploads = page.next.map(Part::at);
             if stop.is_due(self.clock.now()) {
                 break;
             }
@@ -68,22 +73,20 @@ impl<L> Reaper<'_, L> {
     /// `false` if it has relied on an order that the store does not keep.
     async fn scan_objects(
         &self,
-        findings: &mut Findings,
+        run: &mut ScanRun,
         stop: &Stop,
         purpose: &mut Purpose<'_>,
     ) -> Result<bool, StoreError> {
         let (scope, root) = (self.scope, self.scope.root.path());
-        let splitter = Splitter::new(self.store, findings.progress.order, Cuts::default());
-        let list = async |mut listing: Listing| {
+        let splitter = Splitter::new(self.store, run.progress.order, Cuts::default());
+        let list = async |mut listing: Pending| {
             let (asked, part) = (self.clock.now(), std::mem::take(&mut listing.part));
             let (step, directories) = match listing.depth {
                 Depth::All => (splitter.read(&listing.prefix, part).await?, Vec::new()),
                 Depth::Children => {
                     let page = self.store.list(&listing.prefix, Depth::Children, part.from.as_ref()).await?;
-                    (
-                        Step::Page { entries: page.entries, rest: Vec::from_iter(page.next.map(Part::at)) },
-                        page.directories,
-                    )
+                    let rest = Vec::from_iter(page.next.map(Part::at));
+                    (PartRead::Page { entries: page.entries, rest }, page.directories)
                 }
             };
             Ok::<_, StoreError>((listing, asked, step, directories))
@@ -91,35 +94,37 @@ impl<L> Reaper<'_, L> {
         let mut under_way = FuturesUnordered::new();
         loop {
             while under_way.len() < CONCURRENCY && !stop.is_due(self.clock.now()) {
-                let Some(listing) = findings.progress.pending.pop_front() else { break };
+                let Some(listing) = run.progress.pending.pop_front() else { break };
                 under_way.push(list(listing));
             }
             splitter.offer(if stop.is_due(self.clock.now()) { 0 } else { CONCURRENCY - under_way.len() }, CONCURRENCY);
             let Some(listed) = under_way.next().await else { break };
-            let (mut listing, asked, Step::Page { mut entries, rest }, directories) = listed? else { return Ok(false) };
+            let (mut listing, asked, PartRead::Page { mut entries, rest }, directories) = listed? else {
+                return Ok(false);
+            };
             if listing.depth == Depth::All {
                 // A group's listing also shows the files directly in the root, which the root's own has counted.
                 entries.retain(|entry| top_directory(scope, &entry.key).is_some());
             }
             entries.retain(|entry| self.counts(entry));
-            findings.add(scope, &entries, self.clock.now());
-            purpose.recent.iter_mut().for_each(|recent| recent.add(scope, &entries, asked));
-            self.observer.listed(scope, &entries);
+            self.take_in(&entries, asked, run, purpose);
             self.observer.scanned(entries.iter().map(Entry::size).sum());
-            let Progress { pending, groups, .. } = &mut findings.progress;
+            let Progress { pending, groups, .. } = &mut run.progress;
             if scope.root.is_top() {
                 listing.branches.add(scope, &listing.prefix, &directories);
             } else {
                 groups.add(directories.iter().filter_map(|directory| directory.strip_prefix(root)));
             }
             if !rest.is_empty() {
-                rest.into_iter().rev().for_each(|part| pending.push_front(Listing { part, ..listing.clone() }));
+                for part in rest.into_iter().rev() {
+                    pending.push_front(Pending { part, ..listing.clone() });
+                }
                 continue;
             }
-            pending.extend(listing.branches.listings().map(|(key_prefix, depth)| Listing::new(key_prefix, depth)));
-            pending.extend(groups.take().map(|name| Listing::new([root, &name].concat(), Depth::All)));
+            pending.extend(listing.branches.listings().map(|(key_prefix, depth)| Pending::new(key_prefix, depth)));
+            pending.extend(groups.take().map(|name| Pending::new([root, &name].concat(), Depth::All)));
         }
-        findings.progress.order = splitter.order();
+        run.progress.order = splitter.order();
         drop(under_way);
         if let Some(recent) = &mut purpose.recent {
             recent.cuts = splitter.into_cuts();

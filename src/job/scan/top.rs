@@ -1,7 +1,7 @@
 //! Which listings cover the scratch at the top of a bucket, and pass through no other directory.
 //!
-//! The names under a beginning are sorted by their next character. A branch that holds only scratch is listed whole.
-//! One that also holds another directory is listed by name again, from a longer beginning.
+//! The names under a key prefix are sorted by their next character. A branch that holds only scratch is listed whole.
+//! One that also holds another directory is listed by name again, from a longer key prefix.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,7 +37,7 @@ impl Branches {
         }
     }
 
-    /// What to list next, once all names under the beginning have been added.
+    /// What to list next, once all names under the key prefix have been added.
     pub fn listings(self) -> impl Iterator<Item = (String, Depth)> {
         self.scratch.into_iter().map(move |(branch, key_prefix)| {
             let is_alone = key_prefix.ends_with('/') || !self.shared.contains(&branch);

@@ -1,7 +1,7 @@
 //! What is remembered of condemned queries, beyond the few hundred of the small document.
 
 use super::*;
-use crate::job::condemned::{Condemned, Earlier, Remembered, remember};
+use crate::job::condemned::{Condemned, Fingerprints, Remembered, remember};
 
 fn condemn(ledger: &MemoryLedger, queries: std::ops::Range<usize>, at: Timestamp) {
     now(remember(ledger, &queries.map(|n| QueryId::new(&format!("q{n}"))).collect(), at)).unwrap();
@@ -16,10 +16,10 @@ fn the_newest_ten_thousand_of_a_week_are_remembered_and_most_writes_leave_the_la
     (11_000..11_400).for_each(|n| condemn(&ledger, n..n + 1, minute(2)));
     assert_eq!([999, 1000, 11_399, 11_400].map(at), [None, Some(minute(1)), Some(minute(2)), None]);
 
-    let earlier = now(ledger.load::<Earlier>()).unwrap();
+    let earlier = now(ledger.load::<Fingerprints>()).unwrap();
     let json = serde_json::to_vec(&earlier.value).unwrap();
-    assert_eq!((earlier.revision, serde_json::from_slice::<Earlier>(&json).unwrap()), (2, earlier.value));
-    assert!(serde_json::from_str::<Earlier>(r#"{"fingerprints": "AAAA", "seconds": [1]}"#).is_err());
+    assert_eq!((earlier.revision, serde_json::from_slice::<Fingerprints>(&json).unwrap()), (2, earlier.value));
+    assert!(serde_json::from_str::<Fingerprints>(r#"{"fingerprints": "AAAA", "seconds": [1]}"#).is_err());
 
     condemn(&ledger, 20_000..20_401, minute(2) + 7 * 24 * HOUR);
     assert_eq!([1000, 11_399, 20_000].map(|n| at(n).is_some()), [false, false, true]);

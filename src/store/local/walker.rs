@@ -27,7 +27,7 @@ struct Level {
 }
 
 impl Walker {
-    /// The root is the operator's own word, so links in its path are followed.
+    /// The root is as the operator gave it, so links in its path are followed.
     pub fn open(root: &str) -> Result<Self, Errno> {
         Ok(Self { root: rustix::fs::open(root, DIRECTORY, Mode::empty())?, path: String::new(), open: Vec::new() })
     }

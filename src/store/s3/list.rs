@@ -1,27 +1,27 @@
 //! Listing objects and versions.
 
+use std::char::REPLACEMENT_CHARACTER;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aws_sdk_s3::primitives::DateTime;
 use aws_sdk_s3::types::{CommonPrefix, DeleteMarkerEntry, EncodingType, Object, ObjectVersion};
 use jiff::Timestamp;
-use percent_encoding::percent_decode_str;
 
 use super::versioning::Versioning;
 use super::{Gap, S3Store};
 use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Escaped;
-use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError};
+use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError, form_decoded};
 
 /// How much one request lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Span {
+pub(super) enum Amount {
     Page(Depth),
     First,
 }
 
-impl Span {
+impl Amount {
     fn delimiter(self) -> Option<String> {
         (self == Self::Page(Depth::Children)).then(|| "/".into())
     }
@@ -34,12 +34,8 @@ impl Span {
 /// Reads a key from a listing. We ask for them encoded, since XML cannot carry every character; the SDK does not
 /// decode them, and not every store obliges.
 pub(super) fn decoded(key: Option<String>, encoding: Option<&EncodingType>) -> String {
-    match key.unwrap_or_default() {
-        key if encoding == Some(&EncodingType::Url) && key.contains(['%', '+']) => {
-            percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned()
-        }
-        key => key,
-    }
+    let key = key.unwrap_or_default();
+    if encoding == Some(&EncodingType::Url) { form_decoded(key) } else { key }
 }
 
 pub(super) fn timestamp(time: Option<DateTime>) -> Option<Timestamp> {
@@ -48,6 +44,15 @@ pub(super) fn timestamp(time: Option<DateTime>) -> Option<Timestamp> {
 
 pub(super) fn bytes(size: Option<i64>) -> u64 {
     size.and_then(|size| size.try_into().ok()).unwrap_or(0)
+}
+
+fn garbled(key: &str) -> String {
+    let is_beyond_xml = |c| matches!(c, '\0'..='\x1f' | '\u{fffe}' | '\u{ffff}') && !matches!(c, '\t' | '\n' | '\r');
+    key.chars().map(|c| if is_beyond_xml(c) { REPLACEMENT_CHARACTER } else { c }).collect()
+}
+
+fn entry(key: String, kind: Kind, size: Option<i64>, modified: Option<DateTime>) -> Entry {
+    Entry { key, kind, bytes: bytes(size), written: timestamp(modified) }
 }
 
 fn directories(common: Option<Vec<CommonPrefix>>, encoding: Option<&EncodingType>) -> Vec<String> {
@@ -70,7 +75,7 @@ impl S3Store {
             Some(slash) if self.is_directory_bucket() => &prefix[..=slash],
             _ => prefix,
         };
-        let span = Span::Page(depth);
+        let amount = Amount::Page(depth);
         let versioning = match from {
             Some(cursor) if cursor.version.is_some() => Versioning::Used,
             None => self.versioning_to_list(prefix).await?,
@@ -78,10 +83,10 @@ impl S3Store {
         };
         let _turn = self.turn().await;
         let page = match (versioning, from) {
-            (Versioning::Never, _) => self.list_objects(asked, span, from).await?,
-            (_, None) => self.first_versions(asked, span, versioning).await?,
+            (Versioning::Never, _) => self.list_objects(asked, amount, from).await?,
+            (_, None) => self.first_versions(asked, amount, versioning).await?,
             (_, Some(_)) => {
-                let page = self.list_versions(asked, span, from).await;
+                let page = self.list_versions(asked, amount, from).await;
                 self.restore_keys(page.map_err(|fault| self.no_versions(&fault, asked))?).await?
             }
         };
@@ -92,7 +97,9 @@ impl S3Store {
         // Among versions, SeaweedFS lists the markers of directories above and beside the prefix.
         let is_stray_marker = |key: &str| key.ends_with('/') && self.server.is_seaweedfs();
         let keys = page.entries.iter().map(|entry| &entry.key).filter(|key| !is_stray_marker(key));
-        keys.chain(&page.directories).try_for_each(|key| self.check_inside(key, asked))?;
+        for key in keys.chain(&page.directories) {
+            self.check_inside(key, asked)?;
+        }
         let Page { mut entries, mut directories, next } = page;
         entries.retain(|entry| entry.key.starts_with(prefix));
         directories.retain(|directory| directory.starts_with(prefix));
@@ -100,20 +107,20 @@ impl S3Store {
     }
 
     /// The first page of the versions, or of the current objects if the store turns out to list no versions.
-    async fn first_versions(&self, prefix: &str, span: Span, versioning: Versioning) -> Result<Page, StoreError> {
+    async fn first_versions(&self, prefix: &str, amount: Amount, versioning: Versioning) -> Result<Page, StoreError> {
         let loss = format!("old versions, if there are any, are not {}", self.purpose);
         let is_empty = |page: &Page| page.entries.is_empty() && page.directories.is_empty() && page.next.is_none();
         let mut current = None;
         // An object may be written between two listings, so only a second empty answer shows that the store is at fault.
         loop {
-            match self.list_versions(prefix, span, None).await {
+            match self.list_versions(prefix, amount, None).await {
                 Ok(page) if !is_empty(&page) || self.lists_versions.load(Relaxed) => {
                     self.lists_versions.fetch_or(!page.entries.is_empty(), Relaxed);
                     return self.restore_keys(page).await;
                 }
                 Ok(_) => {}
                 Err(fault) if fault.is_refusal() || versioning != Versioning::Used && fault.status == Some(200) => {
-                    let page = self.list_objects(prefix, span, None).await?;
+                    let page = self.list_objects(prefix, amount, None).await?;
                     self.warn_of(Gap::Versions, &loss, &self.no_versions(&fault, prefix));
                     return Ok(page);
                 }
@@ -124,12 +131,40 @@ impl S3Store {
                 self.warn(Gap::Versions, format!("{loss}: {why}"));
                 return Ok(page);
             }
-            match self.list_objects(prefix, span, None).await? {
+            match self.list_objects(prefix, amount, None).await? {
                 // SeaweedFS shows an emptied directory for a while.
                 page if page.entries.is_empty() => return Ok(page),
                 page => current = Some(page),
             }
         }
+    }
+
+    /// SeaweedFS encodes no key in a listing of versions, and puts U+FFFD for each character that XML cannot carry. It then
+    /// reports a delete of that key, which does not exist, as a success. So this takes the true keys from
+    /// the listing of current objects, which is encoded.
+    async fn restore_keys(&self, mut page: Page) -> Result<Page, StoreError> {
+        if !self.server.is_seaweedfs() {
+            return Ok(page);
+        }
+        let cursor = page.next.iter_mut().map(|next| &mut next.token);
+        for key in page.entries.iter_mut().map(|entry| &mut entry.key).chain(cursor) {
+            let Some((intact, _)) = key.split_once(REPLACEMENT_CHARACTER) else { continue };
+            let current = self.list_objects(intact, Amount::Page(Depth::All), None).await?.entries;
+            let mut fitting = current.into_iter().map(|entry| entry.key).filter(|real| garbled(real) == *key);
+            match (fitting.next(), fitting.next()) {
+                (Some(real), None) => *key = real,
+                _ => self.warn(
+                    Gap::Keys,
+                    format!(
+                        "the store garbles control characters in keys such as s3://{}/{}, so their versions may stay: \
+                         remove them with the store's own tools",
+                        self.bucket,
+                        Escaped(key)
+                    ),
+                ),
+            }
+        }
+        Ok(page)
     }
 
     fn noting_order(&self, entries: impl Iterator<Item = Entry>) -> Vec<Entry> {
@@ -148,10 +183,10 @@ impl S3Store {
 
     /// A key that was not asked for shows that the listing is misread. Dropping it could leave a full root looking empty.
     pub(super) fn check_inside(&self, key: &str, prefix: &str) -> Result<(), StoreError> {
-        match key.starts_with(prefix) && !key.is_empty() {
-            true => Ok(()),
-            false => Err(self.misread(prefix, &format!("the store listed `{}`, which is not under it", Escaped(key)))),
+        if key.starts_with(prefix) && !key.is_empty() {
+            return Ok(());
         }
+        Err(self.misread(prefix, &format!("the store listed `{}`, which is not under it", Escaped(key))))
     }
 
     fn misread(&self, prefix: &str, why: &str) -> StoreError {
@@ -180,7 +215,7 @@ impl S3Store {
     pub(super) async fn list_objects(
         &self,
         prefix: &str,
-        span: Span,
+        amount: Amount,
         from: Option<&Cursor>,
     ) -> Result<Page, StoreError> {
         let request = self
@@ -188,8 +223,8 @@ impl S3Store {
             .list_objects_v2()
             .bucket(&self.bucket)
             .prefix(prefix)
-            .set_delimiter(span.delimiter())
-            .set_max_keys(span.max_keys());
+            .set_delimiter(amount.delimiter())
+            .set_max_keys(amount.max_keys());
         let request = match from {
             Some(from) if from.is_key => request.start_after(&from.token),
             _ => request.set_continuation_token(from.map(|from| from.token.clone())),
@@ -208,11 +243,8 @@ impl S3Store {
             return Err(self.misread(prefix, "the store counts keys in a page, and shows none as S3 does"));
         }
         let encoding = answer.encoding_type.as_ref();
-        let entries = answer.contents.into_iter().flatten().map(|object| Entry {
-            key: decoded(object.key, encoding),
-            kind: Kind::Object { version: None },
-            bytes: bytes(object.size),
-            written: timestamp(object.last_modified),
+        let entries = answer.contents.into_iter().flatten().map(|object| {
+            entry(decoded(object.key, encoding), Kind::Object { version: None }, object.size, object.last_modified)
         });
         let next = Cursor::new(answer.next_continuation_token.unwrap_or_default(), None);
         let is_truncated = answer.is_truncated.unwrap_or(!next.token.is_empty());
@@ -223,14 +255,19 @@ impl S3Store {
         })
     }
 
-    pub(super) async fn list_versions(&self, prefix: &str, span: Span, from: Option<&Cursor>) -> Result<Page, Fault> {
+    pub(super) async fn list_versions(
+        &self,
+        prefix: &str,
+        amount: Amount,
+        from: Option<&Cursor>,
+    ) -> Result<Page, Fault> {
         let request = self
             .client
             .list_object_versions()
             .bucket(&self.bucket)
             .prefix(prefix)
-            .set_delimiter(span.delimiter())
-            .set_max_keys(span.max_keys());
+            .set_delimiter(amount.delimiter())
+            .set_max_keys(amount.max_keys());
         let request = request.set_key_marker(from.map(|from| from.token.clone()));
         let request =
             request.set_version_id_marker(from.and_then(|from| from.version.clone()).filter(|id| !id.is_empty()));
@@ -248,17 +285,13 @@ impl S3Store {
         };
         let encoding = answer.encoding_type.as_ref();
         let id = |id: Option<String>| id.filter(|id| !id.is_empty()).unwrap_or_else(|| "null".into()).into();
-        let versions = answer.versions.into_iter().flatten().map(|version| Entry {
-            key: decoded(version.key, encoding),
-            kind: Kind::Object { version: Some(id(version.version_id)) },
-            bytes: bytes(version.size),
-            written: timestamp(version.last_modified),
+        let versions = answer.versions.into_iter().flatten().map(|version| {
+            let kind = Kind::Object { version: Some(id(version.version_id)) };
+            entry(decoded(version.key, encoding), kind, version.size, version.last_modified)
         });
-        let markers = answer.delete_markers.into_iter().flatten().map(|marker| Entry {
-            key: decoded(marker.key, encoding),
-            kind: Kind::DeleteMarker { version: id(marker.version_id) },
-            bytes: 0,
-            written: timestamp(marker.last_modified),
+        let markers = answer.delete_markers.into_iter().flatten().map(|marker| {
+            let kind = Kind::DeleteMarker { version: id(marker.version_id) };
+            entry(decoded(marker.key, encoding), kind, None, marker.last_modified)
         });
         let next = Cursor::new(
             decoded(answer.next_key_marker, encoding),

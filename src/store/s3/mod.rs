@@ -11,7 +11,8 @@ use aws_sdk_s3::config::Intercept;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use self::batching::Batching;
-use self::list::Span;
+use self::list::Amount;
+use self::server::Traits;
 use self::versioning::Versioning;
 use super::{BucketInfo, Cursor, Depth, Entry, Page, Severity, Store, StoreError};
 use crate::aws::Fault;
@@ -21,7 +22,6 @@ use crate::site::Site;
 
 mod batching;
 mod delete;
-mod garbled;
 mod list;
 mod server;
 mod uploads;
@@ -60,7 +60,7 @@ pub struct S3Store {
     /// A page has had its keys out of order.
     is_unordered: AtomicBool,
     batching: Batching,
-    server: server::Traits,
+    server: Traits,
     warnings: Mutex<BTreeMap<Gap, String>>,
     requests: Semaphore,
 }
@@ -78,7 +78,7 @@ enum Gap {
 impl S3Store {
     /// It makes no request.
     pub fn new(client: &Client, bucket: &str, versions: Versions) -> Self {
-        let server = server::Traits::default();
+        let server = Traits::default();
         let mut config = client.config().to_builder().interceptor(server.clone());
         if !client.config().interceptors().any(|present| present.name() == WholeAnswers.name()) {
             config = config.interceptor(WholeAnswers);
@@ -117,10 +117,12 @@ impl S3Store {
     }
 
     fn explain(&self, fault: &Fault, doing: &str, key: &str, right: &str) -> StoreError {
-        let severity = match (fault.is_throttled(), fault.is_passing()) {
-            (true, _) => Severity::Throttled,
-            (false, true) => Severity::Passing,
-            (false, false) => Severity::Lasting,
+        let severity = if fault.is_throttled() {
+            Severity::Throttled
+        } else if fault.is_passing() {
+            Severity::Passing
+        } else {
+            Severity::Lasting
         };
         let diagnostic = fault.diagnose(&format!("{doing} s3://{}/{}", self.bucket, Escaped(key)), right);
         StoreError { code: fault.code.clone(), severity, diagnostic }
@@ -145,8 +147,8 @@ impl Store for S3Store {
     async fn first_key(&self, prefix: &str, from: &Cursor) -> Option<String> {
         let _turn = self.turn().await;
         let page = match from.version {
-            Some(_) => self.list_versions(prefix, Span::First, Some(from)).await.ok()?,
-            None => self.list_objects(prefix, Span::First, Some(from)).await.ok()?,
+            Some(_) => self.list_versions(prefix, Amount::First, Some(from)).await.ok()?,
+            None => self.list_objects(prefix, Amount::First, Some(from)).await.ok()?,
         };
         page.entries.into_iter().map(|entry| entry.key).min().filter(|key| key.starts_with(prefix))
     }
@@ -155,7 +157,9 @@ impl Store for S3Store {
         let mut page = self.upload_page(prefix, from).await?;
         // Those of other buckets drop out only when their parts are asked for.
         if self.server.is_minio() {
-            page.entries.iter_mut().for_each(|upload| upload.written = None);
+            for upload in &mut page.entries {
+                upload.written = None;
+            }
         }
         Ok(page)
     }

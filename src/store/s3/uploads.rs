@@ -82,10 +82,10 @@ impl S3Store {
                         entry.bytes = entry.bytes.saturating_add(bytes(part.size));
                         entry.written = entry.written.max(timestamp(part.last_modified));
                     }
-                    match page.is_truncated {
-                        Some(true) => continue,
-                        _ => return Ok(Some(entry)),
+                    if page.is_truncated == Some(true) {
+                        continue;
                     }
+                    return Ok(Some(entry));
                 }
                 Err(error) => Fault::of(&error),
             };

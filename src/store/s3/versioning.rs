@@ -59,7 +59,8 @@ impl S3Store {
             Ok(answer) => Some(answer.object_lock_configuration.is_some_and(|lock| lock.object_lock_enabled.is_some())),
             // A bucket without a lock answers with an error too.
             Err(error) => {
-                Some(Fault::of(&error)).filter(|fault| fault.is_refusal() && !fault.is_denied()).map(|_| false)
+                let fault = Fault::of(&error);
+                (fault.is_refusal() && !fault.is_denied()).then_some(false)
             }
         }
     }

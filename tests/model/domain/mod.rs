@@ -20,8 +20,5 @@ pub mod liveness;
 #[path = "../../../src/domain/rules.rs"]
 pub mod rules;
 #[rustfmt::skip]
-#[path = "../../../src/domain/unknown_writers.rs"]
-pub mod unknown_writers;
-#[rustfmt::skip]
 #[path = "../../../src/domain/verdict.rs"]
 pub mod verdict;

@@ -10,13 +10,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::controls::Controls;
-use super::liveness::{Census, Liveness};
-use super::prefix::Root;
-use super::row::Row;
-use super::settings::Settings;
-use super::time::since;
-use super::writer::WriterKey;
+use super::{Census, Liveness};
+use crate::domain::controls::Controls;
+use crate::domain::prefix::Root;
+use crate::domain::row::Row;
+use crate::domain::settings::Settings;
+use crate::domain::time::since;
+use crate::domain::writer::WriterKey;
 
 /// One is proof enough. A few more help to find the cluster that they belong to.
 const MOST_FOLLOWED: usize = 50;
