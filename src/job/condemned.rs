@@ -17,7 +17,7 @@ use crate::domain::facts::Facts;
 use crate::domain::id::QueryId;
 use crate::domain::liveness::Census;
 use crate::domain::time::{DAY, MINUTE, after, since};
-use crate::ledger::{Document, Ledger, LedgerError, update};
+use crate::ledger::{Document, Ledger, LedgerError, edit, update};
 use crate::site::Mode;
 
 const DAYS_REMEMBERED: u32 = 7;
@@ -149,11 +149,8 @@ pub async fn remember(ledger: &impl Ledger, queries: &BTreeSet<QueryId>, now: Ti
         if recent.queries.len() > MOST_RECENT {
             let moving = std::mem::take(&mut recent.queries);
             // Saved first, so that a crash in between forgets none.
-            let add = async |earlier: &mut Fingerprints| {
-                earlier.add(&moving, now);
-                Ok(())
-            };
-            recent.has_earlier = !update(ledger, add).await?.0.is_empty();
+            let earlier = edit(ledger, |earlier: &mut Fingerprints| earlier.add(&moving, now)).await?;
+            recent.has_earlier = !earlier.0.is_empty();
         }
         Ok(())
     };
@@ -169,14 +166,10 @@ impl<L: Ledger> Reaper<'_, L> {
         // The pause comes first: if we die in between, the next sweep finds the contradiction again.
         if self.site.options.mode == Mode::Delete {
             let pause = Pause { at: self.clock.now(), contradiction: Some(first.query.clone()), overrun: None };
-            let add = async |controls: &mut Controls| {
-                controls.add_pause(&pause);
-                Ok(())
-            };
-            facts.controls.pause = update(self.ledger, add).await?.pause;
+            facts.controls.pause = edit(self.ledger, |controls: &mut Controls| controls.add_pause(&pause)).await?.pause;
         }
         let (mut new, has_earlier) = (0, condemned.recent.has_earlier);
-        let count = async |stored: &mut Condemned| {
+        let count = |stored: &mut Condemned| {
             new = 0;
             for found in &found {
                 let is_same = |known: &Contradiction| known.query == found.query && known.condemned == found.condemned;
@@ -189,17 +182,15 @@ impl<L: Ledger> Reaper<'_, L> {
             }
             stored.contradicted += new as u64;
             stored.contradictions.drain(..stored.contradictions.len().saturating_sub(MOST_CONTRADICTIONS));
-            Ok(())
         };
-        update(self.ledger, count).await?;
+        edit(self.ledger, count).await?;
         if has_earlier {
-            let forget = async |earlier: &mut Fingerprints| {
+            let forget = |earlier: &mut Fingerprints| {
                 for found in &found {
                     earlier.0.remove(&fingerprint(&found.query));
                 }
-                Ok(())
             };
-            update(self.ledger, forget).await?;
+            edit(self.ledger, forget).await?;
         }
         Ok(new)
     }

@@ -10,7 +10,7 @@ use crate::domain::prefix::Root;
 use crate::domain::row::Row;
 use crate::domain::time::before;
 use crate::domain::writes::Writes;
-use crate::ledger::{Ledger, LedgerError, update};
+use crate::ledger::{Ledger, LedgerError, edit, update};
 use crate::site::Site;
 
 /// All the rows of all of a site's roots.
@@ -43,11 +43,7 @@ impl<L: Ledger> Reaper<'_, L> {
         if known.remembers(&lost) {
             return Ok(());
         }
-        let remember = async |liveness: &mut Liveness| {
-            liveness.remember(lost.clone());
-            Ok(())
-        };
-        update(self.ledger, remember).await.map(drop)
+        edit(self.ledger, |liveness: &mut Liveness| liveness.remember(lost.clone())).await.map(drop)
     }
 }
 

@@ -99,10 +99,6 @@ impl Cluster for Poller {
         self.noted(self.real.ask(question)).await
     }
 
-    async fn ask_given(&self, question: &Question) -> heartbeat::Round {
-        self.noted(self.real.ask_given(question)).await
-    }
-
     fn filters_its_list(&self) -> bool {
         self.real.filters_its_list()
     }

@@ -79,7 +79,7 @@ impl World {
         if self.refuses(daemon) {
             return Err(problem(Some(401), false));
         }
-        let (path, item) = get.page();
+        let (path, item) = (get.path, get.item.as_deref());
         let page = match self.plan.engine {
             Kind::Impala => self.impala_page(daemon, path, has_memory),
             Kind::Trino => self.trino_page(daemon, path, item),

@@ -12,7 +12,7 @@ use crate::domain::allowance::{Overrun, Spent, day_of};
 use crate::domain::controls::{Controls, Pause};
 use crate::domain::text::{Bytes, Escaped};
 use crate::job::journal::Day;
-use crate::ledger::{Ledger, update};
+use crate::ledger::{Ledger, edit};
 
 #[derive(Clone, Copy)]
 pub enum Limit<'a> {
@@ -99,12 +99,11 @@ impl<L: Ledger> Run<'_, L> {
     async fn count_in_day(&self, targets: &mut [&mut Target<'_>], most: u64, days: &BTreeMap<String, Day>) {
         let mut account = self.limiter.account.lock().await;
         let mut counted = Vec::new();
-        let count = async |controls: &mut Controls| {
+        let count = |controls: &mut Controls| {
             let spent = spent_today(controls, days, self.now());
             counted = targets.iter().map(|target| spent.take(target.size.bytes, most).then_some(spent.since)).collect();
-            Ok(())
         };
-        if let Err(error) = update(self.reaper.ledger, count).await {
+        if let Err(error) = edit(self.reaper.ledger, count).await {
             self.table_failure(&error);
             return;
         }
@@ -130,7 +129,7 @@ impl<L: Ledger> Run<'_, L> {
             return None;
         }
         let mut overrun = None;
-        let close = async |controls: &mut Controls| {
+        let close = |controls: &mut Controls| {
             let spent = spent_today(controls, days, self.now());
             spent.bytes = spent.bytes.saturating_sub(unused.get(&spent.since).copied().unwrap_or_default());
             let wanted = wanted.filter(|&wanted| !spent.has_room(wanted, most));
@@ -139,9 +138,8 @@ impl<L: Ledger> Run<'_, L> {
             if overrun.is_some() {
                 controls.pause = Some(Pause { at: self.now(), contradiction: None, overrun });
             }
-            Ok(())
         };
-        update(self.reaper.ledger, close).await.map_err(|error| self.table_failure(&error)).ok()?;
+        edit(self.reaper.ledger, close).await.map_err(|error| self.table_failure(&error)).ok()?;
         overrun
     }
 }
