@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::deletes::{MarkerReport, Outcome, PrefixReport};
+use super::deletes::{MarkerReport, Outcome};
 use super::model::{Report, RootReport, ShownPrefix};
 use crate::domain::audit::Reason;
 use crate::domain::prefix::Root;
@@ -58,8 +58,9 @@ struct PrefixEntry<'a> {
     #[serde(flatten)]
     size: Size,
     freed_bytes: u64,
-    #[serde(flatten)]
-    outcome: OutcomeEntry<'a>,
+    outcome: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     leftovers: &'a [String],
     #[serde(rename = "misfit", skip_serializing_if = "Option::is_none")]
@@ -77,25 +78,9 @@ struct MarkerEntry<'a> {
     reason: Reason,
     evidence: String,
     last_write: Timestamp,
-    #[serde(flatten)]
-    outcome: OutcomeEntry<'a>,
-}
-
-#[derive(Serialize)]
-struct OutcomeEntry<'a> {
     outcome: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
-}
-
-impl<'a> OutcomeEntry<'a> {
-    fn new(outcome: &'a Outcome) -> Self {
-        Self { outcome: outcome.as_str(), error: outcome.error() }
-    }
-
-    fn of_prefix(prefix: &'a PrefixReport) -> Self {
-        Self { outcome: prefix.outcome_name(), error: prefix.outcome.error() }
-    }
 }
 
 /// A list whose entries are made one at a time.
@@ -154,7 +139,8 @@ fn prefix_entry(ShownPrefix { root, prefix, host }: ShownPrefix<'_>) -> PrefixEn
         last_write: row.last_write,
         size: prefix.size(),
         freed_bytes: prefix.freed().bytes,
-        outcome: OutcomeEntry::of_prefix(prefix),
+        outcome: prefix.outcome_name(),
+        error: prefix.outcome.error(),
         leftovers: &prefix.leftovers,
         unexpected_key: row.notes.unexpected_key.as_deref(),
         outgrown: prefix.outgrown,
@@ -172,6 +158,7 @@ fn marker_entry<'a>((root, marker): (&Root, &'a MarkerReport)) -> MarkerEntry<'a
         reason: evidence.reason(),
         evidence: if is_occupied { "something is left under it".into() } else { evidence.to_string() },
         last_write: directory.last_write,
-        outcome: OutcomeEntry::new(outcome),
+        outcome: outcome.as_str(),
+        error: outcome.error(),
     }
 }

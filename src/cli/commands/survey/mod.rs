@@ -92,7 +92,7 @@ pub async fn run(args: Args, flags: &aws::Flags) -> Result<Status, Error> {
 
     let priced = Priced { report: &report, price: args.price, flags };
     let page = page_file.map(|file| file.write(&priced.document(Medium::Page)));
-    let sites = args.write_sites.map(|path| sites::write(&path, &priced));
+    let sites = args.write_sites.map(|path| sites::write(&path, report.scratch_and_rest().0, args.price));
     if args.json {
         print(|out| json_line(out, &priced.json()))?;
     } else {

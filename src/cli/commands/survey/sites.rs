@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-use super::result::Priced;
 use crate::cli::output::double_quoted;
 use crate::domain::error::Error;
+use crate::domain::price::Price;
 use crate::domain::text::{Bytes, Escaped, count};
 use crate::survey::{FoundRoot, Location, RootKind};
 
@@ -25,37 +25,23 @@ pub fn check(path: &Path) -> Result<(), Error> {
     File::create_new(path).and_then(|_| std::fs::remove_file(path)).map_err(|error| Error::Usage(refusal(path, &error)))
 }
 
-pub fn write(path: &Path, priced: &Priced) -> Result<(), Error> {
-    let (scratch, _) = priced.report.scratch_and_rest();
+pub fn write(path: &Path, scratch: &[FoundRoot], price: Price) -> Result<(), Error> {
     let mut roots: Vec<_> = scratch.iter().filter_map(|root| Some((root, root.argument.as_deref()?))).collect();
     roots.sort_by_key(|(root, _)| (&root.place, root.kind));
     let (mut draft, mut taken) = (HEAD.to_owned(), BTreeSet::from(["default".to_owned()]));
     let mut left_out = 0;
     for (root, argument) in &roots {
-        let bytes = root.amount.size.bytes;
-        // In a sites file, a path that ends in Impala's own directory is the root itself.
-        let is_doubled = root.kind == RootKind::Impala && root.place.path.ends_with(DOUBLED);
-        let argument = if is_doubled { root.place.url() } else { argument.to_string() };
-        let site = format!(
-            "# {}, {} a month\n[site.{}]\nengine = \"{}\"\nroots = [{}]\n\
-             coordinators = [] # fill in, such as [\"https://coordinator.example.com\"]\n",
-            Bytes(bytes),
-            priced.price.a_month(bytes),
-            name(&root.place, root.kind, &mut taken),
-            root.kind.as_str(),
-            double_quoted(&argument)
-        );
-        let is_in_the_way = |(other, _): &&(&FoundRoot, &str)| {
+        let site = site(root, argument, price, &mut taken);
+        let is_in_the_way = |other: &&FoundRoot| {
             root.place.surrounds(&other.place) || root.place == other.place && other.kind < root.kind
         };
-        match roots.iter().find(is_in_the_way) {
-            None => draft += &format!("\n{site}"),
-            Some((other, _)) => {
-                left_out += 1;
-                let other = double_quoted(&other.place.url());
-                draft += &format!("\n# Left out, since sites may not overlap and this one holds {other}.\n");
-                draft.extend(site.lines().map(|line| format!("# {}\n", line.trim_start_matches("# "))));
-            }
+        if let Some(other) = roots.iter().map(|(other, _)| *other).find(is_in_the_way) {
+            left_out += 1;
+            let other = double_quoted(&other.place.url());
+            draft += &format!("\n# Left out, since sites may not overlap and this one holds {other}.\n");
+            draft.extend(site.lines().map(|line| format!("# {}\n", line.trim_start_matches("# "))));
+        } else {
+            draft += &format!("\n{site}");
         }
     }
     let written = File::create_new(path).and_then(|mut file| file.write_all(draft.as_bytes()));
@@ -63,12 +49,22 @@ pub fn write(path: &Path, priced: &Priced) -> Result<(), Error> {
     let sites = count(roots.len() as u64 - left_out, "site", "sites");
     tracing::info!("drafted {sites} in {}: fill in the coordinators", Escaped(&path.to_string_lossy()));
     if left_out > 0 {
-        tracing::warn!(
-            "the draft has {} only as a comment, since sites may not overlap",
-            count(left_out, "root", "roots")
-        );
+        let roots = count(left_out, "root", "roots");
+        tracing::warn!("the draft has {roots} only as a comment, since sites may not overlap");
     }
     Ok(())
+}
+
+fn site(root: &FoundRoot, argument: &str, price: Price, taken: &mut BTreeSet<String>) -> String {
+    // In a sites file, a path that ends in Impala's own directory is the root itself.
+    let is_doubled = root.kind == RootKind::Impala && root.place.path.ends_with(DOUBLED);
+    let argument = if is_doubled { double_quoted(&root.place.url()) } else { double_quoted(argument) };
+    let (size, cost) = (Bytes(root.amount.size.bytes), price.a_month(root.amount.size.bytes));
+    let (name, engine) = (name(&root.place, root.kind, taken), root.kind.as_str());
+    format!(
+        "# {size}, {cost} a month\n[site.{name}]\nengine = \"{engine}\"\nroots = [{argument}]\n\
+         coordinators = [] # fill in, such as [\"https://coordinator.example.com\"]\n"
+    )
 }
 
 fn refusal(path: &Path, error: &io::Error) -> String {

@@ -11,6 +11,7 @@ use super::record::{EvidenceGiven, PlanRecord};
 use crate::cli::output::bar;
 use crate::cli::output::chart::{Chart, Parts};
 use crate::cli::output::document::{Document, Figure, LastColumn, List, Medium, Row, Section, Table, Tone};
+use crate::domain::audit::Reason;
 use crate::domain::row::Size;
 use crate::domain::tally::{Span, Spread, Tally};
 use crate::domain::text::{Bytes, Number, count, prefixes};
@@ -54,7 +55,12 @@ pub fn document(record: &PlanRecord, command: &str, offer: Option<&str>, medium:
     let mut items: Vec<ShownPrefix> = report.items().collect();
     items.sort_by_key(|item| largest_first(item.prefix.size()));
     if medium == Medium::Terminal {
-        document.sections = vec![by_reason(report), by_host(report), largest(report, &items), kept(record, medium)];
+        document.sections = vec![
+            shares(report, By::Reason),
+            shares(report, By::HostAndReason),
+            largest(report, &items),
+            kept(record, medium),
+        ];
     } else {
         document.warnings.extend(report.files_advice.clone().filter(|advice| !report.warnings.contains(advice)));
         document.charts = charts(report, &verbs[..2]);
@@ -164,19 +170,18 @@ fn below_root<'k>(report: &Report, key: &'k str) -> &'k str {
     }
 }
 
-fn by_reason(report: &Report) -> Section {
-    Section::new("By reason").table(shares(report, false))
+#[derive(PartialEq)]
+enum By {
+    Reason,
+    HostAndReason,
 }
 
-fn by_host(report: &Report) -> Section {
-    if report.items().all(|item| item.host.is_none()) {
+/// Each group's share of all that there is, with what goes first.
+fn shares(report: &Report, by: By) -> Section {
+    let is_by_host = by == By::HostAndReason;
+    if is_by_host && report.items().all(|item| item.host.is_none()) {
         return Section::default();
     }
-    Section::new("By host").table(shares(report, true))
-}
-
-/// Each reason's share of all that there is, with what goes first.
-fn shares(report: &Report, is_by_host: bool) -> Table {
     let mut groups = grouped(report.items(), |ShownPrefix { prefix, host, .. }| {
         ((host.filter(|_| is_by_host), prefix.deletes(), prefix.verdict.reason()), Some(prefix.row().last_write))
     });
@@ -184,24 +189,20 @@ fn shares(report: &Report, is_by_host: bool) -> Table {
     groups[..most].sort_by_key(|((_, deletes, _), _)| !deletes);
     let all: Size = groups.iter().map(|(_, (tally, _))| tally.size).sum();
     let headings = ["Host", "Action", "Reason", ">Prefixes", ">Size", "Age", "Share"];
-    Table::of_largest(
-        &headings[first_column..],
-        &groups,
-        most,
-        |(_, (tally, _))| tally.size.bytes,
-        |group| {
-            let ((host, deletes, reason), (Tally { prefixes, size }, Span(written))) = *group;
+    let row =
+        |&((host, deletes, reason), (Tally { prefixes, size }, Span(written))): &((Option<&str>, bool, Reason), _)| {
             // Empty directories have no bytes to share out.
             let (part, whole) = if all.bytes > 0 { (size.bytes, all.bytes) } else { (size.objects, all.objects) };
             let share = part as f64 / whole.max(1) as f64;
             let share = format!("{:>3.0}% {}", share * 100.0, bar(share, BAR));
             let ages = written.map(|(first, last)| range(Age(since(report.at, last)), Age(since(report.at, first))));
-            let (host, ages, prefixes) = (host.unwrap_or("(unknown)"), ages.unwrap_or_default(), Number(prefixes));
-            let cells: [&dyn Display; _] =
-                [&host, &action(deletes), &reason.as_str(), &prefixes, &Bytes(size.bytes), &ages, &share];
+            let (host, reason, ages) = (host.unwrap_or("(unknown)"), reason.as_str(), ages.unwrap_or_default());
+            let cells: &[&dyn Display] =
+                &[&host, &action(deletes), &reason, &Number(prefixes), &Bytes(size.bytes), &ages, &share];
             Row::new(&cells[first_column..])
-        },
-    )
+        };
+    let table = Table::of_largest(&headings[first_column..], &groups, most, |(_, (tally, _))| tally.size.bytes, row);
+    Section::new(if is_by_host { "By host" } else { "By reason" }).table(table)
 }
 
 /// A few prefixes, in columns that fit the screen.
