@@ -168,6 +168,12 @@ pub async fn edit<D: Document>(ledger: &impl Ledger, mut change: impl FnMut(&mut
     update(ledger, change).await
 }
 
+impl From<LedgerError> for Diagnostic {
+    fn from(error: LedgerError) -> Self {
+        error.diagnostic().clone()
+    }
+}
+
 impl From<LedgerError> for crate::domain::error::Error {
     fn from(error: LedgerError) -> Self {
         Self::Failed(error.to_string())

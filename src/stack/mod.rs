@@ -55,7 +55,7 @@ pub async fn as_deployed(aws: &SdkConfig, table: &str) -> Option<StoredStack> {
         .await
         .ok()
         .filter(|stack| table.ends_with(&stack.table))?;
-    let deployment = Queues {
+    let queues = Queues {
         name: stack.name.clone(),
         events: stack.parameter("Events").into(),
         queue_arn: stack.outputs.get("QueueArn").cloned(),
@@ -64,7 +64,7 @@ pub async fn as_deployed(aws: &SdkConfig, table: &str) -> Option<StoredStack> {
     };
     Some(StoredStack {
         parameters: Parameters::of_stack(|key| stack.parameters.get(&in_template(key)).cloned()),
-        deployment,
+        deployment: queues,
     })
 }
 
@@ -82,9 +82,10 @@ impl Stack {
 
     /// Those that it serves, or should.
     pub fn names(&self) -> Vec<SiteName> {
-        let has_default = self.fleet.as_ref().is_none_or(|(fleet, _)| fleet.default.is_some());
-        let names: BTreeSet<_> =
-            self.sites.entries.keys().cloned().chain(has_default.then(SiteName::default)).collect();
+        let mut names = BTreeSet::from_iter(self.sites.entries.keys().cloned());
+        if self.fleet.as_ref().is_none_or(|(fleet, _)| fleet.is_first(&SiteName::default())) {
+            names.insert(SiteName::default());
+        }
         names.into_iter().collect()
     }
 
@@ -130,30 +131,26 @@ impl Stack {
 
     /// There is at least one. A stored site is as its next sweep will have it; any other as its last one had it.
     pub async fn roots_of(&self, name: &SiteName) -> Result<Vec<StackRoot>, Diagnostic> {
-        let load = async |ledger: &DynamoLedger| {
-            ledger.load::<Journal>().await.map(|journal| journal.value).map_err(|error| error.diagnostic().clone())
-        };
-        let stored = self.fleet.as_ref().filter(|(fleet, _)| fleet.stored_names().any(|stored| stored == name));
-        let Some((site, deployment)) = stored.and_then(|(fleet, deployment)| Some((fleet.open(name)?, deployment)))
-        else {
-            let ledger = self.ledger.of_site(name);
-            return Ok(vec![StackRoot::from_journal(&self.aws, &self.table, name, load(&ledger).await?)?]);
+        let stored = self.fleet.as_ref().filter(|(fleet, _)| !fleet.is_first(name));
+        let Some((site, queues)) = stored.and_then(|(fleet, queues)| Some((fleet.open(name)?, queues))) else {
+            return Ok(vec![self.as_last_swept(name).await?]);
         };
         let fix = "correct the sites file, and run `scratch-reaper sites apply`";
         let site = site.map_err(|why| Diagnostic::new(format!("the stack cannot serve site {name} ({why})"), fix))?;
         let open = async |(site, ledger): (_, DynamoLedger)| {
-            let mut journal = load(&ledger).await?;
-            if !journal.site.as_ref().is_some_and(|last| last.scans_as(&StoredSite::new(&site, deployment))) {
+            let mut journal = ledger.load::<Journal>().await?.value;
+            if !journal.site.as_ref().is_some_and(|last| last.scans_as(&StoredSite::new(&site, queues))) {
                 journal = Journal { days: journal.days, lifetime: journal.lifetime, ..Journal::default() };
             }
+            let (aws, name, ledger) = (self.aws.clone(), name.clone(), ledger.knowing(&self.sites));
             Ok::<_, Diagnostic>(StackRoot {
-                aws: self.aws.clone(),
-                name: name.clone(),
-                ledger: ledger.knowing(&self.sites),
+                aws,
+                name,
+                ledger,
                 journal,
                 site,
-                deployment: deployment.clone(),
-                queues: deployment.clone(),
+                queues: queues.clone(),
+                deployment: queues.clone(),
                 siblings: Arc::default(),
             })
         };
@@ -161,6 +158,29 @@ impl Stack {
         let siblings: Arc<[Sibling]> = roots.iter().map(Sibling::of).collect();
         roots.iter_mut().for_each(|root| root.siblings = siblings.clone());
         Ok(roots)
+    }
+
+    async fn as_last_swept(&self, name: &SiteName) -> Result<StackRoot, Diagnostic> {
+        let journal = self.ledger.of_site(name).load::<Journal>().await?.value;
+        let Some(stored) = &journal.site else {
+            let fix = "the first comes within a minute or two of deploying, so try again then; if there is still none, \
+                       `scratch-reaper doctor` shows why the stack's SweepFunction does not run";
+            return Err(Diagnostic::new(format!("no sweep has written to table {} yet", self.table), fix));
+        };
+        let newer =
+            |cause| Diagnostic::new(format!("the stack is newer than this command ({cause})"), "upgrade this command");
+        let (site, queues) = stored.open().map_err(newer)?;
+        let (site, ledger) = self.ledger.of_roots(name, &site).swap_remove(0);
+        Ok(StackRoot {
+            aws: self.aws.clone(),
+            name: name.clone(),
+            ledger,
+            journal,
+            site,
+            deployment: queues.clone(),
+            queues,
+            siblings: Arc::default(),
+        })
     }
 
     /// The roots of all these sites. One that cannot be opened is warned of, unless none can.

@@ -11,7 +11,6 @@ use tokio::sync::OnceCell;
 use super::each;
 use super::subject::Subject;
 use crate::domain::BadInput;
-use crate::domain::diagnostic::Diagnostic;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::id::QueryId;
 use crate::domain::liveness::{Census, RECENT};
@@ -134,27 +133,6 @@ impl Reading {
 }
 
 impl StackRoot {
-    pub fn from_journal(aws: &SdkConfig, table: &str, name: &SiteName, journal: Journal) -> Result<Self, Diagnostic> {
-        let Some(stored) = &journal.site else {
-            let fix = "the first comes within a minute or two of deploying, so try again then; if there is still none, \
-                       `scratch-reaper doctor` shows why the stack's SweepFunction does not run";
-            return Err(Diagnostic::new(format!("no sweep has written to table {table} yet"), fix));
-        };
-        let newer =
-            |cause| Diagnostic::new(format!("the stack is newer than this command ({cause})"), "upgrade this command");
-        let (site, deployment) = stored.open().map_err(newer)?;
-        Ok(Self {
-            ledger: ledger_of(aws, table).of_site(name).serving([site.scope.root.clone()].into()),
-            aws: aws.clone(),
-            name: name.clone(),
-            journal,
-            site,
-            queues: deployment.clone(),
-            deployment,
-            siblings: Arc::default(),
-        })
-    }
-
     pub fn bucket(&self) -> &str {
         self.site.scope.root.bucket().unwrap_or_default()
     }

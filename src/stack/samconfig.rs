@@ -1,5 +1,6 @@
 //! The stacks that the SAM configuration beside a command names.
 
+use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -9,11 +10,13 @@ use yaml_rust2::{Yaml, YamlLoader};
 use crate::aws::Flags;
 use crate::domain::BadInput;
 use crate::domain::text::Escaped;
+use crate::site::input::read_capped;
 
 /// In the order in which SAM prefers them.
 const FILES: [&str; 3] = ["samconfig.toml", "samconfig.yaml", "samconfig.yml"];
 /// With this variable, SAM looks beside the template that it names.
 const TEMPLATE_VARIABLE: &str = "SAM_TEMPLATE_FILE";
+const MAX_BYTES: u64 = 4 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SamStack {
@@ -51,8 +54,8 @@ pub fn read_all() -> Vec<Result<SamConfig, BadInput>> {
 fn read(path: &Path) -> Result<Option<SamConfig>, BadInput> {
     let file = Escaped(&path.to_string_lossy()).to_string();
     let unusable = |why: String| BadInput(format!("cannot read {file} ({}): mend it, or give --stack", Escaped(&why)));
-    let text = match std::fs::read_to_string(path) {
-        Ok(text) => text,
+    let text = match File::open(path).and_then(|opened| read_capped(opened, MAX_BYTES)) {
+        Ok(contents) => String::from_utf8(contents.bytes).map_err(|error| unusable(error.to_string()))?,
         // A link that leads nowhere stands for a file that should be there.
         Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => return Ok(None),
         Err(error) => return Err(unusable(error.to_string())),

@@ -6,17 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::cli::exit::Status;
-use crate::cli::flags::reason::ReasonArg;
-use crate::cli::flags::stack::StackArgs;
+use crate::cli::flags::reason::OrderArgs;
 use crate::cli::flags::when::{self, When};
 use crate::cli::output::{Render, quoted, show, table};
 use crate::domain::controls::{Hold, HoldTarget};
 use crate::domain::error::Error;
 use crate::domain::text::{Escaped, prefixes, some_of};
 use crate::domain::time::{At, after, parse_duration};
-use crate::job::phrases::{of_site, site_flag};
 use crate::stack::orders::hold::{self, Held, Holds, Listed, Released, Request};
-use crate::stack::orders::log;
 
 #[derive(clap::Args)]
 pub struct HoldArgs {
@@ -41,10 +38,7 @@ pub struct HoldArgs {
     until: Option<When>,
 
     #[command(flatten)]
-    why: ReasonArg,
-
-    #[command(flatten)]
-    stack: StackArgs,
+    order: OrderArgs,
 }
 
 #[derive(clap::Args)]
@@ -53,10 +47,7 @@ pub struct ReleaseArgs {
     target: String,
 
     #[command(flatten)]
-    why: ReasonArg,
-
-    #[command(flatten)]
-    stack: StackArgs,
+    order: OrderArgs,
 }
 
 pub fn describe(target: &HoldTarget) -> String {
@@ -64,36 +55,32 @@ pub fn describe(target: &HoldTarget) -> String {
 }
 
 pub async fn hold(args: HoldArgs) -> Result<Status, Error> {
-    let (site, now) = (args.stack.site.as_ref(), Timestamp::now());
+    let (site, now) = (args.order.stack.site.as_ref(), Timestamp::now());
     let until = args.until.map(|when| when.last).or(args.duration.map(|duration| after(now, duration)));
     if let Some(until) = until.filter(|&until| until <= now) {
         return Err(Error::Usage(format!("{} has passed, so nothing would be held: give a later time", At(until))));
     }
-    let stack = args.stack.open().await?;
+    let stack = args.order.stack.open().await?;
     let Some(word) = args.target.as_deref().filter(|_| !args.list) else {
         let holds = hold::list(&stack, site, now).await?;
-        show(&holds, args.stack.json)?;
-        return Ok(if holds.is_whole { Status::Done } else { Status::Incomplete });
+        show(&holds, args.order.stack.json)?;
+        return Ok(Status::of(holds.is_whole));
     };
     let (held, order) = hold::hold(&stack, Request { site, word, is_host: args.host, until }, now).await?;
-    let shown = show(&held, args.stack.json);
-    log::write(&stack.aws, &stack.ledger, args.why.text(), vec![order]).await;
-    shown.map(|()| Status::Done)
+    args.order.report(&stack, &held, order).await
 }
 
 pub async fn release(args: ReleaseArgs) -> Result<Status, Error> {
-    let stack = args.stack.open().await?;
-    let (released, order) = hold::release(&stack, args.stack.site.as_ref(), &args.target).await?;
-    let shown = show(&released, args.stack.json);
-    log::write(&stack.aws, &stack.ledger, args.why.text(), vec![order]).await;
-    shown.map(|()| Status::Done)
+    let stack = args.order.stack.open().await?;
+    let (released, order) = hold::release(&stack, args.order.stack.site.as_ref(), &args.target).await?;
+    args.order.report(&stack, &released, order).await
 }
 
 impl Render for Held {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         let target = &self.hold.target;
         let until = |hold: &Hold| hold.until.map_or("it is released".into(), |until| At(until).to_string());
-        writeln!(out, "Holding {target}{} until {}.", of_site(&self.site), until(&self.hold))?;
+        writeln!(out, "Holding {target}{} until {}.", self.site.mention(" of site "), until(&self.hold))?;
         if let Some(replaced) = &self.replaced {
             writeln!(out, "This replaces a hold until {}.", until(replaced))?;
         }
@@ -104,7 +91,7 @@ impl Render for Held {
             0 => writeln!(out, "None of its scratch is known now: check the name, if you expected some.")?,
             number => writeln!(out, "It covers {} now, and any that come later.", prefixes(number))?,
         }
-        writeln!(out, "To end it: scratch-reaper release {}{}", quoted(target.name()), site_flag(&self.site))
+        writeln!(out, "To end it: scratch-reaper release {}{}", quoted(target.name()), self.site.mention(" --site "))
     }
 }
 
@@ -123,7 +110,7 @@ impl Render for Holds {
 
 impl Render for Released {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (target, site) = (&self.released.target, of_site(&self.site));
+        let (target, site) = (&self.released.target, self.site.mention(" of site "));
         writeln!(out, "Released {target}{site}. The rules apply to it again from the next sweep.")
     }
 }

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 
 use crate::cli::exit::Status;
-use crate::cli::flags::reason::ReasonArg;
-use crate::cli::flags::stack::StackArgs;
+use crate::cli::flags::reason::OrderArgs;
 use crate::cli::output::{Render, show};
 use crate::domain::controls::{OrderSet, Pause};
 use crate::domain::error::Error;
@@ -14,14 +13,7 @@ use crate::stack::orders::log;
 use crate::stack::orders::pause::{self, Ended, Paused, Resumed};
 use crate::stack::root::ledger_of;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    why: ReasonArg,
-
-    #[command(flatten)]
-    stack: StackArgs,
-}
+pub type Args = OrderArgs;
 
 pub async fn pause(args: Args) -> Result<Status, Error> {
     let located = args.stack.choice.locate().await?;
@@ -34,14 +26,12 @@ pub async fn pause(args: Args) -> Result<Status, Error> {
 pub async fn resume(args: Args) -> Result<Status, Error> {
     let stack = args.stack.open().await?;
     let (resumed, order) = pause::resume(&stack, args.stack.site.as_ref()).await?;
-    let shown = show(&resumed, args.stack.json);
-    log::write(&stack.aws, &stack.ledger, args.why.text(), vec![order]).await;
-    match shown {
+    match args.report(&stack, &resumed, order).await {
         Err(error) if resumed.ended.is_some() => {
             tracing::error!("{error}; it has resumed all the same: see `scratch-reaper status`");
             Ok(Status::Incomplete)
         }
-        shown => shown.map(|()| Status::Done),
+        shown => shown,
     }
 }
 

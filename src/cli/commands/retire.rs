@@ -3,12 +3,10 @@
 use std::io::{self, Write};
 
 use crate::cli::exit::Status;
-use crate::cli::flags::reason::ReasonArg;
-use crate::cli::flags::stack::StackArgs;
-use crate::cli::output::{Render, show};
+use crate::cli::flags::reason::OrderArgs;
+use crate::cli::output::Render;
 use crate::domain::error::Error;
 use crate::domain::text::{Escaped, count, some_of};
-use crate::stack::orders::log;
 use crate::stack::orders::retire::{Retired, retire};
 
 #[derive(clap::Args)]
@@ -21,18 +19,13 @@ pub struct Args {
     force: bool,
 
     #[command(flatten)]
-    why: ReasonArg,
-
-    #[command(flatten)]
-    stack: StackArgs,
+    order: OrderArgs,
 }
 
 pub async fn run(args: Args) -> Result<Status, Error> {
-    let stack = args.stack.open().await?;
-    let (retired, order) = retire(&stack, args.stack.site.as_ref(), &args.name, args.force).await?;
-    let shown = show(&retired, args.stack.json);
-    log::write(&stack.aws, &stack.ledger, args.why.text(), vec![order]).await;
-    shown.map(|()| Status::Done)
+    let stack = args.order.stack.open().await?;
+    let (retired, order) = retire(&stack, args.order.stack.site.as_ref(), &args.name, args.force).await?;
+    args.order.report(&stack, &retired, order).await
 }
 
 impl Render for Retired {

@@ -1,16 +1,18 @@
-//! Who gave an order and why: recording that, reading it back, and showing it.
+//! Who gave an order and why: the flag that says so, and how it is shown.
 
 use std::io::{self, Write};
 
 use aws_config::SdkConfig;
 
+use super::stack::StackArgs;
 use crate::cli::exit::Status;
-use crate::cli::output::labelled;
+use crate::cli::output::{Render, labelled, show};
 use crate::domain::audit::Attribution;
+use crate::domain::error::Error;
 use crate::domain::time::At;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::order::OrderRecord;
-use crate::site::name::SiteName;
+use crate::stack::Stack;
 use crate::stack::orders::log;
 
 /// A sweep repeats its reason in each record.
@@ -23,10 +25,29 @@ pub struct ReasonArg {
     reason: Option<String>,
 }
 
+/// What every order takes.
+#[derive(clap::Args)]
+pub struct OrderArgs {
+    #[command(flatten)]
+    pub why: ReasonArg,
+
+    #[command(flatten)]
+    pub stack: StackArgs,
+}
+
 fn short_text(text: &str) -> Result<String, String> {
-    match text.chars().count() <= LONGEST_REASON {
-        true => Ok(text.trim().into()),
-        false => Err(format!("it has over {LONGEST_REASON} characters: shorten it, or name a ticket")),
+    if text.chars().count() > LONGEST_REASON {
+        return Err(format!("it has over {LONGEST_REASON} characters: shorten it, or name a ticket"));
+    }
+    Ok(text.trim().into())
+}
+
+impl OrderArgs {
+    /// Shows what an order has done, and only then records it.
+    pub async fn report(&self, stack: &Stack, result: &impl Render, order: OrderRecord) -> Result<Status, Error> {
+        let shown = show(result, self.stack.json);
+        log::write(&stack.aws, &stack.ledger, self.why.text(), vec![order]).await;
+        shown.map(|()| Status::Done)
     }
 }
 
@@ -42,11 +63,6 @@ impl ReasonArg {
     pub async fn record(&self, aws: &SdkConfig, ledger: &DynamoLedger, orders: Vec<OrderRecord>) {
         log::write(aws, ledger, self.text(), orders).await;
     }
-}
-
-pub async fn read(ledger: &DynamoLedger, names: &[SiteName]) -> (Vec<OrderRecord>, Status) {
-    let log = log::read(ledger, names).await;
-    (log.records, if log.is_whole { Status::Done } else { Status::Incomplete })
 }
 
 pub fn describe(out: &mut dyn Write, order: &OrderRecord) -> io::Result<()> {

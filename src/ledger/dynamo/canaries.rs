@@ -13,28 +13,28 @@ const PARTITION: &str = "prefixes#canary";
 
 impl DynamoLedger {
     fn key_of(&self, canary: &Canary) -> Item {
-        item::key(&self.0.partition(PARTITION), canary.key())
+        item::key(&self.partition(PARTITION), canary.key())
     }
 
     pub async fn expect_canary(&self, canary: &Canary, now: Timestamp) -> Result<(), LedgerError> {
-        self.0.put(item::new(&self.0.partition(PARTITION), canary.key(), [item::expiry(now, DAY)])).await
+        self.put(item::new(&self.partition(PARTITION), canary.key(), [item::expiry(now, DAY)])).await
     }
 
     /// An event that comes late, or twice, makes no item.
     pub async fn note_canary(&self, canary: &Canary, now: Timestamp) -> Result<(), LedgerError> {
-        let request = self.0.client.update_item().table_name(&self.0.name).set_key(Some(self.key_of(canary)));
-        let request = request
+        let request = self
+            .update(self.key_of(canary))
             .update_expression("SET arrived = :now")
             .condition_expression("attribute_exists(pk)")
             .expression_attribute_values(":now", number(now.as_millisecond()));
-        self.0.applied("UpdateItem", request.send().await).map(drop)
+        self.applied("UpdateItem", request.send().await).map(drop)
     }
 
     pub async fn has_canary_arrived(&self, canary: &Canary) -> Result<bool, LedgerError> {
-        Ok(self.0.get(self.key_of(canary)).await?.is_some_and(|item| item.contains_key("arrived")))
+        Ok(self.get(self.key_of(canary)).await?.is_some_and(|item| item.contains_key("arrived")))
     }
 
     pub async fn forget_canary(&self, canary: &Canary) -> Result<(), LedgerError> {
-        self.0.delete(self.key_of(canary)).await
+        self.delete(self.key_of(canary)).await
     }
 }

@@ -5,8 +5,8 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use super::DynamoLedger;
 use super::item::{self, Item, MAX_PAYLOAD, binary, number};
-use super::table::Table;
 use crate::ledger::{Document, LedgerError, Stored};
 
 const HEAD: &str = "head";
@@ -27,9 +27,9 @@ struct Head {
 }
 
 impl Head {
-    async fn get<D: Document>(table: &Table, partition: &str) -> Result<Option<Self>, LedgerError> {
-        let item = table.get(item::key(partition, HEAD)).await?;
-        item.map(|item| Self::read(item, D::FORMAT)).transpose().map_err(|why| table.unreadable(partition, HEAD, &why))
+    async fn get<D: Document>(ledger: &DynamoLedger, partition: &str) -> Result<Option<Self>, LedgerError> {
+        let item = ledger.get(item::key(partition, HEAD)).await?;
+        item.map(|item| Self::read(item, D::FORMAT)).transpose().map_err(|why| ledger.unreadable(partition, HEAD, &why))
     }
 
     fn read(mut item: Item, newest: u64) -> Result<Self, String> {
@@ -50,20 +50,20 @@ impl Head {
     }
 
     /// The whole deflated document, or `None` if a chunk is gone.
-    async fn assemble(&self, table: &Table, partition: &str) -> Result<Option<Vec<u8>>, LedgerError> {
+    async fn assemble(&self, ledger: &DynamoLedger, partition: &str) -> Result<Option<Vec<u8>>, LedgerError> {
         let mut data = self.data.clone();
         for key in self.chunk_keys() {
-            let Some(mut chunk) = table.get(item::key(partition, &key)).await? else { return Ok(None) };
+            let Some(mut chunk) = ledger.get(item::key(partition, &key)).await? else { return Ok(None) };
             let part = item::check_version(&chunk).and_then(|()| item::take_binary(&mut chunk, "data"));
-            data.extend(part.map_err(|why| table.unreadable(partition, &key, &why))?);
+            data.extend(part.map_err(|why| ledger.unreadable(partition, &key, &why))?);
         }
         Ok(Some(data))
     }
 
     /// A chunk that stays behind is never read again, and costs next to nothing.
-    async fn discard_chunks(&self, table: &Table, partition: &str) {
+    async fn discard_chunks(&self, ledger: &DynamoLedger, partition: &str) {
         for key in self.chunk_keys() {
-            if let Err(error) = table.delete(item::key(partition, &key)).await {
+            if let Err(error) = ledger.delete(item::key(partition, &key)).await {
                 tracing::warn!("an unused chunk of `{partition}` stays in the table: {error}");
                 return;
             }
@@ -71,16 +71,16 @@ impl Head {
     }
 }
 
-pub async fn load<D: Document>(table: &Table) -> Result<Stored<D>, LedgerError> {
-    let partition = &table.partition(D::NAME);
-    let unreadable = |why: &str| table.unreadable(partition, HEAD, why);
+pub async fn load<D: Document>(ledger: &DynamoLedger) -> Result<Stored<D>, LedgerError> {
+    let partition = &ledger.partition(D::NAME);
+    let unreadable = |why: &str| ledger.unreadable(partition, HEAD, why);
     let mut torn_at = None;
     for _ in 0..READ_ATTEMPTS {
-        let Some(head) = Head::get::<D>(table, partition).await? else { return Ok(Stored::default()) };
+        let Some(head) = Head::get::<D>(ledger, partition).await? else { return Ok(Stored::default()) };
         if torn_at == Some(head.revision) {
             return Err(unreadable("one of its chunks is missing"));
         }
-        if let Some(data) = head.assemble(table, partition).await? {
+        if let Some(data) = head.assemble(ledger, partition).await? {
             let json = item::inflate(&data, MAX_JSON).map_err(|why| unreadable(&why))?;
             let value = D::from_json(head.format, &json).map_err(|error| unreadable(&item::malformed(error)))?;
             return Ok(Stored { value, revision: head.revision });
@@ -90,13 +90,13 @@ pub async fn load<D: Document>(table: &Table) -> Result<Stored<D>, LedgerError> 
     Err(LedgerError::try_again(format!("the table's `{}` changed {READ_ATTEMPTS} times while it was read", D::NAME)))
 }
 
-pub async fn save<D: Document>(table: &Table, value: &D, revision: u64) -> Result<bool, LedgerError> {
-    let partition = &table.partition(D::NAME);
+pub async fn save<D: Document>(ledger: &DynamoLedger, value: &D, revision: u64) -> Result<bool, LedgerError> {
+    let partition = &ledger.partition(D::NAME);
     let json = serde_json::to_vec(value).map_err(item::unencodable)?;
     if json.len() > MAX_JSON {
         return Err(item::unencodable(format!("`{}` is over {} MiB", D::NAME, MAX_JSON >> 20)));
     }
-    let old = Head::get::<D>(table, partition).await?.unwrap_or_default();
+    let old = Head::get::<D>(ledger, partition).await?.unwrap_or_default();
     if old.revision != revision {
         return Ok(false);
     }
@@ -112,21 +112,21 @@ pub async fn save<D: Document>(table: &Table, value: &D, revision: u64) -> Resul
         chunks: parts.len(),
     };
     for (key, part) in new.chunk_keys().iter().zip(parts) {
-        if let Err(error) = table.put(item::new(partition, key, [("data", binary(part))])).await {
-            new.discard_chunks(table, partition).await;
+        if let Err(error) = ledger.put(item::new(partition, key, [("data", binary(part))])).await {
+            new.discard_chunks(ledger, partition).await;
             return Err(error);
         }
     }
 
     // After an error either head may be the live one, so both keep their chunks.
     // The condition also fails when the SDK repeats a put that had taken effect.
-    let saved = replace(table, partition, &new).await?
-        || Head::get::<D>(table, partition).await?.is_some_and(|head| head.saves.contains(&save));
-    if saved { old } else { new }.discard_chunks(table, partition).await;
+    let saved = replace(ledger, partition, &new).await?
+        || Head::get::<D>(ledger, partition).await?.is_some_and(|head| head.saves.contains(&save));
+    if saved { old } else { new }.discard_chunks(ledger, partition).await;
     Ok(saved)
 }
 
-async fn replace(table: &Table, partition: &str, head: &Head) -> Result<bool, LedgerError> {
+async fn replace(ledger: &DynamoLedger, partition: &str, head: &Head) -> Result<bool, LedgerError> {
     let attributes = [
         ("v", number(head.format)),
         ("revision", number(head.revision)),
@@ -134,7 +134,7 @@ async fn replace(table: &Table, partition: &str, head: &Head) -> Result<bool, Le
         ("chunks", number(head.chunks)),
         ("data", binary(&head.data)),
     ];
-    let put = table.client.put_item().table_name(&table.name).set_item(Some(item::new(partition, HEAD, attributes)));
+    let put = ledger.client.put_item().table_name(&ledger.table).set_item(Some(item::new(partition, HEAD, attributes)));
     let put = match head.revision - 1 {
         0 => put.condition_expression("attribute_not_exists(pk)"),
         before => put
@@ -142,5 +142,5 @@ async fn replace(table: &Table, partition: &str, head: &Head) -> Result<bool, Le
             .expression_attribute_values(":v", number(head.format))
             .expression_attribute_values(":revision", number(before)),
     };
-    table.applied("PutItem", put.send().await)
+    ledger.applied("PutItem", put.send().await)
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use aws_sdk_dynamodb::Client;
 use jiff::Timestamp;
 
-use self::roots::Served;
-use self::table::Table;
+use self::records::{AUDIT, SWEEP_ENDS};
 use super::{Document, Ledger, LedgerError, Rows, Stored};
 use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::controls::{Controls, OrderSet, Roots};
@@ -17,62 +17,74 @@ use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
 use crate::site::Site;
+use crate::site::fleet::Sites;
 use crate::site::name::SiteName;
 
-mod audit;
 mod canaries;
 mod documents;
 mod heartbeats;
 mod item;
 mod orders;
-mod roots;
+mod records;
 mod rows;
 mod table;
 mod turns;
 
+/// The table, opened for one root of one site.
 #[derive(Debug, Clone)]
-pub struct DynamoLedger(Table, Served);
+pub struct DynamoLedger {
+    client: Client,
+    table: String,
+    site: SiteName,
+    /// Tells the site's roots apart. Empty for its first.
+    root_tag: String,
+    /// All the site's roots, if they are known. The orders on them are in force too.
+    roots: Arc<Roots>,
+    /// Saves the first read of the sites. Each later one is made, since a site may be renamed during its sweep.
+    known_holders: Arc<Mutex<Option<BTreeSet<SiteName>>>>,
+}
 
 impl DynamoLedger {
     /// Opened for the site `default`, which also holds what the whole stack has once.
     pub fn new(client: Client, table: &str) -> Self {
-        Self(
-            Table { client, name: table.into(), site: SiteName::default(), root_tag: String::new() },
-            Served::default(),
-        )
+        let (site, root_tag, roots, known_holders) = Default::default();
+        Self { client, table: table.into(), site, root_tag, roots, known_holders }
     }
 
     /// Opened for the first root of another site.
     pub fn of_site(&self, name: &SiteName) -> Self {
-        Self(Table { site: name.clone(), root_tag: String::new(), ..self.0.clone() }, Served::default())
+        Self { site: name.clone(), ..Self::new(self.client.clone(), &self.table) }
     }
 
     /// Opened for a root that is not the first of this site, or was not.
     pub fn of_further_root(&self, url: &str) -> Self {
-        Self(
-            Table { root_tag: format!("/{:016x}", item::digest(url.as_bytes()) >> 64), ..self.0.clone() },
-            self.1.clone(),
-        )
+        Self { root_tag: format!("/{:016x}", item::digest(url.as_bytes()) >> 64), ..self.clone() }
     }
 
     /// Each root of a site, with the ledger opened for it.
     pub fn of_roots(&self, name: &SiteName, site: &Site) -> Vec<(Site, Self)> {
-        let first = self.of_site(name).serving(site.scopes().map(|scope| scope.root.clone()).collect());
+        let roots = Arc::new(site.scopes().map(|scope| scope.root.clone()).collect());
+        let first = Self { roots, ..self.of_site(name) };
         let open = |(index, site): (usize, Site)| {
             let ledger = if index == 0 { first.clone() } else { first.of_further_root(&site.scope.root.url()) };
             (site, ledger)
         };
         site.by_root().enumerate().map(open).collect()
     }
+
+    /// For a caller that has just read the sites.
+    pub fn knowing(self, sites: &Sites) -> Self {
+        Self { known_holders: Arc::new(Mutex::new(Some(sites.holders_of(&self.roots)))), ..self }
+    }
 }
 
 impl Ledger for DynamoLedger {
     async fn load<D: Document>(&self) -> Result<Stored<D>, LedgerError> {
-        documents::load(&self.0).await
+        documents::load(self).await
     }
 
     async fn save<D: Document>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
-        documents::save(&self.0, value, revision).await
+        documents::save(self, value, revision).await
     }
 
     async fn orders_in_force(&self) -> Result<Controls, LedgerError> {
@@ -89,39 +101,39 @@ impl Ledger for DynamoLedger {
     }
 
     async fn book_turn(&self, bucket: &str, length: Duration, now: Timestamp) -> Result<Timestamp, LedgerError> {
-        turns::book(&self.0, bucket, length, now).await
+        turns::book(self, bucket, length, now).await
     }
 
     async fn rows(&self, scope: &Scope) -> Result<Rows, LedgerError> {
-        rows::all(&self.0, scope).await
+        rows::all(self, scope).await
     }
 
     async fn touch(&self, prefix: &Prefix, written: Timestamp) -> Result<(), LedgerError> {
-        rows::touch(&self.0, prefix, written).await
+        rows::touch(self, prefix, written).await
     }
 
     async fn annotate(&self, row: &Row) -> Result<(), LedgerError> {
-        rows::annotate(&self.0, row).await
+        rows::annotate(self, row).await
     }
 
     async fn drop_row(&self, key: &str, last_write: Timestamp) -> Result<(), LedgerError> {
-        rows::remove(&self.0, key, last_write).await
+        rows::remove(self, key, last_write).await
     }
 
     async fn heartbeats(&self, layout: &dyn Layout) -> Result<Vec<Pushed>, LedgerError> {
-        heartbeats::all(&self.0, layout).await
+        heartbeats::all(self, layout).await
     }
 
     async fn push(&self, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError> {
-        heartbeats::push(&self.0, pushed, now).await
+        heartbeats::push(self, pushed, now).await
     }
 
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
-        audit::append(&self.0, records).await
+        AUDIT.append(self, records.iter().map(|record| (record.at, record))).await
     }
 
     async fn end_sweep(&self, end: &SweepEnd) -> Result<(), LedgerError> {
-        audit::end_sweep(&self.0, end).await
+        SWEEP_ENDS.append(self, [(end.at, end)]).await
     }
 
     async fn history(
@@ -130,6 +142,6 @@ impl Ledger for DynamoLedger {
         to: Timestamp,
         visit: &mut dyn FnMut(AuditRecord) -> ControlFlow<()>,
     ) -> Result<(), LedgerError> {
-        audit::history(&self.0, from, to, visit).await
+        AUDIT.newest_first(self, [from, to], visit).await
     }
 }

@@ -7,8 +7,8 @@ use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 
+use super::DynamoLedger;
 use super::item::{self, Item, VERSION, number, text};
-use super::table::Table;
 use crate::domain::prefix::{Prefix, Scope};
 use crate::domain::row::{Notes, Row};
 use crate::ledger::{LedgerError, Rows};
@@ -20,33 +20,28 @@ fn shard_of(key: &str) -> u128 {
     item::digest(key.as_bytes()) % SHARDS
 }
 
-fn partition(table: &Table, shard: u128) -> String {
-    table.partition(&format!("prefixes#{shard}"))
+fn partition(ledger: &DynamoLedger, shard: u128) -> String {
+    ledger.partition(&format!("prefixes#{shard}"))
 }
 
-fn key(table: &Table, prefix: &str) -> Option<Item> {
-    Some(item::key(&partition(table, shard_of(prefix)), prefix))
+fn key(ledger: &DynamoLedger, prefix: &str) -> Item {
+    item::key(&partition(ledger, shard_of(prefix)), prefix)
 }
 
-pub async fn all(table: &Table, scope: &Scope) -> Result<Rows, LedgerError> {
+pub async fn all(ledger: &DynamoLedger, scope: &Scope) -> Result<Rows, LedgerError> {
     let rows = Mutex::new(Rows::default());
-    let shards = (0..SHARDS).map(|shard| {
-        let rows = &rows;
-        table.each(
-            table.query(&partition(table, shard)).projection_expression("sk, v, written, notes"),
-            move |mut item| {
-                let key = item::sort_key(&item).to_owned();
-                let mut rows = rows.lock().unwrap_or_else(PoisonError::into_inner);
-                match (read(&mut item, shard), scope.prefix_of(&key).filter(|prefix| prefix.key() == key)) {
-                    (Ok((last_write, notes)), Some(prefix)) => rows.rows.push(Row { prefix, last_write, notes }),
-                    (Ok((last_write, _)), None) => rows.strays.push((key, last_write)),
-                    (Err(why), _) => drop(rows.unreadable.insert(key, why)),
-                }
-                ControlFlow::Continue(())
-            },
-        )
-    });
-    try_join_all(shards).await?;
+    let note = |mut item: Item, shard| {
+        let key = item::sort_key(&item).to_owned();
+        let mut rows = rows.lock().unwrap_or_else(PoisonError::into_inner);
+        match (read(&mut item, shard), scope.prefix_of(&key).filter(|prefix| prefix.key() == key)) {
+            (Ok((last_write, notes)), Some(prefix)) => rows.rows.push(Row { prefix, last_write, notes }),
+            (Ok((last_write, _)), None) => rows.strays.push((key, last_write)),
+            (Err(why), _) => drop(rows.unreadable.insert(key, why)),
+        }
+        ControlFlow::Continue(())
+    };
+    let query = |shard| ledger.query(&partition(ledger, shard)).projection_expression("sk, v, written, notes");
+    try_join_all((0..SHARDS).map(|shard| ledger.each(query(shard), move |item| note(item, shard)))).await?;
     let mut rows = rows.into_inner().unwrap_or_else(PoisonError::into_inner);
     rows.rows.sort_unstable_by(|a, b| a.prefix.key().cmp(b.prefix.key()));
     rows.strays.sort_unstable();
@@ -62,38 +57,38 @@ fn read(item: &mut Item, shard: u128) -> Result<(Timestamp, Notes), String> {
     Ok((written, if item.contains_key("notes") { item::take(item, "notes")? } else { Notes::default() }))
 }
 
-pub async fn touch(table: &Table, prefix: &Prefix, written: Timestamp) -> Result<(), LedgerError> {
-    let request = upsert(table, prefix, written, "")
+pub async fn touch(ledger: &DynamoLedger, prefix: &Prefix, written: Timestamp) -> Result<(), LedgerError> {
+    let request = upsert(ledger, prefix, written, "")
         .condition_expression("attribute_not_exists(pk) OR (v = :v AND written < :written)");
-    table.applied("UpdateItem", request.send().await).map(drop)
+    ledger.applied("UpdateItem", request.send().await).map(drop)
 }
 
-pub async fn annotate(table: &Table, row: &Row) -> Result<(), LedgerError> {
+pub async fn annotate(ledger: &DynamoLedger, row: &Row) -> Result<(), LedgerError> {
     let notes = item::encode(&row.notes)?;
-    let whole = upsert(table, &row.prefix, row.last_write, ", notes = :notes")
+    let whole = upsert(ledger, &row.prefix, row.last_write, ", notes = :notes")
         .condition_expression("attribute_not_exists(pk) OR (v = :v AND written <= :written)")
         .expression_attribute_values(":notes", notes.clone());
-    if table.applied("UpdateItem", whole.send().await)? {
+    if ledger.applied("UpdateItem", whole.send().await)? {
         return Ok(());
     }
     // An event has moved the last write further on, and it must stay there.
-    let notes_alone = update(table, &row.prefix, row.last_write)
+    let notes_alone = update(ledger, &row.prefix, row.last_write)
         .update_expression("SET notes = :notes")
         .condition_expression("v = :v AND written > :written")
         .expression_attribute_values(":notes", notes);
-    table.applied("UpdateItem", notes_alone.send().await).map(drop)
+    ledger.applied("UpdateItem", notes_alone.send().await).map(drop)
 }
 
-fn update(table: &Table, prefix: &Prefix, written: Timestamp) -> UpdateItemFluentBuilder {
-    let request = table.client.update_item().table_name(&table.name).set_key(key(table, prefix.key()));
-    request
+fn update(ledger: &DynamoLedger, prefix: &Prefix, written: Timestamp) -> UpdateItemFluentBuilder {
+    ledger
+        .update(key(ledger, prefix.key()))
         .expression_attribute_values(":v", number(VERSION))
         .expression_attribute_values(":written", number(written.as_millisecond()))
 }
 
 /// Sets the last write and the tags, and whatever `more` assigns.
-fn upsert(table: &Table, prefix: &Prefix, written: Timestamp, more: &str) -> UpdateItemFluentBuilder {
-    let mut request = update(table, prefix, written);
+fn upsert(ledger: &DynamoLedger, prefix: &Prefix, written: Timestamp, more: &str) -> UpdateItemFluentBuilder {
+    let mut request = update(ledger, prefix, written);
     let mut expression = format!("SET v = :v, written = :written{more}");
     for (tag, value) in [("query", Some(prefix.query().as_str())), ("host", prefix.host()), ("daemon", prefix.daemon())]
     {
@@ -107,11 +102,11 @@ fn upsert(table: &Table, prefix: &Prefix, written: Timestamp, more: &str) -> Upd
     request.update_expression(expression)
 }
 
-pub async fn remove(table: &Table, prefix: &str, last_write: Timestamp) -> Result<(), LedgerError> {
-    let request = table.client.delete_item().table_name(&table.name).set_key(key(table, prefix));
+pub async fn remove(ledger: &DynamoLedger, prefix: &str, last_write: Timestamp) -> Result<(), LedgerError> {
+    let request = ledger.client.delete_item().table_name(&ledger.table).set_key(Some(key(ledger, prefix)));
     let request = request
         .condition_expression("v = :v AND written <= :written")
         .expression_attribute_values(":v", number(VERSION))
         .expression_attribute_values(":written", number(last_write.as_millisecond()));
-    table.applied("DeleteItem", request.send().await).map(drop)
+    ledger.applied("DeleteItem", request.send().await).map(drop)
 }

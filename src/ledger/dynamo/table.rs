@@ -4,13 +4,14 @@ use std::error::Error;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use aws_sdk_dynamodb::Client;
 use aws_sdk_dynamodb::config::http::HttpResponse;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
+use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder;
 use aws_sdk_dynamodb::types::{PutRequest, WriteRequest};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::DynamoLedger;
 use super::item::{self, Item};
 use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
@@ -23,18 +24,9 @@ const BATCHES_AT_ONCE: usize = 4;
 /// How often in a row a batch may come back untouched.
 const MAX_STALLS: u32 = 6;
 
-#[derive(Debug, Clone)]
-pub struct Table {
-    pub client: Client,
-    pub name: String,
-    pub site: SiteName,
-    /// Tells the site's roots apart. Empty for its first.
-    pub root_tag: String,
-}
-
-impl Table {
+impl DynamoLedger {
     /// Of what the stack has once, what each site has once, and what each root has.
-    pub fn partition(&self, name: &str) -> String {
+    pub(super) fn partition(&self, name: &str) -> String {
         match name {
             "sites" | "stack" | "events" => format!("{}#{name}", SiteName::default()),
             "controls" | "heartbeats" | "audit" | "watch" | "lease" => format!("{}#{name}", self.site),
@@ -42,23 +34,27 @@ impl Table {
         }
     }
 
-    pub fn failed<E>(&self, action: &str, error: &SdkError<E, HttpResponse>) -> LedgerError
+    pub(super) fn failed<E>(&self, action: &str, error: &SdkError<E, HttpResponse>) -> LedgerError
     where
         E: ProvideErrorMetadata + Error + 'static,
     {
         let verb = if matches!(action, "Query" | "GetItem") { "read" } else { "write to" };
-        let doing = format!("{verb} table {}", Escaped(&self.name));
+        let doing = format!("{verb} table {}", Escaped(&self.table));
         LedgerError::Unavailable(Fault::of(error).diagnose(&doing, &format!("dynamodb:{action}")))
     }
 
-    pub fn unreadable(&self, partition: &str, sort: &str, why: &str) -> LedgerError {
+    pub(super) fn unreadable(&self, partition: &str, sort: &str, why: &str) -> LedgerError {
         let subject =
-            format!("cannot read item `{}` of `{partition}` in table {}: {why}", Escaped(sort), Escaped(&self.name));
+            format!("cannot read item `{}` of `{partition}` in table {}: {why}", Escaped(sort), Escaped(&self.table));
         LedgerError::Unreadable(Diagnostic::new(subject, "upgrade scratch-reaper, or restore the item"))
     }
 
     /// Whether a conditional write took effect.
-    pub fn applied<T, E>(&self, action: &str, result: Result<T, SdkError<E, HttpResponse>>) -> Result<bool, LedgerError>
+    pub(super) fn applied<T, E>(
+        &self,
+        action: &str,
+        result: Result<T, SdkError<E, HttpResponse>>,
+    ) -> Result<bool, LedgerError>
     where
         E: ProvideErrorMetadata + Error + 'static,
     {
@@ -69,28 +65,32 @@ impl Table {
         }
     }
 
-    pub async fn get(&self, key: Item) -> Result<Option<Item>, LedgerError> {
-        let request = self.client.get_item().table_name(&self.name).set_key(Some(key)).consistent_read(true);
+    pub(super) async fn get(&self, key: Item) -> Result<Option<Item>, LedgerError> {
+        let request = self.client.get_item().table_name(&self.table).set_key(Some(key)).consistent_read(true);
         Ok(request.send().await.map_err(|error| self.failed("GetItem", &error))?.item)
     }
 
-    pub async fn put(&self, item: Item) -> Result<(), LedgerError> {
-        let request = self.client.put_item().table_name(&self.name).set_item(Some(item));
+    pub(super) async fn put(&self, item: Item) -> Result<(), LedgerError> {
+        let request = self.client.put_item().table_name(&self.table).set_item(Some(item));
         request.send().await.map(drop).map_err(|error| self.failed("PutItem", &error))
     }
 
-    pub async fn delete(&self, key: Item) -> Result<(), LedgerError> {
-        let request = self.client.delete_item().table_name(&self.name).set_key(Some(key));
+    pub(super) async fn delete(&self, key: Item) -> Result<(), LedgerError> {
+        let request = self.client.delete_item().table_name(&self.table).set_key(Some(key));
         request.send().await.map(drop).map_err(|error| self.failed("DeleteItem", &error))
     }
 
-    pub fn query(&self, partition: &str) -> QueryFluentBuilder {
-        let query = self.client.query().table_name(&self.name).consistent_read(true);
+    pub(super) fn update(&self, key: Item) -> UpdateItemFluentBuilder {
+        self.client.update_item().table_name(&self.table).set_key(Some(key))
+    }
+
+    pub(super) fn query(&self, partition: &str) -> QueryFluentBuilder {
+        let query = self.client.query().table_name(&self.table).consistent_read(true);
         query.key_condition_expression("pk = :pk").expression_attribute_values(":pk", item::text(partition))
     }
 
     /// Shows `visit` each item of each page, and holds one page at a time.
-    pub async fn each(
+    pub(super) async fn each(
         &self,
         query: QueryFluentBuilder,
         mut visit: impl FnMut(Item) -> ControlFlow<()>,
@@ -107,7 +107,7 @@ impl Table {
     }
 
     /// No two items may have the same key.
-    pub async fn put_all(&self, items: impl Iterator<Item = Item>) -> Result<(), LedgerError> {
+    pub(super) async fn put_all(&self, items: impl Iterator<Item = Item>) -> Result<(), LedgerError> {
         let requests = items.map(|item| {
             let put = PutRequest::builder().set_item(Some(item)).build().map_err(item::unencodable)?;
             Ok(WriteRequest::builder().put_request(put).build())
@@ -121,22 +121,17 @@ impl Table {
         let mut stalls = 0;
         while !left.is_empty() {
             let sent = left.len();
-            let answer = self.client.batch_write_item().request_items(&self.name, left).send().await;
+            let answer = self.client.batch_write_item().request_items(&self.table, left).send().await;
             let answer = answer.map_err(|error| self.failed("BatchWriteItem", &error))?;
             left = answer.unprocessed_items.into_iter().flatten().flat_map(|(_, requests)| requests).collect();
-            self.back_off(sent, left.len(), &mut stalls).await?;
-        }
-        Ok(())
-    }
-
-    async fn back_off(&self, sent: usize, left: usize, stalls: &mut u32) -> Result<(), LedgerError> {
-        *stalls = if left < sent { 0 } else { *stalls + 1 };
-        if *stalls == MAX_STALLS {
-            let name = Escaped(&self.name);
-            return Err(LedgerError::try_again(format!("table {name} is throttled and left a batch undone")));
-        }
-        if left > 0 {
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(10..25) << *stalls)).await;
+            stalls = if left.len() < sent { 0 } else { stalls + 1 };
+            if stalls == MAX_STALLS {
+                let name = Escaped(&self.table);
+                return Err(LedgerError::try_again(format!("table {name} is throttled and left a batch undone")));
+            }
+            if !left.is_empty() {
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(10..25) << stalls)).await;
+            }
         }
         Ok(())
     }

@@ -5,18 +5,22 @@ use std::time::Duration;
 use aws_sdk_dynamodb::types::ReturnValue;
 use jiff::Timestamp;
 
+use super::DynamoLedger;
 use super::item::{self, VERSION, number};
-use super::table::Table;
 use crate::domain::time::{HOUR, after};
 use crate::ledger::LedgerError;
 
 /// A booking fails only when another has just made the idle bucket busy.
 const ATTEMPTS: usize = 4;
 
-pub async fn book(table: &Table, bucket: &str, length: Duration, now: Timestamp) -> Result<Timestamp, LedgerError> {
+pub async fn book(
+    ledger: &DynamoLedger,
+    bucket: &str,
+    length: Duration,
+    now: Timestamp,
+) -> Result<Timestamp, LedgerError> {
     let update = || {
-        let key = item::key(&format!("{bucket}#rate"), "turn");
-        let request = table.client.update_item().table_name(&table.name).set_key(Some(key));
+        let request = ledger.update(item::key(&format!("{bucket}#rate"), "turn"));
         let request = request.expression_attribute_values(":now", number(now.as_microsecond()));
         // No queue of sites reaches so far, so such a time is void, and must not stop the bucket's deletes for good.
         request.expression_attribute_values(":void", number(after(now, HOUR).as_microsecond()))
@@ -29,7 +33,7 @@ pub async fn book(table: &Table, bucket: &str, length: Duration, now: Timestamp)
             .return_values(ReturnValue::UpdatedOld);
         let answer = busy.send().await;
         let taken = answer.as_ref().ok().and_then(|answer| item::read_number(answer.attributes()?, "taken").ok());
-        if table.applied("UpdateItem", answer)? {
+        if ledger.applied("UpdateItem", answer)? {
             return Ok(taken.and_then(|taken| Timestamp::from_microsecond(taken).ok()).unwrap_or(now));
         }
         let idle = update()
@@ -37,7 +41,7 @@ pub async fn book(table: &Table, bucket: &str, length: Duration, now: Timestamp)
             .condition_expression("NOT (taken BETWEEN :now AND :void)")
             .expression_attribute_values(":v", number(VERSION))
             .expression_attribute_values(":end", number(after(now, length).as_microsecond()));
-        if table.applied("UpdateItem", idle.send().await)? {
+        if ledger.applied("UpdateItem", idle.send().await)? {
             return Ok(now);
         }
     }

@@ -23,8 +23,12 @@ struct SiteRoots(BTreeMap<SiteName, Roots>);
 
 impl SiteRoots {
     async fn read(stack: &Stack) -> Result<Self, LedgerError> {
+        let name = SiteName::default();
         let default = match &stack.fleet {
-            Some((fleet, _)) => fleet.default.as_ref().map(|site| site.scope.root.clone()),
+            Some((fleet, _)) if fleet.is_first(&name) => {
+                fleet.entry(&name).and_then(|entry| entry.roots.first().cloned())
+            }
+            Some(_) => None,
             None => stack.ledger.last_swept_root().await?,
         };
         // The stack's parameters outweigh a stored site.
@@ -33,7 +37,7 @@ impl SiteRoots {
         for (name, entry) in &stack.sites.entries {
             all.insert(name.clone(), entry.roots.iter().filter(is_free).cloned().collect());
         }
-        all.extend(default.map(|root| (SiteName::default(), Roots::from([root]))));
+        all.extend(default.map(|root| (name, Roots::from([root]))));
         Ok(Self(all))
     }
 

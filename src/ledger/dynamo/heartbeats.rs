@@ -1,7 +1,8 @@
 //! The heartbeat record of docs/reference/heartbeat-record.md. Anyone's script may write it, so nothing in it is taken on trust.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use aws_sdk_dynamodb::types::AttributeValue;
@@ -10,16 +11,13 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use self::views::Views;
+use super::DynamoLedger;
 use super::item::{self, Item, MAX_PAYLOAD, text};
-use super::table::Table;
-use crate::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
+use crate::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList, View};
 use crate::domain::id::QueryId;
 use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::prefix::Layout;
 use crate::ledger::{LedgerError, pushed};
-
-mod views;
 
 const NAME: &str = "heartbeats";
 const KEPT: Duration = Duration::from_hours(48);
@@ -29,6 +27,7 @@ const PACKABLE: [&str; 6] = ["queries", "confirmed_ended", "completed_queries", 
 const MAX_PLAIN: usize = 2048;
 const MAX_UNPACKED: usize = 16 << 20;
 const MAX_TROUBLE: usize = 1000;
+const MOST_TEXTS: usize = 4;
 
 type Fields = Map<String, Value>;
 
@@ -87,9 +86,9 @@ struct Lists<'a> {
     silent_addresses: &'a [String],
 }
 
-pub async fn push(table: &Table, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError> {
+pub async fn push(ledger: &DynamoLedger, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError> {
     let mut item =
-        item::new(&table.partition(NAME), &pushed.name, [("beat", text(&pushed.beat)), item::expiry(now, KEPT)]);
+        item::new(&ledger.partition(NAME), &pushed.name, [("beat", text(&pushed.beat)), item::expiry(now, KEPT)]);
     match &pushed.content {
         Content::Heartbeat(heartbeat) => item.extend(attributes(pushed::within_limits(heartbeat.clone()))?),
         Content::Trouble(why) => {
@@ -98,7 +97,7 @@ pub async fn push(table: &Table, pushed: &Pushed, now: Timestamp) -> Result<(), 
         // With no host, it is read back as what it is.
         Content::Unreadable(_) => {}
     }
-    table.put(item).await
+    ledger.put(item).await
 }
 
 fn attributes(mut heartbeat: Heartbeat) -> Result<Item, LedgerError> {
@@ -132,7 +131,7 @@ fn lists(heartbeat: &Heartbeat) -> Result<Option<Item>, LedgerError> {
     Ok(packed.map(|bytes| Item::from([("packed".into(), item::binary(&bytes))])))
 }
 
-pub async fn all(table: &Table, layout: &dyn Layout) -> Result<Vec<Pushed>, LedgerError> {
+pub async fn all(ledger: &DynamoLedger, layout: &dyn Layout) -> Result<Vec<Pushed>, LedgerError> {
     let (mut all, mut views) = (Vec::new(), Views::default());
     let collect = |item: Item| {
         let (beat, content) = read(&item, layout, &mut views).unwrap_or_else(|why| {
@@ -142,7 +141,7 @@ pub async fn all(table: &Table, layout: &dyn Layout) -> Result<Vec<Pushed>, Ledg
         all.push(Pushed { name: item::sort_key(&item).into(), beat, content });
         ControlFlow::Continue(())
     };
-    table.each(table.query(&table.partition(NAME)), collect).await?;
+    ledger.each(ledger.query(&ledger.partition(NAME)), collect).await?;
     Ok(all)
 }
 
@@ -163,6 +162,36 @@ fn read(item: &Item, layout: &dyn Layout, views: &mut Views) -> Result<(String, 
         }
     };
     Ok((beat, content))
+}
+
+/// The views in one read of the heartbeats. Each coordinator pushes its own, and most are the same.
+#[derive(Default)]
+struct Views {
+    /// The last few that were parsed, each with its JSON.
+    texts: VecDeque<(String, Option<View>)>,
+    members: BTreeSet<Arc<Member>>,
+}
+
+impl Views {
+    fn read(&mut self, json: String, layout: &dyn Layout) -> Result<Option<View>, String> {
+        if let Some((_, view)) = self.texts.iter().find(|(known, _)| *known == json) {
+            return Ok(view.clone());
+        }
+        let daemons: Vec<Daemon> = serde_json::from_str(&json).map_err(|error| within("view", error))?;
+        let members = pushed::checked_view(daemons.into_iter().map(Member::from).collect(), layout)?;
+        let view: Option<View> = members.map(|members| members.into_iter().map(|member| self.shared(member)).collect());
+        self.texts.push_front((json, view.clone()));
+        self.texts.truncate(MOST_TEXTS);
+        Ok(view)
+    }
+
+    fn shared(&mut self, member: Member) -> Arc<Member> {
+        self.members.get(&member).cloned().unwrap_or_else(|| {
+            let member = Arc::new(member);
+            self.members.insert(member.clone());
+            member
+        })
+    }
 }
 
 /// The view is apart from the other fields, as JSON.
@@ -198,21 +227,13 @@ fn heartbeat(mut fields: Fields) -> Result<Heartbeat, String> {
     let mut daemon: Daemon = serde_json::from_value(fields.into()).map_err(item::malformed)?;
     // Whatever it calls itself, a daemon whose list is not plainly empty may run queries.
     daemon.coordinator |= queries.as_ref().is_some_and(|list| *list != json!([]));
-    let lists =
-        queries.and_then(|list| serde_json::from_value(list).ok()).zip(confirmed.map_or(Ok(None), not_null).ok());
+    let running = queries.and_then(|list| serde_json::from_value(list).ok());
     let ended = completed.and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
-    Ok(Heartbeat {
-        daemon: daemon.into(),
-        queries: lists.map(|(running, confirmed_ended)| QueryList {
-            running,
-            ended,
-            confirmed_ended,
-            unsure: BTreeSet::new(),
-        }),
-        view: None,
-        aliases,
-        silent_addresses,
-    })
+    let queries = match (running, confirmed.map_or(Ok(None), not_null)) {
+        (Some(running), Ok(confirmed_ended)) => Some(QueryList { running, ended, confirmed_ended, unsure: [].into() }),
+        _ => None,
+    };
+    Ok(Heartbeat { daemon: daemon.into(), queries, view: None, aliases, silent_addresses })
 }
 
 fn within(name: &str, error: serde_json::Error) -> String {

@@ -1,0 +1,132 @@
+//! What is written once and expires: audit records, the ends of sweeps and the records of orders, each in time order.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::DynamoLedger;
+use super::item::{self, Item, text};
+use crate::domain::audit::SweepEnd;
+use crate::domain::controls::Controls;
+use crate::domain::time::DAY;
+use crate::ledger::order::{OrderKind, OrderRecord};
+use crate::ledger::{Document, LedgerError};
+use crate::site::fleet::Sites;
+
+pub struct Series {
+    partition: &'static str,
+    /// What precedes the time in its sort keys.
+    start: &'static str,
+    days_kept: u32,
+}
+
+pub const AUDIT: Series = Series { partition: "audit", start: "", days_kept: 90 };
+pub const SWEEP_ENDS: Series = Series { start: "end#", ..AUDIT };
+
+/// The record of an order lies beside the document that the order changed, so it needs no further right. It is kept
+/// longer than audit records, since a hold may be in force for months.
+fn orders_beside(document: &'static str) -> Series {
+    Series { partition: document, start: "order#", days_kept: 400 }
+}
+
+impl Series {
+    /// Of one width, so that text order is time order.
+    fn moment(&self, time: Timestamp) -> String {
+        format!("{}{:.9}", self.start, time.max(Timestamp::UNIX_EPOCH))
+    }
+
+    fn item(&self, ledger: &DynamoLedger, at: Timestamp, record: &impl Serialize) -> Result<Item, LedgerError> {
+        let digest = item::digest(&serde_json::to_vec(record).map_err(item::unencodable)?);
+        let attributes = [("record", item::encode(record)?), item::expiry(at, self.days_kept * DAY)];
+        Ok(item::new(&ledger.partition(self.partition), &format!("{}#{digest:032x}", self.moment(at)), attributes))
+    }
+
+    /// Always in batches, so that the end of a sweep needs no right that its records do not.
+    pub async fn append<'r, T: Serialize + 'r>(
+        &self,
+        ledger: &DynamoLedger,
+        records: impl IntoIterator<Item = (Timestamp, &'r T)>,
+    ) -> Result<(), LedgerError> {
+        let mut items = BTreeMap::new();
+        for (at, record) in records {
+            let item = self.item(ledger, at, record)?;
+            items.insert(item::sort_key(&item).to_owned(), item);
+        }
+        ledger.put_all(items.into_values()).await
+    }
+
+    /// An item that cannot be read hides no other: it is reported once the rest have been shown.
+    pub async fn newest_first<T: DeserializeOwned>(
+        &self,
+        ledger: &DynamoLedger,
+        [from, to]: [Timestamp; 2],
+        mut visit: impl FnMut(T) -> ControlFlow<()>,
+    ) -> Result<(), LedgerError> {
+        if from > to {
+            return Ok(());
+        }
+        let query = ledger
+            .query(&ledger.partition(self.partition))
+            .key_condition_expression("pk = :pk AND sk BETWEEN :first AND :last")
+            .expression_attribute_values(":first", text(self.moment(from)))
+            .expression_attribute_values(":last", text(self.moment(to) + "~"))
+            .scan_index_forward(false);
+        let mut unreadable = None;
+        let show = |item| match self.read(ledger, item) {
+            Ok(record) => visit(record),
+            Err(error) => {
+                unreadable.get_or_insert(error);
+                ControlFlow::Continue(())
+            }
+        };
+        ledger.each(query, show).await?;
+        unreadable.map_or(Ok(()), Err)
+    }
+
+    fn read<T: DeserializeOwned>(&self, ledger: &DynamoLedger, mut item: Item) -> Result<T, LedgerError> {
+        let record = item::check_version(&item).and_then(|()| item::take(&mut item, "record"));
+        record.map_err(|why| ledger.unreadable(&ledger.partition(self.partition), item::sort_key(&item), &why))
+    }
+}
+
+impl DynamoLedger {
+    /// Adds to `sweeps` those that ended from `from` to `to`.
+    pub async fn ended_sweeps(
+        &self,
+        from: Timestamp,
+        to: Timestamp,
+        sweeps: &mut BTreeSet<String>,
+    ) -> Result<(), LedgerError> {
+        let collect = |end: SweepEnd| {
+            sweeps.insert(end.sweep);
+            ControlFlow::Continue(())
+        };
+        SWEEP_ENDS.newest_first(self, [from, to], collect).await
+    }
+
+    /// The record names its site, so it does not matter for which one this ledger is open.
+    pub async fn record_order(&self, record: &OrderRecord) -> Result<(), LedgerError> {
+        let ledger = self.of_site(&record.site.clone().unwrap_or_default());
+        let document = if record.order == OrderKind::SitesApply { Sites::NAME } else { Controls::NAME };
+        ledger.put(orders_beside(document).item(&ledger, record.at, record)?).await
+    }
+
+    /// The orders that changed this document. The controls of `default` also have those of the whole stack. An item that
+    /// cannot be read is an error in its place.
+    pub async fn orders_on<D: Document>(&self) -> Result<Vec<Result<OrderRecord, LedgerError>>, LedgerError> {
+        let (series, mut found) = (orders_beside(D::NAME), Vec::new());
+        let query = self
+            .query(&self.partition(D::NAME))
+            .key_condition_expression("pk = :pk AND begins_with(sk, :start)")
+            .expression_attribute_values(":start", text(series.start));
+        let collect = |item| {
+            found.push(series.read(self, item));
+            ControlFlow::Continue(())
+        };
+        self.each(query, collect).await?;
+        Ok(found)
+    }
+}
