@@ -5,7 +5,7 @@ use crate::domain::BadInput;
 use crate::domain::liveness::{OperatorClaims, RunningFile};
 use crate::domain::text::Escaped;
 
-pub fn word(
+pub fn claims(
     engine: &Engine,
     running: Option<RunningFile>,
     dead: &[String],

@@ -7,6 +7,7 @@ use crate::domain::prefix::{Root, overlap};
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
 
+#[derive(Clone)]
 pub struct GivenRoots {
     pub roots: Vec<Root>,
     /// If the path ends in the directory that Impala adds to it: the root of an Impala that was really given that path.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Scans;
+use crate::domain::error::Error;
 use crate::domain::facts::Facts;
 use crate::domain::heartbeat::Failure;
 use crate::domain::text::Bytes;
@@ -23,6 +24,12 @@ pub enum Halt {
     Refused(String),
     #[error("{0}; nothing was deleted")]
     Table(#[from] LedgerError),
+}
+
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Self {
+        Self::Failed(halt.to_string())
+    }
 }
 
 /// What kept any census from being complete, and what went wrong in asking.

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use self::checks::Censuses;
 pub use self::checks::{Halt, limit as check_limit};
 use super::delete::{Decided, Extent, Limit, Terms, delete};
-use super::listing::Recent;
+use super::listing::{Recent, measure};
 use super::observe::note_rows;
 use super::orders::{Borrowed, Orders, Overseer};
 use super::poll::Poller;
@@ -31,7 +31,7 @@ use crate::job::report::{Report, RootReport};
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Ledger, update};
 use crate::site::Site;
-use crate::store::{BucketInfo, Store, StoreError};
+use crate::store::{BucketInfo, Depth, Store, StoreError};
 
 mod checks;
 pub mod claims;
@@ -131,6 +131,21 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Res
     report.warnings.extend(checks::locked_buckets(&report.roots));
     report.warnings.extend(stores.iter().flat_map(|store| store.warnings()).chain(doubts.unproven));
     Ok(report)
+}
+
+/// Any key, version or upload with parts.
+pub async fn holds_anything(store: &dyn Store, root: &Root) -> Result<bool, StoreError> {
+    if !measure(store, store.uploads(root.path(), None).await?.entries, |_| false).await?.is_empty() {
+        return Ok(true);
+    }
+    let mut from = None;
+    loop {
+        let page = store.list(root.path(), Depth::All, from.as_ref()).await?;
+        if !page.entries.is_empty() || page.next.is_none() {
+            return Ok(!page.entries.is_empty());
+        }
+        from = page.next;
+    }
 }
 
 fn question_about(scans: &Scans) -> Question {

@@ -1,19 +1,28 @@
-//! The flags of `sweep`.
+//! The flags of `sweep`, and what they say of a site and of its cluster.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
+use jiff::Timestamp;
 
 use crate::cli::flags::access::AccessArgs;
 use crate::cli::flags::reason::ReasonArg;
-use crate::cli::flags::stack::{StackChoice, table_name};
+use crate::cli::flags::stack::StackChoice;
+use crate::domain::BadInput;
 use crate::domain::allowance::parse_size;
+use crate::domain::input::running;
+use crate::domain::liveness::{OperatorClaims, RunningFile};
 use crate::domain::price::Price;
 use crate::domain::time::parse_duration;
+use crate::engine::manual;
 use crate::engine::registry::Engine;
-use crate::site::Options;
 use crate::site::name::SiteName;
+use crate::site::{Description, Mode, input};
+use crate::stack::find::table_name;
+use crate::stack::obey::{Finder, IfUnreadable};
+
+const LARGEST_LIST: u64 = 16 << 20;
 
 const EVIDENCE: &str = "Evidence (at least one)";
 const TUNING: &str = "Tuning";
@@ -62,10 +71,6 @@ pub struct Args {
     #[arg(long, value_name = "NAME", requires = "sites")]
     pub site: Vec<SiteName>,
 
-    /// A site's own setting, which no flag has.
-    #[arg(skip)]
-    pub private_scratch: Option<bool>,
-
     /// Delete. Without this, only show the plan
     #[arg(long)]
     pub delete: bool,
@@ -102,17 +107,17 @@ pub struct Args {
     #[arg(long, help_heading = EVIDENCE)]
     pub cluster_stopped: bool,
 
-    /// Keep whatever was written this recently
-    #[arg(long, help_heading = TUNING, value_name = "DURATION", value_parser = parse_duration, default_value = "5m")]
-    pub query_grace: Duration,
+    /// Keep whatever was written this recently [default: 5m]
+    #[arg(long, help_heading = TUNING, value_name = "DURATION", value_parser = parse_duration)]
+    pub query_grace: Option<Duration>,
 
-    /// Without proof that its query has ended, keep scratch until nothing was written for it for this long
-    #[arg(long, help_heading = TUNING, value_name = "DURATION", value_parser = parse_duration, default_value = "24h")]
-    pub orphan_age: Duration,
+    /// Without proof that its query has ended, keep scratch until nothing was written for it for this long [default: 24h]
+    #[arg(long, help_heading = TUNING, value_name = "DURATION", value_parser = parse_duration)]
+    pub orphan_age: Option<Duration>,
 
-    /// Keys a second; 0 is unlimited
-    #[arg(long, help_heading = TUNING, value_name = "N", default_value_t = Options::default().max_delete_rate)]
-    pub max_delete_rate: u32,
+    /// Keys a second; 0 is unlimited [default: 2000]
+    #[arg(long, help_heading = TUNING, value_name = "N")]
+    pub max_delete_rate: Option<u32>,
 
     /// In a versioned bucket, leave the versions behind delete markers; they are still billed
     #[arg(long, help_heading = TUNING)]
@@ -172,7 +177,59 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn stack_choice(&self) -> StackChoice {
-        StackChoice { stack: self.stack.clone(), table: self.table.clone() }
+    /// `--max-delete-bytes` is no part of it, since that is for all sites together.
+    pub fn description(&self) -> Description {
+        Description {
+            coordinators: (!self.coordinator.is_empty()).then(|| self.coordinator.clone()),
+            // `--delete` only lets a site do what its own mode says.
+            mode: (!self.delete).then_some(Mode::DryRun),
+            query_grace: self.query_grace,
+            orphan_age: self.orphan_age,
+            max_delete_rate: self.max_delete_rate,
+            keep_versions: self.keep_versions.then_some(true),
+            ..Description::default()
+        }
+    }
+
+    pub fn has_claims(&self) -> bool {
+        self.running.is_some() || !self.dead_host.is_empty() || self.cluster_stopped
+    }
+
+    /// Refuses flags that make no sense together.
+    pub fn check(&self) -> Result<(), BadInput> {
+        let real = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok().filter(|path| path.is_file());
+        let problem = if self.has_claims() && self.every.is_some() {
+            "--running, --dead-host and --cluster-stopped are true only now, so --every cannot repeat them: use --coordinator"
+        } else if self.running.is_some() && self.running == self.only {
+            "--running and --only need a file each"
+        } else if real(&self.audit).is_some_and(|audit| [real(&self.running), real(&self.only)].contains(&Some(audit)))
+        {
+            "--audit would append to a file that is also read: give it a file of its own"
+        } else if self.html.is_some() && [&self.running, &self.only, &self.audit].contains(&&self.html) {
+            "--html would replace a file that this sweep needs: give it a file of its own"
+        } else {
+            return Ok(());
+        };
+        Err(BadInput(problem.into()))
+    }
+
+    pub fn claims(&self, engine: &Engine, started: Timestamp) -> Result<OperatorClaims, BadInput> {
+        let mut running = None;
+        if let Some(path) = &self.running {
+            let file = input::read("--running", path, LARGEST_LIST)?;
+            let queries = running::parse(&file.bytes, &*engine.layout);
+            let queries = queries.map_err(|why| input::refuse("--running", path, why))?;
+            running = Some(RunningFile { queries, saved: file.saved(started) });
+        }
+        manual::claims(engine, running, &self.dead_host, self.cluster_stopped)
+    }
+
+    pub fn stack_finder(&self, mode: Mode) -> Finder {
+        let if_unreadable = match mode {
+            _ if self.no_stack => IfUnreadable::Ignore,
+            Mode::Delete => IfUnreadable::Refuse,
+            Mode::DryRun => IfUnreadable::Warn,
+        };
+        Finder::new(StackChoice { stack: self.stack.clone(), table: self.table.clone() }.given(), if_unreadable)
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::args::Args;
+use super::targets::Target;
 use crate::cli::NAME;
 use crate::cli::output::quoted;
 use crate::domain::input::scratch_dirs::ScratchDir;
@@ -11,13 +12,13 @@ use crate::domain::prefix::Root;
 use crate::web::knox;
 
 /// Beside any of these, a last `--delete` would be refused.
-const LEFT_OUT: [&str; 3] = ["--", "--dry-run", "--dryrun"];
+const LEFT_OUT: [&str; 4] = ["--", "--delete", "--dry-run", "--dryrun"];
 
 /// What was typed, with `--delete` and without secrets, after any remark on what must be supplied again.
 ///
-/// A root that the coordinator has `named` is written out, so that no other is swept than the plan shows. `--html` is
+/// A `root` that the coordinator has named is written out, so that no other is swept than the plan shows. `--html` is
 /// left out, so that the result does not replace the plan's page.
-pub fn to_delete(typed: &[OsString], args: &Args, named: Option<&Root>) -> String {
+pub fn to_delete(typed: &[OsString], args: &Args, target: &Target, root: &Root) -> String {
     let mut words = vec![NAME.to_owned()];
     for word in typed.iter().skip(1).map(|word| word.to_string_lossy()).filter(|word| !LEFT_OUT.contains(&&**word)) {
         if words.pop_if(|flag| flag == "--html").is_some() || word.starts_with("--html=") {
@@ -29,8 +30,21 @@ pub fn to_delete(typed: &[OsString], args: &Args, named: Option<&Root>) -> Strin
             None => word.into(),
         });
     }
-    words.extend(named.map(|root| ScratchDir::of(root).url()));
+    if target.roots.is_none() {
+        words.push(ScratchDir::of(root).url());
+    }
     let mut lines = String::new();
+    if !target.may_delete {
+        lines += "  # first give the site `mode = \"delete\"` in the file\n";
+    }
+    if let Some(name) = target.name.as_ref().filter(|_| args.site.is_empty()) {
+        // One `--site` would send this site a login that was named for no host.
+        if args.access.allow_host.is_empty() && args.access.access().is_ok_and(|access| access.has_secret()) {
+            lines += "  # this covers every site of the file, so read all their plans\n";
+        } else {
+            words.extend(["--site".into(), name.to_string()]);
+        }
+    }
     if args.coordinator.iter().any(|address| address.contains('@')) {
         lines += "  # the login is left out: set SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD\n";
     }

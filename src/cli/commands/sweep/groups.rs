@@ -94,7 +94,7 @@ pub fn kept_by_cause(report: &Report, args: &Args) -> Vec<(String, Group)> {
             Evidence::UnexpectedKey(_) => "it holds a key that does not look like scratch".into(),
             Evidence::Listed { .. } => "a coordinator lists its query as running".into(),
             Evidence::Written { .. } => {
-                format!("it was written within the query grace of {}", Age(args.query_grace))
+                format!("it was written within the query grace of {}", Age(args.query_grace.unwrap_or_default()))
             }
             other => other.to_string(),
         };

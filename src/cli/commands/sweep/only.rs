@@ -5,23 +5,25 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::args::Args;
-use super::input;
-use super::plan_flags::{Evidence, PlanFlags, Settings};
+use crate::cli::output::quoted;
 use crate::domain::BadInput;
 use crate::domain::input::running::decode;
+use crate::domain::liveness::OperatorClaims;
 use crate::domain::prefix::Root;
 use crate::domain::text::{Escaped, count};
-use crate::domain::time::before;
+use crate::domain::time::{Age, before, parse_duration};
 use crate::job::delete::Extent;
 use crate::job::report::{Outcome, Report};
 use crate::site::name::SiteName;
+use crate::site::{Description, Site, input};
 
 const FLAG: &str = "--only";
 const LARGEST_PLAN: u64 = 1 << 30;
 const MOST_NAMED: usize = 10;
 
+/// A plan that was cut down to fewer fields may lack those that are optional, here and in its entries.
 #[derive(Deserialize)]
 struct Saved {
     at: Option<Timestamp>,
@@ -30,8 +32,29 @@ struct Saved {
     prefixes: Vec<PlanEntry>,
     #[serde(default)]
     host_markers: Vec<PlanEntry>,
-    settings: Option<Settings>,
-    evidence: Option<Evidence>,
+    settings: Option<SavedSettings>,
+    evidence: Option<SavedEvidence>,
+}
+
+/// Those that decide what is due.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SavedSettings {
+    engine: Option<String>,
+    layout: Option<String>,
+    files: Option<String>,
+    query_grace: Option<String>,
+    orphan_age: Option<String>,
+    keep_versions: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SavedEvidence {
+    coordinators: Vec<IgnoredAny>,
+    running: Option<IgnoredAny>,
+    dead_hosts: BTreeSet<String>,
+    cluster_stopped: bool,
 }
 
 #[derive(Deserialize)]
@@ -51,7 +74,6 @@ struct SavedRoot {
     root: String,
 }
 
-/// A plan that was cut down to fewer fields may lack those that are optional.
 #[derive(Deserialize)]
 struct PlanEntry {
     root: Option<String>,
@@ -67,9 +89,16 @@ struct PlanEntry {
 struct Approval {
     root: Option<String>,
     /// `None` approves nothing.
-    last_write: Option<Timestamp>,
+    date: Option<Date>,
     objects: Option<u64>,
     bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+enum Date {
+    LastWrite(Timestamp),
+    /// No plan deletes what was written within the query grace before it.
+    Planned(Timestamp),
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -79,50 +108,81 @@ enum Action {
     Keep,
 }
 
+/// The file is read once, however many sites there are, since it may be standard input.
+pub struct SavedPlans {
+    path: PathBuf,
+    /// A plan that was made without a sites file has no name.
+    by_site: BTreeMap<Option<SiteName>, SavedPlan>,
+}
+
 pub struct SavedPlan {
     path: PathBuf,
     roots: Vec<String>,
     /// The keys to delete, each with one approval for each of its roots.
     approved: BTreeMap<String, Vec<Approval>>,
-    flags: PlanFlags,
+    settings: SavedSettings,
+    evidence: SavedEvidence,
+}
+
+impl SavedPlans {
+    pub fn read(path: &Path, has_sites: bool, started: Timestamp) -> Result<Self, BadInput> {
+        let file = input::read(FLAG, path, LARGEST_PLAN)?;
+        let no_plan = |error: serde_json::Error| {
+            let cause: String = error.to_string().chars().take(200).collect();
+            input::refuse(FLAG, path, format!("it is no plan ({}): save one with `sweep --json`", Escaped(&cause)))
+        };
+        let (text, saved_at) = (decode(&file.bytes), file.saved(started));
+        let mut by_site = BTreeMap::new();
+        if has_sites {
+            for SavedSite { name, plan } in serde_json::from_str::<SavedSites>(&text).map_err(no_plan)?.sites {
+                if let Some(plan) = plan {
+                    by_site.entry(Some(name)).or_insert_with(|| SavedPlan::new(plan, path, saved_at));
+                }
+            }
+        } else {
+            by_site.insert(None, SavedPlan::new(serde_json::from_str(&text).map_err(no_plan)?, path, saved_at));
+        }
+        Ok(Self { path: path.into(), by_site })
+    }
+
+    pub fn of(&self, name: Option<&SiteName>, description: &Description) -> Result<&SavedPlan, BadInput> {
+        let Some(plan) = self.by_site.get(&name.cloned()) else {
+            let why = format!("it has no plan for site {}: save a new one", name.map_or("", SiteName::as_str));
+            return Err(input::refuse(FLAG, &self.path, why));
+        };
+        if plan.settings.keep_versions && description.keep_versions != Some(true) {
+            let why = "it was made with --keep-versions, and this sweep would remove versions for good: add that flag, or \
+                       save a new plan";
+            return Err(input::refuse(FLAG, &self.path, why));
+        }
+        Ok(plan)
+    }
 }
 
 impl SavedPlan {
-    /// `--site` chooses a part of a plan for several.
-    pub fn read(path: &Path, args: &Args, started: Timestamp) -> Result<Self, BadInput> {
-        let (bytes, modified) = input::read(FLAG, path, LARGEST_PLAN)?;
-        let no_plan = |error: serde_json::Error| {
-            let cause: String = error.to_string().chars().take(200).collect();
-            input::refuse(FLAG, path, &format!("it is no plan ({}): save one with `sweep --json`", Escaped(&cause)))
-        };
-        let Saved { at, roots, prefixes, host_markers, settings, evidence } = match args.site.first() {
-            None => serde_json::from_str(&decode(&bytes)).map_err(no_plan)?,
-            Some(site) => {
-                let SavedSites { sites } = serde_json::from_str(&decode(&bytes)).map_err(no_plan)?;
-                let own = sites.into_iter().find(|one| one.name == *site).and_then(|one| one.plan);
-                own.ok_or_else(|| {
-                    input::refuse(FLAG, path, &format!("it has no plan for site {site}: save a new one"))
-                })?
-            }
-        };
-        let flags = PlanFlags { settings, evidence };
-        if flags.spares_more_than(args) {
-            let why = "it was made with --keep-versions, and this sweep would remove versions for good: add that flag, or \
-                       save a new plan";
-            return Err(input::refuse(FLAG, path, &why));
-        }
+    fn new(saved: Saved, path: &Path, saved_at: Timestamp) -> Self {
         let mut approved: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for entry in prefixes.into_iter().chain(host_markers).filter(|entry| entry.action == Action::Delete) {
+        let entries = saved.prefixes.into_iter().chain(saved.host_markers);
+        for entry in entries.filter(|entry| entry.action == Action::Delete) {
             let PlanEntry { root, prefix, last_write, objects, bytes, freed_bytes, .. } = entry;
             let bytes = bytes.or(freed_bytes);
             // Cutting a plan down renews the file's date, so that date alone cannot show a write since the plan.
-            let saved = objects.or(bytes).map(|_| modified.map_or(started, |modified| modified.min(started)));
-            // No plan deletes what was written within the query grace before it.
-            let last_write = last_write.or(at.or(saved).map(|planned| before(planned, args.query_grace)));
-            let approval = Approval { root, last_write, objects, bytes };
-            approved.entry(prefix).or_insert_with(|| Vec::with_capacity(1)).push(approval);
+            let planned = saved.at.or(objects.or(bytes).map(|_| saved_at));
+            let date = last_write.map(Date::LastWrite).or(planned.map(Date::Planned));
+            approved.entry(prefix).or_insert_with(|| Vec::with_capacity(1)).push(Approval {
+                root,
+                date,
+                objects,
+                bytes,
+            });
         }
-        Ok(Self { path: path.into(), roots: roots.into_iter().map(|saved| saved.root).collect(), approved, flags })
+        Self {
+            path: path.into(),
+            roots: saved.roots.into_iter().map(|saved| saved.root).collect(),
+            approved,
+            settings: saved.settings.unwrap_or_default(),
+            evidence: saved.evidence.unwrap_or_default(),
+        }
     }
 
     /// Refuses a plan that was made for another root.
@@ -130,17 +190,14 @@ impl SavedPlan {
         let urls: Vec<String> = roots.iter().map(Root::url).collect();
         let mut named = self.roots.iter().chain(self.approved.values().flatten().flat_map(|approval| &approval.root));
         let is_ours = |key: &&String| roots.iter().any(|root| key.starts_with(root.path()));
-        match named.find(|url| !urls.contains(url)).or_else(|| self.approved.keys().find(|key| !is_ours(key))) {
-            None => Ok(()),
-            Some(other) => {
-                let why = format!(
-                    "it is a plan for {}, and this sweep is of {}: sweep the plan's roots, or save a new plan",
-                    Escaped(other),
-                    Escaped(&urls.join(","))
-                );
-                Err(input::refuse(FLAG, &self.path, &why))
-            }
-        }
+        let other = named.find(|url| !urls.contains(url)).or_else(|| self.approved.keys().find(|key| !is_ours(key)));
+        let Some(other) = other else { return Ok(()) };
+        let why = format!(
+            "it is a plan for {}, and this sweep is of {}: sweep the plan's roots, or save a new plan",
+            Escaped(other),
+            Escaped(&urls.join(","))
+        );
+        Err(input::refuse(FLAG, &self.path, why))
     }
 
     fn approvals(&self, root: &Root, key: &str) -> impl Iterator<Item = &Approval> {
@@ -148,24 +205,29 @@ impl SavedPlan {
         self.approved.get(key).into_iter().flatten().filter(is_this)
     }
 
-    pub fn has(&self, root: &Root, key: &str) -> bool {
+    fn has(&self, root: &Root, key: &str) -> bool {
         self.approvals(root, key).next().is_some()
     }
 
     /// A multipart object is dated at its start, so a prefix can grow with no newer write: both are compared.
-    pub fn approves(&self, root: &Root, key: &str, Extent { last_write, size }: Extent) -> bool {
+    pub fn approves(&self, site: &Site, root: &Root, key: &str, Extent { last_write, size }: Extent) -> bool {
         self.approvals(root, key).any(|approved| {
-            approved.last_write.is_some_and(|newest| last_write <= newest)
+            let newest = match approved.date {
+                Some(Date::LastWrite(newest)) => newest,
+                Some(Date::Planned(at)) => before(at, site.settings.timeouts.query_grace),
+                None => return false,
+            };
+            last_write <= newest
                 && approved.bytes.is_none_or(|bytes| size.bytes <= bytes)
                 && approved.objects.is_none_or(|objects| size.objects <= objects)
         })
     }
 
     /// Names the flags of the plan that this sweep lacks, unless all of the plan has gone without them.
-    pub fn missing_flags(&self, report: &Report, args: &Args, dead_hosts: &BTreeSet<String>) -> Option<String> {
+    pub fn missing_flags(&self, report: &Report, site: &Site, claims: &OperatorClaims) -> Option<String> {
         let going = report.items().filter(|item| item.prefix.deletes()).count();
         let markers = report.host_markers().filter(|(_, marker)| marker.outcome.is_freed()).count();
-        let flags = self.flags.missing_from(args, dead_hosts);
+        let flags = [self.settings.missing_from(site), self.evidence.missing_from(site, claims)].concat();
         (going + markers < self.approved.values().map(Vec::len).sum() && !flags.is_empty()).then(|| {
             format!(
                 "the plan was made with {}; --only takes no setting or evidence from it, so give the same to free all of it",
@@ -182,18 +244,16 @@ impl SavedPlan {
             }
         }
         let (mut ineligible, mut changed, mut undated) = (Vec::new(), Vec::new(), Vec::new());
-        let mut outgrown = |root, key| match self.approvals(root, key).any(|approved| approved.last_write.is_some()) {
-            true => changed.push(Escaped(key).to_string()),
-            false => undated.push(Escaped(key).to_string()),
+        let mut outgrown = |root, key| {
+            let is_dated = self.approvals(root, key).any(|approved| approved.date.is_some());
+            let kept = if is_dated { &mut changed } else { &mut undated };
+            kept.push(Escaped(key).to_string());
         };
         for item in report.items().filter(|item| !item.prefix.deletes() && self.has(item.root, item.prefix.key())) {
-            match item.prefix.outgrown {
-                true => outgrown(item.root, item.prefix.key()),
-                false => ineligible.push(format!(
-                    "{}: {}",
-                    Escaped(item.prefix.key()),
-                    item.prefix.verdict.reason().as_str()
-                )),
+            if item.prefix.outgrown {
+                outgrown(item.root, item.prefix.key());
+            } else {
+                ineligible.push(format!("{}: {}", Escaped(item.prefix.key()), item.prefix.verdict.reason().as_str()));
             }
         }
         for (root, marker) in report.host_markers() {
@@ -213,5 +273,43 @@ impl SavedPlan {
             format!("{number} {why}:{named}{more}")
         };
         causes.into_iter().filter(|(kept, _)| !kept.is_empty()).map(warn).collect()
+    }
+}
+
+impl SavedSettings {
+    /// The plan's flags that the sweep lacks, or has with another value.
+    fn missing_from(&self, Site { engine, settings, .. }: &Site) -> Vec<String> {
+        let mut flags = Vec::new();
+        for (flag, planned, own) in [
+            ("--engine", &self.engine, Some(engine.name)),
+            ("--layout", &self.layout, engine.layout_pattern.as_deref()),
+            ("--files", &self.files, engine.files_pattern.as_deref()),
+        ] {
+            if let Some(value) = planned.as_deref().filter(|&value| Some(value) != own) {
+                flags.push(format!("{flag} {}", quoted(value)));
+            }
+        }
+        for (flag, planned, own) in [
+            ("--query-grace", &self.query_grace, settings.timeouts.query_grace),
+            ("--orphan-age", &self.orphan_age, settings.timeouts.orphan_age),
+        ] {
+            if let Some(value) = planned.as_ref().filter(|value| parse_duration(value) != Ok(own)) {
+                flags.push(format!("{flag} {} (this sweep has {})", quoted(value), Age(own)));
+            }
+        }
+        flags
+    }
+}
+
+impl SavedEvidence {
+    fn missing_from(&self, site: &Site, claims: &OperatorClaims) -> Vec<String> {
+        let sources = [
+            ("--coordinator", !self.coordinators.is_empty() && site.coordinators.is_none()),
+            ("--running", self.running.is_some() && claims.running.is_none()),
+            ("--cluster-stopped", self.cluster_stopped && !claims.cluster_stopped),
+        ];
+        let sources = sources.into_iter().filter(|&(_, is_missing)| is_missing).map(|(flag, _)| flag.into());
+        let hosts = self.dead_hosts.difference(&claims.dead_hosts).map(|host| format!("--dead-host {}", quoted(host)));
+        sources.chain(hosts).collect()
     }
 }

@@ -1,123 +1,119 @@
-//! From the flags to a site, and from the site to the report of one sweep.
+//! The sweep of one site, from its target to its report.
 
 use std::cell::{Cell, OnceCell};
 use std::future::pending;
 
-use aws_config::SdkConfig;
 use jiff::Timestamp;
+use tracing::warn;
 
 use super::args::Args;
-use super::attributed::Attributed;
-use super::only::SavedPlan;
+use super::hint;
+use super::only::{SavedPlan, SavedPlans};
+use super::targets::Target;
 use super::watcher::Watcher;
-use super::{hint, input, roots, stack};
-use crate::aws::{caller, s3_client};
-use crate::cli::flags::site::{root_of, root_source};
+use crate::cli::flags::access::AccessArgs;
 use crate::cli::interrupt::Interrupt;
-use crate::domain::BadInput;
 use crate::domain::audit::Attribution;
 use crate::domain::error::Error;
 use crate::domain::liveness::OperatorClaims;
 use crate::domain::prefix::{Root, Scope};
-use crate::domain::settings::Timeouts;
 use crate::engine::Cluster;
-use crate::engine::registry::Engine;
 use crate::job::clock::SystemClock;
 use crate::job::one_shot::{self, Halt, Operator, Ports};
-use crate::job::orders::Overseer;
 use crate::job::report::Report;
 use crate::ledger::memory::MemoryLedger;
-use crate::site::{Choices, Mode, Options, Site};
+use crate::site::Site;
+use crate::site::roots::{self, GivenRoots};
+use crate::stack::obey::Finder;
 use crate::store::Store;
+use crate::store::open::Stores;
+use crate::store::s3::Versions;
+
+const NO_EVIDENCE: &str =
+    "nothing is deleted without evidence: add --coordinator URL, --running FILE, --dead-host NAME or --cluster-stopped";
+const NO_FILES: &str = "a custom layout deletes only with --files (a site's `files`), which says which keys are scratch, so \
+                        that no table is taken for it: leave out --delete, and the plan suggests a pattern";
+
+/// What all the sites of a run share.
+pub struct Run {
+    pub args: Args,
+    pub started: Timestamp,
+    pub plans: Option<SavedPlans>,
+}
 
 /// All that was asked for, read and checked before the first request to a store.
-pub struct Sweep {
-    pub args: Args,
-    pub engine: Engine,
-    roots: Vec<roots::Given>,
-    /// `None` if all roots are local.
-    aws: Option<SdkConfig>,
-    client: Option<aws_sdk_s3::Client>,
+pub struct Sweep<'a> {
+    pub args: &'a Args,
+    pub site: Site,
+    /// The root in place of the site's, while it holds anything.
+    doubled: Option<Root>,
+    access: AccessArgs,
+    pub claims: OperatorClaims,
+    only: Option<&'a SavedPlan>,
+    stores: Stores,
+    stacks: Finder,
     /// The caller's ARN, once it is known.
     author: OnceCell<String>,
-    pub word: OperatorClaims,
-    only: Option<SavedPlan>,
     /// What `--every` carries from round to round.
     memory: MemoryLedger,
-    stacks: stack::Finder,
     /// A root is searched for once, however many rounds there are.
     has_hinted: Cell<bool>,
     pub interrupt: Interrupt,
 }
 
-const NO_FILES: &str = "a custom layout deletes only with --files (a site's `files`), which says which keys are scratch, so \
-                        that no table is taken for it: leave out --delete, and the plan suggests a pattern";
-
-fn lacks_files(engine: &Engine, roots: &[roots::Given]) -> bool {
-    roots.iter().any(|(root, _)| Scope { root: root.clone(), layout: engine.layout.clone() }.lacks_files())
-}
-
-fn connect(args: &Args, engine: &Engine) -> Result<Option<Box<dyn Cluster>>, BadInput> {
-    let connect = || engine.connect(&args.coordinator, &args.access.access()?);
-    (!args.coordinator.is_empty()).then(connect).transpose()
-}
-
-impl Sweep {
-    pub async fn prepare(args: Args) -> Result<Self, Error> {
-        let started = Timestamp::now();
-        let engine = Engine::named(&args.engine)?.with_keys(args.layout.as_deref(), args.files.as_deref())?;
-        let given = args.scratch_dirs.as_deref().map(|given| roots::read(given, &engine)).transpose()?;
-        input::check(&args)?;
-        let word = input::word(&args, &engine, started)?;
-        let only = args.only.as_deref().map(|path| SavedPlan::read(path, &args, started)).transpose()?;
-        let roots = match given {
-            Some(roots) => roots,
-            None => vec![(root_of(root_source(connect(&args, &engine)?.as_deref(), &engine)?).await?, None)],
+impl Run {
+    pub async fn prepare(&self, target: Target) -> Result<Sweep<'_>, Error> {
+        let Target { name, engine, roots, description, access, .. } = target;
+        if description.coordinators.is_none() && !self.args.has_claims() {
+            return Err(Error::Usage(NO_EVIDENCE.into()));
+        }
+        let claims = self.args.claims(&engine, self.started)?;
+        let only = self.plans.as_ref().map(|plans| plans.of(name.as_ref(), &description)).transpose()?;
+        let GivenRoots { roots, doubled } = match roots {
+            Some(given) => given,
+            None => {
+                let cluster = access.connect(&engine, &self.args.coordinator)?;
+                let named = roots::named_by(roots::source(cluster.as_deref(), &engine)?).await?;
+                GivenRoots { roots: vec![named], doubled: None }
+            }
         };
-        if args.delete && lacks_files(&engine, &roots) {
+        let roots = roots::without_aliases(roots)?;
+        let (root, others) = roots.split_first().ok_or_else(|| Error::Usage("name the scratch directory".into()))?;
+        let site = description.site(&engine, root.clone(), others);
+        if !site.is_dry_run() && site.scopes().any(Scope::lacks_files) {
             return Err(Error::Usage(NO_FILES.into()));
         }
-        let aws = roots::aws(&roots).await;
-        let (client, author) = (aws.as_ref().map(s3_client), OnceCell::new());
-        Ok(Self {
-            args,
-            engine,
-            roots,
-            aws,
-            client,
-            author,
-            word,
+        Ok(Sweep {
+            args: &self.args,
+            stores: Stores::of(&site).await,
+            stacks: self.args.stack_finder(site.options.mode),
+            site,
+            doubled,
+            access,
+            claims,
             only,
+            author: OnceCell::new(),
             memory: MemoryLedger::default(),
-            stacks: stack::Finder::default(),
             has_hinted: Cell::new(false),
             interrupt: Interrupt::listen()?,
         })
     }
 
-    /// The root that the coordinator has named, if none was given.
-    pub fn named_root(&self) -> Option<&Root> {
-        self.roots.first().filter(|_| self.args.scratch_dirs.is_none()).map(|(root, _)| root)
+    pub async fn sweep(&self, target: Target) -> Result<(Sweep<'_>, Report), Error> {
+        let sweep = self.prepare(target).await?;
+        let report = sweep.once().await?;
+        Ok((sweep, report))
     }
+}
 
+impl Sweep<'_> {
     pub fn by(&self) -> Attribution {
-        self.args.why.by(self.author.get().cloned())
-    }
-
-    /// STS is asked only if a plan, a file or a stack's history will hold the answer.
-    async fn ask_for_author(&self, has_stack: bool) {
-        let Args { json, html, delete, audit, .. } = &self.args;
-        let is_kept = *json || html.is_some() || *delete && (has_stack || audit.is_some());
-        if let Some(aws) = self.aws.as_ref().filter(|_| is_kept && self.author.get().is_none())
-            && let Some(arn) = caller::arn(aws).await
-        {
-            self.author.get_or_init(|| arn);
-        }
+        Attribution { author: self.author.get().cloned(), reason: self.args.why.text() }
     }
 
     pub async fn once(&self) -> Result<Report, Error> {
-        let cluster = connect(&self.args, &self.engine)?;
-        let watcher = Watcher::start(&self.args, lacks_files(&self.engine, &self.roots))?;
+        let cluster = self.access.connect(&self.site.engine, self.site.coordinators.as_deref().unwrap_or_default())?;
+        let watcher = Watcher::start(self.args, &self.site)?;
         // Until the rules have spoken there is nothing to finish or report, so no slow answer is waited for.
         let given_up = async {
             self.interrupt.wait().await;
@@ -126,43 +122,39 @@ impl Sweep {
             }
         };
         tokio::select! {
-            report = self.sweep(cluster.as_deref(), &watcher) => report,
-            () = given_up => Err(Error::Failed(Halt::Stopped.to_string())),
+            // Boxed, since the SDK's futures nest deeper than the compiler allows.
+            report = Box::pin(self.round(cluster.as_deref(), &watcher)) => report,
+            () = given_up => Err(Halt::Stopped.into()),
         }
     }
 
-    fn site(&self, roots: &[Root]) -> Result<Site, BadInput> {
-        let Args { query_grace, orphan_age, max_delete_rate, max_delete_bytes, keep_versions, .. } = self.args;
-        let (root, others) = roots.split_first().ok_or_else(|| BadInput("name the scratch directory".into()))?;
-        let mode = if self.args.delete { Mode::Delete } else { Mode::DryRun };
-        let choices = Choices {
-            other_roots: others.into(),
-            coordinators: Some(self.args.coordinator.clone()).filter(|given| !given.is_empty()),
-            timeouts: Timeouts { query_grace, orphan_age, ..Timeouts::default() },
-            private_scratch: self.args.private_scratch,
-            options: Options { mode, max_delete_rate, max_delete_bytes, ..Options::default() },
-            keep_versions,
-        };
-        Ok(Site::new(&self.engine, root.clone(), choices))
-    }
-
-    async fn sweep(&self, cluster: Option<&dyn Cluster>, watcher: &Watcher) -> Result<Report, Error> {
-        let args = &self.args;
-        let roots = roots::choose(&self.roots, self.client.as_ref()).await?;
-        let site = self.site(&roots)?;
-        let stores = roots::stores(&site, self.client.as_ref());
-        let stores: Vec<&dyn Store> = stores.iter().map(|store| &**store).collect();
-        self.only.iter().try_for_each(|only| only.check(&roots))?;
+    async fn round(&self, cluster: Option<&dyn Cluster>, watcher: &Watcher) -> Result<Report, Error> {
+        let (args, mut site) = (self.args, self.site.clone());
+        if let Some(doubled) = &self.doubled
+            && one_shot::holds_anything(&*self.stores.open(doubled, Versions::Delete), doubled).await?
+        {
+            site.scope.root = doubled.clone();
+        }
+        let roots: Vec<Root> = site.scopes().map(|scope| scope.root.clone()).collect();
+        if let Some(only) = self.only {
+            only.check(&roots)?;
+        }
         let mut warnings = Vec::new();
-        // Boxed, since the SDK's futures nest deeper than the compiler allows.
-        let stack = Box::pin(self.stacks.find(args, &roots, &mut warnings)).await?;
-        if args.every.is_none() {
-            // Now, while the operator can still stop the sweep.
-            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let mut stacks = Box::pin(self.stacks.find(&roots, &mut warnings)).await?;
+        // Now, while the operator can still stop the sweep.
+        self.log(&warnings);
+        let has_history = !site.is_dry_run() && (!stacks.is_empty() || args.audit.is_some());
+        // STS is asked only if a plan, a file or a stack's history will hold the answer.
+        if (args.json || args.html.is_some() || has_history)
+            && self.author.get().is_none()
+            && let Some(arn) = self.stores.caller().await
+        {
+            self.author.get_or_init(|| arn);
         }
-        self.ask_for_author(stack.is_some()).await;
-        let by = watcher.by.get_or_init(|| self.by());
-        let attributed = stack.as_ref().map(|stack| Attributed { stack, by });
+        stacks.by = Some(watcher.by.get_or_init(|| self.by()).clone());
+
+        let stores: Vec<_> = roots.iter().map(|root| self.stores.open(root, Versions::of(&site))).collect();
+        let stores: Vec<&dyn Store> = stores.iter().map(|store| &**store).collect();
         let ports = Ports {
             stores: &stores,
             cluster,
@@ -172,22 +164,24 @@ impl Sweep {
             observer: watcher,
         };
         let operator = Operator {
-            word: &self.word,
-            chosen: &|root, key, extent| self.only.as_ref().is_none_or(|only| only.approves(root, key, extent)),
-            stack: attributed.as_ref().map(|orders| orders as &dyn Overseer),
+            word: &self.claims,
+            chosen: &|root, key, extent| self.only.is_none_or(|only| only.approves(&site, root, key, extent)),
+            stack: Some(&stacks),
         };
-        let mut report =
-            one_shot::sweep(&site, ports, operator).await.map_err(|halt| Error::Failed(halt.to_string()))?;
+        let mut report = one_shot::sweep(&site, ports, operator).await?;
         if report.scanned().next().is_none() {
             let causes = report.roots.iter().flat_map(|root| &root.error).map(ToString::to_string);
             return Err(Error::Failed(causes.collect::<Vec<_>>().join("; ")));
         }
-        let warned = warnings.len();
-        warnings.extend(stack.iter().flat_map(|orders| stack::warnings(orders, &report)));
+
+        let logged = warnings.len();
+        warnings.extend(stacks.warnings(&report));
         warnings.append(&mut report.warnings);
-        warnings.extend(hint::unmatched_hosts(&report, &self.word));
-        warnings.extend(self.only.as_ref().map(|only| only.explain(&mut report)).unwrap_or_default());
-        warnings.extend(self.only.as_ref().and_then(|only| only.missing_flags(&report, args, &self.word.dead_hosts)));
+        warnings.extend(hint::unmatched_hosts(&report, &self.claims));
+        if let Some(only) = self.only {
+            warnings.extend(only.explain(&mut report));
+            warnings.extend(only.missing_flags(&report, &site, &self.claims));
+        }
         if !self.has_hinted.replace(true) {
             warnings.extend(tokio::select! {
                 hints = hint::wrong_roots(&report, &site, &stores, cluster) => hints,
@@ -195,15 +189,22 @@ impl Sweep {
             });
         }
         report.files_advice = watcher.files_advice();
+        // The plan's text ends with that advice, so there it is no warning.
         if args.json || args.every.is_some() {
-            // The plan's text ends with it.
             warnings.extend(report.files_advice.clone());
         }
-        if args.every.is_none() {
-            watcher.finish();
-            warnings.iter().skip(warned).for_each(|warning| tracing::warn!("{warning}"));
-        }
+        watcher.finish();
+        self.log(&warnings[logged..]);
         report.warnings = warnings;
         Ok(report)
+    }
+
+    /// `--every` logs the report's warnings itself, less often.
+    fn log(&self, warnings: &[String]) {
+        if self.args.every.is_none() {
+            for warning in warnings {
+                warn!("{warning}");
+            }
+        }
     }
 }

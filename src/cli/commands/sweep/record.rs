@@ -60,9 +60,9 @@ pub struct SettingsGiven<'a> {
 }
 
 impl<'a> PlanRecord<'a> {
-    pub fn new(report: &'a Report, sweep @ Sweep { args, engine, word, .. }: &'a Sweep) -> Self {
+    pub fn new(report: &'a Report, sweep @ Sweep { args, site, claims, .. }: &'a Sweep) -> Self {
         let name = |path: &Path| path.to_string_lossy().into_owned();
-        let running = args.running.as_deref().zip(word.running.as_ref()).map(|(path, list)| RunningGiven {
+        let running = args.running.as_deref().zip(claims.running.as_ref()).map(|(path, list)| RunningGiven {
             file: name(path),
             saved: list.saved,
             queries: list.queries.iter().map(|query| query.as_str().into()).collect(),
@@ -71,20 +71,20 @@ impl<'a> PlanRecord<'a> {
             version: env!("CARGO_PKG_VERSION"),
             by: sweep.by(),
             evidence: EvidenceGiven {
-                coordinators: args.coordinator.iter().map(|address| without_secrets(address)).collect(),
+                coordinators: site.coordinators.iter().flatten().map(|address| without_secrets(address)).collect(),
                 running,
-                dead_hosts: &word.dead_hosts,
-                cluster_stopped: word.cluster_stopped,
+                dead_hosts: &claims.dead_hosts,
+                cluster_stopped: claims.cluster_stopped,
             },
             settings: SettingsGiven {
-                engine: engine.name,
-                layout: args.layout.as_deref(),
-                files: args.files.as_deref(),
-                query_grace: exactly(args.query_grace),
-                orphan_age: exactly(args.orphan_age),
-                max_delete_rate: args.max_delete_rate,
-                max_delete_bytes: args.max_delete_bytes,
-                keep_versions: args.keep_versions,
+                engine: site.engine.name,
+                layout: site.engine.layout_pattern.as_deref(),
+                files: site.engine.files_pattern.as_deref(),
+                query_grace: exactly(site.settings.timeouts.query_grace),
+                orphan_age: exactly(site.settings.timeouts.orphan_age),
+                max_delete_rate: site.options.max_delete_rate,
+                max_delete_bytes: site.options.max_delete_bytes,
+                keep_versions: site.keep_versions,
                 only: args.only.as_deref().map(name),
                 table: args.table.as_deref(),
                 price: args.price,

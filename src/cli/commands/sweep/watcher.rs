@@ -10,16 +10,16 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::Args;
-use super::attributed::attribute;
 use crate::cli::logs::BARS;
 use crate::cli::output::{json_line, quoted};
-use crate::domain::audit::{Attribution, AuditRecord};
+use crate::domain::audit::{Attribution, AuditRecord, attribute};
 use crate::domain::error::Error;
 use crate::domain::prefix::Scope;
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Escaped};
 use crate::engine::custom::Suggestion;
 use crate::job::Observer;
+use crate::site::Site;
 use crate::store::Entry;
 
 const SCANNING: &str = "{spinner} Scanning: {human_pos} objects {msg}";
@@ -38,14 +38,14 @@ pub struct Watcher {
 
 impl Watcher {
     /// A dry run deletes nothing, so it leaves the audit file alone.
-    pub fn start(args: &Args, lacks_files: bool) -> Result<Self, Error> {
-        let audit = args.audit.as_ref().filter(|_| args.delete).map(|path| {
-            open(path).map(|file| (path.clone(), file)).map_err(|error| Error::Failed(cannot_write(path, &error)))
-        });
-        let audit = audit.transpose()?;
-        let bar = ProgressBar::hidden().with_prefix(if args.delete { "Deleting" } else { "Checking" });
+    pub fn start(args: &Args, site: &Site) -> Result<Self, Error> {
+        let mut audit = None;
+        if let Some(path) = args.audit.as_ref().filter(|_| !site.is_dry_run()) {
+            audit = Some((path.clone(), open(path).map_err(|error| Error::Failed(cannot_write(path, &error)))?));
+        }
+        let bar = ProgressBar::hidden().with_prefix(if site.is_dry_run() { "Checking" } else { "Deleting" });
         let bar = if args.every.is_some() { bar } else { BARS.add(bar) };
-        let suggestion = lacks_files.then(RefCell::default);
+        let suggestion = site.scopes().any(Scope::lacks_files).then(RefCell::default);
         let watcher =
             Self { bar, bytes: Cell::new(0), decided: Cell::new(false), audit, by: OnceCell::new(), suggestion };
         watcher.restyle(SCANNING);
@@ -100,7 +100,9 @@ impl Observer for Watcher {
 
     fn listed(&self, scope: &Scope, entries: &[Entry]) {
         if let Some(suggestion) = self.suggestion.as_ref().filter(|_| scope.lacks_files()) {
-            entries.iter().for_each(|entry| suggestion.borrow_mut().add(scope, &entry.key));
+            for entry in entries {
+                suggestion.borrow_mut().add(scope, &entry.key);
+            }
         }
     }
 
@@ -120,9 +122,8 @@ impl Observer for Watcher {
     }
 
     fn audit(&self, records: &[AuditRecord]) -> Result<(), String> {
-        self.audit.iter().try_for_each(|(path, file)| {
-            append(file, &attribute(records, self.by.get())).map_err(|error| cannot_write(path, &error))
-        })
+        let Some((path, file)) = &self.audit else { return Ok(()) };
+        append(file, &attribute(records, self.by.get())).map_err(|error| cannot_write(path, &error))
     }
 }
 

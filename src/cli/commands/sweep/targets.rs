@@ -1,0 +1,97 @@
+//! The sites that a run sweeps: the one that its flags describe, or those of a file.
+
+use super::args::Args;
+use crate::cli::flags::access::AccessArgs;
+use crate::domain::BadInput;
+use crate::engine::registry::Engine;
+use crate::site::file::SitesFile;
+use crate::site::fleet::SiteEntry;
+use crate::site::name::SiteName;
+use crate::site::parameters::{BadSetting, Parameters};
+use crate::site::roots::{self, GivenRoots};
+use crate::site::{Description, Mode};
+
+/// A site as it was asked for, before any request.
+#[derive(Clone)]
+pub struct Target {
+    /// `None` without a sites file.
+    pub name: Option<SiteName>,
+    pub engine: Engine,
+    /// `None` if its coordinator is to name the root.
+    pub roots: Option<GivenRoots>,
+    /// The flags over the file.
+    pub description: Description,
+    /// Whether `--delete` applies to it.
+    pub may_delete: bool,
+    pub access: AccessArgs,
+}
+
+impl Target {
+    /// There is at least one.
+    pub fn all(args: &Args) -> Result<Vec<Self>, BadInput> {
+        let Some(path) = &args.sites else { return Ok(vec![Self::of_flags(args)?]) };
+        let file = SitesFile::read(path, &Parameters::default())?;
+        let chosen = choose(&file, args)?;
+        // The file cannot add to the hosts that may have the login, since it does not say whose the login is.
+        let is_login_for_one_site = file.entries.len() == 1 || (chosen.len() == 1 && args.access.allow_host.is_empty());
+        let mut all = Vec::new();
+        for (name, entry) in chosen {
+            let mut target = Self::of_entry(name, entry, args).map_err(|bad| file.refuse_setting(name, bad))?;
+            if !is_login_for_one_site {
+                target.access.only_for = Some(args.access.allow_host.clone());
+            }
+            if args.delete && !target.may_delete {
+                tracing::warn!(
+                    "site {name} is a dry run in spite of --delete: give it `mode = \"delete\"` in the file"
+                );
+            }
+            all.push(target);
+        }
+        Ok(all)
+    }
+
+    fn of_flags(args: &Args) -> Result<Self, BadInput> {
+        let engine = Engine::named(&args.engine)?.with_keys(args.layout.as_deref(), args.files.as_deref())?;
+        Ok(Self {
+            name: None,
+            roots: args.scratch_dirs.as_deref().map(|text| roots::read(text, &engine)).transpose()?,
+            engine,
+            description: args.description().or(Description { mode: Some(Mode::Delete), ..Description::default() }),
+            may_delete: true,
+            access: args.access.clone(),
+        })
+    }
+
+    fn of_entry(name: &SiteName, entry: &SiteEntry, args: &Args) -> Result<Self, BadSetting> {
+        let engine = entry.parameters.engine()?;
+        // Only a stack takes these two. A plan does not record them, and no flag could outweigh them.
+        let file = Description { host_timeout: None, cluster_timeout: None, ..entry.parameters.description(&engine)? };
+        let mut access = args.access.clone();
+        access.allow_host.extend(entry.parameters.text("allow_hosts").map(Into::into));
+        Ok(Self {
+            name: Some(name.clone()),
+            engine,
+            roots: Some(GivenRoots { roots: entry.roots.clone(), doubled: None }),
+            description: args.description().or(file),
+            may_delete: entry.parameters.says_delete(),
+            access,
+        })
+    }
+}
+
+fn choose<'f>(file: &'f SitesFile, args: &Args) -> Result<Vec<(&'f SiteName, &'f SiteEntry)>, BadInput> {
+    if let Some(unknown) = args.site.iter().find(|name| !file.entries.contains_key(name)) {
+        let names: Vec<&str> = file.entries.keys().map(SiteName::as_str).collect();
+        return Err(BadInput(format!("the file has no site {unknown}: choose among {}", names.join(", "))));
+    }
+    let chosen: Vec<_> =
+        file.entries.iter().filter(|(name, _)| args.site.is_empty() || args.site.contains(name)).collect();
+    let why = match chosen.len() {
+        0 => "the file has no site: add [site.NAME] with its `roots`",
+        // Warehouses have the same host names, and one's list says nothing of another's queries.
+        2.. if args.has_claims() => "--running, --dead-host and --cluster-stopped speak of one cluster: add one --site",
+        2.. if args.html.is_some() => "--html writes the page of one site: add one --site",
+        _ => return Ok(chosen),
+    };
+    Err(BadInput(why.into()))
+}
