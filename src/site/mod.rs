@@ -113,24 +113,7 @@ impl Description {
     }
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct Choices {
-    pub other_roots: Vec<Root>,
-    pub coordinators: Option<Vec<String>>,
-    pub timeouts: Timeouts,
-    pub private_scratch: Option<bool>,
-    pub options: Options,
-    pub keep_versions: bool,
-}
-
 impl Site {
-    pub fn new(engine: &Engine, root: Root, choices: Choices) -> Self {
-        let Choices { other_roots, coordinators, timeouts, private_scratch, options, keep_versions } = choices;
-        let site =
-            Description { coordinators, private_scratch, ..Description::default() }.site(engine, root, &other_roots);
-        Self { settings: Settings { timeouts, ..site.settings }, options, keep_versions, ..site }
-    }
-
     /// Each root with its layout, in the order given.
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
         std::iter::once(&self.scope).chain(&self.other_scopes)

@@ -1,11 +1,13 @@
-//! A look at a cluster and at the start of its root, before there is a stack to poll the one and scan the other.
+//! A look at a cluster, its bucket and the start of its root, before there is a stack to poll and scan them.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
-use aws_config::SdkConfig;
+use aws_config::{Region, SdkConfig};
 use jiff::Timestamp;
 
-use crate::aws::s3_client;
+use super::notifications::Notifications;
+use crate::aws::{Fault, s3_client};
 use crate::domain::facts::Facts;
 use crate::domain::prefix::{Place, Root, Scope};
 use crate::domain::row::Row;
@@ -21,6 +23,8 @@ use crate::store::{Depth, Store, StoreError};
 
 /// A check is no scan: it ends after so many pages, however much there is.
 const MOST_PAGES: usize = 20;
+/// For `init`. The cluster and the bucket may well be out of this machine's reach, and the stack checks them again.
+const PATIENCE: Duration = Duration::from_secs(8);
 
 /// The start of the root's listing.
 pub struct Sample {
@@ -78,4 +82,65 @@ pub async fn ask_once(cluster: &dyn Cluster, engine: &Engine, scope: Option<&Sco
 /// Adds scratch under the root, which may prove the cluster.
 pub fn note_sample(facts: &mut Facts, root: &Root, rows: &[Row], settings: &Settings) {
     facts.writes = facts.liveness.note_rows(&[(root, rows)], None, facts.read_at, &facts.controls, settings);
+}
+
+/// What shows that the cluster spills to another root. A member's own keys under this one outweigh its settings.
+pub async fn other_cluster(cluster: &dyn Cluster, engine: &Engine, root: &Root) -> Option<String> {
+    let scope = Scope { root: root.clone(), layout: engine.layout.clone() };
+    let (mut facts, settings) = tokio::time::timeout(PATIENCE, ask_once(cluster, engine, Some(&scope))).await.ok()?;
+    let doubt = |facts: &Facts| {
+        facts.census(root, &settings, facts.read_at).clusters().iter().find(|one| one.is_contradicted())?.doubt(root)
+    };
+    doubt(&facts)?;
+    if let Ok(found) = Box::pin(sample(&crate::aws::config().await, &scope)).await {
+        note_sample(&mut facts, root, &found.rows, &settings);
+    }
+    doubt(&facts)
+}
+
+/// What a root's bucket says of itself.
+#[derive(Default)]
+pub struct BucketSetup {
+    /// Why its events cannot take the cheaper route, a notification.
+    pub obstacle: Option<String>,
+    /// The bucket's, if it has answered there.
+    pub region: Option<String>,
+    /// It is not the region of this machine's settings.
+    pub is_elsewhere: bool,
+}
+
+impl BucketSetup {
+    /// `init` also works without AWS, so nothing here fails.
+    pub async fn read(root: &Root) -> Self {
+        let unknown = |why: &str| {
+            format!("it is unknown whether the bucket allows Events=notification, which costs less ({why})")
+        };
+        let read = tokio::time::timeout(PATIENCE, async {
+            let (aws, bucket) = (crate::aws::config().await, root.bucket().unwrap_or_default());
+            let elsewhere = other_region(&aws, bucket).await;
+            let there = aws.to_builder().region(elsewhere.clone().or(aws.region().cloned())).build();
+            let notifications = Notifications::read(&s3_client(&there), bucket).await;
+            let region = there.region().filter(|_| notifications.is_ok() || elsewhere.is_some());
+            let obstacle = match notifications {
+                Ok(notifications) => {
+                    let other = notifications.entries().find(|entry| entry.overlaps(root.path()));
+                    other.map(|other| format!("the notification `{}` overlaps the root", other.id))
+                }
+                Err(error) => Some(unknown(&error.to_string())),
+            };
+            Self { obstacle, region: region.map(ToString::to_string), is_elsewhere: elsewhere.is_some() }
+        });
+        let late = |_| Self { obstacle: Some(unknown("the bucket did not answer in time")), ..Self::default() };
+        read.await.unwrap_or_else(late)
+    }
+}
+
+/// Even a refusal names it.
+async fn other_region(aws: &SdkConfig, bucket: &str) -> Option<Region> {
+    let named = match s3_client(aws).head_bucket().bucket(bucket).send().await {
+        Ok(answer) => answer.bucket_region,
+        Err(error) => Fault::of(&error).region,
+    };
+    let is_name = |name: &String| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+    named.filter(is_name).map(Region::new).filter(|named| Some(named) != aws.region())
 }

@@ -7,7 +7,7 @@ use scratch_reaper::domain::prefix::{Root, Scope};
 use scratch_reaper::domain::settings::Settings;
 use scratch_reaper::engine::registry::Engine;
 use scratch_reaper::engine::{Cluster, doris, impala, starrocks, trino};
-use scratch_reaper::site::{Choices, Site};
+use scratch_reaper::site::{Description, Site};
 use scratch_reaper::web::transport::Transport;
 
 use crate::world::{BUCKET, ROOTS, World};
@@ -45,7 +45,7 @@ impl Kind {
     }
 
     pub fn site(self, root: &str) -> Site {
-        Site::new(self.engine(), self.scope(root).root, Choices::default())
+        Description::default().site(self.engine(), self.scope(root).root, &[])
     }
 
     pub fn poller(self, transport: Box<dyn Transport>) -> Box<dyn Cluster> {

@@ -8,7 +8,7 @@ use scratch_reaper::engine::{Cluster, Question};
 use scratch_reaper::job::Stop;
 use scratch_reaper::job::one_shot::{Halt, Operator, Ports, sweep};
 use scratch_reaper::job::orders::StackOrders;
-use scratch_reaper::site::{Choices, Site};
+use scratch_reaper::site::Description;
 
 use crate::bucket::Owner;
 use crate::engines::Kind;
@@ -72,9 +72,9 @@ pub async fn run(process: &Process) {
         life.one_shot = Some(OneShot { word: word.clone(), needs_an_answer, polls: 0 });
         (world.plan.site(life.root, life.mode), word, asks)
     });
-    let (coordinators, timeouts, options) = (asks.then(Vec::new), stack.settings.timeouts, stack.options.clone());
-    let choices = Choices { coordinators, timeouts, options, ..Choices::default() };
-    let site = Site::new(&stack.engine, stack.scope.root.clone(), choices);
+    let description = Description { coordinators: asks.then(Vec::new), ..Description::default() };
+    let mut site = description.site(&stack.engine, stack.scope.root.clone(), &[]);
+    (site.settings.timeouts, site.options) = (stack.settings.timeouts, stack.options.clone());
     let (ledger, unrecorded) = (process.clone(), Default::default());
     let orders = StackOrders { ledger, site: Some(stack), is_required: true, unrecorded };
     let poller = Limited(Poller::new(process, None), process.clone());

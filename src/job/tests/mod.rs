@@ -27,7 +27,7 @@ use crate::job::report::{Outcome, Report};
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Document, Ledger, update};
 use crate::site::stored::Queues;
-use crate::site::{Choices, Mode, Options, Site};
+use crate::site::{Description, Mode, Options, Site};
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
 
 pub mod claims;
@@ -300,7 +300,9 @@ impl Bench {
     fn site(&self, scope: &Scope) -> Site {
         let mut engine = Engine::named("impala").unwrap();
         engine.layout = scope.layout.clone();
-        Site::new(&engine, scope.root.clone(), Choices { options: self.options.clone(), ..Choices::default() })
+        let mut site = Description::default().site(&engine, scope.root.clone(), &[]);
+        site.options = self.options.clone();
+        site
     }
 
     fn sweep(&self) -> Report {

@@ -20,7 +20,7 @@ use scratch_reaper::job::Stop;
 use scratch_reaper::job::clock::SystemClock;
 use scratch_reaper::job::one_shot::{self, Operator, Ports};
 use scratch_reaper::job::report::DeleteReport;
-use scratch_reaper::site::{self, Choices, Options, Site};
+use scratch_reaper::site::{self, Description};
 use scratch_reaper::store::local::{LocalStore, NOT_EMPTY};
 use scratch_reaper::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
 use scratch_reaper::web::Access;
@@ -272,14 +272,11 @@ async fn sweep(disks: &[&Disk], running: &[&'static str]) -> Vec<Result<DeleteRe
     let cluster = engine.connect(&[frontend.server.url()], &Access::default()).unwrap();
     disks.iter().for_each(|disk| disk.age_an_hour());
     let stores: Vec<Spied> = disks.iter().map(|disk| Spied(disk.store(), disk.spy.clone())).collect();
-    let choices = Choices {
-        other_roots: disks[1..].iter().map(|disk| disk.root.clone()).collect(),
-        coordinators: Some(vec![frontend.server.url()]),
-        options: Options { mode: site::Mode::Delete, ..Options::default() },
-        ..Choices::default()
-    };
+    let others = Vec::from_iter(disks[1..].iter().map(|disk| disk.root.clone()));
+    let coordinators = Some(vec![frontend.server.url()]);
+    let description = Description { coordinators, mode: Some(site::Mode::Delete), ..Description::default() };
     let (site, stores) = (
-        Site::new(&engine, disks[0].root.clone(), choices),
+        description.site(&engine, disks[0].root.clone(), &others),
         Vec::from_iter(stores.iter().map(|store| store as &dyn Store)),
     );
     let ports = Ports {
