@@ -1,4 +1,4 @@
-//! Refuses the operator's word where a sign of life within the query grace belies it.
+//! Refuses the operator's claims where a sign of life within the query grace belies them.
 
 use std::collections::BTreeSet;
 
@@ -17,28 +17,28 @@ use crate::domain::writes::Writes;
 use crate::job::orders::Overseer;
 
 /// Against what this sweep has heard and seen.
-pub fn check(word: &OperatorClaims, census: &Census, failures: &[Failure]) -> Result<(), Halt> {
+pub fn check(claims: &OperatorClaims, census: &Census, failures: &[Failure]) -> Result<(), Halt> {
     let mut answers = failures.iter().filter(|failure| !failure.silent);
     for url in answers.clone().filter_map(|failure| Url::parse(&failure.target).ok()) {
-        let is_declared_dead = |host: &&str| word.dead_hosts.iter().any(|dead| dead.eq_ignore_ascii_case(host));
+        let is_declared_dead = |host: &&str| claims.dead_hosts.iter().any(|dead| dead.eq_ignore_ascii_case(host));
         if let Some(host) = url.host_str().filter(is_declared_dead) {
             let why = format!("{} is not dead: its web UI answers. Leave it out of --dead-host", Escaped(host));
             return Err(Halt::Refused(why));
         }
     }
-    if let Some(failure) = answers.next().filter(|_| word.cluster_stopped) {
+    if let Some(failure) = answers.next().filter(|_| claims.cluster_stopped) {
         let sign = failure.message();
         return Err(Halt::Refused(format!(
             "the cluster is not stopped: something answers ({sign}). Leave out --cluster-stopped"
         )));
     }
-    check_signs(word, census, "")
+    check_signs(claims, census, "")
 }
 
 /// `witness` begins the clause that says what was seen.
-fn check_signs(word: &OperatorClaims, census: &Census, witness: &str) -> Result<(), Halt> {
+fn check_signs(claims: &OperatorClaims, census: &Census, witness: &str) -> Result<(), Halt> {
     let until = |sign| At(after(sign, census.query_grace()));
-    if let Some((name, sign)) = word.dead_hosts.iter().find_map(|name| Some((name, census.sign_of(name)?))) {
+    if let Some((name, sign)) = claims.dead_hosts.iter().find_map(|name| Some((name, census.sign_of(name)?))) {
         return Err(Halt::Refused(format!(
             "{} is not dead: {witness}it answered, was listed or wrote at {}, within the query grace. Leave it out of \
              --dead-host or, if it has only just died, try again after {}",
@@ -47,7 +47,7 @@ fn check_signs(word: &OperatorClaims, census: &Census, witness: &str) -> Result<
             until(sign)
         )));
     }
-    match census.sign_of_anyone().filter(|_| word.cluster_stopped) {
+    match census.sign_of_anyone().filter(|_| claims.cluster_stopped) {
         None => Ok(()),
         Some(sign) => Err(Halt::Refused(format!(
             "the cluster is not stopped: {witness}a daemon answered or wrote at {}, within the query grace. Leave out \
@@ -58,9 +58,9 @@ fn check_signs(word: &OperatorClaims, census: &Census, witness: &str) -> Result<
     }
 }
 
-/// The word with each of the `tracked` queries whose id the file of running ones may have cut off, and a warning of that.
-pub fn with_whole_ids(word: &OperatorClaims, tracked: &BTreeSet<QueryId>) -> (OperatorClaims, Option<String>) {
-    let mut fuller = word.clone();
+/// The claims with each of the `tracked` queries whose id the file of running ones may have cut off, and a warning of that.
+pub fn with_whole_ids(claims: &OperatorClaims, tracked: &BTreeSet<QueryId>) -> (OperatorClaims, Option<String>) {
+    let mut fuller = claims.clone();
     let Some(file) = &mut fuller.running else { return (fuller, None) };
     let found = cut_off(&file.queries, tracked);
     let warning = found.first_key_value().map(|(whole, piece)| {
@@ -76,7 +76,7 @@ pub fn with_whole_ids(word: &OperatorClaims, tracked: &BTreeSet<QueryId>) -> (Op
 
 /// Against foreign keys, and against the queries that the file of running ones lacks.
 pub fn check_writes(
-    word: &OperatorClaims,
+    claims: &OperatorClaims,
     scans: &Scans,
     unlisted: &Unlisted,
     writes: &Writes,
@@ -85,7 +85,7 @@ pub fn check_writes(
 ) -> Result<(), Halt> {
     let (grace, newest) =
         (settings.timeouts.query_grace, scans.iter().flatten().filter_map(|found| found.newest_write));
-    if let Some(write) = newest.max().filter(|&write| word.cluster_stopped && since(spoken, write) < grace) {
+    if let Some(write) = newest.max().filter(|&write| claims.cluster_stopped && since(spoken, write) < grace) {
         return Err(Halt::Refused(format!(
             "the cluster does not look stopped: something was written at {}, within the query grace. \
              Stop whatever writes there, or try again after {}",
@@ -93,7 +93,7 @@ pub fn check_writes(
             At(after(write, grace))
         )));
     }
-    let Some(file) = &word.running else { return Ok(()) };
+    let Some(file) = &claims.running else { return Ok(()) };
     for (query, &earlier) in unlisted.iter().filter(|(query, _)| !file.queries.contains(query)) {
         if let Some(&later) = writes.queries.get(query).filter(|&&later| later > file.saved) {
             return Err(Halt::Refused(format!(
@@ -108,19 +108,19 @@ pub fn check_writes(
     Ok(())
 }
 
-/// Against what a stack on the same root knows. Returns the word with that stack's lists, and adds its writes.
+/// Against what a stack on the same root knows. Returns the claims with that stack's lists, and adds its writes.
 pub async fn beside_stack(
-    word: &OperatorClaims,
+    claims: &OperatorClaims,
     stack: Option<&dyn Overseer>,
     writes: &mut Writes,
     spoken: Timestamp,
     now: Timestamp,
 ) -> Result<OperatorClaims, Halt> {
-    let mut fuller = word.clone();
-    let Some(stack) = stack.filter(|_| word.is_given()) else { return Ok(fuller) };
+    let mut fuller = claims.clone();
+    let Some(stack) = stack.filter(|_| claims.is_given()) else { return Ok(fuller) };
     for (root, theirs, facts) in stack.facts(now).await? {
         let census = facts.census(&root, &theirs, spoken);
-        check_signs(word, &census, "the stack knows that ")?;
+        check_signs(claims, &census, "the stack knows that ")?;
         fuller.listed_by_stack.extend(census.lately_listed());
         writes.merge(facts.writes);
     }

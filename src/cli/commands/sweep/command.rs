@@ -6,9 +6,9 @@ use std::path::Path;
 use super::args::Args;
 use super::targets::Target;
 use crate::cli::NAME;
-use crate::cli::output::quoted;
 use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::prefix::Root;
+use crate::domain::text::quoted;
 use crate::web::knox;
 
 /// Beside any of these, a last `--delete` would be refused.

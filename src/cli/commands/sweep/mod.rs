@@ -9,6 +9,7 @@ use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
 pub use self::args::Args;
+use self::command::change_control;
 use self::only::SavedPlans;
 use self::prepared::{Run, Sweep};
 use self::record::PlanRecord;
@@ -16,7 +17,8 @@ use self::targets::Target;
 use crate::cli::exit::Status;
 use crate::cli::interrupt::Interrupt;
 use crate::cli::output;
-use crate::cli::output::html::PageFile;
+use crate::cli::output::document::Medium;
+use crate::cli::output::page::PageFile;
 use crate::domain::error::Error;
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, count};
@@ -28,15 +30,12 @@ use crate::site::name::SiteName;
 mod args;
 mod command;
 mod every;
-mod groups;
 mod hint;
 mod only;
-mod page;
 mod plan;
 mod prepared;
 mod record;
 mod targets;
-mod text;
 mod watcher;
 
 /// What became of one site.
@@ -91,31 +90,18 @@ pub async fn run(args: Args, typed: &[OsString]) -> Result<Status, Error> {
     }
     let mut errors = summary.errors.clone();
     if let (Some(file), [SiteRecord { record: Some(record), command, .. }]) = (page_file, &summary.sites[..])
-        && let Err(error) = file.write(&page::document(record, &old(record, args), command))
+        && let Err(error) = file.write(&plan::document(record, command, change_control(args), Medium::Page))
     {
         errors.push(error.to_string());
     }
     let printed = output::print_all(|out| summary.write(args, out));
-    for error in &errors {
-        tracing::error!("{error}");
-    }
+    let status = output::conclude(&errors);
     let has_deleted = reports(&all).any(Report::has_deleted);
     match printed {
         // A reader that has gone, as `head` does, has lost nothing unless something was deleted.
         Err(error) if has_deleted || error.kind() != ErrorKind::BrokenPipe => report_lost(&error, has_deleted),
         _ if reports(&all).next().is_none() => Err(Error::Failed("no site could be swept: see above".into())),
-        _ if errors.is_empty() => Ok(Status::Done),
-        _ => Ok(Status::Incomplete),
-    }
-}
-
-fn old(record: &PlanRecord, args: &Args) -> Args {
-    let query_grace = crate::domain::time::parse_duration(&record.settings.query_grace).ok();
-    Args {
-        delete: !record.report.is_dry_run,
-        query_grace,
-        files: record.settings.files.map(Into::into),
-        ..args.clone()
+        _ => Ok(status),
     }
 }
 
@@ -245,7 +231,7 @@ impl<'a> Summary<'a> {
 impl SiteRecord<'_> {
     fn text(&self, args: &Args, out: &mut dyn Write) -> io::Result<()> {
         match &self.record {
-            Some(record) => text::write(record.report, &old(record, args), &self.command, out),
+            Some(record) => plan::document(record, &self.command, change_control(args), Medium::Terminal).text(out),
             None => writeln!(out, "Not swept: {}", self.error.as_deref().unwrap_or_default()),
         }
     }

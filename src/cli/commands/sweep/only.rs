@@ -7,12 +7,11 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::cli::output::quoted;
 use crate::domain::BadInput;
 use crate::domain::input::running::decode;
 use crate::domain::liveness::OperatorClaims;
 use crate::domain::prefix::Root;
-use crate::domain::text::{Escaped, count};
+use crate::domain::text::{Escaped, count, quoted};
 use crate::domain::time::{Age, before, parse_duration};
 use crate::job::delete::Extent;
 use crate::job::report::{Outcome, Report};

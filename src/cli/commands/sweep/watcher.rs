@@ -11,12 +11,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::Args;
 use crate::cli::logs::BARS;
-use crate::cli::output::{json_line, quoted};
+use crate::cli::output::json_line;
 use crate::domain::audit::{Attribution, AuditRecord, attribute};
 use crate::domain::error::Error;
 use crate::domain::prefix::Scope;
 use crate::domain::row::Size;
-use crate::domain::text::{Bytes, Escaped};
+use crate::domain::text::{Bytes, Escaped, quoted};
 use crate::engine::custom::Suggestion;
 use crate::job::Observer;
 use crate::site::Site;

@@ -1,6 +1,10 @@
 //! `sweep --sites`.
 
+use std::io::Write;
+use std::process::Command;
+
 use super::fixture::Fleet;
+use crate::stack::fixture::finish;
 use crate::support::tap::Stage;
 
 const SWEEP: &str = "sweep --sites sites.toml";
@@ -32,6 +36,30 @@ async fn a_saved_plan_and_the_stacks_pause_bind_every_site() {
     fleet.run(&format!("{SWEEP} --delete --only plan.json")).await.says(0, &[]);
     assert_eq!(fleet.has([&planned[0], &planned[1], &later]), [false, false, true]);
     fleet.run("history --site b").await.says(0, &["query-ended"]);
+}
+
+#[tokio::test]
+async fn a_plan_from_a_pipe_is_read_once_for_all_sites() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    let planned = [&a, &b].map(|one| fleet.leak(one));
+    let (pipe, mut feed) = std::io::pipe().unwrap();
+    write!(feed, "{}", fleet.json(SWEEP).await).unwrap();
+    drop(feed);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_scratch-reaper"));
+    command.args(SWEEP.split(' ')).args(["--delete", "--only", "-"]).env_clear().envs(fleet.world.env());
+    command.current_dir(&fleet.directory).stdin(pipe);
+    finish(command).await.says(0, &["2 sites: freed 2.0 MiB"]);
+    assert_eq!(fleet.has(planned.each_ref()), [false, false]);
+}
+
+#[tokio::test]
+async fn a_flag_outweighs_the_file_even_at_its_default_value() {
+    let fleet = Fleet::start().await;
+    let a = fleet.warehouse("a");
+    fleet.write(&a.entry("query_grace = \"1h\"\norphan_age = \"2d\""));
+    let plan = fleet.json(&format!("{SWEEP} --query-grace 5m")).await;
+    let settings = &plan["sites"][0]["settings"];
+    assert_eq!([&settings["query_grace"], &settings["orphan_age"]], ["5m", "2d"]);
 }
 
 #[tokio::test]
