@@ -9,7 +9,7 @@ use crate::store::{Depth, Entry, Store, StoreError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Step {
+pub enum CanaryStep {
     /// Before the canary is written: tell the table to expect it.
     Begin,
     /// List it, delete it unless this is a dry run, and take it out of the table.
@@ -17,15 +17,15 @@ pub enum Step {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Request {
-    pub step: Step,
+pub struct CanaryRequest {
+    pub step: CanaryStep,
     pub bucket: String,
     pub key: String,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Answer {
+pub struct CanaryAnswer {
     pub is_dry_run: bool,
     /// The listing showed the canary.
     pub is_listed: bool,

@@ -27,7 +27,7 @@ pub fn site_flag(name: &SiteName) -> String {
 
 /// The command that ends what binds a site, in backticks. The whole stack's pause must end first.
 pub fn resume_command(name: &SiteName, controls: &Controls) -> String {
-    let flag = if controls.stack_pause.is_some() { String::new() } else { site_flag(name) };
+    let flag = if controls.stack_pause.is_some() { String::new() } else { name.mention(" --site ") };
     format!("`scratch-reaper resume{flag}`")
 }
 

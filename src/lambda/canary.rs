@@ -4,26 +4,27 @@ use super::functions::Functions;
 use crate::domain::canary::Canary;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Escaped;
-use crate::job::canary::{Answer, Request, Step, find, remove};
+use crate::job::canary::{CanaryAnswer, CanaryRequest, CanaryStep, find, remove};
 use crate::ledger::dynamo::DynamoLedger;
 use crate::site::Site;
 use crate::store::Store;
 
 impl Functions {
-    pub async fn canary(&self, request: &Request) -> Answer {
+    pub async fn canary(&self, request: &CanaryRequest) -> CanaryAnswer {
         let (site, ledger, canary) = match self.root_of(request).await {
             Ok(found) => found,
-            Err(failure) => return Answer { site_failure: Some(failure), ..Answer::default() },
+            Err(failure) => return CanaryAnswer { site_failure: Some(failure), ..CanaryAnswer::default() },
         };
         let (answer, written) = match request.step {
-            Step::Begin => (Answer::default(), ledger.expect_canary(&canary, self.clock.now()).await),
-            Step::End => (self.list_and_delete(&site, &canary).await, ledger.forget_canary(&canary).await),
+            CanaryStep::Begin => (CanaryAnswer::default(), ledger.expect_canary(&canary, self.clock.now()).await),
+            CanaryStep::End => (self.list_and_delete(&site, &canary).await, ledger.forget_canary(&canary).await),
         };
-        Answer { table_failure: written.err().map(|error| error.diagnostic().clone()), ..answer }
+        CanaryAnswer { table_failure: written.err().map(|error| error.diagnostic().clone()), ..answer }
     }
 
-    async fn list_and_delete(&self, site: &Site, canary: &Canary) -> Answer {
-        let (store, mut answer) = (&self.store(site), Answer { is_dry_run: site.is_dry_run(), ..Answer::default() });
+    async fn list_and_delete(&self, site: &Site, canary: &Canary) -> CanaryAnswer {
+        let (store, mut answer) =
+            (&self.store(site), CanaryAnswer { is_dry_run: site.is_dry_run(), ..CanaryAnswer::default() });
         let listed = async {
             store.uploads(canary.directory(), None).await?;
             find(store, &site.scope, canary.directory()).await
@@ -37,11 +38,14 @@ impl Functions {
                 }
             }
         }
-        Answer { warnings: store.warnings(), ..answer }
+        CanaryAnswer { warnings: store.warnings(), ..answer }
     }
 
     /// Whoever may invoke the sweeper can name any key, so only a canary's is taken.
-    async fn root_of(&self, Request { bucket, key, .. }: &Request) -> Result<(Site, DynamoLedger, Canary), Diagnostic> {
+    async fn root_of(
+        &self,
+        CanaryRequest { bucket, key, .. }: &CanaryRequest,
+    ) -> Result<(Site, DynamoLedger, Canary), Diagnostic> {
         let roots = self.every_root().await;
         let roots = roots
             .map_err(|error| Diagnostic::new(error.to_string(), "do as that message says, then run this again"))?;

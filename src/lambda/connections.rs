@@ -22,8 +22,9 @@ const SECRET_LIFE: Duration = Duration::from_secs(5 * MINUTE.as_secs());
 /// One instance of the function polls any of the sites, and its memory is small.
 const MOST_KEPT: usize = 32;
 
-#[derive(Default)]
 pub struct Connections {
+    stack: Parameters,
+    aws: SdkConfig,
     /// With when it was last found to be current.
     secret: Option<(SecretString, Timestamp)>,
     kept: BTreeMap<SiteName, Connection>,
@@ -35,39 +36,33 @@ struct Connection {
     made_for: Option<Parameters>,
 }
 
-/// Whom to connect to.
-pub struct Wanted<'a> {
-    pub name: &'a SiteName,
-    pub site: &'a Site,
-    /// Its entry's, or `None` for the site that the stack's own parameters describe.
-    pub own: Option<&'a Parameters>,
-    pub stack: &'a Parameters,
-}
-
 impl Connections {
+    pub fn new(stack: Parameters, aws: SdkConfig) -> Self {
+        Self { stack, aws, secret: None, kept: BTreeMap::new() }
+    }
+
+    /// `own` is the site's entry, or `None` for the site that the stack's own parameters describe.
     pub async fn open(
         &mut self,
-        wanted: Wanted<'_>,
-        aws: &SdkConfig,
+        name: &SiteName,
+        site: &Site,
+        own: Option<&Parameters>,
         now: Timestamp,
     ) -> Result<Arc<dyn Cluster>, BadInput> {
-        let Wanted { name, site, own, stack } = wanted;
         let was_refused = self.kept.get(name).is_some_and(|kept| kept.access.was_refused());
-        if let Some(id) = stack.text("coordinator_secret")
-            && (was_refused || self.secret.as_ref().is_none_or(|(_, checked)| since(now, *checked) >= SECRET_LIFE))
-        {
-            self.read_secret(id, aws, now).await?;
+        if was_refused || self.secret.as_ref().is_none_or(|(_, checked)| since(now, *checked) >= SECRET_LIFE) {
+            self.read_secret(now).await?;
         }
         if let Some(kept) = self.kept.get(name).filter(|kept| !was_refused && kept.made_for.as_ref() == own) {
             return Ok(kept.cluster.clone());
         }
-        let stack_hosts = stack.text("allow_hosts").unwrap_or_default();
+        let stack_hosts = self.stack.text("allow_hosts").unwrap_or_default();
         let access = match (self.secret.as_ref().map(|(json, _)| json.expose_secret()), own) {
             (None, _) => Access::default(),
             (Some(json), None) => Access::from_secret(json)?,
             (Some(json), Some(_)) => Access::from_secret_for(json, name.as_str(), stack_hosts)?,
         };
-        let access = access.allow_hosts(&[own.unwrap_or(stack).text("allow_hosts").unwrap_or_default()])?;
+        let access = access.allow_hosts(&[own.unwrap_or(&self.stack).text("allow_hosts").unwrap_or_default()])?;
         let coordinators = site.coordinators.as_deref().unwrap_or_default();
         let cluster: Arc<dyn Cluster> = site.engine.connect(coordinators, &access)?.into();
         if self.kept.len() >= MOST_KEPT {
@@ -77,8 +72,9 @@ impl Connections {
         Ok(cluster)
     }
 
-    async fn read_secret(&mut self, id: &str, aws: &SdkConfig, now: Timestamp) -> Result<(), BadInput> {
-        let request = aws_sdk_secretsmanager::Client::new(aws).get_secret_value().secret_id(id);
+    async fn read_secret(&mut self, now: Timestamp) -> Result<(), BadInput> {
+        let Some(id) = self.stack.text("coordinator_secret") else { return Ok(()) };
+        let request = aws_sdk_secretsmanager::Client::new(&self.aws).get_secret_value().secret_id(id);
         let describe =
             |error| BadInput::of(Fault::of(&error).diagnose("read the secret", "secretsmanager:GetSecretValue"));
         let json = request.send().await.map_err(describe)?.secret_string;

@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use tracing::{info, warn};
 
 use super::config::Config;
-use super::connections::{Connections, Wanted};
+use super::connections::Connections;
 use crate::aws::{dynamo_client, s3_client};
 use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;
@@ -59,15 +59,8 @@ impl Functions {
     /// It makes no request.
     pub fn new(config: Config, aws: SdkConfig, clock: Arc<dyn Clock>) -> Self {
         let ledger = DynamoLedger::new(dynamo_client(&aws), &config.table);
-        Self {
-            config,
-            clock,
-            aws,
-            ledger,
-            s3: OnceLock::new(),
-            connections: Mutex::default(),
-            written: Written::default(),
-        }
+        let connections = Mutex::new(Connections::new(config.parameters.clone(), aws.clone()));
+        Self { config, clock, aws, ledger, s3: OnceLock::new(), connections, written: Written::default() }
     }
 
     /// The sites as they are now.
@@ -139,8 +132,7 @@ impl Functions {
         if site.coordinators.is_none() {
             return Ok(None);
         }
-        let wanted = Wanted { name, site, own, stack: &self.config.parameters };
-        let cluster = self.connections.lock().await.open(wanted, &self.aws, self.clock.now()).await?;
+        let cluster = self.connections.lock().await.open(name, site, own, self.clock.now()).await?;
         let roots = self.ledger.of_roots(name, site);
         let roots: Vec<_> = roots.iter().map(|(site, ledger)| (&site.scope, ledger)).collect();
         let round = poll(&*cluster, &roots, &site.settings, &*self.clock).await?;

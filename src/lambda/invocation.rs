@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tracing::{Instrument, error, info_span};
 
 use super::config::Function;
@@ -31,30 +31,35 @@ pub async fn handle(functions: &Functions, payload: Value, stop_by: Timestamp) -
         }
         return Ok(answer);
     }
-    let metrics = match (functions.config.function, payload.get("Records")) {
+    match (functions.config.function, payload.get("Records")) {
         (Function::Ingest, _) => {
             let (response, ingested) = Box::pin(functions.ingest(&batch(payload)?)).await;
-            publish(functions, &Metrics::of_ingest(&ingested));
-            return Ok(serde_json::to_value(response)?);
+            publish(functions, Metrics::of_ingest(&ingested));
+            Ok(serde_json::to_value(response)?)
         }
         (_, Some(_)) => {
             for message in batch(payload)?.records {
                 let name: SiteName = message.body.unwrap_or_default().parse()?;
-                Box::pin(stored_site(functions, &name, stop_by)).instrument(info_span!("site", site = %name)).await;
+                let span = info_span!("site", site = %name);
+                // It is logged and not returned: the next minute's message is the retry, and Lambda would slow the queue down.
+                if let Err(cause) = Box::pin(stored_site(functions, &name, stop_by)).instrument(span.clone()).await {
+                    span.in_scope(|| error!("{cause}"));
+                }
             }
-            return Ok(serde_json::to_value(SqsBatchResponse::default())?);
+            Ok(serde_json::to_value(SqsBatchResponse::default())?)
         }
-        (Function::Poll, None) => Box::pin(functions.poll()).await?.as_ref().map(Metrics::of_poll).unwrap_or_default(),
+        (Function::Poll, None) => {
+            let round = Box::pin(functions.poll()).await?;
+            Ok(publish(functions, round.as_ref().map(Metrics::of_poll).unwrap_or_default()).into())
+        }
         (Function::Sweep, None) => {
             // Side by side, so that neither's trouble holds up the other.
             let (late, report) = tokio::join!(Box::pin(dispatch(functions)), Box::pin(functions.sweep(stop_by)));
-            let own = report?.as_ref().map(Metrics::of_sweep).unwrap_or_default();
-            publish(functions, &own);
-            return Ok(Metrics([own.0, late?.0].concat()).values().into());
+            let mut values = publish(functions, report?.as_ref().map(Metrics::of_sweep).unwrap_or_default());
+            values.extend(late?);
+            Ok(values.into())
         }
-    };
-    publish(functions, &metrics);
-    Ok(metrics.values().into())
+    }
 }
 
 /// Only a message's id and body are read, so an attribute of an unexpected type cannot fail the whole batch.
@@ -67,7 +72,7 @@ fn batch(mut payload: Value) -> Result<SqsEvent, &'static str> {
         .map_err(|_| "the event is no batch of SQS messages: only the queue should invoke this function")
 }
 
-async fn dispatch(functions: &Functions) -> Result<Metrics, FunctionError> {
+async fn dispatch(functions: &Functions) -> Result<Map<String, Value>, FunctionError> {
     let late = functions.dispatch().await;
     let config = &functions.config;
     let metrics = match &late {
@@ -75,32 +80,28 @@ async fn dispatch(functions: &Functions) -> Result<Metrics, FunctionError> {
         Ok(late) => Metrics::of_dispatch(late.len(), config.site.is_none()),
         Err(_) => Metrics::of_dispatch(1, false),
     };
-    publish(functions, &metrics);
-    late.map(|_| metrics)
+    let values = publish(functions, metrics);
+    late.map(|_| values)
 }
 
-/// A failure is logged and not returned: the next minute's message is the retry, and Lambda would slow the queue down.
-async fn stored_site(functions: &Functions, name: &SiteName, stop_by: Timestamp) {
-    let stop_by = stop_by.min(after(functions.clock.now(), TURN));
-    let metrics: Result<Vec<Metrics>, _> = match functions.config.function {
-        Function::Poll => functions.poll_site(name).await.map(|rounds| rounds.iter().map(Metrics::of_poll).collect()),
-        _ => functions.sweep_site(name, stop_by).await.map(|reports| reports.iter().map(Metrics::of_sweep).collect()),
-    };
-    match metrics {
-        Ok(rounds) => {
-            for metrics in &rounds {
-                publish(functions, metrics);
-            }
+async fn stored_site(functions: &Functions, name: &SiteName, stop_by: Timestamp) -> Result<(), FunctionError> {
+    if functions.config.function == Function::Sweep {
+        for report in functions.sweep_site(name, stop_by.min(after(functions.clock.now(), TURN))).await? {
+            publish(functions, Metrics::of_sweep(&report));
         }
-        Err(cause) => error!("{cause}"),
+    } else if let Some(round) = functions.poll_site(name).await? {
+        publish(functions, Metrics::of_poll(&round));
     }
+    Ok(())
 }
 
-fn publish(functions: &Functions, metrics: &Metrics) {
+/// Also returns the values.
+fn publish(functions: &Functions, metrics: Metrics) -> Map<String, Value> {
     if !metrics.0.is_empty() {
         let line = metrics.embedded(&functions.config.deployment.name, functions.clock.now());
         let _nowhere_to_report = writeln!(std::io::stdout(), "{line}");
     }
+    metrics.values()
 }
 
 #[cfg(test)]

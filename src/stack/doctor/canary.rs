@@ -18,7 +18,7 @@ use crate::domain::finding::Grade;
 use crate::domain::text::Escaped;
 use crate::domain::time::{Age, DAY, SECOND, before};
 use crate::job::Stop;
-use crate::job::canary::{Answer, Request, Step, find, remove};
+use crate::job::canary::{CanaryAnswer, CanaryRequest, CanaryStep, find, remove};
 use crate::stack::notifications::Delivery;
 use crate::stack::root::StackRoot;
 use crate::store::s3::{S3Store, Versions};
@@ -49,7 +49,7 @@ pub async fn check(stack: &StackRoot, trial: &Trial, earlier: &[Check]) -> Vec<C
         return vec![WRITE.fail("none is written, since this was interrupted", "run it again")];
     }
     let canary = &Canary::new(&stack.site.scope, fastrand::u128(..));
-    let begun = match ask(stack, canary, Step::Begin).await {
+    let begun = match ask(stack, canary, CanaryStep::Begin).await {
         Ok(begun) => begun,
         Err(check) => return vec![check],
     };
@@ -63,7 +63,7 @@ pub async fn check(stack: &StackRoot, trial: &Trial, earlier: &[Check]) -> Vec<C
     if is_written {
         checks.push(event(stack, canary, trial, delivery::ON.has_failed(earlier)).await);
     }
-    match ask(stack, canary, Step::End).await {
+    match ask(stack, canary, CanaryStep::End).await {
         Ok(ended) => checks.extend(rights(ended, is_written.then_some(&object)).await),
         Err(check) => checks.push(check),
     }
@@ -75,15 +75,15 @@ pub async fn check(stack: &StackRoot, trial: &Trial, earlier: &[Check]) -> Vec<C
     checks
 }
 
-async fn ask(stack: &StackRoot, canary: &Canary, step: Step) -> Result<Answer, Check> {
+async fn ask(stack: &StackRoot, canary: &Canary, step: CanaryStep) -> Result<CanaryAnswer, Check> {
     let name = format!("{}-sweep", stack.queues.name);
-    let request = Request { step, bucket: stack.bucket().into(), key: canary.key().into() };
+    let request = CanaryRequest { step, bucket: stack.bucket().into(), key: canary.key().into() };
     let mut answer = match invoke(&stack.aws, &name, &json!({"check": true, "canary": request})).await {
         Ok(Ok(answer)) => answer,
         Ok(Err(failure)) => return Err(sweeper::failed(SWEEPER, &name, failure)),
         Err(error) => return Err(SWEEPER.error(Grade::Fail, error)),
     };
-    let answer = answer.get_mut("canary").and_then(|answer| serde_json::from_value::<Answer>(answer.take()).ok());
+    let answer = answer.get_mut("canary").and_then(|answer| serde_json::from_value::<CanaryAnswer>(answer.take()).ok());
     let mut answer = answer.ok_or_else(|| {
         SWEEPER.fail(format!("{name} is of a release that knows no canary"), "deploy this command's release")
     })?;
@@ -140,7 +140,7 @@ async fn event(stack: &StackRoot, canary: &Canary, trial: &Trial, seems_off: boo
 }
 
 /// `object` is `None` if the canary could not be written.
-async fn rights(ended: Answer, object: Option<&Object<'_>>) -> Vec<Check> {
+async fn rights(ended: CanaryAnswer, object: Option<&Object<'_>>) -> Vec<Check> {
     let mut checks: Vec<Check> = ended.table_failure.map(|failure| of_sweeper(CLEANUP, failure)).into_iter().collect();
     checks
         .extend(ended.warnings.iter().map(|line| LIST.recorded(Grade::Warn, &format!("the sweeper reports: {line}"))));
