@@ -153,6 +153,9 @@ impl Fault {
         if code == "NoRegion" || self.is_elsewhere() {
             return Some(Blame::Region);
         }
+        if self.is_denied() {
+            return Some(Blame::Rights);
+        }
         let is_login = code == "NoCredentials" || EXPIRED.contains(&code) || BAD_CREDENTIALS.contains(&code);
         is_login.then_some(Blame::Credentials)
     }

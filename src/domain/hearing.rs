@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::heartbeat::{Failure, Member};
 use super::id::QueryId;
 use super::liveness::{Beat, Census, List, Liveness, Process, RECENT, SourceKind, Standing};
-use super::prefix::{Prefix, Root, leads_to};
+use super::prefix::{Prefix, Root};
 use super::settings::Settings;
 use super::text::Escaped;
 use super::time::since;
@@ -155,10 +155,10 @@ impl Liveness {
     pub fn remembered_urls(&self, settings: &Settings) -> Vec<String> {
         let (mut here, mut elsewhere) = (BTreeSet::new(), BTreeSet::new());
         for process in self.processes.values() {
-            let named = process.member.spills_to.as_ref().filter(|_| !self.roots.is_empty());
-            if !process.wrote_under.is_empty() || named.is_some_and(|to| self.roots.iter().any(|at| leads_to(to, at))) {
+            let names_root = self.roots.iter().filter_map(|root| process.member.names_root(root)).max();
+            if !process.wrote_under.is_empty() || names_root == Some(true) {
                 here.insert(process.cluster);
-            } else if named.is_some() {
+            } else if names_root == Some(false) {
                 elsewhere.insert(process.cluster);
             }
         }

@@ -13,7 +13,7 @@ use super::{bucket, delivery, sweeper};
 use crate::aws::functions::invoke;
 use crate::aws::{Fault, s3_client};
 use crate::domain::canary::Canary;
-use crate::domain::diagnostic::Diagnostic;
+use crate::domain::diagnostic::{Blame, Diagnostic};
 use crate::domain::finding::Grade;
 use crate::domain::text::Escaped;
 use crate::domain::time::{Age, DAY, SECOND, before};
@@ -91,14 +91,12 @@ async fn ask(stack: &StackRoot, canary: &Canary, step: CanaryStep) -> Result<Can
 }
 
 /// The stack gives its role every right that it needs, so a denial comes from elsewhere.
-fn of_sweeper(name: CheckName, Diagnostic { subject: found, fix, .. }: Diagnostic) -> Check {
-    let hint = match found.contains("AccessDenied") {
-        true => {
-            "; see what denies it to SweepRole: the bucket's policy, PermissionsBoundary, or a policy of the organization or a VPC endpoint"
-        }
-        false => "",
-    };
-    name.fail(format!("the sweeper {found}"), fix + hint)
+fn of_sweeper(name: CheckName, Diagnostic { blame, subject, mut fix }: Diagnostic) -> Check {
+    if blame == Some(Blame::Rights) {
+        fix += "; see what denies it to SweepRole: the bucket's policy, PermissionsBoundary, or a policy of the \
+                organization or a VPC endpoint";
+    }
+    name.fail(format!("the sweeper {subject}"), fix)
 }
 
 async fn event(stack: &StackRoot, canary: &Canary, trial: &Trial, seems_off: bool) -> Check {
