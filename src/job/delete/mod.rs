@@ -10,7 +10,7 @@
 //! | file | job |
 //! |---|---|
 //! | `vouchers` | where keys vouch for others, orders several passes |
-//! | `site` | makes one pass over each root, as a [`Run`] |
+//! | `site` | makes one pass over each root, as a `Run` |
 //! | `unit`, `large`, `hosts` | join the steps: for prefixes that fit in memory, one that does not, and hosts' markers |
 //! | `walk` | lists a large prefix in ranges |
 //! | `settle` | step 6: brings the row in line with the outcome |

@@ -116,6 +116,17 @@ fn a_prefix_too_large_to_hold_loses_its_vouchers_first_too() {
 }
 
 #[test]
+fn a_voucher_that_turns_up_in_a_large_prefixs_check_or_delete_stops_its_data() {
+    // The first delete takes the voucher, and the second the first page of data.
+    for (nth, left) in [(1, 21), (2, 9)] {
+        let bench = vouched(&[files("h/e/q/", 20), vec!["h/e/q/ok".into()]].concat());
+        bench.write_before(nth, "delete", "h/e/q/17/ok", minute(0));
+        assert_eq!((bench.outcomes(), bench.keys().len()), (vec![Outcome::Unfinished], left));
+        assert_eq!(bench.rows()[0].notes.no_vouchers, None);
+    }
+}
+
+#[test]
 fn a_delete_marker_that_outlasts_the_only_voucher_is_no_new_write() {
     let bench = vouched(&["g/e/q/1", "h/e/q/ok"]);
     bench.shelf().put("h/e/q/ok.marker", minute(9));
