@@ -1,14 +1,11 @@
-//! The commands. Each returns one value, shown as text or JSON at the last step.
+//! The `scratch-reaper` command: flags in, text out.
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
+use clap::Parser;
 use clap::builder::NonEmptyStringValueParser;
-use clap::{CommandFactory, Parser, Subcommand};
-
-use self::exit::Status;
-use crate::domain::error::Error;
 
 pub mod commands;
 pub mod confirm;
@@ -36,7 +33,7 @@ Exit status: 0 done; 1 could not run; 2 wrong usage; 3 ran, but something is inc
 #[command(name = NAME, version, after_help = EXAMPLES, max_term_width = 120)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: commands::Command,
 
     /// Use this AWS profile, and not AWS_PROFILE or keys in the environment
     #[arg(long, global = true, help_heading = "AWS", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
@@ -49,28 +46,10 @@ struct Cli {
 
 /// It becomes part of a host name.
 fn region(text: &str) -> Result<String, &'static str> {
-    match !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
-        true => Ok(text.into()),
-        false => Err("this is no region's name: write it like eu-west-1"),
+    if text.is_empty() || !text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+        return Err("this is no region's name: write it like eu-west-1");
     }
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Find the scratch in buckets, and what it costs; it only lists, and contacts no cluster
-    Survey(commands::survey::Args),
-    /// Show what crashed queries have left, and free it with --delete; it needs no stack
-    Sweep(Box<commands::sweep::Args>),
-    #[command(flatten)]
-    Ops(Box<commands::Command>),
-    /// Watch a cluster crash and the reaper clean up, on this machine; it needs no AWS account
-    #[cfg(feature = "demo")]
-    Demo,
-    /// Print a shell's completion script
-    #[command(
-        after_help = "Example:\n  scratch-reaper completions bash > ~/.local/share/bash-completion/completions/scratch-reaper"
-    )]
-    Completions { shell: clap_complete::Shell },
+    Ok(text.into())
 }
 
 // One worker hears Ctrl-C while this thread is blocked on a pipe. More would only add to the memory.
@@ -80,24 +59,8 @@ pub async fn main() -> ExitCode {
     let Cli { command, profile, region } = Cli::parse_from(&arguments);
     let aws = crate::aws::Flags { profile, region };
     aws.clone().apply();
-    let result = match command {
-        Command::Survey(args) => {
-            logs::start();
-            commands::survey::run(args, &aws).await
-        }
-        Command::Sweep(args) => {
-            logs::start();
-            commands::sweep::run(*args, &arguments).await
-        }
-        Command::Ops(command) => {
-            logs::start();
-            Box::pin(commands::run(*command)).await
-        }
-        #[cfg(feature = "demo")]
-        Command::Demo => demo().await,
-        Command::Completions { shell } => completions(shell),
-    };
-    match result {
+    logs::start();
+    match Box::pin(commands::run(command, &aws, &arguments)).await {
         Ok(status) => status.into(),
         Err(error) => {
             let _nowhere_to_say_it = writeln!(std::io::stderr(), "error: {error}");
@@ -114,24 +77,10 @@ fn without_impalas_flag(argument: OsString) -> Option<OsString> {
     }
 }
 
-#[cfg(feature = "demo")]
-async fn demo() -> Result<Status, Error> {
-    match crate::demo::run(&mut std::io::stdout()).await {
-        Err(crate::demo::DemoError::Io(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(Status::Done),
-        result => result.map(|()| Status::Done).map_err(|error| Error::Failed(error.to_string())),
-    }
-}
-
-fn completions(shell: clap_complete::Shell) -> Result<Status, Error> {
-    // The generator panics on a closed pipe, so it gets a buffer.
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), NAME, &mut script);
-    output::print(|out| out.write_all(&script))?;
-    Ok(Status::Done)
-}
-
 #[cfg(test)]
 mod tests {
+    use clap::CommandFactory;
+
     use super::*;
 
     #[test]

@@ -1,6 +1,12 @@
-//! The commands that set up and operate a deployed stack.
+//! One module for each command. Each returns one value, shown as text or JSON at the last step.
+
+use std::ffi::OsString;
+
+use clap::CommandFactory;
 
 use super::exit::Status;
+use super::{Cli, NAME, output};
+use crate::aws;
 use crate::domain::error::Error;
 
 mod doctor;
@@ -12,7 +18,6 @@ mod hold;
 pub mod init;
 mod pause;
 mod report;
-mod resume;
 mod retire;
 mod sites;
 mod status;
@@ -21,6 +26,10 @@ pub mod sweep;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Find the scratch in buckets, and what it costs; it only lists, and contacts no cluster
+    Survey(survey::Args),
+    /// Show what crashed queries have left, and free it with --delete; it needs no stack
+    Sweep(Box<sweep::Args>),
     /// Write samconfig.toml for a new stack, in dry-run mode
     Init(init::Args),
     /// Set or show the clusters that a stack serves
@@ -51,10 +60,21 @@ pub enum Command {
     Retire(retire::Args),
     /// Push heartbeats to a stack that cannot reach the cluster
     Heartbeat(heartbeat::Args),
+    /// Watch a cluster crash and the reaper clean up, on this machine; it needs no AWS account
+    #[cfg(feature = "demo")]
+    Demo,
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  scratch-reaper completions bash > ~/.local/share/bash-completion/completions/scratch-reaper"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
-pub async fn run(command: Command) -> Result<Status, Error> {
+/// `typed` is the whole command line.
+pub async fn run(command: Command, aws: &aws::Flags, typed: &[OsString]) -> Result<Status, Error> {
     match command {
+        Command::Survey(args) => survey::run(args, aws).await,
+        Command::Sweep(args) => sweep::run(*args, typed).await,
         Command::Init(args) => init::run(args).await,
         Command::Sites(command) => sites::run(command).await,
         Command::Events(command) => events::run(command).await,
@@ -66,8 +86,29 @@ pub async fn run(command: Command) -> Result<Status, Error> {
         Command::Hold(args) => hold::hold(args).await,
         Command::Release(args) => hold::release(args).await,
         Command::Pause(args) => pause::pause(args).await,
-        Command::Resume(args) => resume::run(args).await,
+        Command::Resume(args) => pause::resume(args).await,
         Command::Retire(args) => retire::run(args).await,
         Command::Heartbeat(args) => heartbeat::run(args).await,
+        #[cfg(feature = "demo")]
+        Command::Demo => demo().await,
+        Command::Completions { shell } => completions(shell),
     }
+}
+
+#[cfg(feature = "demo")]
+async fn demo() -> Result<Status, Error> {
+    // The demo tells its own story, without the functions' log.
+    let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::default());
+    match crate::demo::run(&mut std::io::stdout()).await {
+        Err(crate::demo::DemoError::Io(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(Status::Done),
+        result => result.map(|()| Status::Done).map_err(|error| Error::Failed(error.to_string())),
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<Status, Error> {
+    // The generator panics on a closed pipe, so it gets a buffer.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), NAME, &mut script);
+    output::print(|out| out.write_all(&script))?;
+    Ok(Status::Done)
 }

@@ -1,1 +1,0 @@
-pub use super::pause::resume as run;
