@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::audit::Reason;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
-use crate::domain::tally::Day;
-use crate::domain::tally::Month;
+use crate::domain::tally::{Day, Month};
 use crate::job::report::Report;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! Results on standard output, as text or JSON.
+//! Results as text or JSON on standard output, or as a page.
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 
@@ -13,10 +13,6 @@ use crate::domain::text::{Escaped, is_unprintable};
 pub mod chart;
 pub mod document;
 pub mod page;
-
-pub mod html {
-    pub use super::page::PageFile;
-}
 
 /// A command's result. Its JSON is what it serializes to.
 pub trait Render: Serialize {

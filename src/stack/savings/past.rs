@@ -59,10 +59,7 @@ impl SitePast {
             let Ok(midnight) = format!("{date}T00:00:00Z").parse() else { continue };
             let began = first_sweep.filter(|&first| day_of(first) == *date).unwrap_or(midnight);
             self.since = self.since.into_iter().chain([began]).min();
-            for (is_dry_run, tally @ Tally { prefixes, size }) in [
-                (false, Tally { prefixes: day.deleted_prefixes, size: day.freed }),
-                (true, Tally { prefixes: day.would_delete_prefixes, size: day.would_free }),
-            ] {
+            for (is_dry_run, tally @ Tally { prefixes, size }) in [(false, day.deleted()), (true, day.would_delete())] {
                 if tally != Tally::default() {
                     self.freed.push(Freed { at: after(midnight, 12 * HOUR), reason: None, is_dry_run, prefixes, size });
                 }
