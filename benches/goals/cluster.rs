@@ -4,8 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use scratch_reaper::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES};
 use scratch_reaper::domain::time::{MINUTE, SECOND};
+use scratch_reaper::engine::Reach;
 use scratch_reaper::engine::registry::Engine;
-use scratch_reaper::job::agent::{Agent, Post};
+use scratch_reaper::job::agent::Agent;
 use scratch_reaper::web::Access;
 use serde_json::{Value, json};
 
@@ -120,7 +121,7 @@ pub async fn poll_rounds(coordinators: &[Server]) -> Result<Usage> {
 /// With the write units of one round of the agent.
 async fn pushed_rounds(coordinators: &[Server]) -> Result<(Usage, usize)> {
     let stack = Leftovers { coordinator: String::new(), ..Leftovers::of(Shape::EMPTY).await? };
-    let mut agent = Agent::new(Post::WholeCluster, "agent", 15 * MINUTE);
+    let mut agent = Agent::new(Reach::Cluster, "agent", 15 * MINUTE);
     let web_ui = Engine::named("impala")?.connect(&[coordinators[0].url()], &Access::default())?;
     let meter = Meter::on(&stack.world.dynamo.tap);
     let (written, mut units) = (|| meter.lock().map_or(0, |meter| meter.writes), 0);

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex};
 
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::{MINUTE, SECOND, before};
+use scratch_reaper::engine::Reach;
 use scratch_reaper::engine::registry::Engine;
-use scratch_reaper::job::agent::{Agent, Post};
+use scratch_reaper::job::agent::Agent;
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::job::condemned::remember;
 use scratch_reaper::lambda::Functions;
@@ -142,7 +143,7 @@ async fn simulate(hosts: usize, setup: Setup) -> Result<Hour> {
     if !with_events {
         stack.set("SCAN_INTERVAL", "5m")?;
     }
-    let mut agent = Agent::new(Post::WholeCluster, "agent", 15 * MINUTE);
+    let mut agent = Agent::new(Reach::Cluster, "agent", 15 * MINUTE);
     let web_ui = Engine::named("impala")?.connect(&[coordinator.url()], &Access::default())?;
     if setup == Setup::Pushed {
         stack.set("COORDINATORS", "")?;

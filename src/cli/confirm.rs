@@ -35,7 +35,7 @@ impl Prompt {
     }
 }
 
-pub fn confirm() -> Result<(), Error> {
+fn confirm() -> Result<(), Error> {
     if !io::stdin().is_terminal() {
         return Err(Error::Usage("nothing was changed, since there is no terminal to ask on: add --yes".into()));
     }

@@ -13,21 +13,12 @@ use crate::domain::id::QueryId;
 use crate::domain::liveness::{Liveness, RECENT};
 use crate::domain::settings::{Settings, Timeouts};
 use crate::domain::time::since;
-use crate::engine::{Cluster, Question};
+use crate::engine::{Cluster, Question, Reach};
 use crate::job::clock::Clock;
 use crate::ledger::Ledger;
 
 /// In characters, so that any name fits in a sort key.
 const LONGEST_NAME: usize = 250;
-
-/// Whom the agent reports for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Post {
-    /// The one daemon at the given address.
-    BesideDaemon,
-    /// Every coordinator, in the poller's place.
-    WholeCluster,
-}
 
 /// What a round did.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -41,7 +32,8 @@ pub struct Reported {
 /// What the agent remembers from one round to the next.
 #[derive(Debug)]
 pub struct Agent {
-    post: Post,
+    /// The one daemon beside it, or every coordinator in the poller's place.
+    reach: Reach,
     /// It keeps apart the troubles of agents that were all given `localhost`.
     machine: String,
     settings: Settings,
@@ -55,14 +47,14 @@ pub struct Agent {
 
 impl Agent {
     /// `host_timeout` is the stack's, which cannot be read from here.
-    pub fn new(post: Post, machine: &str, host_timeout: Duration) -> Self {
+    pub fn new(reach: Reach, machine: &str, host_timeout: Duration) -> Self {
         let settings = Settings {
             timeouts: Timeouts { host_timeout, ..Timeouts::default() },
             polled: true,
             ..Settings::default()
         };
         Self {
-            post,
+            reach,
             machine: machine.into(),
             settings,
             liveness: Liveness::default(),
@@ -75,11 +67,8 @@ impl Agent {
     /// have returned, which `&mut` ensures, and one whose push fails is dropped, never sent later.
     pub async fn round(&mut self, cluster: &dyn Cluster, ledger: &impl Ledger, clock: &dyn Clock) -> Reported {
         let remembered = self.liveness.remembered_urls(&self.settings);
-        let question = Question { remembered, at: clock.now(), ..Question::default() };
-        let mut round = match self.post {
-            Post::BesideDaemon => cluster.ask_given(&question).await,
-            Post::WholeCluster => cluster.ask(&question).await,
-        };
+        let question = Question { remembered, reach: self.reach, at: clock.now(), ..Question::default() };
+        let mut round = cluster.ask(&question).await;
         let (now, controls) = (clock.now(), Controls::default());
         self.keep_lately_ended(&mut round, now);
         self.liveness.observe_poll(&round, question.at, now, &controls);
@@ -126,7 +115,7 @@ impl Agent {
         let silent_addresses: Vec<String> = silent.collect();
         for mut heartbeat in round.heartbeats {
             // Every executor's view would make the cost grow with the square of the hosts.
-            heartbeat.view.take_if(|_| !heartbeat.daemon.coordinator && self.post == Post::BesideDaemon);
+            heartbeat.view.take_if(|_| !heartbeat.daemon.coordinator && self.reach == Reach::Given);
             heartbeat.silent_addresses.clone_from(&silent_addresses);
             let name = self.name.insert(item_name(&heartbeat.daemon, &self.liveness)).clone();
             records.insert(name, Content::Heartbeat(heartbeat));
@@ -136,9 +125,9 @@ impl Agent {
 
     /// Where the trouble is a known daemon's, its next heartbeat replaces it.
     fn trouble_name(&self, failure: &Failure) -> String {
-        let name = match (self.post, &self.name) {
-            (Post::BesideDaemon, Some(name)) => name.clone(),
-            (Post::WholeCluster, _) if !failure.given => failure.target.clone(),
+        let name = match (self.reach, &self.name) {
+            (Reach::Given, Some(name)) => name.clone(),
+            (Reach::Cluster, _) if !failure.given => failure.target.clone(),
             _ => format!("{} asking {}", self.machine, failure.target),
         };
         name.chars().take(LONGEST_NAME).collect()

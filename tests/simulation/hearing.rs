@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use scratch_reaper::domain::heartbeat::{self, Content, Heartbeat, Member, Pushed, QueryList};
+use scratch_reaper::engine::Reach;
 use scratch_reaper::engine::{Cluster, Question};
-use scratch_reaper::job::agent::{Agent, Post};
+use scratch_reaper::job::agent::Agent;
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::web::transport::Transport;
@@ -106,11 +107,15 @@ impl Cluster for Poller {
 
 /// Runs the real agent until the run ends: beside the daemons of one host, or for the whole cluster.
 pub async fn run_agent(process: &Process, beside: Option<usize>) {
-    let post = if beside.is_some() { Post::BesideDaemon } else { Post::WholeCluster };
+    let reach = if beside.is_some() { Reach::Given } else { Reach::Cluster };
     let (host_timeout, machine) =
         process.with(|world, life| (world.plan.settings.timeouts.host_timeout, format!("agent-{}", life.id)));
     let start = || {
-        (Agent::new(post, &machine, host_timeout), Poller::new(process, beside), process.with(|world, _| world.given()))
+        (
+            Agent::new(reach, &machine, host_timeout),
+            Poller::new(process, beside),
+            process.with(|world, _| world.given()),
+        )
     };
     let (mut agent, mut poller, mut given) = start();
     loop {

@@ -12,7 +12,7 @@ use crate::domain::error::Error;
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Escaped, Number, count, prefixes, some_of};
 use crate::domain::time::at_and_ago;
-use crate::job::phrases::{action, of_site};
+use crate::job::phrases::action;
 use crate::stack::explain::{Current, Explanation, Kind, explain};
 
 const EXAMPLES: usize = 3;
@@ -59,7 +59,7 @@ impl Explanation {
             Kind::Prefix => "prefix",
             Kind::Foreign => "foreign key",
         };
-        let site = if self.is_blank { String::new() } else { of_site(&self.site) };
+        let site = if self.is_blank { String::new() } else { self.site.mention(" of site ") };
         writeln!(out, "{kind} {}{site}", Escaped(&self.name))?;
         self.notes.iter().try_for_each(|note| labelled(out, "  ", note))?;
         if self.prefixes.is_empty() && self.records.is_empty() && self.kind != Kind::Foreign {

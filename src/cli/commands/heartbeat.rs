@@ -14,9 +14,9 @@ use crate::domain::BadInput;
 use crate::domain::error::Error;
 use crate::domain::text::{Escaped, some_of};
 use crate::domain::time::{MINUTE, parse_duration};
-use crate::engine::Cluster;
 use crate::engine::registry::Engine;
-use crate::job::agent::{Agent, Post, Reported};
+use crate::engine::{Cluster, Reach};
+use crate::job::agent::{Agent, Reported};
 use crate::job::clock::SystemClock;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::site::name::SiteName;
@@ -72,17 +72,17 @@ fn interval(text: &str) -> Result<Duration, BadInput> {
 }
 
 impl Args {
-    fn post(&self) -> Post {
-        if self.coordinator.is_empty() { Post::BesideDaemon } else { Post::WholeCluster }
+    fn reach(&self) -> Reach {
+        if self.coordinator.is_empty() { Reach::Given } else { Reach::Cluster }
     }
 
     fn connect(&self) -> Result<Box<dyn Cluster>, BadInput> {
-        let addresses = match self.post() {
-            Post::BesideDaemon if self.daemon.contains(',') && !self.daemon.contains(['@', '?']) => {
+        let addresses = match self.reach() {
+            Reach::Given if self.daemon.contains(',') && !self.daemon.contains(['@', '?']) => {
                 return Err(BadInput("--daemon takes one address: for several, use --coordinator".into()));
             }
-            Post::BesideDaemon => std::slice::from_ref(&self.daemon),
-            Post::WholeCluster => &self.coordinator,
+            Reach::Given => std::slice::from_ref(&self.daemon),
+            Reach::Cluster => &self.coordinator,
         };
         let cluster = self.engine.connect(addresses, &self.access.access()?)?;
         if cluster.filters_its_list() {
@@ -106,7 +106,8 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         tokio::select! { () = keep_reporting(&args, cluster, &ledger, &table) => {}, () = interrupt.wait() => {} }
         return Ok(Status::Done);
     }
-    let reported = Agent::new(args.post(), &machine(), args.host_timeout).round(&*cluster, &ledger, &SystemClock).await;
+    let reported =
+        Agent::new(args.reach(), &machine(), args.host_timeout).round(&*cluster, &ledger, &SystemClock).await;
     if reported.daemons.is_empty() {
         let causes: Vec<String> = reported.problems.into_iter().take(MOST_LOGGED).collect();
         return Err(Error::Failed(format!("no heartbeat was pushed: {}", causes.join("; "))));
@@ -116,7 +117,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
 }
 
 async fn keep_reporting(args: &Args, mut cluster: Box<dyn Cluster>, ledger: &DynamoLedger, table: &str) {
-    let mut agent = Agent::new(args.post(), &machine(), args.host_timeout);
+    let mut agent = Agent::new(args.reach(), &machine(), args.host_timeout);
     let mut throttle = logs::Throttle::default();
     loop {
         let began = Instant::now();

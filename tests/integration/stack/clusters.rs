@@ -1,7 +1,8 @@
 //! What the commands say of a cluster that is the wrong one, unproven or stuck.
 
 use scratch_reaper::domain::time::{DAY, MINUTE};
-use scratch_reaper::job::agent::{Agent, Post};
+use scratch_reaper::engine::Reach;
+use scratch_reaper::job::agent::Agent;
 use serde_json::json;
 
 use super::fixture::Site;
@@ -129,7 +130,7 @@ async fn the_agent_remembers_a_coordinator_that_no_view_lists_and_that_has_misse
     let unlisted = site.world.impala.coordinator("c2").unwrap();
     let needed = site.executor.spill(&unlisted.start_query(), 1);
     let cluster = scratch_reaper::engine::impala::connect(&[site.coordinator.url()], &Default::default()).unwrap();
-    let mut agent = Agent::new(Post::WholeCluster, "pod", 4 * MINUTE);
+    let mut agent = Agent::new(Reach::Cluster, "pod", 4 * MINUTE);
     for minute in 0..16 {
         match minute {
             1 => unlisted.leave_views(),

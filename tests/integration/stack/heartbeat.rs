@@ -7,8 +7,9 @@ use std::time::Duration;
 use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Pushed};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::MINUTE;
+use scratch_reaper::engine::Reach;
 use scratch_reaper::engine::impala::{ImpalaLayout, connect};
-use scratch_reaper::job::agent::{Agent, Post, Reported};
+use scratch_reaper::job::agent::{Agent, Reported};
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::web::Access;
 
@@ -71,7 +72,7 @@ async fn in_the_pollers_place_its_heartbeats_free_an_ended_query_and_keep_a_runn
     site.set("COORDINATORS", "");
     let running = site.world.impala.coordinator("c2").unwrap().start_query();
     let (kept, ended) = (site.executor.spill(&running, 1), site.leak(1));
-    let mut agent = Agent::new(Post::WholeCluster, "pod", 15 * MINUTE);
+    let mut agent = Agent::new(Reach::Cluster, "pod", 15 * MINUTE);
     for _ in 0..8 {
         assert_eq!(round(&mut agent, &site, &[site.coordinator.url()]).await.daemons.len(), 2);
         site.minutes(1).await;
@@ -91,7 +92,7 @@ async fn a_given_address_that_is_silent_is_reported_and_holds_the_roll_call_up_f
     let pushed = heartbeat(&site, "c1:27000").await;
     assert_eq!((pushed.queries.is_some(), pushed.silent_addresses), (true, vec![hidden.url()]));
 
-    let (mut agent, query) = (Agent::new(Post::WholeCluster, "pod", 15 * MINUTE), site.leak(1));
+    let (mut agent, query) = (Agent::new(Reach::Cluster, "pod", 15 * MINUTE), site.leak(1));
     for minute in 1..=17 {
         round(&mut agent, &site, &urls).await;
         site.minutes(1).await;
@@ -110,7 +111,7 @@ async fn a_query_that_it_reports_as_completed_has_an_owner_and_is_reported_for_t
     let (query, unowned) = (site.coordinator.start_query(), site.executor.prefix(&site.leak(1)));
     site.executor.spill(&query, 1);
     site.coordinator.end_query(&query);
-    let mut agent = Agent::new(Post::WholeCluster, "pod", 15 * MINUTE);
+    let mut agent = Agent::new(Reach::Cluster, "pod", 15 * MINUTE);
     for minute in 0..8 {
         round(&mut agent, &site, &[site.coordinator.url()]).await;
         let completed = heartbeat(&site, "c1:27000").await.queries.unwrap().ended;
@@ -123,7 +124,7 @@ async fn a_query_that_it_reports_as_completed_has_an_owner_and_is_reported_for_t
 #[tokio::test]
 async fn silence_pushes_nothing_and_a_refusal_pushes_trouble_under_the_last_name() {
     let site = Site::deployed(0).await;
-    let (mut agent, url) = (Agent::new(Post::BesideDaemon, "pod", 15 * MINUTE), [site.executor.url()]);
+    let (mut agent, url) = (Agent::new(Reach::Given, "pod", 15 * MINUTE), [site.executor.url()]);
     round(&mut agent, &site, &url).await;
     let first = items(&site).await;
     site.executor.stop_answering().await;
@@ -133,7 +134,7 @@ async fn silence_pushes_nothing_and_a_refusal_pushes_trouble_under_the_last_name
     site.executor.answer_again().await.unwrap();
     site.world.impala.require_login("user", "password");
     round(&mut agent, &site, &url).await;
-    round(&mut Agent::new(Post::BesideDaemon, "new-pod", 15 * MINUTE), &site, &url).await;
+    round(&mut Agent::new(Reach::Given, "new-pod", 15 * MINUTE), &site, &url).await;
     let later = items(&site).await;
     assert_eq!(Vec::from_iter(later.keys()), ["e1:27000", &format!("new-pod asking {}", url[0])]);
     assert!(later.values().all(|item| matches!(&item.content, Content::Trouble(why) if why.contains("401"))));
@@ -144,7 +145,7 @@ async fn silence_pushes_nothing_and_a_refusal_pushes_trouble_under_the_last_name
 async fn it_goes_on_through_a_discovered_coordinator_when_the_given_one_is_down() {
     let site = Site::deployed(0).await;
     site.world.impala.coordinator("c2").unwrap();
-    let (mut agent, url) = (Agent::new(Post::WholeCluster, "pod", 15 * MINUTE), [site.coordinator.url()]);
+    let (mut agent, url) = (Agent::new(Reach::Cluster, "pod", 15 * MINUTE), [site.coordinator.url()]);
     round(&mut agent, &site, &url).await;
     site.coordinator.crash().await;
     assert_eq!(round(&mut agent, &site, &url).await.daemons, ["c2:27000".to_owned()].into());
