@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::challenge::{Challenge, Offer};
 use super::kerberos::Kerberos;
-use super::page::Answer;
+use super::page::HttpAnswer;
 use super::trust::Withheld;
 use super::{Access, Endpoint, Get, Problem, Web, digest};
 
@@ -70,7 +70,7 @@ pub(super) struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
-    pub async fn run(&self) -> Result<Answer, Problem> {
+    pub async fn run(&self) -> Result<HttpAnswer, Problem> {
         let Web { access, logins, services, .. } = self.web;
         let (mut method, mut uses) = logins.use_again(self.endpoint).unwrap_or((self.first_method(), 1));
         let mut is_guess = true;
@@ -130,7 +130,7 @@ impl Fetch<'_> {
     }
 
     /// One request.
-    async fn send(&self, authorization: Option<String>) -> Result<Answer, Problem> {
+    async fn send(&self, authorization: Option<String>) -> Result<HttpAnswer, Problem> {
         let Self { web, endpoint, get, deadline } = *self;
         let mut request = web.client(endpoint, get)?.get(get.url(endpoint));
         for (name, text) in get.header.clone().into_iter().chain(authorization.map(|text| ("Authorization", text))) {
@@ -142,7 +142,7 @@ impl Fetch<'_> {
         }
         let sent = timeout_at(deadline, request.send()).await.map_err(|_| Problem::timeout(endpoint))?;
         let response = sent.map_err(|error| Problem::transport(endpoint, &error))?;
-        let answer = timeout_at(deadline, Answer::read(response, get)).await;
+        let answer = timeout_at(deadline, HttpAnswer::read(response, get)).await;
         answer.unwrap_or(Err("it took too long to arrive")).map_err(|why| Problem::unreadable(endpoint, get.path, why))
     }
 
@@ -170,7 +170,7 @@ impl Fetch<'_> {
     }
 
     /// Impala with SPNEGO answers any other login with a 500 and no challenge. Only a request without one shows that.
-    async fn wants_kerberos_instead(&self, method: &Method, answer: &Answer) -> Option<Offer> {
+    async fn wants_kerberos_instead(&self, method: &Method, answer: &HttpAnswer) -> Option<Offer> {
         let scheme = method.guessed_scheme().filter(|_| answer.status == StatusCode::INTERNAL_SERVER_ERROR)?;
         let bare = self.send(None).await.ok().filter(|bare| bare.status == StatusCode::UNAUTHORIZED)?;
         Some(Offer::read(&bare.headers)).filter(|offer| offer.has("negotiate") && !offer.has(scheme))
@@ -210,7 +210,7 @@ impl Fetch<'_> {
         Err(give_up(&first_unknown.unwrap_or_default()))
     }
 
-    fn why_ticket_refused(&self, service: usize, answer: &Answer) -> String {
+    fn why_ticket_refused(&self, service: usize, answer: &HttpAnswer) -> String {
         const USUAL_TOLERANCE_SECONDS: i64 = 300;
         let parser = jiff::fmt::rfc2822::DateTimeParser::new();
         let theirs = answer.header(DATE).and_then(|date| parser.parse_timestamp(date).ok());

@@ -58,14 +58,14 @@ pub struct Reply {
 }
 
 /// What came for one request, be it a page or not.
-pub(super) struct Answer {
+pub(super) struct HttpAnswer {
     pub status: StatusCode,
     pub headers: HeaderMap,
     /// Empty unless the status is 200.
     pub body: Vec<u8>,
 }
 
-impl Answer {
+impl HttpAnswer {
     pub async fn read(mut response: Response, get: &Get) -> Result<Self, &'static str> {
         let (status, headers) = (response.status(), response.headers().clone());
         if status == StatusCode::OK {

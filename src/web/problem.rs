@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use rustls::{AlertDescription as Alert, CertificateError as Certificate};
 
 use super::endpoint::Endpoint;
-use super::page::Answer;
+use super::page::HttpAnswer;
 use crate::domain::diagnostic::line;
 use crate::domain::heartbeat::Failure;
 use crate::domain::text::Escaped;
@@ -60,7 +60,7 @@ impl Problem {
         Self { silent: true, ..self }
     }
 
-    pub(super) fn status(endpoint: &Endpoint, page: &str, answer: &Answer) -> Self {
+    pub(super) fn status(endpoint: &Endpoint, page: &str, answer: &HttpAnswer) -> Self {
         let status = answer.status.as_u16();
         let location = answer.headers.get("location").map(|value| value.as_bytes()).unwrap_or_default();
         let advice = match status {
@@ -96,7 +96,7 @@ impl Problem {
         let kind = causes().filter_map(|cause| cause.downcast_ref::<io::Error>()).last().map(io::Error::kind);
         match kind {
             _ if error.is_timeout() => Self::timeout(endpoint),
-            _ if causes().any(|cause| cause.to_string() == "dns error") => {
+            _ if error.is_dns() => {
                 problem("has a name that does not resolve from here", "check it, or give an ingress or gateway")
                     .silent()
             }

@@ -12,7 +12,7 @@ use crate::web::{Endpoint, Get};
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where to ask a frontend.
-pub struct Location {
+pub struct FrontendRoute {
     pub endpoint: Endpoint,
     /// Its listed port has answered, so it is alive whatever `endpoint` does.
     pub has_answered: bool,
@@ -24,9 +24,9 @@ pub fn place(endpoint: &Endpoint) -> (String, u16) {
     (daemon.host().to_owned(), daemon.port())
 }
 
-/// The location of each frontend of a view that came from `from`. `listed` has their listed hosts and ports, with the
+/// The route of each frontend of a view that came from `from`. `listed` has their listed hosts and ports, with the
 /// scheme of `from`. `page` is one that a frontend never passes on to another.
-pub async fn locate(web: &dyn Transport, page: &Get, from: &Endpoint, listed: &[Endpoint]) -> Vec<Location> {
+pub async fn routes_to(web: &dyn Transport, page: &Get, from: &Endpoint, listed: &[Endpoint]) -> Vec<FrontendRoute> {
     let probes = join_all(listed.iter().map(|listed| probe(web, page, listed))).await;
     let on_a_frontend = |given: &&Endpoint| given.is_https() && listed.iter().any(|one| one.host() == given.host());
     let port = web.given().iter().find(on_a_frontend).unwrap_or(from).port();
@@ -35,15 +35,15 @@ pub async fn locate(web: &dyn Transport, page: &Get, from: &Endpoint, listed: &[
     let hosts: BTreeSet<&str> = listed.iter().map(Endpoint::host).collect();
     let is_common =
         hosts.len() == listed.len() && probes.iter().flat_map(|(known, _)| known).all(|known| known.port() == port);
-    let mut locations = Vec::new();
+    let mut routes = Vec::new();
     for (listed, (known, has_answered)) in listed.iter().zip(probes) {
         let common = Endpoint::at("https", listed.host(), port).filter(|_| is_common).map(|common| {
             let is_it = |given: &&Endpoint| given.is_https() && place(given) == place(&common);
             web.given().iter().find(is_it).cloned().unwrap_or(common)
         });
-        locations.push(Location { endpoint: known.or(common).unwrap_or_else(|| listed.clone()), has_answered });
+        routes.push(FrontendRoute { endpoint: known.or(common).unwrap_or_else(|| listed.clone()), has_answered });
     }
-    locations
+    routes
 }
 
 /// Where the frontend is known to be asked, and whether its listed port has answered.

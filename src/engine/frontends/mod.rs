@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use futures::future::{join, join_all};
 use serde_json::Value;
 
-use self::https::{Location, locate, place};
+use self::https::{FrontendRoute, place, routes_to};
 use super::{Cluster, Question, Reach};
 use crate::domain::heartbeat::{Heartbeat, MAX_QUERIES, Member, QueryList, Round};
 use crate::domain::prefix::Layout;
@@ -80,19 +80,19 @@ pub fn queries<'v>(layout: &dyn Layout, ids: impl Iterator<Item = Option<&'v Val
 /// One that some view lists.
 struct Frontend {
     member: Member,
-    location: Location,
+    route: FrontendRoute,
 }
 
 impl Frontend {
     /// Whether it is listed or asked there.
     fn is_at(&self, endpoint: &Endpoint) -> bool {
         let (host, port) = place(endpoint);
-        self.location.endpoint == *endpoint || (self.member.host == host && self.member.port == Some(port))
+        self.route.endpoint == *endpoint || (self.member.host == host && self.member.port == Some(port))
     }
 }
 
 /// The union of all views, by `Member::address`.
-type Listed = BTreeMap<String, Frontend>;
+type ListedFrontends = BTreeMap<String, Frontend>;
 /// A list of frontends, and who sent it in the end.
 type SentView = (Vec<Member>, Endpoint);
 /// Those of the frontends in one view.
@@ -106,14 +106,14 @@ struct OwnPages {
     queries: Result<QueryList, Problem>,
 }
 
-fn is_listed(listed: &Listed, endpoint: &Endpoint) -> bool {
+fn is_listed(listed: &ListedFrontends, endpoint: &Endpoint) -> bool {
     listed.values().any(|frontend| frontend.is_at(endpoint))
 }
 
 #[async_trait]
 impl Cluster for Frontends {
     async fn ask(&self, question: &Question) -> Round {
-        let mut listed = Listed::new();
+        let mut listed = ListedFrontends::new();
         let given = self.discover(self.web.given(), &mut listed).await;
         // A frontend of a second cluster is in no view of the first.
         let mut unlisted = question.remembered_endpoints(&UI);
@@ -148,13 +148,13 @@ impl Cluster for Frontends {
 }
 
 /// The round as far as it concerns listed frontends.
-fn credit(mut shown: BTreeMap<String, OwnPages>, listed: &Listed, given: &Discovered) -> Round {
+fn credit(mut shown: BTreeMap<String, OwnPages>, listed: &ListedFrontends, given: &Discovered) -> Round {
     let mut round = Round { given: given.keys().map(ToString::to_string).collect(), ..Round::default() };
     let mut accounted = Addresses::new();
-    for (address, Frontend { member, location }) in listed {
+    for (address, Frontend { member, route }) in listed {
         let Some(OwnPages { mut view, mut queries }) = shown.remove(address) else { continue };
-        if listed.values().filter(|other| other.location.endpoint == location.endpoint).count() > 1 {
-            let subject = format!("another frontend is also at {}, and they cannot be told apart", location.endpoint);
+        if listed.values().filter(|other| other.route.endpoint == route.endpoint).count() > 1 {
+            let subject = format!("another frontend is also at {}, and they cannot be told apart", route.endpoint);
             queries = Err(Problem::new(subject, "give each its own host"));
         }
         if let Ok(view) = &mut view {
@@ -170,7 +170,7 @@ fn credit(mut shown: BTreeMap<String, OwnPages>, listed: &Listed, given: &Discov
             accounted.append(view);
         }
         if let Err(mut problem) = view.and(queries) {
-            problem.silent &= !location.has_answered;
+            problem.silent &= !route.has_answered;
             round.failures.push(problem.of_coordinator(address));
         }
     }
@@ -183,7 +183,7 @@ fn credit(mut shown: BTreeMap<String, OwnPages>, listed: &Listed, given: &Discov
 
 impl Frontends {
     /// Adds the frontends that these endpoints list.
-    async fn discover<'e>(&self, endpoints: &'e [Endpoint], listed: &mut Listed) -> Discovered<'e> {
+    async fn discover<'e>(&self, endpoints: &'e [Endpoint], listed: &mut ListedFrontends) -> Discovered<'e> {
         let mut views = Discovered::new();
         for (at, view) in endpoints.iter().zip(join_all(endpoints.iter().map(|endpoint| self.view(endpoint))).await) {
             views.insert(at, self.note(view, listed).await);
@@ -192,14 +192,14 @@ impl Frontends {
     }
 
     /// The second turn is for frontends that only those of the first knew of. Any after that stay unanswered.
-    async fn ask_listed(&self, reach: Reach, listed: &mut Listed) -> BTreeMap<String, OwnPages> {
+    async fn ask_listed(&self, reach: Reach, listed: &mut ListedFrontends) -> BTreeMap<String, OwnPages> {
         let is_wanted = |one: &Frontend| reach == Reach::Cluster || self.web.given().iter().any(|at| one.is_at(at));
         let mut shown = BTreeMap::new();
         for _ in 0..2 {
             let due = listed.iter().filter(|(address, one)| !shown.contains_key(*address) && is_wanted(one));
-            let asks = due.map(|(address, Frontend { location, .. })| async move {
-                let queries = self.web.read(&location.endpoint, &self.queries, "list of queries", self.read_queries);
-                (address.clone(), join(self.view(&location.endpoint), queries).await)
+            let asks = due.map(|(address, Frontend { route, .. })| async move {
+                let queries = self.web.read(&route.endpoint, &self.queries, "list of queries", self.read_queries);
+                (address.clone(), join(self.view(&route.endpoint), queries).await)
             });
             for (address, (view, queries)) in join_all(asks).await {
                 shown.insert(address, OwnPages { view: self.note(view, listed).await, queries });
@@ -209,7 +209,7 @@ impl Frontends {
     }
 
     /// Adds the frontends of this view.
-    async fn note(&self, view: Result<SentView, Problem>, listed: &mut Listed) -> Result<Addresses, Problem> {
+    async fn note(&self, view: Result<SentView, Problem>, listed: &mut ListedFrontends) -> Result<Addresses, Problem> {
         let (view, from) = view?;
         let addresses: Addresses = view.iter().map(Member::address).collect();
         if addresses.iter().all(|address| listed.contains_key(address)) {
@@ -217,9 +217,9 @@ impl Frontends {
         }
         let with_sibling = |member: Member| Some((from.sibling(&member.host, member.port?)?, member));
         let (siblings, members): (Vec<_>, Vec<_>) = view.into_iter().filter_map(with_sibling).unzip();
-        for (member, location) in members.into_iter().zip(locate(&*self.web, &self.queries, &from, &siblings).await) {
-            let member = Member { url: Some(location.endpoint.to_string()), ..member };
-            listed.entry(member.address()).or_insert(Frontend { member, location });
+        for (member, route) in members.into_iter().zip(routes_to(&*self.web, &self.queries, &from, &siblings).await) {
+            let member = Member { url: Some(route.endpoint.to_string()), ..member };
+            listed.entry(member.address()).or_insert(Frontend { member, route });
         }
         Ok(addresses)
     }
@@ -246,8 +246,8 @@ impl Frontends {
             let Some(mut to) = problem.redirect.as_deref().cloned() else { break };
             // A follower names its master's plain port, even over TLS.
             if let Some(listed) = from.sibling(to.host(), to.port()).filter(|_| from.is_https()) {
-                let location = locate(&*self.web, &self.queries, &from, std::slice::from_ref(&listed)).await.pop();
-                to = location.map_or(listed, |location| location.endpoint);
+                let route = routes_to(&*self.web, &self.queries, &from, std::slice::from_ref(&listed)).await.pop();
+                to = route.map_or(listed, |route| route.endpoint);
             }
             (from, problem) = match self.view_at(&to).await {
                 Ok(view) => return Ok(view),

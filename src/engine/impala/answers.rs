@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::pages::{self, Backend, Entry, Identity, PageKind, Signed};
+use super::pages::{self, Backend, BackendEntry, Identity, PageKind, Signed};
 use crate::domain::heartbeat::{Heartbeat, Member, QueryList, View};
 use crate::domain::prefix::Root;
 use crate::engine::Reach;
@@ -13,10 +13,10 @@ use crate::web::{Endpoint, Problem};
 const SAMPLED: usize = 3;
 
 /// A daemon's place in `Answers::daemons`. A thousand pages may each list a thousand, so a view is kept as numbers.
-type Number = u32;
+type DaemonNumber = u32;
 
 /// Where daemons spill, by their id.
-pub(super) type Roots = BTreeMap<String, Arc<Root>>;
+pub(super) type SpillRoots = BTreeMap<String, Arc<Root>>;
 
 /// One that some view lists.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -25,13 +25,13 @@ pub(super) struct ListedDaemon {
     /// How its pages name it, and where we would ask it. It has neither if its web UI is off.
     pub identity: Option<Identity>,
     pub endpoint: Option<Endpoint>,
-    number: Number,
+    number: DaemonNumber,
     /// As it was first listed. The same entry need not be read again.
-    entry: Entry<'static>,
+    entry: BackendEntry<'static>,
 }
 
 pub(super) enum PageContent {
-    View { known: Vec<Number>, new: Vec<(Entry<'static>, Backend)> },
+    View { known: Vec<DaemonNumber>, new: Vec<(BackendEntry<'static>, Backend)> },
     Queries(QueryList),
 }
 
@@ -49,7 +49,7 @@ pub(super) struct DaemonSample {
 #[derive(Default)]
 struct Said {
     /// In order.
-    view: Option<Arc<[Number]>>,
+    view: Option<Arc<[DaemonNumber]>>,
     queries: Option<QueryList>,
     problem: Option<Problem>,
     /// Where it last answered.
@@ -66,7 +66,7 @@ pub(super) struct Answers {
     pub missing: BTreeSet<Arc<ListedDaemon>>,
     said: BTreeMap<Identity, Said>,
     /// Each distinct one, for the daemons to share.
-    views: HashSet<Arc<[Number]>>,
+    views: HashSet<Arc<[DaemonNumber]>>,
 }
 
 impl Answers {
@@ -79,7 +79,7 @@ impl Answers {
         (by, entries.and_then(|entries| self.read_view(&entries)))
     }
 
-    fn read_view(&self, entries: &[Entry]) -> Result<PageContent, String> {
+    fn read_view(&self, entries: &[BackendEntry]) -> Result<PageContent, String> {
         let (mut known, mut new) = (Vec::new(), Vec::new());
         for (index, entry) in entries.iter().enumerate() {
             match self.by_id.get(&*entry.backend_id).into_iter().flatten().find(|daemon| daemon.entry == *entry) {
@@ -123,12 +123,12 @@ impl Answers {
     }
 
     /// Adds a daemon to the union of all views, unless it is there in another spelling.
-    fn list(&mut self, asked: &Endpoint, entry: Entry<'static>, backend: Backend) -> Number {
+    fn list(&mut self, asked: &Endpoint, entry: BackendEntry<'static>, backend: Backend) -> DaemonNumber {
         let same_id = self.by_id.entry(backend.id.clone()).or_default();
         if let Some(known) = same_id.iter().find(|known| known.backend == backend) {
             return known.number;
         }
-        let number = self.daemons.len() as Number;
+        let number = self.daemons.len() as DaemonNumber;
         let identity = backend.web.as_ref().map(Identity::of);
         let endpoint = backend.web.as_ref().map(|web| asked.towards(web));
         let daemon = Arc::new(ListedDaemon { backend, identity: identity.clone(), endpoint, number, entry });
@@ -209,10 +209,10 @@ impl Answers {
         samples
     }
 
-    pub fn heartbeats(&self, roots: &Roots) -> Vec<Heartbeat> {
+    pub fn heartbeats(&self, roots: &SpillRoots) -> Vec<Heartbeat> {
         // In the daemons' own order, which is the same whichever page came first.
         let members: BTreeMap<_, _> = self.daemons.iter().map(|one| (one, Arc::new(member(one, roots)))).collect();
-        let view_of = |numbers: &[Number]| -> View {
+        let view_of = |numbers: &[DaemonNumber]| -> View {
             let listed = members.iter().filter(|(daemon, _)| numbers.binary_search(&daemon.number).is_ok());
             listed.map(|(_, member)| member.clone()).collect()
         };
@@ -238,7 +238,7 @@ impl Answers {
     }
 }
 
-fn member(ListedDaemon { backend, endpoint, .. }: &ListedDaemon, roots: &Roots) -> Member {
+fn member(ListedDaemon { backend, endpoint, .. }: &ListedDaemon, roots: &SpillRoots) -> Member {
     Member {
         id: Some(backend.id.clone()),
         host: backend.host.clone(),

@@ -37,16 +37,16 @@ pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>
 }
 
 pub fn over(transport: Box<dyn Transport>) -> Box<dyn Cluster> {
-    Box::new(Impala { transport, executors: Executors::default() })
+    Box::new(ImpalaCluster { transport, executors: Executors::default() })
 }
 
-struct Impala {
+struct ImpalaCluster {
     transport: Box<dyn Transport>,
     executors: Executors,
 }
 
 #[async_trait]
-impl Cluster for Impala {
+impl Cluster for ImpalaCluster {
     async fn ask(&self, question: &Question) -> Round {
         round::ask(&*self.transport, &self.executors, question).await
     }

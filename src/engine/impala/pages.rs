@@ -81,28 +81,28 @@ fn signer(common: Option<Common>) -> Result<Identity, String> {
 
 /// An entry of `/backends` as it is written.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-pub(super) struct Entry<'p> {
+pub(super) struct BackendEntry<'p> {
     #[serde(borrow)]
     pub backend_id: Cow<'p, str>,
     #[serde(borrow)]
     address: Cow<'p, str>,
     is_coordinator: bool,
     #[serde(borrow)]
-    webserver_url: Option<Borrowed<'p>>,
+    webserver_url: Option<BorrowedUrl<'p>>,
 }
 
 /// Serde does not borrow through an `Option`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-struct Borrowed<'p>(#[serde(borrow)] Cow<'p, str>);
+struct BorrowedUrl<'p>(#[serde(borrow)] Cow<'p, str>);
 
-impl Entry<'_> {
-    pub fn to_static(&self) -> Entry<'static> {
+impl BackendEntry<'_> {
+    pub fn to_static(&self) -> BackendEntry<'static> {
         let owned = |text: &str| Cow::Owned(text.into());
-        Entry {
+        BackendEntry {
             backend_id: owned(&self.backend_id),
             address: owned(&self.address),
             is_coordinator: self.is_coordinator,
-            webserver_url: self.webserver_url.as_ref().map(|url| Borrowed(owned(&url.0))),
+            webserver_url: self.webserver_url.as_ref().map(|url| BorrowedUrl(owned(&url.0))),
         }
     }
 
@@ -123,13 +123,13 @@ pub fn backends(page: &[u8]) -> Result<Vec<Backend>, String> {
 }
 
 /// Where every daemon is a coordinator, these pages are most of a poll's work, so each is read in one pass.
-pub(super) fn signed_backends(page: &[u8]) -> Signed<Vec<Entry<'_>>> {
+pub(super) fn signed_backends(page: &[u8]) -> Signed<Vec<BackendEntry<'_>>> {
     #[derive(Deserialize)]
     struct Page<'p> {
         #[serde(rename = "__common__")]
         common: Option<Common>,
         #[serde(borrow)]
-        backends: Vec<Entry<'p>>,
+        backends: Vec<BackendEntry<'p>>,
         num_active_backends: Option<usize>,
     }
     let Page { common, backends, num_active_backends } = match object(page, json::parse_at_any_depth) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::answers::{Answers, Roots};
+use super::answers::{Answers, SpillRoots};
 use super::{json_page, pages};
 use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::prefix::{Root, leads_to};
@@ -36,7 +36,7 @@ impl Executors {
         answers: &Answers,
         question: &Question,
         limit: Duration,
-    ) -> Roots {
+    ) -> SpillRoots {
         let (samples, root) = (answers.samples(question.reach), question.root.as_ref());
         let heard = samples.iter().flat_map(|sample| &sample.heard).collect();
         let mut roots = ask(transport, answers, heard, ATTEMPTS, limit).await;
@@ -65,7 +65,7 @@ async fn ask(
     endpoints: BTreeSet<&Endpoint>,
     attempts: usize,
     limit: Duration,
-) -> Roots {
+) -> SpillRoots {
     let get = json_page("/varz");
     let parse = |page: &Reply| Ok((pages::identity(&page.body)?, pages::scratch_dirs(&page.body)?));
     let persist = async |endpoint| {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
-use futures::stream::{FuturesUnordered, StreamExt};
+use futures::stream::{self, StreamExt};
 use jiff::Timestamp;
 
 use super::{TrinoLayout, VisibleQueries, coordinator_of, read_has_ended, read_info, read_queries};
@@ -129,25 +129,21 @@ impl Asker<'_> {
         }
         let listed = listed?;
         let (done, absent): (Vec<_>, Vec<_>) =
-            tracked.iter().filter(|id| !listed.running.contains(id)).partition(|id| listed.ended.contains(id));
-        let mut ended: BTreeSet<_> = done.into_iter().take(MAX_QUERIES).cloned().collect();
+            tracked.iter().filter(|id| !listed.running.contains(id)).cloned().partition(|id| listed.ended.contains(id));
+        let mut ended: BTreeSet<_> = done.into_iter().take(MAX_QUERIES).collect();
         let mut unsure = BTreeSet::new();
         let (mut unconfirmed, mut cause) = (absent.len(), None);
-        let mut waiting = absent.into_iter().take(MAX_QUERIES - ended.len());
-        let mut asked = FuturesUnordered::new();
-        loop {
-            for id in waiting.by_ref().take(AT_ONCE - asked.len()) {
-                asked.push(self.has_ended(id));
-            }
-            let left = deadline.saturating_sub(self.web.uptime());
-            let Some(Some((id, answer))) = self.web.within(left, asked.next()).await else { break };
+        let asks = stream::iter(absent).take(MAX_QUERIES - ended.len()).map(|id| self.has_ended(id));
+        let time_is_up = self.web.sleep(deadline.saturating_sub(self.web.uptime()));
+        let mut answers = asks.buffer_unordered(AT_ONCE).take_until(time_is_up);
+        while let Some((id, answer)) = answers.next().await {
             match answer {
                 Ok(has_ended) => {
-                    if has_ended { &mut ended } else { &mut unsure }.insert(id.clone());
+                    if has_ended { &mut ended } else { &mut unsure }.insert(id);
                     unconfirmed -= 1;
                 }
                 Err(problem) => {
-                    unsure.insert(id.clone());
+                    unsure.insert(id);
                     cause = Some(problem.to_string());
                 }
             }
@@ -170,7 +166,7 @@ impl Asker<'_> {
         self.read(query_page(), "/v1/query", read_queries).await
     }
 
-    async fn has_ended<'q>(&self, id: &'q QueryId) -> (&'q QueryId, Result<bool, Problem>) {
+    async fn has_ended(&self, id: QueryId) -> (QueryId, Result<bool, Problem>) {
         let get = Get { item: Some(id.as_str().into()), shares_connections: true, ..query_page() };
         let has_ended = match self.read(get, "/v1/query/<id>", read_has_ended).await {
             Err(Problem { status: Some(410), .. }) => Ok(true),

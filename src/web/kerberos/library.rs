@@ -9,7 +9,9 @@
 
 use std::ffi::{CStr, CString, c_char, c_long, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
+use std::sync::LazyLock;
+
+use super::error::{GssError, not_loaded};
 
 const NAME: &str =
     if cfg!(target_os = "macos") { "/opt/homebrew/opt/krb5/lib/libgssapi_krb5.dylib" } else { "libgssapi_krb5.so.2" };
@@ -89,13 +91,6 @@ functions! {
     gss_delete_sec_context(*mut u32, Out, Handle) -> u32;
 }
 
-pub enum GssError {
-    /// With what the loader said.
-    NoLibrary(String),
-    /// The library's code and words.
-    Failed(i32, String),
-}
-
 /// A context, with one ticket cache open.
 pub struct Session {
     library: &'static Library,
@@ -106,11 +101,12 @@ pub struct Session {
 
 impl Session {
     /// `configs` are paths with colons between them. Without a `cache` it opens the one that `kinit` would use.
-    pub fn open(configs: &str, cache: Option<&str>) -> Result<Self, GssError> {
-        static LIBRARY: OnceLock<Result<Library, String>> = OnceLock::new();
-        let said = |error: libloading::Error| std::error::Error::source(&error).unwrap_or(&error).to_string();
-        let library =
-            LIBRARY.get_or_init(|| load().map_err(said)).as_ref().map_err(|why| GssError::NoLibrary(why.clone()))?;
+    pub fn open(configs: &str, cache: Option<&str>) -> Result<Self, String> {
+        static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| load().map_err(not_loaded));
+        Self::open_with(LIBRARY.as_ref()?, configs, cache).map_err(|error| error.in_general())
+    }
+
+    fn open_with(library: &'static Library, configs: &str, cache: Option<&str>) -> Result<Self, GssError> {
         let mut session = Self { library, context: null_mut(), cache: null_mut(), cache_name: CString::default() };
         let mut profile = null_mut();
         unsafe {
@@ -225,11 +221,10 @@ impl Session {
             (library.gss_delete_sec_context)(&mut minor, &mut exchange, none);
             (library.gss_release_cred)(&mut minor, &mut login);
             (library.gss_release_name)(&mut minor, &mut name);
-            if is_made {
-                Ok(bytes)
-            } else {
-                Err(GssError::Failed(code.cast_signed(), String::from_utf8_lossy(&bytes).into()))
+            if !is_made {
+                return Err(GssError { code: code.cast_signed(), said: String::from_utf8_lossy(&bytes).into() });
             }
+            Ok(bytes)
         }
     }
 
@@ -254,7 +249,7 @@ impl Session {
         }
         unsafe {
             let message = (self.library.krb5_get_error_message)(self.context, code);
-            let error = GssError::Failed(code, text(message));
+            let error = GssError { code, said: text(message) };
             (self.library.krb5_free_error_message)(self.context, message);
             Err(error)
         }

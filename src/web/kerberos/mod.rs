@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, oneshot};
 use crate::domain::BadInput;
 
 mod config;
-mod explain;
+mod error;
 mod keytab;
 mod library;
 mod private;
@@ -121,8 +121,7 @@ impl Client {
             None => {
                 // It is read each time, so that a renewed ticket is found.
                 let empty = private(b"")?;
-                let session = Session::open(&self.configs(&empty), None).map_err(|error| error.in_general())?;
-                session.owner().map_err(|error| error.of_cache())?
+                Session::open(&self.configs(&empty), None)?.owner().map_err(|error| error.of_cache())?
             }
         };
         let own_realm = client.rsplit('@').next().unwrap_or_default();
@@ -130,8 +129,7 @@ impl Client {
         if self.keytab.is_some() {
             self.cache.get_or_insert_with(|| format!("MEMORY:{:032x}", fastrand::u128(..)));
         }
-        let session =
-            Session::open(&self.configs(&settings), self.cache.as_deref()).map_err(|error| error.in_general())?;
+        let session = Session::open(&self.configs(&settings), self.cache.as_deref())?;
         // The host stays as it is written: a lookup could be made to name another service.
         let realm = session.realm_of(host).map_err(|error| error.in_general())?;
         let service = format!("{service}/{host}@{}", if realm.is_empty() { own_realm } else { &realm });

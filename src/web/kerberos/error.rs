@@ -1,17 +1,19 @@
 //! The library's errors, in words that name the fix.
 
-use super::library::GssError;
 use crate::domain::text::Escaped;
 
 /// The library numbers its errors from here on. The first 128 are those of RFC 4120.
 const FIRST_CODE: i32 = -1_765_328_384;
 
+/// The library's code and words.
+pub struct GssError {
+    pub code: i32,
+    pub said: String,
+}
+
 impl GssError {
     fn number(&self) -> Option<i32> {
-        match self {
-            Self::NoLibrary(_) => None,
-            Self::Failed(code, _) => code.checked_sub(FIRST_CODE),
-        }
+        self.code.checked_sub(FIRST_CODE)
     }
 
     pub fn is_unknown_service(&self) -> bool {
@@ -52,31 +54,33 @@ impl GssError {
         }
     }
 
+    /// Of reading the cache that `kinit` should have left.
     pub fn of_cache(&self) -> String {
-        match self {
-            Self::NoLibrary(_) => self.in_general(),
-            Self::Failed(_, said) => format!("there is no ticket ({}); run `kinit`, or give --keytab", Escaped(said)),
-        }
+        format!("there is no ticket ({}); run `kinit`, or give --keytab", Escaped(&self.said))
     }
 
     pub fn in_general(&self) -> String {
-        let (Self::NoLibrary(said) | Self::Failed(_, said)) = self;
-        let (realm, said) = (Escaped(said.split(['"', '\'']).nth(1).unwrap_or_default()), Escaped(said));
-        match (self, self.number()) {
-            (Self::NoLibrary(_), _) => format!(
-                "the system's Kerberos library cannot be loaded ({said}); install libgssapi-krb5-2 (Debian, Ubuntu), \
-                 krb5-libs (Red Hat, Amazon Linux) or krb5 (Homebrew), or give the stack a layer with it as KerberosLayer"
-            ),
-            (_, Some(154 | 220)) => format!(
+        let realm = Escaped(self.said.split(['"', '\'']).nth(1).unwrap_or_default());
+        match self.number() {
+            Some(154 | 220) => format!(
                 "no KDC is known for realm {realm}; name one that resolves from here in krb5.conf, with --kdc, or as \
                  `kdc` in the poller's secret"
             ),
-            (_, Some(156)) => format!("the KDC of realm {realm} gave no answer; check its address, and TCP to it"),
-            (_, Some(11 | 33 | 37 | 148)) => {
+            Some(156) => format!("the KDC of realm {realm} gave no answer; check its address, and TCP to it"),
+            Some(11 | 33 | 37 | 148) => {
                 "there is a clock skew between this machine and the KDC; set both by NTP".into()
             }
-            (_, Some(14)) => "the KDC has no kind of key that both sides allow; enable AES for both principals".into(),
-            _ => format!("the Kerberos library failed ({said}); check krb5.conf, and the KDC's log"),
+            Some(14) => "the KDC has no kind of key that both sides allow; enable AES for both principals".into(),
+            _ => format!("the Kerberos library failed ({}); check krb5.conf, and the KDC's log", Escaped(&self.said)),
         }
     }
+}
+
+pub fn not_loaded(error: libloading::Error) -> String {
+    let said = std::error::Error::source(&error).unwrap_or(&error).to_string();
+    format!(
+        "the system's Kerberos library cannot be loaded ({}); install libgssapi-krb5-2 (Debian, Ubuntu), krb5-libs \
+         (Red Hat, Amazon Linux) or krb5 (Homebrew), or give the stack a layer with it as KerberosLayer",
+        Escaped(&said)
+    )
 }
