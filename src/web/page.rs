@@ -33,11 +33,6 @@ impl Get {
         Self { path, ..Self::default() }
     }
 
-    /// Its path, and the last segment if one was added.
-    pub fn page(&self) -> (&'static str, Option<&str>) {
-        (self.path, self.item.as_deref())
-    }
-
     pub(super) fn url(&self, endpoint: &Endpoint) -> Url {
         let mut url = endpoint.url().clone();
         if let Ok(mut path) = url.path_segments_mut() {
