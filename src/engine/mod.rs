@@ -57,11 +57,6 @@ pub enum Reach {
 pub trait Cluster: Send + Sync {
     async fn ask(&self, question: &Question) -> Round;
 
-    /// Asks only the given addresses, as an agent beside one daemon does.
-    async fn ask_given(&self, question: &Question) -> Round {
-        self.ask(&Question { reach: Reach::Given, ..question.clone() }).await
-    }
-
     /// Whether lists are filtered, so that `Question::tracked` is needed to prove a query absent.
     fn filters_its_list(&self) -> bool {
         false
