@@ -15,6 +15,7 @@ use crate::cost::Meter;
 use crate::lambda::{Sandbox, environment, seconds_with};
 use crate::support::SCRATCH_DIRS;
 use crate::support::http::{Request, Server, respond};
+use crate::support::impala::pages;
 use crate::{BOOTSTRAP, Result, Scores};
 
 const POLLER_MB: f64 = 256.0;
@@ -25,20 +26,35 @@ fn id(seed: usize) -> String {
     format!("{:016x}:{:016x}", random.u64(..), random.u64(..))
 }
 
+/// With the fields that the reaper does not read, since they take its time and memory too.
 fn backend(index: usize, port: Option<u16>) -> Value {
-    json!({
-        "address": format!("impalad-{index}.warehouse.example.internal:27000"),
-        "krpc_address": format!("10.0.{}.{}:27000", index / 250, index % 250), "backend_id": id(index),
-        "webserver_url": format!("http://127.0.0.1:{}", port.unwrap_or(0)), "is_coordinator": port.is_some(),
-        "is_executor": true, "is_quiescing": false, "is_blacklisted": false, "is_active": true,
-        "admit_mem_limit": "120.00 GB", "mem_reserved": "12.50 GB", "mem_admitted": "14.00 GB", "admission_slots": 16,
-        "num_admitted": 3, "executor_groups": "default", "process_start_time": "2026-01-05 08:00:00.000000000",
-        "version": "impalad version 4.5.0 RELEASE (build 0123456789abcdef0123456789abcdef01234567)",
-    })
+    let host = format!("impalad-{index}.warehouse.example.internal");
+    let url = format!("http://127.0.0.1:{}", port.unwrap_or(0));
+    let mut backend = pages::backend(&host, &id(index), &url, port.is_some());
+    for (name, value) in [
+        ("krpc_address", json!(format!("10.0.{}.{}:27000", index / 250, index % 250))),
+        ("is_active", json!(true)),
+        ("admit_mem_limit", json!("120.00 GB")),
+        ("mem_reserved", json!("12.50 GB")),
+        ("mem_admitted", json!("14.00 GB")),
+        ("admission_slots", json!(16)),
+        ("num_admitted", json!(3)),
+        ("executor_groups", json!("default")),
+        ("process_start_time", json!("2026-01-05 08:00:00.000000000")),
+        ("version", json!("impalad version 4.5.0 RELEASE (build 0123456789abcdef0123456789abcdef01234567)")),
+    ] {
+        backend[name] = value;
+    }
+    backend
 }
 
 fn queries(ids: impl Iterator<Item = usize>, state: &str) -> String {
-    let query = |n| json!({"query_id": id(n), "state": state, "stmt": "select a, b from t ".repeat(13), "effective_user": "etl"});
+    let query = |n| {
+        let mut query = pages::query(&id(n), state);
+        query["stmt"] = json!("select a, b from t ".repeat(13));
+        query["effective_user"] = json!("etl");
+        query
+    };
     format!("{:#}", ids.map(query).collect::<Value>())
 }
 

@@ -7,8 +7,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use scratch_reaper::domain::time::{Age, MINUTE, SECOND, since};
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::Ledger;
+use scratch_reaper::site::Description;
 use scratch_reaper::site::fleet::Sites;
-use scratch_reaper::site::parameters::Parameters;
 
 use self::sites::{Cluster, HOSTS};
 use self::stack::Stack;
@@ -146,7 +146,7 @@ async fn trouble(scores: &mut Scores, stack: &Stack, clock: &Actor) -> Result<()
 /// Its rows go straight into the table, in no simulated time.
 async fn write_backlog(stack: &Stack, cluster: &Cluster) -> Result<()> {
     let (world, ledger) = (&stack.world, stack.world.ledger());
-    let site = ledger.load::<Sites>().await?.value.entries[&cluster.name].site(&Parameters::default(), |_| {})?;
+    let site = ledger.load::<Sites>().await?.value.entries[&cluster.name].open(Description::default())?;
     let mut prefixes = Vec::new();
     for _ in 0..BACKLOG / HOSTS {
         let query = cluster.impala.new_id();

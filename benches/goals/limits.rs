@@ -11,14 +11,14 @@ use scratch_reaper::engine::registry::Engine;
 use scratch_reaper::ledger::{Document, Ledger};
 use scratch_reaper::web::{Access, MAX_PAGE_BYTES};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::clear::{Leftovers, Shape};
 use crate::cluster::{Cluster, poll_rounds};
 use crate::cost::of_template;
 use crate::lambda::{Sandbox, environment, seconds_with};
-use crate::support::event_bridge;
 use crate::support::http::{Request, Server, respond};
+use crate::support::{event_bridge, sqs_batch};
 use crate::{BOOTSTRAP, Result, Scores};
 
 pub async fn try_each(scores: &mut Scores) -> Result<()> {
@@ -37,12 +37,9 @@ async fn batch(scores: &mut Scores) -> Result<()> {
     let (impala, executor) = (&stack.world.impala, stack.world.impala.executor("executor-0")?);
     stack.world.s3.record_events();
     (0..size).for_each(|_| drop(executor.spill(&impala.new_id(), 1)));
-    let message = |(position, created): (usize, _)| {
-        let body = format!("{:1$}", event_bridge(created), 5_900_000 / size - 100);
-        json!({"messageId": position.to_string(), "body": body})
-    };
+    let padded = |created| format!("{:1$}", event_bridge(created), 5_900_000 / size - 350);
     let events = stack.world.s3.take_events();
-    let payload = json!({"Records": events.iter().enumerate().map(message).collect::<Value>()});
+    let payload = serde_json::to_value(sqs_batch(events.iter().map(padded)))?;
     let mut ingest = Sandbox::start(BOOTSTRAP.as_ref(), &environment(&stack, "ingest")).await?;
     let answer = ingest.invoke_with(payload, 30 * SECOND).await?;
     let writes = stack.world.dynamo.tap.count("UpdateItem");

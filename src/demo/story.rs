@@ -6,10 +6,10 @@ use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 
-use super::error::DemoError;
-use super::impala::Daemon;
-use super::names::ROOT;
+use super::impala::{Cluster, Impalad, Role, SPILL_FILE_BYTES};
+use super::s3::Bucket;
 use super::stack::Stack;
+use super::{DemoError, ROOT};
 use crate::domain::audit::Reason;
 use crate::domain::text::Bytes;
 use crate::job::clock::Clock;
@@ -18,26 +18,27 @@ use crate::lambda::FunctionError;
 use crate::ledger::Ledger;
 
 pub async fn run(out: &mut dyn Write) -> Result<(), DemoError> {
-    play(Stack::start().await?, out).await
+    play(Bucket::default(), out).await
 }
 
 /// Fails unless the bucket ends up with exactly what is still needed.
-pub async fn play(mut stack: Stack, out: &mut dyn Write) -> Result<(), DemoError> {
-    let impala = stack.world.impala.clone();
-    let (first, second) = (impala.coordinator("coordinator-1")?, impala.coordinator("coordinator-2")?);
-    let (fragile, sturdy) = (impala.executor("executor-1")?, impala.executor("executor-10")?);
-    stack.set("COORDINATORS", &first.url())?;
-    stack.set("MODE", "delete")?;
+pub async fn play(bucket: Bucket, out: &mut dyn Write) -> Result<(), DemoError> {
+    let impala = Cluster::default();
+    let first = impala.start("coordinator-1", Role::Coordinator)?;
+    let second = impala.start("coordinator-2", Role::Coordinator)?;
+    let fragile = impala.start("executor-1", Role::Executor)?;
+    let sturdy = impala.start("executor-10", Role::Executor)?;
+    let stack = Stack::start(bucket, &first.url()).await?;
     writeln!(out, "The real Lambda functions, in delete mode, with S3, DynamoDB and an Impala cluster")?;
     writeln!(out, "simulated in this process. The clock runs fast. Each change of verdict is shown.")?;
-    let mut story = Story { stack: &stack, out, scratch: BTreeMap::new(), freed: 0 };
+    let mut story = Story { stack, impala, out, scratch: BTreeMap::new(), freed: 0 };
 
     story.tell("Two queries spill to S3. Someone leaves a notes.txt among their files.")?;
     let (nightly, report) = (second.start_query(), first.start_query());
     let mut needed = story.spill("nightly", &nightly, &sturdy, 128);
     story.spill("report", &report, &fragile, 96);
     let notes = format!("{ROOT}executor-1/notes.txt");
-    stack.world.s3.put(&notes, 300);
+    story.stack.put(&notes, 300);
     story.pass(2).await?;
 
     story.tell("`report` ends without cleaning up.")?;
@@ -65,7 +66,8 @@ pub async fn play(mut stack: Stack, out: &mut dyn Write) -> Result<(), DemoError
 }
 
 struct Story<'a> {
-    stack: &'a Stack,
+    stack: Stack,
+    impala: Cluster,
     out: &'a mut dyn Write,
     /// By prefix.
     scratch: BTreeMap<String, Scratch>,
@@ -86,10 +88,15 @@ impl Story<'_> {
         Ok(writeln!(self.out, "\n{}  {what}", self.time())?)
     }
 
-    fn spill(&mut self, name: &str, query: &str, writer: &Daemon, files: usize) -> Vec<String> {
-        self.scratch
-            .insert(writer.prefix(query), Scratch { name: format!("{name} on {}", writer.host()), shown: None });
-        writer.spill(query, files)
+    /// Returns the keys.
+    fn spill(&mut self, name: &str, query: &str, writer: &Impalad, files: usize) -> Vec<String> {
+        let prefix = format!("{ROOT}{}/{}/", writer.host(), writer.directory(query));
+        let keys: Vec<String> = (0..files).map(|_| format!("{prefix}{}", self.impala.new_file_name())).collect();
+        for key in &keys {
+            self.stack.put(key, SPILL_FILE_BYTES);
+        }
+        self.scratch.insert(prefix, Scratch { name: format!("{name} on {}", writer.host()), shown: None });
+        keys
     }
 
     async fn pass(&mut self, minutes: u32) -> Result<(), DemoError> {
@@ -112,7 +119,7 @@ impl Story<'_> {
         scratch.shown = Some(reason);
         let size = match outcome {
             Outcome::Deleted => format!("{:>9} freed", Bytes(freed.bytes)),
-            _ => format!("{:>9}", Bytes(self.stack.world.s3.bytes(key))),
+            _ => format!("{:>9}", Bytes(self.stack.bucket.bytes(key))),
         };
         writeln!(self.out, "{time}    {:<6}  {:<22}  {:<16}  {size}", reason.action(), scratch.name, reason.as_str())?;
         if reason.deletes() || reason == Reason::NoEvidence {
@@ -122,8 +129,7 @@ impl Story<'_> {
     }
 
     async fn conclude(self, needed: BTreeSet<String>) -> Result<(), DemoError> {
-        let world = &self.stack.world;
-        let left: BTreeSet<String> = world.s3.keys("").into_iter().collect();
+        let left: BTreeSet<String> = self.stack.bucket.objects().keys().cloned().collect();
         if let Some(key) = needed.difference(&left).next() {
             return Err(DemoError::Wrong(format!("{key} was needed, and is gone")));
         }
@@ -135,8 +141,8 @@ impl Story<'_> {
             records += 1;
             ControlFlow::Continue(())
         };
-        world.ledger().history(Timestamp::MIN, Timestamp::MAX, &mut count).await.map_err(FunctionError::from)?;
-        let (freed, kept) = (Bytes(self.freed), Bytes(world.s3.bytes("")));
+        self.stack.ledger().history(Timestamp::MIN, Timestamp::MAX, &mut count).await.map_err(FunctionError::from)?;
+        let (freed, kept) = (Bytes(self.freed), Bytes(self.stack.bucket.bytes("")));
         writeln!(
             self.out,
             "\nFreed {freed}, with {records} audit records. Kept {kept}: all of `nightly`, and notes.txt."

@@ -1,4 +1,4 @@
-//! What the integration tests and the benchmark share.
+//! What the integration tests and the benchmark share: the demo's servers, extended with all that its story lacks.
 
 #![allow(dead_code, unused_imports, reason = "each of the two uses only a part")]
 
@@ -6,8 +6,24 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use jiff::Timestamp;
-pub use scratch_reaper::demo::*;
+pub use scratch_reaper::demo::stack::{Variables, sqs_batch};
+pub use scratch_reaper::demo::{BUCKET, ROOT, SCRATCH_PATH, TABLE, http};
 use scratch_reaper::domain::time::{DAY, MINUTE};
+
+pub use self::events::event_bridge;
+pub use self::stack::Stack;
+pub use self::world::World;
+
+pub mod dynamo;
+pub mod events;
+pub mod impala;
+pub mod s3;
+pub mod secret;
+mod stack;
+pub mod tap;
+mod world;
+
+pub const SCRATCH_DIRS: &str = "s3a://lake/scratch";
 
 /// Waits for midnight in UTC if it is near, so that what a test does from now on all happens on one date.
 pub async fn stay_within_one_day() {

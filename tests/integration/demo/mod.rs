@@ -1,13 +1,15 @@
 //! `scratch-reaper demo`.
 
+use std::io::{self, Write};
 use std::process::Command;
 
-use crate::support::tap::Stage;
-use crate::support::{ROOT, Stack, play};
+use scratch_reaper::demo::s3::{Bucket, Object};
+use scratch_reaper::demo::stack::START;
+use scratch_reaper::demo::{ROOT, play};
 
 use crate::support::assert_in_order;
 
-pub mod servers;
+mod servers;
 
 #[test]
 fn the_demo_needs_no_environment_and_shows_each_verdict_with_the_bytes_freed() {
@@ -30,22 +32,29 @@ fn the_demo_needs_no_environment_and_shows_each_verdict_with_the_bytes_freed() {
 
 #[tokio::test]
 async fn the_demo_fails_if_garbage_stays() {
-    let stack = Stack::start().await.unwrap();
-    stack.world.s3.refuse_keys(|key| key.contains("executor-10").then_some("AccessDenied"));
-    let error = play(stack, &mut Vec::new()).await.unwrap_err().to_string();
+    let bucket = Bucket::default();
+    bucket.objects().insert("outside-the-root".into(), Object { bytes: 1, at: START });
+    let error = play(bucket, &mut Vec::new()).await.unwrap_err().to_string();
     assert!(error.contains("is garbage, and is still there"), "{error}");
+}
+
+/// It removes notes.txt whenever the story goes on.
+struct Thief(Bucket);
+
+impl Write for Thief {
+    fn write(&mut self, text: &[u8]) -> io::Result<usize> {
+        self.0.objects().remove(&format!("{ROOT}executor-1/notes.txt"));
+        Ok(text.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 #[tokio::test]
 async fn the_demo_fails_if_a_needed_file_goes() {
-    let stack = Stack::start().await.unwrap();
-    let bucket = stack.world.s3.clone();
-    stack.world.s3.tap.hook(move |call| {
-        if call.is(Stage::After, "DeleteObjects") {
-            bucket.remove(&format!("{ROOT}executor-1/notes.txt"));
-        }
-        async { None }
-    });
-    let error = play(stack, &mut Vec::new()).await.unwrap_err().to_string();
+    let bucket = Bucket::default();
+    let error = play(bucket.clone(), &mut Thief(bucket)).await.unwrap_err().to_string();
     assert!(error.contains("notes.txt was needed, and is gone"), "{error}");
 }

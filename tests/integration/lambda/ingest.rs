@@ -6,6 +6,7 @@ use scratch_reaper::job::clock::Clock;
 use serde_json::{Value, json};
 
 use crate::job::Site;
+use crate::support::events::{notification, record, through_sns};
 use crate::support::s3::Created;
 use crate::support::tap::{Refusal, Stage};
 use crate::support::{BUCKET, ROOT, event_bridge, sqs_batch};
@@ -14,17 +15,8 @@ fn bridged(key: &str, at: Timestamp) -> String {
     event_bridge(&Created { key: key.into(), bytes: 1, at })
 }
 
-fn record(name: &str, bucket: &str, encoded_key: &str, at: Timestamp) -> Value {
-    let s3 = json!({"bucket": {"name": bucket}, "object": {"key": encoded_key, "size": 1}});
-    json!({"eventSource": "aws:s3", "eventName": name, "eventTime": format!("{at:.3}"), "s3": s3})
-}
-
 fn notified(encoded_key: &str, at: Timestamp) -> String {
-    json!({"Records": [record("ObjectCreated:Put", BUCKET, encoded_key, at)]}).to_string()
-}
-
-fn through_sns(body: &str) -> String {
-    json!({"Type": "Notification", "Subject": "Amazon S3 Notification", "Message": body}).to_string()
+    notification([record("ObjectCreated:Put", BUCKET, encoded_key, at)])
 }
 
 /// The ids of the messages that must come again.
@@ -95,7 +87,10 @@ async fn the_test_event_other_kinds_and_keys_outside_the_root_or_the_layout_writ
     let bodies = [
         through_sns(&test),
         test,
-        json!({"Records": [record("ObjectRemoved:Delete", BUCKET, &key, now), record("ObjectCreated:Put", "other", &key, now)]}).to_string(),
+        notification([
+            record("ObjectRemoved:Delete", BUCKET, &key, now),
+            record("ObjectCreated:Put", "other", &key, now),
+        ]),
         bridged(&key, now).replace("Object Created", "Object Deleted"),
         bridged(&format!("other/{key}"), now),
         bridged(&key.replace("impala-scratch/", "impala-scratch2/"), now),

@@ -5,9 +5,9 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use scratch_reaper::job::ingest::{Created, parse};
-use serde_json::json;
 
 use super::seeded;
+use crate::support::{events, s3};
 
 fn created() -> impl Strategy<Value = Created> {
     ("[a-z0-9.-]{3,20}", "(?s)([ +%/&=]|%2F|.){1,250}", 0..4_000_000_000_000_i64)
@@ -16,16 +16,15 @@ fn created() -> impl Strategy<Value = Created> {
 
 /// Route 0 is EventBridge, 1 a notification from S3, and 2 one from MinIO, which encodes slashes too.
 fn message(Created { bucket, key, at }: &Created, route: u8, through_sns: bool) -> String {
-    let subject = |key: &str| json!({"bucket": {"name": bucket}, "object": {"key": key, "size": 1}});
+    let at = at.unwrap();
     let encoded = utf8_percent_encode(key, NON_ALPHANUMERIC).to_string().replace("%20", "+");
-    let record =
-        |key: &str| json!({"Records": [{"eventName": "ObjectCreated:Put", "eventTime": at, "s3": subject(key)}]});
+    let notified = |key: &str| events::notification([events::record("ObjectCreated:Put", bucket, key, at)]);
     let event = match route {
-        0 => json!({"detail-type": "Object Created", "source": "aws.s3", "time": at, "detail": subject(key)}),
-        1 => record(&encoded.replace("%2F", "/")),
-        _ => record(&encoded),
+        0 => events::event_bridge_of(bucket, &s3::Created { key: key.clone(), bytes: 1, at }),
+        1 => notified(&encoded.replace("%2F", "/")),
+        _ => notified(&encoded),
     };
-    if through_sns { json!({"Type": "Notification", "Message": event.to_string()}) } else { event }.to_string()
+    if through_sns { events::through_sns(&event) } else { event }
 }
 
 proptest! {
@@ -33,6 +32,8 @@ proptest! {
 
     #[test]
     fn any_key_comes_through_any_route_unchanged(created in created(), route in 0..3_u8, through_sns: bool) {
+        let whole_seconds = created.at.map(|at| Timestamp::from_second(at.as_second()).unwrap());
+        let created = if route == 0 { Created { at: whole_seconds, ..created } } else { created };
         prop_assert_eq!(parse(&message(&created, route, through_sns)), Ok(vec![created]));
     }
 

@@ -1,6 +1,5 @@
 //! A stack whose past is played on a manual clock, up to the present in which the command runs.
 
-use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,14 +8,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use scratch_reaper::domain::time::{MINUTE, after, before, since};
 use scratch_reaper::job::clock::{Clock, ManualClock};
-use scratch_reaper::lambda::{Config, Functions};
+use scratch_reaper::lambda::Functions;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::bus::Bus;
 use crate::support::http::{Server, respond};
 use crate::support::impala::Daemon;
-use crate::support::{BUCKET, SCRATCH_PATH, TABLE, World, event_bridge, sqs_batch, squeezed};
+use crate::support::{TABLE, Variables, World, event_bridge, sqs_batch, squeezed};
 
 pub const QUEUE: &str = "arn:aws:sqs:us-east-1:123456789012:prod-Queue";
 
@@ -28,7 +27,7 @@ pub struct Site {
     pub dead_letters: Arc<AtomicU64>,
     pub bus: Bus,
     pub directory: TempDir,
-    settings: BTreeMap<String, String>,
+    variables: Variables,
     sqs: Server,
 }
 
@@ -69,18 +68,16 @@ impl Site {
             std::future::ready(respond(200, "application/x-amz-json-1.0", body.to_string()))
         });
         let sqs = sqs.unwrap();
-        let settings = [
-            ("FUNCTION", "sweep"),
+        let mut variables = Variables::of_one_root();
+        for (name, value) in [
             ("STACK", "prod"),
-            ("TABLE", TABLE),
-            ("BUCKET", BUCKET),
-            ("PATH", SCRATCH_PATH),
             ("COORDINATORS", &coordinator.url()),
             ("QUEUE_ARN", QUEUE),
             ("QUEUE_URL", &format!("{}/123456789012/prod-Queue", sqs.url())),
             ("DEAD_LETTER_URL", &format!("{}/123456789012/prod-DeadLetterQueue", sqs.url())),
-        ];
-        let settings = settings.map(|(name, value)| (name.into(), value.into())).into();
+        ] {
+            variables.set(name, value);
+        }
         Self {
             world,
             clock,
@@ -89,7 +86,7 @@ impl Site {
             dead_letters,
             bus: Bus::start(),
             directory: TempDir::new().unwrap(),
-            settings,
+            variables,
             sqs,
         }
     }
@@ -118,12 +115,11 @@ impl Site {
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
-        self.settings.insert(name.into(), value.into());
+        self.variables.set(name, value);
     }
 
     pub fn functions(&self) -> Functions {
-        let config = Config::read(|name| self.settings.get(name.strip_prefix("SCRATCH_REAPER_")?).cloned()).unwrap();
-        Functions::new(config, self.world.sdk_config(), self.clock.clone())
+        self.world.deploy(&self.variables).unwrap()
     }
 
     /// Events arrive, and both schedules fire.

@@ -1,13 +1,12 @@
 //! A stack with `ScratchRoots`, whose functions run on a manual clock that starts in the past.
 
-use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use scratch_reaper::domain::time::{MINUTE, after, before, since};
 use scratch_reaper::job::clock::{Clock, ManualClock};
-use scratch_reaper::lambda::{Config, Functions};
+use scratch_reaper::lambda::Functions;
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::site::fleet::Sites;
 use serde_json::Value;
@@ -15,14 +14,14 @@ use tempfile::TempDir;
 
 use crate::stack::fixture::{Ran, finish};
 use crate::support::impala::{Daemon, Impala};
-use crate::support::{ROOT, TABLE, World, event_bridge, sqs_batch};
+use crate::support::{ROOT, TABLE, Variables, World, event_bridge, sqs_batch};
 
 pub struct Fleet {
     pub world: World,
     pub clock: Arc<ManualClock>,
     pub functions: Functions,
     pub directory: TempDir,
-    settings: BTreeMap<String, String>,
+    variables: Variables,
 }
 
 /// All have the same host names.
@@ -45,28 +44,25 @@ impl Warehouse {
     }
 }
 
-fn deploy(world: &World, settings: &BTreeMap<String, String>) -> Functions {
-    let config = Config::read(|name| settings.get(name.strip_prefix("SCRATCH_REAPER_")?).cloned()).unwrap();
-    Functions::new(config, world.sdk_config(), world.clock.clone())
-}
-
 impl Fleet {
     /// In delete mode, with no site yet.
     pub async fn start() -> Self {
         let clock = Arc::new(ManualClock::new(before(Timestamp::now(), 30 * MINUTE)));
         let world = World::start(clock.clone()).await.unwrap();
         world.s3.record_events();
-        let settings = [
+        let mut variables = Variables::default();
+        for (name, value) in [
             ("FUNCTION", "sweep"),
             ("TABLE", TABLE),
             ("SCRATCH_ROOTS", "lake/dw/*/impala-scratch/,lake/spool/"),
             ("MODE", "delete"),
             ("QUERY_GRACE", "30s"),
-        ];
-        let settings = settings.map(|(name, value)| (name.into(), value.into())).into();
-        let functions = deploy(&world, &settings);
+        ] {
+            variables.set(name, value);
+        }
+        let functions = world.deploy(&variables).unwrap();
         functions.dispatch().await.unwrap();
-        Self { world, clock, functions, directory: TempDir::new().unwrap(), settings }
+        Self { world, clock, functions, directory: TempDir::new().unwrap(), variables }
     }
 
     /// With the sites `a` and `b`, which delete and have had a round.
@@ -79,8 +75,8 @@ impl Fleet {
     }
 
     pub async fn set(&mut self, name: &str, value: &str) {
-        self.settings.insert(name.into(), value.into());
-        self.functions = deploy(&self.world, &self.settings);
+        self.variables.set(name, value);
+        self.functions = self.world.deploy(&self.variables).unwrap();
         self.functions.dispatch().await.unwrap();
     }
 

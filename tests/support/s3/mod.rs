@@ -1,31 +1,38 @@
-//! One S3 bucket in this process, served by `s3s`. An object is only a size and a date.
+//! The demo's bucket, with versions, uploads, settings, events, faults and a tap.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use scratch_reaper::demo::s3::answer;
+use scratch_reaper::domain::time::before;
+use scratch_reaper::job::clock::Clock;
 
 pub use self::contents::Created;
 use self::contents::{Contents, Upload};
+use self::service::Service;
+use super::http::{Request, Response};
 use super::tap::Tap;
-use crate::domain::time::before;
-use crate::job::clock::Clock;
 
 mod contents;
+mod listings;
 mod service;
 
 /// Clones share their contents. These methods go past the tap.
 #[derive(Clone)]
 pub struct Bucket {
     pub tap: Tap,
-    name: String,
     clock: Arc<dyn Clock>,
     contents: Arc<Mutex<Contents>>,
 }
 
 impl Bucket {
-    pub(super) fn new(name: &str, clock: Arc<dyn Clock>) -> Self {
-        Self { tap: Tap::default(), name: name.into(), clock, contents: Arc::default() }
+    pub(super) fn new(clock: Arc<dyn Clock>) -> Self {
+        Self { tap: Tap::default(), clock, contents: Arc::default() }
+    }
+
+    pub(super) async fn answer(self, request: Request) -> Response {
+        answer(Service(self), request).await
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {
@@ -94,26 +101,33 @@ impl Bucket {
 
     /// Makes everything under `prefix` older.
     pub fn backdate(&self, prefix: &str, by: Duration) {
-        let Contents { objects, uploads, .. } = &mut *self.contents();
-        for (_, versions) in objects.iter_mut().filter(|(key, _)| key.starts_with(prefix)) {
-            versions.iter_mut().for_each(|version| version.at = before(version.at, by));
+        let Contents { objects, histories, uploads, .. } = &mut *self.contents();
+        let mut times = Vec::new();
+        for (_, object) in objects.iter_mut().filter(|(key, _)| key.starts_with(prefix)) {
+            times.push(&mut object.at);
+        }
+        for (_, versions) in histories.iter_mut().filter(|(key, _)| key.starts_with(prefix)) {
+            times.extend(versions.iter_mut().map(|version| &mut version.at));
         }
         for (_, upload) in uploads.iter_mut().filter(|((key, _), _)| key.starts_with(prefix)) {
-            upload.begun = before(upload.begun, by);
-            upload.parts.iter_mut().for_each(|(_, at)| *at = before(*at, by));
+            times.push(&mut upload.begun);
+            times.extend(upload.parts.iter_mut().map(|(_, at)| at));
+        }
+        for time in times {
+            *time = before(*time, by);
         }
     }
 
     /// Whether the object can be read.
     pub fn has(&self, key: &str) -> bool {
-        self.contents().objects.get(key).and_then(|versions| versions.last()?.bytes).is_some()
+        self.contents().objects.contains_key(key)
     }
 
     /// The keys under `prefix` of which anything is left: an object, a version, a delete marker or an upload.
     pub fn keys(&self, prefix: &str) -> Vec<String> {
         let contents = self.contents();
         let uploads = contents.uploads.keys().map(|(key, _)| key).filter(|key| key.starts_with(prefix));
-        let mut keys: Vec<_> = contents.under(prefix, prefix).map(|(key, _)| key).chain(uploads).cloned().collect();
+        let mut keys: Vec<_> = contents.keys(prefix).into_iter().chain(uploads).cloned().collect();
         keys.sort();
         keys.dedup();
         keys
@@ -124,7 +138,8 @@ impl Bucket {
         let contents = self.contents();
         let uploads = contents.uploads.iter().filter(|((key, _), _)| key.starts_with(prefix));
         let parts = uploads.flat_map(|(_, upload)| &upload.parts).map(|(bytes, _)| *bytes);
-        contents.under(prefix, prefix).flat_map(|(_, versions)| versions).filter_map(|v| v.bytes).chain(parts).sum()
+        let versions = contents.keys(prefix).into_iter().flat_map(|key| contents.versions(key));
+        versions.filter_map(|version| version.bytes).chain(parts).sum()
     }
 
     /// From now on each put is kept for `take_events`.

@@ -2,20 +2,21 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
-use aws_config::retry::RetryConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_sdk_s3::config::{Credentials, SharedCredentialsProvider, StalledStreamProtectionConfig};
+use aws_config::SdkConfig;
+use scratch_reaper::demo::dynamo::TARGET;
+use scratch_reaper::demo::stack::{Variables, sdk_config};
+use scratch_reaper::demo::{REGION, TABLE};
+use scratch_reaper::domain::BadInput;
+use scratch_reaper::job::clock::Clock;
+use scratch_reaper::lambda::Functions;
+use scratch_reaper::ledger::dynamo::DynamoLedger;
 
-use super::dynamo::{Dynamo, TARGET};
+use super::dynamo::Dynamo;
 use super::http::Server;
 use super::impala::Impala;
-use super::names::{BUCKET, REGION, TABLE};
 use super::s3::Bucket;
 use super::secret::Secret;
-use crate::job::clock::Clock;
-use crate::ledger::dynamo::DynamoLedger;
 
 /// An empty bucket, an empty table and a cluster with no daemon yet. They run on the caller's runtime, so a test
 /// that blocks on a child process needs a multi-threaded one.
@@ -30,8 +31,8 @@ pub struct World {
 
 impl World {
     pub async fn start(clock: Arc<dyn Clock>) -> io::Result<Self> {
-        let s3 = Bucket::new(BUCKET, clock.clone());
-        let dynamo = Dynamo::start(TABLE).await?;
+        let s3 = Bucket::new(clock.clone());
+        let dynamo = Dynamo::start().await?;
         let secret = Secret::default();
         let services = (s3.clone(), secret.clone(), dynamo.clone());
         let aws = Server::start(move |request| {
@@ -52,18 +53,12 @@ impl World {
         self.aws.url()
     }
 
-    /// Reads nothing from the environment. It retries as often as the product does, without the waits.
     pub fn sdk_config(&self) -> SdkConfig {
-        #[allow(deprecated, reason = "later versions follow HTTP_PROXY, even to loopback")]
-        let behavior = BehaviorVersion::v2025_01_17();
-        SdkConfig::builder()
-            .behavior_version(behavior)
-            .endpoint_url(self.endpoint())
-            .region(Region::from_static(REGION))
-            .credentials_provider(SharedCredentialsProvider::new(Credentials::new("test", "test", None, None, "demo")))
-            .retry_config(RetryConfig::standard().with_max_attempts(4).with_initial_backoff(Duration::from_millis(1)))
-            .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
-            .build()
+        sdk_config(&self.endpoint())
+    }
+
+    pub fn deploy(&self, variables: &Variables) -> Result<Functions, BadInput> {
+        variables.deploy(&self.endpoint(), self.clock.clone())
     }
 
     pub fn s3_client(&self) -> aws_sdk_s3::Client {
@@ -89,10 +84,14 @@ impl World {
             ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
             ("NO_PROXY", "127.0.0.1"),
         ];
-        fixed
-            .map(|(name, value)| (name, value.into()))
-            .into_iter()
-            .chain([("AWS_ENDPOINT_URL", self.endpoint())])
-            .collect()
+        let mut env = Vec::from(fixed.map(|(name, value)| (name, value.to_owned())));
+        env.push(("AWS_ENDPOINT_URL", self.endpoint()));
+        // Under `faketime`, a command has the test's date.
+        if std::env::var_os("FAKETIME").is_some() {
+            for name in ["LD_PRELOAD", "FAKETIME", "FAKETIME_DONT_FAKE_MONOTONIC", "FAKETIME_FORCE_MONOTONIC_FIX"] {
+                env.extend(std::env::var(name).map(|value| (name, value)));
+            }
+        }
+        env
     }
 }

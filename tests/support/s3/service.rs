@@ -1,33 +1,17 @@
 //! The bucket's side of the S3 protocol.
 
-use std::time::SystemTime;
-
 use async_trait::async_trait;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::StatusCode;
-use hyper::header::AUTHORIZATION;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use s3s::dto::*;
-use s3s::service::S3ServiceBuilder;
 use s3s::{S3, S3Error, S3ErrorCode, S3Request, S3Response, S3Result};
+use scratch_reaper::demo::s3::{Served, list};
+use scratch_reaper::demo::{BUCKET, REGION};
 
-use super::Bucket;
-use super::contents::{Contents, Listed, Listing};
-use crate::demo::http::{Request, Response, respond};
-use crate::demo::tap::Call;
+use super::contents::Contents;
+use super::{Bucket, listings};
+use crate::support::tap::Call;
 
-type Served<T> = S3Result<S3Response<T>>;
-
-impl Bucket {
-    pub(in crate::demo) async fn answer(self, mut request: Request) -> Response {
-        // Any credentials will do.
-        request.headers_mut().remove(AUTHORIZATION);
-        let answer = S3ServiceBuilder::new(Service(self)).build().call(request.map(s3s::Body::from)).await;
-        answer.unwrap_or_else(|error| respond(500, "text/plain", format!("{error:?}")))
-    }
-}
-
-struct Service(Bucket);
+pub struct Service(pub Bucket);
 
 impl Service {
     async fn serve<T>(
@@ -36,9 +20,8 @@ impl Service {
         call: Call,
         work: impl FnOnce(&mut Contents) -> S3Result<T> + Send,
     ) -> Served<T> {
-        let work = async {
-            if bucket == self.0.name { work(&mut self.0.contents()) } else { Err(error(404, "NoSuchBucket")) }
-        };
+        let work =
+            async { if bucket == BUCKET { work(&mut self.0.contents()) } else { Err(error(404, "NoSuchBucket")) } };
         self.0
             .tap
             .around(call, work)
@@ -58,142 +41,8 @@ fn error(status: u16, code: &str) -> S3Error {
     error
 }
 
-fn date(at: jiff::Timestamp) -> Option<Timestamp> {
-    Some(SystemTime::from(jiff::Timestamp::from_second(at.as_second()).ok()?).into())
-}
-
-/// With `encoding-type=url`, S3 encodes keys as forms do, but leaves `/` alone.
-fn spell(key: &str, encoding: Option<&EncodingType>) -> Option<String> {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b' ');
-    Some(if encoding.is_some() { utf8_percent_encode(key, ESCAPED).to_string().replace(' ', "+") } else { key.into() })
-}
-
 fn is_illegal_in_xml(c: char) -> bool {
     matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}')
-}
-
-fn list_objects(contents: &Contents, input: &ListObjectsV2Input) -> S3Result<ListObjectsV2Output> {
-    let spell = |key: &str| spell(key, input.encoding_type.as_ref());
-    let after = match &input.continuation_token {
-        Some(token) => BASE64_STANDARD.decode(token).ok().and_then(|key| String::from_utf8(key).ok()),
-        None => Some(input.start_after.clone().unwrap_or_default()),
-    };
-    let prefix = input.prefix.as_deref().unwrap_or_default();
-    let (page, truncated) = contents.list(&Listing {
-        prefix,
-        delimiter: input.delimiter.as_deref().filter(|mark| !mark.is_empty()),
-        after: (&after.ok_or_else(|| error(400, "InvalidArgument"))?, None),
-        all_versions: false,
-        limit: contents.limit(input.max_keys),
-    });
-    let mut output = ListObjectsV2Output {
-        prefix: spell(prefix),
-        encoding_type: input.encoding_type.clone(),
-        key_count: page.len().try_into().ok(),
-        is_truncated: Some(truncated),
-        next_continuation_token: page
-            .last()
-            .filter(|_| truncated)
-            .map(|last| BASE64_STANDARD.encode(last.position().0)),
-        ..Default::default()
-    };
-    for listed in page {
-        match listed {
-            Listed::Directory(name) => {
-                output.common_prefixes.get_or_insert_default().push(CommonPrefix { prefix: spell(&name) });
-            }
-            Listed::Version { key, version, .. } => output.contents.get_or_insert_default().push(Object {
-                key: spell(&key),
-                size: version.bytes.map(u64::cast_signed),
-                last_modified: date(version.at),
-                ..Default::default()
-            }),
-        }
-    }
-    Ok(output)
-}
-
-fn list_versions(contents: &Contents, input: &ListObjectVersionsInput) -> ListObjectVersionsOutput {
-    let spell = |key: &str| spell(key, input.encoding_type.as_ref());
-    let prefix = input.prefix.as_deref().unwrap_or_default();
-    let (page, truncated) = contents.list(&Listing {
-        prefix,
-        delimiter: input.delimiter.as_deref().filter(|mark| !mark.is_empty()),
-        after: (input.key_marker.as_deref().unwrap_or_default(), input.version_id_marker.as_deref()),
-        all_versions: true,
-        limit: contents.limit(input.max_keys),
-    });
-    let next = page.last().filter(|_| truncated).map(Listed::position);
-    let mut output = ListObjectVersionsOutput {
-        prefix: spell(prefix),
-        encoding_type: input.encoding_type.clone(),
-        is_truncated: Some(truncated),
-        next_key_marker: next.as_ref().and_then(|(key, _)| spell(key)),
-        next_version_id_marker: next.and_then(|(_, version)| version),
-        ..Default::default()
-    };
-    for listed in page {
-        match listed {
-            Listed::Directory(name) => {
-                output.common_prefixes.get_or_insert_default().push(CommonPrefix { prefix: spell(&name) });
-            }
-            Listed::Version { key, version, latest } => {
-                let (key, version_id, is_latest) = (spell(&key), Some(version.id()), Some(latest));
-                let (size, last_modified) = (version.bytes.map(u64::cast_signed), date(version.at));
-                if size.is_some() {
-                    let entry = ObjectVersion { key, version_id, is_latest, last_modified, size, ..Default::default() };
-                    output.versions.get_or_insert_default().push(entry);
-                } else {
-                    let entry = DeleteMarkerEntry { key, version_id, is_latest, last_modified, owner: None };
-                    output.delete_markers.get_or_insert_default().push(entry);
-                }
-            }
-        }
-    }
-    output
-}
-
-fn list_uploads(contents: &Contents, input: &ListMultipartUploadsInput) -> ListMultipartUploadsOutput {
-    let after_key = input.key_marker.as_deref().unwrap_or_default();
-    let prefix = input.prefix.as_deref().unwrap_or_default();
-    let from = contents.uploads.range((after_key.max(prefix).to_owned(), String::new())..);
-    let mut uploads = from.take_while(|((key, _), _)| key.starts_with(prefix)).filter(|((key, id), _)| {
-        key.as_str() > after_key || input.upload_id_marker.as_ref().is_some_and(|after| id > after)
-    });
-    let page = uploads.by_ref().take(contents.limit(input.max_uploads)).map(|((key, id), upload)| MultipartUpload {
-        key: spell(key, input.encoding_type.as_ref()),
-        upload_id: Some(id.clone()),
-        initiated: date(upload.begun),
-        ..Default::default()
-    });
-    let page: Vec<_> = page.collect();
-    ListMultipartUploadsOutput {
-        encoding_type: input.encoding_type.clone(),
-        is_truncated: Some(uploads.next().is_some()),
-        next_key_marker: page.last().and_then(|last| last.key.clone()),
-        next_upload_id_marker: page.last().and_then(|last| last.upload_id.clone()),
-        uploads: Some(page),
-        ..Default::default()
-    }
-}
-
-fn list_parts(contents: &Contents, input: &ListPartsInput) -> S3Result<ListPartsOutput> {
-    let upload = contents.uploads.get(&(input.key.clone(), input.upload_id.clone()));
-    let parts = (1..).zip(&upload.ok_or_else(|| error(404, "NoSuchUpload"))?.parts);
-    let mut parts = parts.filter(|(number, _)| *number > input.part_number_marker.unwrap_or(0));
-    let page = parts.by_ref().take(contents.limit(input.max_parts)).map(|(number, &(bytes, at))| Part {
-        part_number: Some(number),
-        size: Some(bytes.cast_signed()),
-        last_modified: date(at),
-        ..Default::default()
-    });
-    let page: Vec<_> = page.collect();
-    Ok(ListPartsOutput {
-        is_truncated: Some(parts.next().is_some()),
-        next_part_number_marker: page.last().and_then(|last| last.part_number),
-        parts: Some(page),
-        ..Default::default()
-    })
 }
 
 fn delete_objects(contents: &mut Contents, delete: Delete, now: jiff::Timestamp) -> S3Result<DeleteObjectsOutput> {
@@ -233,7 +82,7 @@ impl S3 for Service {
     async fn list_objects_v2(&self, request: S3Request<ListObjectsV2Input>) -> Served<ListObjectsV2Output> {
         let input = request.input;
         let call = call("ListObjectsV2", input.prefix.as_deref().unwrap_or_default());
-        self.serve(&input.bucket, call, |contents| list_objects(contents, &input)).await
+        self.serve(&input.bucket, call, |contents| list(&contents.objects, &input, contents.limit(None))).await
     }
 
     async fn list_object_versions(
@@ -242,7 +91,7 @@ impl S3 for Service {
     ) -> Served<ListObjectVersionsOutput> {
         let input = request.input;
         let call = call("ListObjectVersions", input.prefix.as_deref().unwrap_or_default());
-        self.serve(&input.bucket, call, |contents| Ok(list_versions(contents, &input))).await
+        self.serve(&input.bucket, call, |contents| Ok(listings::versions(contents, &input))).await
     }
 
     async fn list_multipart_uploads(
@@ -251,12 +100,16 @@ impl S3 for Service {
     ) -> Served<ListMultipartUploadsOutput> {
         let input = request.input;
         let call = call("ListMultipartUploads", input.prefix.as_deref().unwrap_or_default());
-        self.serve(&input.bucket, call, |contents| Ok(list_uploads(contents, &input))).await
+        self.serve(&input.bucket, call, |contents| Ok(listings::uploads(contents, &input))).await
     }
 
     async fn list_parts(&self, request: S3Request<ListPartsInput>) -> Served<ListPartsOutput> {
         let input = request.input;
-        self.serve(&input.bucket, call("ListParts", &input.key), |contents| list_parts(contents, &input)).await
+        let list = |contents: &mut Contents| {
+            let upload = contents.uploads.get(&(input.key.clone(), input.upload_id.clone()));
+            Ok(listings::parts(contents, upload.ok_or_else(|| error(404, "NoSuchUpload"))?, &input))
+        };
+        self.serve(&input.bucket, call("ListParts", &input.key), list).await
     }
 
     async fn put_object(&self, request: S3Request<PutObjectInput>) -> Served<PutObjectOutput> {
@@ -298,7 +151,7 @@ impl S3 for Service {
     }
 
     async fn head_bucket(&self, request: S3Request<HeadBucketInput>) -> Served<HeadBucketOutput> {
-        let output = HeadBucketOutput { bucket_region: Some(crate::demo::names::REGION.into()), ..Default::default() };
+        let output = HeadBucketOutput { bucket_region: Some(REGION.into()), ..Default::default() };
         self.serve(&request.input.bucket, call("HeadBucket", ""), |_| Ok(output)).await
     }
 
