@@ -1,4 +1,7 @@
 //! A stack whose past is played on a manual clock, up to the present in which the command runs.
+//!
+//! That past may lie in another day, month or year. So a test of what went today or this month deletes in a round
+//! that it plays now, and any other reads `last_7_days`.
 
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -15,7 +18,7 @@ use tempfile::TempDir;
 use super::bus::Bus;
 use crate::support::http::{Server, respond};
 use crate::support::impala::Daemon;
-use crate::support::{TABLE, Variables, World, event_bridge, sqs_batch, squeezed};
+use crate::support::{TABLE, Variables, World, event_bridge, sqs_batch, squeezed, stay_within_one_day};
 
 pub const QUEUE: &str = "arn:aws:sqs:us-east-1:123456789012:prod-Queue";
 
@@ -56,6 +59,7 @@ impl Ran {
 impl Site {
     /// A polling dry run that was deployed so many minutes ago, and has not run yet.
     pub async fn deployed(minutes_ago: u32) -> Self {
+        stay_within_one_day().await;
         let clock = Arc::new(ManualClock::new(before(Timestamp::now(), minutes_ago * MINUTE)));
         let world = World::start(clock.clone()).await.unwrap();
         world.s3.record_events();

@@ -2,7 +2,7 @@
 
 use super::{Session, reaper};
 use crate::stack::fleet::fixture::Fleet;
-use crate::support::{TABLE, stay_within_one_day};
+use crate::support::TABLE;
 
 fn session(fleet: &Fleet) -> Session<'_> {
     Session::new(|| {
@@ -37,7 +37,6 @@ async fn sites() {
 /// `a` deletes, `b` is a dry run, `c` is silent, and `d` is a Trino with two roots, which never answers.
 /// Returns a query that runs on `b`.
 async fn four_sites() -> (Fleet, String) {
-    stay_within_one_day().await;
     let fleet = Fleet::start().await;
     let [a, b, c, d] = ["a", "b", "c", "d"].map(|name| fleet.warehouse(name));
     let two_roots = d.deleting().replace("dw/d\"", "spool/1\", \"s3a://lake/spool/2\"") + "engine = \"trino\"\n";

@@ -6,8 +6,8 @@ use scratch_reaper::domain::time::{DAY, HOUR, MINUTE};
 
 use super::Session;
 use crate::stack::fixture::Site;
+use crate::support::ROOT;
 use crate::support::impala::Daemon;
-use crate::support::{ROOT, stay_within_one_day};
 
 /// A stack whose last two rounds, just now, deleted one prefix each: the records of one instant have no order.
 struct Busy {
@@ -19,7 +19,6 @@ struct Busy {
 
 impl Busy {
     async fn start(mode: &str) -> Self {
-        stay_within_one_day().await;
         let mut site = Site::deployed(20).await;
         site.set("MODE", mode);
         let impala = &site.world.impala;

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use crate::stack::fixture::{Ran, finish};
 use crate::support::impala::{Daemon, Impala};
-use crate::support::{ROOT, TABLE, Variables, World, event_bridge, sqs_batch};
+use crate::support::{ROOT, TABLE, Variables, World, event_bridge, sqs_batch, stay_within_one_day};
 
 pub struct Fleet {
     pub world: World,
@@ -47,6 +47,7 @@ impl Warehouse {
 impl Fleet {
     /// In delete mode, with no site yet.
     pub async fn start() -> Self {
+        stay_within_one_day().await;
         let clock = Arc::new(ManualClock::new(before(Timestamp::now(), 30 * MINUTE)));
         let world = World::start(clock.clone()).await.unwrap();
         world.s3.record_events();
