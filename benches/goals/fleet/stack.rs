@@ -176,7 +176,7 @@ impl Stack {
                     Job::Poll => self.poll(&functions, &name).await,
                     _ => {
                         let reports = functions.sweep_site(&name, stop_by).await?;
-                        let error = reports.iter().flat_map(|report| report.errors.values()).next();
+                        let error = reports.iter().flat_map(|report| report.problems()).next();
                         error.map_or(Ok(()), |error| Err(format!("the sweep of {name} failed: {error}").into()))
                     }
                 }

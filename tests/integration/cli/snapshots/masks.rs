@@ -12,7 +12,7 @@ static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     let masks = [
         (r"(?s)<style>.*?</style>", "<style>[style]</style>"),
         // Which month a file of some age falls in depends on the date.
-        (r"(?s)(by month last written.*?<ol>).*?</ol>", "$1[months]</ol>"),
+        (r"(?s)(<h2>Size by month.*?<ol>).*?</ol>", "$1[months]</ol>"),
         (r#""\d{4}-\d\d-\d\dT[0-9:.]+Z""#, r#""[time]""#),
         // As wide as what it hides, so that columns stay aligned.
         (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", "[time to the second]"),

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use scratch_reaper::domain::time::{DAY, HOUR, MINUTE, after, before};
 use scratch_reaper::job::clock::SystemClock;
@@ -34,7 +34,10 @@ impl Lake {
     }
 
     fn write(&self, name: &str, text: &str) {
-        std::fs::write(self.directory.path().join(name), text).unwrap();
+        let path = self.directory.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        // The kernel dates a file, and `faketime` does not move its clock.
+        std::fs::File::open(path).unwrap().set_modified(SystemTime::now()).unwrap();
     }
 
     fn sweep(&self) -> String {
