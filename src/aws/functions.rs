@@ -18,18 +18,19 @@ pub struct FunctionFailure {
     pub error_message: String,
 }
 
-/// The outer error is the call's, and the inner one the function's.
-pub async fn invoke(
-    aws: &SdkConfig,
-    name: &str,
-    payload: &Value,
-) -> Result<Result<Value, FunctionFailure>, Diagnostic> {
+pub enum Invoked {
+    Answered(Value),
+    Failed(FunctionFailure),
+}
+
+/// An error is the call's own, not the function's.
+pub async fn invoke(aws: &SdkConfig, name: &str, payload: &Value) -> Result<Invoked, Diagnostic> {
     let request = Client::new(aws).invoke().function_name(name).payload(Blob::new(payload.to_string()));
     let doing = format!("invoke {}", Escaped(name));
     let answer = request.send().await.map_err(|error| Fault::of(&error).diagnose(&doing, "lambda:InvokeFunction"))?;
     let body = answer.payload().map_or(&[][..], Blob::as_ref);
     Ok(match answer.function_error() {
-        None => Ok(serde_json::from_slice(body).unwrap_or_default()),
-        Some(_) => Err(serde_json::from_slice(body).unwrap_or_default()),
+        None => Invoked::Answered(serde_json::from_slice(body).unwrap_or_default()),
+        Some(_) => Invoked::Failed(serde_json::from_slice(body).unwrap_or_default()),
     })
 }

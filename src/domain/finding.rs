@@ -19,7 +19,7 @@ pub enum Grade {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FindingKind {
     NoSweep,
     LateSite,
     CensusIncomplete,
@@ -45,7 +45,7 @@ pub enum Kind {
     UnprovenCluster,
 }
 
-impl Kind {
+impl FindingKind {
     /// A kind that has an alarm has that alarm's name, so some kinds share one.
     pub fn name(self) -> &'static str {
         match self {
@@ -72,7 +72,7 @@ impl Kind {
     }
 }
 
-impl Serialize for Kind {
+impl Serialize for FindingKind {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
     }
@@ -82,7 +82,7 @@ impl Serialize for Kind {
 pub struct Finding {
     /// `None` outside any site of a stack, as in a one-shot sweep.
     pub site: Option<String>,
-    pub kind: Kind,
+    pub kind: FindingKind,
     pub since: Timestamp,
     pub cause: String,
     pub fix: String,
@@ -111,7 +111,13 @@ impl Findings {
     }
 
     /// Adds one that begins now and wakes nobody, unless the caller goes on to say otherwise.
-    pub fn add(&mut self, grade: Grade, kind: Kind, cause: impl Into<String>, fix: impl Into<String>) -> &mut Finding {
+    pub fn add(
+        &mut self,
+        grade: Grade,
+        kind: FindingKind,
+        cause: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> &mut Finding {
         let (site, since, index) = (self.site.clone(), self.now, self.all.len());
         self.all.push(Finding {
             site,
@@ -126,25 +132,27 @@ impl Findings {
         &mut self.all[index]
     }
 
-    pub fn of(&self, kind: Kind) -> impl Iterator<Item = &Finding> {
+    pub fn of(&self, kind: FindingKind) -> impl Iterator<Item = &Finding> {
         self.all.iter().filter(move |finding| finding.kind == kind)
     }
 
-    pub fn has(&self, kind: Kind) -> bool {
+    pub fn has(&self, kind: FindingKind) -> bool {
         self.of(kind).next().is_some()
     }
 
-    pub fn causes(&self, kind: Kind) -> Vec<String> {
+    pub fn causes(&self, kind: FindingKind) -> Vec<String> {
         self.of(kind).map(|finding| finding.cause.clone()).collect()
     }
 
-    pub fn weight(&self, kind: Kind) -> u64 {
+    pub fn weight(&self, kind: FindingKind) -> u64 {
         self.of(kind).map(|finding| finding.weight).sum()
     }
 
     /// The gravest.
     pub fn pause(&self) -> Option<&Finding> {
-        [Kind::ContradictedVerdict, Kind::DeleteLimit, Kind::Paused].into_iter().find_map(|kind| self.of(kind).next())
+        [FindingKind::ContradictedVerdict, FindingKind::DeleteLimit, FindingKind::Paused]
+            .into_iter()
+            .find_map(|kind| self.of(kind).next())
     }
 
     pub fn is_paused(&self) -> bool {
@@ -208,12 +216,12 @@ mod tests {
     fn a_summary_has_each_sites_failures_once_for_each_name_and_dates_them_by_the_oldest() {
         let now = Timestamp::UNIX_EPOCH;
         let (mut etl, mut other) = (Findings::new(Some("etl"), now), Findings::new(Some("other"), now));
-        etl.add(Grade::Fail, Kind::UnreadableRow, "a row", "mend it");
-        etl.add(Grade::Fail, Kind::UnreadableRow, "a row", "mend it");
-        etl.add(Grade::Fail, Kind::UnreadableHeartbeat, "a heartbeat", "retire it").since(now - MINUTE);
-        etl.add(Grade::Warn, Kind::Paused, "a pause", "resume");
-        etl.add(Grade::Ok, Kind::CensusIncomplete, "asleep", "nothing");
-        other.add(Grade::Fail, Kind::UnreadableRow, "a row", "mend it").since(now + MINUTE);
+        etl.add(Grade::Fail, FindingKind::UnreadableRow, "a row", "mend it");
+        etl.add(Grade::Fail, FindingKind::UnreadableRow, "a row", "mend it");
+        etl.add(Grade::Fail, FindingKind::UnreadableHeartbeat, "a heartbeat", "retire it").since(now - MINUTE);
+        etl.add(Grade::Warn, FindingKind::Paused, "a pause", "resume");
+        etl.add(Grade::Ok, FindingKind::CensusIncomplete, "asleep", "nothing");
+        other.add(Grade::Fail, FindingKind::UnreadableRow, "a row", "mend it").since(now + MINUTE);
         let summary = summarize(etl.all.iter().chain(&other.all));
         let shown = Vec::from_iter(summary.iter().map(|found| (found.cause.as_str(), found.since)));
         assert_eq!(shown, [("a row (and 1 more)", now - MINUTE), ("a row", now)]);

@@ -13,7 +13,7 @@ use super::report::{Outcome, PrefixReport, Report, RootReport};
 use crate::domain::allowance::Overrun;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::facts::Facts;
-use crate::domain::finding::{FOLLOW_MESSAGE, Finding, Findings, Grade, Kind};
+use crate::domain::finding::{FOLLOW_MESSAGE, Finding, FindingKind, Findings, Grade};
 use crate::domain::heartbeat::Failure;
 use crate::domain::id::QueryId;
 use crate::domain::input::scratch_dirs::ScratchDir;
@@ -51,10 +51,10 @@ pub fn of_root(state: &RootState, added: Option<Timestamp>) -> Findings {
     let RootState { name, journal, verdicts, bounds, .. } = *state;
     let mut findings = of_schedule(name, journal.last_sweep, added, bounds.now);
     for problem in &journal.problems {
-        findings.add(Grade::Fail, Kind::SweepError, problem, FOLLOW_MESSAGE).weighs(1);
+        findings.add(Grade::Fail, FindingKind::SweepError, problem, FOLLOW_MESSAGE).weighs(1);
     }
     for warning in &journal.warnings {
-        findings.add(Grade::Warn, Kind::SweepWarning, warning, FOLLOW_MESSAGE);
+        findings.add(Grade::Warn, FindingKind::SweepWarning, warning, FOLLOW_MESSAGE);
     }
     let retries = Vec::from_iter(verdicts.iter().filter_map(|verdict| verdict.row().notes.retry.as_deref()));
     if let Some(first) = retries.first() {
@@ -86,8 +86,8 @@ pub fn of_unopened(name: &SiteName, error: &Diagnostic, now: Timestamp) -> Findi
     findings
 }
 
-fn unswept(name: &SiteName) -> Kind {
-    if name.is_default() { Kind::NoSweep } else { Kind::LateSite }
+fn unswept(name: &SiteName) -> FindingKind {
+    if name.is_default() { FindingKind::NoSweep } else { FindingKind::LateSite }
 }
 
 /// All that does not turn on how a sweep goes.
@@ -105,7 +105,7 @@ pub fn before_deletes(state: &RootState) -> Findings {
 /// Adds what a stack's sweep has met. `errors` has a line for each step that failed.
 pub fn after_deletes(findings: &mut Findings, name: &SiteName, report: &Report, errors: BTreeMap<String, String>) {
     for (step, line) in errors {
-        findings.add(Grade::Fail, Kind::SweepError, line, FOLLOW_MESSAGE).weighs(1).step = Some(step);
+        findings.add(Grade::Fail, FindingKind::SweepError, line, FOLLOW_MESSAGE).weighs(1).step = Some(step);
     }
     if report.totals.failing > 0 {
         let mut all = report.items().map(|item| item.prefix);
@@ -113,19 +113,19 @@ pub fn after_deletes(findings: &mut Findings, name: &SiteName, report: &Report, 
         add_failing_deletes(findings, report.totals.failing, first.unwrap_or_default());
     }
     let overrun = report.roots.iter().find_map(|root| root.deletes.overrun);
-    if let Some(overrun) = overrun.filter(|_| !findings.has(Kind::DeleteLimit)) {
+    if let Some(overrun) = overrun.filter(|_| !findings.has(FindingKind::DeleteLimit)) {
         add_overrun(findings, overrun, &resume_command(name, &Default::default()));
     }
 }
 
 fn add_failing_deletes(findings: &mut Findings, number: u64, first_error: &str) {
     let cause = format!("{} could not be deleted: {first_error}", prefixes(number));
-    findings.add(Grade::Fail, Kind::FailingDeletes, cause, FOLLOW_MESSAGE).weighs(number);
+    findings.add(Grade::Fail, FindingKind::FailingDeletes, cause, FOLLOW_MESSAGE).weighs(number);
 }
 
 fn add_overrun<'f>(findings: &'f mut Findings, overrun: Overrun, resume: &str) -> &'f mut Finding {
     let fix = format!("see in `scratch-reaper history` that the deletes were right, then {resume}");
-    findings.add(Grade::Fail, Kind::DeleteLimit, overrun.to_string(), fix).weighs(1)
+    findings.add(Grade::Fail, FindingKind::DeleteLimit, overrun.to_string(), fix).weighs(1)
 }
 
 /// What to do about a condemned query that was found running.
@@ -142,11 +142,11 @@ pub fn check_clusters(findings: &mut Findings, census: &Census, root: &Root) {
             let (bucket, path) = (dir.bucket(), Escaped(dir.path()));
             let fix = format!("use ScratchBucket={bucket} and ScratchPath={path}, or this root's own coordinators");
             findings
-                .add(Grade::Fail, Kind::WrongCluster, doubt + ", so it frees only queries that it lists", fix)
+                .add(Grade::Fail, FindingKind::WrongCluster, doubt + ", so it frees only queries that it lists", fix)
                 .weighs(1);
         } else {
             let fix = "check by hand that this is the cluster which spills there";
-            findings.add(Grade::Warn, Kind::UnprovenCluster, doubt, fix);
+            findings.add(Grade::Warn, FindingKind::UnprovenCluster, doubt, fix);
         }
     }
 }
@@ -156,7 +156,7 @@ impl RootState<'_> {
         for (key, cause) in self.unreadable {
             let fix = "upgrade the stack and this command, or delete the item, which the next scan makes again";
             let cause = format!("the row of {} cannot be read: {cause}", Escaped(key));
-            findings.add(Grade::Fail, Kind::UnreadableRow, cause, fix).weighs(1);
+            findings.add(Grade::Fail, FindingKind::UnreadableRow, cause, fix).weighs(1);
         }
         let now = self.bounds.now;
         for overdue in self.journal.waits.overdue(self.verdicts, self.bounds) {
@@ -168,13 +168,13 @@ impl RootState<'_> {
                 Age(waited)
             );
             let fix = format!("see what would free it with `scratch-reaper explain {}`", quoted(&example));
-            findings.add(Grade::Fail, Kind::Overdue, cause, fix).weighs(number);
+            findings.add(Grade::Fail, FindingKind::Overdue, cause, fix).weighs(number);
         }
         if let Some(verdict) =
             self.verdicts.iter().find(|verdict| matches!(verdict.evidence(), Evidence::Unsure { .. }))
         {
             let cause = format!("the scratch of {} stays: {}", verdict.row().prefix.query(), verdict.evidence());
-            findings.add(Grade::Warn, Kind::UnconfirmedQuery, cause, "let the stack's user view all queries");
+            findings.add(Grade::Warn, FindingKind::UnconfirmedQuery, cause, "let the stack's user view all queries");
         }
     }
 
@@ -186,25 +186,28 @@ impl RootState<'_> {
             if let Some(query) = &pause.contradiction {
                 let cause = format!("condemned query {query} was found running");
                 let fix = format!("{}, then {resume}", how_to_review(query));
-                findings.add(Grade::Fail, Kind::ContradictedVerdict, cause, fix).since(pause.at).weighs(1);
+                findings.add(Grade::Fail, FindingKind::ContradictedVerdict, cause, fix).since(pause.at).weighs(1);
             }
             if let Some(overrun) = pause.overrun {
                 add_overrun(findings, overrun, &resume).since(pause.at);
             }
             if !findings.is_paused() {
-                findings.add(Grade::Warn, Kind::Paused, "by an operator", format!("run {resume}")).since(pause.at);
+                findings
+                    .add(Grade::Warn, FindingKind::Paused, "by an operator", format!("run {resume}"))
+                    .since(pause.at);
             }
         }
         let writers = BTreeMap::from_iter(liveness.unlisted_writers(controls));
         if let Some(&first_write) = writers.values().min() {
             let names = some_of(writers.keys().map(|name| Escaped(name)), 5);
             let cause = format!("{names} went on writing while no coordinator listed it, so `orphaned` is suspended");
-            let finding = findings.add(Grade::Fail, Kind::UnknownWriter, cause, format!("{OWN_PATH}; then {resume}"));
+            let finding =
+                findings.add(Grade::Fail, FindingKind::UnknownWriter, cause, format!("{OWN_PATH}; then {resume}"));
             finding.since(first_write).weighs(liveness.unlisted_writers(controls).count() as u64);
         }
         if self.site.options.is_unconfirmed {
             let cause = "its roots, engine, layout or files have changed, so it is a dry run";
-            findings.add(Grade::Warn, Kind::UnconfirmedSite, cause, how_to_confirm(self.name));
+            findings.add(Grade::Warn, FindingKind::UnconfirmedSite, cause, how_to_confirm(self.name));
         }
     }
 
@@ -214,13 +217,13 @@ impl RootState<'_> {
         let is_written_to = self.facts.writes.newest > Some(before(now, settings.timeouts.query_grace.max(LATE)));
         for (index, gap) in self.bounds.gaps.iter().enumerate() {
             let cause = gap_with_cause(gap, &self.facts.liveness, now);
-            let finding = findings.add(Grade::Fail, Kind::CensusIncomplete, cause, self.how_to_close(gap));
+            let finding = findings.add(Grade::Fail, FindingKind::CensusIncomplete, cause, self.how_to_close(gap));
             finding.weighs((is_written_to && index == 0).into());
         }
         for (name, beat) in self.facts.liveness.unreadable_heartbeats(&self.facts.controls) {
             let cause = format!("heartbeat {}: {}", Escaped(name), beat.problem.as_deref().unwrap_or_default());
             let fix = self.how_to_close(&Missing::ReadableHeartbeat(name.into()));
-            findings.add(Grade::Fail, Kind::UnreadableHeartbeat, cause, fix).weighs(1);
+            findings.add(Grade::Fail, FindingKind::UnreadableHeartbeat, cause, fix).weighs(1);
         }
     }
 
@@ -250,7 +253,7 @@ impl RootState<'_> {
             has_heartbeat |= beat.problem.is_none();
             if let Some(problem) = beat.problem.as_ref().filter(|_| !beat.unreadable) {
                 let cause = format!("the agent `{}` reports: {problem}", Escaped(name));
-                findings.add(Grade::Fail, Kind::AgentTrouble, cause, FOLLOW_MESSAGE);
+                findings.add(Grade::Fail, FindingKind::AgentTrouble, cause, FOLLOW_MESSAGE);
             }
         }
         if self.site.settings.polled {
@@ -260,13 +263,15 @@ impl RootState<'_> {
                 None => "no poll has ended".into(),
             };
             let fix = "read the log of the stack's PollFunction; in a VPC it needs a DynamoDB endpoint";
-            findings.add(Grade::Fail, Kind::NoPoll, cause, fix).since(liveness.last_poll().unwrap_or(now));
+            findings.add(Grade::Fail, FindingKind::NoPoll, cause, fix).since(liveness.last_poll().unwrap_or(now));
         } else if !has_heartbeat {
             let cause = match liveness.last_heard() {
                 Some(last) => format!("the last heartbeat was read {}", ago(now, last)),
                 None => "no heartbeat has come, and no coordinator is polled".into(),
             };
-            findings.add(Grade::Fail, Kind::NoHeartbeat, cause, RUN_AGENT).since(liveness.last_heard().unwrap_or(now));
+            findings
+                .add(Grade::Fail, FindingKind::NoHeartbeat, cause, RUN_AGENT)
+                .since(liveness.last_heard().unwrap_or(now));
         }
     }
 
@@ -280,14 +285,14 @@ impl RootState<'_> {
             heard < Some(lately) && self.journal.last_sweep.is_some()
         };
         let quiet_from = heard.map(|heard| after(heard, MINUTE)).max(Some(before(now, LATE)));
-        if !is_silent || findings.has(Kind::AgentTrouble) || liveness.last_write() > quiet_from {
+        if !is_silent || findings.has(FindingKind::AgentTrouble) || liveness.last_write() > quiet_from {
             return;
         }
         let cause = "nothing answers and nothing is written, so the cluster is asleep, or gone";
         let fix = "if it is suspended at times, give it `sleeps = true`, or the stack Sleeps=true";
-        findings.add(Grade::Fail, Kind::Asleep, cause, fix).since(heard.unwrap_or(now));
+        findings.add(Grade::Fail, FindingKind::Asleep, cause, fix).since(heard.unwrap_or(now));
         for finding in findings.all.iter_mut().filter(|_| self.site.options.sleeps) {
-            if matches!(finding.kind, Kind::Asleep | Kind::CensusIncomplete | Kind::NoHeartbeat) {
+            if matches!(finding.kind, FindingKind::Asleep | FindingKind::CensusIncomplete | FindingKind::NoHeartbeat) {
                 finding.grade = Grade::Ok;
             }
         }
@@ -296,35 +301,44 @@ impl RootState<'_> {
 
 /// What makes a one-shot sweep incomplete. `gaps` and `failures` are those of all its censuses.
 pub fn of_one_shot(report: &Report, gaps: &BTreeSet<Missing>, failures: &[Failure], wrong: &[String]) -> Findings {
-    let mut steps = BTreeMap::<String, (Kind, String)>::new();
+    let mut steps = BTreeMap::<String, (FindingKind, String)>::new();
     if !gaps.is_empty() {
         let gaps = Vec::from_iter(gaps.iter().map(ToString::to_string)).join("; ");
-        steps.insert("census".into(), (Kind::CensusIncomplete, format!("the census is incomplete: {gaps}")));
+        steps.insert("census".into(), (FindingKind::CensusIncomplete, format!("the census is incomplete: {gaps}")));
         for failure in failures {
-            steps.entry(format!("census {}", failure.target)).or_insert((Kind::CensusIncomplete, failure.message()));
+            steps
+                .entry(format!("census {}", failure.target))
+                .or_insert((FindingKind::CensusIncomplete, failure.message()));
         }
     }
-    steps.extend(unconfirmed(report, failures).map(|line| ("unconfirmed".into(), (Kind::UnconfirmedQuery, line))));
-    steps.extend(wrong.iter().map(|doubt| (format!("cluster {doubt}"), (Kind::WrongCluster, doubt.clone()))));
+    steps.extend(
+        unconfirmed(report, failures).map(|line| ("unconfirmed".into(), (FindingKind::UnconfirmedQuery, line))),
+    );
+    steps.extend(wrong.iter().map(|doubt| (format!("cluster {doubt}"), (FindingKind::WrongCluster, doubt.clone()))));
     for RootReport { root, error, deletes, .. } in &report.roots {
-        steps.extend(error.iter().map(|error| (format!("root {root}"), (Kind::SweepError, error.to_string()))));
-        steps.extend(deletes.problems().map(|(kind, line)| (format!("root {root} {kind}"), (Kind::SweepError, line))));
+        steps.extend(error.iter().map(|error| (format!("root {root}"), (FindingKind::SweepError, error.to_string()))));
+        steps.extend(
+            deletes.problems().map(|(kind, line)| (format!("root {root} {kind}"), (FindingKind::SweepError, line))),
+        );
         if let Some(query) = deletes.held_back.first() {
             let line = format!(
                 "queries that are due stay in {root} ({} in all), such as {query}: a query's spool goes only whole, and a part of theirs is \
                  kept, is not in the plan, or could not be listed or deleted",
                 deletes.held_back.len()
             );
-            steps.insert(format!("root {root} whole"), (Kind::FailingDeletes, line));
+            steps.insert(format!("root {root} whole"), (FindingKind::FailingDeletes, line));
         }
         if deletes.stopped {
-            steps.insert("stop".into(), (Kind::SweepError, "stopped before the end: run it again to finish".into()));
+            steps.insert(
+                "stop".into(),
+                (FindingKind::SweepError, "stopped before the end: run it again to finish".into()),
+            );
         }
     }
     let is_left = |prefix: &PrefixReport| prefix.is_partly_deleted() || prefix.outcome == Outcome::Unfinished;
     if steps.is_empty() && report.items().any(|item| is_left(item.prefix)) {
         let line = "some scratch was written to or held while it was being deleted, so the rest of it stays: see what still uses it";
-        steps.insert("changed".into(), (Kind::FailingDeletes, line.into()));
+        steps.insert("changed".into(), (FindingKind::FailingDeletes, line.into()));
     }
     let mut findings = Findings::new(None, report.at);
     for (step, (kind, line)) in steps {

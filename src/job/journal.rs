@@ -11,7 +11,7 @@ use crate::domain::facts::{HostDirectory, Scan};
 use crate::domain::liveness::{Liveness, earlier};
 use crate::domain::overdue::Waits;
 use crate::domain::scan::Foreign;
-pub use crate::domain::tally::Day;
+use crate::domain::tally::Day;
 use crate::ledger::Document;
 use crate::site::fleet::Sites;
 use crate::site::stored::{StoredSite, StoredStack};

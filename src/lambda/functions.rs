@@ -13,7 +13,7 @@ use super::connections::Connections;
 use crate::aws::{dynamo_client, s3_client};
 use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::finding::{Finding, Kind};
+use crate::domain::finding::{Finding, FindingKind};
 use crate::domain::heartbeat::Round;
 use crate::domain::text::Escaped;
 use crate::job::clock::Clock;
@@ -215,7 +215,7 @@ fn log_sweep(report: &Report) {
             log_finding(finding);
         }
     }
-    if let Some(gap) = report.findings.of(Kind::CensusIncomplete).next().filter(|gap| gap.weight == 0) {
+    if let Some(gap) = report.findings.of(FindingKind::CensusIncomplete).next().filter(|gap| gap.weight == 0) {
         info!(kind = gap.kind.name(), since = %gap.since, "{}", gap.cause);
     }
     if report.health.new_contradictions > 0 {

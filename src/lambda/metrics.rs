@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use crate::domain::finding::Kind;
+use crate::domain::finding::FindingKind;
 use crate::domain::heartbeat::Round;
 use crate::job::ingest::Ingested;
 use crate::job::report::Report;
@@ -40,19 +40,25 @@ impl Metrics {
             ("DeletedPrefixes", real * totals.completed),
             ("FreedBytes", real * totals.freed.size.bytes),
             ("WouldFreeBytes", dry * totals.freed.size.bytes),
-            ("FailedDeletes", findings.weight(Kind::FailingDeletes).max(findings.weight(Kind::SweepError))),
+            (
+                "FailedDeletes",
+                findings.weight(FindingKind::FailingDeletes).max(findings.weight(FindingKind::SweepError)),
+            ),
             ("Backlog", totals.backlog),
             ("CensusComplete", report.is_census_complete().into()),
-            ("BlindWhileWriting", findings.weight(Kind::CensusIncomplete)),
-            ("UnknownActiveWriters", findings.weight(Kind::UnknownWriter)),
-            ("WrongClusters", findings.weight(Kind::WrongCluster)),
-            ("OverduePrefixes", findings.weight(Kind::Overdue)),
+            ("BlindWhileWriting", findings.weight(FindingKind::CensusIncomplete)),
+            ("UnknownActiveWriters", findings.weight(FindingKind::UnknownWriter)),
+            ("WrongClusters", findings.weight(FindingKind::WrongCluster)),
+            ("OverduePrefixes", findings.weight(FindingKind::Overdue)),
             ("ContradictedVerdicts", health.new_contradictions as u64),
-            ("PausedByContradiction", findings.weight(Kind::ContradictedVerdict)),
-            ("PausedByLimit", findings.weight(Kind::DeleteLimit)),
+            ("PausedByContradiction", findings.weight(FindingKind::ContradictedVerdict)),
+            ("PausedByLimit", findings.weight(FindingKind::DeleteLimit)),
             ("Paused", findings.is_paused().into()),
             ("SilentHosts", health.silent_hosts as u64),
-            ("UnreadableItems", findings.weight(Kind::UnreadableRow) + findings.weight(Kind::UnreadableHeartbeat)),
+            (
+                "UnreadableItems",
+                findings.weight(FindingKind::UnreadableRow) + findings.weight(FindingKind::UnreadableHeartbeat),
+            ),
         ])
     }
 

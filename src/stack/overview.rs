@@ -13,7 +13,7 @@ use crate::domain::controls::{Controls, Hold, Pause};
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::error::Error;
 use crate::domain::facts::Facts;
-use crate::domain::finding::{Finding, Findings, Grade, Kind, summarize};
+use crate::domain::finding::{Finding, FindingKind, Findings, Grade, summarize};
 use crate::domain::hearing::ClusterSummary;
 use crate::domain::liveness::Standing;
 use crate::domain::overdue::{Bounds, Overdue};
@@ -30,13 +30,13 @@ use crate::site::Mode;
 use crate::site::name::SiteName;
 
 /// The kinds that `status` lists as problems, in that order.
-const PROBLEMS: [Kind; 6] = [
-    Kind::SweepError,
-    Kind::SweepWarning,
-    Kind::FailingDeletes,
-    Kind::UnconfirmedQuery,
-    Kind::AgentTrouble,
-    Kind::UnreadableRow,
+const PROBLEMS: [FindingKind; 6] = [
+    FindingKind::SweepError,
+    FindingKind::SweepWarning,
+    FindingKind::FailingDeletes,
+    FindingKind::UnconfirmedQuery,
+    FindingKind::AgentTrouble,
+    FindingKind::UnreadableRow,
 ];
 
 /// With several sites, the fields of `default` stay at the top of the JSON.
@@ -311,14 +311,15 @@ impl RootOverview {
             },
         };
         // The sweeper's own line says why a delete has failed.
-        let is_told = |kind: &Kind| *kind == Kind::FailingDeletes && findings.has(Kind::SweepError);
+        let is_told =
+            |kind: &FindingKind| *kind == FindingKind::FailingDeletes && findings.has(FindingKind::SweepError);
         let census = &bounds.census;
         Self {
             at: *now,
             stack: queues.name.clone(),
             site: name.clone(),
             engine: site.engine.name,
-            asleep: findings.has(Kind::Asleep),
+            asleep: findings.has(FindingKind::Asleep),
             sleeps: site.options.sleeps,
             root: site.scope.root.url(),
             mode: site.options.mode,
@@ -337,7 +338,7 @@ impl RootOverview {
                 complete: bounds.gaps.is_empty(),
                 coordinators: census.living().count() as u64,
                 running_queries: census.living().filter_map(|known| known.running_queries()).sum::<usize>() as u64,
-                gaps: findings.causes(Kind::CensusIncomplete),
+                gaps: findings.causes(FindingKind::CensusIncomplete),
             },
             clusters: census.clusters().into_iter().map(cluster).collect(),
             overdue: journal.waits.overdue(verdicts, &bounds).into_iter().map(overdue).collect(),
@@ -367,16 +368,20 @@ impl RootOverview {
     fn condition(&self) -> (Condition, Option<&String>) {
         let is_starting = self.last_sweep.is_none();
         let condition = |finding: &Finding| match finding.kind {
-            Kind::ContradictedVerdict => Some(Condition::Contradicted),
-            Kind::NoSweep | Kind::LateSite if since(self.at, finding.since) > LATE => Some(Condition::Late),
-            Kind::WrongCluster => Some(Condition::Wrong),
-            Kind::DeleteLimit => Some(Condition::AtLimit),
+            FindingKind::ContradictedVerdict => Some(Condition::Contradicted),
+            FindingKind::NoSweep | FindingKind::LateSite if since(self.at, finding.since) > LATE => {
+                Some(Condition::Late)
+            }
+            FindingKind::WrongCluster => Some(Condition::Wrong),
+            FindingKind::DeleteLimit => Some(Condition::AtLimit),
             kind if PROBLEMS.contains(&kind) => Some(Condition::Problems),
-            Kind::UnknownWriter => Some(Condition::Unlisted),
-            Kind::Overdue => Some(Condition::Overdue),
-            Kind::CensusIncomplete if finding.grade == Grade::Fail && !is_starting => Some(Condition::Incomplete),
-            Kind::Paused => Some(Condition::Paused),
-            Kind::UnconfirmedSite => Some(Condition::Unconfirmed),
+            FindingKind::UnknownWriter => Some(Condition::Unlisted),
+            FindingKind::Overdue => Some(Condition::Overdue),
+            FindingKind::CensusIncomplete if finding.grade == Grade::Fail && !is_starting => {
+                Some(Condition::Incomplete)
+            }
+            FindingKind::Paused => Some(Condition::Paused),
+            FindingKind::UnconfirmedSite => Some(Condition::Unconfirmed),
             _ => None,
         };
         let conditions =

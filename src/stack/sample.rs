@@ -1,6 +1,6 @@
 //! A look at a cluster, its bucket and the start of its root, before there is a stack to poll and scan them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use aws_config::{Region, SdkConfig};
@@ -9,13 +9,15 @@ use jiff::Timestamp;
 use super::notifications::Notifications;
 use crate::aws::{Fault, s3_client};
 use crate::domain::facts::Facts;
-use crate::domain::prefix::{Place, Root, Scope};
+use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
+use crate::domain::scan::Foreign;
 use crate::domain::settings::Settings;
 use crate::engine::registry::Engine;
 use crate::engine::{Cluster, Question};
 use crate::job::clock::SystemClock;
 use crate::job::poll::Poller;
+use crate::job::scan::{Progress, ScanRun, Scanned};
 use crate::ledger::memory::MemoryLedger;
 use crate::site::Description;
 use crate::store::s3::{S3Store, Versions};
@@ -29,39 +31,29 @@ const PATIENCE: Duration = Duration::from_secs(8);
 /// The start of the root's listing.
 pub struct Sample {
     pub rows: Vec<Row>,
-    pub foreign: Vec<String>,
+    pub foreign: Foreign,
     pub is_whole: bool,
 }
 
+/// The scan sorts the keys. Only the pages are fetched here, one by one, so that a small root takes one request.
 pub async fn sample(aws: &SdkConfig, scope: &Scope) -> Result<Sample, StoreError> {
     let store = S3Store::new(&s3_client(aws), scope.root.bucket().unwrap_or_default(), Versions::Keep);
-    let (mut rows, mut foreign) = (BTreeMap::<String, Row>::new(), Vec::new());
+    let mut run = ScanRun::new(Progress::new(scope, Timestamp::now()));
     // At the top of a bucket, only the directories that fit the layout are entered.
     let is_top = scope.root.is_top();
     let depth = if is_top { Depth::Children } else { Depth::All };
     let mut pending = VecDeque::from([(scope.root.path().to_owned(), depth, None)]);
     for _ in 0..MOST_PAGES {
         let Some((path, depth, cursor)) = pending.pop_front() else { break };
-        let page = store.list(&path, depth, cursor.as_ref()).await?;
-        for entry in page.entries {
-            let written = entry.written.unwrap_or_else(Timestamp::now);
-            match scope.locate(&entry.key) {
-                Place::Prefix(prefix) => {
-                    let row = rows.entry(prefix.key().into()).or_insert(Row::new(prefix, written));
-                    row.last_write = row.last_write.max(written);
-                    if row.notes.unexpected_key.is_none() && !scope.fits(&row.prefix, &entry.key) {
-                        row.notes.keep_for(entry.key.into());
-                    }
-                }
-                Place::Foreign if !is_top => foreign.push(entry.key),
-                _ => {}
-            }
-        }
+        let mut page = store.list(&path, depth, cursor.as_ref()).await?;
+        page.entries.retain(|entry| !is_top || scope.prefix_of(&entry.key).is_some());
+        run.add(scope, &page.entries, Timestamp::now());
         let scratch = page.directories.into_iter().filter(|directory| scope.prefix_of(directory).is_some());
         pending.extend(scratch.map(|directory| (directory, Depth::All, None)));
         pending.extend(page.next.map(|next| (path, depth, Some(next))));
     }
-    Ok(Sample { rows: rows.into_values().collect(), foreign, is_whole: pending.is_empty() })
+    let Scanned { rows, foreign, .. } = run.into_scanned();
+    Ok(Sample { rows, foreign, is_whole: pending.is_empty() })
 }
 
 /// Those of a stack with the template's defaults that polls this engine, before its root is known too.

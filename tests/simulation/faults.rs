@@ -1,6 +1,7 @@
 //! The storm: what goes wrong, what happens to the clusters meanwhile, and what the operator does.
 
 use scratch_reaper::domain::controls::{Controls, Hold, HoldTarget, Pause};
+use scratch_reaper::domain::finding::FindingKind;
 use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::job::report::Report;
 use scratch_reaper::ledger::{Ledger, update};
@@ -248,7 +249,7 @@ impl World {
         if self.is_stormy() && (self.plan.timeline.is_some() || !self.one_in(8)) {
             return;
         }
-        if report.health.paused || report.health.unlisted_writers > 0 {
+        if report.findings.is_paused() || report.findings.weight(FindingKind::UnknownWriter) > 0 {
             note!(self, "the operator resumes");
             self.resume();
         }

@@ -82,7 +82,7 @@ pub async fn run(process: &Process) {
     let ports = Ports { stores: &[process], cluster, memory, clock: process, stop: &Stop::default(), observer: &() };
     let swept = sweep(&site, ports, Operator { word: &word, chosen: &|_, _, _| true, stack: Some(&orders) }).await;
     process.with(|world, life| {
-        note!(world, "one-shot {} ends: {:?}", life.id, swept.as_ref().map(|report| &report.errors));
+        note!(world, "one-shot {} ends: {:?}", life.id, swept.as_ref().map(|report| report.problems()));
         if let Err(Halt::Refused(why)) = &swept
             && why.starts_with("the cluster is not stopped")
         {

@@ -9,6 +9,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use scratch_reaper::domain::finding::FindingKind;
 use scratch_reaper::domain::prefix::Scope;
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::job::ingest::ingest;
@@ -290,10 +291,10 @@ impl World {
                 self.write(format!("  Sweep {}: {prefix} is {:?}: {evidence}", life.id, swept.outcome), true);
             }
         }
-        if report.health.unlisted_writers > 0 {
+        if report.findings.weight(FindingKind::UnknownWriter) > 0 {
             self.count("a second cluster is noticed");
         }
-        if !report.health.wrong_clusters.is_empty() {
+        if !report.findings.causes(FindingKind::WrongCluster).is_empty() {
             self.count("a wrong cluster is noticed");
         }
         if report.health.new_contradictions > 0 {
@@ -304,10 +305,13 @@ impl World {
             "sweep {} ends; scanned: {}; the census lacks {:?}",
             life.id,
             report.health.scanned,
-            report.health.census_gaps
+            report.findings.causes(FindingKind::CensusIncomplete)
         );
-        if self.plan.healthy && !report.health.overdue.is_empty() {
-            self.violate(Property::GarbageGoes, format!("nothing is wrong, and {:?}", report.health.overdue));
+        if self.plan.healthy && !report.findings.causes(FindingKind::Overdue).is_empty() {
+            self.violate(
+                Property::GarbageGoes,
+                format!("nothing is wrong, and {:?}", report.findings.causes(FindingKind::Overdue)),
+            );
         }
         self.answer_alarms(report);
     }

@@ -10,7 +10,7 @@ use crate::cli::flags::stack::StackArgs;
 use crate::cli::output::{Render, bar, labelled, show, table};
 use crate::domain::controls::Hold;
 use crate::domain::error::Error;
-use crate::domain::finding::Kind;
+use crate::domain::finding::FindingKind;
 use crate::domain::price::Price;
 use crate::domain::tally::Tally;
 use crate::domain::text::{Bytes, Escaped, Number, count, prefixes, some_of};
@@ -152,7 +152,7 @@ impl RootOverview {
             (Mode::Delete, Some(most)) => format!("delete, at most {} a day", Bytes(most)),
         };
         line(out, "Mode", &mode)?;
-        if let Some(unconfirmed) = self.findings.of(Kind::UnconfirmedSite).next() {
+        if let Some(unconfirmed) = self.findings.of(FindingKind::UnconfirmedSite).next() {
             line(out, "UNCONFIRMED", &format!("{}: {}", unconfirmed.cause, unconfirmed.fix))?;
         }
         if let Some(pause) = self.findings.pause() {
@@ -164,9 +164,11 @@ impl RootOverview {
         line(out, "Last", &format!("sweep {sweep}, {source} {}, scan {scan}, event {event}", self.lately(heard)))?;
         line(out, "Census", &self.census())?;
         line(out, "Hosts", &self.hosts())?;
-        for (label, kind) in
-            [("WRONG", Kind::WrongCluster), ("Unproven", Kind::UnprovenCluster), ("OVERDUE", Kind::Overdue)]
-        {
+        for (label, kind) in [
+            ("WRONG", FindingKind::WrongCluster),
+            ("Unproven", FindingKind::UnprovenCluster),
+            ("OVERDUE", FindingKind::Overdue),
+        ] {
             if self.findings.has(kind) {
                 line(out, label, &first_of(&self.findings.causes(kind)))?;
             }

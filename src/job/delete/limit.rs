@@ -10,8 +10,8 @@ use super::Run;
 use super::target::Target;
 use crate::domain::allowance::{Overrun, Spent, day_of};
 use crate::domain::controls::{Controls, Pause};
+use crate::domain::tally::Day;
 use crate::domain::text::{Bytes, Escaped};
-use crate::job::journal::Day;
 use crate::ledger::{Ledger, edit};
 
 #[derive(Clone, Copy)]

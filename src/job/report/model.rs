@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::deletes::{DeleteReport, MarkerReport, PrefixReport};
 use super::totals::Totals;
-use crate::domain::finding::{Findings, Kind};
+use crate::domain::finding::{FindingKind, Findings};
 use crate::domain::overdue::Overdue;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
@@ -129,7 +129,7 @@ impl Report {
     }
 
     pub fn is_census_complete(&self) -> bool {
-        !self.findings.has(Kind::CensusIncomplete)
+        !self.findings.has(FindingKind::CensusIncomplete)
     }
 
     /// The bytes that went from S3, or would have. `None` if only local disks were swept, which have no price.

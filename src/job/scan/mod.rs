@@ -158,6 +158,10 @@ impl Progress {
 }
 
 impl ScanRun {
+    pub fn new(progress: Progress) -> Self {
+        Self { progress, prefixes: BTreeMap::new() }
+    }
+
     /// Each prefix with its first write.
     pub fn first_writes(&self) -> impl Iterator<Item = (&Prefix, Timestamp)> {
         self.prefixes.iter().filter_map(|(prefix, contents)| Some((prefix, contents.first_write?)))
@@ -191,7 +195,8 @@ impl ScanRun {
         rows
     }
 
-    fn add(&mut self, scope: &Scope, entries: &[Entry], now: Timestamp) {
+    /// Takes in one page.
+    pub fn add(&mut self, scope: &Scope, entries: &[Entry], now: Timestamp) {
         let progress = &mut self.progress;
         let mut current: Option<(Prefix, &mut PrefixContents)> = None;
         for entry in entries {

@@ -27,7 +27,7 @@ impl<L> Reaper<'_, L> {
         mut purpose: Purpose<'_>,
     ) -> Result<ScanRun, StoreError> {
         loop {
-            let mut run = ScanRun { progress, prefixes: Default::default() };
+            let mut run = ScanRun::new(progress);
             self.scan_uploads(&mut run, stop, &mut purpose).await?;
             if run.progress.uploads.is_some() || self.scan_objects(&mut run, stop, &mut purpose).await? {
                 run.date_host_directories(self.scope);

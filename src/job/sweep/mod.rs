@@ -68,11 +68,6 @@ pub async fn sweep<L: Ledger>(
     reports.and_then(|reports| released.map(|_| reports))
 }
 
-/// The former name of `sweep`.
-pub async fn sweep_site<L: Ledger>(reapers: &[Reaper<'_, L>], queues: &Queues) -> Result<Vec<Report>, LedgerError> {
-    sweep(&SiteName::default(), reapers, queues).await
-}
-
 impl<L: Ledger> Reaper<'_, L> {
     /// For a site `default` that has only this root. `None` if another sweeper is at work.
     pub async fn sweep(&self, queues: &Queues) -> Result<Option<Report>, LedgerError> {
@@ -246,7 +241,7 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         self.health.silent_hosts = bounds.census.silent_hosts().len();
         self.warning = site.doubled_directory().filter(|_| facts.liveness.last_write().is_none());
         self.reaper.assess(facts, &mut self.health);
-        self.health.unreadable.extend(self.findings.causes(crate::domain::finding::Kind::UnreadableRow));
+        self.health.unreadable.extend(self.findings.causes(crate::domain::finding::FindingKind::UnreadableRow));
         self.health.overdue = self.journal.waits.overdue(verdicts, bounds);
     }
 

@@ -1,6 +1,7 @@
 //! What is remembered of condemned queries, beyond the few hundred of the small document.
 
 use super::*;
+use crate::domain::finding::FindingKind;
 use crate::job::condemned::{Condemned, Fingerprints, Remembered, remember};
 
 fn condemn(ledger: &MemoryLedger, queries: std::ops::Range<usize>, at: Timestamp) {
@@ -31,9 +32,9 @@ fn a_query_that_has_moved_to_the_large_document_is_contradicted_once() {
     now(remember(&bench.ledger, &[QueryId::new("live")].into(), minute(1))).unwrap();
     condemn(&bench.ledger, 0..400, minute(2));
     assert!(now(bench.ledger.load::<Condemned>()).unwrap().value.queries.is_empty());
-    let health = bench.sweep().health;
-    assert_eq!((health.new_contradictions, health.paused_by_contradiction), (1, true));
+    let report = bench.sweep();
+    assert_eq!((report.health.new_contradictions, report.findings.has(FindingKind::ContradictedVerdict)), (1, true));
     change(&bench.ledger, |controls: &mut Controls| controls.pause = None);
-    let health = bench.sweep().health;
-    assert_eq!((health.new_contradictions, health.paused), (0, false));
+    let report = bench.sweep();
+    assert_eq!((report.health.new_contradictions, report.findings.is_paused()), (0, false));
 }

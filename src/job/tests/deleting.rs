@@ -1,4 +1,5 @@
 use super::*;
+use crate::domain::finding::FindingKind;
 
 #[test]
 fn an_ended_prefix_goes_whole_after_its_audit_record_and_nothing_else_does() {
@@ -294,7 +295,7 @@ fn a_query_is_remembered_before_its_scratch_goes_and_its_return_stops_the_run() 
     });
     assert_eq!((bench.sweep().health.new_contradictions, bench.keys().len()), (1, 7));
     let report = bench.sweep();
-    assert_eq!((report.health.new_contradictions, report.health.paused_by_contradiction), (0, true));
+    assert_eq!((report.health.new_contradictions, report.findings.has(FindingKind::ContradictedVerdict)), (0, true));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::domain::allowance::Overrun;
+use crate::domain::finding::FindingKind;
 use crate::domain::root_orders::Ending;
 use crate::domain::time::DAY;
 
@@ -37,28 +38,30 @@ fn whole_prefixes_go_up_to_the_limit_and_then_the_stack_pauses_until_it_is_resum
     let report = bench.sweep();
     let overrun = Some(Overrun { limit: 40, spent: 40, wanted: 20 });
     assert_eq!((bench.keys().len(), bench.acts(), bench.overrun()), (6, vec![(Act::Delete, 2); 2], overrun));
-    assert!(report.health.paused && report.health.paused_by_limit && report.problems().is_empty());
+    assert!(
+        report.findings.is_paused() && report.findings.has(FindingKind::DeleteLimit) && report.problems().is_empty()
+    );
 
     bench.clock.advance(DAY);
     bench.pass(2);
-    assert!(bench.sweep().health.paused_by_limit && bench.keys().len() == 6, "a new day ends no pause");
+    assert!(bench.sweep().findings.has(FindingKind::DeleteLimit) && bench.keys().len() == 6, "a new day ends no pause");
     bench.resume();
-    assert!(bench.sweep().health.paused_by_limit && bench.keys().len() == 2);
+    assert!(bench.sweep().findings.has(FindingKind::DeleteLimit) && bench.keys().len() == 2);
     bench.resume();
-    assert!(!bench.sweep().health.paused && bench.keys().is_empty());
+    assert!(!bench.sweep().findings.is_paused() && bench.keys().is_empty());
 }
 
 #[test]
 fn the_count_spans_sweeps_and_an_operators_pause_and_starts_again_each_day() {
     for (wait, left) in [(MINUTE, 1), (DAY, 0)] {
         let bench = limited(20, &files("h/e/a/", 2));
-        assert!(!bench.sweep().health.paused, "reaching the limit is not passing it");
+        assert!(!bench.sweep().findings.is_paused(), "reaching the limit is not passing it");
         change(&bench.ledger, pause);
         bench.resume();
         bench.clock.advance(wait);
         bench.pass(2);
         bench.leak("h/e/b/", 1);
-        assert_eq!((bench.sweep().health.paused, bench.keys().len()), (left == 1, left));
+        assert_eq!((bench.sweep().findings.is_paused(), bench.keys().len()), (left == 1, left));
     }
 }
 
@@ -95,7 +98,7 @@ fn bytes_are_counted_before_they_go_and_given_back_if_they_stay() {
         assert_eq!(now(ledger.load::<Controls>()).unwrap().value.spent.unwrap().bytes, 30);
         Ok(())
     });
-    assert!(!bench.sweep().health.paused, "the other prefix fits after all");
+    assert!(!bench.sweep().findings.is_paused(), "the other prefix fits after all");
     assert_eq!(bench.controls().spent.unwrap().bytes, 10);
 }
 
@@ -116,7 +119,7 @@ fn what_was_counted_yesterday_is_not_given_back_today() {
 fn the_limit_replaces_no_other_pause_and_does_not_stop_a_dry_run() {
     let bench = limited(10, &["h/e/a/1", "h/e/b/1"]);
     bench.order_before(1, "delete", pause);
-    assert_eq!((bench.sweep().health.paused_by_limit, bench.overrun()), (false, None));
+    assert_eq!((bench.sweep().findings.has(FindingKind::DeleteLimit), bench.overrun()), (false, None));
 
     let mut bench = limited(10, &["h/e/a/1", "h/e/b/1"]);
     bench.options.mode = Mode::DryRun;

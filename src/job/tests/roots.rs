@@ -6,8 +6,9 @@ use super::*;
 use crate::domain::heartbeat::Pushed;
 use crate::domain::prefix::{Layout, Prefix, Root};
 use crate::job::journal::Lease;
-use crate::job::sweep::sweep_site;
+use crate::job::sweep::sweep;
 use crate::ledger::{LedgerError, Rows, Stored};
+use crate::site::name::SiteName;
 
 /// One root's part of the table, which counts its reads.
 #[derive(Default)]
@@ -109,7 +110,7 @@ impl TwoRoots {
             stop: &self.bench.stop,
             observer: &(),
         });
-        assert_eq!(now(sweep_site(&reapers, &Queues::default())).unwrap().len(), 2);
+        assert_eq!(now(sweep(&SiteName::default(), &reapers, &Queues::default())).unwrap().len(), 2);
         self.stores.each_ref().map(|store| store.shelf.lock().unwrap().entries.len())
     }
 }

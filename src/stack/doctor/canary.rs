@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::check::{Check, CheckName};
 use super::{bucket, delivery, sweeper};
-use crate::aws::functions::invoke;
+use crate::aws::functions::{Invoked, invoke};
 use crate::aws::{Fault, s3_client};
 use crate::domain::canary::Canary;
 use crate::domain::diagnostic::{Blame, Diagnostic};
@@ -79,8 +79,8 @@ async fn ask(stack: &StackRoot, canary: &Canary, step: CanaryStep) -> Result<Can
     let name = format!("{}-sweep", stack.queues.name);
     let request = CanaryRequest { step, bucket: stack.bucket().into(), key: canary.key().into() };
     let mut answer = match invoke(&stack.aws, &name, &json!({"check": true, "canary": request})).await {
-        Ok(Ok(answer)) => answer,
-        Ok(Err(failure)) => return Err(sweeper::failed(SWEEPER, &name, failure)),
+        Ok(Invoked::Answered(answer)) => answer,
+        Ok(Invoked::Failed(failure)) => return Err(sweeper::failed(SWEEPER, &name, failure)),
         Err(error) => return Err(SWEEPER.error(Grade::Fail, error)),
     };
     let answer = answer.get_mut("canary").and_then(|answer| serde_json::from_value::<CanaryAnswer>(answer.take()).ok());

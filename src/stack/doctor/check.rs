@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::domain::diagnostic::{Blame, Diagnostic};
-use crate::domain::finding::{FOLLOW_MESSAGE, Finding, Grade, Kind};
+use crate::domain::finding::{FOLLOW_MESSAGE, Finding, FindingKind, Grade};
 use crate::domain::heartbeat::Failure;
 use crate::domain::time::ago;
 use crate::site::name::SiteName;
@@ -37,26 +37,28 @@ impl Check {
     /// `None` if another check shows the same.
     pub fn of(finding: &Finding, now: jiff::Timestamp) -> Option<Self> {
         let name = match finding.kind {
-            Kind::NoSweep | Kind::LateSite | Kind::SweepError | Kind::SweepWarning => SWEEP,
-            Kind::UnreadableRow | Kind::DeleteLimit | Kind::Paused => SWEEP,
-            Kind::FailingDeletes => DELETES,
-            Kind::NoPoll => POLL,
-            Kind::CensusIncomplete | Kind::UnconfirmedQuery => CENSUS,
-            Kind::NoHeartbeat | Kind::AgentTrouble => HEARTBEATS,
-            Kind::Overdue => OVERDUE,
-            Kind::ContradictedVerdict => VERDICTS,
-            Kind::UnknownWriter => OTHER_CLUSTER,
-            Kind::WrongCluster | Kind::UnprovenCluster => SCRATCH_DIRS,
-            Kind::UnconfirmedSite => SITES,
-            Kind::Asleep => ASLEEP,
+            FindingKind::NoSweep | FindingKind::LateSite | FindingKind::SweepError | FindingKind::SweepWarning => SWEEP,
+            FindingKind::UnreadableRow | FindingKind::DeleteLimit | FindingKind::Paused => SWEEP,
+            FindingKind::FailingDeletes => DELETES,
+            FindingKind::NoPoll => POLL,
+            FindingKind::CensusIncomplete | FindingKind::UnconfirmedQuery => CENSUS,
+            FindingKind::NoHeartbeat | FindingKind::AgentTrouble => HEARTBEATS,
+            FindingKind::Overdue => OVERDUE,
+            FindingKind::ContradictedVerdict => VERDICTS,
+            FindingKind::UnknownWriter => OTHER_CLUSTER,
+            FindingKind::WrongCluster | FindingKind::UnprovenCluster => SCRATCH_DIRS,
+            FindingKind::UnconfirmedSite => SITES,
+            FindingKind::Asleep => ASLEEP,
             // It is a gap in the census.
-            Kind::UnreadableHeartbeat => return None,
+            FindingKind::UnreadableHeartbeat => return None,
         };
         let (cause, when) = (&finding.cause, ago(now, finding.since));
         let found = match finding.kind {
-            Kind::SweepError | Kind::SweepWarning => format!("the sweeper reports: {cause}"),
-            Kind::ContradictedVerdict | Kind::DeleteLimit => format!("the reaper paused itself {when}: {cause}"),
-            Kind::Paused => format!("an operator paused it {when}"),
+            FindingKind::SweepError | FindingKind::SweepWarning => format!("the sweeper reports: {cause}"),
+            FindingKind::ContradictedVerdict | FindingKind::DeleteLimit => {
+                format!("the reaper paused itself {when}: {cause}")
+            }
+            FindingKind::Paused => format!("an operator paused it {when}"),
             _ => cause.clone(),
         };
         Some(name.result(finding.grade, found, (finding.grade != Grade::Ok).then(|| finding.fix.clone())))

@@ -9,6 +9,7 @@ use crate::domain::heartbeat::Member;
 use crate::domain::liveness::{Census, Standing};
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
+use crate::domain::scan::Foreign;
 use crate::domain::settings::Settings;
 use crate::domain::text::{count, prefixes, some_of};
 use crate::domain::time::since;
@@ -69,7 +70,7 @@ pub fn proven_clusters(census: &Census, root: &Root) -> Vec<Check> {
 /// `heard` is as `ask` returns it.
 pub fn inspect_sample(sample: &Sample, root: &Root, heard: Option<(Facts, Settings)>) -> Vec<Check> {
     let Sample { rows, foreign, is_whole } = sample;
-    let mut layout = layout(rows.len() as u64, foreign.len() as u64, foreign.first());
+    let mut layout = layout(rows.len() as u64, foreign);
     if !is_whole {
         layout.found += ", at the start of the listing";
     }
@@ -111,9 +112,9 @@ pub fn unexpected_keys<'r>(rows: impl IntoIterator<Item = &'r Row>) -> Option<Ch
     })
 }
 
-pub fn layout(found: u64, foreign: u64, example: Option<&String>) -> Check {
-    let keys = count(foreign, "foreign key", "foreign keys");
-    match example {
+pub fn layout(found: u64, foreign: &Foreign) -> Check {
+    let keys = count(foreign.size.objects, "foreign key", "foreign keys");
+    match foreign.examples.first() {
         Some(example) if found == 0 => LAYOUT.warn(
             format!("the root holds no scratch but {keys}, such as {example}"),
             "if that is scratch, check the path and the engine; foreign keys are never deleted",

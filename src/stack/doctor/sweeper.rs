@@ -7,8 +7,8 @@ use super::check::{
     CENSUS, Check, CheckName, DELETES, HEARTBEATS, OTHER_CLUSTER, OVERDUE, POLL, SITES, SWEEP, VERDICTS,
 };
 use super::cluster::{FILES, layout, proven_clusters, suspects, unexpected_keys};
-use crate::aws::functions::{FunctionFailure, invoke};
-use crate::domain::finding::{Grade, Kind};
+use crate::aws::functions::{FunctionFailure, Invoked, invoke};
+use crate::domain::finding::{FindingKind, Grade};
 use crate::domain::liveness::{Beat, Census, RECENT};
 use crate::domain::settings::Timeouts;
 use crate::domain::text::{count, some_of};
@@ -51,7 +51,7 @@ pub fn inspect(root: &StackRoot, snapshot: &Snapshot) -> Vec<Check> {
     checks.extend(keys(root, snapshot));
     checks.extend(proven_clusters(&bounds.census, &site.scope.root));
     checks.extend(found);
-    if findings.of(Kind::Asleep).any(|asleep| asleep.grade == Grade::Ok) {
+    if findings.of(FindingKind::Asleep).any(|asleep| asleep.grade == Grade::Ok) {
         checks.retain(|check| check.name != CENSUS && check.name != HEARTBEATS);
     }
     checks
@@ -134,7 +134,7 @@ fn other_cluster(Site { settings, .. }: &Site, Snapshot { now, facts, .. }: &Sna
 
 /// Whether the root holds what the layout says it does.
 fn keys(StackRoot { site, journal, .. }: &StackRoot, Snapshot { facts, verdicts, .. }: &Snapshot) -> Vec<Check> {
-    let fit = layout(verdicts.len() as u64, journal.foreign.size.objects, journal.foreign.examples.first());
+    let fit = layout(verdicts.len() as u64, &journal.foreign);
     // Once any scratch has been seen, the layout is known to fit.
     let fit = Some(fit).filter(|check| check.outcome == Grade::Ok || facts.liveness.last_write().is_none());
     let files = match site.engine.check_root(&site.scope.root) {
@@ -148,8 +148,8 @@ fn keys(StackRoot { site, journal, .. }: &StackRoot, Snapshot { facts, verdicts,
 pub async fn start(aws: &SdkConfig, stack: &str, function: &str) -> Check {
     let name = format!("{stack}-{function}");
     match invoke(aws, &name, &json!({"check": true})).await {
-        Ok(Ok(_)) => START.ok(format!("{name} starts")),
-        Ok(Err(failure)) => failed(START, &name, failure),
+        Ok(Invoked::Answered(_)) => START.ok(format!("{name} starts")),
+        Ok(Invoked::Failed(failure)) => failed(START, &name, failure),
         Err(error) => START.unknown(error.to_string()),
     }
 }

@@ -1,5 +1,6 @@
 //! The stack deletes only on the word of the cluster that wrote the scratch, and on data that is whole.
 
+use scratch_reaper::domain::finding::FindingKind;
 use serde_json::json;
 
 use super::*;
@@ -23,7 +24,10 @@ async fn a_second_cluster_that_refuses_our_login_keeps_its_scratch_and_in_time_h
     site.minutes(12).await;
     coordinator.stop_answering().await;
     let report = site.minutes(12).await;
-    assert_eq!((site.left(&theirs), site.left(&ours), report.health.blind_while_writing), (3, 0, false));
+    assert_eq!(
+        (site.left(&theirs), site.left(&ours), (report.findings.weight(FindingKind::CensusIncomplete) > 0)),
+        (3, 0, false)
+    );
 }
 
 #[tokio::test]
@@ -33,7 +37,7 @@ async fn a_coordinator_that_answers_is_alive_though_no_view_lists_it() {
     site.minutes(1).await;
     unlisted.leave_views();
     let needed = site.spill(&site.executor, &unlisted.start_query(), 3, Duration::ZERO);
-    let gaps = site.minutes(12).await.health.census_gaps;
+    let gaps = site.minutes(12).await.findings.causes(FindingKind::CensusIncomplete);
     assert!(gaps.iter().any(|gap| gap.to_string().contains("coordinator-1:27000")), "{gaps:?}");
     assert_eq!(site.left(&needed), 3);
     unlisted.stop_answering().await;
@@ -49,9 +53,12 @@ async fn a_cluster_that_spills_elsewhere_is_reported_and_frees_nothing_until_one
     }
     let orphan = site.spill(&site.impala.outsider("theirs").unwrap(), &site.impala.new_id(), 3, DAY);
     let report = site.minutes(4).await;
-    assert!(site.left(&orphan) == 3 && report.health.wrong_clusters[0].contains("s3://lake/other/impala-scratch/"));
+    assert!(
+        site.left(&orphan) == 3
+            && report.findings.causes(FindingKind::WrongCluster)[0].contains("s3://lake/other/impala-scratch/")
+    );
     site.needed(&site.coordinator);
-    assert_eq!((site.minutes(2).await.health.wrong_clusters.len(), site.left(&orphan)), (0, 0));
+    assert_eq!((site.minutes(2).await.findings.causes(FindingKind::WrongCluster).len(), site.left(&orphan)), (0, 0));
 }
 
 #[tokio::test]
@@ -60,7 +67,7 @@ async fn executors_are_asked_where_the_cluster_spills_only_if_no_coordinator_nam
         let site = Site::new().await;
         site.coordinator.set_scratch_dirs(dirs);
         assert_eq!(
-            (site.minutes(3).await.health.wrong_clusters.len(), site.executor.tap.count("")),
+            (site.minutes(3).await.findings.causes(FindingKind::WrongCluster).len(), site.executor.tap.count("")),
             (0, asked),
             "{dirs}"
         );
@@ -73,7 +80,7 @@ async fn a_balancers_miss_does_not_hide_where_a_cluster_spills() {
     site.executor.stop_answering().await;
     site.coordinator.set_scratch_dirs("s3a://lake/other");
     site.coordinator.tap.refuse(Stage::Before, "/varz", 2, Refusal::new(503, "no healthy upstream"));
-    assert_eq!(site.minutes(1).await.health.wrong_clusters.len(), 1);
+    assert_eq!(site.minutes(1).await.findings.causes(FindingKind::WrongCluster).len(), 1);
 }
 
 #[tokio::test]
@@ -105,7 +112,10 @@ async fn a_row_that_cannot_be_read_does_not_hide_that_its_writer_is_active() {
     let mut row = items.find(|item| item["sk"]["S"] == *busy).unwrap();
     row["written"] = json!({"S": "soon"});
     site.dynamo.put(row).await.unwrap();
-    assert_eq!((site.minutes(4).await.health.unreadable.len(), site.left(&idle)), (1, 3));
+    assert_eq!(
+        (site.minutes(4).await.findings.causes(FindingKind::UnreadableHeartbeat).len(), site.left(&idle)),
+        (1, 3)
+    );
 }
 
 #[tokio::test]

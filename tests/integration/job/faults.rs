@@ -1,6 +1,7 @@
 //! What goes wrong in real clusters and buckets, and what must stay all the same.
 
 use super::*;
+use scratch_reaper::domain::finding::FindingKind;
 
 #[tokio::test]
 async fn an_ended_query_goes_and_a_running_one_stays_in_both_key_layouts() {
@@ -53,7 +54,10 @@ async fn an_unreachable_coordinator_blocks_for_as_long_as_a_view_lists_it_and_is
     let (needed, garbage) = (site.needed(&second), site.garbage(3));
     let report = site.minutes(6).await;
     assert_eq!((site.left(&needed), site.left(&garbage)), (3, 3));
-    assert!(evidence(&report, &needed).contains("coordinator-1") && !report.health.census_gaps.is_empty());
+    assert!(
+        evidence(&report, &needed).contains("coordinator-1")
+            && !report.findings.causes(FindingKind::CensusIncomplete).is_empty()
+    );
 
     second.answer_again().await.unwrap();
     site.reap().await;
@@ -78,9 +82,9 @@ async fn a_coordinator_that_wants_a_login_proves_nothing_and_raises_the_alarm_wh
     let site = Site::new().await;
     site.impala.require_login("reaper", "secret");
     let needed = site.needed(&site.coordinator);
-    assert!(!site.reap().await.health.blind_while_writing);
+    assert!(!(site.reap().await.findings.weight(FindingKind::CensusIncomplete) > 0));
     site.executor.spill(&site.coordinator.start_query(), 1);
-    assert!(site.minutes(1).await.health.blind_while_writing);
+    assert!((site.minutes(1).await.findings.weight(FindingKind::CensusIncomplete) > 0));
     assert_eq!(site.left(&needed), 3);
 }
 
@@ -124,11 +128,11 @@ async fn another_cluster_on_the_path_suspends_orphaned_until_an_operator_resumes
     }
     site.advance(DAY);
     let report = site.reap().await;
-    assert_eq!((report.health.unlisted_writers, site.left(ROOT)), (1, 3));
+    assert_eq!((report.findings.weight(FindingKind::UnknownWriter), site.left(ROOT)), (1, 3));
 
     site.order(|controls| controls.resumed = Some(site.now())).await;
     let report = site.minutes(1).await;
-    assert_eq!((report.health.unlisted_writers, site.left(ROOT)), (0, 0));
+    assert_eq!((report.findings.weight(FindingKind::UnknownWriter), site.left(ROOT)), (0, 0));
 }
 
 #[tokio::test]
@@ -248,7 +252,9 @@ async fn a_malformed_row_is_reported_and_its_prefix_alone_is_kept() {
     site.dynamo.put(row.clone()).await.unwrap();
     let report = site.reap().await;
     assert_eq!((site.left(&kept), site.left(&garbage)), (3, 0));
-    assert!(matches!(&report.health.unreadable[..], [line] if line.contains(&kept) && line.contains("newer")));
+    assert!(
+        matches!(&report.findings.causes(FindingKind::UnreadableRow)[..], [line] if line.contains(&kept) && line.contains("newer"))
+    );
     assert!(site.dynamo.items().await.unwrap().contains(&row));
 }
 

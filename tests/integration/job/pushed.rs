@@ -1,5 +1,6 @@
 //! A cluster that the stack cannot reach, whose daemons push their heartbeats.
 
+use scratch_reaper::domain::finding::FindingKind;
 use serde_json::{Value, json};
 
 use super::*;
@@ -64,7 +65,7 @@ async fn a_heartbeat_that_stops_changing_is_no_new_answer_and_silence_kills_no_c
     pushing(&site, 3, &[(&site.coordinator, idle()), (&site.executor, json!({}))]).await;
     site.executor.spill(&site.coordinator.start_query(), 3);
     let report = pushing(&site, 7, &[(&site.executor, json!({}))]).await;
-    assert_eq!((site.left(""), report.health.census_gaps.len()), (3, 1));
+    assert_eq!((site.left(""), report.findings.causes(FindingKind::CensusIncomplete).len()), (3, 1));
 }
 
 #[tokio::test]
@@ -108,7 +109,10 @@ async fn a_heartbeat_in_a_newer_format_is_reported_and_blocks_every_delete_until
     let upgraded = site.impala.executor("upgraded").unwrap();
     let daemons = [(&site.coordinator, idle()), (&site.executor, json!({})), (&upgraded, json!({"v": {"N": "2"}}))];
     let report = pushing(&site, 4, &daemons).await;
-    assert!(site.left(&garbage) == 3 && report.health.unreadable[0].contains("upgraded"), "{report:?}");
+    assert!(
+        site.left(&garbage) == 3 && report.findings.causes(FindingKind::UnreadableHeartbeat)[0].contains("upgraded"),
+        "{report:?}"
+    );
     push(&site, &upgraded, json!({})).await;
     // Its last unreadable push was a nameless answer, which holds a roll call up for three minutes.
     pushing(&site, 2, &daemons[..2]).await;

@@ -1,5 +1,6 @@
 //! What holds from one round to the next: the scan, the lease, second thoughts and what is remembered.
 
+use scratch_reaper::domain::finding::FindingKind;
 use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::job::condemned::Condemned;
 use scratch_reaper::job::journal::Journal;
@@ -102,12 +103,15 @@ async fn a_condemned_query_that_turns_up_running_is_counted_once_and_pauses_only
         site.coordinator.list_query(&query, "RUNNING");
         let garbage = site.garbage(3);
         let report = site.minutes(1).await;
-        assert_eq!((report.health.new_contradictions, report.health.paused_by_contradiction), (1, pauses));
+        assert_eq!(
+            (report.health.new_contradictions, report.findings.has(FindingKind::ContradictedVerdict)),
+            (1, pauses)
+        );
         assert_eq!((reason(&report, &garbage) == Reason::Held, site.left(&garbage)), (pauses, 3));
 
         site.order(|controls| controls.pause = None).await;
         let report = site.minutes(1).await;
-        assert_eq!((report.health.new_contradictions, report.health.paused), (0, false));
+        assert_eq!((report.health.new_contradictions, report.findings.is_paused()), (0, false));
         assert_eq!(site.ledger().load::<Condemned>().await.unwrap().value.contradicted, 1);
     }
 }
@@ -124,7 +128,7 @@ async fn second_thoughts_outlive_a_sweeper_that_is_killed_after_deleting() {
         () = barrier.reached() => site.coordinator.list_query(&query, "RUNNING"),
     }
     site.advance(MINUTE);
-    assert!(site.minutes(1).await.health.paused_by_contradiction);
+    assert!(site.minutes(1).await.findings.has(FindingKind::ContradictedVerdict));
 }
 
 #[tokio::test]

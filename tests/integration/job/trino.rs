@@ -83,7 +83,7 @@ async fn each_of_two_trinos_behind_one_address_ends_only_its_own_queries() {
 
     gateway.route_all_to(&Trino::from([(BLUES, "FINISHED"), (BLUES_UNSEEN, "RUNNING")]));
     let report = site.minutes(2).await;
-    assert_eq!((left(), report.health.paused), ([0, 1, 0], false));
+    assert_eq!((left(), report.findings.is_paused()), ([0, 1, 0], false));
 }
 
 #[tokio::test]
