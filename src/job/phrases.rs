@@ -15,16 +15,6 @@ pub fn action(reason: Reason, mode: Mode) -> &'static str {
     if reason.deletes() && mode == Mode::DryRun { "would delete" } else { reason.action() }
 }
 
-/// ` of site etl`. A stack with only its `default` never speaks of sites.
-pub fn of_site(name: &SiteName) -> String {
-    if name.is_default() { String::new() } else { format!(" of site {name}") }
-}
-
-/// ` --site etl`.
-pub fn site_flag(name: &SiteName) -> String {
-    if name.is_default() { String::new() } else { format!(" --site {name}") }
-}
-
 /// The command that ends what binds a site, in backticks. The whole stack's pause must end first.
 pub fn resume_command(name: &SiteName, controls: &Controls) -> String {
     let flag = if controls.stack_pause.is_some() { String::new() } else { name.mention(" --site ") };

@@ -7,12 +7,10 @@ use jiff::Timestamp;
 use super::deletes::{DeleteReport, MarkerReport, PrefixReport};
 use super::totals::Totals;
 use crate::domain::finding::{FindingKind, Findings};
-use crate::domain::overdue::Overdue;
 use crate::domain::prefix::Root;
 use crate::domain::row::Size;
 use crate::domain::scan::Foreign;
 use crate::domain::text::{Escaped, some_of};
-use crate::domain::verdict::Missing;
 use crate::domain::writer::WriterKey;
 use crate::store::{BucketInfo, StoreError};
 
@@ -60,25 +58,11 @@ impl RootReport {
     }
 }
 
-/// How well the cluster is heard, and what holds a stack up. A one-shot sweep has only the gaps.
+/// What a stack's sweep has seen besides its findings.
 #[derive(Debug, Clone, Default)]
 pub struct Health {
-    /// What keeps the census from being complete. Empty if it is.
-    pub census_gaps: Vec<Missing>,
-    /// The census is incomplete while scratch is being written, so the cluster is not merely suspended.
-    pub blind_while_writing: bool,
     pub silent_hosts: usize,
-    /// Writers that no view lists, and that go on writing.
-    pub unlisted_writers: usize,
-    /// A line for each cluster that answers and spills to another root.
-    pub wrong_clusters: Vec<String>,
-    pub overdue: Vec<Overdue>,
     pub new_contradictions: usize,
-    pub paused: bool,
-    pub paused_by_contradiction: bool,
-    pub paused_by_limit: bool,
-    /// Rows and heartbeats that cannot be read, with the cause.
-    pub unreadable: Vec<String>,
     pub scanned: bool,
 }
 

@@ -28,7 +28,6 @@ use crate::site::name::SiteName;
 use crate::site::stored::{Queues, StoredSite};
 
 mod adopt;
-mod health;
 mod journal;
 
 const NO_FILES: &str = "everything is kept, since a custom Layout needs Files to say which keys are scratch: set Files \
@@ -240,9 +239,6 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         self.findings = before_deletes(&RootState { name, site, root, journal, facts, bounds, verdicts, unreadable });
         self.health.silent_hosts = bounds.census.silent_hosts().len();
         self.warning = site.doubled_directory().filter(|_| facts.liveness.last_write().is_none());
-        self.reaper.assess(facts, &mut self.health);
-        self.health.unreadable.extend(self.findings.causes(crate::domain::finding::FindingKind::UnreadableRow));
-        self.health.overdue = self.journal.waits.overdue(verdicts, bounds);
     }
 
     fn hand_over(&mut self, verdicts: Vec<Verdict>, facts: &Facts) -> Decided<'a, L> {
@@ -268,8 +264,6 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
     ) -> Result<Report, LedgerError> {
         let Self { reaper, journal, rows: Rows { strays, .. }, scanned, mut findings, mut health, warning, .. } = self;
         let Reaper { site, scope, store, ledger, .. } = *reaper;
-        health.paused |= deletes.overrun.is_some();
-        health.paused_by_limit |= deletes.overrun.is_some();
         health.new_contradictions += deletes.contradictions;
         health.scanned = scanned.is_some();
 
@@ -282,7 +276,6 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         }
         let root = RootReport { foreign: journal.foreign.clone(), deletes, ..RootReport::new(scope.root.clone()) };
         let mut report = Report::new(decided_at, site.is_dry_run(), vec![root], writers_hosts);
-        report.errors = errors.clone();
         after_deletes(&mut findings, site_sweep.name, &report, errors);
         findings.backdate(&journal.findings);
         (report.findings, report.warnings, report.health) = (findings, store.warnings(), health);

@@ -112,10 +112,7 @@ async fn a_row_that_cannot_be_read_does_not_hide_that_its_writer_is_active() {
     let mut row = items.find(|item| item["sk"]["S"] == *busy).unwrap();
     row["written"] = json!({"S": "soon"});
     site.dynamo.put(row).await.unwrap();
-    assert_eq!(
-        (site.minutes(4).await.findings.causes(FindingKind::UnreadableHeartbeat).len(), site.left(&idle)),
-        (1, 3)
-    );
+    assert_eq!((site.minutes(4).await.findings.causes(FindingKind::UnreadableRow).len(), site.left(&idle)), (1, 3));
 }
 
 #[tokio::test]

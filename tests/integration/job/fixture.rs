@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use scratch_reaper::domain::controls::{Hold, HoldTarget};
 use scratch_reaper::domain::facts::Facts;
-use scratch_reaper::domain::finding::Kind;
+use scratch_reaper::domain::finding::FindingKind;
 use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::liveness::{Liveness, Standing};
@@ -151,8 +151,8 @@ async fn open(lines: &str) {
 
     site.advance(DAY);
     let report = site.minutes(1).await;
-    assert!(report.findings.has(Kind::ContradictedVerdict) && report.problems().is_empty());
-    assert!(!report.findings.has(Kind::UnreadableRow) && !report.findings.has(Kind::UnreadableHeartbeat));
+    assert!(report.findings.has(FindingKind::ContradictedVerdict) && report.problems().is_empty());
+    assert!(!report.findings.has(FindingKind::UnreadableRow) && !report.findings.has(FindingKind::UnreadableHeartbeat));
 }
 
 #[tokio::test]
