@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::allowance::Spent;
-use super::controls::{Controls, Heard, Hold, HoldTarget, Pause, RootOrders};
-pub use super::controls::{OrderSet, Roots};
+pub use super::controls::Roots;
+use super::controls::{Controls, Heard, Hold, HoldTarget, OrderSet, Pause, RootOrders};
 use super::liveness::Liveness;
 use super::prefix::{Root, overlap};
 

@@ -15,7 +15,7 @@ use crate::domain::audit::{Act, Attribution, AuditRecord, Reason, SweepEnd, attr
 use crate::domain::controls::{Aliases, Controls, OrderSet, Roots};
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::liveness::Liveness;
-use crate::domain::prefix::{Prefix, Root, overlap};
+use crate::domain::prefix::{Prefix, Root};
 use crate::domain::root_orders::overlaps_any;
 use crate::domain::row::Row;
 use crate::domain::settings::Settings;
@@ -57,63 +57,57 @@ impl<L: Ledger> Orders for L {
     }
 }
 
-/// A one-shot sweep has those of the stack that serves the root, or none and no history.
-pub(super) struct Borrowed<'a> {
-    stack: Option<&'a dyn Overseer>,
+/// A one-shot sweep has those of the stacks that serve the root, or none and no history.
+pub(super) struct Borrowed<'a, L> {
+    stacks: Option<&'a ObeyedStacks<L>>,
     prefixes: Vec<Prefix>,
 }
 
-impl<'a> Borrowed<'a> {
-    pub fn new(stack: Option<&'a dyn Overseer>, root: &Root, rows: &[Row]) -> Self {
-        let stack = stack.filter(|stack| stack.bind(root));
-        let prefixes = stack.iter().flat_map(|_| rows).map(|row| row.prefix.clone()).collect();
-        Self { stack, prefixes }
+impl<'a, L: Ledger> Borrowed<'a, L> {
+    pub fn new(stacks: Option<&'a ObeyedStacks<L>>, root: &Root, rows: &[Row]) -> Self {
+        let stacks = stacks.filter(|stacks| stacks.bind(root));
+        let prefixes = stacks.iter().flat_map(|_| rows).map(|row| row.prefix.clone()).collect();
+        Self { stacks, prefixes }
     }
 }
 
 #[async_trait(?Send)]
-impl Orders for Borrowed<'_> {
+impl<L: Ledger> Orders for Borrowed<'_, L> {
     async fn controls(&self) -> Result<Controls, LedgerError> {
-        let Some(stack) = self.stack else { return Ok(Controls::default()) };
-        stack.controls().await
+        let Some(stacks) = self.stacks else { return Ok(Controls::default()) };
+        stacks.controls().await
     }
 
     async fn aliases(&self) -> Result<Arc<Aliases>, LedgerError> {
-        let Some(stack) = self.stack else { return Ok(Arc::default()) };
-        stack.aliases(&self.prefixes).await
+        let Some(stacks) = self.stacks else { return Ok(Arc::default()) };
+        let mut all = Aliases::new();
+        for (site, ledger) in stacks.sites().flat_map(|site| &site.roots) {
+            tolerate(add_aliases(site, ledger, &self.prefixes, &mut all).await, stacks.needs_orders, &stacks.unread)?;
+        }
+        Ok(all.into())
     }
 
-    /// A dry run leaves the stack's history alone.
+    /// Each goes to the site whose root holds its prefix, or else to the first. A dry run leaves the history alone.
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
         let is_real = records.iter().all(|record| record.act != Act::WouldDelete);
-        let Some(stack) = self.stack.filter(|_| is_real) else { return Ok(()) };
-        stack.record(records).await
+        let Some(stacks) = self.stacks.filter(|_| is_real) else { return Ok(()) };
+        let owner = |record: &AuditRecord| stacks.sites().position(|site| site.holds(record)).unwrap_or(0);
+        let records = attribute(records, stacks.by.as_ref());
+        for (index, site) in stacks.sites().enumerate() {
+            let own = Vec::from_iter(records.iter().filter(|record| owner(record) == index).cloned());
+            tolerate(site.ledger.audit(&own).await, stacks.needs_history, &site.unrecorded)?;
+        }
+        Ok(())
     }
 
     async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError> {
-        let Some(stack) = self.stack else { return Ok(()) };
-        stack.record_end(end).await
+        let Some(stacks) = self.stacks else { return Ok(()) };
+        // A record that is missing may be one that takes a delete back.
+        for site in stacks.sites().filter(|site| site.unrecorded.get().is_none()) {
+            tolerate(site.ledger.end_sweep(end).await, stacks.needs_history, &site.unrecorded)?;
+        }
+        Ok(())
     }
-}
-
-/// A deployed stack, as it binds a one-shot sweep of its root.
-#[async_trait(?Send)]
-pub trait Overseer {
-    fn bind(&self, root: &Root) -> bool;
-
-    /// The holds, pauses and suspensions as they are now. They only ever keep: what the stack has retired or resumed is left out.
-    async fn controls(&self) -> Result<Controls, LedgerError>;
-
-    /// The stack's own names for the scratch in these prefixes, which are in key order.
-    async fn aliases(&self, prefixes: &[Prefix]) -> Result<Arc<Aliases>, LedgerError>;
-
-    /// What the stack has heard and seen, for each of its roots that the sweep touches.
-    async fn facts(&self, now: Timestamp) -> Result<Vec<(Root, Settings, Facts)>, LedgerError>;
-
-    /// Adds to the stack's history. An error prevents the deletes that these records announce.
-    async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError>;
-
-    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError>;
 }
 
 /// The stacks that have, or once had, one of a one-shot sweep's roots. A hold or a pause in any of them binds it.
@@ -206,15 +200,13 @@ impl<L: Ledger> ObeyedStacks<L> {
         }
         all
     }
-}
 
-#[async_trait(?Send)]
-impl<L: Ledger> Overseer for ObeyedStacks<L> {
-    fn bind(&self, root: &Root) -> bool {
+    pub fn bind(&self, root: &Root) -> bool {
         self.stacks.iter().any(|stack| overlaps_any(root, &stack.roots))
     }
 
-    async fn controls(&self) -> Result<Controls, LedgerError> {
+    /// The holds, pauses and suspensions as they are now. They only ever keep: what a stack has retired or resumed is left out.
+    pub async fn controls(&self) -> Result<Controls, LedgerError> {
         let mut all = OrderSet::default();
         for stack in &self.stacks {
             let read = stack.ledger.orders_for(&stack.names, &stack.watched).await;
@@ -226,15 +218,8 @@ impl<L: Ledger> Overseer for ObeyedStacks<L> {
         Ok(Controls::default().obeying(&all))
     }
 
-    async fn aliases(&self, prefixes: &[Prefix]) -> Result<Arc<Aliases>, LedgerError> {
-        let mut all = Aliases::new();
-        for (site, ledger) in self.sites().flat_map(|site| &site.roots) {
-            tolerate(add_aliases(site, ledger, prefixes, &mut all).await, self.needs_orders, &self.unread)?;
-        }
-        Ok(all.into())
-    }
-
-    async fn facts(&self, now: Timestamp) -> Result<Vec<(Root, Settings, Facts)>, LedgerError> {
+    /// What the stacks have heard and seen, for each of their roots that the sweep touches.
+    pub async fn facts(&self, now: Timestamp) -> Result<Vec<(Root, Settings, Facts)>, LedgerError> {
         let mut all = Vec::new();
         for ObeyedSite { roots, .. } in self.sites() {
             let read = review_site(roots, None, &ManualClock::new(now)).await;
@@ -244,25 +229,6 @@ impl<L: Ledger> Overseer for ObeyedStacks<L> {
             }
         }
         Ok(all)
-    }
-
-    /// Each goes to the site whose root holds its prefix, or else to the first.
-    async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
-        let owner = |record: &AuditRecord| self.sites().position(|site| site.holds(record)).unwrap_or(0);
-        for (index, site) in self.sites().enumerate() {
-            let mut own = attribute(records, self.by.as_ref());
-            own.retain(|record| owner(record) == index);
-            tolerate(site.ledger.audit(&own).await, self.needs_history, &site.unrecorded)?;
-        }
-        Ok(())
-    }
-
-    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError> {
-        // A record that is missing may be one that takes a delete back.
-        for site in self.sites().filter(|site| site.unrecorded.get().is_none()) {
-            tolerate(site.ledger.end_sweep(end).await, self.needs_history, &site.unrecorded)?;
-        }
-        Ok(())
     }
 }
 
@@ -334,89 +300,4 @@ pub async fn review_site(
     let by_root = Vec::from_iter(roots.iter().zip(&rows).map(|((site, _), rows)| (&site.scope.root, &rows.rows[..])));
     let facts = review(ledger, site, &by_root, scan, clock.now()).await?;
     Ok(std::iter::repeat_n(facts, rows.len()).zip(rows).collect())
-}
-
-pub struct StackOrders<L> {
-    pub ledger: L,
-    /// Whether a history that cannot be written prevents a delete.
-    pub is_required: bool,
-    /// Why it could not be written, where that prevents none.
-    pub unrecorded: OnceCell<LedgerError>,
-    /// `None` before the stack's first sweep. It can be paused by then, and may be on any root.
-    pub site: Option<Site>,
-}
-
-#[async_trait(?Send)]
-impl<L: Ledger> Overseer for StackOrders<L> {
-    fn bind(&self, root: &Root) -> bool {
-        self.site.as_ref().map_or(root.bucket().is_some(), |site| overlap(&site.scope.root, root))
-    }
-
-    async fn controls(&self) -> Result<Controls, LedgerError> {
-        Ok(Controls::default().obeying(&self.ledger.orders_in_force().await?.binding()))
-    }
-
-    async fn aliases(&self, prefixes: &[Prefix]) -> Result<Arc<Aliases>, LedgerError> {
-        let Some(Site { scope, .. }) = &self.site else {
-            return Ok(Arc::default());
-        };
-        let (mut keys, mut theirs, mut wider) = (Vec::new(), Vec::new(), Vec::new());
-        for ours in prefixes {
-            match scope.prefix_of(ours.key()) {
-                Some(prefix) => {
-                    keys.push(ours.key());
-                    theirs.push(prefix);
-                }
-                None => wider.push(ours.key()),
-            }
-        }
-        // With another layout, one of our prefixes may hold many of the stack's.
-        if !wider.is_empty() {
-            for row in self.ledger.rows(scope).await?.rows {
-                let before = &wider[..wider.partition_point(|&key| key <= row.prefix.key())];
-                if let Some(key) = before.last().filter(|key| row.prefix.key().starts_with(**key)) {
-                    keys.push(key);
-                    theirs.push(row.prefix);
-                }
-            }
-        }
-        let liveness = self.ledger.load::<Liveness>().await?.value;
-        let mut aliases = Aliases::new();
-        for (key, prefix) in keys.into_iter().zip(&theirs) {
-            let names = (Some(prefix.query().clone()), liveness.host_of(prefix).map(Into::into));
-            aliases.entry(key.into()).or_default().push(names);
-        }
-        Ok(aliases.into())
-    }
-
-    async fn facts(&self, now: Timestamp) -> Result<Vec<(Root, Settings, Facts)>, LedgerError> {
-        let Some(site @ Site { scope, settings, .. }) = &self.site else { return Ok(Vec::new()) };
-        let rows = self.ledger.rows(scope).await?.rows;
-        let facts = review(&self.ledger, site, &[(&scope.root, &rows)], None, now).await?;
-        Ok(vec![(scope.root.clone(), settings.clone(), facts)])
-    }
-
-    async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
-        self.tolerate(self.ledger.audit(records).await)
-    }
-
-    async fn record_end(&self, end: &SweepEnd) -> Result<(), LedgerError> {
-        // The record that is missing may be one that takes a delete back.
-        if self.unrecorded.get().is_some() {
-            return Ok(());
-        }
-        self.tolerate(self.ledger.end_sweep(end).await)
-    }
-}
-
-impl<L> StackOrders<L> {
-    fn tolerate(&self, written: Result<(), LedgerError>) -> Result<(), LedgerError> {
-        match written {
-            Err(error) if !self.is_required => {
-                self.unrecorded.get_or_init(|| error);
-                Ok(())
-            }
-            written => written,
-        }
-    }
 }

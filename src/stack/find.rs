@@ -10,7 +10,6 @@ use crate::domain::input::unwrapped;
 use crate::domain::text::{Escaped, some_of};
 
 pub const TABLE_VARIABLE: &str = "SCRATCH_REAPER_TABLE";
-pub const SAM_CONFIG: &str = "samconfig.toml";
 
 /// A stack as a flag gives it.
 #[derive(Debug, Clone)]
@@ -40,7 +39,7 @@ pub async fn locate(given: Option<&GivenStack>) -> Result<Located, Error> {
     if let Some(located) = named(given).await? {
         return Ok(located);
     }
-    let fix = format!("give --stack NAME or --table TABLE, set {TABLE_VARIABLE}, or run this beside {SAM_CONFIG}");
+    let fix = format!("give --stack NAME or --table TABLE, set {TABLE_VARIABLE}, or run this beside samconfig.toml");
     beside().await?.ok_or_else(|| Error::Usage(format!("no stack is named: {fix}")))
 }
 

@@ -1,7 +1,6 @@
 //! A deployed stack and its sites, as its table describes them.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use aws_config::SdkConfig;
 use futures::future::try_join_all;
@@ -19,9 +18,8 @@ use crate::site::name::SiteName;
 use crate::site::parameters::{Parameters, in_template};
 use crate::site::stored::{Queues, StoredSite, StoredStack};
 use crate::stack::find::Located;
-use crate::stack::root::{Reading, Sibling, StackRoot, ledger_of, snapshots};
+use crate::stack::root::{Reading, StackRoot, ledger_of, snapshots};
 
-pub mod bucket_info;
 pub mod doctor;
 pub mod explain;
 pub mod find;
@@ -143,21 +141,9 @@ impl Stack {
                 journal = Journal { days: journal.days, lifetime: journal.lifetime, ..Journal::default() };
             }
             let (aws, name, ledger) = (self.aws.clone(), name.clone(), ledger.knowing(&self.sites));
-            Ok::<_, Diagnostic>(StackRoot {
-                aws,
-                name,
-                ledger,
-                journal,
-                site,
-                queues: queues.clone(),
-                deployment: queues.clone(),
-                siblings: Arc::default(),
-            })
+            Ok::<_, Diagnostic>(StackRoot { aws, name, ledger, journal, site, queues: queues.clone() })
         };
-        let mut roots = try_join_all(self.ledger.of_roots(name, &site).into_iter().map(open)).await?;
-        let siblings: Arc<[Sibling]> = roots.iter().map(Sibling::of).collect();
-        roots.iter_mut().for_each(|root| root.siblings = siblings.clone());
-        Ok(roots)
+        try_join_all(self.ledger.of_roots(name, &site).into_iter().map(open)).await
     }
 
     async fn as_last_swept(&self, name: &SiteName) -> Result<StackRoot, Diagnostic> {
@@ -171,16 +157,7 @@ impl Stack {
             |cause| Diagnostic::new(format!("the stack is newer than this command ({cause})"), "upgrade this command");
         let (site, queues) = stored.open().map_err(newer)?;
         let (site, ledger) = self.ledger.of_roots(name, &site).swap_remove(0);
-        Ok(StackRoot {
-            aws: self.aws.clone(),
-            name: name.clone(),
-            ledger,
-            journal,
-            site,
-            deployment: queues.clone(),
-            queues,
-            siblings: Arc::default(),
-        })
+        Ok(StackRoot { aws: self.aws.clone(), name: name.clone(), ledger, journal, site, queues })
     }
 
     /// The roots of all these sites. One that cannot be opened is warned of, unless none can.

@@ -1,31 +1,23 @@
 //! One root of a deployed site, as the table describes it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use aws_config::SdkConfig;
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use tokio::sync::OnceCell;
 
 use super::each;
 use super::subject::Subject;
 use crate::domain::BadInput;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::id::QueryId;
-use crate::domain::liveness::{Census, RECENT};
-use crate::domain::overdue::{Bounds, Overdue};
-use crate::domain::prefix::Scope;
-use crate::domain::row::{Retry, Row};
+use crate::domain::liveness::Census;
 use crate::domain::rules::decide;
-use crate::domain::time::{MINUTE, after, before};
-use crate::domain::verdict::{Evidence, Verdict};
+use crate::domain::verdict::Verdict;
 use crate::job::clock::SystemClock;
 use crate::job::condemned::Condemned;
 use crate::job::journal::Journal;
-use crate::job::observe::review;
 use crate::job::orders::review_site;
-use crate::job::phrases::troubles;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::Site;
@@ -42,34 +34,7 @@ pub struct StackRoot {
     pub ledger: DynamoLedger,
     pub journal: Journal,
     pub site: Site,
-    pub deployment: Queues,
     pub queues: Queues,
-    /// All the roots of a site that has several. A write in any of them bears on the verdicts here.
-    pub siblings: Arc<[Sibling]>,
-}
-
-pub struct Sibling {
-    scope: Scope,
-    ledger: DynamoLedger,
-    scan: Option<Scan>,
-    /// Read once for all the other roots.
-    rows: OnceCell<Vec<Row>>,
-}
-
-impl Sibling {
-    pub fn of(root: &StackRoot) -> Self {
-        Self {
-            scope: root.site.scope.clone(),
-            ledger: root.ledger.clone(),
-            scan: root.journal.scan,
-            rows: OnceCell::new(),
-        }
-    }
-
-    async fn rows(&self) -> Result<&[Row], LedgerError> {
-        let read = async || self.ledger.rows(&self.scope).await.map(|rows| rows.rows);
-        self.rows.get_or_try_init(read).await.map(Vec::as_slice)
-    }
 }
 
 /// What the sweeper would decide now, by the sweeper's own function.
@@ -137,40 +102,6 @@ impl StackRoot {
         self.site.scope.root.bucket().unwrap_or_default()
     }
 
-    pub async fn snapshot(&self) -> Result<Snapshot, LedgerError> {
-        let (rows, condemned) =
-            futures::try_join!(self.ledger.rows(&self.site.scope), self.ledger.load::<Condemned>())?;
-        let now = Timestamp::now();
-        let facts = self.facts(&rows.rows, now).await?;
-        let verdicts = decide(&facts, &self.site.scope.root, &self.site.settings, now, rows.rows);
-        Ok(Snapshot { now, facts, verdicts, unreadable: rows.unreadable, condemned: condemned.value })
-    }
-
-    async fn facts(&self, own: &[Row], now: Timestamp) -> Result<Facts, LedgerError> {
-        let others = self.siblings.iter().filter(|other| other.scope.root != self.site.scope.root);
-        let theirs = try_join_all(others.clone().map(Sibling::rows)).await?;
-        let mut rows = vec![(&self.site.scope.root, own)];
-        rows.extend(others.clone().map(|other| &other.scope.root).zip(theirs));
-        let scan = Scan::of_all(others.map(|other| other.scan).chain([self.journal.scan]));
-        review(&self.ledger, &self.site, &rows, scan, now).await
-    }
-
-    pub fn overdue(&self, snapshot: &Snapshot) -> Vec<Overdue> {
-        let bounds = Bounds::new(self.census(snapshot), self.site.options.scan_interval);
-        self.journal.waits.overdue(&snapshot.verdicts, &bounds)
-    }
-
-    /// Nothing answers, not even with an error, and nothing has been written since; so it is with a suspended cluster.
-    pub fn is_asleep(&self, Snapshot { now, facts: Facts { liveness, .. }, .. }: &Snapshot) -> bool {
-        let (heard, lately) = (liveness.last_heard(), before(*now, RECENT));
-        let is_silent = match self.site.settings.polled {
-            true => liveness.last_poll() > Some(lately).max(heard) && liveness.failures().iter().all(|one| one.silent),
-            false => heard < Some(lately) && self.journal.last_sweep.is_some(),
-        };
-        let quiet_from = heard.map(|heard| after(heard, MINUTE)).max(Some(before(*now, 5 * MINUTE)));
-        is_silent && troubles(liveness, *now).next().is_none() && liveness.last_write() <= quiet_from
-    }
-
     pub fn census<'a>(&'a self, snapshot: &'a Snapshot) -> Census<'a> {
         snapshot.facts.census(&self.site.scope.root, &self.site.settings, snapshot.now)
     }
@@ -185,17 +116,6 @@ impl Snapshot {
     pub fn knows(&self, query: &QueryId, root: &StackRoot) -> bool {
         self.verdicts.iter().any(|verdict| verdict.row().prefix.query() == query)
             || root.census(self).last_lister(query).is_some()
-    }
-
-    /// Why a query stays whose state its coordinator does not give, if there is one.
-    pub fn unconfirmed(&self) -> Option<String> {
-        let verdict = self.verdicts.iter().find(|verdict| matches!(verdict.evidence(), Evidence::Unsure { .. }))?;
-        Some(format!("the scratch of {} stays: {}", verdict.row().prefix.query(), verdict.evidence()))
-    }
-
-    /// One for each prefix whose delete has failed.
-    pub fn retries(&self) -> Vec<&Retry> {
-        self.verdicts.iter().filter_map(|verdict| verdict.row().notes.retry.as_deref()).collect()
     }
 
     /// The prefixes that are not scratch, each with a key that does not fit the layout.

@@ -7,7 +7,7 @@ use scratch_reaper::domain::liveness::{OperatorClaims, RunningFile};
 use scratch_reaper::engine::{Cluster, Question};
 use scratch_reaper::job::Stop;
 use scratch_reaper::job::one_shot::{Halt, Operator, Ports, sweep};
-use scratch_reaper::job::orders::StackOrders;
+use scratch_reaper::job::orders::ObeyedStacks;
 use scratch_reaper::site::Description;
 
 use crate::bucket::Owner;
@@ -75,8 +75,7 @@ pub async fn run(process: &Process) {
     let description = Description { coordinators: asks.then(Vec::new), ..Description::default() };
     let mut site = description.site(&stack.engine, stack.scope.root.clone(), &[]);
     (site.settings.timeouts, site.options) = (stack.settings.timeouts, stack.options.clone());
-    let (ledger, unrecorded) = (process.clone(), Default::default());
-    let orders = StackOrders { ledger, site: Some(stack), is_required: true, unrecorded };
+    let orders = ObeyedStacks::of_site(process.clone(), stack);
     let poller = Limited(Poller::new(process, None), process.clone());
     let (cluster, memory) = (asks.then_some(&poller as &dyn Cluster), &Default::default());
     let ports = Ports { stores: &[process], cluster, memory, clock: process, stop: &Stop::default(), observer: &() };

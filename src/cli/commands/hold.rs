@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use crate::cli::exit::Status;
 use crate::cli::flags::reason::OrderArgs;
 use crate::cli::flags::when::{self, When};
-use crate::cli::output::{Render, quoted, show, table};
-use crate::domain::controls::{Hold, HoldTarget};
+use crate::cli::output::{Render, show, table};
+use crate::domain::controls::Hold;
 use crate::domain::error::Error;
-use crate::domain::text::{Escaped, prefixes, some_of};
+use crate::domain::text::{Escaped, prefixes, quoted, some_of};
 use crate::domain::time::{At, after, parse_duration};
 use crate::stack::orders::hold::{self, Held, Holds, Listed, Released, Request};
 
@@ -48,10 +48,6 @@ pub struct ReleaseArgs {
 
     #[command(flatten)]
     order: OrderArgs,
-}
-
-pub fn describe(target: &HoldTarget) -> String {
-    target.to_string()
 }
 
 pub async fn hold(args: HoldArgs) -> Result<Status, Error> {

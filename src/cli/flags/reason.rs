@@ -2,15 +2,12 @@
 
 use std::io::{self, Write};
 
-use aws_config::SdkConfig;
-
 use super::stack::StackArgs;
 use crate::cli::exit::Status;
 use crate::cli::output::{Render, labelled, show};
 use crate::domain::audit::Attribution;
 use crate::domain::error::Error;
 use crate::domain::time::At;
-use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::order::OrderRecord;
 use crate::stack::Stack;
 use crate::stack::orders::log;
@@ -55,14 +52,6 @@ impl ReasonArg {
     pub fn text(&self) -> Option<String> {
         self.reason.clone().filter(|reason| !reason.is_empty())
     }
-
-    pub fn by(&self, author: Option<String>) -> Attribution {
-        Attribution { author, reason: self.text() }
-    }
-
-    pub async fn record(&self, aws: &SdkConfig, ledger: &DynamoLedger, orders: Vec<OrderRecord>) {
-        log::write(aws, ledger, self.text(), orders).await;
-    }
 }
 
 pub fn describe(out: &mut dyn Write, order: &OrderRecord) -> io::Result<()> {
@@ -74,5 +63,8 @@ pub fn describe(out: &mut dyn Write, order: &OrderRecord) -> io::Result<()> {
 
 pub fn who_and_why(out: &mut dyn Write, by: &Attribution) -> io::Result<()> {
     labelled(out, "    by          ", by.author.as_deref().unwrap_or("someone whose AWS identity could not be had"))?;
-    by.reason.iter().try_for_each(|reason| labelled(out, "    reason      ", reason))
+    if let Some(reason) = &by.reason {
+        labelled(out, "    reason      ", reason)?;
+    }
+    Ok(())
 }

@@ -3,8 +3,7 @@
 use crate::domain::error::Error;
 use crate::site::name::SiteName;
 use crate::stack::Stack;
-use crate::stack::find::{self, GivenStack};
-pub use crate::stack::find::{Located, SAM_CONFIG, TABLE_VARIABLE, beside, table_name};
+use crate::stack::find::{self, GivenStack, Located, table_name};
 
 #[derive(Debug, Default, clap::Args)]
 pub struct StackChoice {
@@ -41,10 +40,6 @@ impl StackChoice {
     pub async fn named(&self) -> Result<Option<Located>, Error> {
         find::named(self.given().as_ref()).await
     }
-
-    pub fn is_given(&self) -> bool {
-        self.given().is_some()
-    }
 }
 
 impl StackArgs {
@@ -53,11 +48,5 @@ impl StackArgs {
         let stack = Stack::at(self.choice.locate().await?).await?;
         stack.check(self.site.as_ref())?;
         Ok(stack)
-    }
-}
-
-impl Stack {
-    pub async fn open(args: &StackArgs) -> Result<Self, Error> {
-        args.open().await
     }
 }

@@ -14,7 +14,8 @@ use crate::domain::settings::Settings;
 use crate::domain::text::Escaped;
 use crate::domain::time::{At, after, since};
 use crate::domain::writes::Writes;
-use crate::job::orders::Overseer;
+use crate::job::orders::ObeyedStacks;
+use crate::ledger::Ledger;
 
 /// Against what this sweep has heard and seen.
 pub fn check(claims: &OperatorClaims, census: &Census, failures: &[Failure]) -> Result<(), Halt> {
@@ -111,7 +112,7 @@ pub fn check_writes(
 /// Against what a stack on the same root knows. Returns the claims with that stack's lists, and adds its writes.
 pub async fn beside_stack(
     claims: &OperatorClaims,
-    stack: Option<&dyn Overseer>,
+    stack: Option<&ObeyedStacks<impl Ledger>>,
     writes: &mut Writes,
     spoken: Timestamp,
     now: Timestamp,

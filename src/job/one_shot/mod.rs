@@ -13,7 +13,7 @@ pub use self::checks::{Halt, limit as check_limit};
 use super::delete::{Decided, Extent, Limit, Terms, delete};
 use super::listing::{Recent, measure};
 use super::observe::note_rows;
-use super::orders::{Borrowed, Orders, Overseer};
+use super::orders::{Borrowed, ObeyedStacks, Orders};
 use super::poll::Poller;
 use super::scan::{Progress, Purpose, Scanned};
 use super::{Observer, Reaper, Stop};
@@ -50,18 +50,18 @@ pub struct Ports<'a> {
 }
 
 /// What the operator says, has approved and has ordered.
-pub struct Operator<'a> {
+pub struct Operator<'a, L> {
     pub word: &'a OperatorClaims,
     /// Narrows what is deleted, by root, key and what is there.
     pub chosen: &'a dyn Fn(&Root, &str, Extent) -> bool,
-    pub stack: Option<&'a dyn Overseer>,
+    pub stack: Option<&'a ObeyedStacks<L>>,
 }
 
 type Scans = Vec<Result<Scanned, StoreError>>;
 /// The queries that had written when the file of running queries was saved, and that it lacks.
 type Unlisted = BTreeMap<QueryId, Timestamp>;
 
-pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_>) -> Result<Report, Halt> {
+pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Ledger>) -> Result<Report, Halt> {
     let Ports { stores, memory: ledger, clock, stop, observer, .. } = ports;
     let reaper = |(scope, &store)| Reaper { site, scope, store, ledger, clock, stop, observer };
     let reapers: Vec<_> = site.scopes().zip(stores).map(reaper).collect();

@@ -7,7 +7,6 @@ use crate::domain::liveness::{OperatorClaims, RunningFile};
 use crate::domain::tests::nameless;
 use crate::engine::{Cluster, Question};
 use crate::job::one_shot::{Halt, Operator, Ports, sweep};
-use crate::job::orders::Overseer;
 
 /// A cluster that always says the same.
 #[async_trait]
@@ -37,7 +36,7 @@ impl Bench {
             stop: &self.stop,
             observer: &self.counter,
         };
-        let stack = command.beside_stack.then_some(&orders as &dyn Overseer);
+        let stack = command.beside_stack.then_some(&orders);
         now(sweep(&self.site(&self.scope), ports, Operator { word: &command.word, chosen: &anything, stack }))
     }
 

@@ -6,7 +6,7 @@ use crate::domain::prefix::Root;
 use crate::engine::registry::Engine;
 use crate::job::delete::Extent;
 use crate::job::one_shot::{Halt, Operator, Ports, sweep};
-use crate::job::orders::{Overseer, StackOrders};
+use crate::job::orders::ObeyedStacks;
 use crate::job::report::DeleteReport;
 
 pub fn anything(_: &Root, _: &str, _: Extent) -> bool {
@@ -18,13 +18,8 @@ fn hold_host(host: &'static str) -> impl Fn(&mut Controls) {
 }
 
 impl Bench {
-    pub fn orders(&self) -> StackOrders<MemoryLedger> {
-        StackOrders {
-            ledger: self.ledger.clone(),
-            is_required: true,
-            unrecorded: Default::default(),
-            site: Some(self.site(&scope())),
-        }
+    pub fn orders(&self) -> ObeyedStacks<MemoryLedger> {
+        ObeyedStacks::of_site(self.ledger.clone(), self.site(&scope()))
     }
 
     /// Five minutes on, and on the operator's word that the cluster is stopped.
@@ -113,13 +108,11 @@ fn a_hold_binds_a_sweep_whose_layout_reads_wider_prefixes() {
 }
 
 #[test]
-fn a_stack_binds_the_roots_that_overlap_its_own_and_any_on_s3_before_its_first_sweep() {
-    let mut orders = Bench::with(&NONE).orders();
+fn a_stack_binds_the_roots_that_overlap_its_own() {
+    let orders = Bench::with(&NONE).orders();
     let roots = [Root::s3("lake", "root/h"), Root::s3("lake", "root2"), Root::s3("pond", "root"), Root::local("/root")];
     let roots = roots.map(Result::unwrap);
     assert_eq!(roots.each_ref().map(|root| orders.bind(root)), [true, false, false, false]);
-    orders.site = None;
-    assert_eq!(roots.each_ref().map(|root| orders.bind(root)), [true, true, true, false]);
 }
 
 #[test]

@@ -51,12 +51,17 @@ async fn a_hold_on_a_host_covers_keys_that_name_only_its_daemon() {
 }
 
 #[tokio::test]
-async fn a_pause_binds_before_the_stacks_first_sweep() {
+async fn a_pause_binds_any_root_on_s3_and_no_disk_before_the_stacks_first_sweep() {
     let site = Site::deployed(0).await;
     site.old_leak();
     site.run(&["pause"]).await.says(0, &[]);
     site.sweep(&["--delete"]).await.says(0, &["is paused"]);
     assert!(site.has(ROOT));
+    site.run(&["sweep", "s3://lake/other", "--cluster-stopped", "--table", TABLE]).await.says(0, &[]);
+    let disk = &format!("file://{}", site.directory.path().display());
+    site.run(&["sweep", disk, "--engine", "starrocks", "--cluster-stopped", "--table", TABLE])
+        .await
+        .says(2, &["serves other roots"]);
 }
 
 #[tokio::test]

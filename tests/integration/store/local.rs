@@ -19,7 +19,9 @@ use scratch_reaper::engine::registry::Engine;
 use scratch_reaper::job::Stop;
 use scratch_reaper::job::clock::SystemClock;
 use scratch_reaper::job::one_shot::{self, Operator, Ports};
+use scratch_reaper::job::orders::ObeyedStacks;
 use scratch_reaper::job::report::DeleteReport;
+use scratch_reaper::ledger::memory::MemoryLedger;
 use scratch_reaper::site::{self, Description};
 use scratch_reaper::store::local::{LocalStore, NOT_EMPTY};
 use scratch_reaper::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
@@ -287,7 +289,11 @@ async fn sweep(disks: &[&Disk], running: &[&'static str]) -> Vec<Result<DeleteRe
         stop: &Stop::default(),
         observer: &(),
     };
-    let operator = Operator { word: &OperatorClaims::default(), chosen: &|_, _, _| true, stack: None };
+    let operator = Operator {
+        word: &OperatorClaims::default(),
+        chosen: &|_, _, _| true,
+        stack: None::<&ObeyedStacks<MemoryLedger>>,
+    };
     let roots = one_shot::sweep(&site, ports, operator).await.unwrap().roots;
     roots.into_iter().map(|root| root.error.map_or(Ok(root.deletes), Err)).collect()
 }

@@ -37,6 +37,10 @@ impl Fleet {
         self.set("PATH", &format!("dw/{}", warehouse.name)).await;
         self.set("COORDINATORS", &warehouse.coordinator.url()).await;
         self.set("BUCKET", "lake").await;
+        // A sweep in a dry run confirms the new root.
+        self.set("MODE", "dry-run").await;
+        Box::pin(self.functions.sweep(jiff::Timestamp::MAX)).await.unwrap();
+        self.set("MODE", "delete").await;
     }
 
     async fn reap_default(&self) {
