@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use crate::domain::BadInput;
-use crate::domain::root_orders::Roots;
+use crate::domain::controls::Roots;
 use crate::job::journal::Journal;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::Site;

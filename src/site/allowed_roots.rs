@@ -16,7 +16,10 @@ impl AllowedRoots {
         let entry = |entry: &str| {
             let parts = entry.split_once('/').filter(|_| entry.ends_with('/') && !entry.contains(['?', '$']));
             let (bucket, pattern) = parts.ok_or_else(|| {
-                BadInput(format!("`{}` is no bound: write it like bucket/*/impala-scratch/", Escaped(entry)))
+                BadInput(format!(
+                    "`{}` is no entry of ScratchRoots: write it like bucket/*/impala-scratch/",
+                    Escaped(entry)
+                ))
             })?;
             Root::s3(bucket, "any").and_then(|_| super::check_bucket(bucket))?;
             Ok((bucket.to_owned(), pattern.to_owned()))
@@ -70,7 +73,7 @@ mod tests {
 
     #[test]
     fn a_root_is_inside_only_if_all_its_keys_are() {
-        let bound = AllowedRoots::parse("dw-a/*/impala-scratch/, spool/,lake/tmp/trino-*/").unwrap();
+        let allowed = AllowedRoots::parse("dw-a/*/impala-scratch/, spool/,lake/tmp/trino-*/").unwrap();
         for (bucket, path, is_inside) in [
             ("dw-a", "etl/impala-scratch", true),
             ("dw-a", "a/b/impala-scratch/deeper", true),
@@ -83,10 +86,10 @@ mod tests {
             ("lake", "tmp", false),
             ("lake", "old/tmp/trino-1", false),
         ] {
-            assert_eq!(bound.holds(&Root::s3(bucket, path).unwrap()), is_inside, "{bucket}/{path}");
+            assert_eq!(allowed.holds(&Root::s3(bucket, path).unwrap()), is_inside, "{bucket}/{path}");
         }
-        assert!(!bound.holds(&Root::local("/spool/any").unwrap()));
-        assert_eq!(Vec::from_iter(bound.key_prefixes()), [("dw-a", ""), ("spool", ""), ("lake", "tmp/trino-")]);
+        assert!(!allowed.holds(&Root::local("/spool/any").unwrap()));
+        assert_eq!(Vec::from_iter(allowed.key_prefixes()), [("dw-a", ""), ("spool", ""), ("lake", "tmp/trino-")]);
     }
 
     #[test]

@@ -10,11 +10,12 @@ use super::name::SiteName;
 use super::parameters::{BadSetting, Parameters, TUNING};
 use super::{Description, Mode, Options, Site};
 use crate::domain::BadInput;
+use crate::domain::controls::Roots;
 use crate::domain::prefix::{Root, overlap};
-use crate::domain::root_orders::{Roots, overlaps_any};
+use crate::domain::root_orders::overlaps_any;
 
-/// Each root's sweep reads the rows of the site's other roots.
-pub const MOST_ROOTS: usize = 16;
+/// One sweep holds the rows of all the site's roots.
+const MOST_ROOTS: usize = 16;
 
 /// What `sites apply` stores.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -87,9 +88,8 @@ impl SiteEntry {
 }
 
 pub struct Fleet {
-    pub bound: AllowedRoots,
-    pub default: Option<Site>,
     pub sites: Sites,
+    allowed_roots: AllowedRoots,
     /// The first entry: `default`, if the stack's own parameters name a root. It outweighs a stored one of that name.
     first: Option<(SiteName, SiteEntry)>,
     /// What a site takes from the stack. No site may exceed its rate, or remove versions that it keeps.
@@ -100,23 +100,21 @@ pub struct Fleet {
 impl Fleet {
     /// Checks every parameter of the stack.
     pub fn new(parameters: Parameters, sites: Sites) -> Result<Self, BadSetting> {
-        let (engine, bound) = (parameters.engine()?, parameters.allowed_roots()?);
+        let (engine, allowed_roots) = (parameters.engine()?, parameters.allowed_roots()?);
         let mode = parameters.description(&engine)?.mode.unwrap_or(Mode::DryRun);
         let tuning = parameters.only(&TUNING).description(&engine)?;
         let root = parameters.root(&engine)?;
-        if root.is_none() && bound.is_empty() {
+        if root.is_none() && allowed_roots.is_empty() {
             let cause = BadInput("it is not set: set it, or ScratchRoots".into());
             return Err(BadSetting { key: "scratch_bucket", cause });
         }
         let first =
             root.map(|root| (SiteName::default(), SiteEntry { roots: vec![root], parameters, ..SiteEntry::default() }));
-        let mut fleet = Self { bound, default: None, sites, first, tuning, mode };
-        fleet.default = fleet.first.as_ref().and_then(|(name, _)| fleet.open(name)).transpose()?;
-        Ok(fleet)
+        Ok(Self { sites, allowed_roots, first, tuning, mode })
     }
 
     pub fn allowed_roots(&self) -> &AllowedRoots {
-        &self.bound
+        &self.allowed_roots
     }
 
     /// No site deletes unless this says so.
@@ -171,7 +169,7 @@ impl Fleet {
         let rates = [site.options.max_delete_rate, shared];
         site.options.max_delete_rate = rates.into_iter().filter(|&rate| rate > 0).min().unwrap_or(0);
         // Without `ScratchRoots` there is no other site to share a bucket with.
-        site.options.bucket_rate = if self.bound.is_empty() { 0 } else { shared };
+        site.options.bucket_rate = if self.allowed_roots.is_empty() { 0 } else { shared };
         Ok(site)
     }
 
@@ -182,10 +180,10 @@ impl Fleet {
                 "{root} is no directory on S3: a stack serves no other, so use `sweep` there"
             )));
         }
-        if !self.bound.holds(root) {
+        if !self.allowed_roots.holds(root) {
             return Err(BadInput(format!(
                 "{root} is outside the stack's ScratchRoots (`{}`): correct it, or deploy the stack with wider ones",
-                self.bound
+                self.allowed_roots
             )));
         }
         check_apart(root, self.entries().filter(|(other, _)| *other != name))

@@ -2,14 +2,10 @@
 
 use crate::cli::flags::access::AccessArgs;
 use crate::domain::BadInput;
-use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::prefix::Root;
-use crate::domain::text::Escaped;
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
 use crate::site::roots;
-pub use crate::site::roots::{named_by as root_of, source as root_source};
-pub use crate::stack::sample::{ask_once, note_sample, polled_settings};
 
 #[derive(clap::Args)]
 pub struct SiteArgs {
@@ -55,14 +51,4 @@ impl SiteArgs {
             )),
         }
     }
-}
-
-/// What to do about a cluster that spills to this other root.
-pub fn advice(other: &Root) -> String {
-    let dir = ScratchDir::of(other);
-    format!(
-        "use ScratchBucket={} and ScratchPath={}, or this root's own coordinators",
-        dir.bucket(),
-        Escaped(dir.path())
-    )
 }

@@ -111,10 +111,10 @@ pub fn roots(list: &str) -> Result<Vec<Root>, BadInput> {
         }
         roots.push(root);
     }
-    match roots.is_empty() {
-        true => Err(BadInput("no root is given: write s3://bucket/path or file:///path".into())),
-        false => Ok(roots),
+    if roots.is_empty() {
+        return Err(BadInput("no root is given: write s3://bucket/path or file:///path".into()));
     }
+    Ok(roots)
 }
 
 fn root(entry: &str) -> Result<Root, BadInput> {

@@ -19,7 +19,7 @@ const FIX: &str = ": give the coordinators of the cluster that spills here, or s
 pub enum Halt {
     #[error("stopped before the scan was over; nothing was deleted")]
     Stopped,
-    /// The facts contradict the operator's word, or the operator's orders forbid the run.
+    /// The facts contradict the operator's claims, or the operator's orders forbid the run.
     #[error("{0}")]
     Refused(String),
     #[error("{0}; nothing was deleted")]
@@ -47,7 +47,7 @@ pub struct Doubts {
 }
 
 /// A cluster that spills elsewhere shows that the operator has mixed two clusters up. So the sweep goes on only for
-/// the sake of another cluster that was heard, and not on the operator's word.
+/// the sake of another cluster that was heard, and not on the operator's claims.
 pub fn clusters(facts: &Facts, site: &Site, scans: &Scans) -> Result<Doubts, Halt> {
     let (mut doubts, mut has_other) = (Doubts::default(), false);
     for (scope, found) in site.scopes().zip(scans) {
@@ -57,11 +57,12 @@ pub fn clusters(facts: &Facts, site: &Site, scans: &Scans) -> Result<Doubts, Hal
         let clusters = facts.census(&scope.root, &site.settings, facts.read_at).clusters();
         for cluster in clusters.into_iter().filter(|cluster| cluster.is_heard) {
             let doubt = cluster.doubt(&scope.root).filter(|_| scope.root.bucket().is_some());
-            match cluster.is_contradicted() {
-                true => doubts.contradicted.extend(doubt.map(|doubt| doubt + FIX)),
-                false => doubts.unproven.extend(doubt.map(|doubt| doubt + ": check that it is the right one")),
+            if cluster.is_contradicted() {
+                doubts.contradicted.extend(doubt.map(|doubt| doubt + FIX));
+            } else {
+                doubts.unproven.extend(doubt.map(|doubt| doubt + ": check that it is the right one"));
+                has_other = true;
             }
-            has_other |= !cluster.is_contradicted();
         }
     }
     match doubts.contradicted.first() {

@@ -85,10 +85,12 @@ impl<L: Ledger> Reaper<'_, L> {
                 None if scan.is_some() => row.notes.unexpected_key = None,
                 None => {}
             }
-            let change = match row.last_write < known.last_write {
-                true => Change::Replace(known.last_write),
-                false if row == known => Change::None,
-                false => Change::Store,
+            let change = if row.last_write < known.last_write {
+                Change::Replace(known.last_write)
+            } else if row == known {
+                Change::None
+            } else {
+                Change::Store
             };
             changes.push((change, row));
         }
@@ -111,6 +113,34 @@ impl<L: Ledger> Reaper<'_, L> {
             }
         }
 
+        let all_stored = self.store_changes(changes, rows, started).await;
+        if !all_stored.map_err(|error| error.to_string())? {
+            // The next run repeats this part of the scan, and has fewer rows left to write.
+            journal.unfinished_scan.get_or_insert_with(|| Progress::new(self.scope, started));
+            return Ok(());
+        }
+
+        if scan.is_some() {
+            let recorded: Vec<_> =
+                journal.host_directories.drain(..).filter(|host| host.recorded).map(|host| host.key).collect();
+            journal.host_directories = findings.progress.host_directories();
+            for host in &mut journal.host_directories {
+                host.recorded = recorded.binary_search(&host.key).is_ok();
+            }
+            (journal.scan, journal.foreign, journal.unfinished_scan) = (scan, findings.progress.foreign, None);
+        } else {
+            journal.unfinished_scan = Some(findings.progress);
+        }
+        Ok(())
+    }
+
+    /// Puts the rows that stay into `rows`, and says whether there was time to store them all.
+    async fn store_changes(
+        &self,
+        changes: Vec<(Change, Row)>,
+        rows: &mut Vec<Row>,
+        started: Timestamp,
+    ) -> Result<bool, LedgerError> {
         let stop = self.stop.after_one_of(2, self.clock.now());
         let apply = async |(change, row): (Change, Row)| {
             let is_late = stop.is_due(self.clock.now());
@@ -137,24 +167,6 @@ impl<L: Ledger> Reaper<'_, L> {
             all_stored = all_stored.and_then(|so_far| Ok(so_far & stored?));
         }
         rows.sort_unstable_by(|a, b| a.prefix.key().cmp(b.prefix.key()));
-        if !all_stored.map_err(|error| error.to_string())? {
-            // The next run repeats this part of the scan, and has fewer rows left to write.
-            journal.unfinished_scan.get_or_insert_with(|| Progress::new(self.scope, started));
-            return Ok(());
-        }
-
-        if scan.is_some() {
-            let recorded: Vec<_> =
-                journal.host_directories.drain(..).filter(|host| host.recorded).map(|host| host.key).collect();
-            journal.host_directories = findings.progress.host_directories();
-            journal
-                .host_directories
-                .iter_mut()
-                .for_each(|host| host.recorded = recorded.binary_search(&host.key).is_ok());
-            (journal.scan, journal.foreign, journal.unfinished_scan) = (scan, findings.progress.foreign, None);
-        } else {
-            journal.unfinished_scan = Some(findings.progress);
-        }
-        Ok(())
+        all_stored
     }
 }

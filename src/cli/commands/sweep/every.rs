@@ -68,7 +68,7 @@ fn log(report: &Report, period: Duration, throttle: &mut Throttle, now: Instant)
     for warning in report.warnings.iter().filter(|warning| is_news(warning)) {
         tracing::warn!("{warning}");
     }
-    for (_, error) in report.errors.iter().filter(|(kind, _)| is_news(kind)) {
+    for (_, error) in report.failed_steps().filter(|(step, _)| is_news(step)) {
         tracing::error!("{error}");
     }
 }

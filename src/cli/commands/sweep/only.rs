@@ -87,17 +87,9 @@ struct PlanEntry {
 /// The most that an entry lets go.
 struct Approval {
     root: Option<String>,
-    /// `None` approves nothing.
-    date: Option<Date>,
+    last_write: Option<Timestamp>,
     objects: Option<u64>,
     bytes: Option<u64>,
-}
-
-#[derive(Clone, Copy)]
-enum Date {
-    LastWrite(Timestamp),
-    /// No plan deletes what was written within the query grace before it.
-    Planned(Timestamp),
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -116,6 +108,9 @@ pub struct SavedPlans {
 
 pub struct SavedPlan {
     path: PathBuf,
+    at: Option<Timestamp>,
+    /// The file's date.
+    saved_at: Timestamp,
     roots: Vec<String>,
     /// The keys to delete, each with one approval for each of its roots.
     approved: BTreeMap<String, Vec<Approval>>,
@@ -164,19 +159,13 @@ impl SavedPlan {
         let entries = saved.prefixes.into_iter().chain(saved.host_markers);
         for entry in entries.filter(|entry| entry.action == Action::Delete) {
             let PlanEntry { root, prefix, last_write, objects, bytes, freed_bytes, .. } = entry;
-            let bytes = bytes.or(freed_bytes);
-            // Cutting a plan down renews the file's date, so that date alone cannot show a write since the plan.
-            let planned = saved.at.or(objects.or(bytes).map(|_| saved_at));
-            let date = last_write.map(Date::LastWrite).or(planned.map(Date::Planned));
-            approved.entry(prefix).or_insert_with(|| Vec::with_capacity(1)).push(Approval {
-                root,
-                date,
-                objects,
-                bytes,
-            });
+            let approval = Approval { root, last_write, objects, bytes: bytes.or(freed_bytes) };
+            approved.entry(prefix).or_insert_with(|| Vec::with_capacity(1)).push(approval);
         }
         Self {
             path: path.into(),
+            at: saved.at,
+            saved_at,
             roots: saved.roots.into_iter().map(|saved| saved.root).collect(),
             approved,
             settings: saved.settings.unwrap_or_default(),
@@ -208,15 +197,18 @@ impl SavedPlan {
         self.approvals(root, key).next().is_some()
     }
 
+    /// When the plan was made, for an entry that has no `last_write`. With neither, the entry approves nothing.
+    fn planned(&self, approved: &Approval) -> Option<Timestamp> {
+        // Cutting a plan down renews the file's date, so that date alone cannot show a write since the plan.
+        self.at.or(approved.objects.or(approved.bytes).map(|_| self.saved_at))
+    }
+
     /// A multipart object is dated at its start, so a prefix can grow with no newer write: both are compared.
     pub fn approves(&self, site: &Site, root: &Root, key: &str, Extent { last_write, size }: Extent) -> bool {
         self.approvals(root, key).any(|approved| {
-            let newest = match approved.date {
-                Some(Date::LastWrite(newest)) => newest,
-                Some(Date::Planned(at)) => before(at, site.settings.timeouts.query_grace),
-                None => return false,
-            };
-            last_write <= newest
+            // No plan deletes what was written within the query grace before it.
+            let implied = self.planned(approved).map(|at| before(at, site.settings.timeouts.query_grace));
+            approved.last_write.or(implied).is_some_and(|newest| last_write <= newest)
                 && approved.bytes.is_none_or(|bytes| size.bytes <= bytes)
                 && approved.objects.is_none_or(|objects| size.objects <= objects)
         })
@@ -244,7 +236,7 @@ impl SavedPlan {
         }
         let (mut ineligible, mut changed, mut undated) = (Vec::new(), Vec::new(), Vec::new());
         let mut outgrown = |root, key| {
-            let is_dated = self.approvals(root, key).any(|approved| approved.date.is_some());
+            let is_dated = self.approvals(root, key).any(|one| one.last_write.or(self.planned(one)).is_some());
             let kept = if is_dated { &mut changed } else { &mut undated };
             kept.push(Escaped(key).to_string());
         };

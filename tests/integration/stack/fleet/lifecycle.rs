@@ -1,8 +1,63 @@
 //! Sites are added, changed, renamed and removed.
 
-use scratch_reaper::domain::time::HOUR;
+use scratch_reaper::domain::time::{HOUR, MINUTE};
 
-use super::fixture::Fleet;
+use super::fixture::{Fleet, Warehouse};
+use crate::support::{event_bridge, sqs_batch};
+
+/// Deploys `default` on this warehouse, and says whether a leak there outlasts three rounds.
+async fn default_keeps_a_leak(fleet: &mut Fleet, warehouse: &Warehouse, mode: &str) -> bool {
+    fleet.set("PATH", &format!("dw/{}", warehouse.name)).await;
+    fleet.set("COORDINATORS", &warehouse.coordinator.url()).await;
+    fleet.set("BUCKET", "lake").await;
+    fleet.set("MODE", mode).await;
+    let leak = fleet.leak(warehouse);
+    for _ in 0..3 {
+        fleet.clock.advance(MINUTE);
+        fleet.functions.ingest(&sqs_batch(fleet.world.s3.take_events().iter().map(event_bridge))).await;
+        Box::pin(fleet.functions.poll()).await.unwrap();
+        Box::pin(fleet.functions.sweep(jiff::Timestamp::MAX)).await.unwrap();
+    }
+    fleet.has([&leak]) == [true]
+}
+
+#[tokio::test]
+async fn default_with_another_root_deletes_only_after_a_sweep_in_dry_run_mode() {
+    let mut fleet = Fleet::start().await;
+    let (a, b) = (fleet.warehouse("a"), fleet.warehouse("b"));
+    assert!(!default_keeps_a_leak(&mut fleet, &a, "delete").await);
+    for _ in 0..2 {
+        assert!(default_keeps_a_leak(&mut fleet, &b, "delete").await);
+    }
+    let status = fleet.run("status").await;
+    assert!(status.out.contains("Mode=dry-run"), "{}", status.out);
+    assert!(default_keeps_a_leak(&mut fleet, &b, "dry-run").await);
+    assert!(!default_keeps_a_leak(&mut fleet, &b, "delete").await);
+}
+
+#[tokio::test]
+async fn default_with_another_layout_or_other_files_is_a_dry_run() {
+    let mut fleet = Fleet::start().await;
+    for (name, value) in [("PATH", "spool"), ("BUCKET", "lake"), ("LAYOUT", "(?<query>[a-z]+)/"), ("FILES", "[0-9]")] {
+        fleet.set(name, value).await;
+    }
+    let mut sweep_with = async |name, value| {
+        fleet.set(name, value).await;
+        Box::pin(fleet.functions.sweep(jiff::Timestamp::MAX)).await.unwrap().unwrap().is_dry_run
+    };
+    for (name, value) in [("LAYOUT", "(?<query>[a-z0-9]+)/"), ("FILES", "[0-9]+")] {
+        sweep_with("MODE", "dry-run").await;
+        assert!(!sweep_with("MODE", "delete").await);
+        assert!(sweep_with(name, value).await, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn default_that_takes_over_the_root_of_a_site_is_a_dry_run() {
+    let (mut fleet, a, _) = Fleet::of_two().await;
+    fleet.apply("[site]", "").await.says(0, &[]);
+    assert!(default_keeps_a_leak(&mut fleet, &a, "delete").await);
+}
 
 #[tokio::test]
 async fn a_new_site_is_a_dry_run_until_it_says_otherwise_and_its_history_outlives_it() {
