@@ -144,7 +144,7 @@ impl Functions {
 
     /// Of the site `default`. It starts no new work after `stop_by`. `None` if another sweeper is at work.
     pub async fn sweep(&self, stop_by: Timestamp) -> Result<Option<Report>, FunctionError> {
-        let Some(site) = &self.config.site else { return Ok(None) };
+        let Some(site) = &self.config.site_to_sweep(&self.ledger).await? else { return Ok(None) };
         let name = &SiteName::default();
         Ok(self.sweep_roots(name, self.ledger.of_roots(name, site), stop_by).await?.pop())
     }
