@@ -68,10 +68,6 @@ impl SiteEntry {
         self.roots == other.roots && keys(self) == keys(other)
     }
 
-    pub fn site(&self, _: &Parameters, _: impl FnOnce(())) -> Result<Site, BadSetting> {
-        self.open(Description::default())
-    }
-
     /// With the `outer` settings where it has none of its own.
     pub fn open(&self, outer: Description) -> Result<Site, BadSetting> {
         let engine = self.parameters.engine()?;

@@ -21,7 +21,8 @@ use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::id::QueryId;
 use crate::domain::liveness::{Liveness, OperatorClaims};
-use crate::domain::prefix::{Prefix, Root};
+use crate::domain::prefix::{Prefix, Root, Scope};
+use crate::domain::row::Row;
 use crate::domain::rules::decide;
 use crate::domain::verdict::Verdict;
 use crate::domain::writes::Writes;
@@ -65,7 +66,7 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
     let Ports { stores, memory: ledger, clock, stop, observer, .. } = ports;
     let reaper = |(scope, &store)| Reaper { site, scope, store, ledger, clock, stop, observer };
     let reapers: Vec<_> = site.scopes().zip(stores).map(reaper).collect();
-    // A scan may take longer than the query grace, so the word is held against every sign since just before it was given.
+    // A scan may take longer than the query grace, so the claims are held against every sign since just before them.
     let (settings, spoken) = (&site.settings, clock.now());
 
     let mut censuses = Censuses::default();
@@ -87,37 +88,37 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
     let mut facts = gather_facts(site, ports, &scans, started).await?;
     let at = facts.read_at;
     claims::check(operator.word, &facts.census(&site.scope.root, settings, spoken), &censuses.failures)?;
-    let (word, cut_off_ids) = claims::with_whole_ids(operator.word, &question_about(&scans).tracked);
-    claims::check_writes(&word, &scans, &unlisted, &facts.writes, settings, spoken)?;
-    facts.word = claims::beside_stack(&word, operator.stack, &mut facts.writes, spoken, clock.now()).await?.into();
+    let (whole, cut_off_ids) = claims::with_whole_ids(operator.word, &question_about(&scans).tracked);
+    claims::check_writes(&whole, &scans, &unlisted, &facts.writes, settings, spoken)?;
+    facts.word = claims::beside_stack(&whole, operator.stack, &mut facts.writes, spoken, clock.now()).await?.into();
     let doubts = checks::clusters(&facts, site, &scans)?;
 
+    let mut terms = Vec::new();
+    for (Scope { root, .. }, found) in site.scopes().zip(&scans) {
+        let orders = Borrowed::new(operator.stack.filter(|_| found.is_ok()), root, rows_of(found));
+        terms.push((orders, move |key: &str, extent| (operator.chosen)(root, key, extent)));
+    }
     let rules_clock = &ManualClock::new(at);
-    let (mut roots, mut work, mut due) = (Vec::new(), Vec::new(), 0_u64);
-    for ((reaper, found), recent) in reapers.iter().zip(scans).zip(recents) {
+    let (mut roots, mut decided, mut due) = (Vec::new(), Vec::new(), 0_u64);
+    for (((reaper, found), recent), (orders, chosen)) in reapers.iter().zip(scans).zip(recents).zip(&terms) {
         let (root, error) = (&reaper.scope.root, found.as_ref().err().cloned());
         let Scanned { rows, hosts, foreign, .. } = found.unwrap_or_default();
-        let orders = Borrowed::new(operator.stack.filter(|_| error.is_none()), root, &rows);
         facts.controls = orders.controls().await?;
         facts.aliases = if facts.controls.holds.is_empty() { Default::default() } else { orders.aliases().await? };
         let bucket = if rows.is_empty() { BucketInfo::default() } else { reaper.store.bucket_info().await };
         let verdicts = decide(&facts, root, settings, at, rows);
-        let rows = verdicts.iter().filter(|verdict| verdict.deletes()).map(Verdict::row);
-        let chosen = move |key: &str, extent| (operator.chosen)(root, key, extent);
-        let extents = rows.filter(|row| chosen(row.prefix.key(), Extent::of(row))).map(Extent::of);
-        due = extents.fold(due, |sum, extent| sum.saturating_add(extent.size.bytes));
-        work.push(((orders, chosen), (verdicts, hosts, recent, (facts.controls.clone(), facts.aliases.clone()))));
+        for row in verdicts.iter().filter(|verdict| verdict.deletes()).map(Verdict::row) {
+            if chosen(row.prefix.key(), Extent::of(row)) {
+                due = due.saturating_add(Extent::of(row).size.bytes);
+            }
+        }
+        let terms = Terms { orders, chosen, rules_clock };
+        let (orders, unjudged) = ((facts.controls.clone(), facts.aliases.clone()), error.is_none().then(Vec::new));
+        decided.push(Decided { reaper, terms, orders, verdicts, unjudged, hosts, recent });
         roots.push(RootReport { error, foreign, bucket, ..RootReport::new(root.clone()) });
     }
     let too_much = checks::limit(site.options.max_delete_bytes, due, site.is_dry_run())?;
 
-    let (terms, work): (Vec<_>, Vec<_>) = work.into_iter().unzip();
-    let mut decided = Vec::new();
-    for (index, (verdicts, hosts, recent, orders)) in work.into_iter().enumerate() {
-        let terms = Terms { orders: &terms[index].0, chosen: &terms[index].1, rules_clock };
-        let unjudged = roots[index].error.is_none().then(Vec::new);
-        decided.push(Decided { reaper: &reapers[index], terms, orders, verdicts, unjudged, hosts, recent });
-    }
     let (left, writers_hosts) = (site.options.max_delete_bytes.map(Cell::new), facts.liveness.hosts_of_writers());
     for (root, deletes) in roots.iter_mut().zip(delete(decided, facts, left.as_ref().map(Limit::Run)).await) {
         root.deletes = deletes;
@@ -145,6 +146,10 @@ pub async fn holds_anything(store: &dyn Store, root: &Root) -> Result<bool, Stor
         }
         from = page.next;
     }
+}
+
+fn rows_of(found: &Result<Scanned, StoreError>) -> &[Row] {
+    found.as_ref().map_or(&[], |found| &found.rows)
 }
 
 fn question_about(scans: &Scans) -> Question {
@@ -175,7 +180,7 @@ async fn take_census(site: &Site, ports: Ports<'_>, question: Question, censuses
 async fn scan(
     reaper: &Reaper<'_, MemoryLedger>,
     known: &Facts,
-    word: &OperatorClaims,
+    claims: &OperatorClaims,
     recent: &mut Recent,
     unlisted: &mut Unlisted,
 ) -> Result<Result<Scanned, StoreError>, Halt> {
@@ -190,7 +195,7 @@ async fn scan(
     };
     findings.progress.finish(clock.now()).ok_or(Halt::Stopped)?;
     reaper.check_clock().map_err(Halt::Refused)?;
-    if let Some(file) = &word.running {
+    if let Some(file) = &claims.running {
         let earlier =
             findings.first_writes().filter(|&(prefix, at)| at < file.saved && !file.queries.contains(prefix.query()));
         unlisted.extend(earlier.map(|(prefix, at)| (prefix.query().clone(), at)));
@@ -203,7 +208,6 @@ async fn gather_facts(site: &Site, ports: Ports<'_>, scans: &Scans, started: Tim
     let newest_write = scans.iter().flatten().filter_map(|found| found.newest_write).max();
     // A root that could not be listed may hide a writer's latest write.
     let scan = scans.iter().all(Result::is_ok).then_some(Scan { started, finished: now, newest_write });
-    let rows_of = |found| Result::as_ref(found).map_or(&[][..], |found: &Scanned| &found.rows);
     let rows: Vec<_> = site.scopes().zip(scans).map(|(scope, found)| (&scope.root, rows_of(found))).collect();
     let mut writes = Writes::default();
     let note = async |liveness: &mut Liveness| {
