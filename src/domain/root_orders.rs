@@ -9,8 +9,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::allowance::Spent;
-pub use super::controls::Roots;
-use super::controls::{Controls, Heard, Hold, HoldTarget, OrderSet, Pause, RootOrders};
+use super::controls::{Controls, Heard, Hold, HoldTarget, OrderSet, Pause, RootOrders, Roots};
 use super::liveness::Liveness;
 use super::prefix::{Root, overlap};
 
