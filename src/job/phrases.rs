@@ -34,9 +34,3 @@ pub fn gap_with_cause(gap: &Missing, liveness: &Liveness, now: Timestamp) -> Str
     };
     cause.map_or_else(|| gap.to_string(), |cause| format!("{gap} ({cause})"))
 }
-
-/// What agents lately reported in a heartbeat's place.
-pub fn troubles(liveness: &Liveness, now: Timestamp) -> impl Iterator<Item = (&str, &str)> {
-    let fresh = liveness.beats().iter().filter(move |(_, beat)| !beat.unreadable && since(now, beat.changed) <= RECENT);
-    fresh.filter_map(|(name, beat)| Some((name.as_str(), beat.problem.as_deref()?)))
-}

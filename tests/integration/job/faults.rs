@@ -82,9 +82,9 @@ async fn a_coordinator_that_wants_a_login_proves_nothing_and_raises_the_alarm_wh
     let site = Site::new().await;
     site.impala.require_login("reaper", "secret");
     let needed = site.needed(&site.coordinator);
-    assert!(!(site.reap().await.findings.weight(FindingKind::CensusIncomplete) > 0));
+    assert_eq!(site.reap().await.findings.weight(FindingKind::CensusIncomplete), 0);
     site.executor.spill(&site.coordinator.start_query(), 1);
-    assert!((site.minutes(1).await.findings.weight(FindingKind::CensusIncomplete) > 0));
+    assert_eq!(site.minutes(1).await.findings.weight(FindingKind::CensusIncomplete), 1);
     assert_eq!(site.left(&needed), 3);
 }
 

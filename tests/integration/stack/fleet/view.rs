@@ -15,7 +15,7 @@ async fn status_has_the_worst_site_first_and_explain_and_hold_find_a_querys_site
     let query = b.coordinator.start_query();
     let key = fleet.spill(&b, &query);
     fleet.leak(&a);
-    fleet.reap().await;
+    fleet.round().await;
     fleet.run("pause --site b").await.says(0, &[]);
     fleet.catch_up().await;
     assert_eq!(fleet.states().await, ["b paused", "a ok"]);
