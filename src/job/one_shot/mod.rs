@@ -126,7 +126,6 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
 
     let mut report = Report::new(at, site.is_dry_run(), roots, writers_hosts);
     report.findings = super::findings::of_one_shot(&report, &censuses.gaps, &censuses.failures, &doubts.contradicted);
-    report.errors = report.failed_steps().map(|(step, line)| (step.into(), line.into())).collect();
     report.warnings.extend(report.partly_deleted().into_iter().chain(cut_off_ids).chain(too_much));
     report.warnings.extend(checks::locked_buckets(&report.roots));
     report.warnings.extend(stores.iter().flat_map(|store| store.warnings()).chain(doubts.unproven));

@@ -25,8 +25,6 @@ pub struct Report {
     pub roots: Vec<RootReport>,
     pub totals: Totals,
     pub findings: Findings,
-    /// The former `problems`, by step.
-    pub errors: BTreeMap<String, String>,
     pub warnings: Vec<String>,
     pub health: Health,
     /// Where a custom layout has no pattern of files: why all is kept, and the pattern that its keys suggest.
