@@ -20,7 +20,7 @@ pub struct Facts {
     pub writes: Writes,
     pub controls: Controls,
     /// In a one-shot sweep.
-    pub word: Arc<OperatorClaims>,
+    pub claims: Arc<OperatorClaims>,
     /// In a one-shot sweep that a stack's holds bind.
     pub aliases: Arc<Aliases>,
     /// The last scan of all the roots. What it found must be in `writes`.
@@ -38,15 +38,15 @@ impl Facts {
 
     /// The queries that a coordinator, a stack or the operator's file lists as running.
     pub fn running<'a>(&'a self, census: &Census<'a>) -> impl Iterator<Item = &'a QueryId> {
-        let in_file = self.word.running.iter().flat_map(|file| &file.queries);
-        census.listings().map(|(query, ..)| query).chain(self.word.listed_by_stack.keys()).chain(in_file)
+        let in_file = self.claims.running.iter().flat_map(|file| &file.queries);
+        census.listings().map(|(query, ..)| query).chain(self.claims.listed_by_stack.keys()).chain(in_file)
     }
 
     /// Whether any of them lists this one.
     pub fn may_run(&self, census: &Census, query: &QueryId) -> bool {
         census.last_lister(query).is_some()
-            || self.word.listed_by_stack.contains_key(query)
-            || self.word.running.as_ref().is_some_and(|file| file.queries.contains(query))
+            || self.claims.listed_by_stack.contains_key(query)
+            || self.claims.running.as_ref().is_some_and(|file| file.queries.contains(query))
     }
 }
 

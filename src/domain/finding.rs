@@ -160,14 +160,14 @@ impl Findings {
     }
 
     /// When each kind of failure began, by its name. The sweeper stores this, since many have no date of their own.
-    pub fn beginnings(&self) -> BTreeMap<String, Timestamp> {
+    pub fn first_seen(&self) -> BTreeMap<String, Timestamp> {
         summarize(&self.all).into_iter().map(|finding| (finding.kind.name().into(), finding.since)).collect()
     }
 
-    /// Takes in the last sweep's `beginnings`.
-    pub fn backdate(&mut self, beginnings: &BTreeMap<String, Timestamp>) {
+    /// Takes in the last sweep's `first_seen`.
+    pub fn backdate(&mut self, first_seen: &BTreeMap<String, Timestamp>) {
         for finding in &mut self.all {
-            if let Some(&began) = beginnings.get(finding.kind.name()) {
+            if let Some(&began) = first_seen.get(finding.kind.name()) {
                 finding.since = finding.since.min(began);
             }
         }

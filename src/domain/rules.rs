@@ -61,8 +61,8 @@ impl<'a> Rules<'a> {
     pub fn new(facts: &'a Facts, root: &'a Root, settings: &'a Settings, now: Timestamp) -> Self {
         let census = facts.census(root, settings, now);
         let is_dead = |name: &&str| guard("a host that is heard or writes is not dead", census.sign_of(name).is_none());
-        let dead_hosts = facts.word.dead_hosts.iter().map(String::as_str).filter(is_dead).collect();
-        let is_stopped = facts.word.cluster_stopped
+        let dead_hosts = facts.claims.dead_hosts.iter().map(String::as_str).filter(is_dead).collect();
+        let is_stopped = facts.claims.cluster_stopped
             && guard("a cluster that answers or writes is not stopped", census.sign_of_anyone().is_none());
         let unreadable_heartbeat = facts.liveness.unreadable_heartbeats(&facts.controls).next().map(|(name, _)| name);
         Self { facts, settings, timeouts: settings.timeouts, now, census, dead_hosts, is_stopped, unreadable_heartbeat }
@@ -195,7 +195,7 @@ impl<'a> Rules<'a> {
                 Evidence::Unsure { coordinator, at }
             });
         }
-        let claims = &self.facts.word;
+        let claims = &self.facts.claims;
         if let Some((coordinator, at)) = scratch.query.and_then(|query| claims.listed_by_stack.get(query)).cloned() {
             return Some(Evidence::Listed { coordinator, at });
         }
@@ -253,7 +253,7 @@ impl<'a> Rules<'a> {
     }
 
     fn operators_claims(&self, case: &Case) -> Option<Proof> {
-        if let Some(saved) = self.facts.word.running.as_ref().map(|file| file.saved)
+        if let Some(saved) = self.facts.claims.running.as_ref().map(|file| file.saved)
             && case.query.is_some()
             && guard("a file knows nothing of later writes", after(case.last_write, self.file_margin()) <= saved)
         {
@@ -325,7 +325,7 @@ impl<'a> Rules<'a> {
             missing
         } else if case.query.is_some() && (is_viewed || self.settings.store.lossless) {
             census.roll_call(scratch, Some(timeouts.host_timeout)).err().unwrap_or(Missing::View)
-        } else if case.query.is_some() && self.facts.word.running.is_some() {
+        } else if case.query.is_some() && self.facts.claims.running.is_some() {
             Missing::NewerFile(self.file_margin())
         } else if dead_at.is_some() && (is_ageing || for_orphan == Missing::Proof) {
             Missing::HostDeath

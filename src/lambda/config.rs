@@ -26,7 +26,7 @@ pub struct Config {
     pub parameters: Parameters,
     /// The site `default`.
     pub site: Option<Site>,
-    pub deployment: Queues,
+    pub queues: Queues,
     /// The URLs of the queues that take the stored sites' polls and sweeps.
     pub work_queues: Vec<String>,
     /// Set once `site` needs no confirmation. It holds for this process, whose environment cannot change.
@@ -62,7 +62,7 @@ impl Config {
         let parameters = Parameters::of_stack(|key| text(&variable_of(key)));
         let named = |BadSetting { key, cause }| refuse(&in_template(key), &variable_of(key), &cause);
         let routes = ["eventbridge", "notification", "none"].map(|route| (route, route));
-        let deployment = Queues {
+        let queues = Queues {
             name: text("STACK").unwrap_or_else(|| table.clone()),
             events: parameters.read("events", one_of(&routes)).map_err(named)?.unwrap_or(routes[0].0).into(),
             queue_arn: text("QUEUE_ARN"),
@@ -72,7 +72,7 @@ impl Config {
         let work_queues = ["POLL_QUEUE_URL", "SWEEP_QUEUE_URL"].into_iter().filter_map(text).collect();
         let fleet = Fleet::new(parameters.clone(), Sites::default()).map_err(named)?;
         let site = fleet.open(&SiteName::default()).transpose().map_err(named)?;
-        Ok(Self { function, table, parameters, site, deployment, work_queues, confirmed: OnceLock::new() })
+        Ok(Self { function, table, parameters, site, queues, work_queues, confirmed: OnceLock::new() })
     }
 
     /// The site `default`, as a dry run if other keys count as scratch than in its last sweep, or if it begins on a root

@@ -21,7 +21,7 @@ impl Functions {
     /// Returns the sites whose sweeps have stopped, since one that crashes each time can write no metric of its own.
     pub async fn dispatch(&self) -> Result<Vec<SiteName>, FunctionError> {
         let config = &self.config;
-        let record = StoredStack { parameters: config.parameters.clone(), deployment: config.deployment.clone() };
+        let record = StoredStack { parameters: config.parameters.clone(), queues: config.queues.clone() };
         let record = if config.has_fleet() { record } else { StoredStack::default() };
         let replace = async |stored: &mut StoredStack| {
             stored.clone_from(&record);

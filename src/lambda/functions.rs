@@ -177,7 +177,7 @@ impl Functions {
         for ((site, ledger), store) in roots.iter().zip(&stores) {
             reapers.push(Reaper { site, scope: &site.scope, store, ledger, clock, stop, observer: &() });
         }
-        let reports = sweep(name, &reapers, &self.config.deployment).await?;
+        let reports = sweep(name, &reapers, &self.config.queues).await?;
         if reports.is_empty() {
             info!("another sweep is at work");
         }

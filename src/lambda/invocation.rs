@@ -98,7 +98,7 @@ async fn stored_site(functions: &Functions, name: &SiteName, stop_by: Timestamp)
 /// Also returns the values.
 fn publish(functions: &Functions, metrics: Metrics) -> Map<String, Value> {
     if !metrics.0.is_empty() {
-        let line = metrics.embedded(&functions.config.deployment.name, functions.clock.now());
+        let line = metrics.embedded(&functions.config.queues.name, functions.clock.now());
         let _nowhere_to_report = writeln!(std::io::stdout(), "{line}");
     }
     metrics.values()

@@ -9,7 +9,7 @@ use crate::engine::registry::Engine;
 use crate::site::parameters::Parameters;
 use crate::site::{Description, Options, Site};
 
-/// What only the deployment knows.
+/// A stack's name, and the way by which its events arrive.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Queues {
@@ -26,7 +26,8 @@ pub struct Queues {
 #[serde(default)]
 pub struct StoredStack {
     pub parameters: Parameters,
-    pub deployment: Queues,
+    #[serde(rename = "deployment")]
+    pub queues: Queues,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -62,7 +62,7 @@ pub async fn as_deployed(aws: &SdkConfig, table: &str) -> Option<StoredStack> {
     };
     Some(StoredStack {
         parameters: Parameters::of_stack(|key| stack.parameters.get(&in_template(key)).cloned()),
-        deployment: queues,
+        queues,
     })
 }
 
@@ -74,7 +74,7 @@ impl Stack {
         if record == StoredStack::default() && !sites.entries.is_empty() {
             record = as_deployed(&aws, &table).await.unwrap_or_default();
         }
-        let fleet = Fleet::new(record.parameters, sites.clone()).ok().map(|fleet| (fleet, record.deployment));
+        let fleet = Fleet::new(record.parameters, sites.clone()).ok().map(|fleet| (fleet, record.queues));
         Ok(Self { aws, table, ledger, sites, fleet })
     }
 

@@ -9,8 +9,10 @@ mod demo;
 mod engine;
 mod job;
 mod lambda;
+mod layers;
 mod ledger;
 mod properties;
+mod site;
 mod stack;
 mod store;
 #[path = "../support/mod.rs"]

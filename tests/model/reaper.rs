@@ -199,7 +199,7 @@ impl World {
         let (liveness, controls) = (std::mem::take(&mut self.reaper_mut().liveness), self.reaper.controls.clone());
         let mut facts = Facts { liveness, writes, controls, scan, ..Facts::default() };
         if let Some(claim) = claim {
-            facts.word = Arc::new(word(shape, &self.files[chosen[0]], claim, self.now));
+            facts.claims = Arc::new(word(shape, &self.files[chosen[0]], claim, self.now));
         }
         let (mut condemned, mut rules) = (Vec::new(), [const { None }; ROOTS]);
         for &index in chosen {

@@ -79,7 +79,7 @@ pub async fn run(process: &Process) {
     let poller = Limited(Poller::new(process, None), process.clone());
     let (cluster, memory) = (asks.then_some(&poller as &dyn Cluster), &Default::default());
     let ports = Ports { stores: &[process], cluster, memory, clock: process, stop: &Stop::default(), observer: &() };
-    let swept = sweep(&site, ports, Operator { word: &word, chosen: &|_, _, _| true, stack: Some(&orders) }).await;
+    let swept = sweep(&site, ports, Operator { claims: &word, chosen: &|_, _, _| true, stack: Some(&orders) }).await;
     process.with(|world, life| {
         note!(world, "one-shot {} ends: {:?}", life.id, swept.as_ref().map(|report| report.problems()));
         if let Err(Halt::Refused(why)) = &swept

@@ -9,6 +9,10 @@ use crate::faults::Fault;
 use crate::plan::{Mistake, Naming, Sabotage};
 use crate::world::{BUCKET, World};
 
+// By its path, since the simulation is also built without the feature `demo`.
+#[path = "../../src/demo/impala/pages.rs"]
+mod impala;
+
 const WEB_PORT: u16 = 25000;
 
 fn problem(status: Option<u16>, silent: bool) -> Problem {
@@ -144,29 +148,27 @@ impl World {
                 self.complete_view(&mut view, has_memory);
                 let backend = |&at: &usize| {
                     let (daemon, url) = (&self.daemons[at], format!("http://{}:{WEB_PORT}", self.web_host(at)));
-                    json!({"address": format!("{}:27000", daemon.host), "backend_id": daemon.id,
-                           "is_coordinator": daemon.coordinator, "webserver_url": url})
+                    impala::backend(&daemon.host, &daemon.id, &url, daemon.coordinator)
                 };
-                json!({"backends": Vec::from_iter(view.iter().map(backend))})
+                impala::backends(view.iter().map(backend))
             }
             "/queries" => {
                 let running = self.running(daemon).ok_or(500_u16)?;
-                let query = |&at: &usize| json!({"query_id": self.queries[at].id, "state": "RUNNING"});
+                let query = |&at: &usize| impala::query(self.queries[at].id.as_str(), "RUNNING");
                 let has_ended =
                     |&at: &usize| self.queries[at].coordinator == daemon && self.queries[at].ended.is_some();
                 let completed: Vec<usize> = (0..self.queries.len()).rev().filter(has_ended).take(2).collect();
-                json!({"in_flight_queries": Vec::from_iter(running.iter().map(query)),
-                       "completed_queries": Vec::from_iter(completed.iter().map(query))})
+                impala::queries(running.iter().map(query).collect(), completed.iter().map(query).collect())
             }
             "/varz" => {
                 let path = self.daemons[daemon].root.trim_end_matches("impala-scratch/");
                 let dirs =
                     if self.names_root(daemon) { format!("/buffer,s3a://{BUCKET}/{path}") } else { "/tmp".into() };
-                json!({"flags": [{"name": "scratch_dirs", "current": dirs}]})
+                impala::flags(&[("scratch_dirs", &dirs)])
             }
             _ => panic!("{path} is no page that the reaper may ask for"),
         };
-        page["__common__"] = json!({"hostname": self.web_host(daemon), "port": WEB_PORT});
+        impala::name_web_ui(&mut page, &self.web_host(daemon), WEB_PORT);
         Ok(page)
     }
 

@@ -102,7 +102,7 @@ impl Story {
     }
 
     pub fn say(&mut self, more: impl FnOnce(&mut OperatorClaims)) {
-        more(Arc::make_mut(&mut self.facts.word));
+        more(Arc::make_mut(&mut self.facts.claims));
     }
 
     fn bind(&mut self) {

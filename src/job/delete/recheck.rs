@@ -118,7 +118,7 @@ impl<L: Ledger> Run<'_, L> {
                 HoldTarget::Query(query) => Some(query),
                 HoldTarget::Host(_) => None,
             });
-        IdFinder::new(facts.running(&census).chain(held), facts.word.running.iter().flat_map(|file| &file.queries))
+        IdFinder::new(facts.running(&census).chain(held), facts.claims.running.iter().flat_map(|file| &file.queries))
     }
 
     /// Whether the saved plan covers the prefix as it now is, at this size.

@@ -66,7 +66,7 @@ pub fn clusters(facts: &Facts, site: &Site, scans: &Scans) -> Result<Doubts, Hal
         }
     }
     match doubts.contradicted.first() {
-        Some(doubt) if facts.word.is_given() || !has_other => {
+        Some(doubt) if facts.claims.is_given() || !has_other => {
             Err(Halt::Refused(format!("{doubt}; nothing was deleted")))
         }
         _ => Ok(doubts),

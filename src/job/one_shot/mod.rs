@@ -52,7 +52,7 @@ pub struct Ports<'a> {
 
 /// What the operator says, has approved and has ordered.
 pub struct Operator<'a, L> {
-    pub word: &'a OperatorClaims,
+    pub claims: &'a OperatorClaims,
     /// Narrows what is deleted, by root, key and what is there.
     pub chosen: &'a dyn Fn(&Root, &str, Extent) -> bool,
     pub stack: Option<&'a ObeyedStacks<L>>,
@@ -72,12 +72,12 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
     let mut censuses = Censuses::default();
     take_census(site, ports, Question { asks_executors: true, ..Question::default() }, &mut censuses).await?;
     let known = Facts { liveness: ledger.load().await?.value, ..Facts::default() };
-    claims::check(operator.word, &known.census(&site.scope.root, settings, spoken), &censuses.failures)?;
+    claims::check(operator.claims, &known.census(&site.scope.root, settings, spoken), &censuses.failures)?;
 
     let (started, mut scans, mut recents, mut unlisted) = (clock.now(), Scans::new(), Vec::new(), Unlisted::new());
     for reaper in &reapers {
         let mut recent = Recent::new(clock.now(), site.options.hold_limit, reapers.len());
-        scans.push(scan(reaper, &known, operator.word, &mut recent, &mut unlisted).await?);
+        scans.push(scan(reaper, &known, operator.claims, &mut recent, &mut unlisted).await?);
         recents.push(recent);
     }
     drop(known);
@@ -87,10 +87,10 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
     }
     let mut facts = gather_facts(site, ports, &scans, started).await?;
     let at = facts.read_at;
-    claims::check(operator.word, &facts.census(&site.scope.root, settings, spoken), &censuses.failures)?;
-    let (whole, cut_off_ids) = claims::with_whole_ids(operator.word, &question_about(&scans).tracked);
+    claims::check(operator.claims, &facts.census(&site.scope.root, settings, spoken), &censuses.failures)?;
+    let (whole, cut_off_ids) = claims::with_whole_ids(operator.claims, &question_about(&scans).tracked);
     claims::check_writes(&whole, &scans, &unlisted, &facts.writes, settings, spoken)?;
-    facts.word = claims::beside_stack(&whole, operator.stack, &mut facts.writes, spoken, clock.now()).await?.into();
+    facts.claims = claims::beside_stack(&whole, operator.stack, &mut facts.writes, spoken, clock.now()).await?.into();
     let doubts = checks::clusters(&facts, site, &scans)?;
 
     let mut terms = Vec::new();

@@ -19,7 +19,7 @@ impl Cluster for Round {
 /// What a one-shot sweep is given.
 #[derive(Default)]
 pub struct Command {
-    pub word: OperatorClaims,
+    pub claims: OperatorClaims,
     pub cluster: Option<Round>,
     pub beside_stack: bool,
     pub memory: MemoryLedger,
@@ -37,7 +37,7 @@ impl Bench {
             observer: &self.counter,
         };
         let stack = command.beside_stack.then_some(&orders);
-        now(sweep(&self.site(&self.scope), ports, Operator { word: &command.word, chosen: &anything, stack }))
+        now(sweep(&self.site(&self.scope), ports, Operator { claims: &command.claims, chosen: &anything, stack }))
     }
 
     #[track_caller]
@@ -50,13 +50,13 @@ impl Bench {
 
 fn dead(host: &str) -> Command {
     Command {
-        word: OperatorClaims { dead_hosts: [host.into()].into(), ..OperatorClaims::default() },
+        claims: OperatorClaims { dead_hosts: [host.into()].into(), ..OperatorClaims::default() },
         ..Command::default()
     }
 }
 
 fn stopped() -> Command {
-    Command { word: OperatorClaims { cluster_stopped: true, ..OperatorClaims::default() }, ..Command::default() }
+    Command { claims: OperatorClaims { cluster_stopped: true, ..OperatorClaims::default() }, ..Command::default() }
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn a_file_that_lacks_a_query_which_wrote_before_and_after_it_was_saved_is_refuse
     bench.shelf().put("y/y/new/1", minute(100));
     let listing = |query: &str| {
         let running = Some(RunningFile { queries: [QueryId::new(query)].into(), saved: minute(90) });
-        Command { word: OperatorClaims { running, ..OperatorClaims::default() }, ..Command::default() }
+        Command { claims: OperatorClaims { running, ..OperatorClaims::default() }, ..Command::default() }
     };
     bench.refuses(&listing("other"), "the file of running queries is not whole");
     bench.run(&listing("q")).unwrap();

@@ -36,7 +36,7 @@ impl Bench {
             observer: &self.counter,
         };
         let operator = Operator {
-            word: &OperatorClaims { cluster_stopped: true, ..OperatorClaims::default() },
+            claims: &OperatorClaims { cluster_stopped: true, ..OperatorClaims::default() },
             chosen,
             stack: Some(&orders),
         };

@@ -2,21 +2,14 @@
 
 mod attribution;
 mod bus;
-mod canary;
 pub mod claims;
 mod clusters;
-mod controls;
 mod doctor;
-mod events;
+mod find;
 pub mod fixture;
-pub mod fleet;
-mod heartbeat;
 mod history;
-mod init;
+mod notifications;
 mod orders;
 mod reading;
-mod report;
-mod resume;
-mod retire;
-mod stacks;
+mod savings;
 pub mod unexpected_keys;

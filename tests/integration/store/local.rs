@@ -290,7 +290,7 @@ async fn sweep(disks: &[&Disk], running: &[&'static str]) -> Vec<Result<DeleteRe
         observer: &(),
     };
     let operator = Operator {
-        word: &OperatorClaims::default(),
+        claims: &OperatorClaims::default(),
         chosen: &|_, _, _| true,
         stack: None::<&ObeyedStacks<MemoryLedger>>,
     };

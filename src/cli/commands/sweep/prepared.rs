@@ -164,7 +164,7 @@ impl Sweep<'_> {
             observer: watcher,
         };
         let operator = Operator {
-            word: &self.claims,
+            claims: &self.claims,
             chosen: &|root, key, extent| self.only.is_none_or(|only| only.approves(&site, root, key, extent)),
             stack: Some(&stacks),
         };

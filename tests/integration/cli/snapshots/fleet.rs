@@ -1,7 +1,7 @@
 //! The commands on a stack with several sites.
 
 use super::{Session, reaper};
-use crate::stack::fleet::fixture::Fleet;
+use crate::site::fixture::Fleet;
 use crate::support::TABLE;
 
 fn session(fleet: &Fleet) -> Session<'_> {

@@ -121,7 +121,7 @@ async fn a_bad_page_of_queries_leaves_a_heartbeat_without_a_list() {
         (|_| String::new(), "empty"),
         (|page| page.to_string()[..90].into(), "cut off"),
         (|page| page.to_string().replace("in_flight", "other"), "lacks `in_flight_queries`"),
-        (|page| page.to_string().replacen('{', r#"{"num_in_flight_queries":2,"#, 1), "counts 2"),
+        (|page| page.to_string().replace(r#"_queries":1"#, r#"_queries":2"#), "counts 2"),
         (|page| page.to_string().replace("hostname", "other"), "which daemon"),
         (|_| "[".repeat(1_000_000), "nested"),
     ];

@@ -8,6 +8,7 @@ use scratch_reaper::web::Access;
 use serde_json::{Value, json};
 
 use crate::support::http::{Request, Response, Server, respond};
+use crate::support::impala::pages;
 
 mod balancers;
 mod census;
@@ -54,19 +55,19 @@ impl Net {
     fn page(&self, n: usize, request: &Request) -> Value {
         let daemons = self.daemons.lock().unwrap();
         let entry = |(n, Daemon { coordinator, web: (host, port) }): (usize, &Daemon)| {
-            json!({"address": format!("d{n}:27000"), "backend_id": id(n), "is_coordinator": coordinator,
-                   "webserver_url": format!("http://{host}:{port}")})
+            pages::backend(&format!("d{n}"), &id(n), &format!("http://{host}:{port}"), *coordinator)
         };
-        let query = json!({"query_id": id(100 + n), "state": "RUNNING", "stmt": SQL});
+        let mut query = pages::query(&id(100 + n), "RUNNING");
+        query["stmt"] = json!(SQL);
         let mut page = match request.uri().path().rsplit('/').next().unwrap() {
-            "backends" => json!({"backends": daemons.iter().enumerate().map(entry).collect::<Vec<_>>()}),
-            "queries" => json!({"in_flight_queries": Vec::from_iter(daemons[n].coordinator.then_some(query))}),
-            "varz" => json!({"flags": [{"name": "scratch_dirs", "current": "s3a://b/p,/buffer"}]}),
+            "backends" => pages::backends(daemons.iter().enumerate().map(entry)),
+            "queries" => pages::queries(Vec::from_iter(daemons[n].coordinator.then_some(query)), Vec::new()),
+            "varz" => pages::flags(&[("scratch_dirs", "s3a://b/p,/buffer")]),
             other => panic!("{other} is none of the pages that may be asked for"),
         };
         assert_eq!(request.method(), "GET");
         if request.headers().contains_key("x-forwarded-context") {
-            page["__common__"] = json!({"hostname": daemons[n].web.0, "port": daemons[n].web.1});
+            pages::name_web_ui(&mut page, daemons[n].web.0, daemons[n].web.1);
         }
         page
     }

@@ -1,6 +1,6 @@
 //! `retire`, by each name that a coordinator has.
 
-use super::fixture::Site;
+use crate::stack::fixture::Site;
 use crate::support::impala::Daemon;
 use crate::support::tap::{Refusal, Stage};
 

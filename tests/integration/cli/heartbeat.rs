@@ -13,7 +13,7 @@ use scratch_reaper::job::agent::{Agent, Reported};
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::web::Access;
 
-use super::fixture::Site;
+use crate::stack::fixture::Site;
 use crate::support::send;
 use crate::support::tap::{Refusal, Stage};
 

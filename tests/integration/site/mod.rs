@@ -6,6 +6,5 @@ mod isolation;
 mod lifecycle;
 mod logins;
 mod one_shot;
-mod orders;
 mod roots;
 mod view;

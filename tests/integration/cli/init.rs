@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::fixture::{Site, finish};
+use crate::stack::fixture::{Site, finish};
 use crate::support::SCRATCH_DIRS;
 
 fn config(site: &Site) -> Option<String> {

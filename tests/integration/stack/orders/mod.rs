@@ -6,6 +6,11 @@ use super::fixture::{Ran, Site};
 use crate::support::tap::{Refusal, Stage};
 use crate::support::{ROOT, SCRATCH_DIRS, TABLE};
 
+mod controls;
+mod of_sites;
+mod resume;
+mod retire;
+
 impl Site {
     /// The prefix and the query of a leak that is an hour old.
     pub fn old_leak(&self) -> (String, String) {

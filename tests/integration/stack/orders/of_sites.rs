@@ -7,7 +7,7 @@ use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::update;
 use serde_json::json;
 
-use super::fixture::{Fleet, Warehouse};
+use crate::site::fixture::{Fleet, Warehouse};
 use crate::support::impala::Daemon;
 use crate::support::tap::Stage;
 use crate::support::{ROOT, event_bridge, sqs_batch};

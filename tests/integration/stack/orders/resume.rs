@@ -5,7 +5,7 @@ use scratch_reaper::domain::time::MINUTE;
 use scratch_reaper::ledger::update;
 use serde_json::json;
 
-use super::fixture::{Site, finish};
+use crate::stack::fixture::{Site, finish};
 use crate::support::tap::{Refusal, Stage};
 
 #[tokio::test]
@@ -67,7 +67,9 @@ async fn a_resume_whose_report_is_lost_says_that_it_has_resumed() {
 
 #[tokio::test]
 async fn a_pause_that_an_earlier_release_stored_binds_until_it_is_resumed() {
-    for table in [include_str!("../../fixtures/table-0.1.0.jsonl"), include_str!("../../fixtures/table-0.2.0.jsonl")] {
+    for table in
+        [include_str!("../../../fixtures/table-0.1.0.jsonl"), include_str!("../../../fixtures/table-0.2.0.jsonl")]
+    {
         let site = Site::deleting(9).await;
         let controls = table.lines().find(|line| line.contains("default#controls")).unwrap();
         site.world.dynamo.put(serde_json::from_str(controls).unwrap()).await.unwrap();

@@ -10,6 +10,8 @@ use super::fixture::{Ran, Site, finish};
 use crate::support::tap::{Refusal, Stage};
 use crate::support::{ROOT, SCRATCH_DIRS};
 
+mod canary;
+
 const DOCTOR: &[&str] = &["doctor", "--json"];
 
 /// Asserts that this check has this outcome, with a fix, and with these words in what it found or in the fix.

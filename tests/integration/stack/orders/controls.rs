@@ -4,7 +4,7 @@ use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::ledger::Ledger;
 use serde_json::json;
 
-use super::fixture::Site;
+use crate::stack::fixture::Site;
 use crate::support::TABLE;
 
 fn is_kept(site: &Site, query: &str) -> bool {

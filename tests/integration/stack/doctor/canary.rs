@@ -14,8 +14,8 @@ use scratch_reaper::lambda::{Functions, handle};
 use scratch_reaper::ledger::Ledger;
 use serde_json::{Value, json};
 
-use super::doctor::assert_caught;
-use super::fixture::{Ran, Site, finish};
+use super::assert_caught;
+use crate::stack::fixture::{Ran, Site, finish};
 use crate::support::http::{Server, respond};
 use crate::support::tap::{Call, Refusal, Stage};
 use crate::support::{BUCKET, ROOT, SCRATCH_DIRS, event_bridge, sqs_batch};
