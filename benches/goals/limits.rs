@@ -8,7 +8,7 @@ use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::SECOND;
 use scratch_reaper::engine::Question;
 use scratch_reaper::engine::registry::Engine;
-use scratch_reaper::ledger::{Document, Ledger};
+use scratch_reaper::ledger::{Ledger, StoredDocument};
 use scratch_reaper::web::{Access, MAX_PAGE_BYTES};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -80,7 +80,7 @@ async fn confirmations(scores: &mut Scores) -> Result<()> {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Large(String);
 
-impl Document for Large {
+impl StoredDocument for Large {
     const NAME: &'static str = "large";
 }
 

@@ -27,12 +27,12 @@ pub enum Ending {
 }
 
 /// The roots of the site that a command is about, and those of all other sites.
-pub struct Reach {
+pub struct CommandRoots {
     pub ours: Roots,
     pub others: Roots,
 }
 
-impl Reach {
+impl CommandRoots {
     /// A root that no site has is still reached through the site that gave it up, so every order can be ended.
     pub fn covers(&self, root: &Root, was_ours: bool) -> bool {
         overlaps_any(root, &self.ours) || was_ours && !overlaps_any(root, &self.others)
@@ -209,7 +209,7 @@ impl Controls {
     }
 
     /// Ends it on the roots that this site has given up, as far as they are within reach.
-    pub fn end_left(&mut self, ending: &Ending, reach: &Reach, was_ours: bool) {
+    pub fn end_left(&mut self, ending: &Ending, reach: &CommandRoots, was_ours: bool) {
         for RootOrders { root, mut orders } in std::mem::take(&mut self.left) {
             if reach.covers(&root, was_ours) && !orders.is_empty() {
                 // The root may have been split among several sites, and each ends it for itself.

@@ -17,7 +17,7 @@ use crate::domain::facts::Facts;
 use crate::domain::id::QueryId;
 use crate::domain::liveness::Census;
 use crate::domain::time::{DAY, MINUTE, after, since};
-use crate::ledger::{Document, Ledger, LedgerError, edit, update};
+use crate::ledger::{Ledger, LedgerError, StoredDocument, edit, update};
 use crate::site::Mode;
 
 const DAYS_REMEMBERED: u32 = 7;
@@ -37,7 +37,7 @@ pub struct Condemned {
     pub contradictions: Vec<Contradiction>,
 }
 
-impl Document for Condemned {
+impl StoredDocument for Condemned {
     const NAME: &'static str = "condemned";
 }
 
@@ -62,7 +62,7 @@ fn fingerprint(query: &QueryId) -> Fingerprint {
 #[serde(into = "StoredFingerprints", try_from = "StoredFingerprints")]
 pub struct Fingerprints(BTreeMap<Fingerprint, i64>);
 
-impl Document for Fingerprints {
+impl StoredDocument for Fingerprints {
     const NAME: &'static str = "earlier#condemned";
 }
 

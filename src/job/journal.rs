@@ -12,14 +12,14 @@ use crate::domain::liveness::{Liveness, earlier};
 use crate::domain::overdue::Waits;
 use crate::domain::scan::Foreign;
 use crate::domain::tally::Day;
-use crate::ledger::Document;
+use crate::ledger::StoredDocument;
 use crate::site::fleet::Sites;
 use crate::site::stored::{StoredSite, StoredStack};
 
 /// Daily totals are kept for this many days: enough for this month and the last.
 pub const DAYS_KEPT: usize = 70;
 
-impl Document for Liveness {
+impl StoredDocument for Liveness {
     const NAME: &'static str = "watch";
     const FORMAT: u64 = 3;
 
@@ -32,23 +32,23 @@ impl Document for Liveness {
     }
 }
 
-impl Document for Journal {
+impl StoredDocument for Journal {
     const NAME: &'static str = "journal";
 }
 
-impl Document for Lease {
+impl StoredDocument for Lease {
     const NAME: &'static str = "lease";
 }
 
-impl Document for Sites {
+impl StoredDocument for Sites {
     const NAME: &'static str = "sites";
 }
 
-impl Document for StoredStack {
+impl StoredDocument for StoredStack {
     const NAME: &'static str = "stack";
 }
 
-impl Document for Enabled {
+impl StoredDocument for Enabled {
     const NAME: &'static str = "events";
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 
-use super::{Document, Ledger, LedgerError, Rows, Stored, pushed};
+use super::{Ledger, LedgerError, Rows, Stored, StoredDocument, pushed};
 use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::heartbeat::{Content, Pushed};
 use crate::domain::prefix::{Layout, Prefix, Scope};
@@ -32,7 +32,7 @@ impl MemoryLedger {
 }
 
 impl Contents {
-    fn document<D: Document>(&self) -> Option<&Stored<D>> {
+    fn document<D: StoredDocument>(&self) -> Option<&Stored<D>> {
         self.documents.get(D::NAME)?.downcast_ref()
     }
 
@@ -45,11 +45,11 @@ impl Contents {
 }
 
 impl Ledger for MemoryLedger {
-    async fn load<D: Document>(&self) -> Result<Stored<D>, LedgerError> {
+    async fn load<D: StoredDocument>(&self) -> Result<Stored<D>, LedgerError> {
         Ok(self.contents().document().cloned().unwrap_or_default())
     }
 
-    async fn save<D: Document>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
+    async fn save<D: StoredDocument>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
         let mut contents = self.contents();
         let current = contents.document::<D>().map_or(0, |stored| stored.revision) == revision;
         if current {

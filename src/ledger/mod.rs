@@ -45,7 +45,7 @@ impl LedgerError {
 }
 
 /// A value that is read and replaced whole, whatever its size.
-pub trait Document: Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + 'static {
+pub trait StoredDocument: Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + 'static {
     /// Also the name of its partition.
     const NAME: &'static str;
     /// The format in which it is written. An older release refuses to read it, and so cannot misread it.
@@ -57,7 +57,7 @@ pub trait Document: Clone + Default + PartialEq + Serialize + DeserializeOwned +
     }
 }
 
-impl Document for Controls {
+impl StoredDocument for Controls {
     const NAME: &'static str = "controls";
 }
 
@@ -81,10 +81,10 @@ pub struct Rows {
 #[allow(async_fn_in_trait, reason = "the jobs run their futures on one task")]
 pub trait Ledger {
     /// The default value if none was saved.
-    async fn load<D: Document>(&self) -> Result<Stored<D>, LedgerError>;
+    async fn load<D: StoredDocument>(&self) -> Result<Stored<D>, LedgerError>;
 
     /// Replaces the document if it is still at `revision`, and says whether it was.
-    async fn save<D: Document>(&self, value: &D, revision: u64) -> Result<bool, LedgerError>;
+    async fn save<D: StoredDocument>(&self, value: &D, revision: u64) -> Result<bool, LedgerError>;
 
     /// The site's controls as they bind: with the orders on its roots, and the whole stack's pause. They are not for saving.
     async fn orders_in_force(&self) -> Result<Controls, LedgerError> {
@@ -143,7 +143,7 @@ pub trait Ledger {
 }
 
 /// Applies `change` to the newest revision of a document, again if another writer came first, and returns the result.
-pub async fn update<D: Document>(
+pub async fn update<D: StoredDocument>(
     ledger: &impl Ledger,
     mut change: impl AsyncFnMut(&mut D) -> Result<(), LedgerError>,
 ) -> Result<D, LedgerError> {
@@ -160,7 +160,7 @@ pub async fn update<D: Document>(
 }
 
 /// [`update`], for a change that waits for nothing and cannot fail.
-pub async fn edit<D: Document>(ledger: &impl Ledger, mut change: impl FnMut(&mut D)) -> Result<D, LedgerError> {
+pub async fn edit<D: StoredDocument>(ledger: &impl Ledger, mut change: impl FnMut(&mut D)) -> Result<D, LedgerError> {
     let change = async |document: &mut D| {
         change(document);
         Ok(())

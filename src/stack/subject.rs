@@ -172,9 +172,10 @@ pub fn no_such<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> String {
     let fold = |text: &str| text.to_ascii_lowercase().replace(['_', '-'], ":");
     let part = fold(word.trim_end_matches(['.', '…']));
     let near: BTreeSet<&str> = names.filter(|name| fold(name).contains(&part)).collect();
-    let what = match looks_like_an_id(word) {
-        true => "is no whole query id, and may have been cut off",
-        false => "is no query id, and no host that the stack knows",
+    let what = if looks_like_an_id(word) {
+        "is no whole query id, and may have been cut off"
+    } else {
+        "is no query id, and no host that the stack knows"
     };
     let hint = if near.is_empty() {
         String::new()

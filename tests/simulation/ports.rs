@@ -20,7 +20,7 @@ use scratch_reaper::domain::prefix::{Layout, Prefix, Scope};
 use scratch_reaper::domain::row::Row;
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::job::journal::Lease;
-use scratch_reaper::ledger::{Document, Ledger, LedgerError, Rows, Stored};
+use scratch_reaper::ledger::{Ledger, LedgerError, Rows, Stored, StoredDocument};
 use scratch_reaper::site::Mode;
 use scratch_reaper::store::{Cursor, Depth, Entry, MAX_BATCH, Page, Severity, Store, StoreError};
 
@@ -145,7 +145,7 @@ impl Process {
             .ok_or_else(|| LedgerError::Unavailable(Diagnostic::new("the table timed out", "try again")))
     }
 
-    fn ignores<D: Document>(&self) -> bool {
+    fn ignores<D: StoredDocument>(&self) -> bool {
         D::NAME == Lease::NAME && self.life.lock().unwrap().ignores_lease
     }
 }
@@ -264,7 +264,7 @@ impl Store for Process {
 }
 
 impl Ledger for Process {
-    async fn load<D: Document>(&self) -> Result<Stored<D>, LedgerError> {
+    async fn load<D: StoredDocument>(&self) -> Result<Stored<D>, LedgerError> {
         let is_orders = D::NAME == Controls::NAME;
         if self.ignores::<D>() || is_orders && self.with(|world, _| world.is_sabotaged(Sabotage::HideHolds)) {
             return Ok(Stored::default());
@@ -276,7 +276,7 @@ impl Ledger for Process {
         Ok(stored)
     }
 
-    async fn save<D: Document>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
+    async fn save<D: StoredDocument>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
         if self.ignores::<D>() {
             return Ok(true);
         }

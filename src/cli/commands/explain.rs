@@ -13,7 +13,7 @@ use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Escaped, Number, count, prefixes, some_of};
 use crate::domain::time::at_and_ago;
 use crate::job::phrases::action;
-use crate::stack::explain::{Current, Explanation, Kind, explain};
+use crate::stack::explain::{Current, Explanation, SubjectKind, explain};
 
 const EXAMPLES: usize = 3;
 const MOST_ORDERS: usize = 10;
@@ -53,16 +53,16 @@ impl Render for Explanation {
 impl Explanation {
     fn of_one_root(&self, out: &mut dyn Write) -> io::Result<()> {
         let kind = match self.kind {
-            Kind::Query => "query",
-            Kind::Host => "host",
-            Kind::Daemon => "daemon",
-            Kind::Prefix => "prefix",
-            Kind::Foreign => "foreign key",
+            SubjectKind::Query => "query",
+            SubjectKind::Host => "host",
+            SubjectKind::Daemon => "daemon",
+            SubjectKind::Prefix => "prefix",
+            SubjectKind::Foreign => "foreign key",
         };
         let site = if self.is_blank { String::new() } else { self.site.mention(" of site ") };
         writeln!(out, "{kind} {}{site}", Escaped(&self.name))?;
         self.notes.iter().try_for_each(|note| labelled(out, "  ", note))?;
-        if self.prefixes.is_empty() && self.records.is_empty() && self.kind != Kind::Foreign {
+        if self.prefixes.is_empty() && self.records.is_empty() && self.kind != SubjectKind::Foreign {
             writeln!(
                 out,
                 "\nThe stack knows no scratch of it, and has deleted none in the 90 days that it remembers."

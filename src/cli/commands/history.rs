@@ -14,7 +14,7 @@ use crate::domain::error::Error;
 use crate::domain::id::QueryId;
 use crate::domain::text::{Bytes, Escaped, Number, count};
 use crate::domain::time::At;
-use crate::stack::history::{self, History, Outcome, SiteRecord, Wanted};
+use crate::stack::history::{self, History, RecordOutcome, SiteRecord, Wanted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -128,7 +128,7 @@ impl History {
         let shown = count(self.records.len() as u64, "record", "records");
         let shown = if self.more { format!("The newest {shown}; --limit 0 shows all") } else { shown };
         writeln!(out, "\n{shown}. For the evidence: scratch-reaper explain QUERY")?;
-        if self.records.iter().any(|one| one.outcome == Outcome::Unconfirmed) {
+        if self.records.iter().any(|one| one.outcome == RecordOutcome::Unconfirmed) {
             writeln!(
                 out,
                 "A delete is unconfirmed if its sweep had not ended, or was killed. Its keys may still be there."

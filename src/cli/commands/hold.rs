@@ -13,7 +13,7 @@ use crate::domain::controls::Hold;
 use crate::domain::error::Error;
 use crate::domain::text::{Escaped, prefixes, quoted, some_of};
 use crate::domain::time::{At, after, parse_duration};
-use crate::stack::orders::hold::{self, Held, Holds, Listed, Released, Request};
+use crate::stack::orders::hold::{self, Held, HoldRequest, Holds, ListedHold, Released};
 
 #[derive(clap::Args)]
 pub struct HoldArgs {
@@ -62,7 +62,7 @@ pub async fn hold(args: HoldArgs) -> Result<Status, Error> {
         show(&holds, args.order.stack.json)?;
         return Ok(Status::of(holds.is_whole));
     };
-    let (held, order) = hold::hold(&stack, Request { site, word, is_host: args.host, until }, now).await?;
+    let (held, order) = hold::hold(&stack, HoldRequest { site, word, is_host: args.host, until }, now).await?;
     args.order.report(&stack, &held, order).await
 }
 
@@ -96,7 +96,7 @@ impl Render for Holds {
         if self.holds.is_empty() {
             return writeln!(out, "Nothing is held.");
         }
-        let row = |Listed { site, roots, hold }: &Listed| {
+        let row = |ListedHold { site, roots, hold }: &ListedHold| {
             let until = hold.until.map_or("released".into(), |until| At(until).to_string());
             vec![site.to_string(), hold.target.to_string(), until, some_of(roots.iter().map(|root| Escaped(root)), 2)]
         };

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::cli::exit::Status;
 use crate::cli::flags::stack::StackArgs;
 use crate::cli::output::chart::Chart;
-use crate::cli::output::document::{Document, Figure, LastColumn, Row, Section, Table, Tone};
+use crate::cli::output::document::{Document, Figure, LastColumn, Section, Table, TableRow, Tone};
 use crate::cli::output::page::PageFile;
 use crate::cli::output::{conclude, json_line, print};
 use crate::domain::error::Error;
@@ -83,15 +83,15 @@ fn document(savings: &Savings) -> Document {
     let row = |first: &dyn Display, sums: &Sums| {
         let [freed, would_free] = [sums.freed, sums.would_free].map(|tally| Bytes(tally.size.bytes));
         let prefixes = Number(sums.freed.prefixes);
-        Row::new(
+        TableRow::new(
             &[first, &freed, &prefixes, &sums.avoided_so_far, &sums.avoided_a_month, &would_free][..=columns.len()],
         )
     };
-    let by = |first: &'static str, rows: Vec<Row>| {
+    let by = |first: &'static str, rows: Vec<TableRow>| {
         Section::new(format!("By {}", first.to_lowercase())).table(Table::new(&[&[first], &columns[..]].concat(), rows))
     };
     let sites = savings.sites.iter().map(|site| row(&label(site), &site.sums).remark(Some(site.roots.join(", "))));
-    let parts = cost.parts.iter().map(|part| Row::new(&[&part.dollars_a_month, &part.what]));
+    let parts = cost.parts.iter().map(|part| TableRow::new(&[&part.dollars_a_month, &part.what]));
     let parts = Table::new(&[">Each month", "For"], parts).ending_in(LastColumn::Phrase);
     Document {
         title: "Savings report",

@@ -73,10 +73,7 @@ fn absolute(word: &str) -> Option<When> {
     }
     // A zone in brackets would be dropped without a word.
     let civil: DateTime = bare.parse().ok().filter(|_| !bare.contains('['))?;
-    match bare.contains(['t', ' ']) {
-        true => TimeZone::UTC.to_timestamp(civil).ok().map(moment),
-        false => whole_day(civil.date()),
-    }
+    if bare.contains(['t', ' ']) { TimeZone::UTC.to_timestamp(civil).ok().map(moment) } else { whole_day(civil.date()) }
 }
 
 fn moment(time: Timestamp) -> When {

@@ -120,7 +120,7 @@ impl Figure {
 pub struct Section {
     pub heading: String,
     pub table: Table,
-    pub lists: Vec<List>,
+    pub lists: Vec<KeyList>,
     /// Lines that are never broken.
     pub commands: Vec<String>,
     pub paragraphs: Vec<String>,
@@ -135,7 +135,7 @@ impl Section {
         Self { table, ..self }
     }
 
-    pub fn list(mut self, list: List) -> Self {
+    pub fn list(mut self, list: KeyList) -> Self {
         if !list.keys.is_empty() {
             self.lists.push(list);
         }
@@ -169,13 +169,13 @@ impl Section {
 }
 
 /// Keys or URLs, under a line that sums them up, if that is not empty.
-pub struct List {
+pub struct KeyList {
     pub(super) summary: String,
     /// The last one may say that there are more.
     pub(super) keys: Vec<String>,
 }
 
-impl List {
+impl KeyList {
     /// It takes the first `most` of the keys, and counts the rest if it is told how many there are in `all`.
     pub fn new(summary: &str, mut keys: impl Iterator<Item: AsRef<str>>, most: usize, all: Option<u64>) -> Self {
         let mut shown: Vec<String> = keys.by_ref().take(most).map(|key| Escaped(key.as_ref()).to_string()).collect();
@@ -201,7 +201,7 @@ impl List {
 pub struct Table {
     /// One that starts with `>` is for a column of numbers.
     pub(super) headings: Vec<&'static str>,
-    pub(super) rows: Vec<Row>,
+    pub(super) rows: Vec<TableRow>,
     pub(super) last_column: LastColumn,
     /// The rows that were never built, and their bytes.
     pub(super) left_out: (u64, u64),
@@ -218,7 +218,7 @@ pub enum LastColumn {
 }
 
 impl Table {
-    pub fn new(headings: &[&'static str], rows: impl IntoIterator<Item = Row>) -> Self {
+    pub fn new(headings: &[&'static str], rows: impl IntoIterator<Item = TableRow>) -> Self {
         Self { headings: headings.into(), rows: rows.into_iter().collect(), ..Self::default() }
     }
 
@@ -228,7 +228,7 @@ impl Table {
         items: &[T],
         most: usize,
         bytes: impl Fn(&T) -> u64,
-        row: impl Fn(&T) -> Row,
+        row: impl Fn(&T) -> TableRow,
     ) -> Self {
         let (shown, rest) = items.split_at(most.min(items.len()));
         let left_out = (rest.len() as u64, rest.iter().map(bytes).fold(0, u64::saturating_add));
@@ -257,14 +257,14 @@ impl Table {
     }
 }
 
-pub struct Row {
+pub struct TableRow {
     pub(super) cells: Vec<String>,
     pub(super) tone: Tone,
     /// On the page: a command or a key, on a line of its own.
     pub(super) remark: Option<String>,
 }
 
-impl Row {
+impl TableRow {
     pub fn new(cells: &[&dyn Display]) -> Self {
         let cells = cells.iter().map(|cell| Escaped(&cell.to_string()).to_string()).collect();
         Self { cells, tone: Tone::Plain, remark: None }
@@ -287,7 +287,7 @@ mod tests {
     fn the_terminal_builds_only_the_rows_that_it_shows_and_adds_up_the_rest() {
         let row = |&bytes: &u64| {
             assert_eq!(bytes, 9);
-            Row::new(&[&bytes, &"\x1b"])
+            TableRow::new(&[&bytes, &"\x1b"])
         };
         let table = Table::of_largest(&[">Size", "Key"], &[9, 2, 1], Medium::Terminal.rows(1), |&bytes| bytes, row);
         let mut out = Vec::new();
@@ -298,7 +298,7 @@ mod tests {
 
     #[test]
     fn a_list_that_is_cut_says_so() {
-        let keys = |most, all| List::new("", ["a", "b"].iter(), most, all).keys.join(",");
+        let keys = |most, all| KeyList::new("", ["a", "b"].iter(), most, all).keys.join(",");
         assert_eq!([keys(2, None), keys(1, None), keys(5, Some(7))], ["a,b", "a,and more", "a,b,and 5 more"]);
     }
 }

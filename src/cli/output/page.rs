@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use askama::Template;
 use tempfile::NamedTempFile;
 
-use super::document::{Document, LastColumn, Row, Section, Table, Tone};
+use super::document::{Document, LastColumn, Section, Table, TableRow, Tone};
 use crate::domain::error::Error;
 use crate::domain::text::{Escaped, Number};
 
@@ -49,7 +49,7 @@ impl Table {
     }
 
     /// The rows in groups, each with the numbers of its first and last. The first group is in view.
-    fn folds(&self) -> Vec<(String, &[Row])> {
+    fn folds(&self) -> Vec<(String, &[TableRow])> {
         let (mut folds, mut start) = (Vec::new(), 0);
         while start < self.rows.len() {
             let end = self.rows.len().min(if start == 0 { IN_VIEW } else { (start / IN_A_FOLD + 1) * IN_A_FOLD });
@@ -151,7 +151,7 @@ mod tests {
 
     #[test]
     fn each_row_is_in_one_fold_and_those_beyond_the_most_are_counted() {
-        let table = Table::of_largest(&["Key"], &[0; 25_002], Medium::Page.rows(1), |_| 1, |key| Row::new(&[key]));
+        let table = Table::of_largest(&["Key"], &[0; 25_002], Medium::Page.rows(1), |_| 1, |key| TableRow::new(&[key]));
         let folds = table.folds();
         assert_eq!([&folds[0].0, &folds[1].0, &folds[2].0], ["1 to 25", "26 to 1,000", "1,001 to 2,000"]);
         assert_eq!(folds.iter().map(|(_, rows)| rows.len()).sum::<usize>(), 25_000);

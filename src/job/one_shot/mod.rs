@@ -15,7 +15,7 @@ use super::listing::{Recent, measure};
 use super::observe::note_rows;
 use super::orders::{Borrowed, ObeyedStacks, Orders};
 use super::poll::Poller;
-use super::scan::{Progress, Purpose, Scanned};
+use super::scan::{Progress, Purpose, ScanRun, Scanned};
 use super::{Observer, Reaper, Stop};
 use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, Scan};
@@ -77,7 +77,11 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
     let (started, mut scans, mut recents, mut unlisted) = (clock.now(), Scans::new(), Vec::new(), Unlisted::new());
     for reaper in &reapers {
         let mut recent = Recent::new(clock.now(), site.options.hold_limit, reapers.len());
-        scans.push(scan(reaper, &known, operator.claims, &mut recent, &mut unlisted).await?);
+        match scan(reaper, &known, &mut recent).await {
+            Ok(run) => scans.push(Ok(finish_scan(reaper, run, operator.claims, &mut unlisted)?)),
+            // One root's trouble holds up no other.
+            Err(error) => scans.push(Err(error)),
+        }
         recents.push(recent);
     }
     drop(known);
@@ -175,31 +179,29 @@ async fn take_census(site: &Site, ports: Ports<'_>, question: Question, censuses
     Ok(has_list && (census.lacks_a_second_list() || cluster.filters_its_list()))
 }
 
-/// The rows go straight to the rules: no later round would read them from the ledger.
-async fn scan(
-    reaper: &Reaper<'_, MemoryLedger>,
-    known: &Facts,
-    claims: &OperatorClaims,
-    recent: &mut Recent,
-    unlisted: &mut Unlisted,
-) -> Result<Result<Scanned, StoreError>, Halt> {
+async fn scan(reaper: &Reaper<'_, MemoryLedger>, known: &Facts, recent: &mut Recent) -> Result<ScanRun, StoreError> {
     let Reaper { site, scope, clock, stop, .. } = *reaper;
     // What may be due is measured now, since the limit on bytes is checked before the first delete.
     let census = known.census(&scope.root, &site.settings, clock.now());
     let measures = &|prefix: Option<&Prefix>| prefix.is_none() || census.needs_date_of(prefix);
-    let purpose = Purpose { measures, recent: Some(recent) };
-    let findings = match reaper.scan(Progress::new(scope, clock.now()), stop, purpose).await {
-        Ok(findings) => findings,
-        Err(error) => return Ok(Err(error)),
-    };
-    findings.progress.finish(clock.now()).ok_or(Halt::Stopped)?;
+    reaper.scan(Progress::new(scope, clock.now()), stop, Purpose { measures, recent: Some(recent) }).await
+}
+
+/// The rows go straight to the rules: no later round would read them from the ledger.
+fn finish_scan(
+    reaper: &Reaper<'_, MemoryLedger>,
+    run: ScanRun,
+    claims: &OperatorClaims,
+    unlisted: &mut Unlisted,
+) -> Result<Scanned, Halt> {
+    run.progress.finish(reaper.clock.now()).ok_or(Halt::Stopped)?;
     reaper.check_clock().map_err(Halt::Refused)?;
     if let Some(file) = &claims.running {
         let earlier =
-            findings.first_writes().filter(|&(prefix, at)| at < file.saved && !file.queries.contains(prefix.query()));
+            run.first_writes().filter(|&(prefix, at)| at < file.saved && !file.queries.contains(prefix.query()));
         unlisted.extend(earlier.map(|(prefix, at)| (prefix.query().clone(), at)));
     }
-    Ok(Ok(findings.into_scanned()))
+    Ok(run.into_scanned())
 }
 
 async fn gather_facts(site: &Site, ports: Ports<'_>, scans: &Scans, started: Timestamp) -> Result<Facts, Halt> {

@@ -25,7 +25,7 @@ use crate::engine::registry::Engine;
 use crate::job::clock::{Clock, ManualClock};
 use crate::job::report::{Outcome, Report};
 use crate::ledger::memory::MemoryLedger;
-use crate::ledger::{Document, Ledger, update};
+use crate::ledger::{Ledger, StoredDocument, update};
 use crate::site::stored::Queues;
 use crate::site::{Description, Mode, Options, Site};
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, Store, StoreError};
@@ -201,7 +201,7 @@ fn now<T>(future: impl Future<Output = T>) -> T {
     future.now_or_never().expect("nothing here waits")
 }
 
-fn change<D: Document>(ledger: &MemoryLedger, change: impl Fn(&mut D)) {
+fn change<D: StoredDocument>(ledger: &MemoryLedger, change: impl Fn(&mut D)) {
     let change = async |document: &mut D| {
         change(document);
         Ok(())

@@ -20,17 +20,17 @@ struct RootLedger {
 }
 
 impl RootLedger {
-    fn home<D: Document>(&self) -> &MemoryLedger {
+    fn home<D: StoredDocument>(&self) -> &MemoryLedger {
         if [Liveness::NAME, Controls::NAME, Lease::NAME].contains(&D::NAME) { &self.site } else { &self.own }
     }
 }
 
 impl Ledger for RootLedger {
-    async fn load<D: Document>(&self) -> Result<Stored<D>, LedgerError> {
+    async fn load<D: StoredDocument>(&self) -> Result<Stored<D>, LedgerError> {
         self.home::<D>().load().await
     }
 
-    async fn save<D: Document>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
+    async fn save<D: StoredDocument>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
         self.home::<D>().save(value, revision).await
     }
 

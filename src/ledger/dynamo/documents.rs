@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use super::DynamoLedger;
 use super::item::{self, Item, MAX_PAYLOAD, binary, number};
-use crate::ledger::{Document, LedgerError, Stored};
+use crate::ledger::{LedgerError, Stored, StoredDocument};
 
 const HEAD: &str = "head";
 const MAX_JSON: usize = 256 << 20;
@@ -27,7 +27,7 @@ struct Head {
 }
 
 impl Head {
-    async fn get<D: Document>(ledger: &DynamoLedger, partition: &str) -> Result<Option<Self>, LedgerError> {
+    async fn get<D: StoredDocument>(ledger: &DynamoLedger, partition: &str) -> Result<Option<Self>, LedgerError> {
         let item = ledger.get(item::key(partition, HEAD)).await?;
         item.map(|item| Self::read(item, D::FORMAT)).transpose().map_err(|why| ledger.unreadable(partition, HEAD, &why))
     }
@@ -71,7 +71,7 @@ impl Head {
     }
 }
 
-pub async fn load<D: Document>(ledger: &DynamoLedger) -> Result<Stored<D>, LedgerError> {
+pub async fn load<D: StoredDocument>(ledger: &DynamoLedger) -> Result<Stored<D>, LedgerError> {
     let partition = &ledger.partition(D::NAME);
     let unreadable = |why: &str| ledger.unreadable(partition, HEAD, why);
     let mut torn_at = None;
@@ -90,7 +90,7 @@ pub async fn load<D: Document>(ledger: &DynamoLedger) -> Result<Stored<D>, Ledge
     Err(LedgerError::try_again(format!("the table's `{}` changed {READ_ATTEMPTS} times while it was read", D::NAME)))
 }
 
-pub async fn save<D: Document>(ledger: &DynamoLedger, value: &D, revision: u64) -> Result<bool, LedgerError> {
+pub async fn save<D: StoredDocument>(ledger: &DynamoLedger, value: &D, revision: u64) -> Result<bool, LedgerError> {
     let partition = &ledger.partition(D::NAME);
     let json = serde_json::to_vec(value).map_err(item::unencodable)?;
     if json.len() > MAX_JSON {

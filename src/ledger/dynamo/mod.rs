@@ -9,7 +9,7 @@ use aws_sdk_dynamodb::Client;
 use jiff::Timestamp;
 
 use self::records::{AUDIT, SWEEP_ENDS};
-use super::{Document, Ledger, LedgerError, Rows, Stored};
+use super::{Ledger, LedgerError, Rows, Stored, StoredDocument};
 use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::heartbeat::Pushed;
@@ -79,11 +79,11 @@ impl DynamoLedger {
 }
 
 impl Ledger for DynamoLedger {
-    async fn load<D: Document>(&self) -> Result<Stored<D>, LedgerError> {
+    async fn load<D: StoredDocument>(&self) -> Result<Stored<D>, LedgerError> {
         documents::load(self).await
     }
 
-    async fn save<D: Document>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
+    async fn save<D: StoredDocument>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
         documents::save(self, value, revision).await
     }
 

@@ -10,7 +10,7 @@ use super::DynamoLedger;
 use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::Root;
-use crate::ledger::{Document, Ledger, LedgerError, update};
+use crate::ledger::{Ledger, LedgerError, StoredDocument, update};
 use crate::site::fleet::Sites;
 use crate::site::name::SiteName;
 
@@ -25,13 +25,13 @@ struct Setup {
     root: Root,
 }
 
-impl Document for LastSweep {
+impl StoredDocument for LastSweep {
     const NAME: &'static str = "journal";
 }
 
 impl DynamoLedger {
     /// Boxed, since the SDK's futures are large, and each caller's would hold several on the stack.
-    async fn read<D: Document>(&self) -> Result<D, LedgerError> {
+    async fn read<D: StoredDocument>(&self) -> Result<D, LedgerError> {
         Ok(Box::pin(self.load::<D>()).await?.value)
     }
 

@@ -13,7 +13,7 @@ use crate::domain::audit::SweepEnd;
 use crate::domain::controls::Controls;
 use crate::domain::time::DAY;
 use crate::ledger::order::{OrderKind, OrderRecord};
-use crate::ledger::{Document, LedgerError};
+use crate::ledger::{LedgerError, StoredDocument};
 use crate::site::fleet::Sites;
 
 pub struct Series {
@@ -116,7 +116,7 @@ impl DynamoLedger {
 
     /// The orders that changed this document. The controls of `default` also have those of the whole stack. An item that
     /// cannot be read is an error in its place.
-    pub async fn orders_on<D: Document>(&self) -> Result<Vec<Result<OrderRecord, LedgerError>>, LedgerError> {
+    pub async fn orders_on<D: StoredDocument>(&self) -> Result<Vec<Result<OrderRecord, LedgerError>>, LedgerError> {
         let (series, mut found) = (orders_beside(D::NAME), Vec::new());
         let query = self
             .query(&self.partition(D::NAME))

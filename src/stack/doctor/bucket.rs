@@ -50,9 +50,10 @@ pub async fn inspect(aws: &SdkConfig, root: &Root, site: Option<&Site>) -> Vec<C
 }
 
 fn unseen(name: CheckName, fault: &Fault, doing: &str, right: &str) -> Check {
-    match fault.is_refusal() && !fault.is_denied() {
-        true => name.unknown("this store does not say"),
-        false => name.error(Grade::Warn, fault.diagnose(doing, right)),
+    if fault.is_refusal() && !fault.is_denied() {
+        name.unknown("this store does not say")
+    } else {
+        name.error(Grade::Warn, fault.diagnose(doing, right))
     }
 }
 

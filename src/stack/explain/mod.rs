@@ -34,7 +34,7 @@ pub struct Explanation {
     pub site: SiteName,
     pub at: Timestamp,
     pub mode: Mode,
-    pub kind: Kind,
+    pub kind: SubjectKind,
     pub name: String,
     /// What is known of the subject itself, in sentences.
     pub notes: Vec<String>,
@@ -78,7 +78,7 @@ pub struct Current {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum SubjectKind {
     Query,
     Host,
     Daemon,
@@ -148,18 +148,18 @@ async fn look_up(reading: &Reading) -> Result<Lookup, LedgerError> {
             || records.iter().any(|record| record.daemon.as_deref() == Some(name))
     };
     let (kind, name) = match subject {
-        Subject::Query(id) if is_daemon(id.as_str()) => (Kind::Daemon, id.as_str()),
-        Subject::Query(id) => (Kind::Query, id.as_str()),
-        Subject::Prefix(prefix) => (Kind::Prefix, prefix.key()),
-        Subject::Foreign(key) => (Kind::Foreign, key.as_str()),
+        Subject::Query(id) if is_daemon(id.as_str()) => (SubjectKind::Daemon, id.as_str()),
+        Subject::Query(id) => (SubjectKind::Query, id.as_str()),
+        Subject::Prefix(prefix) => (SubjectKind::Prefix, prefix.key()),
+        Subject::Foreign(key) => (SubjectKind::Foreign, key.as_str()),
         Subject::Unknown(word) if is_unknown => {
             let queries = snapshot.verdicts.iter().map(|verdict| verdict.row().prefix.query().as_str());
             let why = no_such(word, queries.chain(snapshot.hosts()));
             let fix = "give a whole id, a host as the keys spell it, or a key";
             return Ok(Lookup::NotHere(Error::Failed(format!("{why}: {fix}"))));
         }
-        Subject::Unknown(word) if is_daemon(word) => (Kind::Daemon, word.as_str()),
-        Subject::Host(name) | Subject::Unknown(name) => (Kind::Host, name.as_str()),
+        Subject::Unknown(word) if is_daemon(word) => (SubjectKind::Daemon, word.as_str()),
+        Subject::Host(name) | Subject::Unknown(name) => (SubjectKind::Host, name.as_str()),
     };
     let more = records.len() > MOST_RECORDS;
     records.truncate(MOST_RECORDS);
@@ -169,14 +169,14 @@ async fn look_up(reading: &Reading) -> Result<Lookup, LedgerError> {
         mode: root.site.options.mode,
         kind,
         name: name.into(),
-        notes: if kind == Kind::Daemon { Vec::new() } else { outlook::notes(subject, root, snapshot) },
+        notes: if kind == SubjectKind::Daemon { Vec::new() } else { outlook::notes(subject, root, snapshot) },
         prefixes: current(&verdicts, root, snapshot),
         records: trail.with_outcomes(records, &[]).await?,
         more,
         orders,
         others: Vec::new(),
         bucket: root.bucket().into(),
-        is_blank: is_unknown && kind != Kind::Foreign && !reading.is_known(),
+        is_blank: is_unknown && kind != SubjectKind::Foreign && !reading.is_known(),
         is_whole: is_whole && trail.is_whole,
     })))
 }

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use self::outcome::Outcome;
+pub use self::outcome::RecordOutcome;
 use super::orders::log;
 use super::root::StackRoot;
 use super::subject::{Subject, is_host_named};
@@ -30,7 +30,7 @@ pub struct SiteRecord {
     pub site: SiteName,
     #[serde(flatten)]
     pub record: AuditRecord,
-    pub outcome: Outcome,
+    pub outcome: RecordOutcome,
 }
 
 /// One site's audit trail within a period. A record that cannot be read is warned of, and hides no other.

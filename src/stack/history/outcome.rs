@@ -10,7 +10,7 @@ use crate::domain::audit::{Act, AuditRecord};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum RecordOutcome {
     Deleted,
     /// Its sweep has not recorded its end.
     Unconfirmed,
@@ -20,7 +20,7 @@ pub enum Outcome {
     LeftUnfinished,
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for RecordOutcome {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match self {
             Self::Deleted => "deleted",
@@ -33,21 +33,23 @@ impl fmt::Display for Outcome {
 }
 
 /// One for each record, in their order.
-pub fn outcomes(records: &[&AuditRecord], ended_sweeps: &BTreeSet<String>) -> Vec<Outcome> {
+pub fn outcomes(records: &[&AuditRecord], ended_sweeps: &BTreeSet<String>) -> Vec<RecordOutcome> {
     let mut newest_first: Vec<usize> = (0..records.len()).collect();
     newest_first.sort_by_key(|&index| Reverse((records[index].at, records[index].act)));
-    let (mut outcomes, mut later) = (vec![Outcome::Unconfirmed; records.len()], BTreeMap::new());
+    let (mut outcomes, mut later) = (vec![RecordOutcome::Unconfirmed; records.len()], BTreeMap::new());
     for index in newest_first {
         let AuditRecord { act, root, prefix, last_write, sweep, .. } = records[index];
         let was_left = later
             .insert((root, prefix), records[index])
             .is_some_and(|next: &AuditRecord| next.act == Act::Unfinished || next.last_write <= *last_write);
         outcomes[index] = match act {
-            Act::Delete if was_left => Outcome::Tried,
-            Act::Delete if sweep.as_ref().is_some_and(|sweep| !ended_sweeps.contains(sweep)) => Outcome::Unconfirmed,
-            Act::Delete => Outcome::Deleted,
-            Act::WouldDelete => Outcome::WouldDelete,
-            Act::Unfinished => Outcome::LeftUnfinished,
+            Act::Delete if was_left => RecordOutcome::Tried,
+            Act::Delete if sweep.as_ref().is_some_and(|sweep| !ended_sweeps.contains(sweep)) => {
+                RecordOutcome::Unconfirmed
+            }
+            Act::Delete => RecordOutcome::Deleted,
+            Act::WouldDelete => RecordOutcome::WouldDelete,
+            Act::Unfinished => RecordOutcome::LeftUnfinished,
         };
     }
     outcomes
@@ -55,7 +57,7 @@ pub fn outcomes(records: &[&AuditRecord], ended_sweeps: &BTreeSet<String>) -> Ve
 
 #[cfg(test)]
 mod tests {
-    use super::Outcome::*;
+    use super::RecordOutcome::*;
     use super::*;
     use crate::domain::audit::Reason;
     use crate::domain::tests::minute;

@@ -21,7 +21,7 @@ use crate::stack::root::{Reading, Snapshot};
 use crate::stack::subject::{Subject, host_among, looks_like_an_id, no_such};
 use crate::stack::{Stack, each};
 
-pub struct Request<'a> {
+pub struct HoldRequest<'a> {
     pub site: Option<&'a SiteName>,
     pub word: &'a str,
     /// The word is a host's name, even if the stack has not seen that host.
@@ -41,7 +41,7 @@ pub struct Held {
     pub prefixes: u64,
 }
 
-pub async fn hold(stack: &Stack, request: Request<'_>, now: Timestamp) -> Result<(Held, OrderRecord), Error> {
+pub async fn hold(stack: &Stack, request: HoldRequest<'_>, now: Timestamp) -> Result<(Held, OrderRecord), Error> {
     let names = if request.site.is_some() { vec![stack.one(request.site)?] } else { stack.names() };
     let readings = stack.search(&names, request.word).await?;
     let (mut meant, mut refusals) = (BTreeMap::new(), Vec::new());
@@ -154,14 +154,14 @@ fn any_host(word: &str, snapshot: &Snapshot) -> Result<HoldTarget, BadInput> {
 
 #[derive(Serialize)]
 pub struct Holds {
-    pub holds: Vec<Listed>,
+    pub holds: Vec<ListedHold>,
     /// If not, a warning has said why.
     #[serde(skip)]
     pub is_whole: bool,
 }
 
 #[derive(Serialize)]
-pub struct Listed {
+pub struct ListedHold {
     /// What `release --site` takes: the site that it binds or, on a root that no site has, the one that last had it.
     pub site: SiteName,
     pub roots: Vec<String>,
@@ -186,15 +186,15 @@ pub async fn list(stack: &Stack, site: Option<&SiteName>, now: Timestamp) -> Res
     Ok(all)
 }
 
-fn listed(name: &SiteName, placed: Vec<Placed>, served: &SiteRoots) -> Vec<Listed> {
-    let mut all: Vec<Listed> = Vec::new();
+fn listed(name: &SiteName, placed: Vec<Placed>, served: &SiteRoots) -> Vec<ListedHold> {
+    let mut all: Vec<ListedHold> = Vec::new();
     for Placed { root, orders, .. } in placed {
         let roots = root.map_or_else(|| served.of(name), |root| [root].into());
         for hold in orders.holds {
             let urls = roots.iter().map(Root::url);
             match all.iter_mut().find(|listed| listed.hold == hold) {
                 Some(listed) => listed.roots.extend(urls),
-                None => all.push(Listed { site: name.clone(), roots: urls.collect(), hold }),
+                None => all.push(ListedHold { site: name.clone(), roots: urls.collect(), hold }),
             }
         }
     }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{Stack, each};
 use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::prefix::{Root, overlap};
-use crate::domain::root_orders::{Ending, Reach};
+use crate::domain::root_orders::{CommandRoots, Ending};
 use crate::ledger::{Ledger, LedgerError, edit, update};
 use crate::site::name::SiteName;
 
@@ -45,9 +45,9 @@ impl SiteRoots {
         self.0.get(name).cloned().unwrap_or_default()
     }
 
-    fn reach(&self, name: &SiteName) -> Reach {
+    fn reach(&self, name: &SiteName) -> CommandRoots {
         let others = self.0.iter().filter(|(other, _)| *other != name).flat_map(|(_, roots)| roots);
-        Reach { ours: self.of(name), others: others.cloned().collect() }
+        CommandRoots { ours: self.of(name), others: others.cloned().collect() }
     }
 }
 

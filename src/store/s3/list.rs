@@ -16,12 +16,12 @@ use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError, form_
 
 /// How much one request lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Amount {
+pub(super) enum HowMany {
     Page(Depth),
     First,
 }
 
-impl Amount {
+impl HowMany {
     fn delimiter(self) -> Option<String> {
         (self == Self::Page(Depth::Children)).then(|| "/".into())
     }
@@ -75,7 +75,7 @@ impl S3Store {
             Some(slash) if self.is_directory_bucket() => &prefix[..=slash],
             _ => prefix,
         };
-        let amount = Amount::Page(depth);
+        let amount = HowMany::Page(depth);
         let versioning = match from {
             Some(cursor) if cursor.version.is_some() => Versioning::Used,
             None => self.versioning_to_list(prefix).await?,
@@ -107,7 +107,7 @@ impl S3Store {
     }
 
     /// The first page of the versions, or of the current objects if the store turns out to list no versions.
-    async fn first_versions(&self, prefix: &str, amount: Amount, versioning: Versioning) -> Result<Page, StoreError> {
+    async fn first_versions(&self, prefix: &str, amount: HowMany, versioning: Versioning) -> Result<Page, StoreError> {
         let loss = format!("old versions, if there are any, are not {}", self.purpose);
         let is_empty = |page: &Page| page.entries.is_empty() && page.directories.is_empty() && page.next.is_none();
         let mut current = None;
@@ -149,7 +149,7 @@ impl S3Store {
         let cursor = page.next.iter_mut().map(|next| &mut next.token);
         for key in page.entries.iter_mut().map(|entry| &mut entry.key).chain(cursor) {
             let Some((intact, _)) = key.split_once(REPLACEMENT_CHARACTER) else { continue };
-            let current = self.list_objects(intact, Amount::Page(Depth::All), None).await?.entries;
+            let current = self.list_objects(intact, HowMany::Page(Depth::All), None).await?.entries;
             let mut fitting = current.into_iter().map(|entry| entry.key).filter(|real| garbled(real) == *key);
             match (fitting.next(), fitting.next()) {
                 (Some(real), None) => *key = real,
@@ -215,7 +215,7 @@ impl S3Store {
     pub(super) async fn list_objects(
         &self,
         prefix: &str,
-        amount: Amount,
+        amount: HowMany,
         from: Option<&Cursor>,
     ) -> Result<Page, StoreError> {
         let request = self
@@ -258,7 +258,7 @@ impl S3Store {
     pub(super) async fn list_versions(
         &self,
         prefix: &str,
-        amount: Amount,
+        amount: HowMany,
         from: Option<&Cursor>,
     ) -> Result<Page, Fault> {
         let request = self

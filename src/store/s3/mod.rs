@@ -11,7 +11,7 @@ use aws_sdk_s3::config::Intercept;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use self::batching::Batching;
-use self::list::Amount;
+use self::list::HowMany;
 use self::server::Traits;
 use self::versioning::Versioning;
 use super::{BucketInfo, Cursor, Depth, Entry, Page, Severity, Store, StoreError};
@@ -147,8 +147,8 @@ impl Store for S3Store {
     async fn first_key(&self, prefix: &str, from: &Cursor) -> Option<String> {
         let _turn = self.turn().await;
         let page = match from.version {
-            Some(_) => self.list_versions(prefix, Amount::First, Some(from)).await.ok()?,
-            None => self.list_objects(prefix, Amount::First, Some(from)).await.ok()?,
+            Some(_) => self.list_versions(prefix, HowMany::First, Some(from)).await.ok()?,
+            None => self.list_objects(prefix, HowMany::First, Some(from)).await.ok()?,
         };
         page.entries.into_iter().map(|entry| entry.key).min().filter(|key| key.starts_with(prefix))
     }

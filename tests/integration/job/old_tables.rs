@@ -12,7 +12,7 @@ use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::liveness::{Liveness, Standing};
 use scratch_reaper::job::condemned::Condemned;
 use scratch_reaper::job::journal::{Enabled, Journal, Lease};
-use scratch_reaper::ledger::Document;
+use scratch_reaper::ledger::StoredDocument;
 use scratch_reaper::ledger::order::{OrderKind, OrderRecord};
 use serde_json::Value;
 

@@ -10,7 +10,7 @@ use scratch_reaper::domain::heartbeat::{Content, Heartbeat, Member, Pushed, Quer
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::prefix::{Found, Layout, Prefix, Root, Scope};
 use scratch_reaper::job::clock::ManualClock;
-use scratch_reaper::ledger::{Document, Ledger};
+use scratch_reaper::ledger::{Ledger, StoredDocument};
 use serde::{Deserialize, Serialize};
 
 use crate::support::World;
@@ -75,7 +75,7 @@ async fn world() -> World {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Note(String);
 
-impl Document for Note {
+impl StoredDocument for Note {
     const NAME: &'static str = "note";
 }
 

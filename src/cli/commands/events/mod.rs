@@ -22,16 +22,13 @@ pub enum Command {
         /// Change nothing, and print the buckets' whole settings for Terraform and CloudFormation
         #[arg(long, conflicts_with = "yes")]
         print: bool,
+
         /// After a change to Events=notification, leave EventBridge on, even if no other rule uses it
         #[arg(long)]
         keep_eventbridge: bool,
 
-        /// Do not ask
-        #[arg(long, short)]
-        yes: bool,
-
         #[command(flatten)]
-        stack: StackArgs,
+        common: CommonArgs,
     },
     /// Remove what `events enable` added, and nothing else. EventBridge stays on while another rule may use it
     Disable {
@@ -39,18 +36,24 @@ pub enum Command {
         #[arg(long)]
         keep_eventbridge: bool,
 
-        /// Do not ask
-        #[arg(long, short)]
-        yes: bool,
-
         #[command(flatten)]
-        stack: StackArgs,
+        common: CommonArgs,
     },
 }
 
+#[derive(clap::Args)]
+pub struct CommonArgs {
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+
+    #[command(flatten)]
+    stack: StackArgs,
+}
+
 pub async fn run(command: Command) -> Result<Status, Error> {
-    let (Command::Enable { stack: args, yes, keep_eventbridge, .. }
-    | Command::Disable { stack: args, yes, keep_eventbridge }) = &command;
+    let (Command::Enable { common, keep_eventbridge, .. } | Command::Disable { common, keep_eventbridge }) = &command;
+    let args = &common.stack;
     let stack = args.open().await?;
     let (queues, mut buckets) = change::buckets(&stack).await?;
     if let Some(name) = &args.site {
@@ -76,7 +79,7 @@ pub async fn run(command: Command) -> Result<Status, Error> {
     }
 
     let wish = Wish::new(&stack, route, *keep_eventbridge).await?;
-    let prompt = Prompt { yes: *yes, json: args.json };
+    let prompt = Prompt { yes: common.yes, json: args.json };
     let (mut plans, mut status) = (Vec::new(), Status::Done);
     for ours in &buckets {
         let plan = match wish.carry_out(ours, |plan| prompt.show_then_ask(plan)).await {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::aws::Flags;
 use crate::cli::NAME;
 use crate::cli::output::chart::Chart;
-use crate::cli::output::document::{Document, Figure, List, Medium, Row, Section, Table, Tone};
+use crate::cli::output::document::{Document, Figure, KeyList, Medium, Section, Table, TableRow, Tone};
 use crate::domain::price::{Dollars, Price};
 use crate::domain::row::Size;
 use crate::domain::text::{Bytes, Number, count, quoted};
@@ -120,7 +120,7 @@ impl Priced<'_> {
             let (Size { objects, bytes }, (oldest, newest)) = (root.amount.size, root.amount.written.0.unzip());
             let (kind, url, old) = (root.kind.as_str(), root.place.url(), old_share(&root.amount));
             let (oldest, newest, cost) = (age(oldest), age(newest), self.price.a_month(bytes));
-            let row = Row::new(&[&kind, &Bytes(bytes), &Number(objects), &oldest, &newest, &old, &cost, &url]);
+            let row = TableRow::new(&[&kind, &Bytes(bytes), &Number(objects), &oldest, &newest, &old, &cost, &url]);
             row.tone(if root.can_free() { Tone::Main } else { Tone::Plain }).remark(self.command(root))
         };
         let headings = ["Kind", ">Size", ">Objects", ">Oldest", ">Newest", ">Over a day", ">A month", "Root"];
@@ -240,7 +240,7 @@ fn why_and_instead(kind: RootKind) -> (&'static str, &'static str) {
     }
 }
 
-fn left_out(skipped: &Skipped, medium: Medium) -> List {
+fn left_out(skipped: &Skipped, medium: Medium) -> KeyList {
     let directories = count(skipped.directories, "directory", "directories");
     let summary = match skipped.reason {
         SkipReason::Denied => format!("{directories} that may not be listed; allow s3:ListBucket there"),
@@ -251,5 +251,5 @@ fn left_out(skipped: &Skipped, medium: Medium) -> List {
         SkipReason::Files => format!("What follows thousands of other files, in {directories}; --deep lists it"),
     };
     let most = medium.keys(if skipped.reason == SkipReason::Table { MOST_TABLES } else { MOST_SKIPPED });
-    List::new(&summary, skipped.urls.iter(), most, Some(skipped.directories))
+    KeyList::new(&summary, skipped.urls.iter(), most, Some(skipped.directories))
 }

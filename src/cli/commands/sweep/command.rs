@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::args::Args;
-use super::targets::Target;
+use super::targets::SiteToSweep;
 use crate::cli::NAME;
 use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::prefix::Root;
@@ -18,7 +18,7 @@ const LEFT_OUT: [&str; 4] = ["--", "--delete", "--dry-run", "--dryrun"];
 ///
 /// A `root` that the coordinator has named is written out, so that no other is swept than the plan shows. `--html` is
 /// left out, so that the result does not replace the plan's page.
-pub fn to_delete(typed: &[OsString], args: &Args, target: &Target, root: &Root) -> String {
+pub fn to_delete(typed: &[OsString], args: &Args, target: &SiteToSweep, root: &Root) -> String {
     let mut words = vec![NAME.to_owned()];
     for word in typed.iter().skip(1).map(|word| word.to_string_lossy()).filter(|word| !LEFT_OUT.contains(&&**word)) {
         if words.pop_if(|flag| flag == "--html").is_some() || word.starts_with("--html=") {

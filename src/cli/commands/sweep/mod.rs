@@ -13,7 +13,7 @@ use self::command::change_control;
 use self::only::SavedPlans;
 use self::prepared::{Run, Sweep};
 use self::record::PlanRecord;
-use self::targets::Target;
+use self::targets::SiteToSweep;
 use crate::cli::exit::Status;
 use crate::cli::interrupt::Interrupt;
 use crate::cli::output;
@@ -40,7 +40,7 @@ mod watcher;
 
 /// What became of one site.
 struct Swept<'a> {
-    target: Target,
+    target: SiteToSweep,
     result: Result<(Sweep<'a>, Report), Error>,
 }
 
@@ -73,7 +73,7 @@ struct SiteRecord<'a> {
 pub async fn run(args: Args, typed: &[OsString]) -> Result<Status, Error> {
     let started = Timestamp::now();
     let page_file = args.html.as_deref().map(PageFile::check).transpose()?;
-    let targets = Target::all(&args)?;
+    let targets = SiteToSweep::all(&args)?;
     args.check()?;
     let plans = args.only.as_deref().map(|path| SavedPlans::read(path, args.sites.is_some(), started)).transpose()?;
     let run = Run { args, started, plans };
@@ -119,8 +119,8 @@ fn report_lost(error: &io::Error, has_deleted: bool) -> Result<Status, Error> {
 ///
 /// That takes a dry run of each. Its verdicts are not carried out, since by a site's turn they would be as old as all
 /// the other sites' scans and deletes.
-async fn check_run_limit(run: &Run, targets: &[Target]) -> Result<(), Error> {
-    let deleting: Vec<&Target> = targets.iter().filter(|one| one.description.mode == Some(Mode::Delete)).collect();
+async fn check_run_limit(run: &Run, targets: &[SiteToSweep]) -> Result<(), Error> {
+    let deleting: Vec<&SiteToSweep> = targets.iter().filter(|one| one.description.mode == Some(Mode::Delete)).collect();
     if run.args.max_delete_bytes.is_none() || deleting.len() < 2 {
         return Ok(());
     }
@@ -137,14 +137,14 @@ async fn check_run_limit(run: &Run, targets: &[Target]) -> Result<(), Error> {
 }
 
 /// With the smaller of its own limit and what is `left` of the run's.
-fn limited(target: &Target, left: Option<u64>) -> Target {
+fn limited(target: &SiteToSweep, left: Option<u64>) -> SiteToSweep {
     let mut target = target.clone();
     target.description.max_delete_bytes = left.into_iter().chain(target.description.max_delete_bytes).min();
     target
 }
 
 /// A site of a file that fails holds up no other.
-async fn sweep_all(run: &Run, targets: Vec<Target>) -> Result<Vec<Swept<'_>>, Error> {
+async fn sweep_all(run: &Run, targets: Vec<SiteToSweep>) -> Result<Vec<Swept<'_>>, Error> {
     let (mut all, mut left) = (Vec::new(), run.args.max_delete_bytes);
     for target in targets {
         let result = if !all.is_empty() && Interrupt::listen()?.has_come() {

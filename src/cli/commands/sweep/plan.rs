@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::record::{EvidenceGiven, PlanRecord};
 use crate::cli::output::bar;
 use crate::cli::output::chart::{Chart, Parts};
-use crate::cli::output::document::{Document, Figure, LastColumn, List, Medium, Row, Section, Table, Tone};
+use crate::cli::output::document::{Document, Figure, KeyList, LastColumn, Medium, Section, Table, TableRow, Tone};
 use crate::domain::audit::Reason;
 use crate::domain::row::Size;
 use crate::domain::tally::{Span, Spread, Tally};
@@ -199,7 +199,7 @@ fn shares(report: &Report, by: By) -> Section {
             let (host, reason, ages) = (host.unwrap_or("(unknown)"), reason.as_str(), ages.unwrap_or_default());
             let cells: &[&dyn Display] =
                 &[&host, &action(deletes), &reason, &Number(prefixes), &Bytes(size.bytes), &ages, &share];
-            Row::new(&cells[first_column..])
+            TableRow::new(&cells[first_column..])
         };
     let table = Table::of_largest(&headings[first_column..], &groups, most, |(_, (tally, _))| tally.size.bytes, row);
     Section::new(if is_by_host { "By host" } else { "By reason" }).table(table)
@@ -217,7 +217,7 @@ fn largest(report: &Report, items: &[ShownPrefix]) -> Section {
             None => below_root(report, prefix.key()).into(),
         };
         let age = Age(since(report.at, prefix.row().last_write));
-        Row::new(&[&action(prefix.deletes()), &Bytes(prefix.size().bytes), &age, &place])
+        TableRow::new(&[&action(prefix.deletes()), &Bytes(prefix.size().bytes), &age, &place])
     });
     let headings = ["Action", ">Size", ">Age", if is_too_wide { "Query" } else { "Prefix" }];
     Section::new("Largest prefixes").table(Table::new(&headings, rows))
@@ -236,7 +236,7 @@ fn every_prefix(report: &Report, items: &[ShownPrefix]) -> Section {
         let place = if report.roots.len() == 1 { below.into() } else { root.url() + below };
         let (outcome, reason) = (prefix.outcome_name().replace('-', " "), prefix.verdict.reason().as_str());
         let (size, age) = (prefix.size(), Age(since(report.at, prefix.row().last_write)));
-        let row = Row::new(&[&outcome, &reason, &Bytes(size.bytes), &Number(size.objects), &age, &place]);
+        let row = TableRow::new(&[&outcome, &reason, &Bytes(size.bytes), &Number(size.objects), &age, &place]);
         row.tone(tone).remark(prefix.outcome.error().map(Into::into).or(unexpected_key))
     };
     let headings = ["Outcome", "Reason", ">Size", ">Objects", ">Age", "Prefix"];
@@ -267,7 +267,7 @@ fn kept(record: &PlanRecord, medium: Medium) -> Section {
     let row = |(why, (tally, Span(due))): &(String, (Tally, Span))| {
         let wait = |due| Age(since(due, report.at));
         let due = due.map(|(first, last)| format!("due in {}", range(wait(first), wait(last))));
-        Row::new(&[&prefixes(tally.prefixes), &Bytes(tally.size.bytes), &due.unwrap_or_default(), why])
+        TableRow::new(&[&prefixes(tally.prefixes), &Bytes(tally.size.bytes), &due.unwrap_or_default(), why])
     };
     let (headings, most) = (["Kept", ">Size", "Due", "Why"], medium.rows(MOST_ROWS));
     let table = Table::of_largest(&headings, &groups, most, |(_, (tally, _))| tally.size.bytes, row);
@@ -281,7 +281,7 @@ fn unexpected_keys(record: &PlanRecord, items: &[ShownPrefix], medium: Medium) -
         None => "Keys that do not look like scratch, each of which keeps its whole prefix",
     };
     let keys = items.iter().filter_map(|item| item.prefix.row().notes.unexpected_key.as_deref());
-    let section = Section::new(heading).list(List::new("", keys, medium.keys(MOST_ROWS), None));
+    let section = Section::new(heading).list(KeyList::new("", keys, medium.keys(MOST_ROWS), None));
     if section.lists.is_empty() || record.settings.files.is_none() {
         return section;
     }
@@ -292,7 +292,7 @@ fn unexpected_keys(record: &PlanRecord, items: &[ShownPrefix], medium: Medium) -
 fn strays(report: &Report, medium: Medium) -> [Section; 2] {
     let section = |heading: String, keys: &mut dyn Iterator<Item = &String>| {
         let keys = keys.map(|key| below_root(report, key));
-        Section::new(heading).list(List::new("", keys, medium.keys(MOST_EXAMPLES), None))
+        Section::new(heading).list(KeyList::new("", keys, medium.keys(MOST_EXAMPLES), None))
     };
     let foreign: Size = report.scanned().map(|swept| swept.foreign.size).sum();
     let foreign = format!("{}, {}", count(foreign.objects, "object", "objects"), Bytes(foreign.bytes));
@@ -354,6 +354,6 @@ fn grounds(record: &PlanRecord) -> Section {
     rows.push(("Settings", flags.collect::<Vec<_>>().join(" ")));
     rows.extend(record.by.author.clone().map(|author| ("Author", author)));
     rows.extend(record.by.reason.clone().map(|reason| ("Reason", reason)));
-    let rows = rows.iter().map(|(what, given)| Row::new(&[what, given]));
+    let rows = rows.iter().map(|(what, given)| TableRow::new(&[what, given]));
     Section::new("Evidence and settings").table(Table::new(&["What", "As given"], rows))
 }

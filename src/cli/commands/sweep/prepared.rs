@@ -9,7 +9,7 @@ use tracing::warn;
 use super::args::Args;
 use super::hint;
 use super::only::{SavedPlan, SavedPlans};
-use super::targets::Target;
+use super::targets::SiteToSweep;
 use super::watcher::Watcher;
 use crate::cli::flags::access::AccessArgs;
 use crate::cli::interrupt::Interrupt;
@@ -62,8 +62,8 @@ pub struct Sweep<'a> {
 }
 
 impl Run {
-    pub async fn prepare(&self, target: Target) -> Result<Sweep<'_>, Error> {
-        let Target { name, engine, roots, description, access, .. } = target;
+    pub async fn prepare(&self, target: SiteToSweep) -> Result<Sweep<'_>, Error> {
+        let SiteToSweep { name, engine, roots, description, access, .. } = target;
         if description.coordinators.is_none() && !self.args.has_claims() {
             return Err(Error::Usage(NO_EVIDENCE.into()));
         }
@@ -99,7 +99,7 @@ impl Run {
         })
     }
 
-    pub async fn sweep(&self, target: Target) -> Result<(Sweep<'_>, Report), Error> {
+    pub async fn sweep(&self, target: SiteToSweep) -> Result<(Sweep<'_>, Report), Error> {
         let sweep = self.prepare(target).await?;
         let report = sweep.once().await?;
         Ok((sweep, report))

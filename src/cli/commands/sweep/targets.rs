@@ -13,7 +13,7 @@ use crate::site::{Description, Mode};
 
 /// A site as it was asked for, before any request.
 #[derive(Clone)]
-pub struct Target {
+pub struct SiteToSweep {
     /// `None` without a sites file.
     pub name: Option<SiteName>,
     pub engine: Engine,
@@ -26,7 +26,7 @@ pub struct Target {
     pub access: AccessArgs,
 }
 
-impl Target {
+impl SiteToSweep {
     /// There is at least one.
     pub fn all(args: &Args) -> Result<Vec<Self>, BadInput> {
         let Some(path) = &args.sites else { return Ok(vec![Self::of_flags(args)?]) };
