@@ -151,6 +151,7 @@ async fn open(lines: &str) {
 
     site.advance(DAY);
     let report = site.minutes(1).await;
+    assert!(!report.is_dry_run, "an upgrade alone needs no confirmation");
     assert!(report.findings.has(FindingKind::ContradictedVerdict) && report.problems().is_empty());
     assert!(!report.findings.has(FindingKind::UnreadableRow) && !report.findings.has(FindingKind::UnreadableHeartbeat));
 }
@@ -187,7 +188,7 @@ async fn an_upgrade_keeps_the_known_writers_unless_it_changes_the_path_too() {
         site.coordinator.stop_answering().await;
         site.set("PATH", path);
         site.advance(2 * HOUR + 10 * MINUTE);
-        site.minutes(1).await;
+        assert_eq!(site.minutes(1).await.is_dry_run, !keeps);
         let liveness = site.ledger().load::<Liveness>().await.unwrap().value;
         assert_eq!(liveness.known_hosts().contains("executor-0"), keeps);
     }
