@@ -11,7 +11,7 @@ use crate::domain::diagnostic::Diagnostic;
 use crate::domain::row::Size;
 
 pub mod local;
-#[cfg(feature = "aws")]
+#[cfg(feature = "cli")]
 pub mod open;
 #[cfg(feature = "aws")]
 pub mod s3;
