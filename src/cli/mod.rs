@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use clap::builder::NonEmptyStringValueParser;
 
-pub mod commands;
-pub mod confirm;
+mod commands;
+mod confirm;
 pub mod exit;
-pub mod flags;
+mod flags;
 pub mod interrupt;
 pub mod logs;
 pub mod output;

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::each;
-use super::subject::Subject;
+use super::subject::{Subject, no_such};
 use crate::domain::BadInput;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::id::QueryId;
@@ -128,6 +128,12 @@ impl Snapshot {
     pub fn hosts(&self) -> BTreeSet<&str> {
         let heard = self.facts.liveness.known_hosts().into_iter();
         heard.chain(self.verdicts.iter().filter_map(|verdict| self.host_of(verdict))).collect()
+    }
+
+    /// Why this word names nothing here, and which query or host may have been meant.
+    pub fn no_such(&self, word: &str) -> String {
+        let queries = self.verdicts.iter().map(|verdict| verdict.row().prefix.query().as_str());
+        no_such(word, queries.chain(self.hosts()))
     }
 
     /// The writers that no view lists and that have suspended `orphaned`, by host if known, with their last such write.

@@ -15,14 +15,14 @@ mod explain;
 mod heartbeat;
 mod history;
 mod hold;
-pub mod init;
+mod init;
 mod pause;
 mod report;
 mod retire;
 mod sites;
 mod status;
-pub mod survey;
-pub mod sweep;
+mod survey;
+mod sweep;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

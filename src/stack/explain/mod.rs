@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::history::{SiteRecord, Trail};
 use super::orders::log::{self, OrderLog};
 use super::root::{Reading, Snapshot, StackRoot};
-use super::subject::{Subject, is_host_named, looks_like_an_id, no_such};
+use super::subject::{Subject, is_host_named, looks_like_an_id};
 use super::{Stack, each};
 use crate::domain::audit::{AuditRecord, Reason};
 use crate::domain::error::Error;
@@ -153,8 +153,7 @@ async fn look_up(reading: &Reading) -> Result<Lookup, LedgerError> {
         Subject::Prefix(prefix) => (SubjectKind::Prefix, prefix.key()),
         Subject::Foreign(key) => (SubjectKind::Foreign, key.as_str()),
         Subject::Unknown(word) if is_unknown => {
-            let queries = snapshot.verdicts.iter().map(|verdict| verdict.row().prefix.query().as_str());
-            let why = no_such(word, queries.chain(snapshot.hosts()));
+            let why = snapshot.no_such(word);
             let fix = "give a whole id, a host as the keys spell it, or a key";
             return Ok(Lookup::NotHere(Error::Failed(format!("{why}: {fix}"))));
         }

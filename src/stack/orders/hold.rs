@@ -18,7 +18,7 @@ use crate::domain::time::At;
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::site::name::SiteName;
 use crate::stack::root::{Reading, Snapshot};
-use crate::stack::subject::{Subject, host_among, looks_like_an_id, no_such};
+use crate::stack::subject::{Subject, host_among, looks_like_an_id};
 use crate::stack::{Stack, each};
 
 pub struct HoldRequest<'a> {
@@ -117,8 +117,7 @@ fn target_of(Reading { root, snapshot, subject }: &Reading) -> Result<HoldTarget
             Err(BadInput(format!("{key} is in no query's directory, so it is never deleted and needs no hold")))
         }
         Subject::Unknown(word) => {
-            let queries = snapshot.verdicts.iter().map(|verdict| verdict.row().prefix.query().as_str());
-            let why = no_such(&word, queries.chain(snapshot.hosts()));
+            let why = snapshot.no_such(&word);
             let fix = if looks_like_an_id(&word) { "copy it again" } else { "to hold a host all the same, add --host" };
             Err(BadInput(format!("{why}; nothing is held: {fix}")))
         }

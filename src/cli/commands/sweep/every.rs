@@ -11,7 +11,7 @@ use crate::cli::exit::Status;
 use crate::cli::logs::{self, Throttle};
 use crate::cli::output;
 use crate::domain::error::Error;
-use crate::domain::text::{Bytes, Escaped, count};
+use crate::domain::text::{Bytes, Escaped, prefixes};
 use crate::domain::time::Age;
 use crate::job::report::Report;
 
@@ -48,15 +48,13 @@ pub async fn run(sweep: &Sweep<'_>, period: Duration) -> Result<Status, Error> {
 
 fn log(report: &Report, period: Duration, throttle: &mut Throttle, now: Instant) {
     let mut is_news = |topic: &str| throttle.admits(topic, "", now);
-    let emptied = report.totals.freed.prefixes;
-    if is_news("round") || emptied > 0 && !report.is_dry_run {
+    if is_news("round") || report.totals.freed.prefixes > 0 && !report.is_dry_run {
         tracing::info!(
-            "{} {} in {}, {}; keeping {}; sweeping every {}",
+            "{} {} in {}; keeping {}; sweeping every {}",
             if report.is_dry_run { "dry run: would free" } else { "freed" },
             Bytes(report.totals.freed.size.bytes),
-            count(emptied, "prefix", "prefixes"),
-            count(report.totals.freed.size.objects, "object", "objects"),
-            count(report.items().filter(|item| !item.prefix.deletes()).count() as u64, "prefix", "prefixes"),
+            report.totals.freed.extent(),
+            prefixes(report.items().filter(|item| !item.prefix.deletes()).count() as u64),
             Age(period)
         );
     }
