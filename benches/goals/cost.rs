@@ -13,6 +13,7 @@ use scratch_reaper::job::agent::Agent;
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::job::condemned::remember;
 use scratch_reaper::lambda::Functions;
+use scratch_reaper::site::name::SiteName;
 use scratch_reaper::web::Access;
 use serde_json::Value;
 
@@ -187,7 +188,7 @@ async fn simulate(hosts: usize, setup: Setup) -> Result<Hour> {
             agent.round(&*web_ui, &world.ledger(), &*stack.clock).await;
         }
         if step % 12 == 0 {
-            stack.functions.poll().await?;
+            stack.functions.poll(&SiteName::default()).await?;
             hour.deletes += stack.sweep().await?.totals.freed.size.objects as usize;
         }
     }

@@ -4,6 +4,7 @@ use futures::future::join_all;
 use scratch_reaper::domain::time::{Age, MINUTE, SECOND, since};
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::Ledger;
+use scratch_reaper::site::name::SiteName;
 
 use crate::support::impala::Daemon;
 use crate::support::tap::{Refusal, Stage};
@@ -115,7 +116,7 @@ pub async fn latency(scores: &mut Scores) -> Result<()> {
             }
             if tick % 60 == 0 {
                 stack.sweep().await?;
-                stack.functions.poll().await?;
+                stack.functions.poll(&SiteName::default()).await?;
             }
             if tick > second && stack.world.s3.keys(ROOT).is_empty() || tick > 3600 {
                 break;

@@ -21,6 +21,7 @@ use crate::job::clock::{Clock, ManualClock};
 use crate::job::report::Report;
 use crate::lambda::{Config, Functions};
 use crate::ledger::dynamo::DynamoLedger;
+use crate::site::name::SiteName;
 
 /// 2026-01-05 at 09:00 UTC.
 pub const START: Timestamp = Timestamp::constant(1_767_603_600, 0);
@@ -101,7 +102,7 @@ impl Stack {
     pub async fn minute(&mut self) -> Result<Report, DemoError> {
         self.clock.advance(MINUTE);
         ingest(&self.functions, std::mem::take(&mut self.queue)).await?;
-        self.functions.poll().await?;
+        self.functions.poll(&SiteName::default()).await?;
         sweep(&self.functions, self.clock.now()).await
     }
 }
@@ -116,7 +117,7 @@ pub async fn ingest(functions: &Functions, events: Vec<String>) -> Result<(), De
 }
 
 pub async fn sweep(functions: &Functions, now: Timestamp) -> Result<Report, DemoError> {
-    let report = functions.sweep(after(now, 2 * MINUTE)).await?;
+    let report = functions.sweep(&SiteName::default(), after(now, 2 * MINUTE)).await?.pop();
     report.ok_or_else(|| DemoError::Wrong("another sweeper holds the lease".into()))
 }
 

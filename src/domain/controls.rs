@@ -17,11 +17,9 @@ pub type Roots = BTreeSet<Root>;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Controls {
-    /// The gravest, if there are several. In controls that are in force it is the whole stack's, if there is no other.
-    pub pause: Option<Pause>,
-    /// Each needs a `resume` of its own.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub other_pauses: Vec<Pause>,
+    /// The site's own. In controls that are in force, the inherited pauses and holds are among them too.
+    #[serde(flatten, with = "stored_orders")]
+    pub orders: OrderSet,
     /// Of every site, present or to come. Only the controls of `default` have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stack_pause: Option<Pause>,
@@ -30,7 +28,6 @@ pub struct Controls {
     /// A `resume` has answered every contradicted verdict up to then. Only `doctor` reads it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reviewed: Option<Timestamp>,
-    pub holds: Vec<Hold>,
     /// A coordinator's id or address, a given URL or a heartbeat's name, with when it was retired.
     /// A later sign of life undoes it.
     pub retired: BTreeMap<String, Timestamp>,
@@ -41,18 +38,16 @@ pub struct Controls {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub retired_by_force: BTreeMap<String, Timestamp>,
 
-    /// Those that the pauses, the holds and `heard` are for. `None` stands for all that the site has had.
+    /// Those that `orders` are for. `None` stands for all that the site has had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roots: Option<Roots>,
-    #[serde(skip_serializing_if = "Heard::is_empty")]
-    pub heard: Heard,
-    /// The one that `heard` was heard for.
+    /// The one that `orders.heard` was heard for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub engine: Option<String>,
     /// The orders on roots that the site has given up.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left: Vec<RootOrders>,
-    /// In controls that are in force: what binds through the roots. Its pauses and holds are among those above too.
+    /// In controls that are in force: what binds through the roots.
     #[serde(skip)]
     pub inherited: OrderSet,
 }
@@ -61,6 +56,7 @@ pub struct Controls {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OrderSet {
+    /// Each needs a `resume` of its own.
     pub pauses: Vec<Pause>,
     pub holds: Vec<Hold>,
     #[serde(flatten)]
@@ -165,36 +161,34 @@ impl Controls {
         self.spent.get_or_insert(Spent { since: now, bytes: freed, granted: 0 })
     }
 
-    /// All but the whole stack's, which earlier releases also stored as `pause`.
-    pub fn pauses(&self) -> Vec<Pause> {
-        let all = self.pause.iter().chain(&self.other_pauses);
-        all.filter(|pause| Some(*pause) != self.stack_pause.as_ref()).cloned().collect()
+    /// The site's own. The whole stack's pause belongs to no root, though format 2 also stored it among these.
+    pub fn own(&self) -> OrderSet {
+        let mut own = self.orders.clone();
+        own.pauses.retain(|pause| Some(pause) != self.stack_pause.as_ref());
+        own
     }
 
-    pub fn set_pauses(&mut self, mut pauses: Vec<Pause>) {
-        pauses.sort_by_key(|pause| Reverse(pause.gravity()));
-        let mut pauses = pauses.into_iter();
-        self.pause = pauses.next();
-        self.other_pauses = pauses.collect();
+    /// The site's gravest, or else the whole stack's.
+    pub fn pause(&self) -> Option<&Pause> {
+        let gravest = self.orders.pauses.iter().min_by_key(|pause| Reverse(pause.gravity()));
+        gravest.or(self.stack_pause.as_ref())
     }
 
-    /// Adds it, unless there is one for the same cause.
+    /// Adds it, unless the site has one for the same cause.
     pub fn add_pause(&mut self, pause: &Pause) {
-        let mut pauses = self.pauses();
-        if pauses.iter().all(|other| other.gravity() != pause.gravity()) {
-            pauses.push(pause.clone());
+        if self.own().pauses.iter().all(|other| other.gravity() != pause.gravity()) {
+            self.orders.pauses.push(pause.clone());
         }
-        self.set_pauses(pauses);
     }
 
     pub fn hold_on(&self, query: Option<&QueryId>, host: Option<&str>, now: Timestamp) -> Option<&Hold> {
-        self.holds.iter().find(|hold| hold.is_active(now) && hold.target.covers(query, host))
+        self.orders.holds.iter().find(|hold| hold.is_active(now) && hold.target.covers(query, host))
     }
 
     /// A hold may have been given under another layout, or by a site that had heard other daemons. So it also covers
     /// a key that has its query, its host or one of that host's daemons anywhere.
     pub fn hold_on_alias(&self, aliases: &Aliases, key: &str, now: Timestamp) -> Option<&Hold> {
-        let daemons = || self.heard.daemons.iter().chain(&self.inherited.heard.daemons);
+        let daemons = || self.orders.heard.daemons.iter().chain(&self.inherited.heard.daemons);
         let is_in_key = |hold: &&Hold| match &hold.target {
             HoldTarget::Query(query) => has_id(key, query.as_str()),
             host @ HoldTarget::Host(_) => {
@@ -204,7 +198,7 @@ impl Controls {
         };
         let mut names = aliases.get(key).into_iter().flatten();
         let by_alias = names.find_map(|(query, host)| self.hold_on(query.as_ref(), host.as_deref(), now));
-        by_alias.or_else(|| self.holds.iter().filter(|hold| hold.is_active(now)).find(is_in_key))
+        by_alias.or_else(|| self.orders.holds.iter().filter(|hold| hold.is_active(now)).find(is_in_key))
     }
 
     /// When `name` was last retired, by force or not.
@@ -218,6 +212,36 @@ impl Controls {
     }
 }
 
+/// A site's own orders, as the table has them.
+mod stored_orders {
+    use serde::{Deserializer, Serializer};
+
+    use super::{Deserialize, Heard, Hold, OrderSet, Pause, Serialize};
+
+    #[derive(Default, Serialize, Deserialize)]
+    #[serde(default)]
+    struct StoredOrders {
+        pause: Option<Pause>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        other_pauses: Vec<Pause>,
+        holds: Vec<Hold>,
+        #[serde(skip_serializing_if = "Heard::is_empty")]
+        heard: Heard,
+    }
+
+    pub fn serialize<S: Serializer>(orders: &OrderSet, serializer: S) -> Result<S::Ok, S::Error> {
+        let OrderSet { mut pauses, holds, heard } = orders.clone();
+        pauses.sort_by_key(|pause| std::cmp::Reverse(pause.gravity()));
+        let mut pauses = pauses.into_iter();
+        StoredOrders { pause: pauses.next(), other_pauses: pauses.collect(), holds, heard }.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<OrderSet, D::Error> {
+        let StoredOrders { pause, other_pauses, holds, heard } = StoredOrders::deserialize(deserializer)?;
+        Ok(OrderSet { pauses: pause.into_iter().chain(other_pauses).collect(), holds, heard })
+    }
+}
+
 /// Whether the text has the whole id, in any case and with any punctuation in the place of its own.
 pub fn has_id(text: &str, id: &str) -> bool {
     let (text, id) = (text.as_bytes(), id.as_bytes());
@@ -228,4 +252,36 @@ pub fn has_id(text: &str, id: &str) -> bool {
         is_edge(text[..start].last()) && is_edge(text.get(start + id.len())) && part.iter().zip(id).all(is_alike)
     };
     !id.is_empty() && text.windows(id.len()).enumerate().any(is_at)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn pause(second: i64, contradiction: Option<&str>) -> Pause {
+        let at = Timestamp::from_second(second).unwrap();
+        Pause { at, contradiction: contradiction.map(QueryId::new), overrun: None }
+    }
+
+    #[test]
+    fn the_gravest_pause_is_stored_as_the_pause_and_the_others_are_not_lost() {
+        let (operators, gravest) = (pause(1, None), pause(2, Some("q")));
+        let mut controls = Controls::default();
+        controls.add_pause(&operators);
+        controls.add_pause(&gravest);
+        assert_eq!(controls.pause(), Some(&gravest));
+        let stored = json!(controls);
+        assert_eq!((&stored["pause"], &stored["other_pauses"]), (&json!(gravest), &json!([operators])));
+        assert_eq!(serde_json::from_value::<Controls>(stored).unwrap().orders.pauses, [gravest, operators]);
+    }
+
+    #[test]
+    fn a_stack_pause_that_was_stored_twice_stays_stored_and_is_not_the_sites_own() {
+        let stored = json!({"pause": pause(1, None), "stack_pause": pause(1, None)});
+        let controls: Controls = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(controls.own().pauses, []);
+        assert_eq!(json!(controls)["pause"], stored["pause"]);
+    }
 }

@@ -104,11 +104,6 @@ fn add_new<T: Clone + PartialEq>(all: &mut Vec<T>, more: &[T]) {
 }
 
 impl Controls {
-    /// The site's own. The whole stack's pause belongs to no root.
-    pub fn own(&self) -> OrderSet {
-        OrderSet { pauses: self.pauses(), holds: self.holds.clone(), heard: self.heard.clone() }
-    }
-
     /// What these stored controls have for whoever sweeps these roots.
     pub fn on_roots(&self, roots: &Roots) -> OrderSet {
         let is_theirs = self.roots.iter().flatten().any(|root| overlaps_any(root, roots));
@@ -125,9 +120,8 @@ impl Controls {
     pub fn obeying(mut self, orders: &OrderSet) -> Self {
         let mut all = self.own();
         all.add(orders);
-        self.set_pauses(all.pauses);
-        self.pause = self.pause.or(self.stack_pause.clone());
-        self.holds = all.holds;
+        self.orders.pauses = all.pauses;
+        self.orders.holds = all.holds;
         self.inherited.add(orders);
         self
     }
@@ -153,13 +147,8 @@ impl Controls {
         } else if !before.is_empty() {
             // The roots stay named, for a pause that the site's last sweep may yet begin.
             self.resumed = self.resumed.max(own.heard.unknown_writers.values().max().copied());
-            self.set_own(OrderSet::default());
+            self.orders = OrderSet::default();
         }
-    }
-
-    fn set_own(&mut self, OrderSet { pauses, holds, heard }: OrderSet) {
-        self.set_pauses(pauses);
-        (self.holds, self.heard) = (holds, heard);
     }
 
     fn leave(&mut self, root: &Root, orders: &OrderSet) {
@@ -172,25 +161,25 @@ impl Controls {
     /// Copies what the orders rest on from the site's liveness. `in_force` are all the holds that bind the site.
     pub fn note(&mut self, liveness: &Liveness, in_force: &[Hold]) {
         if self.engine.is_some() && self.engine != liveness.engine {
-            let heard = Heard { unknown_writers: self.heard.unknown_writers.clone(), ..Heard::default() };
+            let heard = Heard { unknown_writers: self.orders.heard.unknown_writers.clone(), ..Heard::default() };
             let suspension = OrderSet { heard, ..OrderSet::default() };
             for root in self.roots.clone().unwrap_or_default() {
                 self.leave(&root, &suspension);
             }
         }
         self.engine.clone_from(&liveness.engine);
-        self.heard.unknown_writers = BTreeMap::new();
+        self.orders.heard.unknown_writers = BTreeMap::new();
         for (name, wrote) in liveness.flagged_writers(self.resumed) {
-            self.heard.add_unknown_writer(name, wrote);
+            self.orders.heard.add_unknown_writer(name, wrote);
         }
         self.note_daemons(liveness, in_force);
     }
 
     pub fn note_daemons(&mut self, liveness: &Liveness, in_force: &[Hold]) {
-        let is_held = |host: &str| self.holds.iter().chain(in_force).any(|hold| hold.target.is_host(host));
+        let is_held = |host: &str| self.orders.holds.iter().chain(in_force).any(|hold| hold.target.is_host(host));
         let members = liveness.processes.values().map(|process| &process.member).filter(|member| is_held(&member.host));
-        self.heard.daemons.extend(members.filter_map(|member| Some((member.id.clone()?, member.host.clone()))));
-        self.heard.daemons.retain(|_, host| is_held(host));
+        self.orders.heard.daemons.extend(members.filter_map(|member| Some((member.id.clone()?, member.host.clone()))));
+        self.orders.heard.daemons.retain(|_, host| is_held(host));
     }
 
     /// Ends it for the site itself. After a pause at the limit the count starts again; any other leaves it as it is.
@@ -205,7 +194,7 @@ impl Controls {
             Ending::Pause(_) | Ending::Hold(_) => {}
         }
         own.remove(ending);
-        self.set_own(own);
+        self.orders = own;
     }
 
     /// Ends it on the roots that this site has given up, as far as they are within reach.
@@ -223,7 +212,7 @@ impl Controls {
     }
 
     pub fn drop_expired_holds(&mut self, now: Timestamp) {
-        self.holds.retain(|hold| hold.is_active(now));
+        self.orders.holds.retain(|hold| hold.is_active(now));
         for left in &mut self.left {
             left.orders.holds.retain(|hold| hold.is_active(now));
         }
@@ -252,7 +241,8 @@ mod tests {
     #[test]
     fn a_held_id_is_found_in_a_key_in_any_spelling_but_only_whole() {
         let hold = Hold { target: HoldTarget::Query(QueryId::new("a1:b2")), at: Timestamp::UNIX_EPOCH, until: None };
-        let controls = Controls { holds: vec![hold], ..Controls::default() };
+        let mut controls = Controls::default();
+        controls.orders.holds.push(hold);
         let is_held = |key| controls.hold_on_alias(&Default::default(), key, Timestamp::UNIX_EPOCH).is_some();
         assert_eq!(
             ["x/00_A1_b2/", "a1-b2/", "x/a1_b23/", "x/0a1_b2/", "a1"].map(is_held),

@@ -168,7 +168,7 @@ impl<'a> Rules<'a> {
             .hold_on(case.query, case.host, self.now)
             .or_else(|| controls.hold_on_alias(&self.facts.aliases, case.key, self.now))
             .map(|hold| Evidence::Hold { at: hold.at, until: hold.until });
-        controls.pause.as_ref().map(|pause| Evidence::Paused { at: pause.at }).or(hold)
+        controls.pause().map(|pause| Evidence::Paused { at: pause.at }).or(hold)
     }
 
     /// `cluster-gone`: the right cluster was once heard, and nothing has answered or written for the cluster timeout.

@@ -166,7 +166,8 @@ impl<L: Ledger> Reaper<'_, L> {
         // The pause comes first: if we die in between, the next sweep finds the contradiction again.
         if self.site.options.mode == Mode::Delete {
             let pause = Pause { at: self.clock.now(), contradiction: Some(first.query.clone()), overrun: None };
-            facts.controls.pause = edit(self.ledger, |controls: &mut Controls| controls.add_pause(&pause)).await?.pause;
+            edit(self.ledger, |controls: &mut Controls| controls.add_pause(&pause)).await?;
+            facts.controls.add_pause(&pause);
         }
         let (mut new, has_earlier) = (0, condemned.recent.has_earlier);
         let count = |stored: &mut Condemned| {

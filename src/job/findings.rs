@@ -182,7 +182,7 @@ impl RootState<'_> {
     fn check_orders(&self, findings: &mut Findings) {
         let Facts { liveness, controls, .. } = self.facts;
         let resume = resume_command(self.name, controls);
-        if let Some(pause) = &controls.pause {
+        if let Some(pause) = controls.pause() {
             if let Some(query) = &pause.contradiction {
                 let cause = format!("condemned query {query} was found running");
                 let fix = format!("{}, then {resume}", how_to_review(query));

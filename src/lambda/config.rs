@@ -75,15 +75,14 @@ impl Config {
         Ok(Self { function, table, parameters, site, queues, work_queues, confirmed: OnceLock::new() })
     }
 
-    /// The site `default`, as a dry run if other keys count as scratch than in its last sweep, or if it begins on a root
+    /// Makes the site `default` a dry run if other keys count as scratch than in its last sweep, or if it begins on a root
     /// that another site has had. `sites apply` does the same for the other sites. A sweep with `Mode=dry-run` ends that.
-    pub async fn site_to_sweep(&self, ledger: &impl Ledger) -> Result<Option<Site>, LedgerError> {
-        let Some(mut site) = self.site.clone() else { return Ok(None) };
+    pub async fn keep_dry_until_confirmed(&self, site: &mut Site, ledger: &impl Ledger) -> Result<(), LedgerError> {
         if site.is_dry_run() || self.confirmed.get().is_some() {
-            return Ok(Some(site));
+            return Ok(());
         }
         let is_confirmed = match ledger.load::<Journal>().await?.value.site {
-            Some(last) => last.confirms(&site),
+            Some(last) => last.confirms(site),
             None => {
                 let roots = Roots::from([site.scope.root.clone()]);
                 ledger.load::<Sites>().await?.value.ever_on(&roots).next().is_none()
@@ -96,7 +95,7 @@ impl Config {
             tracing::warn!("a dry run for now, because the root, Engine, Layout or Files has changed: {fix}");
             site.await_confirmation();
         }
-        Ok(Some(site))
+        Ok(())
     }
 
     /// Whether it may have sites besides `default`.

@@ -27,7 +27,7 @@ use crate::ledger::{Ledger, LedgerError};
 use crate::site::Site;
 use crate::site::fleet::{Fleet, Sites};
 use crate::site::name::SiteName;
-use crate::site::parameters::{BadSetting, Parameters};
+use crate::site::parameters::BadSetting;
 use crate::store::s3::{S3Store, Versions};
 
 /// The audit trail has every prefix; the log has the first few of each sweep.
@@ -43,6 +43,13 @@ pub enum FunctionError {
     Site(#[from] BadSetting),
     #[error(transparent)]
     Queue(#[from] Diagnostic),
+}
+
+/// Where a site is described.
+enum Origin {
+    /// The stack's own, which need no read of the table.
+    Parameters,
+    SitesFile(Sites),
 }
 
 pub struct Functions {
@@ -111,27 +118,26 @@ impl Functions {
         Ok(sites.flatten().collect())
     }
 
-    /// Of the site `default`. `None` where heartbeats are pushed: the sweeper reads those itself.
-    pub async fn poll(&self) -> Result<Option<Round>, FunctionError> {
-        let Some(site) = &self.config.site else { return Ok(None) };
-        self.poll_roots(&SiteName::default(), site, None).await
+    /// `None` if the stack has no such site, as when it has been removed meanwhile.
+    async fn open(&self, name: &SiteName) -> Result<Option<(Site, Origin)>, FunctionError> {
+        if let Some(site) = self.config.site.as_ref().filter(|_| name.is_default()) {
+            return Ok(Some((site.clone(), Origin::Parameters)));
+        }
+        let fleet = self.fleet().await?;
+        let site = fleet.open(name).transpose()?;
+        Ok(site.map(|site| (site, Origin::SitesFile(fleet.sites))))
     }
 
-    /// Of a stored site. `None` too if the site has been removed meanwhile.
-    pub async fn poll_site(&self, name: &SiteName) -> Result<Option<Round>, FunctionError> {
-        let Some((site, own)) = stored_site(&self.fleet().await?, name)? else { return Ok(None) };
-        self.poll_roots(name, &site, Some(&own)).await
-    }
-
-    async fn poll_roots(
-        &self,
-        name: &SiteName,
-        site: &Site,
-        own: Option<&Parameters>,
-    ) -> Result<Option<Round>, FunctionError> {
+    /// `None` for a site that is gone, or whose heartbeats are pushed: the sweeper reads those itself.
+    pub async fn poll(&self, name: &SiteName) -> Result<Option<Round>, FunctionError> {
+        let Some((site, origin)) = &self.open(name).await? else { return Ok(None) };
         if site.coordinators.is_none() {
             return Ok(None);
         }
+        let own = match origin {
+            Origin::Parameters => None,
+            Origin::SitesFile(sites) => sites.entries.get(name).map(|entry| &entry.parameters),
+        };
         let cluster = self.connections.lock().await.open(name, site, own, self.clock.now()).await?;
         let roots = self.ledger.of_roots(name, site);
         let roots: Vec<_> = roots.iter().map(|(site, ledger)| (&site.scope, ledger)).collect();
@@ -142,35 +148,21 @@ impl Functions {
         Ok(Some(round))
     }
 
-    /// Of the site `default`. It starts no new work after `stop_by`. `None` if another sweeper is at work.
-    pub async fn sweep(&self, stop_by: Timestamp) -> Result<Option<Report>, FunctionError> {
-        let Some(site) = &self.config.site_to_sweep(&self.ledger).await? else { return Ok(None) };
-        let name = &SiteName::default();
-        Ok(self.sweep_roots(name, self.ledger.of_roots(name, site), stop_by).await?.pop())
-    }
-
-    /// Of a stored site: a report for each root, or none if another sweeper is at work.
-    pub async fn sweep_site(&self, name: &SiteName, stop_by: Timestamp) -> Result<Vec<Report>, FunctionError> {
-        let fleet = self.fleet().await?;
-        let Some((site, _)) = stored_site(&fleet, name)? else { return Ok(Vec::new()) };
-        let mut roots = self.ledger.of_roots(name, &site);
-        if let Some((_, first)) = roots.first_mut() {
-            *first = first.clone().knowing(&fleet.sites);
-        }
-        self.sweep_roots(name, roots, stop_by).await
-    }
-
     pub(super) fn store(&self, site: &Site) -> S3Store {
         let client = self.s3.get_or_init(|| s3_client(&self.aws));
         S3Store::new(client, site.scope.root.bucket().unwrap_or_default(), Versions::of(site))
     }
 
-    async fn sweep_roots(
-        &self,
-        name: &SiteName,
-        roots: Vec<(Site, DynamoLedger)>,
-        stop_by: Timestamp,
-    ) -> Result<Vec<Report>, FunctionError> {
+    /// A report for each root, or none if the site is gone or another sweeper is at work. No new work starts after `stop_by`.
+    pub async fn sweep(&self, name: &SiteName, stop_by: Timestamp) -> Result<Vec<Report>, FunctionError> {
+        let Some((mut site, origin)) = self.open(name).await? else { return Ok(Vec::new()) };
+        if let Origin::Parameters = origin {
+            self.config.keep_dry_until_confirmed(&mut site, &self.ledger).await?;
+        }
+        let mut roots = self.ledger.of_roots(name, &site);
+        if let (Origin::SitesFile(sites), Some((_, first))) = (&origin, roots.first_mut()) {
+            *first = first.clone().knowing(sites);
+        }
         let (clock, stop) = (&*self.clock, &Stop::at(stop_by));
         let stores: Vec<S3Store> = roots.iter().map(|(site, _)| self.store(site)).collect();
         let mut reapers = Vec::new();
@@ -186,11 +178,6 @@ impl Functions {
         }
         Ok(reports)
     }
-}
-
-fn stored_site(fleet: &Fleet, name: &SiteName) -> Result<Option<(Site, Parameters)>, BadSetting> {
-    let entry = fleet.entry(name).filter(|_| !fleet.is_first(name));
-    Ok(fleet.open(name).transpose()?.zip(entry.map(|entry| entry.parameters.clone())))
 }
 
 fn log_sweep(report: &Report) {

@@ -40,22 +40,20 @@ pub async fn handle(functions: &Functions, payload: Value, stop_by: Timestamp) -
         (_, Some(_)) => {
             for message in batch(payload)?.records {
                 let name: SiteName = message.body.unwrap_or_default().parse()?;
+                let stop_by = stop_by.min(after(functions.clock.now(), TURN));
                 let span = info_span!("site", site = %name);
                 // It is logged and not returned: the next minute's message is the retry, and Lambda would slow the queue down.
-                if let Err(cause) = Box::pin(stored_site(functions, &name, stop_by)).instrument(span.clone()).await {
+                if let Err(cause) = Box::pin(round(functions, &name, stop_by)).instrument(span.clone()).await {
                     span.in_scope(|| error!("{cause}"));
                 }
             }
             Ok(serde_json::to_value(SqsBatchResponse::default())?)
         }
-        (Function::Poll, None) => {
-            let round = Box::pin(functions.poll()).await?;
-            Ok(publish(functions, round.as_ref().map(Metrics::of_poll).unwrap_or_default()).into())
-        }
+        (Function::Poll, None) => Ok(Box::pin(first_round(functions, stop_by)).await?.into()),
         (Function::Sweep, None) => {
             // Side by side, so that neither's trouble holds up the other.
-            let (late, report) = tokio::join!(Box::pin(dispatch(functions)), Box::pin(functions.sweep(stop_by)));
-            let mut values = publish(functions, report?.as_ref().map(Metrics::of_sweep).unwrap_or_default());
+            let (late, values) = tokio::join!(Box::pin(dispatch(functions)), Box::pin(first_round(functions, stop_by)));
+            let mut values = values?;
             values.extend(late?);
             Ok(values.into())
         }
@@ -84,15 +82,29 @@ async fn dispatch(functions: &Functions) -> Result<Map<String, Value>, FunctionE
     late.map(|_| values)
 }
 
-async fn stored_site(functions: &Functions, name: &SiteName, stop_by: Timestamp) -> Result<(), FunctionError> {
-    if functions.config.function == Function::Sweep {
-        for report in functions.sweep_site(name, stop_by.min(after(functions.clock.now(), TURN))).await? {
-            publish(functions, Metrics::of_sweep(&report));
-        }
-    } else if let Some(round) = functions.poll_site(name).await? {
-        publish(functions, Metrics::of_poll(&round));
+/// Of the site that the stack's own parameters describe, if they do. Its turn is the schedule's own invocation.
+async fn first_round(functions: &Functions, stop_by: Timestamp) -> Result<Map<String, Value>, FunctionError> {
+    if functions.config.site.is_none() {
+        return Ok(Map::new());
     }
-    Ok(())
+    round(functions, &SiteName::default(), stop_by).await
+}
+
+/// Polls or sweeps one site. Returns the metrics that it has published last.
+async fn round(
+    functions: &Functions,
+    name: &SiteName,
+    stop_by: Timestamp,
+) -> Result<Map<String, Value>, FunctionError> {
+    let mut values = Map::new();
+    if functions.config.function == Function::Sweep {
+        for report in functions.sweep(name, stop_by).await? {
+            values = publish(functions, Metrics::of_sweep(&report));
+        }
+    } else if let Some(round) = functions.poll(name).await? {
+        values = publish(functions, Metrics::of_poll(&round));
+    }
+    Ok(values)
 }
 
 /// Also returns the values.

@@ -1,6 +1,5 @@
 //! A look at a cluster, its bucket and the start of its root, before there is a stack to poll and scan them.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use aws_config::{Region, SdkConfig};
@@ -11,49 +10,25 @@ use crate::aws::{Fault, s3_client};
 use crate::domain::facts::Facts;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
-use crate::domain::scan::Foreign;
 use crate::domain::settings::Settings;
 use crate::engine::registry::Engine;
 use crate::engine::{Cluster, Question};
 use crate::job::clock::SystemClock;
 use crate::job::poll::Poller;
-use crate::job::scan::{Progress, ScanRun, Scanned};
+use crate::job::scan::{self, sample::Sample};
 use crate::ledger::memory::MemoryLedger;
 use crate::site::Description;
+use crate::store::StoreError;
 use crate::store::s3::{S3Store, Versions};
-use crate::store::{Depth, Store, StoreError};
 
-/// A check is no scan: it ends after so many pages, however much there is.
-const MOST_PAGES: usize = 20;
 /// For `init`. The cluster and the bucket may well be out of this machine's reach, and the stack checks them again.
 const PATIENCE: Duration = Duration::from_secs(8);
 
 /// The start of the root's listing.
-pub struct Sample {
-    pub rows: Vec<Row>,
-    pub foreign: Foreign,
-    pub is_whole: bool,
-}
-
-/// The scan sorts the keys. Only the pages are fetched here, one by one, so that a small root takes one request.
-pub async fn sample(aws: &SdkConfig, scope: &Scope) -> Result<Sample, StoreError> {
-    let store = S3Store::new(&s3_client(aws), scope.root.bucket().unwrap_or_default(), Versions::Keep);
-    let mut run = ScanRun::new(Progress::new(scope, Timestamp::now()));
-    // At the top of a bucket, only the directories that fit the layout are entered.
-    let is_top = scope.root.is_top();
-    let depth = if is_top { Depth::Children } else { Depth::All };
-    let mut pending = VecDeque::from([(scope.root.path().to_owned(), depth, None)]);
-    for _ in 0..MOST_PAGES {
-        let Some((path, depth, cursor)) = pending.pop_front() else { break };
-        let mut page = store.list(&path, depth, cursor.as_ref()).await?;
-        page.entries.retain(|entry| !is_top || scope.prefix_of(&entry.key).is_some());
-        run.add(scope, &page.entries, Timestamp::now());
-        let scratch = page.directories.into_iter().filter(|directory| scope.prefix_of(directory).is_some());
-        pending.extend(scratch.map(|directory| (directory, Depth::All, None)));
-        pending.extend(page.next.map(|next| (path, depth, Some(next))));
-    }
-    let Scanned { rows, foreign, .. } = run.into_scanned();
-    Ok(Sample { rows, foreign, is_whole: pending.is_empty() })
+pub async fn sample(aws: &SdkConfig, engine: &Engine, root: &Root) -> Result<Sample, StoreError> {
+    let store = S3Store::new(&s3_client(aws), root.bucket().unwrap_or_default(), Versions::Keep);
+    let site = Description::default().site(engine, root.clone(), &[]);
+    Box::pin(scan::sample::sample(&site, &store, &SystemClock)).await
 }
 
 /// Those of a stack with the template's defaults that polls this engine, before its root is known too.
@@ -84,7 +59,7 @@ pub async fn other_cluster(cluster: &dyn Cluster, engine: &Engine, root: &Root) 
         facts.census(root, &settings, facts.read_at).clusters().iter().find(|one| one.is_contradicted())?.doubt(root)
     };
     doubt(&facts)?;
-    if let Ok(found) = Box::pin(sample(&crate::aws::config().await, &scope)).await {
+    if let Ok(Sample { found, .. }) = sample(&crate::aws::config().await, engine, root).await {
         note_sample(&mut facts, root, &found.rows, &settings);
     }
     doubt(&facts)

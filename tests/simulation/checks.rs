@@ -131,8 +131,8 @@ impl World {
             }
         };
         let mut holds =
-            self.controls.holds.iter().filter(|hold| hold.until.is_none_or(|end| timestamp(self.now) < end));
-        self.controls.pause.as_ref().is_some_and(|pause| pause.at < before && pause.contradiction.is_none())
+            self.controls.orders.holds.iter().filter(|hold| hold.until.is_none_or(|end| timestamp(self.now) < end));
+        self.controls.pause().is_some_and(|pause| pause.at < before && pause.contradiction.is_none())
             || self.stack_pause().is_some_and(|pause| pause.at < before)
             || holds.any(|hold| hold.at < before && covers(hold))
     }

@@ -229,10 +229,10 @@ impl World {
         let (at, until) = (timestamp(self.now), self.rng.bool().then(|| timestamp(self.fault_end())));
         let hold = |target| Hold { target, at, until };
         match self.rng.u8(..8) {
-            0..3 => self.order(|controls| controls.holds.push(hold(HoldTarget::Query(query.clone())))),
-            3..5 => self.order(|controls| controls.holds.push(hold(HoldTarget::Host(host.clone())))),
-            5 if self.controls.pause.is_none() => {
-                self.order(|controls| controls.pause = Some(Pause { at, contradiction: None, overrun: None }));
+            0..3 => self.order(|controls| controls.orders.holds.push(hold(HoldTarget::Query(query.clone())))),
+            3..5 => self.order(|controls| controls.orders.holds.push(hold(HoldTarget::Host(host.clone())))),
+            5 if self.controls.pause().is_none() => {
+                self.order(|controls| controls.orders.pauses = vec![Pause { at, contradiction: None, overrun: None }]);
             }
             _ => self.resume(),
         }
@@ -241,7 +241,7 @@ impl World {
 
     fn resume(&mut self) {
         let now = timestamp(self.now);
-        self.order(|controls| (controls.pause, controls.resumed) = (None, Some(now)));
+        self.order(|controls| (controls.orders.pauses, controls.resumed) = (Vec::new(), Some(now)));
     }
 
     /// The operator reads a sweep's alarms: now and then in the storm, and always after it.
@@ -324,7 +324,7 @@ impl World {
         if !may_stay_gone || !self.living(|daemon| daemon.is_ours()).is_empty() {
             self.restart(0);
         }
-        self.order(|controls| controls.holds.clear());
+        self.order(|controls| controls.orders.holds.clear());
         self.resume();
         self.at(self.now + 3 * MINUTE, Event::Inspect);
     }

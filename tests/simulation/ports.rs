@@ -302,7 +302,7 @@ impl Ledger for Process {
             let stack_pause = world.stack_pause().filter(|_| !world.is_sabotaged(Sabotage::HideStackPause));
             stack_pause.iter().for_each(|_| world.count(STACK_IS_PAUSED));
             let own = at_once(world.ledger.load::<Controls>()).value;
-            (Controls { pause: own.pause.or(stack_pause.clone()), stack_pause, ..own }, world.now)
+            (Controls { stack_pause, ..own }, world.now)
         };
         let (orders, at) = self.table(("load", "the orders in force"), read).await?;
         self.with(|_, life| life.orders_read = at);

@@ -9,6 +9,7 @@ use scratch_reaper::domain::time::MINUTE;
 use scratch_reaper::job::clock::{Clock, ManualClock};
 use scratch_reaper::job::report::Report;
 use scratch_reaper::lambda::Functions;
+use scratch_reaper::site::name::SiteName;
 
 use super::events::event_bridge;
 use super::world::World;
@@ -50,7 +51,7 @@ impl Stack {
     pub async fn minute(&self) -> Result<Report, DemoError> {
         self.clock.advance(MINUTE);
         self.deliver_events().await?;
-        self.functions.poll().await?;
+        self.functions.poll(&SiteName::default()).await?;
         self.sweep().await
     }
 }

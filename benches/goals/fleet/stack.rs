@@ -175,7 +175,7 @@ impl Stack {
                 match job {
                     Job::Poll => self.poll(&functions, &name).await,
                     _ => {
-                        let reports = functions.sweep_site(&name, stop_by).await?;
+                        let reports = functions.sweep(&name, stop_by).await?;
                         let error = reports.iter().flat_map(|report| report.problems()).next();
                         error.map_or(Ok(()), |error| Err(format!("the sweep of {name} failed: {error}").into()))
                     }
@@ -206,7 +206,7 @@ impl Stack {
             Some(wait) => wait,
             None => {
                 let (started, pages) = (Instant::now(), web_ui.count(""));
-                functions.poll_site(name).await?;
+                functions.poll(name).await?;
                 if is_hung {
                     self.hung_poll.set(Some(started.elapsed()));
                     started.elapsed()

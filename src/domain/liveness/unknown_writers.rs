@@ -119,7 +119,7 @@ impl Liveness {
     /// Those that suspend `orphaned`, whichever site has noticed them on these roots.
     pub fn unlisted_writers<'a>(&'a self, controls: &'a Controls) -> impl Iterator<Item = (&'a str, Timestamp)> {
         let flagged = move || self.flagged_writers(controls.resumed);
-        let recorded = controls.heard.unknown_writers.iter().chain(&controls.inherited.heard.unknown_writers);
+        let recorded = controls.orders.heard.unknown_writers.iter().chain(&controls.inherited.heard.unknown_writers);
         let others = recorded.filter(move |(name, _)| flagged().all(|(own, _)| own != *name));
         flagged().chain(others.map(|(name, wrote)| (name.as_str(), *wrote)))
     }

@@ -33,7 +33,7 @@ fn an_executor_that_nobody_saw_go_is_forgotten_unless_its_host_is_held() {
     let mut story = after_leaving(&["e1", "e2", "e3"]);
     let held = story.write("_/e1/q");
     story.write("_/e2/q");
-    story.facts.controls.holds = vec![hold_on_host("e1"), hold_on_host("e3")];
+    story.facts.controls.orders.holds = vec![hold_on_host("e1"), hold_on_host("e3")];
     story.sleep(A_DAY);
     assert_eq!(known(&mut story), ["e1", "e3"]);
     let found_by_a_later_scan = story.write_at("_/e3/q", 0);

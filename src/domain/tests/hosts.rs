@@ -77,7 +77,7 @@ fn a_hosts_marker_stays_while_the_host_is_heard_and_goes_when_it_is_dead() {
     assert_eq!(story.marker("e1"), lacks(Missing::HostDeath, Some(A_DAY + 15)));
     story.go_on(1);
     assert_eq!(story.marker("e1").reason(), HostDead);
-    story.facts.controls.holds.push(hold_on_host("e1"));
+    story.facts.controls.orders.holds.push(hold_on_host("e1"));
     assert_eq!(story.marker("e1").reason(), Reason::Held);
 }
 

@@ -15,9 +15,9 @@ fn ended(name: &str) -> (Story, Row) {
 #[test]
 fn a_pause_keeps_everything() {
     let (mut story, row) = ended("e1/e1/q");
-    story.facts.controls.pause = Some(Pause { at: minute(4), contradiction: None, overrun: None });
+    story.facts.controls.orders.pauses = vec![Pause { at: minute(4), contradiction: None, overrun: None }];
     assert_eq!(story.evidence(&row), Evidence::Paused { at: minute(4) });
-    story.facts.controls.set_pauses(Vec::new());
+    story.facts.controls.orders.pauses.clear();
     assert_eq!(story.reason(&row), QueryEnded);
 }
 
@@ -33,7 +33,7 @@ fn a_hold_keeps_only_its_query_or_host_and_only_until_it_expires() {
     for name in ["e1/e1/q", "_/e1/q"] {
         for (target, expected) in cases.clone() {
             let (mut story, row) = ended(name);
-            story.facts.controls.holds = vec![Hold { target, at: minute(5), until: Some(minute(7)) }];
+            story.facts.controls.orders.holds = vec![Hold { target, at: minute(5), until: Some(minute(7)) }];
             story.go_on(1);
             assert_eq!(story.reason(&row), expected);
             story.go_on(1);
@@ -45,7 +45,7 @@ fn a_hold_keeps_only_its_query_or_host_and_only_until_it_expires() {
 #[test]
 fn a_hold_also_keeps_what_a_stack_knows_under_that_name() {
     let (mut story, row) = ended("e1/e1/q");
-    story.facts.controls.holds.push(hold_on_host("theirs"));
+    story.facts.controls.orders.holds.push(hold_on_host("theirs"));
     assert_eq!(story.reason(&row), QueryEnded);
     story.facts.aliases = Arc::new([(row.prefix.key().into(), vec![(None, Some("theirs".into()))])].into());
     assert_eq!(story.reason(&row), Reason::Held);
@@ -121,9 +121,10 @@ fn another_query_in_a_prefixs_keys_keeps_it_only_while_that_query_runs_or_is_hel
     let other = QueryId::new("other");
     row.notes.other_query = Some(other.clone());
     assert_eq!(story.reason(&row), QueryEnded);
-    story.facts.controls.holds = vec![Hold { target: HoldTarget::Query(other.clone()), at: minute(5), until: None }];
+    story.facts.controls.orders.holds =
+        vec![Hold { target: HoldTarget::Query(other.clone()), at: minute(5), until: None }];
     assert_eq!(story.reason(&row), Reason::Held);
-    story.facts.controls.holds.clear();
+    story.facts.controls.orders.holds.clear();
     story.hear(1, &[answer("c1", &["other"], &["c1", "e1"])]);
     assert_eq!(story.evidence(&row), Evidence::NamesRunning(other));
 }

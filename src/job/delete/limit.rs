@@ -134,9 +134,9 @@ impl<L: Ledger> Run<'_, L> {
             spent.bytes = spent.bytes.saturating_sub(unused.get(&spent.since).copied().unwrap_or_default());
             let wanted = wanted.filter(|&wanted| !spent.has_room(wanted, most));
             overrun = wanted.map(|wanted| Overrun { limit: most, spent: spent.bytes, wanted });
-            overrun.take_if(|_| controls.pause.is_some());
+            overrun.take_if(|_| !controls.own().pauses.is_empty());
             if overrun.is_some() {
-                controls.pause = Some(Pause { at: self.now(), contradiction: None, overrun });
+                controls.add_pause(&Pause { at: self.now(), contradiction: None, overrun });
             }
         };
         edit(self.reaper.ledger, close).await.map_err(|error| self.table_failure(&error)).ok()?;

@@ -174,7 +174,7 @@ impl<L> Run<'_, L> {
 
     /// Asked only where there is work left, which it notes.
     fn must_stop(&self) -> bool {
-        let must = self.reaper.must_stop() || self.facts.borrow().controls.pause.is_some();
+        let must = self.reaper.must_stop() || self.facts.borrow().controls.pause().is_some();
         self.report.borrow_mut().stopped |= must;
         must
     }

@@ -46,7 +46,7 @@ impl<L: Ledger> Run<'_, L> {
             // The orders are the last thing read, so that a pause given meanwhile stops this batch.
             loop {
                 let controls = terms.orders.controls().await?;
-                if controls.holds == facts.borrow().controls.holds {
+                if controls.orders.holds == facts.borrow().controls.orders.holds {
                     facts.borrow_mut().controls = controls;
                     return Ok(());
                 }
@@ -113,11 +113,12 @@ impl<L: Ledger> Run<'_, L> {
         let Run { reaper, terms, facts, .. } = self;
         let (facts, now) = (facts.borrow(), terms.rules_clock.now());
         let census = facts.census(&reaper.scope.root, &reaper.site.settings, now);
-        let held =
-            facts.controls.holds.iter().filter(|hold| hold.is_active(now)).filter_map(|hold| match &hold.target {
-                HoldTarget::Query(query) => Some(query),
-                HoldTarget::Host(_) => None,
-            });
+        let held = facts.controls.orders.holds.iter().filter(|hold| hold.is_active(now)).filter_map(|hold| match &hold
+            .target
+        {
+            HoldTarget::Query(query) => Some(query),
+            HoldTarget::Host(_) => None,
+        });
         IdFinder::new(facts.running(&census).chain(held), facts.claims.running.iter().flat_map(|file| &file.queries))
     }
 

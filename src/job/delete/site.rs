@@ -131,7 +131,7 @@ impl<'a, L: Ledger> SiteWork<'a, L> {
 
     /// Whether every root is to stop. Ask only where there is work left, which it notes.
     pub fn must_stop(&self) -> bool {
-        let must = self.roots.iter().all(|root| root.reaper.must_stop() || root.orders.0.pause.is_some());
+        let must = self.roots.iter().all(|root| root.reaper.must_stop() || root.orders.0.pause().is_some());
         for root in &self.roots {
             root.report.borrow_mut().stopped |= must;
         }

@@ -108,7 +108,8 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
         let (root, error) = (&reaper.scope.root, found.as_ref().err().cloned());
         let Scanned { rows, hosts, foreign, .. } = found.unwrap_or_default();
         facts.controls = orders.controls().await?;
-        facts.aliases = if facts.controls.holds.is_empty() { Default::default() } else { orders.aliases().await? };
+        facts.aliases =
+            if facts.controls.orders.holds.is_empty() { Default::default() } else { orders.aliases().await? };
         let bucket = if rows.is_empty() { BucketInfo::default() } else { reaper.store.bucket_info().await };
         let verdicts = decide(&facts, root, settings, at, rows);
         for row in verdicts.iter().filter(|verdict| verdict.deletes()).map(Verdict::row) {

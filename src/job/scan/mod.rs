@@ -14,6 +14,7 @@ use crate::domain::scan::Foreign;
 use crate::store::{Depth, Entry};
 
 mod run;
+pub mod sample;
 mod top;
 pub(super) use run::Purpose;
 
@@ -55,11 +56,14 @@ struct Pending {
     /// At the top of a bucket: what its earlier pages have shown.
     #[serde(default, skip_serializing_if = "Branches::is_empty")]
     branches: Branches,
+    /// The scan has no other listing. Only a sample has such a one, and a sample is not stored.
+    #[serde(skip)]
+    is_only: bool,
 }
 
 impl Pending {
     fn new(prefix: String, depth: Depth) -> Self {
-        Self { prefix, depth, part: Part::default(), branches: Branches::default() }
+        Self { prefix, depth, part: Part::default(), branches: Branches::default(), is_only: false }
     }
 }
 
@@ -196,7 +200,7 @@ impl ScanRun {
     }
 
     /// Takes in one page.
-    pub fn add(&mut self, scope: &Scope, entries: &[Entry], now: Timestamp) {
+    pub(super) fn add(&mut self, scope: &Scope, entries: &[Entry], now: Timestamp) {
         let progress = &mut self.progress;
         let mut current: Option<(Prefix, &mut PrefixContents)> = None;
         for entry in entries {

@@ -102,7 +102,7 @@ impl<L> Reaper<'_, L> {
             let (mut listing, asked, PartRead::Page { mut entries, rest }, directories) = listed? else {
                 return Ok(false);
             };
-            if listing.depth == Depth::All {
+            if listing.depth == Depth::All && !listing.is_only {
                 // A group's listing also shows the files directly in the root, which the root's own has counted.
                 entries.retain(|entry| top_directory(scope, &entry.key).is_some());
             }

@@ -34,7 +34,7 @@ fn a_query_that_has_moved_to_the_large_document_is_contradicted_once() {
     assert!(now(bench.ledger.load::<Condemned>()).unwrap().value.queries.is_empty());
     let report = bench.sweep();
     assert_eq!((report.health.new_contradictions, report.findings.has(FindingKind::ContradictedVerdict)), (1, true));
-    change(&bench.ledger, |controls: &mut Controls| controls.pause = None);
+    change(&bench.ledger, |controls: &mut Controls| controls.orders.pauses.clear());
     let report = bench.sweep();
     assert_eq!((report.health.new_contradictions, report.findings.is_paused()), (0, false));
 }

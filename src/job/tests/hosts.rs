@@ -153,7 +153,7 @@ fn in_a_dry_run_too_a_hosts_marker_waits_for_scratch_that_failed_or_is_new() {
 fn markers_go_in_one_batch_in_which_each_has_its_own_outcome() {
     let bench = orphans(&["w/", "x/", "y/", "z/"]);
     bench.order_before(2, "list z/", |controls| {
-        controls.holds.push(Hold { target: HoldTarget::Host("x".into()), at: minute(0), until: None });
+        controls.orders.holds.push(Hold { target: HoldTarget::Host("x".into()), at: minute(0), until: None });
     });
     bench.shelf().refusals.insert("y/".into(), vec![error("AccessDenied", Severity::Lasting)]);
     let outcomes = Vec::from_iter(bench.sweep().roots.remove(0).deletes.hosts.into_iter().map(|host| host.outcome));

@@ -18,11 +18,11 @@ impl Bench {
     }
 
     fn overrun(&self) -> Option<Overrun> {
-        self.controls().pause?.overrun
+        self.controls().pause()?.overrun
     }
 
     fn resume(&self) {
-        let Some(pause) = self.controls().pause.map(Ending::Pause) else { return };
+        let Some(pause) = self.controls().pause().cloned().map(Ending::Pause) else { return };
         change(&self.ledger, |controls: &mut Controls| controls.end_own(&pause, self.clock.now()));
     }
 

@@ -41,6 +41,7 @@ mod memory;
 mod one_shot;
 mod recent;
 mod roots;
+mod sample;
 pub mod unexpected_keys;
 mod uploads;
 mod vouchers;
@@ -220,12 +221,12 @@ fn hear(ledger: &MemoryLedger, at: Timestamp, running: &[&str], view: &[&str]) {
 
 fn hold(query: &str) -> impl Fn(&mut Controls) {
     move |controls| {
-        controls.holds.push(Hold { target: HoldTarget::Query(QueryId::new(query)), at: minute(0), until: None })
+        controls.orders.holds.push(Hold { target: HoldTarget::Query(QueryId::new(query)), at: minute(0), until: None })
     }
 }
 
 fn pause(controls: &mut Controls) {
-    controls.pause = Some(Pause { at: minute(0), contradiction: None, overrun: None });
+    controls.orders.pauses = vec![Pause { at: minute(0), contradiction: None, overrun: None }];
 }
 
 impl Bench {

@@ -14,7 +14,9 @@ pub fn anything(_: &Root, _: &str, _: Extent) -> bool {
 }
 
 fn hold_host(host: &'static str) -> impl Fn(&mut Controls) {
-    move |controls| controls.holds.push(Hold { target: HoldTarget::Host(host.into()), at: minute(0), until: None })
+    move |controls| {
+        controls.orders.holds.push(Hold { target: HoldTarget::Host(host.into()), at: minute(0), until: None })
+    }
 }
 
 impl Bench {

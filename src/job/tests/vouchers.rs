@@ -82,7 +82,7 @@ fn a_voucher_that_is_written_later_voids_the_note_that_there_was_none() {
 fn a_query_stays_whole_while_a_part_of_it_is_held() {
     let bench = vouched(&QUERY);
     let on_host = Hold { target: HoldTarget::Host("g".into()), at: minute(0), until: None };
-    change(&bench.ledger, |controls: &mut Controls| controls.holds = vec![on_host.clone()]);
+    change(&bench.ledger, |controls: &mut Controls| controls.orders.holds = vec![on_host.clone()]);
     let report = bench.sweep();
     assert_eq!((bench.keys().len(), &report.roots[0].deletes.held_back), (4, &[QueryId::new("q")].into()));
 }

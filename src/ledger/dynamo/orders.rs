@@ -106,7 +106,7 @@ impl DynamoLedger {
         let roots = &*self.roots;
         let has_moved = in_force.roots.as_ref() != Some(roots);
         let mut noted = in_force.clone();
-        noted.note(liveness, &in_force.holds);
+        noted.note(liveness, &in_force.orders.holds);
         if roots.is_empty() || !has_moved && noted == *in_force {
             return Ok(false);
         }
@@ -120,7 +120,7 @@ impl DynamoLedger {
         let settle = async |controls: &mut Controls| {
             self.name_roots(controls).await?;
             controls.serve(roots);
-            controls.note(liveness, &in_force.holds);
+            controls.note(liveness, &in_force.orders.holds);
             Ok(())
         };
         update(self, settle).await.map(|_| true)

@@ -16,7 +16,9 @@ use crate::domain::time::since;
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
 use crate::job::findings::{OWN_PATH, check_clusters};
-use crate::stack::sample::{Sample, ask_once, note_sample};
+use crate::job::scan::Scanned;
+use crate::job::scan::sample::Sample;
+use crate::stack::sample::{ask_once, note_sample};
 
 const COORDINATORS: CheckName = CheckName("coordinators");
 const LAYOUT: CheckName = CheckName("layout");
@@ -69,7 +71,7 @@ pub fn proven_clusters(census: &Census, root: &Root) -> Vec<Check> {
 
 /// `heard` is as `ask` returns it.
 pub fn inspect_sample(sample: &Sample, root: &Root, heard: Option<(Facts, Settings)>) -> Vec<Check> {
-    let Sample { rows, foreign, is_whole } = sample;
+    let Sample { found: Scanned { rows, foreign, .. }, is_whole } = sample;
     let mut layout = layout(rows.len() as u64, foreign);
     if !is_whole {
         layout.found += ", at the start of the listing";

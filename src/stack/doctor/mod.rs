@@ -58,7 +58,7 @@ pub async fn before_deploying(engine: &Engine, given: &impl GivenCluster) -> Res
                 checks.extend(signed_in(&aws));
                 checks.extend(bucket::inspect(&aws, &scope.root, None).await);
                 checks.push(delivery::routes(&aws, &scope.root).await);
-                match sample(&aws, scope).await {
+                match sample(&aws, engine, &scope.root).await {
                     Ok(sample) => listed = Some(sample),
                     Err(error) => checks.push(bucket::RIGHTS.blame(error.diagnostic)),
                 }
@@ -66,7 +66,7 @@ pub async fn before_deploying(engine: &Engine, given: &impl GivenCluster) -> Res
             Err(check) => checks.push(check),
         }
     }
-    let rows = listed.as_ref().map_or(&[][..], |sample| &sample.rows);
+    let rows = listed.as_ref().map_or(&[][..], |sample| &sample.found.rows);
     let (answers, heard) = cluster::ask(cluster.as_deref(), engine, scope.as_ref(), rows).await;
     checks.extend(answers);
     if let (Some(sample), Some(scope)) = (&listed, &scope) {

@@ -243,13 +243,16 @@ fn is_about(order: &OrderRecord, subject: &Subject, verdicts: &[&Verdict], snaps
 /// Whether it is a pause that has not ended. A site's own and the whole stack's each end by themselves.
 fn is_pause_in_force(order: &OrderRecord, snapshot: &Snapshot) -> bool {
     let controls = &snapshot.facts.controls;
-    let pauses = if order.site.is_some() { controls.pauses() } else { Vec::from_iter(controls.stack_pause.clone()) };
+    let pauses =
+        if order.site.is_some() { controls.own().pauses } else { Vec::from_iter(controls.stack_pause.clone()) };
     order.order == OrderKind::Pause && pauses.iter().any(|pause| order.at >= pause.at)
 }
 
 fn current(verdicts: &[&Verdict], root: &StackRoot, snapshot: &Snapshot) -> Vec<Current> {
     let mut facts = snapshot.facts.clone();
-    (facts.controls.pause, facts.controls.holds) = (None, Vec::new());
+    facts.controls.stack_pause = None;
+    facts.controls.orders.pauses.clear();
+    facts.controls.orders.holds.clear();
     let rows = verdicts.iter().map(|verdict| verdict.row().clone());
     let unheld = decide(&facts, &root.site.scope.root, &root.site.settings, snapshot.now, rows);
     let describe = |(verdict, unheld): (&&Verdict, &Verdict)| {

@@ -65,11 +65,11 @@ pub async fn hold(stack: &Stack, request: HoldRequest<'_>, now: Timestamp) -> Re
     let (facts, roots) = (&own[0].facts, SiteRoots::read(stack).await?.of(site));
     let add = |controls: &mut Controls| {
         controls.serve(&roots);
-        controls.holds.retain(|other| !is_replaced(other));
-        controls.holds.push(hold.clone());
-        controls.note_daemons(&facts.liveness, &facts.controls.holds);
+        controls.orders.holds.retain(|other| !is_replaced(other));
+        controls.orders.holds.push(hold.clone());
+        controls.note_daemons(&facts.liveness, &facts.controls.orders.holds);
     };
-    let replaced = give(&stack.ledger.of_site(site), now, add).await?.holds.into_iter().find(is_replaced);
+    let replaced = give(&stack.ledger.of_site(site), now, add).await?.orders.holds.into_iter().find(is_replaced);
     let inherited = facts.controls.inherited.holds.iter().find(|other| is_replaced(other) && other.is_active(now));
     let prefixes = own.iter().map(|snapshot| count_covered(&hold.target, snapshot)).sum();
     let mut order = record_of(&hold.target, OrderKind::Hold, site, now);

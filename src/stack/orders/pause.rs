@@ -51,7 +51,7 @@ async fn pause_site(stack: &Stack, name: &SiteName, ours: &Pause) -> Result<Opti
         controls.add_pause(ours);
     };
     let before = give(&stack.ledger.of_site(name), ours.at, add).await?;
-    Ok(before.pauses().into_iter().find(|pause| pause.gravity() == ours.gravity()))
+    Ok(before.own().pauses.into_iter().find(|pause| pause.gravity() == ours.gravity()))
 }
 
 fn record_of(kind: OrderKind, site: Option<&SiteName>, now: Timestamp, remark: &str) -> OrderRecord {
@@ -126,7 +126,7 @@ pub async fn resume(stack: &Stack, given: Option<&SiteName>) -> Result<(Resumed,
 async fn end_stack_pause(stack: &Stack, pause: Pause) -> Result<Resumed, Error> {
     let end = async |controls: &mut Controls| {
         // This drops the copy of it that an earlier release stored as the pause of `default`.
-        controls.set_pauses(controls.pauses());
+        controls.orders = controls.own();
         controls.stack_pause.take_if(|stored| *stored == pause);
         Ok(())
     };

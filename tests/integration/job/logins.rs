@@ -15,7 +15,7 @@ async fn locked_site() -> Site {
 }
 
 async fn is_let_in(site: &Site) -> bool {
-    site.stack.functions.poll().await.unwrap().unwrap().failures.is_empty()
+    site.stack.functions.poll(&SiteName::default()).await.unwrap().unwrap().failures.is_empty()
 }
 
 #[tokio::test]
@@ -56,7 +56,7 @@ async fn a_secret_that_cannot_be_used_fails_the_poll_and_is_not_quoted() {
     site.secret.put("first-w0rd");
     site.secret.tap.refuse(Stage::Before, "", 1, Refusal::new(400, "AccessDeniedException"));
     for fix in ["allow secretsmanager:GetSecretValue", "no JSON object"] {
-        let error = site.stack.functions.poll().await.unwrap_err().to_string();
+        let error = site.stack.functions.poll(&SiteName::default()).await.unwrap_err().to_string();
         assert!(error.contains("CoordinatorSecret") && error.contains(fix) && !error.contains("first-w0rd"), "{error}");
     }
     assert_eq!(site.coordinator.tap.count(""), 0);
@@ -68,7 +68,7 @@ async fn a_bare_host_among_the_coordinators_is_sent_the_secrets_login_only_over_
     assert!(is_let_in(&site).await);
     let url = site.coordinator.url();
     site.set("COORDINATORS", &url.replace("http://", ""));
-    let round = site.stack.functions.poll().await.unwrap().unwrap();
+    let round = site.stack.functions.poll(&SiteName::default()).await.unwrap().unwrap();
     assert_eq!(Vec::from_iter(round.given), [url.replace("http:", "https:")]);
     assert_eq!(round.heartbeats, []);
 }

@@ -13,6 +13,7 @@ use scratch_reaper::domain::time::{DAY, HOUR, MINUTE, SECOND};
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::job::report::{Outcome, PrefixReport, Report};
 use scratch_reaper::ledger::{Ledger, update};
+use scratch_reaper::site::name::SiteName;
 
 use crate::support::impala::{Daemon, SPILL_FILE_BYTES};
 use crate::support::tap::{Call, Refusal, Stage, Tap};
@@ -106,7 +107,7 @@ impl Site {
     }
 
     async fn poll(&self) {
-        self.stack.functions.poll().await.unwrap();
+        self.stack.functions.poll(&SiteName::default()).await.unwrap();
     }
 
     async fn sweep(&self) -> Report {

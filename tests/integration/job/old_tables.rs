@@ -61,7 +61,7 @@ async fn eventful_table() -> String {
         site.ledger().push(&Pushed { name: name.into(), beat: "1".into(), content }, site.now()).await.unwrap();
     }
     let hold = Hold { target: HoldTarget::Host("executor-9".into()), at: site.now(), until: None };
-    site.order(|controls| controls.holds = vec![hold.clone()]).await;
+    site.order(|controls| controls.orders.holds = vec![hold.clone()]).await;
     let order = OrderRecord::new(site.now(), OrderKind::Hold, Some(Default::default()), "host executor-9".into());
     site.ledger().record_order(&order).await.unwrap();
     assert!(
@@ -134,9 +134,9 @@ async fn open(lines: &str) {
     let watch = items.iter().find(|item| partition(item) == "watch").unwrap();
     check_what_was_heard(&site, watch["v"]["N"] == "1").await;
     let controls = ledger.load::<Controls>().await.unwrap().value;
-    assert!(controls.pause.is_some_and(|pause| pause.contradiction.is_some()));
+    assert!(controls.pause().is_some_and(|pause| pause.contradiction.is_some()));
     assert_eq!(
-        Vec::from_iter(controls.holds.iter().map(|hold| &hold.target)),
+        Vec::from_iter(controls.orders.holds.iter().map(|hold| &hold.target)),
         [&HoldTarget::Host("executor-9".into())]
     );
     let orders = items.iter().filter(|item| item["sk"]["S"].as_str().unwrap().starts_with("order#"));

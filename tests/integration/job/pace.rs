@@ -12,7 +12,7 @@ async fn slow_site() -> Site {
 }
 
 async fn sweep_for(site: &Site, time: Duration) -> Report {
-    site.stack.functions.sweep(site.now() + time).await.unwrap().unwrap()
+    site.stack.functions.sweep(&SiteName::default(), site.now() + time).await.unwrap().remove(0)
 }
 
 #[tokio::test]
@@ -137,7 +137,7 @@ async fn a_hold_in_mid_sweep_saves_the_rest_of_its_prefix_until_it_runs_out() {
     site.ripen().await;
     let hold =
         Hold { target: HoldTarget::Host("executor-0".into()), at: site.now(), until: Some(site.now() + 2 * MINUTE) };
-    let order = async || site.order(|controls| controls.holds = vec![hold.clone()]).await;
+    let order = async || site.order(|controls| controls.orders.holds = vec![hold.clone()]).await;
     site.sweep_held(&site.s3.tap, after_a_batch, order).await;
     site.minutes(1).await;
     assert_eq!((site.left(&held), site.left(&garbage)), (10, 0));

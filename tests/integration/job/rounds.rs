@@ -47,7 +47,9 @@ async fn a_second_sweeper_leaves_the_work_to_the_one_with_the_lease() {
     let site = Site::settled().await;
     site.garbage(3);
     site.ripen().await;
-    let second = async || assert!(site.stack.functions.sweep(site.now() + MINUTE).await.unwrap().is_none());
+    let second = async || {
+        assert!(site.stack.functions.sweep(&SiteName::default(), site.now() + MINUTE).await.unwrap().is_empty())
+    };
     site.sweep_held(&site.s3.tap, |call| call.is(Stage::Before, "ListObject"), second).await;
     assert_eq!((site.left(""), site.audit().await.len()), (0, 1));
 }
@@ -109,7 +111,7 @@ async fn a_condemned_query_that_turns_up_running_is_counted_once_and_pauses_only
         );
         assert_eq!((reason(&report, &garbage) == Reason::Held, site.left(&garbage)), (pauses, 3));
 
-        site.order(|controls| controls.pause = None).await;
+        site.order(|controls| controls.orders.pauses.clear()).await;
         let report = site.minutes(1).await;
         assert_eq!((report.health.new_contradictions, report.findings.is_paused()), (0, false));
         assert_eq!(site.ledger().load::<Condemned>().await.unwrap().value.contradicted, 1);

@@ -102,7 +102,10 @@ async fn a_sweep_that_is_paused_after_any_batch_leaves_no_marker_beside_missing_
         let seen = AtomicUsize::new(0);
         let is_last = move |call: &Call| after_a_batch(call) && seen.fetch_add(1, Ordering::SeqCst) + 1 == batches;
         let pause = Pause { at: site.now(), contradiction: None, overrun: None };
-        site.sweep_held(&site.s3.tap, is_last, async || site.order(|all| all.pause = Some(pause.clone())).await).await;
+        site.sweep_held(&site.s3.tap, is_last, async || {
+            site.order(|all| all.orders.pauses = vec![pause.clone()]).await
+        })
+        .await;
 
         let (markers, data): (Vec<_>, Vec<_>) =
             site.s3.keys("").into_iter().partition(|key| key.ends_with("committed"));
@@ -110,7 +113,7 @@ async fn a_sweep_that_is_paused_after_any_batch_leaves_no_marker_beside_missing_
         if data.is_empty() {
             return assert!(batches >= 5);
         }
-        site.order(|all| all.pause = None).await;
+        site.order(|all| all.orders.pauses.clear()).await;
         site.minutes(1).await;
         assert_eq!((site.left(""), site.rows().await), (0, vec![]));
     }

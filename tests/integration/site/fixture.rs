@@ -115,8 +115,8 @@ impl Fleet {
         let events = sqs_batch(self.world.s3.take_events().iter().map(event_bridge));
         assert!(self.functions.ingest(&events).await.1.failed.is_empty());
         for name in self.sites().await.entries.keys() {
-            Box::pin(self.functions.poll_site(name)).await.unwrap();
-            Box::pin(self.functions.sweep_site(name, after(self.clock.now(), MINUTE))).await.unwrap();
+            Box::pin(self.functions.poll(name)).await.unwrap();
+            Box::pin(self.functions.sweep(name, after(self.clock.now(), MINUTE))).await.unwrap();
         }
     }
 

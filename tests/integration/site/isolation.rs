@@ -114,7 +114,7 @@ async fn the_stored_login_goes_only_where_the_secret_or_the_template_allows() {
         let a = fleet.warehouse("a");
         a.impala.require_login("me", "pw");
         fleet.apply(&a.entry("allow_hosts = [\"127.0.0.1\"]"), "").await.says(0, &[]);
-        let round = fleet.functions.poll_site(&"a".parse().unwrap()).await.unwrap().unwrap();
+        let round = fleet.functions.poll(&"a".parse().unwrap()).await.unwrap().unwrap();
         assert_eq!(!round.heartbeats.is_empty(), is_sent, "{secret} {template}");
     }
 }

@@ -1,6 +1,7 @@
 //! Sites are added, changed, renamed and removed.
 
 use scratch_reaper::domain::time::{HOUR, MINUTE};
+use scratch_reaper::site::name::SiteName;
 
 use super::fixture::{Fleet, Warehouse};
 use crate::support::{event_bridge, sqs_batch};
@@ -15,8 +16,8 @@ async fn default_keeps_a_leak(fleet: &mut Fleet, warehouse: &Warehouse, mode: &s
     for _ in 0..3 {
         fleet.clock.advance(MINUTE);
         fleet.functions.ingest(&sqs_batch(fleet.world.s3.take_events().iter().map(event_bridge))).await;
-        Box::pin(fleet.functions.poll()).await.unwrap();
-        Box::pin(fleet.functions.sweep(jiff::Timestamp::MAX)).await.unwrap();
+        Box::pin(fleet.functions.poll(&SiteName::default())).await.unwrap();
+        Box::pin(fleet.functions.sweep(&SiteName::default(), jiff::Timestamp::MAX)).await.unwrap();
     }
     fleet.has([&leak]) == [true]
 }
@@ -43,7 +44,7 @@ async fn default_with_another_layout_or_other_files_is_a_dry_run() {
     }
     let mut sweep_with = async |name, value| {
         fleet.set(name, value).await;
-        Box::pin(fleet.functions.sweep(jiff::Timestamp::MAX)).await.unwrap().unwrap().is_dry_run
+        Box::pin(fleet.functions.sweep(&SiteName::default(), jiff::Timestamp::MAX)).await.unwrap().remove(0).is_dry_run
     };
     for (name, value) in [("LAYOUT", "(?<query>[a-z0-9]+)/"), ("FILES", "[0-9]+")] {
         sweep_with("MODE", "dry-run").await;
@@ -77,7 +78,7 @@ async fn a_new_site_is_a_dry_run_until_it_says_otherwise_and_its_history_outlive
     assert_eq!(fleet.has([&leak]), [false]);
 
     fleet.apply("[site]", "").await.says(0, &["REMOVE a"]);
-    assert!(fleet.functions.sweep_site(&"a".parse().unwrap(), jiff::Timestamp::MAX).await.unwrap().is_empty());
+    assert!(fleet.functions.sweep(&"a".parse().unwrap(), jiff::Timestamp::MAX).await.unwrap().is_empty());
     for words in ["history", "history --site a"] {
         fleet.run(words).await.says(0, &["query-ended"]);
     }
@@ -116,7 +117,7 @@ async fn a_site_that_takes_over_the_root_of_default_is_a_dry_run() {
     let a = fleet.warehouse("a").deleting();
     fleet.set("PATH", "dw/a").await;
     fleet.set("BUCKET", "lake").await;
-    fleet.functions.sweep(jiff::Timestamp::now()).await.unwrap();
+    fleet.functions.sweep(&SiteName::default(), jiff::Timestamp::now()).await.unwrap();
     fleet.apply(&a, "").await.says(2, &["of site default"]);
     fleet.set("BUCKET", "").await;
     fleet.apply(&a, "").await.says(0, &["ADD a, a dry run"]);
@@ -130,7 +131,7 @@ async fn the_stacks_mode_and_roots_bind_the_sites_that_it_already_has() {
     fleet.reap().await;
     assert_eq!(fleet.has([&leak]), [true]);
     fleet.set("SCRATCH_ROOTS", "lake/dw/b/").await;
-    let refusal = fleet.functions.sweep_site(&"a".parse().unwrap(), jiff::Timestamp::MAX).await.err().unwrap();
+    let refusal = fleet.functions.sweep(&"a".parse().unwrap(), jiff::Timestamp::MAX).await.err().unwrap();
     assert!(refusal.to_string().contains("outside the stack's ScratchRoots"));
     assert_eq!(fleet.states().await[0], "a broken");
 }
@@ -140,6 +141,6 @@ async fn a_site_whose_sweeps_have_stopped_is_late() {
     let (fleet, _, _) = Fleet::of_two().await;
     assert!(fleet.functions.dispatch().await.unwrap().is_empty());
     fleet.clock.advance(HOUR);
-    fleet.functions.sweep_site(&"a".parse().unwrap(), jiff::Timestamp::now() + HOUR).await.unwrap();
+    fleet.functions.sweep(&"a".parse().unwrap(), jiff::Timestamp::now() + HOUR).await.unwrap();
     assert_eq!(fleet.functions.dispatch().await.unwrap(), ["b".parse().unwrap()]);
 }

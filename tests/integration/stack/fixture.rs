@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use scratch_reaper::domain::time::{MINUTE, after, before, since};
 use scratch_reaper::job::clock::{Clock, ManualClock};
 use scratch_reaper::lambda::Functions;
+use scratch_reaper::site::name::SiteName;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -130,8 +131,8 @@ impl Site {
     pub async fn round(&self) {
         let functions = self.functions();
         functions.ingest(&sqs_batch(self.world.s3.take_events().iter().map(event_bridge))).await;
-        functions.poll().await.unwrap();
-        functions.sweep(after(self.clock.now(), 2 * MINUTE)).await.unwrap().unwrap();
+        functions.poll(&SiteName::default()).await.unwrap();
+        functions.sweep(&SiteName::default(), after(self.clock.now(), 2 * MINUTE)).await.unwrap().remove(0);
     }
 
     pub async fn minutes(&self, minutes: u32) {

@@ -94,7 +94,7 @@ async fn what_went_before_a_pause_stopped_its_delete_keeps_the_reason_of_that_de
         deleting.reached().await;
         let pause = Pause { at: site.clock.now(), contradiction: None, overrun: None };
         let order = async |controls: &mut Controls| {
-            controls.pause = Some(pause.clone());
+            controls.orders.pauses = vec![pause.clone()];
             Ok(())
         };
         update(&site.world.ledger(), order).await.unwrap();
@@ -144,7 +144,7 @@ async fn a_site_keeps_the_totals_of_a_root_that_it_has_lost_also_once_it_is_remo
         site.run(&["sites", "apply", "sites.toml", "--yes", "--reason", "new cluster"]).await.says(0, &[]);
     };
     let name: SiteName = "etl".parse().unwrap();
-    let sweep = async || site.functions().sweep_site(&name, after(site.clock.now(), 2 * MINUTE)).await.unwrap();
+    let sweep = async || site.functions().sweep(&name, after(site.clock.now(), 2 * MINUTE)).await.unwrap();
     apply(r#""s3://lake/spool/a", "s3://lake/spool/b""#).await;
     sweep().await;
     let earn = async |journal: &mut Journal| {

@@ -46,7 +46,7 @@ async fn a_hold_that_would_cover_nothing_by_mistake_is_refused() {
     site.run(&["hold", &site.executor.id()]).await.says(2, &["daemon's id", "e1"]);
     site.run(&["hold", "e7"]).await.says(2, &["--host"]);
     site.run(&["hold", &query, "--until", "2020-01-01"]).await.says(2, &["has passed"]);
-    assert_eq!(controls(&site).await.holds, []);
+    assert_eq!(controls(&site).await.orders.holds, []);
     site.run(&["hold", "--host", "e7"]).await.says(0, &["None of its scratch is known"]);
 }
 
@@ -56,10 +56,10 @@ async fn a_second_hold_replaces_the_first_and_expired_ones_are_dropped() {
     site.run(&["hold", "e1", "--for", "1h"]).await.says(0, &[]);
     site.run(&["hold", "c1"]).await.says(0, &[]);
     let mut stored = site.world.ledger().load::<Controls>().await.unwrap();
-    stored.value.holds[1].until = Some(stored.value.holds[1].at);
+    stored.value.orders.holds[1].until = Some(stored.value.orders.holds[1].at);
     assert!(site.world.ledger().save(&stored.value, stored.revision).await.unwrap());
     site.run(&["hold", "e1"]).await.says(0, &["replaces a hold until"]);
-    assert_eq!(controls(&site).await.holds.iter().map(|hold| hold.until).collect::<Vec<_>>(), [None]);
+    assert_eq!(controls(&site).await.orders.holds.iter().map(|hold| hold.until).collect::<Vec<_>>(), [None]);
 }
 
 #[tokio::test]

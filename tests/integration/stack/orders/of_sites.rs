@@ -5,6 +5,7 @@ use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::{DAY, MINUTE, after};
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::update;
+use scratch_reaper::site::name::SiteName;
 use serde_json::json;
 
 use crate::site::fixture::{Fleet, Warehouse};
@@ -39,7 +40,7 @@ impl Fleet {
         self.set("BUCKET", "lake").await;
         // A sweep in a dry run confirms the new root.
         self.set("MODE", "dry-run").await;
-        Box::pin(self.functions.sweep(jiff::Timestamp::MAX)).await.unwrap();
+        Box::pin(self.functions.sweep(&SiteName::default(), jiff::Timestamp::MAX)).await.unwrap();
         self.set("MODE", "delete").await;
     }
 
@@ -49,8 +50,8 @@ impl Fleet {
             let events = self.world.s3.take_events();
             let events = sqs_batch(events.iter().map(event_bridge));
             self.functions.ingest(&events).await;
-            Box::pin(self.functions.poll()).await.unwrap();
-            Box::pin(self.functions.sweep(after(self.clock.now(), MINUTE))).await.unwrap();
+            Box::pin(self.functions.poll(&SiteName::default())).await.unwrap();
+            Box::pin(self.functions.sweep(&SiteName::default(), after(self.clock.now(), MINUTE))).await.unwrap();
         }
     }
 
@@ -271,7 +272,7 @@ async fn a_hold_that_names_no_roots_binds_all_that_its_site_has_had() {
     let query = a.impala.new_id();
     fleet.confirmed(&[("a", &a)]).await;
     let hold = async |controls: &mut Controls| {
-        controls.holds =
+        controls.orders.holds =
             vec![Hold { target: HoldTarget::Query(QueryId::new(&query)), at: fleet.clock.now(), until: None }];
         Ok(())
     };
@@ -295,7 +296,7 @@ async fn an_idle_site_reads_the_sites_once_a_sweep_and_no_other_stored_sites_con
             .extend(call.keys.into_iter().filter(|key| call.stage == Stage::Before && is_of_orders(key)));
         std::future::ready(None)
     });
-    fleet.functions.sweep_site(&"a".parse().unwrap(), after(fleet.clock.now(), MINUTE)).await.unwrap();
+    fleet.functions.sweep(&"a".parse().unwrap(), after(fleet.clock.now(), MINUTE)).await.unwrap();
     read.lock().unwrap().sort();
     assert_eq!(*read.lock().unwrap(), ["a#controls", "default#controls", "default#sites"]);
 }

@@ -83,8 +83,8 @@ async fn the_stacks_pause_is_stored_once_and_one_resume_ends_it_even_where_it_wa
         let site = Site::deleting(9).await;
         site.run(&["pause"]).await.says(0, &[]);
         let copy = async |controls: &mut Controls| {
-            assert_eq!(controls.pause, None);
-            controls.pause = controls.stack_pause.clone().filter(|_| is_twice);
+            assert_eq!(controls.orders.pauses, []);
+            controls.orders.pauses.extend(controls.stack_pause.clone().filter(|_| is_twice));
             Ok(())
         };
         update(&site.world.ledger(), copy).await.unwrap();
