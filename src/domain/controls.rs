@@ -161,11 +161,13 @@ impl Controls {
         self.spent.get_or_insert(Spent { since: now, bytes: freed, granted: 0 })
     }
 
-    /// The site's own. The whole stack's pause belongs to no root, though format 2 also stored it among these.
+    /// The whole stack's pause belongs to no root, though format 2 also stored it among these.
+    pub fn own_pauses(&self) -> impl Iterator<Item = &Pause> {
+        self.orders.pauses.iter().filter(|pause| Some(*pause) != self.stack_pause.as_ref())
+    }
+
     pub fn own(&self) -> OrderSet {
-        let mut own = self.orders.clone();
-        own.pauses.retain(|pause| Some(pause) != self.stack_pause.as_ref());
-        own
+        OrderSet { pauses: self.own_pauses().cloned().collect(), ..self.orders.clone() }
     }
 
     /// The site's gravest, or else the whole stack's.
@@ -176,13 +178,17 @@ impl Controls {
 
     /// Adds it, unless the site has one for the same cause.
     pub fn add_pause(&mut self, pause: &Pause) {
-        if self.own().pauses.iter().all(|other| other.gravity() != pause.gravity()) {
+        if self.own_pauses().all(|other| other.gravity() != pause.gravity()) {
             self.orders.pauses.push(pause.clone());
         }
     }
 
+    pub fn active_holds(&self, now: Timestamp) -> impl Iterator<Item = &Hold> {
+        self.orders.holds.iter().filter(move |hold| hold.is_active(now))
+    }
+
     pub fn hold_on(&self, query: Option<&QueryId>, host: Option<&str>, now: Timestamp) -> Option<&Hold> {
-        self.orders.holds.iter().find(|hold| hold.is_active(now) && hold.target.covers(query, host))
+        self.active_holds(now).find(|hold| hold.target.covers(query, host))
     }
 
     /// A hold may have been given under another layout, or by a site that had heard other daemons. So it also covers
@@ -198,7 +204,7 @@ impl Controls {
         };
         let mut names = aliases.get(key).into_iter().flatten();
         let by_alias = names.find_map(|(query, host)| self.hold_on(query.as_ref(), host.as_deref(), now));
-        by_alias.or_else(|| self.orders.holds.iter().filter(|hold| hold.is_active(now)).find(is_in_key))
+        by_alias.or_else(|| self.active_holds(now).find(is_in_key))
     }
 
     /// When `name` was last retired, by force or not.

@@ -326,7 +326,7 @@ impl RootOverview {
             max_delete_bytes: site.options.max_delete_bytes,
             paused: controls.pause().cloned(),
             resume: resume_command(name, controls),
-            holds: controls.orders.holds.iter().filter(|hold| hold.is_active(*now)).cloned().collect(),
+            holds: controls.active_holds(*now).cloned().collect(),
             first_sweep: journal.first_sweep,
             last_sweep: journal.last_sweep,
             polled: site.settings.polled,

@@ -134,7 +134,7 @@ impl<L: Ledger> Run<'_, L> {
             spent.bytes = spent.bytes.saturating_sub(unused.get(&spent.since).copied().unwrap_or_default());
             let wanted = wanted.filter(|&wanted| !spent.has_room(wanted, most));
             overrun = wanted.map(|wanted| Overrun { limit: most, spent: spent.bytes, wanted });
-            overrun.take_if(|_| !controls.own().pauses.is_empty());
+            overrun.take_if(|_| controls.own_pauses().next().is_some());
             if overrun.is_some() {
                 controls.add_pause(&Pause { at: self.now(), contradiction: None, overrun });
             }

@@ -113,9 +113,7 @@ impl<L: Ledger> Run<'_, L> {
         let Run { reaper, terms, facts, .. } = self;
         let (facts, now) = (facts.borrow(), terms.rules_clock.now());
         let census = facts.census(&reaper.scope.root, &reaper.site.settings, now);
-        let held = facts.controls.orders.holds.iter().filter(|hold| hold.is_active(now)).filter_map(|hold| match &hold
-            .target
-        {
+        let held = facts.controls.active_holds(now).filter_map(|hold| match &hold.target {
             HoldTarget::Query(query) => Some(query),
             HoldTarget::Host(_) => None,
         });

@@ -162,7 +162,7 @@ impl Progress {
 }
 
 impl ScanRun {
-    pub fn new(progress: Progress) -> Self {
+    fn new(progress: Progress) -> Self {
         Self { progress, prefixes: BTreeMap::new() }
     }
 
@@ -200,7 +200,7 @@ impl ScanRun {
     }
 
     /// Takes in one page.
-    pub(super) fn add(&mut self, scope: &Scope, entries: &[Entry], now: Timestamp) {
+    fn add(&mut self, scope: &Scope, entries: &[Entry], now: Timestamp) {
         let progress = &mut self.progress;
         let mut current: Option<(Prefix, &mut PrefixContents)> = None;
         for entry in entries {

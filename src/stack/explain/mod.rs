@@ -243,8 +243,8 @@ fn is_about(order: &OrderRecord, subject: &Subject, verdicts: &[&Verdict], snaps
 /// Whether it is a pause that has not ended. A site's own and the whole stack's each end by themselves.
 fn is_pause_in_force(order: &OrderRecord, snapshot: &Snapshot) -> bool {
     let controls = &snapshot.facts.controls;
-    let pauses =
-        if order.site.is_some() { controls.own().pauses } else { Vec::from_iter(controls.stack_pause.clone()) };
+    let pauses: Vec<_> =
+        if order.site.is_some() { controls.own_pauses().collect() } else { controls.stack_pause.iter().collect() };
     order.order == OrderKind::Pause && pauses.iter().any(|pause| order.at >= pause.at)
 }
 

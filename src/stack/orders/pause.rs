@@ -51,7 +51,7 @@ async fn pause_site(stack: &Stack, name: &SiteName, ours: &Pause) -> Result<Opti
         controls.add_pause(ours);
     };
     let before = give(&stack.ledger.of_site(name), ours.at, add).await?;
-    Ok(before.own().pauses.into_iter().find(|pause| pause.gravity() == ours.gravity()))
+    Ok(before.own_pauses().find(|pause| pause.gravity() == ours.gravity()).cloned())
 }
 
 fn record_of(kind: OrderKind, site: Option<&SiteName>, now: Timestamp, remark: &str) -> OrderRecord {
