@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import socket
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -407,5 +408,8 @@ def test_the_poller_picks_up_a_rotated_password(deploy, aws: Aws, pair: Cluster,
         aws.client("secretsmanager").put_secret_value(
             SecretId=stack.parameters["CoordinatorSecret"], SecretString=rotated
         )
+        wait_for("a poll with the new password", lambda: stack.invoke("poll")["CoordinatorFailures"] == 0, limit=60)
+        # The old one got a 401, and no roll call passes for 3 minutes after a nameless answer.
+        time.sleep(180)
         reaps_an_ended_query(stack, pair)
         assert not [line for line in stack.log("poll") if "-password" in line]
