@@ -22,7 +22,7 @@ S3RM := 1.6.5
 ARM64_RUST := 1.94.0
 FILES = git ls-files --cached --others --exclude-standard
 
-.PHONY: test cargo-test model model-all binaries system-test reference lint package dist bench mutants tools servers checkers venv sam s3rm rust-arm64
+.PHONY: test cargo-test model model-all binaries system-test reference lint package dist bench mutants tools servers checkers venv sam packer s3rm rust-arm64
 
 test: cargo-test model system-test
 
@@ -71,8 +71,8 @@ package: sam rust-arm64
 	  PATH="$(TOOLS)/rust-arm64/bin:$(TOOLS)/sam/bin:$$PATH" CARGO_LAMBDA_GLOBAL="$(CURDIR)/.ci/cargo-lambda.toml" sam build
 	.ci/check-package.sh
 
-dist: venv $(if $(FROM),,sam)
-	$(BIN)/python -m release --from "$(FROM)" --functions "$(FUNCTIONS)" --out "$(OUT)"
+dist: packer $(if $(FROM),,sam)
+	$(TOOLS)/packer/bin/python -m release --from "$(FROM)" --functions "$(FUNCTIONS)" --out "$(OUT)"
 
 bench: venv servers s3rm
 	cargo build --locked --profile bench --bins --example bare-lambda
@@ -85,10 +85,10 @@ bench: venv servers s3rm
 mutants:
 	cargo mutants $(ARGS) || { test $$? = 3 && test ! -s mutants.out/missed.txt; }
 
-tools: venv sam servers checkers
+tools: venv sam packer servers checkers
 
-# Two environments, because the SAM CLI and ministack pin different versions of botocore.
-venv sam:
+# The SAM CLI and ministack pin different versions of botocore. Packing a release needs neither, and runs on macOS too.
+venv sam packer:
 	@cmp -s .ci/tools/$@.txt $(TOOLS)/$@/installed.txt || { \
 	  echo "Installing .ci/tools/$@.txt into $(TOOLS)/$@" && \
 	  $(PYTHON) -m venv $(TOOLS)/$@ && \

@@ -3,8 +3,7 @@ Transform: AWS::Serverless-2016-10-31
 Description: scratch-reaper frees the scratch files that crashed query engines leave in S3.
 
 # `&name` marks a value and `*name` repeats it. `sam build` expands both before CloudFormation sees them.
-# Expanded, as JSON, the template must stay under 51,200 bytes, so that it can be deployed without a bucket to hold it.
-# So what a parameter's Description has no room for follows it in `##` lines, which only docs/reference/parameters.md
+# What is too long for a parameter's Description follows it in `##` lines, which only docs/reference/parameters.md
 # shows. After a change to a parameter or an output, run `make reference`.
 
 Metadata:
@@ -146,7 +145,8 @@ Parameters:
     Type: String
     Default: 1h
     Description: How often the root is listed for what events missed.
-    ## With `Events=none`, new scratch can go unseen for this long.
+    ## With `Events=none`, new scratch can go unseen for this long. A large root is listed
+    ## [less often](../cost.md#events-or-scans).
     AllowedPattern: *duration
     ConstraintDescription: *duration-hint
   MaxDeleteRate:
@@ -192,6 +192,7 @@ Parameters:
     Type: String
     Default: ""
     Description: The ARN of a policy that bounds all three roles.
+    ## See [what it must allow](../security.md#what-each-role-can-do).
     AllowedPattern: ^(arn:[a-z-]+:iam::(aws|[0-9]{12}):policy/.+)?$
     ConstraintDescription: must be the ARN of an IAM policy
   KmsKey:
@@ -212,15 +213,21 @@ Parameters:
   AlarmTopic:
     Type: String
     Default: ""
-    Description: The ARN of an SNS topic that gets the alarms.
+    Description: The ARN of an SNS topic that gets the alerts and the alarms.
     AllowedPattern: ^(arn:[a-z-]+:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_-]+)?$
     ConstraintDescription: must be the ARN of a standard SNS topic
   AlarmEmail:
     Type: String
     Default: ""
-    Description: An email address that gets the alarms, once it has confirmed.
+    Description: An email address that gets the alerts and the alarms, once it has confirmed.
     AllowedPattern: ^([^@\s,]+@[^@\s,]+)?$
     ConstraintDescription: must be one email address
+  Metrics:
+    Type: String
+    Default: "false"
+    Description: Send every metric to CloudWatch, and make a dashboard. It costs about $10 a month.
+    ## [The numbers](metrics.md) are in the log either way.
+    AllowedValues: ["true", "false"]
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -287,6 +294,8 @@ Conditions:
   HasBucketKey: !Not [!Equals [!Ref BucketKmsKey, ""]]
   HasTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
   HasEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  HasAnyTopic: !Or [!Condition HasTopic, !Condition HasEmail]
+  HasMetrics: !Equals [!Ref Metrics, "true"]
 
 Globals:
   Function:
@@ -322,6 +331,7 @@ Globals:
         SCRATCH_REAPER_DEAD_LETTER_URL: !Ref DeadLetterQueue
         SCRATCH_REAPER_SECRET: !Ref CoordinatorSecret
         SCRATCH_REAPER_ALLOW_HOSTS: !Ref AllowHosts
+        SCRATCH_REAPER_METRICS: !Ref Metrics
 
 Resources:
   # What we know. It holds the audit trail, so it outlives a stack that ever worked.
@@ -374,6 +384,8 @@ Resources:
                             - "*/${Path}/${Leaf}"
                             - Path: !If [NoPath, "", !Ref ScratchPath]
                               Leaf: !If [ImpalaLayout, impala-scratch/, ""]
+              # Sources disagree on whether EventBridge encodes keys. This is the root as it would be if so.
+              - prefix: !Join ["%3D", !Split ["=", !Join [+, !Split [" ", !Join ["%2B", !Split [+, *root]]]]]]
       Targets:
         - { Id: queue, Arn: !GetAtt Queue.Arn }
 
@@ -516,6 +528,13 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: ["*#prefixes#*"]
+              - &log-changes
+                Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["*#changes"]
               - &read-sites
                 Effect: Allow
                 Action: dynamodb:GetItem
@@ -586,7 +605,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["*#prefixes#*", "*#controls"]
+                    dynamodb:LeadingKeys: ["*#prefixes#*", "*#changes", "*#controls"]
               - *read-sites
               - !If
                 - HasRoots
@@ -702,6 +721,8 @@ Resources:
           SCRATCH_REAPER_FUNCTION: sweep
           SCRATCH_REAPER_POLL_QUEUE_URL: !If [HasRoots, !Ref PollQueue, ""]
           SCRATCH_REAPER_SWEEP_QUEUE_URL: !If [HasRoots, !Ref SweepQueue, ""]
+          SCRATCH_REAPER_ALARM_TOPIC: !Ref AlarmTopic
+          SCRATCH_REAPER_EMAIL_TOPIC: !If [HasEmail, !Ref EmailTopic, ""]
       EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
       Events:
         EachMinute:
@@ -742,7 +763,9 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
-                      ["*#prefixes#*", "*#watch", "*#journal", "*#condemned", "*#controls", "*#lease", "*#rate", default#stack]
+                      ["*#prefixes#*", "*#watch", "*#journal", "*#condemned", "*#controls", "*#lease", "*#rate",
+                       default#stack, default#alerts]
+              - *log-changes
               - Effect: Allow
                 Action: dynamodb:BatchWriteItem
                 Resource: !GetAtt Table.Arn
@@ -799,6 +822,26 @@ Resources:
                   Condition:
                     StringEquals:
                       kms:ViaService: !Sub s3.${AWS::Region}.amazonaws.com
+                - !Ref AWS::NoValue
+              - !If
+                - HasAnyTopic
+                - Effect: Allow
+                  Action: sns:Publish
+                  Resource: &topics
+                    - !If [HasTopic, !Ref AlarmTopic, !Ref AWS::NoValue]
+                    - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]
+                - !Ref AWS::NoValue
+              # AlarmTopic may have any key, so the topics are named and the key is not.
+              - !If
+                - HasAnyTopic
+                - Effect: Allow
+                  Action: [kms:GenerateDataKey*, kms:Decrypt]
+                  Resource: "*"
+                  Condition:
+                    StringLike:
+                      kms:ViaService: sns.*.amazonaws.com
+                    StringEquals:
+                      kms:EncryptionContext:aws:sns:topicArn: *topics
                 - !Ref AWS::NoValue
 
   # The right to list is a bucket and a prefix, so each entry of ScratchRoots needs a statement. An entry is padded and
@@ -884,7 +927,7 @@ Resources:
               ArnLike:
                 lambda:SourceFunctionArn: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:*
 
-  # Alarms. None fires on silence alone, because clusters get suspended. docs/operate.md says what to do.
+  # The sweeper publishes its findings itself. The alarms are for what it cannot say. docs/operate.md says what to do.
   EmailTopic:
     Type: AWS::SNS::Topic
     Condition: HasEmail
@@ -910,176 +953,31 @@ Resources:
       ComparisonOperator: LessThanThreshold
       Threshold: 1
       TreatMissingData: breaching
-      AlarmActions: &notify
-        - !If [HasTopic, !Ref AlarmTopic, !Ref AWS::NoValue]
-        - !If [HasEmail, !Ref EmailTopic, !Ref AWS::NoValue]
+      AlarmActions: *topics
 
-  LateSiteAlarm:
+  # For chat integrations, which take only alarms, and for a sweeper that cannot reach SNS. Its metric is sent only in the
+  # minute in which a finding opens, so the alarm is soon ready for the next.
+  NeedsAttentionAlarm:
     Type: AWS::CloudWatch::Alarm
-    Condition: HasRoots
     Properties:
-      AlarmName: !Sub ${AWS::StackName}-late-site
+      AlarmName: !Sub ${AWS::StackName}-needs-attention
       AlarmDescription: !Sub >-
-        A site has had no sweep for 15 minutes.
+        The stack has a new finding.
         Run: scratch-reaper doctor --table ${Table}
       Namespace: ScratchReaper
-      MetricName: LateSites
+      MetricName: NewFindings
       Dimensions: *this-stack
-      Statistic: Minimum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
-      TreatMissingData: notBreaching
-      AlarmActions: *notify
-
-  CensusIncompleteAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmName: !Sub ${AWS::StackName}-census-incomplete
-      AlarmDescription: !Sub >-
-        For 30 minutes scratch has been written while a coordinator did not answer.
-        Run: scratch-reaper doctor --table ${Table}
-      Namespace: ScratchReaper
-      MetricName: BlindWhileWriting
-      Dimensions: *this-stack
-      Statistic: Maximum
-      Period: 60
-      EvaluationPeriods: 30
-      DatapointsToAlarm: 25
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
-      TreatMissingData: notBreaching
-      AlarmActions: *notify
-
-  UnknownWriterAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmName: !Sub ${AWS::StackName}-unknown-writer
-      AlarmDescription: !Sub >-
-        A daemon outside this cluster writes under the root, so orphans are kept until an operator resumes.
-        Run: scratch-reaper doctor --table ${Table}
-      Namespace: ScratchReaper
-      MetricName: UnknownActiveWriters
-      Dimensions: *this-stack
-      Statistic: Maximum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
-      TreatMissingData: notBreaching
-      AlarmActions: *notify
-
-  WrongClusterAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmName: !Sub ${AWS::StackName}-wrong-cluster
-      AlarmDescription: !Sub >-
-        A cluster that answers spills to another path, so scratch here may stay.
-        Run: scratch-reaper doctor --table ${Table}
-      Namespace: ScratchReaper
-      MetricName: WrongClusters
-      Dimensions: *this-stack
-      Statistic: Maximum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
-      TreatMissingData: notBreaching
-      AlarmActions: *notify
-
-  OverdueAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmName: !Sub ${AWS::StackName}-overdue
-      AlarmDescription: !Sub >-
-        Scratch is kept well past its time bound, for want of evidence.
-        Run: scratch-reaper doctor --table ${Table}
-      Namespace: ScratchReaper
-      MetricName: OverduePrefixes
-      Dimensions: *this-stack
-      Statistic: Maximum
-      Period: 300
-      EvaluationPeriods: 3
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
-      TreatMissingData: notBreaching
-      AlarmActions: *notify
-
-  ContradictedVerdictAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmName: !Sub ${AWS::StackName}-contradicted-verdict
-      AlarmDescription: !Sub >-
-        A query whose scratch was condemned was later listed as running. Deleting is paused.
-        Run: scratch-reaper status --table ${Table}
-      Namespace: ScratchReaper
-      MetricName: PausedByContradiction
-      Dimensions: *this-stack
-      Statistic: Maximum
+      Statistic: Sum
       Period: 60
       EvaluationPeriods: 1
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      TreatMissingData: ignore
-      AlarmActions: *notify
-
-  DeleteLimitAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmName: !Sub ${AWS::StackName}-delete-limit
-      AlarmDescription: !Sub >-
-        More was due in one day than MaxDeleteBytes allows. Deleting is paused.
-        Run: scratch-reaper status --table ${Table}
-      Namespace: ScratchReaper
-      MetricName: PausedByLimit
-      Dimensions: *this-stack
-      Statistic: Maximum
-      Period: 60
-      EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
-      TreatMissingData: ignore
-      AlarmActions: *notify
-
-  FailingDeletesAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmName: !Sub ${AWS::StackName}-failing-deletes
-      AlarmDescription: !Sub >-
-        Deletes or listings have kept failing for 15 minutes.
-        Run: scratch-reaper doctor --table ${Table}
-      Namespace: ScratchReaper
-      MetricName: FailedDeletes
-      Dimensions: *this-stack
-      Statistic: Maximum
-      Period: 300
-      EvaluationPeriods: 3
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
       TreatMissingData: notBreaching
-      AlarmActions: *notify
-
-  UnreadableItemsAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmName: !Sub ${AWS::StackName}-unreadable-items
-      AlarmDescription: !Sub >-
-        For 15 minutes the table has held an item that the sweep cannot read, which holds deletes back.
-        Run: scratch-reaper doctor --table ${Table}
-      Namespace: ScratchReaper
-      MetricName: UnreadableItems
-      Dimensions: *this-stack
-      Statistic: Maximum
-      Period: 300
-      EvaluationPeriods: 3
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
-      TreatMissingData: notBreaching
-      AlarmActions: *notify
+      AlarmActions: *topics
 
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasEvents
     Properties:
       AlarmName: !Sub ${AWS::StackName}-dead-letters
       AlarmDescription: !Sub Events could not be recorded. Read the log group ${IngestLogs}.
@@ -1093,7 +991,7 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       TreatMissingData: notBreaching
-      AlarmActions: *notify
+      AlarmActions: *topics
 
   UndeliveredEventsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1111,10 +1009,11 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       TreatMissingData: notBreaching
-      AlarmActions: *notify
+      AlarmActions: *topics
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
+    Condition: HasMetrics
     Properties:
       # Dashboards are global, and stack names are not.
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
@@ -1122,9 +1021,7 @@ Resources:
       DashboardBody: !Sub
         - >-
           {"widgets":[{"type":"alarm","width":24,"height":3,"properties":{"title":"Alarms (mode: ${Mode})","alarms":[
-          "${NoSweepAlarm.Arn}","${CensusIncompleteAlarm.Arn}","${UnknownWriterAlarm.Arn}","${WrongClusterAlarm.Arn}",
-          "${OverdueAlarm.Arn}","${ContradictedVerdictAlarm.Arn}","${FailingDeletesAlarm.Arn}",
-          "${UnreadableItemsAlarm.Arn}","${DeleteLimitAlarm.Arn}","${DeadLettersAlarm.Arn}"${OfEvents}${OfSites}]}},
+          "${NoSweepAlarm.Arn}","${NeedsAttentionAlarm.Arn}"${OfQueue}${OfRule}]}},
           {"type":"metric","width":8,"height":6,"properties":{"title":"Bytes freed","region":"${AWS::Region}",
           "stat":"Sum","period":3600,"metrics":[["ScratchReaper","FreedBytes","Stack","${AWS::StackName}"],
           [".","WouldFreeBytes",".","."]]}},
@@ -1146,8 +1043,8 @@ Resources:
           "stat":"Sum","period":300,"metrics":[["ScratchReaper","Sweeps","Stack","${AWS::StackName}"],
           [".","Polls",".","."],["AWS/Lambda","Errors","FunctionName","${SweepFunction}"],
           [".",".",".","${PollFunction}"],[".",".",".","${IngestFunction}"]]}}]}
-        - OfEvents: !If [UsesEventBridge, !Sub ',"${UndeliveredEventsAlarm.Arn}"', ""]
-          OfSites: !If [HasRoots, !Sub ',"${LateSiteAlarm.Arn}"', ""]
+        - OfQueue: !If [HasEvents, !Sub ',"${DeadLettersAlarm.Arn}"', ""]
+          OfRule: !If [UsesEventBridge, !Sub ',"${UndeliveredEventsAlarm.Arn}"', ""]
 
 Outputs:
   TableName:
@@ -1184,5 +1081,7 @@ Outputs:
     ## The tag is `scratch-reaper-site`. Only a stack with `ScratchRoots` has it.
     Value: !Ref SiteHeartbeatPolicy
   DashboardName:
+    Condition: HasMetrics
     Description: The CloudWatch dashboard
+    ## Only a stack with `Metrics=true` has it.
     Value: !Ref Dashboard

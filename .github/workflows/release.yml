@@ -35,7 +35,7 @@ jobs:
           fi
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target aarch64-unknown-linux-gnu
       - run: SOURCE_DATE_EPOCH=$(git log -1 --format=%ct) make dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: linux
           path: dist/scratch*
@@ -58,7 +58,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: linux
           path: linux
@@ -67,7 +67,7 @@ jobs:
       - run: cargo build --release --locked --bin scratch-reaper
       - run: target/release/scratch-reaper demo
       - run: SOURCE_DATE_EPOCH=$(git log -1 --format=%ct) make dist FROM=target/release FUNCTIONS=linux/functions.zip
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.runner }}
           path: dist/scratch*
@@ -85,7 +85,7 @@ jobs:
     env:
       PROCESSOR: ${{ matrix.processor }}
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: linux
       - name: Build the image from the archive, and run the demo in it
@@ -97,7 +97,7 @@ jobs:
             --tag "scratch-reaper:$version" unpacked
           docker run --rm "scratch-reaper:$version" demo
           docker save "scratch-reaper:$version" | gzip >"dist/scratch-reaper-$version-image-$PROCESSOR.docker.gz"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: image-${{ matrix.processor }}
           path: dist/scratch*
@@ -112,15 +112,17 @@ jobs:
       id-token: write
       attestations: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - run: sha256sum scratch* >SHA256SUMS
-      - uses: actions/attest-build-provenance@v3
-        with:
-          subject-checksums: SHA256SUMS
       - name: Make a draft, which a person publishes
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
         run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes SHA256SUMS scratch*
+      # GitHub attests for a private repository only on its Enterprise Cloud plan.
+      - if: ${{ !github.event.repository.private }}
+        uses: actions/attest-build-provenance@v3
+        with:
+          subject-checksums: SHA256SUMS

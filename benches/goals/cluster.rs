@@ -11,11 +11,11 @@ use scratch_reaper::web::Access;
 use serde_json::{Value, json};
 
 use crate::clear::{Leftovers, Shape};
-use crate::cost::Meter;
 use crate::lambda::{Sandbox, environment, seconds_with};
 use crate::support::SCRATCH_DIRS;
 use crate::support::http::{Request, Server, respond};
 use crate::support::impala::pages;
+use crate::support::meter::Meter;
 use crate::{BOOTSTRAP, Result, Scores};
 
 const POLLER_MB: f64 = 256.0;

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use scratch_reaper::domain::bill::{
+    GB_SECOND, HOURS, INVOCATION, LISTING, LOGGED_BYTE, QUEUE_REQUEST, READ_UNIT, SECRET_READ, WRITE_UNIT,
+};
 use scratch_reaper::domain::time::{Age, MINUTE, SECOND, since};
 use scratch_reaper::job::clock::Clock;
 use scratch_reaper::ledger::Ledger;
@@ -13,7 +16,6 @@ use scratch_reaper::site::fleet::Sites;
 use self::sites::{Cluster, HOSTS};
 use self::stack::Stack;
 use self::timeline::Actor;
-use crate::cost::{GB_SECOND, HOURS, INVOCATION, LIST, LOGGED_BYTE, READ_UNIT, SECRET_CALL, SQS_REQUEST, WRITE_UNIT};
 use crate::{Result, Scores};
 
 mod logs;
@@ -31,16 +33,14 @@ const BACKLOG_FILES: usize = 4;
 /// The two sites in trouble. They come before all others.
 const HUNG: usize = 0;
 const BEHIND: usize = 1;
-/// Assumed: the lines with which Lambda itself logs an invocation.
-const PLATFORM_BYTES: f64 = 400.0;
 
 const PRICES: [(&str, f64); 7] = [
     ("write units", WRITE_UNIT),
     ("read units", READ_UNIT),
-    ("S3 lists", LIST),
-    ("SQS requests", SQS_REQUEST),
-    ("secret reads", SECRET_CALL),
-    ("invocations", INVOCATION + PLATFORM_BYTES * LOGGED_BYTE),
+    ("S3 lists", LISTING),
+    ("SQS requests", QUEUE_REQUEST),
+    ("secret reads", SECRET_READ),
+    ("invocations", INVOCATION),
     ("GB-seconds", GB_SECOND),
 ];
 

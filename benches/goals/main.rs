@@ -49,7 +49,7 @@ fn tool(variable: &str) -> Result<PathBuf> {
     Ok(path.ok_or_else(|| format!("{variable} does not name a program: run `make bench`"))?)
 }
 
-const PARTS: [&str; 16] = [
+const PARTS: [&str; 17] = [
     "race",
     "survey",
     "minio",
@@ -66,6 +66,7 @@ const PARTS: [&str; 16] = [
     "start",
     "fleet",
     "cost",
+    "dry-run",
 ];
 
 #[tokio::main]
@@ -94,7 +95,8 @@ async fn main() -> ExitCode {
             "latency" => requests::latency(&mut scores).await,
             "start" => lambda::start_up(&mut scores).await,
             "fleet" => fleet::goals(&mut scores).await,
-            _ => cost::table(&mut scores).await,
+            "cost" => cost::of_clusters(&mut scores).await,
+            _ => cost::of_dry_runs(&mut scores).await,
         };
         if let Err(error) = ran {
             scores.row(part, "it runs", &error.to_string(), false);

@@ -16,6 +16,18 @@ locals {
   code       = "${local.release}/functions.zip"
   template   = "${local.release}/template.json"
   is_release = fileexists(local.code) && fileexists(local.template)
+
+  bucket     = var.code_bucket == null ? aws_s3_bucket.code[0].id : var.code_bucket.name
+  key_prefix = "${try(var.code_bucket.prefix, "")}${var.name}/"
+
+  template_text = replace(
+    local.is_release ? file(local.template) : "{}",
+    jsonencode("functions.zip"),
+    jsonencode({ Bucket = aws_s3_object.code.bucket, Key = aws_s3_object.code.key }),
+  )
+  template_path = replace(replace(urlencode(aws_s3_object.template.key), "%2F", "/"), "+", "%20")
+  # Versions 5 and 6 of the provider have no common attribute for the region's name, but both have EC2's host.
+  s3_url = "https://${replace(data.aws_region.this.endpoint, "/^ec2/", "s3")}"
 }
 
 resource "aws_s3_bucket" "code" {
@@ -36,9 +48,9 @@ resource "aws_s3_bucket_public_access_block" "code" {
 }
 
 resource "aws_s3_object" "code" {
-  bucket = var.code_bucket == null ? aws_s3_bucket.code[0].id : var.code_bucket.name
+  bucket = local.bucket
   # CloudFormation notices new code only by a new key.
-  key    = "${try(var.code_bucket.prefix, "")}${var.name}/${local.is_release ? filesha256(local.code) : ""}.zip"
+  key    = "${local.key_prefix}${local.is_release ? filesha256(local.code) : ""}.zip"
   source = local.code
 
   lifecycle {
@@ -54,17 +66,27 @@ resource "aws_s3_object" "code" {
   }
 }
 
+# CloudFormation takes at most 51,200 bytes of a template in the request itself.
+resource "aws_s3_object" "template" {
+  bucket       = local.bucket
+  key          = "${local.key_prefix}${sha256(local.template_text)}.json"
+  content      = local.template_text
+  content_type = "application/json"
+
+  lifecycle {
+    create_before_destroy = true
+  }
+}
+
+data "aws_region" "this" {}
+
 resource "aws_cloudformation_stack" "this" {
   name         = var.name
   capabilities = ["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"]
   tags         = var.tags
 
-  template_body = replace(
-    local.is_release ? file(local.template) : "{}",
-    jsonencode("functions.zip"),
-    jsonencode({ Bucket = aws_s3_object.code.bucket, Key = aws_s3_object.code.key }),
-  )
-  parameters = { for name, value in local.parameters : name => join(",", flatten([value])) if value != null }
+  template_url = "${local.s3_url}/${aws_s3_object.template.bucket}/${local.template_path}"
+  parameters   = { for name, value in local.parameters : name => join(",", flatten([value])) if value != null }
 
   timeouts {
     # Lambda can take most of an hour to give up its network interfaces in a VPC.

@@ -44,8 +44,8 @@ output "site_heartbeat_policy_arn" {
 }
 
 output "dashboard_name" {
-  description = "The CloudWatch dashboard"
-  value       = aws_cloudformation_stack.this.outputs["DashboardName"]
+  description = "The CloudWatch dashboard; null without metrics"
+  value       = lookup(aws_cloudformation_stack.this.outputs, "DashboardName", null)
 }
 
 output "stack_name" {

@@ -16,7 +16,7 @@ variable "release_dir" {
 }
 
 variable "code_bucket" {
-  description = "An existing bucket in this region for the functions' code. By default the module makes one."
+  description = "An existing bucket in this region for the functions' code and the template. By default the module makes one."
   type        = object({ name = string, prefix = optional(string, "") })
   default     = null
 }

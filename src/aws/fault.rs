@@ -84,7 +84,7 @@ impl Fault {
     }
 
     pub fn is_denied(&self) -> bool {
-        self.code.starts_with("AccessDenied")
+        self.code.starts_with("AccessDenied") || self.code == "AuthorizationError"
     }
 
     pub fn is_throttled(&self) -> bool {

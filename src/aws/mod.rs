@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use aws_config::SdkConfig;
 use aws_config::timeout::TimeoutConfig;
+use aws_config::{Region, SdkConfig};
 
 #[cfg(feature = "cli")]
 pub mod caller;
@@ -24,4 +24,12 @@ pub use settings::{Flags, config, config_or, dynamo_client, s3_client};
 pub fn with_deadline(aws: &SdkConfig, limit: Duration) -> SdkConfig {
     let timeouts = aws.timeout_config().map_or_else(TimeoutConfig::builder, TimeoutConfig::to_builder);
     aws.to_builder().timeout_config(timeouts.operation_timeout(limit).build()).build()
+}
+
+/// The same settings, for the region that an ARN names. No client goes there by itself.
+pub fn in_region_of(aws: &SdkConfig, arn: &str) -> SdkConfig {
+    match arn.split(':').nth(3).filter(|region| !region.is_empty()) {
+        Some(region) => aws.to_builder().region(Region::new(region.to_owned())).build(),
+        None => aws.clone(),
+    }
 }

@@ -13,7 +13,7 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::credential_fn::provide_credentials_fn;
 use aws_credential_types::provider::error::CredentialsError;
-use aws_sdk_s3::config::{SharedCredentialsProvider, SharedHttpClient};
+use aws_sdk_s3::config::{SharedCredentialsProvider, SharedHttpClient, StalledStreamProtectionConfig};
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
@@ -173,6 +173,9 @@ pub fn s3_client(config: &SdkConfig) -> aws_sdk_s3::Client {
     };
     let builder = aws_sdk_s3::config::Builder::from(config)
         .interceptor(WholeAnswers)
+        // S3 answers a batch delete with its status at once, and with the body when it is done. The SDK would take a
+        // wait of eight seconds for a stall, and send the batch again. The limit on each attempt still holds.
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
         .force_path_style(in_path)
         .region(config.region().cloned().unwrap_or(DEFAULT_REGION));
     aws_sdk_s3::Client::from_conf(builder.build())

@@ -1,12 +1,18 @@
-//! What is wrong with a site. `job::findings` works it out; the commands, the log and the metrics only show it.
+//! What is wrong with a site. `job::findings` works it out; the commands, the log and the alerts only show it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::text::shortened;
+use super::time::MINUTE;
 
 /// The fix for an error that is kept as one line, which ends in a fix of its own.
-pub const FOLLOW_MESSAGE: &str = "do as that message says, then run this again";
+pub const FOLLOW_MESSAGE: &str = "do as that message says";
+/// In characters. A cause may quote what a server has said.
+const LONGEST_RECORDED: usize = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -46,7 +52,7 @@ pub enum FindingKind {
 }
 
 impl FindingKind {
-    /// A kind that has an alarm has that alarm's name, so some kinds share one.
+    /// Kinds that call for the same from an operator share one.
     pub fn name(self) -> &'static str {
         match self {
             Self::NoSweep => "no-sweep",
@@ -70,6 +76,18 @@ impl FindingKind {
             Self::UnprovenCluster => "unproven-cluster",
         }
     }
+
+    /// For how long the scheduled sweep must see it before it wakes anyone. It sees a finding a minute after its sweep.
+    fn delay(self) -> Duration {
+        match self {
+            Self::CensusIncomplete => 25 * MINUTE,
+            Self::Overdue | Self::FailingDeletes | Self::SweepError => 14 * MINUTE,
+            Self::UnreadableRow | Self::UnreadableHeartbeat => 14 * MINUTE,
+            // After an outage of the schedule every site is late, until its next turn.
+            Self::NoSweep | Self::LateSite => 3 * MINUTE,
+            _ => Duration::ZERO,
+        }
+    }
 }
 
 impl Serialize for FindingKind {
@@ -89,12 +107,23 @@ pub struct Finding {
     /// `Ok` for what the operator has said to expect, such as the silence of a cluster that sleeps.
     #[serde(skip)]
     pub grade: Grade,
-    /// What it adds to the metric behind its alarm. At 0 it wakes nobody, however long it lasts.
+    /// What it adds to its metric. At 0 it wakes nobody, however long it lasts.
     #[serde(skip)]
     pub weight: u64,
     /// Set if it makes this very sweep incomplete. It names what failed, and stays the same while the cause's counts change.
     #[serde(skip)]
     pub step: Option<String>,
+}
+
+/// The failures of one kind, as a sweep leaves them in its journal.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecordedFinding {
+    pub kind: String,
+    pub since: Timestamp,
+    pub cause: String,
+    pub fix: String,
+    /// `None` while it wakes nobody.
+    pub delay: Option<Duration>,
 }
 
 /// The findings of one site or root, at one moment. A kind may come several times, as once for each silent coordinator.
@@ -159,16 +188,22 @@ impl Findings {
         self.pause().is_some()
     }
 
-    /// When each kind of failure began, by its name. The sweeper stores this, since many have no date of their own.
-    pub fn first_seen(&self) -> BTreeMap<String, Timestamp> {
-        summarize(&self.all).into_iter().map(|finding| (finding.kind.name().into(), finding.since)).collect()
+    pub fn record(&self) -> Vec<RecordedFinding> {
+        let record = |Finding { kind, since, cause, fix, weight, .. }| RecordedFinding {
+            kind: kind.name().into(),
+            since,
+            cause: shortened(&cause, LONGEST_RECORDED),
+            fix: shortened(&fix, LONGEST_RECORDED),
+            delay: (weight > 0).then(|| kind.delay()),
+        };
+        summarize(&self.all).into_iter().map(record).collect()
     }
 
-    /// Takes in the last sweep's `first_seen`.
-    pub fn backdate(&mut self, first_seen: &BTreeMap<String, Timestamp>) {
+    /// Takes in the last sweep's record, since many findings have no date of their own.
+    pub fn backdate(&mut self, recorded: &[RecordedFinding]) {
         for finding in &mut self.all {
-            if let Some(&began) = first_seen.get(finding.kind.name()) {
-                finding.since = finding.since.min(began);
+            if let Some(earlier) = recorded.iter().find(|earlier| earlier.kind == finding.kind.name()) {
+                finding.since(earlier.since);
             }
         }
     }
@@ -210,7 +245,6 @@ pub fn summarize<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Fin
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::time::MINUTE;
 
     #[test]
     fn a_summary_has_each_sites_failures_once_for_each_name_and_dates_them_by_the_oldest() {

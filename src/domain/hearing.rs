@@ -86,6 +86,12 @@ impl Process {
 }
 
 impl Liveness {
+    /// How many queries the last lists have confirmed as ended, each of which may take a request in every poll.
+    pub fn confirmed_queries(&self) -> usize {
+        let lists = self.processes.values().filter_map(|process| process.lists.last());
+        lists.filter_map(|list| list.queries.confirmed_ended.as_ref()).map(|queries| queries.len()).max().unwrap_or(0)
+    }
+
     pub fn last_poll(&self) -> Option<Timestamp> {
         self.last_poll
     }

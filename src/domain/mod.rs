@@ -1,7 +1,9 @@
 //! What the reaper knows and how it decides. Nothing here does I/O or reads a clock.
 
+pub mod alert;
 pub mod allowance;
 pub mod audit;
+pub mod bill;
 pub mod canary;
 pub mod controls;
 pub mod diagnostic;
@@ -22,6 +24,7 @@ pub mod root_orders;
 pub mod row;
 pub mod rules;
 pub mod scan;
+pub mod scan_budget;
 pub mod settings;
 pub mod tally;
 pub mod text;

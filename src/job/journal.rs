@@ -1,18 +1,23 @@
 //! The documents in the ledger, and the types of those that the rules do not read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::lifetime::Lifetime;
 use super::scan::Progress;
+use crate::domain::alert::Alerts;
 use crate::domain::facts::{HostDirectory, Scan};
+use crate::domain::finding::RecordedFinding;
 use crate::domain::liveness::{Liveness, earlier};
 use crate::domain::overdue::Waits;
 use crate::domain::scan::Foreign;
+use crate::domain::scan_budget::{EarlyScans, ScanCost};
 use crate::domain::tally::Day;
 use crate::ledger::StoredDocument;
+use crate::site::Site;
 use crate::site::fleet::Sites;
 use crate::site::stored::{StoredSite, StoredStack};
 
@@ -46,6 +51,10 @@ impl StoredDocument for Sites {
 
 impl StoredDocument for StoredStack {
     const NAME: &'static str = "stack";
+}
+
+impl StoredDocument for Alerts {
+    const NAME: &'static str = "alerts";
 }
 
 impl StoredDocument for Enabled {
@@ -92,21 +101,31 @@ pub struct Journal {
     pub problems: Vec<String>,
     /// What the store would not list when it was last asked, such as versions.
     pub warnings: Vec<String>,
-    /// When each kind of finding began that the last sweep had.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub findings: BTreeMap<String, Timestamp>,
+    /// The last sweep's failures. The alerts are made from them.
+    #[serde(rename = "failures", skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<RecordedFinding>,
     /// The newest write that the table learned of from an event.
     pub last_event: Option<Timestamp>,
     /// The newest write that only a scan found, although its event should have come by then.
     pub last_missed_event: Option<Timestamp>,
     pub scan: Option<Scan>,
     pub unfinished_scan: Option<Progress>,
+    pub scan_cost: ScanCost,
+    /// Only in the journal of a site's first root.
+    pub early_scans: EarlyScans,
     pub foreign: Foreign,
     pub host_directories: Vec<HostDirectory>,
     pub waits: Waits,
     /// By UTC date, as `2026-01-31`.
     pub days: BTreeMap<String, Day>,
     pub lifetime: Lifetime,
+}
+
+impl Journal {
+    /// From one regular scan to the next.
+    pub fn scan_interval(&self, site: &Site) -> Duration {
+        self.scan_cost.interval(site.options.scan_interval)
+    }
 }
 
 /// The daily totals of several roots together.

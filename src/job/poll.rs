@@ -21,7 +21,8 @@ pub async fn poll<L: Ledger>(
     let Some(&(first, ledger)) = roots.first() else { return Ok(Round::default()) };
     let mut question = Question::default();
     if cluster.filters_its_list() {
-        let rows = try_join_all(roots.iter().map(|(scope, ledger)| ledger.rows(scope))).await?;
+        let rows = roots.iter().map(|(scope, ledger)| ledger.current_rows(scope, None, clock.now()));
+        let rows = try_join_all(rows).await?;
         question.tracked.extend(rows.iter().flat_map(|rows| &rows.rows).map(|row| row.prefix.query().clone()));
     }
     let roots: Vec<&Root> = roots.iter().map(|(scope, _)| &scope.root).collect();

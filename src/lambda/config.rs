@@ -29,6 +29,10 @@ pub struct Config {
     pub queues: Queues,
     /// The URLs of the queues that take the stored sites' polls and sweeps.
     pub work_queues: Vec<String>,
+    /// The ARNs of the SNS topics that get the alerts.
+    pub topics: Vec<String>,
+    /// Every number of the log becomes a metric, and not only those that the alarms watch.
+    pub has_all_metrics: bool,
     /// Set once `site` needs no confirmation. It holds for this process, whose environment cannot change.
     confirmed: OnceLock<()>,
 }
@@ -70,9 +74,23 @@ impl Config {
             dead_letter_url: text("DEAD_LETTER_URL"),
         };
         let work_queues = ["POLL_QUEUE_URL", "SWEEP_QUEUE_URL"].into_iter().filter_map(text).collect();
+        let topics = ["ALARM_TOPIC", "EMAIL_TOPIC"].into_iter().filter_map(text).collect();
+        let has_all_metrics =
+            one_of(&[("false", false), ("true", true)])(text("METRICS").as_deref().unwrap_or("false"))
+                .map_err(|cause| refuse("Metrics", "METRICS", &cause))?;
         let fleet = Fleet::new(parameters.clone(), Sites::default()).map_err(named)?;
         let site = fleet.open(&SiteName::default()).transpose().map_err(named)?;
-        Ok(Self { function, table, parameters, site, queues, work_queues, confirmed: OnceLock::new() })
+        Ok(Self {
+            function,
+            table,
+            parameters,
+            site,
+            queues,
+            work_queues,
+            topics,
+            has_all_metrics,
+            confirmed: OnceLock::new(),
+        })
     }
 
     /// Makes the site `default` a dry run if other keys count as scratch than in its last sweep, or if it begins on a root
@@ -177,6 +195,7 @@ mod tests {
             ("BUCKET", "", "or ScratchRoots"),
             ("SCRATCH_ROOTS", "lake", "ScratchRoots"),
             ("EVENTS", "sns", "Events"),
+            ("METRICS", "yes", "Metrics"),
         ];
         for (variable, value, named) in cases {
             let message = read(&[(variable, value)]).unwrap_err().0;

@@ -8,7 +8,7 @@ use aws_config::SdkConfig;
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::aws::Fault;
+use crate::aws::{Fault, in_region_of};
 use crate::domain::BadInput;
 use crate::domain::time::{MINUTE, since};
 use crate::engine::Cluster;
@@ -74,7 +74,8 @@ impl Connections {
 
     async fn read_secret(&mut self, now: Timestamp) -> Result<(), BadInput> {
         let Some(id) = self.stack.text("coordinator_secret") else { return Ok(()) };
-        let request = aws_sdk_secretsmanager::Client::new(&self.aws).get_secret_value().secret_id(id);
+        let request =
+            aws_sdk_secretsmanager::Client::new(&in_region_of(&self.aws, id)).get_secret_value().secret_id(id);
         let describe =
             |error| BadInput::of(Fault::of(&error).diagnose("read the secret", "secretsmanager:GetSecretValue"));
         let json = request.send().await.map_err(describe)?.secret_string;

@@ -4,13 +4,10 @@ use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::SendMessageBatchRequestEntry;
 use futures::{StreamExt, stream};
 
-use super::functions::{FunctionError, Functions, log_finding};
+use super::functions::{FunctionError, Functions};
 use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
-use crate::job::findings::{of_schedule, of_unopened};
-use crate::job::journal::Journal;
-use crate::ledger::{Ledger, update};
-use crate::site::fleet::Fleet;
+use crate::ledger::update;
 use crate::site::name::SiteName;
 use crate::site::stored::StoredStack;
 
@@ -18,18 +15,21 @@ const BATCH: usize = 10;
 const AT_ONCE: usize = 16;
 
 impl Functions {
-    /// Returns the sites whose sweeps have stopped, since one that crashes each time can write no metric of its own.
-    pub async fn dispatch(&self) -> Result<Vec<SiteName>, FunctionError> {
+    /// It also records the stack itself, for the commands.
+    pub async fn dispatch(&self) -> Result<(), FunctionError> {
         let config = &self.config;
-        let record = StoredStack { parameters: config.parameters.clone(), queues: config.queues.clone() };
-        let record = if config.has_fleet() { record } else { StoredStack::default() };
+        let version = Some(env!("CARGO_PKG_VERSION").into());
+        let mut record = StoredStack { version, has_all_metrics: config.has_all_metrics, ..StoredStack::default() };
+        if config.has_fleet() {
+            (record.parameters, record.queues) = (config.parameters.clone(), config.queues.clone());
+        }
         let replace = async |stored: &mut StoredStack| {
             stored.clone_from(&record);
             Ok(())
         };
         update(&self.ledger, replace).await?;
         if !config.has_fleet() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         let fleet = self.fleet().await?;
         let mut names: Vec<&SiteName> = fleet.stored_names().collect();
@@ -45,32 +45,7 @@ impl Functions {
         let sqs = Client::new(&self.aws);
         let sent: Vec<_> =
             stream::iter(batches).map(|(url, names)| send(&sqs, url, names)).buffered(AT_ONCE).collect().await;
-        sent.into_iter().collect::<Result<(), _>>()?;
-        Ok(self.late_sites(&fleet).await)
-    }
-
-    async fn late_sites(&self, fleet: &Fleet) -> Vec<SiteName> {
-        let if_late = async |name: &SiteName| self.is_late(fleet, name).await.then(|| name.clone());
-        stream::iter(fleet.names()).map(if_late).buffered(AT_ONCE).filter_map(std::future::ready).collect().await
-    }
-
-    async fn is_late(&self, fleet: &Fleet, name: &SiteName) -> bool {
-        let added = fleet.sites.entries.get(name).map(|entry| entry.since);
-        let ledgers = match fleet.open(name) {
-            Some(Ok(site)) => self.ledger.of_roots(name, &site).into_iter().map(|(_, ledger)| ledger).collect(),
-            _ => vec![self.ledger.of_site(name)],
-        };
-        for ledger in ledgers {
-            let findings = match ledger.load::<Journal>().await {
-                Ok(journal) => of_schedule(name, journal.value.last_sweep, added, self.clock.now()),
-                Err(error) => of_unopened(name, error.diagnostic(), self.clock.now()),
-            };
-            if let Some(late) = findings.all.first().filter(|finding| finding.weight > 0) {
-                log_finding(late);
-                return true;
-            }
-        }
-        false
+        Ok(sent.into_iter().collect::<Result<(), _>>()?)
     }
 }
 

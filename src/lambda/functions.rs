@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use aws_config::SdkConfig;
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tracing::{info, warn};
@@ -83,6 +84,10 @@ impl Functions {
             Ok(roots) => {
                 let roots: Vec<_> = roots.iter().map(|(site, ledger)| (&site.scope, ledger)).collect();
                 let ingested = ingest(&bodies, &roots, &self.written, self.clock.now()).await;
+                let log = async |(&index, &events): (&usize, &u64)| {
+                    roots[index].1.log_changes(events, self.clock.now()).await
+                };
+                join_all(ingested.events.iter().map(log)).await;
                 for (index, canary) in &ingested.canaries {
                     // Its message does not fail, or it would end among the dead letters.
                     if let Err(error) = roots[*index].1.note_canary(canary, self.clock.now()).await {
@@ -211,7 +216,7 @@ fn log_sweep(report: &Report) {
     }
 }
 
-/// Logs it if it counts towards an alarm.
+/// Logs it if it counts towards an alert.
 pub(super) fn log_finding(Finding { site, kind, since, cause, fix, weight, .. }: &Finding) {
     if *weight > 0 {
         warn!(site, kind = kind.name(), %since, count = weight, fix, "{cause}");

@@ -11,7 +11,7 @@ use tracing::{Instrument, error, info_span};
 
 use super::config::Function;
 use super::functions::{FunctionError, Functions};
-use super::metrics::Metrics;
+use super::metrics::{Metrics, SWEEPS};
 use crate::domain::time::after;
 use crate::site::name::SiteName;
 
@@ -52,9 +52,10 @@ pub async fn handle(functions: &Functions, payload: Value, stop_by: Timestamp) -
         (Function::Poll, None) => Ok(Box::pin(first_round(functions, stop_by)).await?.into()),
         (Function::Sweep, None) => {
             // Side by side, so that neither's trouble holds up the other.
-            let (late, values) = tokio::join!(Box::pin(dispatch(functions)), Box::pin(first_round(functions, stop_by)));
+            let (of_stack, values) =
+                tokio::join!(Box::pin(dispatch(functions)), Box::pin(first_round(functions, stop_by)));
             let mut values = values?;
-            values.extend(late?);
+            values.extend(of_stack?);
             Ok(values.into())
         }
     }
@@ -70,16 +71,17 @@ fn batch(mut payload: Value) -> Result<SqsEvent, &'static str> {
         .map_err(|_| "the event is no batch of SQS messages: only the queue should invoke this function")
 }
 
+/// What the schedule asks for the whole stack: a turn for each stored site, and the alerts.
 async fn dispatch(functions: &Functions) -> Result<Map<String, Value>, FunctionError> {
-    let late = functions.dispatch().await;
-    let config = &functions.config;
-    let metrics = match &late {
-        _ if !config.has_fleet() => Metrics::default(),
-        Ok(late) => Metrics::of_dispatch(late.len(), config.site.is_none()),
-        Err(_) => Metrics::of_dispatch(1, false),
-    };
+    let (dispatched, config) = (functions.dispatch().await, &functions.config);
+    let watch = functions.watch(dispatched.as_ref().err().filter(|_| config.has_fleet())).await;
+    let mut metrics = Metrics::of_watch(watch, config.has_fleet());
+    // With no site `default`, handing out the others is the scheduled run's whole sweep.
+    if config.site.is_none() && dispatched.is_ok() {
+        metrics.0.push((SWEEPS, 1));
+    }
     let values = publish(functions, metrics);
-    late.map(|_| values)
+    dispatched.map(|()| values)
 }
 
 /// Of the site that the stack's own parameters describe, if they do. Its turn is the schedule's own invocation.
@@ -110,7 +112,8 @@ async fn round(
 /// Also returns the values.
 fn publish(functions: &Functions, metrics: Metrics) -> Map<String, Value> {
     if !metrics.0.is_empty() {
-        let line = metrics.embedded(&functions.config.queues.name, functions.clock.now());
+        let config = &functions.config;
+        let line = metrics.line(&config.queues.name, config.has_all_metrics, functions.clock.now());
         let _nowhere_to_report = writeln!(std::io::stdout(), "{line}");
     }
     metrics.values()

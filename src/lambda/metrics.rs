@@ -3,12 +3,16 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::alerts::Watch;
 use crate::domain::finding::FindingKind;
 use crate::domain::heartbeat::Round;
 use crate::job::ingest::Ingested;
 use crate::job::report::Report;
 
 const NAMESPACE: &str = "ScratchReaper";
+/// The two that the alarms watch. Any other is a metric only on request, since each is billed.
+pub const SWEEPS: &str = "Sweeps";
+const NEW_FINDINGS: &str = "NewFindings";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Metrics(pub Vec<(&'static str, u64)>);
@@ -26,16 +30,17 @@ impl Metrics {
         Self(vec![("Polls", 1), ("CoordinatorFailures", round.failures.len() as u64)])
     }
 
-    /// With no site `default`, handing out the others is the scheduled run's whole sweep.
-    pub fn of_dispatch(late_sites: usize, is_all_it_does: bool) -> Self {
-        Self([("LateSites", late_sites as u64)].into_iter().chain(is_all_it_does.then_some(("Sweeps", 1))).collect())
+    /// A metric is billed for the hours in which it is sent, so there is no zero for the new findings.
+    pub fn of_watch(Watch { new_findings, late_sites }: Watch, has_fleet: bool) -> Self {
+        let late_sites = has_fleet.then_some(("LateSites", late_sites));
+        Self(late_sites.into_iter().chain((new_findings > 0).then_some((NEW_FINDINGS, new_findings))).collect())
     }
 
     pub fn of_sweep(report: &Report) -> Self {
         let Report { totals, health, findings, .. } = report;
         let (real, dry) = if report.is_dry_run { (0, 1) } else { (1, 0) };
         Self(vec![
-            ("Sweeps", 1),
+            (SWEEPS, 1),
             ("TrackedPrefixes", totals.tracked),
             ("DeletedPrefixes", real * totals.completed),
             ("FreedBytes", real * totals.freed.size.bytes),
@@ -66,14 +71,17 @@ impl Metrics {
         self.0.iter().map(|&(name, value)| (name.into(), value.into())).collect()
     }
 
-    pub fn embedded(&self, stack: &str, now: Timestamp) -> Value {
+    /// It has every value, and declares those that are to be metrics.
+    pub fn line(&self, stack: &str, has_all_metrics: bool, now: Timestamp) -> Value {
         let unit = |name: &str| if name.ends_with("Bytes") { "Bytes" } else { "Count" };
-        let definitions: Vec<Value> =
-            self.0.iter().map(|&(name, _)| json!({"Name": name, "Unit": unit(name)})).collect();
-        let directive = json!({"Namespace": NAMESPACE, "Dimensions": [["Stack"]], "Metrics": definitions});
+        let declared = self.0.iter().filter(|(name, _)| has_all_metrics || [SWEEPS, NEW_FINDINGS].contains(name));
+        let definitions: Vec<Value> = declared.map(|&(name, _)| json!({"Name": name, "Unit": unit(name)})).collect();
         let mut line = self.values();
         line.insert("Stack".into(), stack.into());
-        line.insert("_aws".into(), json!({"Timestamp": now.as_millisecond(), "CloudWatchMetrics": [directive]}));
+        if !definitions.is_empty() {
+            let directive = json!({"Namespace": NAMESPACE, "Dimensions": [["Stack"]], "Metrics": definitions});
+            line.insert("_aws".into(), json!({"Timestamp": now.as_millisecond(), "CloudWatchMetrics": [directive]}));
+        }
         line.into()
     }
 }
@@ -92,7 +100,7 @@ mod tests {
             Metrics::of_ingest(&Ingested::default()),
             Metrics::of_poll(&Round::default()),
             Metrics::of_sweep(&Report::default()),
-            Metrics::of_dispatch(0, true),
+            Metrics::of_watch(Watch { new_findings: 1, late_sites: 0 }, true),
         ];
         let emitted: BTreeSet<&str> = all.iter().flat_map(|metrics| &metrics.0).map(|&(name, _)| name).collect();
         let template = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/template.yaml")).unwrap();
@@ -111,8 +119,17 @@ mod tests {
     }
 
     #[test]
+    fn unasked_a_line_has_every_value_and_declares_only_what_an_alarm_watches() {
+        let line = |metrics: Metrics| metrics.line("reaper", false, Timestamp::UNIX_EPOCH);
+        let sweep = line(Metrics::of_sweep(&Report::default()));
+        assert_eq!(sweep["_aws"]["CloudWatchMetrics"][0]["Metrics"], json!([{"Name": "Sweeps", "Unit": "Count"}]));
+        assert_eq!(sweep["TrackedPrefixes"], 0);
+        assert_eq!(line(Metrics::of_watch(Watch::default(), true)), json!({"LateSites": 0, "Stack": "reaper"}));
+    }
+
+    #[test]
     fn a_line_declares_each_of_its_values() {
-        let line = Metrics(vec![("FreedBytes", 7)]).embedded("reaper", Timestamp::from_second(2).unwrap());
+        let line = Metrics(vec![("FreedBytes", 7)]).line("reaper", true, Timestamp::from_second(2).unwrap());
         let directive = json!({"Namespace": "ScratchReaper", "Dimensions": [["Stack"]], "Metrics": [{"Name": "FreedBytes", "Unit": "Bytes"}]});
         assert_eq!(
             line,

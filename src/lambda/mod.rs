@@ -15,6 +15,7 @@ use crate::domain::time::{SECOND, before, since};
 use crate::job::clock::SystemClock;
 use crate::site::Site;
 
+mod alerts;
 mod canary;
 mod config;
 mod connections;
@@ -22,6 +23,7 @@ mod dispatch;
 mod functions;
 mod invocation;
 mod metrics;
+pub use alerts::Watch;
 pub use config::{Config, Function};
 pub use functions::{FunctionError, Functions};
 pub use invocation::handle;

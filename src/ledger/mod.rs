@@ -109,6 +109,20 @@ pub trait Ledger {
 
     async fn rows(&self, scope: &Scope) -> Result<Rows, LedgerError>;
 
+    /// As `rows`, for a caller that asks every minute. It may answer from an earlier read and the changes that have been
+    /// logged since, so it can miss one as it can miss an event. It misses none that the scan begun at `last_scan` made.
+    async fn current_rows(
+        &self,
+        scope: &Scope,
+        _last_scan: Option<Timestamp>,
+        _now: Timestamp,
+    ) -> Result<Rows, LedgerError> {
+        self.rows(scope).await
+    }
+
+    /// Logs which rows have been written since the last call, and for how many S3 events.
+    async fn log_changes(&self, _events: u64, _now: Timestamp) {}
+
     /// Makes the row, or moves its last write forward, in one write. An older or equal time changes nothing,
     /// and neither does any time change a row in a newer format.
     async fn touch(&self, prefix: &Prefix, written: Timestamp) -> Result<(), LedgerError>;

@@ -21,10 +21,14 @@ pub struct Queues {
     pub dead_letter_url: Option<String>,
 }
 
-/// A stack that has `ScratchRoots`, as its sweeper last saw itself. Any other stores none.
+/// A stack, as its sweeper last saw itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredStack {
+    /// `None` before the first sweep, and for releases up to 0.2.0.
+    pub version: Option<String>,
+    pub has_all_metrics: bool,
+    /// These two are empty without `ScratchRoots`.
     pub parameters: Parameters,
     #[serde(rename = "deployment")]
     pub queues: Queues,

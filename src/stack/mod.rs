@@ -43,6 +43,9 @@ pub struct Stack {
     /// Opened for `default`.
     pub ledger: DynamoLedger,
     pub sites: Sites,
+    /// The deployed release, if its sweeper has recorded that.
+    pub version: Option<String>,
+    pub has_all_metrics: bool,
     /// `None` without `ScratchRoots`, or before the first sweep.
     pub fleet: Option<(Fleet, Queues)>,
 }
@@ -63,6 +66,7 @@ pub async fn as_deployed(aws: &SdkConfig, table: &str) -> Option<StoredStack> {
     Some(StoredStack {
         parameters: Parameters::of_stack(|key| stack.parameters.get(&in_template(key)).cloned()),
         queues,
+        ..StoredStack::default()
     })
 }
 
@@ -71,11 +75,12 @@ impl Stack {
         let ledger = ledger_of(&aws, &table);
         let (record, sites) = futures::try_join!(ledger.load::<StoredStack>(), ledger.load::<Sites>())?;
         let (mut record, sites) = (record.value, sites.value);
-        if record == StoredStack::default() && !sites.entries.is_empty() {
+        let (version, has_all_metrics) = (record.version.take(), record.has_all_metrics);
+        if record.parameters == Parameters::default() && !sites.entries.is_empty() {
             record = as_deployed(&aws, &table).await.unwrap_or_default();
         }
         let fleet = Fleet::new(record.parameters, sites.clone()).ok().map(|fleet| (fleet, record.queues));
-        Ok(Self { aws, table, ledger, sites, fleet })
+        Ok(Self { aws, table, ledger, sites, version, has_all_metrics, fleet })
     }
 
     /// Those that it serves, or should.

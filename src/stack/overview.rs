@@ -50,6 +50,8 @@ pub struct Overview {
     pub sites: Vec<SiteRow>,
     pub stack_paused: Option<Pause>,
     pub findings: Vec<Finding>,
+    /// The deployed release.
+    pub version: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -247,7 +249,8 @@ impl Overview {
         sites.sort_by_key(|row| row.state);
         let mut shown = shown.into_iter();
         let stack_paused = stack.ledger.load::<Controls>().await?.value.stack_pause;
-        Ok(Self { first: shown.next(), other_roots: shown.collect(), sites, stack_paused, findings: all_findings })
+        let (first, version) = (shown.next(), stack.version.clone());
+        Ok(Self { first, other_roots: shown.collect(), sites, stack_paused, findings: all_findings, version })
     }
 }
 
@@ -275,7 +278,7 @@ async fn add_former_roots(roots: &mut [StackRoot]) -> Result<(), LedgerError> {
 /// A root's findings, with the census behind them. `added` is when `sites apply` added its site.
 pub fn judge<'a>(root: &'a StackRoot, snapshot: &'a Snapshot, added: Option<Timestamp>) -> (Findings, Bounds<'a>) {
     let (StackRoot { name, site, journal, .. }, Snapshot { facts, verdicts, unreadable, .. }) = (root, snapshot);
-    let bounds = Bounds::new(root.census(snapshot), site.options.scan_interval);
+    let bounds = Bounds::new(root.census(snapshot), journal.scan_interval(site));
     let state = RootState { name, site, root: &site.scope.root, journal, facts, bounds: &bounds, verdicts, unreadable };
     (findings::of_root(&state, added), bounds)
 }

@@ -17,6 +17,7 @@ pub use self::world::World;
 pub mod dynamo;
 pub mod events;
 pub mod impala;
+pub mod meter;
 pub mod s3;
 pub mod secret;
 mod stack;

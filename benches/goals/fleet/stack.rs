@@ -19,8 +19,8 @@ use super::network::{Network, OTHER_REQUEST, QUEUE_URLS, Sqs};
 use super::sites::{self, Cluster};
 use super::timeline::{Actor, Timeline};
 use crate::Result;
-use crate::cost::Meter;
 use crate::cost::of_template;
+use crate::support::meter::Meter;
 use crate::support::{World, event_bridge, sqs_batch};
 
 /// 2026-01-05 at 09:00 UTC.
@@ -145,7 +145,12 @@ impl Stack {
         loop {
             clock.sleep(since(next, clock.now())).await;
             next = after(next, MINUTE);
-            self.invoke(Job::Sweep, clock, async { Ok(functions.dispatch().await.map(drop)?) }).await?;
+            let work = async {
+                functions.dispatch().await?;
+                functions.watch(None).await;
+                Ok(())
+            };
+            self.invoke(Job::Sweep, clock, work).await?;
         }
     }
 

@@ -33,8 +33,8 @@ pub struct Args {
     /// Write one small object, follow its event into the table, and have the deployed sweeper list and delete it
     #[arg(long)]
     canary: bool,
-    /// How long to wait for the canary's event
-    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = canary_wait, requires = "canary")]
+    /// How long to wait for the canary's event. S3 takes about five minutes to start sending after `events enable`
+    #[arg(long, value_name = "DURATION", default_value = "8m", value_parser = canary_wait, requires = "canary")]
     canary_wait: Duration,
 }
 
@@ -78,7 +78,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         Some(located) => {
             // From here on, Ctrl-C leaves time to remove the canary.
             let interrupt = args.canary.then(Interrupt::listen).transpose()?;
-            let trial = interrupt.map(|interrupt| Trial { wait: args.canary_wait, stop: interrupt.stop });
+            let trial = interrupt.map(|interrupt| Trial::new(args.canary_wait, interrupt.stop));
             doctor::of_stack(located, args.stack.site.as_ref(), &args.cluster, trial.as_ref()).await?
         }
         None if args.canary => {

@@ -16,6 +16,7 @@ use crate::domain::prefix::Root;
 use crate::domain::text::{Escaped, is_unprintable};
 use crate::engine::registry::Engine;
 use crate::site::{check_bucket, roots};
+use crate::stack::notifications::cost;
 use crate::stack::sample::{BucketSetup, other_cluster};
 use crate::web::knox;
 
@@ -125,7 +126,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     next.push("sam deploy");
     next.extend((events != "none").then_some("scratch-reaper events enable"));
     next.extend(["scratch-reaper doctor --canary", "scratch-reaper status"]);
-    let notes = notes(&args, &setup, &coordinators, &template);
+    let notes = notes(&args, &setup, events, &coordinators, &template);
     let template = template.built().map(|path| path.display().to_string());
     let written = Written { file: FILE, stack_name, root: root.url(), events: events.into(), template, notes, next };
     show(&written, args.json)?;
@@ -154,7 +155,7 @@ fn path<'r>(root: &'r Root, engine: &Engine) -> Result<&'r str, BadInput> {
     Ok(path)
 }
 
-fn notes(args: &Args, setup: &BucketSetup, coordinators: &str, template: &Template) -> Vec<String> {
+fn notes(args: &Args, setup: &BucketSetup, events: &str, coordinators: &str, template: &Template) -> Vec<String> {
     let mut notes = vec![match &setup.region {
         Some(region) if setup.is_elsewhere => format!(
             "The bucket is in {region}, and so will the stack be: set AWS_REGION={region} for the other commands."
@@ -165,6 +166,7 @@ fn notes(args: &Args, setup: &BucketSetup, coordinators: &str, template: &Templa
     if let (None, Some(obstacle)) = (&args.events, &setup.obstacle) {
         notes.push(format!("Events is eventbridge, since {obstacle}."));
     }
+    notes.push(cost::of_route(events));
     let reach = match coordinators {
         "" => "No coordinator is set, so nothing is freed until `scratch-reaper heartbeat` runs beside each one.",
         _ => "For a private network add SubnetIds and SecurityGroupIds, and for a login or TLS CoordinatorSecret.",

@@ -13,7 +13,7 @@ use crate::domain::error::Error;
 use crate::domain::finding::FindingKind;
 use crate::domain::price::Price;
 use crate::domain::tally::Tally;
-use crate::domain::text::{Bytes, Escaped, Number, count, prefixes, some_of};
+use crate::domain::text::{Bytes, Escaped, Number, count, prefixes, shortened, some_of};
 use crate::domain::time::{At, ago, since};
 use crate::job::findings::LATE;
 use crate::job::phrases::action;
@@ -71,7 +71,7 @@ impl Render for Overview {
                 size(site.bytes),
                 size(site.freed_bytes),
                 size(site.would_free_bytes),
-                Escaped(&cut(site.detail.as_deref().unwrap_or_default(), LONGEST_DETAIL)).to_string(),
+                Escaped(&shortened(site.detail.as_deref().unwrap_or_default(), LONGEST_DETAIL)).to_string(),
             ]
         };
         let headings = ["SITE", "STATE", "MODE", ">PREFIXES", ">SCRATCH", ">FREED", ">WOULD FREE", ""];
@@ -122,15 +122,8 @@ fn line(out: &mut dyn Write, label: &str, text: &str) -> io::Result<()> {
     labelled(out, &format!("{label:<12}"), text)
 }
 
-fn cut(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
-}
-
 fn first_of(messages: &[String]) -> String {
-    let first = some_of(messages.iter().map(|message| cut(message, LONGEST_MESSAGE)), 1);
+    let first = some_of(messages.iter().map(|message| shortened(message, LONGEST_MESSAGE)), 1);
     format!("{first}; see `scratch-reaper doctor`")
 }
 
@@ -174,7 +167,7 @@ impl RootOverview {
             }
         }
         if !self.unknown_writers.is_empty() {
-            let names = some_of(self.unknown_writers.keys().map(|name| cut(name, LONGEST_HOST)), MOST_NAMES);
+            let names = some_of(self.unknown_writers.keys().map(|name| shortened(name, LONGEST_HOST)), MOST_NAMES);
             let effect = format!("so `orphaned` is suspended until {}", self.resume);
             line(out, "UNLISTED", &format!("{names}: another cluster seems to share this path, {effect}"))?;
         }
@@ -209,7 +202,7 @@ impl RootOverview {
         let number = silent.len() as u64;
         let alive = Number(self.hosts.saturating_sub(number));
         let names =
-            silent.iter().map(|&(host, &at)| format!("{} (last {})", cut(host, LONGEST_HOST), ago(self.at, at)));
+            silent.iter().map(|&(host, &at)| format!("{} (last {})", shortened(host, LONGEST_HOST), ago(self.at, at)));
         match number {
             0 => format!("{alive} heard, none silent"),
             _ => format!("{alive} heard, {} silent: {}", Number(number), some_of(names, MOST_NAMES)),
@@ -253,7 +246,7 @@ impl RootOverview {
             rows.push(vec!["BY HOST".into()]);
         }
         let (largest, others) = hosts.split_at(hosts.len().min(MOST_HOSTS));
-        let name = |host: &str| Escaped(&cut(host, LONGEST_HOST)).to_string();
+        let name = |host: &str| Escaped(&shortened(host, LONGEST_HOST)).to_string();
         rows.extend(largest.iter().map(|&(host, &share)| self.row(name(host), share)));
         if !others.is_empty() {
             let mut rest = Share::default();

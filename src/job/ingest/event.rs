@@ -10,6 +10,8 @@ use crate::store::form_decoded;
 pub struct Created {
     pub bucket: String,
     pub key: String,
+    /// What the key would be if EventBridge had encoded it, where that differs. Sources disagree on whether it does.
+    pub decoded_key: Option<String>,
     /// To the millisecond.
     pub at: Option<Timestamp>,
 }
@@ -65,7 +67,9 @@ pub fn parse(body: &str) -> Result<Vec<Created>, BadInput> {
             Ok(created.map(|Record { event_time, s3, .. }| s3.created(event_time, form_decoded)).collect())
         }
         Message { detail_type: Some(kind), detail: Some(detail), time, .. } if kind == "Object Created" => {
-            Ok(vec![S3Entity::deserialize(detail).map_err(unreadable)?.created(time, |raw| raw)])
+            let created = S3Entity::deserialize(detail).map_err(unreadable)?.created(time, |raw| raw);
+            let decoded_key = Some(form_decoded(created.key.clone())).filter(|decoded| *decoded != created.key);
+            Ok(vec![Created { decoded_key, ..created }])
         }
         // It has the source `aws.s3` too, and may well tell of new objects.
         Message { detail_type: Some(kind), .. } if kind.ends_with("via CloudTrail") => {
@@ -83,7 +87,7 @@ impl S3Entity {
     fn created(self, time: Option<String>, decode: fn(String) -> String) -> Created {
         let at =
             time.and_then(|time| Timestamp::from_millisecond(time.parse::<Timestamp>().ok()?.as_millisecond()).ok());
-        Created { bucket: self.bucket.name, key: decode(self.object.key), at }
+        Created { bucket: self.bucket.name, key: decode(self.object.key), decoded_key: None, at }
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Ingested {
     pub prefixes: u64,
     /// Objects outside the root or the layout, and S3's events of other kinds.
     pub ignored: u64,
+    /// By the index of each root, the events of its prefixes.
+    pub events: BTreeMap<usize, u64>,
     /// Each with the index of its root. They make no row.
     pub canaries: Vec<(usize, Canary)>,
 }
@@ -43,20 +45,21 @@ pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], written:
             }
         };
         result.ignored += u64::from(objects.is_empty());
-        for Created { bucket, key, at } in objects {
-            let in_bucket = roots.iter().enumerate().filter(|(_, (scope, _))| scope.root.bucket() == Some(&bucket));
-            let mut places = in_bucket.map(|(index, (scope, _))| (index, scope.locate(&key)));
-            let row = match places.find(|(_, place)| matches!(place, Place::Prefix(_) | Place::Canary)) {
-                Some((index, Place::Prefix(prefix))) => (index, prefix),
-                other => {
-                    let canary = other.and_then(|(index, _)| Some((index, Canary::of_key(roots[index].0, &key)?)));
-                    result.ignored += u64::from(canary.is_none());
-                    result.canaries.extend(canary);
+        for object in objects {
+            let row = match locate(&object, roots) {
+                Some((index, Subject::Prefix(prefix))) => (index, prefix),
+                Some((index, Subject::Canary(canary))) => {
+                    result.canaries.push((index, canary));
+                    continue;
+                }
+                None => {
+                    result.ignored += 1;
                     continue;
                 }
             };
+            *result.events.entry(row.0).or_default() += 1;
             // A row's time never goes back, so one wild date would keep the prefix for good.
-            let at = at.filter(|&at| at <= after(now, 15 * MINUTE)).unwrap_or(now);
+            let at = object.at.filter(|&at| at <= after(now, 15 * MINUTE)).unwrap_or(now);
             let (newest, messages) = merged.entry(row).or_insert((at, BTreeSet::new()));
             *newest = at.max(*newest);
             messages.insert(position);
@@ -78,6 +81,26 @@ pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], written:
         }
     }
     result
+}
+
+enum Subject {
+    Prefix(Prefix),
+    Canary(Canary),
+}
+
+/// What an event is of, with the index of its root.
+fn locate<L>(object: &Created, roots: &[(&Scope, &L)]) -> Option<(usize, Subject)> {
+    let in_bucket = roots.iter().enumerate().filter(|(_, (scope, _))| scope.root.bucket() == Some(&object.bucket));
+    for key in std::iter::once(&object.key).chain(&object.decoded_key) {
+        for (index, (scope, _)) in in_bucket.clone() {
+            match scope.locate(key) {
+                Place::Prefix(prefix) => return Some((index, Subject::Prefix(prefix))),
+                Place::Canary => return Some((index, Subject::Canary(Canary::of_key(scope, key)?))),
+                _ => {}
+            }
+        }
+    }
+    None
 }
 
 const KEPT: Duration = Duration::from_secs(300);

@@ -116,13 +116,14 @@ pub struct Splitter<'a> {
     idle: Cell<usize>,
     is_cutting: Cell<bool>,
     pages: Cell<u64>,
+    probes: Cell<u64>,
     cuts: RefCell<Cuts>,
 }
 
 impl<'a> Splitter<'a> {
     pub fn new(store: &'a dyn Store, order: Order, cuts: Cuts) -> Self {
-        let (idle, is_cutting, pages) = Default::default();
-        Self { store, order: order.into(), idle, is_cutting, pages, cuts: cuts.into() }
+        let (idle, is_cutting, pages, probes) = Default::default();
+        Self { store, order: order.into(), idle, is_cutting, pages, probes, cuts: cuts.into() }
     }
 
     /// Those that it was given, and its own.
@@ -132,6 +133,11 @@ impl<'a> Splitter<'a> {
 
     pub fn order(&self) -> Order {
         self.order.get()
+    }
+
+    /// The requests that have looked for a place to cut.
+    pub fn probes(&self) -> u64 {
+        self.probes.get()
     }
 
     /// Of the `width` requests that could be under way, so many are not.
@@ -222,6 +228,7 @@ impl<'a> Splitter<'a> {
             };
             let found = join_all(Vec::from_iter(wave).into_iter().map(ask)).await;
             let asked = found.len();
+            self.probes.set(self.probes.get() + asked as u64);
             for key in found {
                 // The end of the keys, or a store that cannot begin where it is told to.
                 let Some(key) = key.filter(is_inside) else {

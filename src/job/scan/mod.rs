@@ -27,6 +27,9 @@ const FOREIGN_EXAMPLES: usize = 20;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub started: Timestamp,
+    /// In all its runs so far.
+    #[serde(default)]
+    pub requests: u64,
     /// They come first: an upload that completes meanwhile then shows as an object, and is not missed by both.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     uploads: Option<Part>,
@@ -56,14 +59,14 @@ struct Pending {
     /// At the top of a bucket: what its earlier pages have shown.
     #[serde(default, skip_serializing_if = "Branches::is_empty")]
     branches: Branches,
-    /// The scan has no other listing. Only a sample has such a one, and a sample is not stored.
-    #[serde(skip)]
-    is_only: bool,
+    /// It covers the whole root, and not one group of its directories.
+    #[serde(default)]
+    is_whole_root: bool,
 }
 
 impl Pending {
     fn new(prefix: String, depth: Depth) -> Self {
-        Self { prefix, depth, part: Part::default(), branches: Branches::default(), is_only: false }
+        Self { prefix, depth, part: Part::default(), branches: Branches::default(), is_whole_root: false }
     }
 }
 
@@ -112,6 +115,17 @@ impl Progress {
     pub fn new(scope: &Scope, now: Timestamp) -> Self {
         let root = Pending::new(scope.root.path().into(), Depth::Children);
         Self { started: now, uploads: Some(Part::default()), pending: [root].into(), ..Self::default() }
+    }
+
+    /// It takes a request for each page of keys, and not one for each directory as well. At the top of a bucket the
+    /// directories are needed, to keep out of other data.
+    pub fn in_one_listing(scope: &Scope, now: Timestamp) -> Self {
+        let mut progress = Self::new(scope, now);
+        if !scope.root.is_top() {
+            let root = Pending { is_whole_root: true, ..Pending::new(scope.root.path().into(), Depth::All) };
+            progress.pending = [root].into();
+        }
+        progress
     }
 
     /// The scan as a fact, once nothing is left of it.

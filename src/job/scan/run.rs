@@ -33,7 +33,8 @@ impl<L> Reaper<'_, L> {
                 run.date_host_directories(self.scope);
                 return Ok(run);
             }
-            progress = Progress { order: Order::Broken, ..Progress::new(self.scope, run.progress.started) };
+            let Progress { started, requests, .. } = run.progress;
+            progress = Progress { order: Order::Broken, requests, ..Progress::new(self.scope, started) };
             if let Some(recent) = purpose.recent.take() {
                 *recent = Recent::default();
             }
@@ -60,6 +61,7 @@ impl<L> Reaper<'_, L> {
             let mut page = self.store.uploads(scope.root.path(), part.from.as_ref()).await?;
             page.entries.retain(|upload| self.counts(upload));
             let wanted = |upload: &Entry| (purpose.measures)(scope.prefix_of(&upload.key).as_ref());
+            run.progress.requests += 1 + page.entries.iter().filter(|upload| wanted(upload)).count() as u64;
             let uploads = measure(self.store, page.entries, wanted).await?;
             self.take_in(&uploads, asked, run, purpose);
             run.progress.uploads = page.next.map(Part::at);
@@ -102,7 +104,8 @@ impl<L> Reaper<'_, L> {
             let (mut listing, asked, PartRead::Page { mut entries, rest }, directories) = listed? else {
                 return Ok(false);
             };
-            if listing.depth == Depth::All && !listing.is_only {
+            run.progress.requests += 1;
+            if listing.depth == Depth::All && !listing.is_whole_root {
                 // A group's listing also shows the files directly in the root, which the root's own has counted.
                 entries.retain(|entry| top_directory(scope, &entry.key).is_some());
             }
@@ -125,6 +128,7 @@ impl<L> Reaper<'_, L> {
             pending.extend(groups.take().map(|name| Pending::new([root, &name].concat(), Depth::All)));
         }
         run.progress.order = splitter.order();
+        run.progress.requests += splitter.probes();
         drop(under_way);
         if let Some(recent) = &mut purpose.recent {
             recent.cuts = splitter.into_cuts();

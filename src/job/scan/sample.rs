@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 
-use super::{Pending, Progress, Purpose, Scanned};
+use super::{Progress, Purpose, Scanned};
 use crate::domain::prefix::Scope;
 use crate::job::clock::Clock;
 use crate::job::listing::Order;
 use crate::job::{Observer, Reaper, Stop};
 use crate::site::Site;
-use crate::store::{Depth, Entry, Store, StoreError};
+use crate::store::{Entry, Store, StoreError};
 
 /// No listing begins after so many pages.
 const MOST_PAGES: usize = 20;
@@ -21,19 +21,9 @@ pub struct Sample {
 /// The start of the listing of the site's first root, without its unfinished uploads.
 pub async fn sample(site: &Site, store: &dyn Store, clock: &dyn Clock) -> Result<Sample, StoreError> {
     let (scope, pages) = (&site.scope, PageCounter::default());
-    // A root's directories alone could fill every page. At the top of a bucket they are needed, to keep out of other data.
-    let first = if scope.root.is_top() {
-        Pending::new(scope.root.path().into(), Depth::Children)
-    } else {
-        Pending { is_only: true, ..Pending::new(scope.root.path().into(), Depth::All) }
-    };
-    let progress = Progress {
-        started: clock.now(),
-        pending: [first].into(),
-        // The listing is not cut into ranges, so that its pages are the first ones.
-        order: Order::Broken,
-        ..Progress::default()
-    };
+    // A root's directories alone could fill every page. The listing is not cut into ranges, so that its pages are the
+    // first ones.
+    let progress = Progress { uploads: None, order: Order::Broken, ..Progress::in_one_listing(scope, clock.now()) };
     let reaper = Reaper { site, scope, store, ledger: &(), clock, stop: &pages.stop, observer: &pages };
     let run = reaper.scan(progress, &pages.stop, Purpose { measures: &|_| false, recent: None }).await?;
     Ok(Sample { is_whole: run.progress.finish(clock.now()).is_some(), found: run.into_scanned() })

@@ -9,6 +9,7 @@ use crate::domain::diagnostic::{Blame, WRONG_REGION};
 use crate::domain::facts::Facts;
 use crate::domain::prefix::Prefix;
 use crate::domain::row::Row;
+use crate::domain::scan_budget::ScanCost;
 use crate::domain::time::{MINUTE, before};
 use crate::domain::writes::Writes;
 use crate::job::journal::Journal;
@@ -38,7 +39,7 @@ impl<L: Ledger> Reaper<'_, L> {
     ) -> Result<(), String> {
         let started = self.clock.now();
         let is_fresh = journal.unfinished_scan.is_none();
-        let progress = journal.unfinished_scan.clone().unwrap_or_else(|| Progress::new(self.scope, started));
+        let progress = journal.unfinished_scan.clone().unwrap_or_else(|| Progress::in_one_listing(self.scope, started));
         // The deleter measures the uploads that fall due.
         let census = facts.census(&self.scope.root, &self.site.settings, started);
         let measures = &|prefix: Option<&Prefix>| census.needs_date_of(prefix);
@@ -116,7 +117,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let all_stored = self.store_changes(changes, rows, started).await;
         if !all_stored.map_err(|error| error.to_string())? {
             // The next run repeats this part of the scan, and has fewer rows left to write.
-            journal.unfinished_scan.get_or_insert_with(|| Progress::new(self.scope, started));
+            journal.unfinished_scan.get_or_insert_with(|| Progress::in_one_listing(self.scope, started));
             return Ok(());
         }
 
@@ -127,6 +128,7 @@ impl<L: Ledger> Reaper<'_, L> {
             for host in &mut journal.host_directories {
                 host.recorded = recorded.binary_search(&host.key).is_ok();
             }
+            journal.scan_cost = ScanCost { requests: findings.progress.requests, rows: rows.len() as u64 };
             (journal.scan, journal.foreign, journal.unfinished_scan) = (scan, findings.progress.foreign, None);
         } else {
             journal.unfinished_scan = Some(findings.progress);

@@ -30,7 +30,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let now = self.clock.now();
         journal.last_sweep = Some(now);
         journal.problems = report.problems();
-        journal.findings = report.findings.first_seen();
+        journal.findings = report.findings.record();
         if report.health.scanned {
             journal.warnings.clone_from(&report.warnings);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 
 use super::Reaper;
@@ -17,9 +17,9 @@ use crate::domain::finding::Findings;
 use crate::domain::liveness::Liveness;
 use crate::domain::overdue::Bounds;
 use crate::domain::prefix::Scope;
-use crate::domain::rules::{Rules, decide};
-use crate::domain::time::{MINUTE, SECOND, after, since};
-use crate::domain::verdict::{Missing, Verdict};
+use crate::domain::rules::decide;
+use crate::domain::time::{MINUTE, SECOND, after};
+use crate::domain::verdict::Verdict;
 use crate::domain::writer::WriterKey;
 use crate::domain::writes::Writes;
 use crate::job::report::{DeleteReport, Health, Report, RootReport};
@@ -29,6 +29,7 @@ use crate::site::stored::{Queues, StoredSite};
 
 mod adopt;
 mod journal;
+mod scans;
 
 const NO_FILES: &str = "everything is kept, since a custom Layout needs Files to say which keys are scratch: set Files \
                         (a site's `files`); a dry run of `scratch-reaper sweep --layout` suggests a pattern";
@@ -63,6 +64,7 @@ pub async fn sweep<L: Ledger>(
         return Ok(Vec::new());
     };
     let reports = site.sweep(queues).await;
+    join_all(reapers.iter().map(|reaper| reaper.ledger.log_changes(0, reaper.clock.now()))).await;
     let released = first.ledger.save(&Lease::default(), revision).await;
     reports.and_then(|reports| released.map(|_| reports))
 }
@@ -99,12 +101,14 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
         let open = async |reaper: &'a Reaper<'a, L>| {
             // The journal first: a scan's rows are stored before it is.
             let (journal, last_site) = reaper.open_journal(queues).await?;
-            Ok(RootSweep::new(reaper, journal, last_site, reaper.ledger.rows(reaper.scope).await?))
+            let last_scan = journal.scan.map(|scan| scan.started);
+            let rows = reaper.ledger.current_rows(reaper.scope, last_scan, reaper.clock.now()).await?;
+            Ok(RootSweep::new(reaper, journal, last_site, rows))
         };
         let mut roots: Vec<RootSweep<L>> = try_join_all(self.reapers.iter().map(open)).await?;
         let mut facts =
             self.observe(&mut roots, |liveness, controls, now| self.end_round(liveness, controls, now)).await?;
-        if self.scan(&mut roots, &facts).await {
+        if scans::scan_due_roots(&mut roots, &facts).await {
             facts = self.observe(&mut roots, |_, _, _| {}).await?;
         }
         if self.first.ledger.settle_orders(&facts.controls, &facts.liveness).await? {
@@ -176,30 +180,6 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
         Ok(Facts { liveness, controls, ..facts })
     }
 
-    /// Scans the roots that are due, and says whether there was one. A rule that waits for a scan needs one of each.
-    async fn scan(&self, roots: &mut [RootSweep<'_, L>], facts: &Facts) -> bool {
-        let (now, count) = (self.first.clock.now(), roots.len() as u32);
-        let is_awaited = roots.iter().any(|root| root.awaits_scan(facts));
-        let is_under_way = |root: &RootSweep<L>| root.journal.unfinished_scan.is_some() || root.journal.scan.is_none();
-        let any_is_under_way = roots.iter().any(is_under_way);
-        for index in 0..roots.len() {
-            let is_old = |scan: Scan| {
-                since(now, scan.started) >= self.first.site.options.scan_interval
-                    || is_awaited && !(any_is_under_way && scan.is_fresh(now))
-            };
-            if !is_under_way(&roots[index]) && !roots[index].journal.scan.is_some_and(is_old) {
-                continue;
-            }
-            let others = roots.iter().enumerate().filter(|&(other, _)| other != index);
-            let elsewhere = Writes::of(others.flat_map(|(_, other)| &other.rows.rows), now);
-            let root = &mut roots[index];
-            let stop = &root.reaper.stop.after_one_of(count, root.reaper.clock.now());
-            let reaper = Reaper { stop, ..*root.reaper };
-            root.scanned = Some(reaper.adopt(&mut root.journal, facts, &mut root.rows, elsewhere).await);
-        }
-        roots.iter().any(|root| root.scanned.is_some())
-    }
-
     async fn remember_due_rows(&self, verdicts: &[Vec<Verdict>], facts: &Facts) -> Result<(), LedgerError> {
         let may_go = |verdict: &&Verdict| verdict.deletes() && self.first.postponement(verdict.row()).is_none();
         let (all, now) = (verdicts.iter().flatten(), self.first.clock.now());
@@ -222,18 +202,10 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         Self { reaper, journal, former_site, rows, scanned: None, findings, health, warning: None }
     }
 
-    /// Whether a scan is all that stands between some row and its delete.
-    fn awaits_scan(&self, facts: &Facts) -> bool {
-        let Reaper { site, scope, clock, .. } = *self.reaper;
-        let rules = Rules::new(facts, &scope.root, &site.settings, clock.now());
-        let mut waiting = self.rows.rows.iter().filter(|row| self.reaper.postponement(row).is_none());
-        waiting.any(|row| rules.judge(row).missing() == Some(&Missing::FreshScan))
-    }
-
     /// How the root stands before its deletes.
     fn assess(&mut self, name: &SiteName, verdicts: &[Verdict], facts: &Facts) {
         let Reaper { site, scope: Scope { root, .. }, clock, .. } = *self.reaper;
-        let bounds = &Bounds::new(facts.census(root, &site.settings, clock.now()), site.options.scan_interval);
+        let bounds = &Bounds::new(facts.census(root, &site.settings, clock.now()), self.journal.scan_interval(site));
         self.journal.waits.note(verdicts, bounds);
         let (journal, unreadable) = (&self.journal, &self.rows.unreadable);
         self.findings = before_deletes(&RootState { name, site, root, journal, facts, bounds, verdicts, unreadable });

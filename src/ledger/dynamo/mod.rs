@@ -8,6 +8,10 @@ use std::time::Duration;
 use aws_sdk_dynamodb::Client;
 use jiff::Timestamp;
 
+pub use self::changes::Activity;
+use self::changes::Unlogged;
+use self::copies::Copies;
+pub use self::copies::FEWEST_ROWS_COPIED;
 use self::records::{AUDIT, SWEEP_ENDS};
 use super::{Ledger, LedgerError, Rows, Stored, StoredDocument};
 use crate::domain::audit::{AuditRecord, SweepEnd};
@@ -21,12 +25,15 @@ use crate::site::fleet::Sites;
 use crate::site::name::SiteName;
 
 mod canaries;
+mod changes;
+mod copies;
 mod documents;
 mod heartbeats;
 mod item;
 mod orders;
 mod records;
 mod rows;
+mod sizes;
 mod table;
 mod turns;
 
@@ -42,18 +49,22 @@ pub struct DynamoLedger {
     roots: Arc<Roots>,
     /// Saves the first read of the sites. Each later one is made, since a site may be renamed during its sweep.
     known_holders: Arc<Mutex<Option<BTreeSet<SiteName>>>>,
+    /// These two are shared by all that are opened from one ledger, and last as long as a warm function.
+    unlogged: Arc<Unlogged>,
+    copies: Arc<Copies>,
 }
 
 impl DynamoLedger {
     /// Opened for the site `default`, which also holds what the whole stack has once.
     pub fn new(client: Client, table: &str) -> Self {
-        let (site, root_tag, roots, known_holders) = Default::default();
-        Self { client, table: table.into(), site, root_tag, roots, known_holders }
+        let (site, root_tag, roots, known_holders, unlogged, copies) = Default::default();
+        Self { client, table: table.into(), site, root_tag, roots, known_holders, unlogged, copies }
     }
 
     /// Opened for the first root of another site.
     pub fn of_site(&self, name: &SiteName) -> Self {
-        Self { site: name.clone(), ..Self::new(self.client.clone(), &self.table) }
+        let (root_tag, roots, known_holders) = Default::default();
+        Self { site: name.clone(), root_tag, roots, known_holders, ..self.clone() }
     }
 
     /// Opened for a root that is not the first of this site, or was not.
@@ -106,6 +117,21 @@ impl Ledger for DynamoLedger {
 
     async fn rows(&self, scope: &Scope) -> Result<Rows, LedgerError> {
         rows::all(self, scope).await
+    }
+
+    async fn current_rows(
+        &self,
+        scope: &Scope,
+        last_scan: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Result<Rows, LedgerError> {
+        Box::pin(copies::current_rows(self, scope, last_scan, now)).await
+    }
+
+    async fn log_changes(&self, events: u64, now: Timestamp) {
+        if let Err(error) = Box::pin(changes::log(self, events, now)).await {
+            tracing::warn!("other instances may not see the latest rows for up to an hour: {error}");
+        }
     }
 
     async fn touch(&self, prefix: &Prefix, written: Timestamp) -> Result<(), LedgerError> {

@@ -7,8 +7,8 @@ use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 
-use super::DynamoLedger;
 use super::item::{self, Item, VERSION, number, text};
+use super::{DynamoLedger, changes};
 use crate::domain::prefix::{Prefix, Scope};
 use crate::domain::row::{Notes, Row};
 use crate::ledger::{LedgerError, Rows};
@@ -28,27 +28,48 @@ fn key(ledger: &DynamoLedger, prefix: &str) -> Item {
     item::key(&partition(ledger, shard_of(prefix)), prefix)
 }
 
+/// The change is noted first, since a write that fails may have taken effect.
+fn key_to_change(ledger: &DynamoLedger, prefix: &str) -> Item {
+    changes::note(ledger, prefix);
+    key(ledger, prefix)
+}
+
+/// A row's last write and notes, or why they cannot be read.
+pub type StoredRow = Result<(Timestamp, Notes), String>;
+
 pub async fn all(ledger: &DynamoLedger, scope: &Scope) -> Result<Rows, LedgerError> {
-    let rows = Mutex::new(Rows::default());
-    let note = |mut item: Item, shard| {
-        let key = item::sort_key(&item).to_owned();
-        let mut rows = rows.lock().unwrap_or_else(PoisonError::into_inner);
-        match (read(&mut item, shard), scope.prefix_of(&key).filter(|prefix| prefix.key() == key)) {
-            (Ok((last_write, notes)), Some(prefix)) => rows.rows.push(Row { prefix, last_write, notes }),
-            (Ok((last_write, _)), None) => rows.strays.push((key, last_write)),
-            (Err(why), _) => drop(rows.unreadable.insert(key, why)),
-        }
-        ControlFlow::Continue(())
-    };
-    let query = |shard| ledger.query(&partition(ledger, shard)).projection_expression("sk, v, written, notes");
-    try_join_all((0..SHARDS).map(|shard| ledger.each(query(shard), move |item| note(item, shard)))).await?;
-    let mut rows = rows.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let mut rows = Rows::default();
+    each(ledger, |key, stored| add(&mut rows, scope, key, stored)).await?;
     rows.rows.sort_unstable_by(|a, b| a.prefix.key().cmp(b.prefix.key()));
     rows.strays.sort_unstable();
     Ok(rows)
 }
 
-fn read(item: &mut Item, shard: u128) -> Result<(Timestamp, Notes), String> {
+pub fn add(rows: &mut Rows, scope: &Scope, key: &str, stored: StoredRow) {
+    match (stored, scope.prefix_of(key).filter(|prefix| prefix.key() == key)) {
+        (Ok((last_write, notes)), Some(prefix)) => rows.rows.push(Row { prefix, last_write, notes }),
+        (Ok((last_write, _)), None) => rows.strays.push((key.into(), last_write)),
+        (Err(why), _) => drop(rows.unreadable.insert(key.into(), why)),
+    }
+}
+
+/// In no order.
+pub async fn each(ledger: &DynamoLedger, visit: impl FnMut(&str, StoredRow)) -> Result<(), LedgerError> {
+    let visit = Mutex::new(visit);
+    let show = |mut item: Item, shard| {
+        let stored = read(&mut item, shard);
+        visit.lock().unwrap_or_else(PoisonError::into_inner)(item::sort_key(&item), stored);
+        ControlFlow::Continue(())
+    };
+    let query = |shard| ledger.query(&partition(ledger, shard)).projection_expression("sk, v, written, notes");
+    try_join_all((0..SHARDS).map(|shard| ledger.each(query(shard), move |item| show(item, shard)))).await.map(drop)
+}
+
+pub async fn one(ledger: &DynamoLedger, prefix: &str) -> Result<Option<StoredRow>, LedgerError> {
+    Ok(ledger.get(key(ledger, prefix)).await?.map(|mut item| read(&mut item, shard_of(prefix))))
+}
+
+fn read(item: &mut Item, shard: u128) -> StoredRow {
     item::check_version(item)?;
     if shard_of(item::sort_key(item)) != shard {
         return Err(format!("it does not belong in `prefixes#{shard}`"));
@@ -81,7 +102,7 @@ pub async fn annotate(ledger: &DynamoLedger, row: &Row) -> Result<(), LedgerErro
 
 fn update(ledger: &DynamoLedger, prefix: &Prefix, written: Timestamp) -> UpdateItemFluentBuilder {
     ledger
-        .update(key(ledger, prefix.key()))
+        .update(key_to_change(ledger, prefix.key()))
         .expression_attribute_values(":v", number(VERSION))
         .expression_attribute_values(":written", number(written.as_millisecond()))
 }
@@ -103,7 +124,7 @@ fn upsert(ledger: &DynamoLedger, prefix: &Prefix, written: Timestamp, more: &str
 }
 
 pub async fn remove(ledger: &DynamoLedger, prefix: &str, last_write: Timestamp) -> Result<(), LedgerError> {
-    let request = ledger.client.delete_item().table_name(&ledger.table).set_key(Some(key(ledger, prefix)));
+    let request = ledger.client.delete_item().table_name(&ledger.table).set_key(Some(key_to_change(ledger, prefix)));
     let request = request
         .condition_expression("v = :v AND written <= :written")
         .expression_attribute_values(":v", number(VERSION))

@@ -2,29 +2,29 @@
 
 use std::time::Duration;
 
-use aws_sdk_s3::Client;
-use aws_sdk_s3::primitives::ByteStream;
 use jiff::Timestamp;
 use serde_json::json;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
+use super::canary_object::Object;
 use super::check::{Check, CheckName};
 use super::{bucket, delivery, sweeper};
 use crate::aws::functions::{Invoked, invoke};
-use crate::aws::{Fault, s3_client};
 use crate::domain::canary::Canary;
 use crate::domain::diagnostic::{Blame, Diagnostic};
 use crate::domain::finding::Grade;
 use crate::domain::text::Escaped;
-use crate::domain::time::{Age, DAY, SECOND, before};
+use crate::domain::time::{Age, SECOND};
 use crate::job::Stop;
-use crate::job::canary::{CanaryAnswer, CanaryRequest, CanaryStep, find, remove};
+use crate::job::canary::{CanaryAnswer, CanaryRequest, CanaryStep};
 use crate::stack::notifications::Delivery;
 use crate::stack::root::StackRoot;
-use crate::store::s3::{S3Store, Versions};
-use crate::store::{Entry, Kind, Store};
 
-const CONTENT: &[u8] = b"Written by `scratch-reaper doctor --canary`. It may be deleted.\n";
+/// Each invokes the sweeper, and a new account may run as few as ten functions at once.
+const AT_ONCE: usize = 4;
+/// An object that is written before S3 has started sending gets no event. So it is written again, up to so many times.
+const WRITES_IN_A_WAIT: u32 = 16;
 
 const SWEEPER: CheckName = CheckName("canary-sweeper");
 const WRITE: CheckName = CheckName("canary-write");
@@ -35,9 +35,17 @@ const CLEANUP: CheckName = CheckName("canary-cleanup");
 
 pub struct Trial {
     /// For the event.
-    pub wait: Duration,
+    wait: Duration,
     /// Due once the operator interrupts.
-    pub stop: Stop,
+    stop: Stop,
+    /// A canary takes one for its requests, and none while it waits.
+    turns: Semaphore,
+}
+
+impl Trial {
+    pub fn new(wait: Duration, stop: Stop) -> Self {
+        Self { wait, stop, turns: Semaphore::new(AT_ONCE) }
+    }
 }
 
 /// `earlier` are the root's other checks.
@@ -45,6 +53,7 @@ pub async fn check(stack: &StackRoot, trial: &Trial, earlier: &[Check]) -> Vec<C
     if let Some(name) = [bucket::OBJECT_LOCK, bucket::VERSIONING].into_iter().find(|name| name.has_failed(earlier)) {
         return vec![WRITE.fail("none is written, since it could not be removed", format!("mend `{}` first", name.0))];
     }
+    let turn = trial.turns.acquire().await;
     if trial.stop.is_due(Timestamp::now()) {
         return vec![WRITE.fail("none is written, since this was interrupted", "run it again")];
     }
@@ -60,9 +69,11 @@ pub async fn check(stack: &StackRoot, trial: &Trial, earlier: &[Check]) -> Vec<C
     };
     let is_written = written.is_ok();
     checks.push(written.map_or_else(|check| check, |()| WRITE.ok(format!("wrote {}", object.url()))));
+    drop(turn);
     if is_written {
-        checks.push(event(stack, canary, trial, delivery::ON.has_failed(earlier)).await);
+        checks.push(event(stack, &mut object, trial, delivery::ON.has_failed(earlier)).await);
     }
+    let _turn = trial.turns.acquire().await;
     match ask(stack, canary, CanaryStep::End).await {
         Ok(ended) => checks.extend(rights(ended, is_written.then_some(&object)).await),
         Err(check) => checks.push(check),
@@ -99,7 +110,7 @@ fn of_sweeper(name: CheckName, Diagnostic { blame, subject, mut fix }: Diagnosti
     name.fail(format!("the sweeper {subject}"), fix)
 }
 
-async fn event(stack: &StackRoot, canary: &Canary, trial: &Trial, seems_off: bool) -> Check {
+async fn event(stack: &StackRoot, object: &mut Object<'_>, trial: &Trial, seems_off: bool) -> Check {
     if Delivery::of(&stack.queues).is_none() {
         return EVENT.ok("none is expected, since the stack has Events=none");
     }
@@ -107,9 +118,10 @@ async fn event(stack: &StackRoot, canary: &Canary, trial: &Trial, seems_off: boo
         return EVENT.fail("the bucket does not send its event to the stack", "run `scratch-reaper events enable`");
     }
     tracing::info!("waiting up to {} for the canary's event from {}", Age(trial.wait), stack.site.scope.root);
-    let started = Instant::now();
+    let (started, mut written) = (Instant::now(), Instant::now());
     loop {
-        match stack.ledger.has_canary_arrived(canary).await {
+        let turn = trial.turns.acquire().await;
+        match stack.ledger.has_canary_arrived(object.canary).await {
             Ok(true) => {
                 return EVENT.ok(format!("its event reached the table in {}", Age(started.elapsed())));
             }
@@ -117,11 +129,19 @@ async fn event(stack: &StackRoot, canary: &Canary, trial: &Trial, seems_off: boo
             Ok(false) => {}
             Err(error) => return EVENT.error(Grade::Fail, error.diagnostic().clone()),
         }
+        if written.elapsed() >= SECOND.max(trial.wait / WRITES_IN_A_WAIT) {
+            if let Err(error) = object.put().await {
+                return EVENT.error(Grade::Fail, error);
+            }
+            written = Instant::now();
+        }
+        drop(turn);
         sleep(SECOND / 2).await;
         if trial.stop.is_due(Timestamp::now()) {
             return EVENT.fail("the wait for its event was interrupted", "run this again");
         }
     }
+    let _turn = trial.turns.acquire().await;
     let (found, name) = (format!("its event has not reached the table in {}", Age(trial.wait)), &stack.queues.name);
     let start = sweeper::start(&stack.aws, name, "ingest").await;
     if start.outcome == Grade::Fail {
@@ -169,86 +189,4 @@ async fn rights(ended: CanaryAnswer, object: Option<&Object<'_>>) -> Vec<Check> 
         },
     });
     checks
-}
-
-/// The canary in the bucket, as the operator's own credentials write and remove it.
-struct Object<'a> {
-    stack: &'a StackRoot,
-    canary: &'a Canary,
-    s3: Client,
-    /// A put whose answer is lost may have taken effect.
-    may_exist: bool,
-    is_versioned: bool,
-}
-
-impl<'a> Object<'a> {
-    fn new(stack: &'a StackRoot, canary: &'a Canary) -> Self {
-        Self { stack, canary, s3: s3_client(&stack.aws), may_exist: false, is_versioned: true }
-    }
-
-    fn url(&self) -> String {
-        format!("s3://{}/{}", self.stack.bucket(), Escaped(self.canary.key()))
-    }
-
-    fn store(&self, versions: Versions) -> S3Store {
-        S3Store::new(&self.s3, self.stack.bucket(), versions)
-    }
-
-    /// Nothing is written that could not be taken away again.
-    async fn write(&mut self) -> Result<(), Diagnostic> {
-        let before_writing = |error: Diagnostic| {
-            let subject = format!("none is written, since you could not remove it again: {}", error.subject);
-            Diagnostic::new(subject, error.fix)
-        };
-        self.prove_removal().await.map_err(before_writing)?;
-        let request = self.s3.put_object().bucket(self.stack.bucket()).key(self.canary.key());
-        let put = request.body(ByteStream::from_static(CONTENT)).send().await.map_err(|error| Fault::of(&error));
-        self.may_exist = !put.as_ref().is_err_and(Fault::is_denied);
-        let rights = "s3:PutObject, and on an SSE-KMS bucket kms:GenerateDataKey";
-        put.map(drop).map_err(|fault| fault.diagnose(&format!("write {}", self.url()), rights))
-    }
-
-    /// Deletes the key before it exists, and whatever a `doctor` that was killed has left.
-    async fn prove_removal(&mut self) -> Result<(), Diagnostic> {
-        let versioning = self.s3.get_bucket_versioning().bucket(self.stack.bucket()).send().await;
-        self.is_versioned = !versioning.is_ok_and(|found| found.status().is_none());
-        let mut entries = self.list(&Canary::key_prefix(&self.stack.site.scope)).await?;
-        // A newer one may be that of another `doctor`, which still waits.
-        entries.retain(|entry| entry.written.is_some_and(|written| written < before(Timestamp::now(), DAY)));
-        // Without a version, the delete would leave a marker in a versioned bucket.
-        let kind = Kind::Object { version: self.is_versioned.then(|| "null".into()) };
-        entries.push(Entry { key: self.canary.key().into(), kind, bytes: 0, written: None });
-        self.delete(&entries).await
-    }
-
-    async fn list(&self, key_prefix: &str) -> Result<Vec<Entry>, Diagnostic> {
-        let store = self.store(Versions::Delete);
-        let entries = find(&store, &self.stack.site.scope, key_prefix).await.map_err(|error| error.diagnostic)?;
-        match store.warnings().pop().filter(|_| self.is_versioned) {
-            Some(warning) => Err(Diagnostic::new(warning, "then run this again")),
-            None => Ok(entries),
-        }
-    }
-
-    async fn delete(&self, entries: &[Entry]) -> Result<(), Diagnostic> {
-        remove(&self.store(Versions::Delete), entries).await.map_err(|error| error.diagnostic)
-    }
-
-    /// Whether it has gone as far as the sweeper is meant to take it.
-    async fn is_freed(&self) -> Result<bool, Diagnostic> {
-        let (site, directory) = (&self.stack.site, self.canary.directory());
-        let left = find(&self.store(Versions::of(site)), &site.scope, directory).await;
-        left.map(|left| left.is_empty()).map_err(|error| error.diagnostic)
-    }
-
-    async fn remove(&self) -> Result<(), Diagnostic> {
-        if !self.may_exist {
-            return Ok(());
-        }
-        self.delete(&self.list(self.canary.directory()).await?).await?;
-        if !self.list(self.canary.directory()).await?.is_empty() {
-            return Err(Diagnostic::new("it is still listed after its delete", "delete it by hand"));
-        }
-        Ok(())
-    }
 }

@@ -13,7 +13,7 @@ use crate::domain::time::{Age, DAY, MINUTE, after, ago, since};
 use crate::job::journal::Enabled;
 use crate::ledger::Ledger;
 use crate::site::stored::Queues;
-use crate::stack::notifications::{Delivery, Notifications, Ours};
+use crate::stack::notifications::{Delivery, Notification, Notifications, Ours};
 use crate::stack::root::StackRoot;
 
 pub const ON: CheckName = CheckName("events-on");
@@ -49,7 +49,7 @@ pub async fn inspect(stack: &StackRoot) -> Vec<Check> {
         (Some(route), Some(Ok(found))) => vec![switched_on(stack, route, found), arriving(stack, &enabled)],
         (Some(_), Some(Err(error))) => vec![ON.error(Grade::Warn, error.clone()), arriving(stack, &enabled)],
         _ => {
-            let interval = Age(stack.site.options.scan_interval);
+            let interval = Age(stack.journal.scan_interval(&stack.site));
             let found = format!("the stack has Events=none, and finds scratch by a scan every {interval}");
             vec![ON.ok(found), ARRIVING.ok("none is expected")]
         }
@@ -76,7 +76,13 @@ fn switched_on(stack: &StackRoot, route: Delivery, notifications: &Notifications
         (Delivery::Notification, Some(topic)) => {
             ON.unknown(format!("the root's events go to {}, to which the stack's queue must subscribe", topic.target))
         }
-        (Delivery::Notification, None) => ON.fail("no notification sends the whole root to the stack's queue", fix),
+        (Delivery::Notification, None) => {
+            let may_lead_here = |entry: &Notification| entry.target == ours.queue || entry.target.contains(":sns:");
+            match notifications.entries().filter(may_lead_here).find_map(|entry| entry.misspelling(root)) {
+                Some(why) => ON.fail(why.subject, format!("{}, or {fix}", why.fix)),
+                None => ON.fail("no notification sends the whole root to the stack's queue", fix),
+            }
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use aws_config::SdkConfig;
+use futures::future::join_all;
 
 pub use self::canary::Trial;
 pub use self::check::{ASLEEP, Check};
@@ -24,6 +25,7 @@ use crate::site::roots;
 
 mod bucket;
 mod canary;
+mod canary_object;
 mod check;
 mod cluster;
 mod delivery;
@@ -94,9 +96,16 @@ pub async fn of_stack(
     if let Some(warning) = stack.fleet.as_ref().and_then(|(fleet, _)| fleet.allowed_roots().warning()) {
         checks.push(SCRATCH_ROOTS.error(Grade::Warn, warning));
     }
-    for (name, found) in names.iter().zip(each(&names, |name| Box::pin(of_site(&stack, name, given, trial))).await) {
+    let sites = each(&names, |name| Box::pin(of_site(&stack, name, given))).await;
+    let mut sites = sites.into_iter().collect::<Result<Vec<_>, _>>()?;
+    if let Some(trial) = trial {
+        // All at once, so that they share one wait.
+        let roots = sites.iter_mut().flat_map(|site| &mut site.roots);
+        join_all(roots.map(|(root, found)| Box::pin(add_canary(root, trial, found)))).await;
+    }
+    for (name, found) in names.iter().zip(sites) {
         let site = Some(name).filter(|_| names.len() > 1);
-        checks.extend(found?.into_iter().map(|check| Check { site: site.cloned(), ..check }));
+        checks.extend(found.merged().into_iter().map(|check| Check { site: site.cloned(), ..check }));
     }
     let queues = match &stack.fleet {
         Some((_, queues)) => Some(queues.clone()),
@@ -138,15 +147,38 @@ fn signed_in(aws: &SdkConfig) -> [Check; 2] {
     [CREDENTIALS.ok("AWS accepts them"), region]
 }
 
-async fn of_site(
-    stack: &Stack,
-    name: &SiteName,
-    given: &impl GivenCluster,
-    trial: Option<&Trial>,
-) -> Result<Vec<Check>, Error> {
+struct SiteChecks {
+    own: Vec<Check>,
+    roots: Vec<(StackRoot, Vec<Check>)>,
+}
+
+impl SiteChecks {
+    /// What several roots have found alike is said once.
+    fn merged(self) -> Vec<Check> {
+        let mut checks = self.own;
+        for (_, mut found) in self.roots {
+            found.retain(|new| !checks.iter().any(|check| check.name == new.name && check.found == new.found));
+            checks.extend(found);
+        }
+        checks
+    }
+}
+
+async fn add_canary(root: &StackRoot, trial: &Trial, found: &mut Vec<Check>) {
+    let tried = canary::check(root, trial, found).await;
+    found.extend(tried);
+    if found.iter().any(|check| check.name == canary::DELETE) {
+        found.retain(|check| check.name != DELETES || check.outcome != Grade::Unknown);
+    }
+}
+
+async fn of_site(stack: &Stack, name: &SiteName, given: &impl GivenCluster) -> Result<SiteChecks, Error> {
     let roots = match stack.roots_of(name).await {
         Ok(roots) => roots,
-        Err(error) => return Ok(vec![if stack.sites.entries.contains_key(name) { SITES } else { SWEEP }.blame(error)]),
+        Err(error) => {
+            let check = if stack.sites.entries.contains_key(name) { SITES } else { SWEEP };
+            return Ok(SiteChecks { own: vec![check.blame(error)], roots: Vec::new() });
+        }
     };
     let mut checks = Vec::new();
     let served = || roots.iter().map(|root| &root.site.scope.root);
@@ -156,23 +188,17 @@ async fn of_site(
         checks.push(SCRATCH_DIRS.fail(format!("you named {named}, but this stack serves {served}"), fix));
     }
     let snapshots = snapshots(&roots).await;
-    for (index, root) in roots.iter().enumerate() {
+    let mut of_roots = Vec::new();
+    for (index, root) in roots.into_iter().enumerate() {
         let (table, stack_name) = (&stack.table, &root.queues.name);
         let mut found = vec![match &snapshots {
             Ok(_) => TABLE.ok(format!("{table} is of stack {stack_name}, which serves {}", root.site.scope.root)),
             Err(error) => TABLE.blame(error.diagnostic().clone()),
         }];
-        found.extend(of_root(root, snapshots.as_ref().ok().map(|all| &all[index]), given).await?);
-        if let Some(trial) = trial {
-            found.extend(Box::pin(canary::check(root, trial, &found)).await);
-            if found.iter().any(|check| check.name == canary::DELETE) {
-                found.retain(|check| check.name != DELETES || check.outcome != Grade::Unknown);
-            }
-        }
-        found.retain(|new| !checks.iter().any(|check| check.name == new.name && check.found == new.found));
-        checks.extend(found);
+        found.extend(of_root(&root, snapshots.as_ref().ok().map(|all| &all[index]), given).await?);
+        of_roots.push((root, found));
     }
-    Ok(checks)
+    Ok(SiteChecks { own: checks, roots: of_roots })
 }
 
 async fn of_root(

@@ -1,5 +1,7 @@
 //! What the stack's own functions have met: a root's findings, and what there is to say where it has none.
 
+use std::time::Duration;
+
 use aws_config::SdkConfig;
 use serde_json::json;
 
@@ -38,7 +40,7 @@ pub fn inspect(root: &StackRoot, snapshot: &Snapshot) -> Vec<Check> {
         (VERDICTS, vec![verdicts(snapshot)]),
         (OTHER_CLUSTER, vec![other_cluster(site, snapshot)]),
     ];
-    let mut checks = vec![timeouts(site)];
+    let mut checks = vec![timeouts(site, journal.scan_interval(site))];
     for (name, passed) in unless_failed {
         if !name.has_failed(&found) {
             checks.extend(passed);
@@ -58,13 +60,16 @@ pub fn inspect(root: &StackRoot, snapshot: &Snapshot) -> Vec<Check> {
 }
 
 /// As the last sweep had them. `sam deploy` keeps the old value of a parameter that is no longer given.
-fn timeouts(Site { settings, options, .. }: &Site) -> Check {
+fn timeouts(Site { settings, options, .. }: &Site, scan_interval: Duration) -> Check {
     let Timeouts { query_grace, host_timeout, orphan_age, cluster_timeout } = settings.timeouts;
     let cluster_timeout = cluster_timeout.map_or("never".into(), |timeout| Age(timeout).to_string());
     let [grace, host, orphan, scan] = [query_grace, host_timeout, orphan_age, options.scan_interval].map(Age);
-    let found = format!(
+    let mut found = format!(
         "QueryGrace {grace}, HostTimeout {host}, OrphanAge {orphan}, ClusterTimeout {cluster_timeout}, ScanInterval {scan}"
     );
+    if scan_interval > options.scan_interval {
+        found += &format!(" (stretched to {} by the scan's cost)", Age(scan_interval));
+    }
     let earlier =
         [("OrphanAge", orphan_age == 6 * HOUR), ("ClusterTimeout", settings.timeouts.cluster_timeout == Some(DAY))];
     let earlier: Vec<&str> = earlier.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect();

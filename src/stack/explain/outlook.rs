@@ -30,7 +30,7 @@ pub fn next(verdict: &Verdict, unheld: Reason, root: &StackRoot, snapshot: &Snap
         }
         Evidence::UnexpectedKey(_) => format!(
             "all of it stays until a scan, which comes every {}, finds no such key in it{}",
-            Age(root.site.options.scan_interval),
+            Age(root.journal.scan_interval(&root.site)),
             if root.site.engine.layout_pattern.is_some() {
                 "; if that key is scratch, describe it in Files"
             } else {

@@ -14,6 +14,7 @@ use crate::domain::text::Escaped;
 use crate::site::stored::Queues;
 
 pub mod change;
+pub mod cost;
 pub mod plan;
 mod readers;
 
@@ -35,6 +36,14 @@ impl Delivery {
             "eventbridge" => Some(Self::EventBridge),
             "notification" => Some(Self::Notification),
             _ => None,
+        }
+    }
+
+    /// As the parameter `Events` has it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::EventBridge => "eventbridge",
+            Self::Notification => "notification",
         }
     }
 }
@@ -127,17 +136,43 @@ impl Notification<'_> {
         percent_decode_str(&encoded).decode_utf8_lossy().into_owned()
     }
 
+    /// Whether it asks for every object that is created under `root`, however its filter is spelled.
+    fn is_meant_for(&self, root: &str) -> bool {
+        let takes_all = self.events.iter().any(|event| event.as_str() == CREATED);
+        let is_above = root.starts_with(&self.rule("prefix")) || root.starts_with(self.encoded_rule("prefix"));
+        takes_all && is_above && self.rule("suffix").is_empty()
+    }
+
+    /// S3 accepts a filter with a bare `=` or space, and no event's key ever begins with it.
+    fn can_fire(&self) -> bool {
+        let prefix = self.encoded_rule("prefix");
+        prefix.replace("%2F", "/").eq_ignore_ascii_case(&filter_for(&self.rule("prefix")))
+    }
+
     /// Whether it sends every object that is created under `root`.
     pub fn covers(&self, root: &str) -> bool {
-        let takes_all = self.events.iter().any(|event| event.as_str() == CREATED);
-        takes_all && root.starts_with(&self.rule("prefix")) && self.rule("suffix").is_empty()
+        self.is_meant_for(root) && self.can_fire() && root.starts_with(&self.rule("prefix"))
+    }
+
+    /// Why it sends nothing of this root, if it seems to be made for that.
+    pub fn misspelling(&self, root: &str) -> Option<Diagnostic> {
+        let prefix = self.encoded_rule("prefix");
+        let meant = if root.starts_with(prefix) { prefix.into() } else { self.rule("prefix") };
+        let subject = format!(
+            "the notification `{}` never fires for the root, since S3 compares its filter `{}` with encoded keys",
+            Escaped(self.id),
+            Escaped(prefix)
+        );
+        let fix = format!("write the filter as `{}`", filter_for(&meant));
+        (self.is_meant_for(root) && !self.covers(root)).then(|| Diagnostic::new(subject, fix))
     }
 
     /// Whether S3 would refuse ours beside it. Ours has no suffix, and so overlaps any.
     pub fn overlaps(&self, root: &str) -> bool {
         let prefix = self.rule("prefix");
         self.events.iter().any(|event| event.as_str().starts_with("s3:ObjectCreated:"))
-            && (root.starts_with(&prefix) || prefix.starts_with(root))
+            && (root.starts_with(&prefix) && self.can_fire() || prefix.starts_with(root))
+            && self.misspelling(root).is_none()
     }
 
     pub fn describe(&self) -> String {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Delivery, Notifications, Ours};
+use super::{Delivery, Notifications, Ours, cost};
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::error::Error;
 use crate::domain::text::some_of;
@@ -37,8 +37,8 @@ impl Switch {
         wanted.set_event_bridge(true);
         let names = if waiting.is_empty() { String::new() } else { format!(": {}", rule_names(waiting)) };
         Some(format!(
-            "EventBridge will get every event of the bucket, deletes too, and may charge for them. Rules that are \
-             already there for this bucket will start to fire{names}. The stack keeps only those of its roots."
+            "EventBridge will get every event of the bucket, so rules that are already there for this bucket will \
+             start to fire{names}. The stack keeps only the events of its roots."
         ))
     }
 
@@ -92,7 +92,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn enable(found: Notifications, route: Delivery, switch: Switch, ours: &Ours) -> Result<Self, Error> {
-        let (mut wanted, mut notes) = (found.clone(), Vec::new());
+        let (mut wanted, mut notes) = (found.clone(), vec![cost::of_route(route.name())]);
         let drop_ours = |notifications: &mut Notifications| notifications.remove_queues(|queue| ours.owns(queue));
         match route {
             Delivery::EventBridge => {
@@ -107,6 +107,11 @@ impl Plan {
                 {
                     let other = other.describe();
                     return Err(Error::Failed(format!("the notification {other} overlaps the root: {OVERLAP}")));
+                }
+                for entry in wanted.entries().filter(|entry| entry.target == ours.queue) {
+                    let misspelling = ours.key_prefixes.iter().find_map(|root| entry.misspelling(root));
+                    notes
+                        .extend(misspelling.map(|why| format!("Remove one that was made elsewhere: {}.", why.subject)));
                 }
                 let added = ours.configurations(&wanted)?;
                 wanted.0.queue_configurations.get_or_insert_default().extend(added);

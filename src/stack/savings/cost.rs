@@ -1,31 +1,48 @@
-//! An estimate of the stack's own bill, from the prices and the workload of docs/cost.md.
+//! An estimate of the stack's own bill.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::load::Load;
 use super::past::SitePast;
+use crate::domain::bill::{self, ALARM, DASHBOARD, HOURS, IDLE_QUEUE, METRIC, MINUTES, SWEEP};
 use crate::domain::price::Dollars;
-use crate::domain::text::count;
+use crate::domain::text::{Number, count, prefixes};
 use crate::domain::time::since;
 
-/// All in dollars a month.
-const CLOUDWATCH: f64 = 11.0;
-const IDLE_QUEUE: f64 = 0.26;
-const A_ROOT: f64 = 0.87;
+/// Those that are sent every hour with `Metrics=true`. Without it, only `Sweeps` is.
+const ALL_METRICS: u64 = 24;
 
-fn a_host(events: &str) -> f64 {
-    match events {
-        "none" => 0.005,
-        "notification" => 0.028,
-        _ => 0.122,
-    }
+pub fn in_months(duration: Duration) -> f64 {
+    duration.as_secs_f64() / (HOURS * 3600.0)
 }
 
-/// AWS bills 730 hours as a month.
-pub fn in_months(duration: Duration) -> f64 {
-    duration.as_secs_f64() / (730.0 * 3600.0)
+/// What the stack has once, however many sites it serves.
+#[derive(Clone, Copy, Default)]
+pub struct Shared {
+    pub has_fleet: bool,
+    pub has_all_metrics: bool,
+}
+
+impl Shared {
+    fn parts(self, route: &str) -> Vec<(String, f64)> {
+        let alarms = bill::alarms(route);
+        let mut parts = vec![(format!("CloudWatch: {alarms} alarms and a metric"), alarms as f64 * ALARM + METRIC)];
+        if self.has_all_metrics {
+            let dollars = (ALL_METRICS - 1) as f64 * METRIC + DASHBOARD;
+            parts.push(("Metrics=true: the other metrics and the dashboard".into(), dollars));
+        }
+        let queues = u64::from(route != "none") + 2 * u64::from(self.has_fleet);
+        if queues > 0 {
+            parts.push((format!("Waiting on {}", count(queues, "queue", "queues")), queues as f64 * IDLE_QUEUE));
+        }
+        if self.has_fleet {
+            parts.push(("Handing the sites to their queues each minute".into(), MINUTES * SWEEP));
+        }
+        parts
+    }
 }
 
 #[derive(Serialize)]
@@ -42,34 +59,37 @@ pub struct CostPart {
     pub dollars_a_month: Dollars,
 }
 
-const ASSUMPTIONS: &str = "The stack's cost is an estimate, not a bill. It assumes the prices of us-east-1 with no free \
-    tier, that each host spills 64 files an hour, and that each site always had the roots and hosts that it last had. \
-    Logs, the table's storage and VPC endpoints are left out.";
+const ASSUMPTIONS: &str = "The stack's cost is an estimate, not a bill. It takes the prices of us-east-1 with no free \
+    tier, and assumes that each site has always been as busy as on its last day. It leaves out VPC endpoints, and what \
+    EventBridge bills for the rest of the bucket.";
 
 impl CostEstimate {
-    pub fn new(pasts: &[SitePast], now: Timestamp) -> Self {
+    pub fn new(pasts: &[SitePast], shared: Shared, now: Timestamp) -> Self {
         let served = || pasts.iter().filter(|past| !past.is_removed);
-        let roots: u64 = served().map(|past| past.swept_roots).sum();
-        let hosts: u64 = served().map(|past| past.hosts).sum();
-        let events = served().map(|past| past.events.as_str()).find(|route| !route.is_empty()).unwrap_or("eventbridge");
-        let queue = if events == "none" { 0.0 } else { IDLE_QUEUE };
-        let (each_root, each_host) = (count(roots, "root", "roots"), count(hosts, "host", "hosts"));
-        let parts = [
-            ("CloudWatch's metrics, alarms and dashboard".into(), CLOUDWATCH),
-            ("Polling the queue of events".into(), queue),
-            (format!("A poll and a sweep each minute: {each_root} at ${A_ROOT}"), roots as f64 * A_ROOT),
-            (
-                format!("Tracking what is spilled, with Events={events}: {each_host} at ${}", a_host(events)),
-                hosts as f64 * a_host(events),
-            ),
-        ];
+        let route = served().map(|past| past.events.as_str()).find(|route| !route.is_empty()).unwrap_or("eventbridge");
+        let mut parts = shared.parts(route);
         let age = pasts.iter().filter_map(|past| past.since).min().map(|began| since(now, began)).unwrap_or_default();
-        let a_month = |past: &SitePast| past.swept_roots as f64 * A_ROOT + past.hosts as f64 * a_host(&past.events);
-        let of_sites = pasts.iter().map(|past| a_month(past) * in_months(past.served));
+        let shared_so_far = parts.iter().map(|(_, dollars)| dollars).sum::<f64>() * in_months(age);
+        let sites_so_far: f64 = pasts.iter().map(|past| past.load.dollars() * in_months(past.served)).sum();
+
+        let mut load = Load::default();
+        for past in served() {
+            load += past.load;
+        }
+        let [listings, events] = [load.listings, load.events].map(|number| Number(number.round() as u64));
+        parts.extend([
+            (format!("A round each minute for {}", count(load.sites, "site", "sites")), load.for_rounds),
+            (format!("Tracking {}", prefixes(load.rows)), load.for_rows),
+            (format!("Scans: {listings} listings"), load.for_scans),
+            (format!("Events={route}: {events} events, and the rows that change"), load.for_events),
+        ]);
         Self {
             dollars_a_month: Dollars(parts.iter().map(|(_, dollars)| dollars).sum()),
-            dollars_so_far: Dollars((CLOUDWATCH + queue) * in_months(age) + of_sites.sum::<f64>()),
-            parts: parts.map(|(what, dollars)| CostPart { what, dollars_a_month: Dollars(dollars) }).into(),
+            dollars_so_far: Dollars(shared_so_far + sites_so_far),
+            parts: parts
+                .into_iter()
+                .map(|(what, dollars)| CostPart { what, dollars_a_month: Dollars(dollars) })
+                .collect(),
             assumptions: ASSUMPTIONS,
         }
     }
@@ -85,16 +105,16 @@ mod tests {
         let site = |is_removed, hours: u32| SitePast {
             is_removed,
             since: Some(Timestamp::UNIX_EPOCH),
-            swept_roots: 1,
-            hosts: 100,
+            load: Load { for_rounds: 1.0, ..Load::default() },
             events: "none".into(),
             served: hours * HOUR,
             ..SitePast::default()
         };
-        let cost = CostEstimate::new(&[site(false, 1460), site(true, 730)], Timestamp::UNIX_EPOCH + 1460 * HOUR);
-        assert_eq!(
-            [cost.dollars_a_month, cost.dollars_so_far].map(|dollars| dollars.to_string()),
-            ["$12.37", "$26.11"]
+        let cost = CostEstimate::new(
+            &[site(false, 1460), site(true, 730)],
+            Shared::default(),
+            Timestamp::UNIX_EPOCH + 1460 * HOUR,
         );
+        assert_eq!([cost.dollars_a_month, cost.dollars_so_far].map(|dollars| dollars.to_string()), ["$1.50", "$4.00"]);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::cost::{CostEstimate, in_months};
+use self::cost::{CostEstimate, Shared, in_months};
 use self::past::SitePast;
 use super::{Stack, each};
 use crate::domain::allowance::day_of;
@@ -19,6 +19,7 @@ use crate::ledger::LedgerError;
 use crate::site::name::SiteName;
 
 mod cost;
+mod load;
 mod past;
 
 const NO_REASON: &str = "unknown";
@@ -117,10 +118,18 @@ impl Savings {
             each(&names, |name| past::read(stack, name)).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         // A stack of stored sites may never have had a `default`.
         pasts.retain(|past| !(past.is_removed && past.since.is_none() && past.errors.is_empty()));
-        Ok(Self::new(&stack.table, site, &pasts, price, now))
+        let shared = Shared { has_fleet: stack.fleet.is_some(), has_all_metrics: stack.has_all_metrics };
+        Ok(Self::new(&stack.table, site, &pasts, shared, price, now))
     }
 
-    fn new(table: &str, site: Option<SiteName>, pasts: &[SitePast], price: Price, now: Timestamp) -> Self {
+    fn new(
+        table: &str,
+        site: Option<SiteName>,
+        pasts: &[SitePast],
+        shared: Shared,
+        price: Price,
+        now: Timestamp,
+    ) -> Self {
         let (mut total, mut sites) = (Sums::default(), Vec::new());
         let (mut months, mut reasons, mut rows) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for past in pasts {
@@ -144,7 +153,7 @@ impl Savings {
             since: pasts.iter().filter_map(|past| past.since).min(),
             price,
             total,
-            stack_cost: CostEstimate::new(pasts, now),
+            stack_cost: CostEstimate::new(pasts, shared, now),
             months: months.into_iter().map(|(month, sums)| MonthSums { month, sums }).collect(),
             sites,
             reasons: reasons.into_iter().map(|(reason, sums)| ReasonSums { reason, sums }).collect(),
@@ -204,7 +213,7 @@ mod tests {
         let freed = [false, true].map(|is_dry_run| Freed { at, reason: None, is_dry_run, prefixes: 1, size }).into();
         let past = SitePast { freed, ..SitePast::default() };
         let Sums { avoided_so_far, avoided_a_month, freed, would_free } =
-            Savings::new("t", None, &[past], "0.5".parse().unwrap(), at + 3 * 730 * HOUR).total;
+            Savings::new("t", None, &[past], Shared::default(), "0.5".parse().unwrap(), at + 3 * 730 * HOUR).total;
         assert_eq!((avoided_so_far.0, avoided_a_month.0, freed.size, would_free.size), (6.0, 2.0, size, size));
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::load::Load;
 use crate::domain::allowance::day_of;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::Root;
@@ -29,9 +30,9 @@ pub struct SitePast {
     pub is_cut_off: bool,
     pub keeps_versions: bool,
     pub stack_name: Option<String>,
-    /// What it asks of the stack: its roots once it is swept, its hosts, and the route of its events.
-    pub swept_roots: u64,
-    pub hosts: u64,
+    /// As of its last sweep.
+    pub load: Load,
+    /// The stack's `Events`.
     pub events: String,
     /// Up to its last sweep.
     pub served: Duration,
@@ -77,20 +78,27 @@ pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerErro
         Some(entry) => entry.roots.iter().map(Root::url).collect(),
         None => first.site.iter().map(|site| site.root.url()).collect(),
     };
-    if let Some((site, queues)) = first.site.as_ref().and_then(|site| site.open().ok()) {
+    let site = first.site.as_ref().and_then(|site| site.open().ok());
+    if let Some((site, queues)) = &site {
         past.keeps_versions = site.keep_versions;
-        past.stack_name = Some(queues.name).filter(|name| !name.is_empty());
-        past.events = queues.events;
-        past.swept_roots = past.roots.len() as u64;
+        past.stack_name = Some(queues.name.clone()).filter(|name| !name.is_empty());
+        past.events.clone_from(&queues.events);
         let liveness = past.or_noted(ledger.load::<Liveness>().await)?.value;
-        past.hosts = liveness.known_hosts().len() as u64;
+        let at = first.last_sweep.unwrap_or_default();
+        past.load = Load::of_site(&ledger, site, &liveness, entry.is_some(), at).await?;
+        past.load += Load::of_root(&ledger, site, &first, &past.events).await?;
     }
 
     let further: BTreeSet<String> =
         first.lifetime.other_roots.iter().chain(past.roots.iter().skip(1)).cloned().collect();
     let mut journals = vec![first];
     for url in &further {
-        journals.push(past.or_noted(ledger.of_further_root(url).load::<Journal>().await)?.value);
+        let ledger = ledger.of_further_root(url);
+        let journal = past.or_noted(ledger.load::<Journal>().await)?.value;
+        if let Some((site, _)) = site.as_ref().filter(|_| past.roots.iter().skip(1).any(|root| root == url)) {
+            past.load += Load::of_root(&ledger, site, &journal, &past.events).await?;
+        }
+        journals.push(journal);
     }
     for journal in &journals {
         past.count(journal);

@@ -5,17 +5,19 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use scratch_reaper::job::ingest::{Created, parse};
+use scratch_reaper::store::form_decoded;
 
 use super::seeded;
 use crate::support::{events, s3};
 
 fn created() -> impl Strategy<Value = Created> {
-    ("[a-z0-9.-]{3,20}", "(?s)([ +%/&=]|%2F|.){1,250}", 0..4_000_000_000_000_i64)
-        .prop_map(|(bucket, key, at)| Created { bucket, key, at: Some(Timestamp::from_millisecond(at).unwrap()) })
+    ("[a-z0-9.-]{3,20}", "(?s)([ +%/&=]|%2F|.){1,250}", 0..4_000_000_000_000_i64).prop_map(|(bucket, key, at)| {
+        Created { bucket, key, decoded_key: None, at: Some(Timestamp::from_millisecond(at).unwrap()) }
+    })
 }
 
 /// Route 0 is EventBridge, 1 a notification from S3, and 2 one from MinIO, which encodes slashes too.
-fn message(Created { bucket, key, at }: &Created, route: u8, through_sns: bool) -> String {
+fn message(Created { bucket, key, at, .. }: &Created, route: u8, through_sns: bool) -> String {
     let at = at.unwrap();
     let encoded = utf8_percent_encode(key, NON_ALPHANUMERIC).to_string().replace("%20", "+");
     let notified = |key: &str| events::notification([events::record("ObjectCreated:Put", bucket, key, at)]);
@@ -34,7 +36,8 @@ proptest! {
     fn any_key_comes_through_any_route_unchanged(created in created(), route in 0..3_u8, through_sns: bool) {
         let whole_seconds = created.at.map(|at| Timestamp::from_second(at.as_second()).unwrap());
         let created = if route == 0 { Created { at: whole_seconds, ..created } } else { created };
-        prop_assert_eq!(parse(&message(&created, route, through_sns)), Ok(vec![created]));
+        let decoded_key = Some(form_decoded(created.key.clone())).filter(|key| route == 0 && *key != created.key);
+        prop_assert_eq!(parse(&message(&created, route, through_sns)), Ok(vec![Created { decoded_key, ..created }]));
     }
 
     /// A message that is refused goes to the dead-letter queue, and one that is read as empty would be lost.

@@ -139,8 +139,8 @@ async fn the_stacks_mode_and_roots_bind_the_sites_that_it_already_has() {
 #[tokio::test]
 async fn a_site_whose_sweeps_have_stopped_is_late() {
     let (fleet, _, _) = Fleet::of_two().await;
-    assert!(fleet.functions.dispatch().await.unwrap().is_empty());
+    assert_eq!(fleet.functions.watch(None).await.late_sites, 0);
     fleet.clock.advance(HOUR);
     fleet.functions.sweep(&"a".parse().unwrap(), jiff::Timestamp::now() + HOUR).await.unwrap();
-    assert_eq!(fleet.functions.dispatch().await.unwrap(), ["b".parse().unwrap()]);
+    assert_eq!(fleet.functions.watch(None).await.late_sites, 1);
 }
