@@ -393,7 +393,7 @@ Resources:
     Type: AWS::SQS::Queue
     Properties:
       # Six times the function's timeout, plus the batching window.
-      VisibilityTimeout: 270
+      VisibilityTimeout: 300
       RedrivePolicy: { deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 5 }
       KmsMasterKeyId: *key
       SqsManagedSseEnabled: &sqs-key !If [HasKey, !Ref AWS::NoValue, true]
@@ -474,7 +474,7 @@ Resources:
       EventSourceArn: !GetAtt Queue.Arn
       # A batch costs one write for each prefix in it. Nothing falls due sooner than the query grace anyway.
       BatchSize: 2000
-      MaximumBatchingWindowInSeconds: 90
+      MaximumBatchingWindowInSeconds: 120
       FunctionResponseTypes: [ReportBatchItemFailures]
       # A burst waits in the queue, and leaves concurrency to the sweep: a new account may have as little as 10. Each
       # instance also has batches of its own, and so its own writes.

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::time::{DAY, MINUTE, after};
 
-/// A regular scan waits this long for each listing that it costs, which comes to $0.44 a month.
-pub const WAIT_FOR_A_LISTING: Duration = Duration::from_secs(30);
-/// The same for the scans that come early because a rule waits for one. They may borrow a day ahead.
-const WAIT_FOR_AN_EARLY_LISTING: Duration = MINUTE;
+/// A regular scan waits this long for each listing that it costs, which comes to $0.22 a month. The scans that come
+/// early have as much again, and may borrow a day ahead.
+pub const WAIT_FOR_A_LISTING: Duration = MINUTE;
 /// A scan of no more listings than these comes as often as the operator asks.
 const FEW_LISTINGS: u32 = 10;
 /// A scan makes the sweeper read every row again, and so many rows cost as much as a listing.
@@ -58,7 +57,7 @@ impl EarlyScans {
         if self.spent_until > after(now, DAY) {
             return false;
         }
-        self.spent_until = after(self.spent_until.max(now), DAY.min(listings * WAIT_FOR_AN_EARLY_LISTING));
+        self.spent_until = after(self.spent_until.max(now), DAY.min(listings * WAIT_FOR_A_LISTING));
         true
     }
 }
@@ -75,9 +74,9 @@ mod tests {
     #[test]
     fn the_interval_is_as_asked_for_a_small_root_and_grows_with_the_cost_up_to_a_day() {
         assert_eq!(cost(10, 399).interval(SECOND), SECOND);
-        assert_eq!(cost(100, 0).interval(HOUR), HOUR);
-        assert_eq!(cost(1000, 0).interval(5 * MINUTE), 500 * MINUTE);
-        assert_eq!(cost(10, 40_000).interval(5 * MINUTE), 55 * MINUTE);
+        assert_eq!(cost(60, 0).interval(HOUR), HOUR);
+        assert_eq!(cost(1000, 0).interval(5 * MINUTE), 1000 * MINUTE);
+        assert_eq!(cost(10, 40_000).interval(5 * MINUTE), 110 * MINUTE);
         assert_eq!(cost(u64::MAX, u64::MAX).interval(HOUR), DAY);
         assert_eq!(cost(u64::MAX, 0).interval(2 * DAY), 2 * DAY);
     }

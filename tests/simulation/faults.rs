@@ -32,6 +32,7 @@ faults! {
     EventsLost: "events are lost",
     EventsRepeated: "events are repeated",
     EventsLate: "events are late and out of order",
+    ChangesLost: "a copy of the rows misses changes",
     CoordinatorMute: "a coordinator times out",
     ListsFail: "coordinators show no list",
     ListsOmit: "one list leaves a running query out",

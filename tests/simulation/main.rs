@@ -166,7 +166,8 @@ fn every_check_fails_when_its_property_is_broken_on_purpose() {
             (4..600).filter_map(|seed| check(Plan { sabotage: Some(sabotage), ..Plan::new(seed) }).err());
         let failure = failures.find(|failure| failure.contains(&format!("violates {property:?}")));
         let failure = failure.unwrap_or_else(|| panic!("{sabotage:?} goes unnoticed"));
-        assert!(failure.contains(" starts on ") && failure.contains("SEEDS="), "no trace or no command in {failure}");
+        let has_trace = failure.lines().count() > 10 && failure.contains(" VIOLATION of ");
+        assert!(has_trace && failure.contains("SEEDS="), "no trace or no command in {failure}");
     }
 }
 

@@ -30,7 +30,7 @@ use crate::fleet::{STACK_IS_PAUSED, Stack};
 use crate::heard::Round;
 use crate::hearing::Item;
 use crate::one_shot::OneShot;
-use crate::plan::{MINUTE, Ms, SECOND, Sabotage};
+use crate::plan::{HOUR, MINUTE, Ms, SECOND, Sabotage};
 use crate::world::{Event, Job, World, at_once, note, timestamp};
 
 /// What the model knows of one run of a job.
@@ -318,6 +318,25 @@ impl Ledger for Process {
 
     async fn rows(&self, scope: &Scope) -> Result<Rows, LedgerError> {
         self.table(("read", "rows"), |world, _| at_once(world.ledger.rows(scope))).await
+    }
+
+    async fn current_rows(
+        &self,
+        scope: &Scope,
+        last_scan: Option<Timestamp>,
+        _: Timestamp,
+    ) -> Result<Rows, LedgerError> {
+        let read = |world: &mut World, life: &mut Life| {
+            let (name, now) = ((life.root, last_scan), world.now);
+            world.copies.retain(|_, (_, read_at)| now - *read_at < HOUR);
+            if world.copies.contains_key(&name) && world.strikes(Fault::ChangesLost, 2) {
+                return world.copies[&name].0.clone();
+            }
+            let rows = at_once(world.ledger.rows(scope));
+            world.copies.entry(name).or_insert_with(|| (rows.clone(), now));
+            rows
+        };
+        self.table(("read", "rows"), read).await
     }
 
     async fn touch(&self, prefix: &Prefix, written: Timestamp) -> Result<(), LedgerError> {

@@ -10,6 +10,7 @@ use futures::FutureExt;
 use jiff::Timestamp;
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::prefix::Scope;
+use scratch_reaper::ledger::Rows;
 use scratch_reaper::ledger::memory::MemoryLedger;
 
 use crate::bucket::Bucket;
@@ -90,6 +91,8 @@ pub struct World {
     pub root: usize,
     pub bucket: Bucket,
     pub ledger: MemoryLedger,
+    /// What a warm function may have kept: by its root and the last scan, the rows and when they were read.
+    pub copies: BTreeMap<(usize, Option<Timestamp>), (Rows, Ms)>,
     pub daemons: Vec<Daemon>,
     pub queries: Vec<Query>,
     pub spills: Vec<Spill>,
@@ -139,6 +142,7 @@ impl World {
             root: 0,
             bucket: Bucket::new(&plan),
             ledger: MemoryLedger::default(),
+            copies: BTreeMap::new(),
             daemons: Vec::new(),
             queries: Vec::new(),
             spills: Vec::new(),

@@ -6,13 +6,18 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use scratch_reaper::domain::allowance::day_of;
 use scratch_reaper::domain::price::Price;
-use scratch_reaper::domain::time::{DAY, MINUTE, SECOND};
+use scratch_reaper::domain::row::Size;
+use scratch_reaper::domain::tally::Day;
+use scratch_reaper::domain::time::{DAY, MINUTE, SECOND, before};
 use scratch_reaper::engine::Reach;
 use scratch_reaper::engine::registry::Engine;
 use scratch_reaper::job::agent::Agent;
 use scratch_reaper::job::clock::Clock;
+use scratch_reaper::job::journal::{DAYS_KEPT, Journal};
 use scratch_reaper::lambda::Functions;
+use scratch_reaper::ledger::Ledger;
 use scratch_reaper::site::name::SiteName;
 use scratch_reaper::stack::find::Located;
 use scratch_reaper::stack::savings::Savings;
@@ -63,6 +68,19 @@ impl Display for Workload {
         }
         write!(f, ", `Events={route}`{}", if *is_pushed { ", heartbeats pushed" } else { "" })
     }
+}
+
+/// A journal is written each minute, and grows with the stack's age until it has all the days that it keeps.
+async fn write_past_totals(stack: &Stack) -> Result<()> {
+    let (mut journal, mut random) = (Journal::default(), fastrand::Rng::with_seed(1));
+    journal.lifetime.since = Some(before(stack.clock.now(), DAYS_KEPT as u32 * DAY));
+    for age in 1..DAYS_KEPT as u32 {
+        let freed = Size { objects: random.u64(..10_000), bytes: random.u64(..1 << 37) };
+        let day = Day { freed, deleted_prefixes: random.u64(..100), ..Day::default() };
+        journal.days.insert(day_of(before(stack.clock.now(), age * DAY)), day);
+    }
+    stack.world.ledger().save(&journal, 0).await?;
+    Ok(())
 }
 
 fn write_impalas_backlog(stack: &Stack) -> Result<()> {
@@ -127,6 +145,8 @@ pub async fn simulate(Workload { hosts, route, is_pushed, backlog }: Workload) -
         stack.set("MODE", "dry-run")?;
         stack.world.s3.take_events();
     }
+
+    write_past_totals(&stack).await?;
 
     let (meter, world) = (Meter::on(&stack.world.dynamo.tap), &stack.world);
     let mut agent = Agent::new(Reach::Cluster, "agent", 15 * MINUTE);

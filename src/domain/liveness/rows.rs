@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Census, Liveness, SourceKind};
+use super::{Census, Liveness, Process, SourceKind};
 use crate::domain::controls::Controls;
 use crate::domain::prefix::Root;
 use crate::domain::row::Row;
@@ -48,10 +48,12 @@ impl Liveness {
         self.forget(&writes, now, controls, settings);
         self.forget_owners(&writes, scanned_at, now, settings);
         self.past_writes.newest = self.past_writes.newest.max(writes.newest);
-        for process in self.processes.values() {
-            let writer = process.member.writer_key(settings);
-            if let Some(at) = writes.of_writer(&writer) {
-                self.past_writes.note_writer(writer, at);
+        // With the host's, this is all that `remember` would add for a known process, which saves a second write.
+        for Process { member, .. } in self.processes.values() {
+            for writer in [member.writer_key(settings), WriterKey::host(&member.host)] {
+                if let Some(at) = writes.of_writer(&writer) {
+                    self.past_writes.note_writer(writer, at);
+                }
             }
         }
         writes.merge(self.past_writes.clone());

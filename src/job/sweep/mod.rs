@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 
+use self::lease::FreeLease;
 use super::Reaper;
 use super::delete::{Decided, Limit, Terms, delete};
 use super::findings::{RootState, after_deletes, before_deletes};
-use super::journal::{Journal, Lease, sum_of_days};
+use super::journal::{Journal, sum_of_days};
 use super::listing::Recent;
 use super::observe::note_rows;
 use crate::domain::controls::Controls;
@@ -18,7 +19,6 @@ use crate::domain::liveness::Liveness;
 use crate::domain::overdue::Bounds;
 use crate::domain::prefix::Scope;
 use crate::domain::rules::decide;
-use crate::domain::time::{MINUTE, SECOND, after};
 use crate::domain::verdict::Verdict;
 use crate::domain::writer::WriterKey;
 use crate::domain::writes::Writes;
@@ -29,6 +29,7 @@ use crate::site::stored::{Queues, StoredSite};
 
 mod adopt;
 mod journal;
+mod lease;
 mod scans;
 
 const NO_FILES: &str = "everything is kept, since a custom Layout needs Files to say which keys are scratch: set Files \
@@ -57,35 +58,22 @@ pub async fn sweep<L: Ledger>(
 ) -> Result<Vec<Report>, LedgerError> {
     let Some(first) = reapers.first() else { return Ok(Vec::new()) };
     let site = SiteSweep { name, first, reapers };
-    let Some(revision) = first.take_lease().await? else {
+    let Some(lease) = FreeLease::wait_for(first).await? else {
         // Pushed heartbeats must be read every minute, also while a long sweep goes on.
         let end_round = |liveness: &mut Liveness, controls: &Controls, now| site.end_round(liveness, controls, now);
         first.listen(|liveness| site.bind(liveness), end_round).await?;
         return Ok(Vec::new());
     };
-    let reports = site.sweep(queues).await;
+    let reports = site.sweep(queues, &lease).await;
     join_all(reapers.iter().map(|reaper| reaper.ledger.log_changes(0, reaper.clock.now()))).await;
-    let released = first.ledger.save(&Lease::default(), revision).await;
-    reports.and_then(|reports| released.map(|_| reports))
+    let released = lease.release().await;
+    reports.and_then(|reports| released.map(|()| reports))
 }
 
 impl<L: Ledger> Reaper<'_, L> {
     /// For a site `default` that has only this root. `None` if another sweeper is at work.
     pub async fn sweep(&self, queues: &Queues) -> Result<Option<Report>, LedgerError> {
         Ok(sweep(&SiteName::default(), std::slice::from_ref(self), queues).await?.pop())
-    }
-
-    /// Returns the revision at which the lease is ours. Most sweeps are over in a moment, so it waits a little.
-    async fn take_lease(&self) -> Result<Option<u64>, LedgerError> {
-        for _ in 0..5 {
-            let (lease, now) = (self.ledger.load::<Lease>().await?, self.clock.now());
-            let ours = Lease { until: Some(self.stop.deadline.unwrap_or(after(now, 3 * MINUTE))) };
-            if lease.value.until.is_none_or(|until| until <= now) && self.ledger.save(&ours, lease.revision).await? {
-                return Ok(Some(lease.revision + 1));
-            }
-            self.clock.sleep(SECOND).await;
-        }
-        Ok(None)
     }
 }
 
@@ -97,7 +85,7 @@ struct SiteSweep<'a, L> {
 }
 
 impl<'a, L: Ledger> SiteSweep<'a, L> {
-    async fn sweep(&self, queues: &Queues) -> Result<Vec<Report>, LedgerError> {
+    async fn sweep(&self, queues: &Queues, lease: &FreeLease<'_, L>) -> Result<Vec<Report>, LedgerError> {
         let open = async |reaper: &'a Reaper<'a, L>| {
             // The journal first: a scan's rows are stored before it is.
             let (journal, last_site) = reaper.open_journal(queues).await?;
@@ -108,7 +96,12 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
         let mut roots: Vec<RootSweep<L>> = try_join_all(self.reapers.iter().map(open)).await?;
         let mut facts =
             self.observe(&mut roots, |liveness, controls, now| self.end_round(liveness, controls, now)).await?;
-        if scans::scan_due_roots(&mut roots, &facts).await {
+        let to_scan = scans::due_roots(&mut roots, &facts);
+        if !to_scan.is_empty() {
+            if !lease.take().await? {
+                return Ok(Vec::new());
+            }
+            scans::scan(&mut roots, &to_scan, &facts).await;
             facts = self.observe(&mut roots, |_, _, _| {}).await?;
         }
         if self.first.ledger.settle_orders(&facts.controls, &facts.liveness).await? {
@@ -123,7 +116,12 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
             decide(&facts, &root.reaper.scope.root, settings, now, std::mem::take(&mut root.rows.rows))
         };
         let verdicts: Vec<Vec<Verdict>> = roots.iter_mut().map(decide_root).collect();
-        self.remember_due_rows(&verdicts, &facts).await?;
+        if verdicts.iter().flatten().any(|verdict| self.may_go(verdict)) {
+            if !lease.take().await? {
+                return Ok(Vec::new());
+            }
+            self.remember_due_rows(&verdicts, &facts).await?;
+        }
 
         let (days, writers_hosts) =
             (sum_of_days(roots.iter().map(|root| &root.journal)), facts.liveness.hosts_of_writers());
@@ -180,14 +178,14 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
         Ok(Facts { liveness, controls, ..facts })
     }
 
+    fn may_go(&self, verdict: &Verdict) -> bool {
+        verdict.deletes() && self.first.postponement(verdict.row()).is_none()
+    }
+
     async fn remember_due_rows(&self, verdicts: &[Vec<Verdict>], facts: &Facts) -> Result<(), LedgerError> {
-        let may_go = |verdict: &&Verdict| verdict.deletes() && self.first.postponement(verdict.row()).is_none();
         let (all, now) = (verdicts.iter().flatten(), self.first.clock.now());
-        let going = Writes::of(all.clone().filter(may_go).map(Verdict::row), now);
-        if going.newest.is_none() {
-            return Ok(());
-        }
-        let staying = Writes::of(all.filter(|verdict| !may_go(verdict)).map(Verdict::row), now);
+        let going = Writes::of(all.clone().filter(|verdict| self.may_go(verdict)).map(Verdict::row), now);
+        let staying = Writes::of(all.filter(|verdict| !self.may_go(verdict)).map(Verdict::row), now);
         self.first.remember(&facts.liveness, going, &staying).await
     }
 }

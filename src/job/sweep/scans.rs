@@ -11,23 +11,24 @@ use crate::domain::writes::Writes;
 use crate::job::Reaper;
 use crate::ledger::Ledger;
 
-/// Says whether there was one.
-pub async fn scan_due_roots<L: Ledger>(roots: &mut [RootSweep<'_, L>], facts: &Facts) -> bool {
-    let Some(first) = roots.first() else { return false };
-    let (now, count) = (first.reaper.clock.now(), roots.len() as u32);
+/// By their indexes.
+pub fn due_roots<L: Ledger>(roots: &mut [RootSweep<'_, L>], facts: &Facts) -> Vec<usize> {
+    let Some(now) = roots.first().map(|first| first.reaper.clock.now()) else { return Vec::new() };
     let early = early_scans(roots, facts, now);
-    for index in 0..roots.len() {
-        if !early.contains(&index) && !roots[index].is_scan_due(now) {
-            continue;
-        }
+    (0..roots.len()).filter(|&index| early.contains(&index) || roots[index].is_scan_due(now)).collect()
+}
+
+pub async fn scan<L: Ledger>(roots: &mut [RootSweep<'_, L>], due: &[usize], facts: &Facts) {
+    let count = roots.len() as u32;
+    for &index in due {
+        let now = roots[index].reaper.clock.now();
         let others = roots.iter().enumerate().filter(|&(other, _)| other != index);
         let elsewhere = Writes::of(others.flat_map(|(_, other)| &other.rows.rows), now);
         let root = &mut roots[index];
-        let stop = &root.reaper.stop.after_one_of(count, root.reaper.clock.now());
+        let stop = &root.reaper.stop.after_one_of(count, now);
         let reaper = Reaper { stop, ..*root.reaper };
         root.scanned = Some(reaper.adopt(&mut root.journal, facts, &mut root.rows, elsewhere).await);
     }
-    roots.iter().any(|root| root.scanned.is_some())
 }
 
 /// The roots that are scanned before their time. A rule that waits for a scan needs a fresh one of each.

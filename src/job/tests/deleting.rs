@@ -80,7 +80,7 @@ fn a_write_seen_in_one_prefix_saves_the_others_of_its_writer_also_after_the_fact
         bench.clock.advance(DAY);
         bench.pass(2);
         let clock = bench.clock.clone();
-        bench.before(2, "list x/", move |shelf| {
+        bench.before(1, "list x/", move |shelf| {
             shelf.put("x/x/r/2", clock.now());
             clock.advance(delay);
             Ok(())

@@ -31,9 +31,9 @@ fn an_empty_hosts_marker_goes_last_and_only_if_nothing_is_under_it() {
 #[test]
 fn a_hosts_marker_stays_for_whatever_comes_after_the_scan() {
     for (nth, call, key, at) in [
-        (2, "list x/", "x/notes.txt", minute(0)),
-        (2, "list x/", "x/empty/", minute(0)),
-        (2, "list x/", "x/", minute(1)),
+        (1, "list x/", "x/notes.txt", minute(0)),
+        (1, "list x/", "x/empty/", minute(0)),
+        (1, "list x/", "x/", minute(1)),
         (2, "uploads", "x/x/q/1.upload", minute(0)),
     ] {
         let bench = orphans(&["x/"]);
@@ -45,10 +45,10 @@ fn a_hosts_marker_stays_for_whatever_comes_after_the_scan() {
         );
     }
     let bench = orphans(&["x/"]);
-    bench.order_before(2, "list x/", pause);
+    bench.order_before(1, "list x/", pause);
     assert_eq!((bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.keys().len()), (Outcome::Kept, 1));
     let bench = orphans(&["x/"]);
-    bench.stop_before(2, "list x/");
+    bench.stop_before(1, "list x/");
     assert_eq!((bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.keys().len()), (Outcome::Unfinished, 1));
     let bench = orphans(&["x/"]);
     bench.shelf().refusals.insert("x/".into(), vec![error("AccessDenied", Severity::Lasting)]);
@@ -77,7 +77,7 @@ fn a_dry_run_looks_past_the_first_page_under_a_hosts_marker() {
     bench.write_before(1, "list x/x/q/", "x/zzz.txt", minute(0));
     assert_eq!(bench.sweep().roots[0].deletes.hosts[0].outcome, Outcome::Kept);
     let bench = dry();
-    bench.stop_before(5, "list x/");
+    bench.stop_before(3, "list x/");
     assert_eq!(
         (bench.sweep().roots[0].deletes.hosts[0].outcome.clone(), bench.calls("list").pop()),
         (Outcome::Unfinished, Some("list x/".into()))
@@ -99,7 +99,7 @@ fn a_dead_hosts_marker_goes_with_the_next_hourly_scan() {
 #[test]
 fn a_hosts_marker_that_has_gained_contents_stays() {
     let bench = orphans(&["x/"]);
-    bench.before(2, "list x/", |shelf| {
+    bench.before(1, "list x/", |shelf| {
         shelf.entries.values_mut().for_each(|marker| marker.bytes = 1);
         Ok(())
     });
@@ -152,7 +152,7 @@ fn in_a_dry_run_too_a_hosts_marker_waits_for_scratch_that_failed_or_is_new() {
 #[test]
 fn markers_go_in_one_batch_in_which_each_has_its_own_outcome() {
     let bench = orphans(&["w/", "x/", "y/", "z/"]);
-    bench.order_before(2, "list z/", |controls| {
+    bench.order_before(1, "list z/", |controls| {
         controls.orders.holds.push(Hold { target: HoldTarget::Host("x".into()), at: minute(0), until: None });
     });
     bench.shelf().refusals.insert("y/".into(), vec![error("AccessDenied", Severity::Lasting)]);

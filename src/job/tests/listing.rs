@@ -170,7 +170,7 @@ fn a_scan_that_is_too_long_for_one_run_goes_on_in_the_next() {
         bench.sweep();
         adopted.push((bench.rows().len(), bench.calls("list").len()));
     }
-    assert_eq!(adopted, [(8, 3), (24, 4), (40, 4), (40, 0), (40, 0)]);
+    assert_eq!(adopted, [(12, 3), (28, 4), (40, 3), (40, 0), (40, 0)]);
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn a_scan_over_several_runs_keeps_what_it_has_found_and_drops_an_unexpected_key_
     change(&bench.ledger, hold("a"));
     change(&bench.ledger, hold("q"));
     bench.pass(60);
-    bench.stop_before(1, "list h/");
+    bench.stop_before(1, "list");
     bench.sweep();
     assert_eq!(bench.unexpected_keys(), ["h/e/a/table", "h/e/q/table"]);
     bench.stop = Stop::default();
@@ -183,7 +183,7 @@ fn another_test_of_keys_brings_a_scan_at_once() {
 
 #[test]
 fn a_hosts_marker_stays_above_an_unexpected_key() {
-    for (mode, nth, call) in [(Mode::Delete, 1, "list"), (Mode::DryRun, 1, "list"), (Mode::DryRun, 3, "list x/")] {
+    for (mode, nth, call) in [(Mode::Delete, 1, "list"), (Mode::DryRun, 1, "list"), (Mode::DryRun, 2, "list x/")] {
         let mut bench = Bench::with(&["x/", "x/x/q/1"]);
         bench.options.mode = mode;
         bench.clock.advance(DAY);

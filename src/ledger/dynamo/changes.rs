@@ -82,24 +82,23 @@ fn keys_of(entry: &mut Item) -> Option<Vec<String>> {
 /// The sums of some entries.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Activity {
-    pub entries: u64,
-    /// The rest is of the entries that the ingest function has made.
     pub batches: u64,
     pub events: u64,
-    pub rows_touched: u64,
+    /// Those that have changed rows.
+    pub sweeps: u64,
+    pub rows_written: u64,
 }
 
 impl DynamoLedger {
-    /// The log reaches back a day.
+    /// The log reaches back a day. A sweep that wrote more rows than it could name had a backlog, and is left out.
     pub async fn activity_since(&self, from: Timestamp) -> Result<Activity, LedgerError> {
         let mut sums = Activity::default();
         let add = |entry: Item| {
             let [events, rows] = ["events", "rows"].map(|name| item::read_number::<u32>(&entry, name).unwrap_or(0));
-            sums.entries += 1;
-            if events > 0 {
-                sums.batches += 1;
+            if events > 0 || entry.contains_key("keys") {
+                *(if events > 0 { &mut sums.batches } else { &mut sums.sweeps }) += 1;
                 sums.events += u64::from(events);
-                sums.rows_touched += u64::from(rows);
+                sums.rows_written += u64::from(rows);
             }
             ControlFlow::Continue(())
         };

@@ -3,7 +3,9 @@
 //! The head item holds the start of the deflated JSON. The rest is in chunks whose keys name the save that wrote
 //! them, so a save that loses its race has touched nothing that anyone reads.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::DynamoLedger;
 use super::item::{self, Item, MAX_PAYLOAD, binary, number};
@@ -16,7 +18,7 @@ const READ_ATTEMPTS: usize = 8;
 /// How many saves a head names, so that one whose answer was lost can find out that it took effect.
 const SAVES_REMEMBERED: usize = 8;
 
-#[derive(Default)]
+#[derive(Debug, Clone, Default)]
 struct Head {
     format: u64,
     revision: u64,
@@ -24,6 +26,26 @@ struct Head {
     saves: Vec<String>,
     chunks: usize,
     data: Vec<u8>,
+}
+
+/// By partition, the head that this process has last read or written, without its data. A save at that revision need
+/// not read it again, since the write's own condition shows whether it still stands.
+#[derive(Debug, Default)]
+pub struct KnownHeads(Mutex<BTreeMap<String, Head>>);
+
+impl KnownHeads {
+    fn all(&self) -> MutexGuard<'_, BTreeMap<String, Head>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note(&self, partition: &str, head: &Head) {
+        let known = Head { data: Vec::new(), saves: head.saves.clone(), ..*head };
+        self.all().insert(partition.into(), known);
+    }
+
+    fn at(&self, partition: &str, revision: u64) -> Option<Head> {
+        self.all().get(partition).filter(|head| head.revision == revision).cloned()
+    }
 }
 
 impl Head {
@@ -83,6 +105,7 @@ pub async fn load<D: StoredDocument>(ledger: &DynamoLedger) -> Result<Stored<D>,
         if let Some(data) = head.assemble(ledger, partition).await? {
             let json = item::inflate(&data, MAX_JSON).map_err(|why| unreadable(&why))?;
             let value = D::from_json(head.format, &json).map_err(|error| unreadable(&item::malformed(error)))?;
+            ledger.known_heads.note(partition, &head);
             return Ok(Stored { value, revision: head.revision });
         }
         torn_at = Some(head.revision);
@@ -96,7 +119,10 @@ pub async fn save<D: StoredDocument>(ledger: &DynamoLedger, value: &D, revision:
     if json.len() > MAX_JSON {
         return Err(item::unencodable(format!("`{}` is over {} MiB", D::NAME, MAX_JSON >> 20)));
     }
-    let old = Head::get::<D>(ledger, partition).await?.unwrap_or_default();
+    let old = match ledger.known_heads.at(partition, revision) {
+        Some(known) => known,
+        None => Head::get::<D>(ledger, partition).await?.unwrap_or_default(),
+    };
     if old.revision != revision {
         return Ok(false);
     }
@@ -122,6 +148,9 @@ pub async fn save<D: StoredDocument>(ledger: &DynamoLedger, value: &D, revision:
     // The condition also fails when the SDK repeats a put that had taken effect.
     let saved = replace(ledger, partition, &new).await?
         || Head::get::<D>(ledger, partition).await?.is_some_and(|head| head.saves.contains(&save));
+    if saved {
+        ledger.known_heads.note(partition, &new);
+    }
     if saved { old } else { new }.discard_chunks(ledger, partition).await;
     Ok(saved)
 }

@@ -12,6 +12,7 @@ pub use self::changes::Activity;
 use self::changes::Unlogged;
 use self::copies::Copies;
 pub use self::copies::FEWEST_ROWS_COPIED;
+use self::documents::KnownHeads;
 use self::records::{AUDIT, SWEEP_ENDS};
 use super::{Ledger, LedgerError, Rows, Stored, StoredDocument};
 use crate::domain::audit::{AuditRecord, SweepEnd};
@@ -49,16 +50,17 @@ pub struct DynamoLedger {
     roots: Arc<Roots>,
     /// Saves the first read of the sites. Each later one is made, since a site may be renamed during its sweep.
     known_holders: Arc<Mutex<Option<BTreeSet<SiteName>>>>,
-    /// These two are shared by all that are opened from one ledger, and last as long as a warm function.
+    /// These three are shared by all that are opened from one ledger, and last as long as a warm function.
     unlogged: Arc<Unlogged>,
     copies: Arc<Copies>,
+    known_heads: Arc<KnownHeads>,
 }
 
 impl DynamoLedger {
     /// Opened for the site `default`, which also holds what the whole stack has once.
     pub fn new(client: Client, table: &str) -> Self {
-        let (site, root_tag, roots, known_holders, unlogged, copies) = Default::default();
-        Self { client, table: table.into(), site, root_tag, roots, known_holders, unlogged, copies }
+        let (site, root_tag, roots, known_holders, unlogged, copies, known_heads) = Default::default();
+        Self { client, table: table.into(), site, root_tag, roots, known_holders, unlogged, copies, known_heads }
     }
 
     /// Opened for the first root of another site.

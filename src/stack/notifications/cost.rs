@@ -7,9 +7,10 @@ use crate::domain::scan_budget::WAIT_FOR_A_LISTING;
 /// `route` is the stack's `Events`.
 pub fn of_route(route: &str) -> String {
     if route == "none" {
-        let most = Dollars(HOURS * 3600.0 / WAIT_FOR_A_LISTING.as_secs_f64() * LISTING);
+        // The regular scans have a budget, and the early ones as much again.
+        let most = Dollars(2.0 * HOURS * 3600.0 / WAIT_FOR_A_LISTING.as_secs_f64() * LISTING);
         return format!(
-            "Events=none costs only its scans. A large root is scanned less often, so that they stay near {most} a month."
+            "Events=none costs only its scans. A large root is scanned less often, so that they stay under about {most} a month."
         );
     }
     let standing = Dollars(IDLE_QUEUE + (bill::alarms(route) - bill::alarms("none")) as f64 * ALARM);

@@ -80,7 +80,7 @@ impl CostEstimate {
         parts.extend([
             (format!("A round each minute for {}", count(load.sites, "site", "sites")), load.for_rounds),
             (format!("Tracking {}", prefixes(load.rows)), load.for_rows),
-            (format!("Scans: {listings} listings"), load.for_scans),
+            (format!("{listings} listings of the bucket"), load.for_listings),
             (format!("Events={route}: {events} events, and the rows that change"), load.for_events),
         ]);
         Self {

@@ -17,8 +17,7 @@ use crate::ledger::{LedgerError, StoredDocument};
 use crate::site::Site;
 
 /// Each minute, whatever the sizes: the lease, the orders, the alerts, and the first request for each partition.
-const SITE_READS: f64 = 10.0;
-const SITE_WRITES: f64 = 2.0;
+const SITE_READS: f64 = 7.0;
 const ROOT_READS: f64 = 4.0;
 /// A site of a sites file has a message in each of two queues, to be received and deleted.
 const QUEUE_REQUESTS: f64 = 4.2;
@@ -35,7 +34,7 @@ pub struct Load {
     pub events: f64,
     pub for_rounds: f64,
     pub for_rows: f64,
-    pub for_scans: f64,
+    pub for_listings: f64,
     pub for_events: f64,
 }
 
@@ -47,7 +46,7 @@ impl AddAssign for Load {
         self.events += other.events;
         self.for_rounds += other.for_rounds;
         self.for_rows += other.for_rows;
-        self.for_scans += other.for_scans;
+        self.for_listings += other.for_listings;
         self.for_events += other.for_events;
     }
 }
@@ -61,7 +60,7 @@ fn traffic(sizes: &[usize], reads: f64, writes: f64) -> f64 {
 
 impl Load {
     pub fn dollars(&self) -> f64 {
-        self.for_rounds + self.for_rows + self.for_scans + self.for_events
+        self.for_rounds + self.for_rows + self.for_listings + self.for_events
     }
 
     /// Without its roots. `is_queued` is for a site of a sites file.
@@ -76,13 +75,12 @@ impl Load {
             futures::try_join!(ledger.item_sizes(Liveness::NAME), ledger.item_sizes("heartbeats"))?;
         let pushing = liveness.beats().values().filter(|beat| since(now, beat.changed) <= RECENT).count();
         let pushes = PUSHES_A_MINUTE * pushing as f64 / heartbeats.len().max(1) as f64;
-        let mut a_minute =
-            SWEEP + SITE_READS * READ_UNIT + SITE_WRITES * WRITE_UNIT + traffic(&heartbeats, 1.0, pushes);
-        // A save reads the document too. The sweeper makes one for pushed heartbeats, and for new writes.
-        let is_busy = !heartbeats.is_empty() || liveness.last_write() > Some(before(now, RECENT));
-        a_minute += if is_busy { traffic(&watch, 2.0, 1.0) } else { traffic(&watch, 1.0, 0.0) };
+        let mut a_minute = SWEEP + SITE_READS * READ_UNIT + traffic(&heartbeats, 1.0, pushes);
+        // The sweeper saves what it has heard for pushed heartbeats, and for new writes.
+        let is_busy = !heartbeats.is_empty() || liveness.last_write() > Some(before(now, HOUR / 6));
+        a_minute += traffic(&watch, 1.0, f64::from(is_busy));
         if site.settings.polled {
-            a_minute += POLL + traffic(&watch, 3.0, 1.0) + liveness.confirmed_queries() as f64 * QUERY_IN_A_POLL;
+            a_minute += POLL + traffic(&watch, 2.0, 1.0) + liveness.confirmed_queries() as f64 * QUERY_IN_A_POLL;
         }
         if is_queued {
             a_minute += QUEUE_REQUESTS * QUEUE_REQUEST;
@@ -111,18 +109,19 @@ impl Load {
         let a_month = |count: u64| count as f64 * HOURS * 3600.0 / span.as_secs_f64();
         let (rows, events) = (journal.scan_cost.rows, a_month(activity.events));
         let scans = MINUTES.min(HOURS * 3600.0 / journal.scan_interval(site).as_secs_f64());
-        let listings = scans * journal.scan_cost.requests as f64;
+        // A sweep that drops rows has listed their prefixes, and the unfinished uploads.
+        let listings = scans * journal.scan_cost.requests as f64 + 2.0 * a_month(activity.sweeps);
         let whole_reads = if rows < FEWEST_ROWS_COPIED as u64 { MINUTES } else { scans.max(HOURS) };
-        let documents = traffic(&own, 4.0, 1.0) + traffic(&[recent, earlier].concat(), 1.0, 0.0);
-        // The sweeper drops each row that an event has made, which comes to half as many writes again.
-        let writes = a_month(activity.entries) + 1.5 * a_month(activity.rows_touched);
+        let documents = traffic(&own, 3.0, 1.0) + traffic(&[recent, earlier].concat(), 1.0, 0.0);
+        // A sweep with work to do also takes the lease, and gives it back.
+        let writes = a_month(activity.batches + 3 * activity.sweeps + activity.rows_written);
         Ok(Self {
             rows,
             listings,
             events,
             for_rounds: MINUTES * (ROOT_READS * READ_UNIT + documents),
             for_rows: rows as f64 * (MINUTES * ROW_IN_A_SWEEP + whole_reads * READ_UNIT / ROWS_IN_A_READ_UNIT),
-            for_scans: listings * LISTING_IN_A_SWEEP,
+            for_listings: listings * LISTING_IN_A_SWEEP,
             for_events: events * bill::event(route) + a_month(activity.batches) * BATCH_OF_EVENTS + writes * WRITE_UNIT,
             ..Self::default()
         })

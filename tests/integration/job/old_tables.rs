@@ -113,7 +113,10 @@ async fn open(lines: &str) {
     let partitions =
         ["audit", "condemned", "controls", "events", "heartbeats", "journal", "lease", "prefixes", "watch"];
     // Formats 1 and 2 also archived the writers that had no scratch left. Those items expire unread.
-    let in_use = items.iter().filter(|item| partition(item) != "writers" || item.get("expires").is_none());
+    // The log of changes is read only by a function that has been running.
+    let is_unread =
+        |item: &&Value| ["writers", "changes"].contains(&&*partition(item)) && item.get("expires").is_some();
+    let in_use = items.iter().filter(|item| !is_unread(item));
     assert_eq!(Vec::from_iter(in_use.map(partition).collect::<BTreeSet<_>>()), partitions);
     let (ledger, scope) = (site.ledger(), &site.stack.functions.config.site.as_ref().unwrap().scope);
 

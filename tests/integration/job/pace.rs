@@ -97,8 +97,8 @@ async fn a_prefix_whose_check_alone_outlasts_a_sweep_still_goes_in_the_end() {
 
 #[tokio::test]
 async fn a_scan_that_outlasts_a_sweep_goes_on_where_it_stopped() {
-    // Eight hosts take 20 pages, each listed once. One takes 13, and some more to list them in ranges.
-    for (hosts, requests) in [(8, 20..=20), (1, 13..=25)] {
+    // The keys take 12 pages however many hosts have them, and some more to list them in ranges.
+    for hosts in [8, 1] {
         let site = Site::new().await;
         site.s3.set_page_size(2);
         let executors = Vec::from_iter((0..hosts).map(|n| site.impala.executor(&format!("host-{n}")).unwrap()));
@@ -114,7 +114,7 @@ async fn a_scan_that_outlasts_a_sweep_goes_on_where_it_stopped() {
             assert!(sweeps < 10, "the scan never ends");
         }
         let listings = site.s3.tap.count("ListObject");
-        assert!(sweeps > 1 && requests.contains(&listings), "{sweeps} sweeps, {listings} listings");
+        assert!(sweeps > 1 && (12..=25).contains(&listings), "{sweeps} sweeps, {listings} listings");
         assert_eq!(site.rows().await.len(), 8);
     }
 }

@@ -86,7 +86,7 @@ async fn the_three_functions_free_an_ended_query_and_log_json_and_metrics() {
     let batch = sqs_batch(site.s3.take_events().iter().map(event_bridge).chain(["private text".into()]));
     let ingest = invoke(&site, &[("FUNCTION", "ingest")], json!(batch), MINUTE).await;
     assert_eq!(ingest.answer, json!({"batchItemFailures": [{"itemIdentifier": "2"}]}));
-    assert_eq!(ingest.logged("_aws")["UnreadableMessages"], 1);
+    assert_eq!(ingest.logged("Stack")["UnreadableMessages"], 1);
     assert!(!json!(ingest.log).to_string().contains("private text"));
 
     for _ in 0..2 {
@@ -108,7 +108,8 @@ async fn the_three_functions_free_an_ended_query_and_log_json_and_metrics() {
 
 async fn failure(site: &Site, settings: &[(&str, &str)], timeout: std::time::Duration) -> String {
     let done = invoke(site, settings, json!({}), timeout).await;
-    assert_eq!((done.outcome.as_str(), &done.logged("level")["level"]), ("error", &json!("ERROR")));
+    assert_eq!(done.outcome, "error");
+    assert!(done.log.iter().any(|line| line["level"] == "ERROR" && line["message"] == done.answer["errorMessage"]));
     done.answer["errorMessage"].as_str().unwrap().into()
 }
 

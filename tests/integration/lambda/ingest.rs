@@ -40,26 +40,31 @@ async fn every_form_of_event_makes_the_same_row() {
         "EventName": "s3:ObjectCreated:Put",
         "Records": [record("s3:ObjectCreated:CompleteMultipartUpload", BUCKET, &encoded.replace('/', "%2F"), at)],
     });
-    let (bridged, notified) = (bridged(&format!("{prefix}f"), at), notified(&encoded, at));
-    for body in [through_sns(&bridged), through_sns(&notified), bridged, notified, from_minio.to_string()] {
+    let (encoded, bridged, notified) =
+        (bridged(&encoded, at), bridged(&format!("{prefix}f"), at), notified(&encoded, at));
+    for body in [through_sns(&bridged), through_sns(&notified), bridged, notified, from_minio.to_string(), encoded] {
+        // A new instance, since a warm one remembers what it has written.
+        site.stack.set("MODE", "").unwrap();
         assert_eq!(
             (ingest(&site, [body.clone()]).await, rows(&site).await),
             (vec![], vec![(prefix.clone(), at)]),
             "{body}"
         );
-        site.dynamo.delete(&site.dynamo.items().await.unwrap()[0]).await.unwrap();
+        for item in site.dynamo.items().await.unwrap() {
+            site.dynamo.delete(&item).await.unwrap();
+        }
     }
 }
 
 #[tokio::test]
-async fn a_batch_is_one_write_for_each_prefix_tagged_with_query_host_and_daemon() {
+async fn a_batch_is_one_entry_in_the_log_and_one_write_for_each_prefix_tagged_with_query_host_and_daemon() {
     let site = Site::new().await;
     let query = site.coordinator.start_query();
     site.executor.spill(&query, 20);
     site.impala.set_host_directories(false);
     site.coordinator.spill(&query, 20);
     site.stack.deliver_events().await.unwrap();
-    assert_eq!(site.dynamo.tap.counts(), [("UpdateItem".into(), 2)].into());
+    assert_eq!(site.dynamo.tap.counts(), [("UpdateItem".into(), 2), ("PutItem".into(), 1)].into());
     let tags = |item: &Value| json!(["query", "host", "daemon"].map(|tag| &item[tag]["S"]));
     let tags: Vec<_> = site.dynamo.items().await.unwrap().iter().map(tags).collect();
     assert!(tags.contains(&json!([query, "executor-0", site.executor.id()])), "{tags:?}");
