@@ -6,6 +6,8 @@ pub const HOURS: f64 = 730.0;
 pub const MINUTES: f64 = 60.0 * HOURS;
 
 pub const LISTING: f64 = 5e-6;
+/// Any other read of S3, such as of a bucket's versioning.
+pub const BUCKET_READ: f64 = 0.4e-6;
 pub const WRITE_UNIT: f64 = 0.625e-6;
 pub const READ_UNIT: f64 = 0.125e-6;
 pub const QUEUE_REQUEST: f64 = 0.40e-6;

@@ -73,6 +73,10 @@ impl Impala {
         self.quirks.lock().unwrap().authorization = Some(format!("Basic {login}"));
     }
 
+    pub fn require_no_login(&self) {
+        self.quirks.lock().unwrap().authorization = None;
+    }
+
     pub fn coordinator(&self, host: &str) -> io::Result<Daemon> {
         self.serve(self.add(host, Role::Coordinator))
     }

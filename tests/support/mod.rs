@@ -22,6 +22,7 @@ pub mod s3;
 pub mod secret;
 mod stack;
 pub mod tap;
+pub mod topics;
 mod world;
 
 pub const SCRATCH_DIRS: &str = "s3a://lake/scratch";

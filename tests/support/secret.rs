@@ -23,13 +23,14 @@ impl Secret {
         self.versions().push(value.into());
     }
 
-    pub(super) async fn answer(self) -> Response {
+    /// The call's key is the region that it was signed for.
+    pub(super) async fn answer(self, region: String) -> Response {
         let current = async {
             let versions = self.versions();
             let value = versions.last().ok_or_else(|| Refusal::new(400, "ResourceNotFoundException"))?;
             Ok(json!({"SecretString": value, "VersionId": versions.len().to_string()}))
         };
-        let (status, body) = match self.tap.around(Call::new("GetSecretValue", Vec::new()), current).await.flatten() {
+        let (status, body) = match self.tap.around(Call::new("GetSecretValue", vec![region]), current).await.flatten() {
             Ok(body) => (200, body),
             Err(refusal) => (refusal.status, json!({"__type": refusal.code})),
         };

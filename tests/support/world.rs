@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use aws_config::SdkConfig;
+use hyper::header::AUTHORIZATION;
 use scratch_reaper::demo::dynamo::TARGET;
 use scratch_reaper::demo::stack::{Variables, sdk_config};
 use scratch_reaper::demo::{REGION, TABLE};
@@ -17,6 +18,7 @@ use super::http::Server;
 use super::impala::Impala;
 use super::s3::Bucket;
 use super::secret::Secret;
+use super::topics::Topics;
 
 /// An empty bucket, an empty table and a cluster with no daemon yet. They run on the caller's runtime, so a test
 /// that blocks on a child process needs a multi-threaded one.
@@ -25,6 +27,7 @@ pub struct World {
     pub s3: Bucket,
     pub dynamo: Dynamo,
     pub secret: Secret,
+    pub topics: Topics,
     pub impala: Impala,
     aws: Server,
 }
@@ -33,19 +36,24 @@ impl World {
     pub async fn start(clock: Arc<dyn Clock>) -> io::Result<Self> {
         let s3 = Bucket::new(clock.clone());
         let dynamo = Dynamo::start().await?;
-        let secret = Secret::default();
-        let services = (s3.clone(), secret.clone(), dynamo.clone());
+        let (secret, topics) = (Secret::default(), Topics::default());
+        let services = (s3.clone(), secret.clone(), dynamo.clone(), topics.clone());
         let aws = Server::start(move |request| {
-            let (s3, secret, dynamo) = services.clone();
+            let (s3, secret, dynamo, topics) = services.clone();
             async move {
-                match request.headers().get(TARGET).map(|target| target.as_bytes().starts_with(b"secretsmanager")) {
-                    None => s3.answer(request).await,
-                    Some(true) => secret.answer().await,
-                    Some(false) => dynamo.answer(request).await,
+                // The scope of a signature ends in the region, the service and `aws4_request`.
+                let signature = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+                let mut scope = signature.unwrap_or_default().split('/').skip(2).map(str::to_owned);
+                let (region, service) = (scope.next().unwrap_or_default(), scope.next().unwrap_or_default());
+                match service.as_str() {
+                    "secretsmanager" => secret.answer(region).await,
+                    "sns" => topics.answer(request).await,
+                    _ if request.headers().contains_key(TARGET) => dynamo.answer(request).await,
+                    _ => s3.answer(request).await,
                 }
             }
         })?;
-        Ok(Self { clock, impala: Impala::new(s3.clone()), s3, dynamo, secret, aws })
+        Ok(Self { clock, impala: Impala::new(s3.clone()), s3, dynamo, secret, topics, aws })
     }
 
     /// Where every AWS service answers.

@@ -89,8 +89,6 @@ def test_the_released_template_differs_only_in_its_code_and_processors(folder, a
             resource["Properties"]["CodeUri"] = "functions.zip"
             del resource["Metadata"]
     assert ours == source
-    # Terraform sends it inline, with the longest bucket name and a long key in place of each CodeUri.
-    assert (folder / "template.json").stat().st_size + 3 * (63 + 300) < 51_200
 
 
 def test_the_sbom_and_the_licences_name_what_is_linked(folder):

@@ -94,7 +94,7 @@ def test_an_ended_query_goes_and_so_does_a_dead_host_while_no_census_is_complete
     assert not [line for name in ("ingest", "poll", "sweep") for line in stack.log(name) if "AccessDenied" in line]
 
 
-def test_suspending_and_scaling_in_feed_no_alarm_but_writing_unheard_does(deploy, cluster):
+def test_suspending_and_scaling_in_feed_no_alert_but_writing_unheard_does(deploy, cluster):
     coordinator, executors = cluster.add("coordinator", coordinator=True), [cluster.add(f"host{n}") for n in range(4)]
     stack = deploy(Mode="delete", Coordinators=coordinator.url, **QUICK)
     stack.stop_schedules()

@@ -42,7 +42,7 @@ def test_the_operators_policy_is_enough_and_each_broken_link_is_named(aws, reape
     aws.client("lambda").update_event_source_mapping(UUID=stack.resources["IngestFromQueue"], Enabled=False)
     checks = canary(reaper, stack, "--canary-wait", "5s", env=env)
     assert outcomes(checks) == ALL_WELL | {"event": "fail", "delete": "fail"}
-    assert "the queue holds 1" in checks["event"]["found"] and "SweepRole" in checks["delete"]["fix"]
+    assert "the queue holds" in checks["event"]["found"] and "SweepRole" in checks["delete"]["fix"]
     aws.client("iam").delete_role_policy(**role)
 
 

@@ -92,3 +92,29 @@ def test_a_dead_host_goes_within_twenty_minutes(reaper, stack, cluster, clock):
     print(f"freed after {freed_at - died_at}")
     assert (reason, stack.keys()) == ("host-dead", {needed})
     assert timedelta(minutes=15) <= freed_at - died_at <= timedelta(minutes=20)
+
+
+def test_a_finding_and_its_end_reach_the_topics_subscriber_with_the_roles_own_rights(reaper, aws, stack, cluster, clock):
+    sns, sqs, key = aws.client("sns"), aws.client("sqs"), aws.client("kms").create_key()["KeyMetadata"]["Arn"]
+    topic = sns.create_topic(Name="on-call", Attributes={"KmsMasterKeyId": key})["TopicArn"]
+    sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=aws.queue("pager"))
+    stack.update(AlarmTopic=topic, MaxDeleteBytes="1")
+    stack.stop_schedules()
+
+    def received() -> list[dict]:
+        url = sqs.get_queue_url(QueueName="pager")["QueueUrl"]
+        messages = sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10).get("Messages", [])
+        sqs.purge_queue(QueueUrl=url)
+        return [json.loads(message["Body"]) for message in messages]
+
+    spill(stack, cluster.daemons[1].spill_key(unique_id()))
+    stack.minutes(clock, 10)
+    [opened] = received()
+    assert opened["Subject"] == f"default: delete-limit ({stack.name})" and "Fix: " in opened["Message"]
+    assert stack.metric("sweep", "NewFindings") == [1]
+    run([reaper, *opened["Message"].rpartition("run: scratch-reaper ")[2].split()], aws.env, 3)
+
+    run([reaper, "resume"], stack.env)
+    stack.minutes(clock, 3)
+    assert [message["Subject"] for message in received()] == [f"default: delete-limit has ended ({stack.name})"]
+    assert not [line for name in ("ingest", "poll", "sweep") for line in stack.log(name) if "AccessDenied" in line]

@@ -16,6 +16,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from support.guards import certificate, key_of
 from support.impala import Cluster, unique_id
 from support.process import REGION, free_port, program, run, safe_env, started, wait_for
+from support.stack import infra_policy
 
 KEY, SECRET = "test-key", "test-secret"
 ROOT = "scratch/impala-scratch/"
@@ -287,3 +288,25 @@ def test_a_private_ca_is_trusted_only_from_the_bundle(reaper: Path, tmp_path: Pa
             ({"AWS_CA_BUNDLE": str(ca), "AWS_ENDPOINT_URL": f"https://127.0.0.1:{port}"}, "certificate's names"),
         ]:
             assert cause in run(sweep, env | settings, status=1).stderr
+
+
+def test_minio_takes_the_policies_for_a_survey_and_a_one_shot(tmp_path: Path, reaper: Path, scratch: Scratch) -> None:
+    with serving(minio, tmp_path, reaper) as url:
+        bucket = Bucket(url, reaper)
+        stays = bucket.put(scratch.live + "a")
+        bucket.put(scratch.dead + "a")
+        sts = boto3.Session(KEY, SECRET, region_name=REGION).client("sts", endpoint_url=url, config=Config(proxies={}))
+
+        def limited_to(name: str) -> dict[str, str]:
+            policy = json.dumps(infra_policy(name, BUCKET=bucket.name, ROOT=ROOT.rstrip("/")))
+            role = {"RoleArn": "arn:aws:iam::0:role/unused", "RoleSessionName": "test"}
+            keys = sts.assume_role(**role, Policy=policy)["Credentials"]
+            names = {"AWS_ACCESS_KEY_ID": "AccessKeyId", "AWS_SECRET_ACCESS_KEY": "SecretAccessKey"}
+            names["AWS_SESSION_TOKEN"] = "SessionToken"
+            return bucket.env | {variable: keys[field] for variable, field in names.items()}
+
+        found = json.loads(run([reaper, "survey", f"s3://{bucket.name}", "--json"], limited_to("survey")).stdout)
+        assert len(found["roots"]) == 1
+        bucket.env = limited_to("one-shot")
+        bucket.plan_then_delete(*scratch.evidence)
+        assert bucket.keys() == stays

@@ -57,7 +57,8 @@ def test_the_template_and_the_binary_agree_on_the_root(deploy, parameters, root)
     stack = deploy(**parameters)
     assert stack.root == root
     rule = stack.aws.client("events").describe_rule(Name=stack.resources["ObjectCreatedRule"])
-    assert json.loads(rule["EventPattern"])["detail"]["object"]["key"] == [{"prefix": root}]
+    encoded = root.replace("+", "%2B").replace(" ", "+").replace("=", "%3D")
+    assert json.loads(rule["EventPattern"])["detail"]["object"]["key"] == [{"prefix": root}, {"prefix": encoded}]
     # The first sweep lists the root, which its role may do only if both mean the same one.
     stack.stop_schedules()
     assert stack.invoke("sweep")["FailedDeletes"] == 0
@@ -118,9 +119,8 @@ def test_the_bucket_alone_gives_a_dry_run_on_arm64_with_no_poller_and_no_vpc(dep
     assert [stack.aws.client("events").describe_rule(Name=rule)["State"] for rule in rules] == ["DISABLED", "ENABLED"]
     groups = stack.aws.client("logs").describe_log_groups(logGroupNamePrefix=f"/aws/lambda/{stack.name}")["logGroups"]
     assert [int(group["retentionInDays"]) for group in groups] == [30] * 3
-    assert [alarm.get("AlarmActions", []) for alarm in alarms(stack)] == [[]] * (
-        len(resources("AWS::CloudWatch::Alarm")) - 1
-    )
+    assert [alarm.get("AlarmActions", []) for alarm in alarms(stack)] == [[]] * 4
+    assert "Dashboard" not in stack.resources and "DashboardName" not in stack.outputs
 
 
 def test_the_sweeper_alone_gets_the_memory_that_is_asked_for(deploy):
@@ -168,6 +168,18 @@ def test_each_role_may_use_the_keys_that_its_calls_need_and_only_through_those_s
     }
 
 
+def test_the_sweeper_may_use_any_key_but_only_for_its_own_topics(aws, deploy):
+    topic = aws.client("sns").create_topic(Name="encrypted")["TopicArn"]
+    stack = deploy(AlarmTopic=topic, AlarmEmail="team@example.com")
+    statements = declared(stack, "Policies")["SweepRole"][0]["PolicyDocument"]["Statement"]
+    [use] = [each for each in statements if "kms:Decrypt" in each["Action"]]
+    assert use["Action"] == ["kms:GenerateDataKey*", "kms:Decrypt"]
+    assert use["Condition"] == {
+        "StringLike": {"kms:ViaService": "sns.*.amazonaws.com"},
+        "StringEquals": {"kms:EncryptionContext:aws:sns:topicArn": [topic, "EmailTopic"]},
+    }
+
+
 def test_ingest_is_capped_and_a_failing_rule_has_an_alarm(deploy):
     stack = deploy()
     assert declared(stack, "ScalingConfig") == {"IngestFromQueue": {"MaximumConcurrency": 2}}
@@ -175,9 +187,15 @@ def test_ingest_is_capped_and_a_failing_rule_has_an_alarm(deploy):
     assert declared(stack, "VisibilityTimeout")["Queue"] >= 6 * declared(stack, "Timeout")["IngestFunction"] + window
     watched = [alarm["Dimensions"] for alarm in alarms(stack) if alarm["MetricName"] == "FailedInvocations"]
     assert watched == [[{"Name": "RuleName", "Value": stack.resources["ObjectCreatedRule"]}]]
-    stack.update(Events="notification")
+
+
+@pytest.mark.parametrize(("route", "more"), [("notification", ["dead-letters"]), ("none", [])])
+def test_a_route_has_only_its_own_alarms(deploy, route, more):
+    stack = deploy(Events=route, Metrics="true")
+    names = sorted(alarm["AlarmName"].removeprefix(f"{stack.name}-") for alarm in alarms(stack))
+    assert names == [*more, "needs-attention", "no-sweep"]
     body = stack.aws.client("cloudwatch").get_dashboard(DashboardName=stack.outputs["DashboardName"])["DashboardBody"]
-    assert len(json.loads(body)["widgets"][0]["properties"]["alarms"]) == len(alarms(stack))
+    assert len(json.loads(body)["widgets"][0]["properties"]["alarms"]) == len(names)
 
 
 def test_both_queues_of_sites_get_the_concurrency_that_is_asked_for(deploy):
@@ -214,7 +232,7 @@ def test_the_boundary_is_on_every_role(deploy):
 
 def test_every_alarm_goes_to_the_topic_and_the_email_and_is_on_the_dashboard(aws, deploy):
     topic = aws.client("sns").create_topic(Name="pager")["TopicArn"]
-    stack = deploy(AlarmTopic=topic, AlarmEmail="team@example.com")
+    stack = deploy(AlarmTopic=topic, AlarmEmail="team@example.com", Metrics="true")
     assert {tuple(alarm["AlarmActions"]) for alarm in alarms(stack)} == {(topic, stack.resources["EmailTopic"])}
     body = aws.client("cloudwatch").get_dashboard(DashboardName=stack.outputs["DashboardName"])["DashboardBody"]
     shown = json.loads(body)["widgets"][0]["properties"]["alarms"]

@@ -10,14 +10,14 @@ from support.stack import Aws, Stack, infra_policy
 
 PARTITIONS = {"prefixes#3", "heartbeats", "watch", "journal", "condemned", "controls", "lease", "audit"}
 # Only earlier releases wrote `writers`.
-PARTITIONS |= {"earlier#condemned", "writers"}
+PARTITIONS |= {"earlier#condemned", "changes", "alerts", "writers"}
 
 
 def allowed(call: Callable, **request: object) -> bool:
     try:
         call(**request)
     except ClientError as error:
-        if error.response["Error"]["Code"] not in ("AccessDenied", "AccessDeniedException"):
+        if error.response["Error"]["Code"] not in ("AccessDenied", "AccessDeniedException", "AuthorizationError"):
             raise
         return False
     return True
@@ -116,8 +116,8 @@ def test_each_role_reaches_only_its_own_partitions_and_only_the_sweeper_the_buck
     stack = versioned(Mode="delete")
     assert table_rights(stack.role("sweep"), stack) == (PARTITIONS, PARTITIONS - {"heartbeats", "writers"})
     for who, rights in [
-        (stack.role("ingest"), (set(), {"prefixes#3"})),
-        (stack.role("poll"), ({"watch", "controls", "prefixes#3"}, {"watch"})),
+        (stack.role("ingest"), (set(), {"prefixes#3", "changes"})),
+        (stack.role("poll"), ({"watch", "controls", "prefixes#3", "changes"}, {"watch"})),
         (aws.user(stack.outputs["HeartbeatPolicyArn"]), (set(), {"heartbeats"})),
     ]:
         assert table_rights(who, stack) == rights
@@ -134,6 +134,20 @@ def test_only_the_poller_reads_the_login_and_no_other_secret(aws, deploy):
         if allowed(stack.role(function).client("secretsmanager").get_secret_value, SecretId=secret)
     }
     assert readable == {("poll", ours)}
+
+
+def test_only_the_sweeper_publishes_and_only_to_the_stacks_topics(aws, deploy):
+    ours, other = (aws.client("sns").create_topic(Name=name)["TopicArn"] for name in ("ours", "other"))
+    with_topics, without = deploy(AlarmTopic=ours, AlarmEmail="team@example.com"), deploy()
+    email = with_topics.resources["EmailTopic"]
+    for stack, expected in [(with_topics, {("sweep", ours), ("sweep", email)}), (without, set())]:
+        reached = {
+            (function, topic)
+            for function in ("ingest", "poll", "sweep")
+            for topic in (ours, email, other)
+            if allowed(stack.role(function).client("sns").publish, TopicArn=topic, Message="probe")
+        }
+        assert reached == expected
 
 
 def test_two_of_the_operators_statements_let_a_sweep_obey_a_stack_and_add_to_its_history(aws, deploy, reaper):

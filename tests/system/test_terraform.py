@@ -126,7 +126,8 @@ def test_the_sites_example_stores_its_file_and_takes_a_new_release_from_elsewher
     (tofu.folder / "override.tf.json").write_text(json.dumps({"module": {"reaper": settings}}))
     tofu("apply", "-auto-approve")
     s3 = aws.client("s3")
-    [key] = (entry["Key"] for entry in s3.list_objects_v2(Bucket="dw-a", Prefix="code/")["Contents"])
+    uploaded = [entry["Key"] for entry in s3.list_objects_v2(Bucket="dw-a", Prefix="code/")["Contents"]]
+    [_template, key] = sorted(uploaded, key=lambda each: each.endswith(".zip"))
     assert s3.get_object(Bucket="dw-a", Key=key)["Body"].read() == (newer / "functions.zip").read_bytes()
     assert key in json.dumps(aws.client("cloudformation").get_template(StackName=stack.name)["TemplateBody"])
     tofu("destroy", "-auto-approve")

@@ -1,8 +1,8 @@
 //! From what was counted to dollars.
 
 use scratch_reaper::domain::bill::{
-    ALARM, BATCH_OF_EVENTS, BUS_EVENT, IDLE_QUEUE, LISTING_IN_A_SWEEP, METRIC, MINUTES, POLL, QUERY_IN_A_POLL,
-    QUEUED_EVENT, READ_UNIT, ROW_IN_A_SWEEP, SWEEP, WRITE_UNIT, alarms,
+    ALARM, BATCH_OF_EVENTS, BUCKET_READ, BUS_EVENT, IDLE_QUEUE, LISTING_IN_A_SWEEP, METRIC, MINUTES, POLL,
+    QUERY_IN_A_POLL, QUEUED_EVENT, READ_UNIT, ROW_IN_A_SWEEP, SWEEP, WRITE_UNIT, alarms,
 };
 
 #[derive(Default)]
@@ -18,6 +18,7 @@ pub struct Usage {
     pub deletes: usize,
     pub batches: usize,
     pub lists: usize,
+    pub bucket_reads: usize,
     pub writes: usize,
     pub reads: usize,
 }
@@ -39,6 +40,7 @@ impl Usage {
             (on_bus, BUS_EVENT),
             (self.batches, BATCH_OF_EVENTS),
             (self.lists, LISTING_IN_A_SWEEP),
+            (self.bucket_reads, BUCKET_READ),
             (self.writes, WRITE_UNIT),
             (self.reads, READ_UNIT),
         ];

@@ -178,7 +178,8 @@ pub async fn simulate(Workload { hosts, route, is_pushed, backlog }: Workload) -
                 _ => {}
             }
         }
-        let events = if (step * 5).is_multiple_of(window) { world.s3.take_events() } else { Vec::new() };
+        // A window ends in the middle of a spill, as it mostly does.
+        let events = if (step * 5 + 35).is_multiple_of(window) { world.s3.take_events() } else { Vec::new() };
         for (nth, ingester) in ingesters.iter().enumerate().filter(|_| route != "none") {
             for batch in Vec::from_iter(events.iter().skip(nth).step_by(ingesters.len())).chunks(batch_size) {
                 ingester.ingest(&sqs_batch(batch.iter().copied().map(event_bridge))).await;
@@ -205,7 +206,7 @@ pub async fn simulate(Workload { hosts, route, is_pushed, backlog }: Workload) -
         }
     }
 
-    usage.lists = world.s3.tap.count("") - world.s3.tap.count("Delete");
+    (usage.lists, usage.bucket_reads) = (world.s3.tap.count("List"), world.s3.tap.count("Get"));
     usage.confirmations = confirmations.load(Ordering::Relaxed);
     (usage.writes, usage.reads) = meter.lock().map(|meter| (meter.writes, meter.reads)).unwrap_or_default();
     let deployed = scratch_reaper::stack::Stack::at(Located { aws: world.sdk_config(), table: TABLE.into() }).await?;

@@ -16,6 +16,7 @@ use super::settings::EngineTraits;
 use super::time::{HOUR, MINUTE, after};
 use super::verdict::{Evidence, Missing, Proof};
 
+mod alerts;
 pub mod claims;
 mod clusters;
 mod earlier;

@@ -72,3 +72,13 @@ async fn a_bare_host_among_the_coordinators_is_sent_the_secrets_login_only_over_
     assert_eq!(Vec::from_iter(round.given), [url.replace("http:", "https:")]);
     assert_eq!(round.heartbeats, []);
 }
+
+#[tokio::test]
+async fn a_secret_is_asked_for_in_the_region_of_its_arn() {
+    let mut site = locked_site().await;
+    site.set("SECRET", "arn:aws:secretsmanager:eu-west-1:123456789012:secret:login-AbCdEf");
+    site.secret.tap.hook(|call| {
+        std::future::ready((call.keys != ["eu-west-1"]).then(|| Refusal::new(400, "ResourceNotFoundException")))
+    });
+    assert!(is_let_in(&site).await);
+}

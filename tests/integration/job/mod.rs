@@ -20,6 +20,7 @@ use crate::support::tap::{Call, Refusal, Stage, Tap};
 use crate::support::{ROOT, Stack, World};
 
 mod clusters;
+mod cost;
 mod deleting;
 mod faults;
 mod logins;

@@ -203,3 +203,21 @@ async fn a_coordinator_that_lists_a_query_as_completed_frees_it_while_another_is
     assert!(why.contains("never seen running; its coordinator coordinator-0:27000 denied it twice"), "{why}");
     assert_eq!(evidence(&report, &unowned), "waiting for coordinator-1:27000 to answer with its queries");
 }
+
+#[tokio::test]
+async fn a_sweeper_that_finds_work_after_another_has_done_it_leaves_it() {
+    let site = Site::settled().await;
+    let garbage = site.garbage(3);
+    site.ripen().await;
+    let mut last_read =
+        site.dynamo.tap.barrier(|call| call.is(Stage::After, "GetItem") && call.keys == ["default#condemned"]);
+    let name = SiteName::default();
+    let mut slow = pin!(site.stack.functions.sweep(&name, Timestamp::MAX));
+    tokio::select! {
+        _ = &mut slow => panic!("it never came to the barrier"),
+        () = last_read.reached() => drop(site.sweep().await),
+    }
+    drop(last_read);
+    site.s3.tap.reset_counts();
+    assert_eq!((slow.await.unwrap().len(), site.s3.tap.count(""), site.left(&garbage)), (0, 0, 0));
+}

@@ -148,11 +148,15 @@ impl Fleet {
     }
 
     /// `words` are split at spaces.
-    pub async fn run(&self, words: &str) -> Ran {
+    pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_scratch-reaper"));
         command.args(words.split_whitespace()).env_clear().envs(self.world.env()).env("SCRATCH_REAPER_TABLE", TABLE);
         command.current_dir(&self.directory).stdin(Stdio::null());
-        finish(command).await
+        command
+    }
+
+    pub async fn run(&self, words: &str) -> Ran {
+        finish(self.command(words)).await
     }
 
     pub async fn json(&self, words: &str) -> Value {

@@ -363,3 +363,43 @@ async fn init_puts_the_stack_in_the_buckets_region() {
     let written = std::fs::read_to_string(site.directory.path().join("samconfig.toml")).unwrap();
     assert!(written.contains("region = \"us-east-1\""), "{written}");
 }
+
+#[tokio::test]
+async fn a_filter_that_is_not_encoded_never_passes_for_wired() {
+    for (path, typed, right) in
+        [("env=prod", "env=prod/", "env%3Dprod/"), ("a b", "a b/", "a+b/"), ("a+b", "a+b/", "a%2Bb/")]
+    {
+        let site = Site::running(&[("EVENTS", "notification"), ("PATH", path)]).await;
+        let by_hand = |prefix| {
+            let queue =
+                QueueConfiguration::builder().id("by-hand").queue_arn(QUEUE).events("s3:ObjectCreated:*".into());
+            Settings::builder()
+                .queue_configurations(queue.filter(filter(&[("Prefix", prefix)])).build().unwrap())
+                .build()
+        };
+        put(&site, by_hand(right)).await;
+        site.run(ENABLE).await.says(0, &["Nothing to change"]);
+        put(&site, by_hand(typed)).await;
+        site.run(&["doctor"]).await.says(3, &["`by-hand` never fires", &format!("write the filter as `{right}`")]);
+        site.run(ENABLE).await.says(0, &["ADD", "`by-hand` never fires", "Done"]);
+        site.run(&["doctor"]).await.says(3, &["sends the root's events to the stack's queue"]);
+    }
+}
+
+#[tokio::test]
+async fn init_and_events_enable_say_what_the_route_will_cost() {
+    let whole_bucket = "EventBridge bills the whole bucket";
+    for (route, price) in [("notification", "$0.48 for each million"), ("eventbridge", "$2.48 for each million")] {
+        let site = Site::running(&[("EVENTS", route)]).await;
+        for command in [ENABLE, &["init", SCRATCH_DIRS, "--events", route]] {
+            let ran = site.run(command).await;
+            let said = crate::support::squeezed(&ran.says(0, &[price]).out);
+            assert_eq!(said.contains(whole_bucket), route == "eventbridge");
+        }
+    }
+    Site::deployed(0)
+        .await
+        .run(&["init", SCRATCH_DIRS, "--events", "none"])
+        .await
+        .says(0, &["only its scans", "$0.44"]);
+}

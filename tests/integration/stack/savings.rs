@@ -171,3 +171,31 @@ async fn a_journal_that_cannot_be_read_is_named_and_the_report_is_incomplete() {
     site.world.dynamo.put(json!({"pk": {"S": "default#journal"}, "sk": {"S": "head"}, "v": {"N": "9"}})).await.unwrap();
     site.run(&["report"]).await.says(3, &["default#journal", "upgrade"]);
 }
+
+async fn cost_of(site: &Site, part: &str) -> f64 {
+    let report = site.json(&["report"]).await;
+    let mut parts = report["stack_cost"]["parts"].as_array().unwrap().iter();
+    let found = parts.find(|one| one["what"].as_str().unwrap().contains(part));
+    found.map_or(0.0, |found| found["dollars_a_month"].as_f64().unwrap())
+}
+
+#[tokio::test]
+async fn the_cost_follows_the_events_the_rows_and_the_metrics_and_not_the_number_of_hosts() {
+    let mut site = Site::running(&[("EVENTS", "notification")]).await;
+    let idle = [cost_of(&site, "Events=").await, cost_of(&site, "Tracking").await, cost_of(&site, "Metrics=").await];
+    assert_eq!(idle, [0.0; 3]);
+
+    let query = site.coordinator.start_query();
+    for host in 0..200 {
+        site.world.impala.executor_without_web_ui(&format!("host-{host}")).spill(&query, 5);
+    }
+    site.set("SCAN_INTERVAL", "1m");
+    site.set("METRICS", "true");
+    site.minutes(1).await;
+    site.functions().dispatch().await.unwrap();
+    // In an hour, 1,000 events at $0.48 a million and 400 rows at $0.625 a million.
+    let events = cost_of(&site, "730,000 events").await;
+    assert!((0.53..0.55).contains(&events), "{events}");
+    assert!(cost_of(&site, "Tracking 200 prefixes").await > 0.1);
+    assert!(cost_of(&site, "Metrics=").await > 9.0);
+}

@@ -2,8 +2,18 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use aws_sdk_s3::config::StalledStreamProtectionConfig;
+use http_body_util::StreamBody;
+use hyper::body::{Bytes, Frame};
+use scratch_reaper::aws::s3_client;
+use scratch_reaper::demo::stack::sdk_config;
+
 use super::odd::{Answer, Asked, Odd, error};
 use super::*;
+use crate::support::http::{Server, respond};
 
 async fn filled(count: usize) -> (World, Vec<Entry>) {
     let (world, store) = bucket(&[]).await;
@@ -93,4 +103,25 @@ async fn an_expired_login_or_a_denied_directory_is_not_tried_key_by_key() {
         let store = S3Store::new(&world.s3_client(), BUCKET, Versions::Delete);
         assert_eq!((delete(&store, &entries).await.len(), world.s3.tap.count("Delete")), (20, requests), "{code}");
     }
+}
+
+#[tokio::test]
+async fn a_batch_whose_answer_follows_long_after_its_status_is_sent_once() {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let counting = requests.clone();
+    let server = Server::start(move |_| {
+        counting.fetch_add(1, Ordering::SeqCst);
+        let late = futures::stream::once(async {
+            tokio::time::sleep(Duration::from_secs(12)).await;
+            Ok::<_, std::io::Error>(Frame::data(Bytes::from("<DeleteResult></DeleteResult>")))
+        });
+        std::future::ready(respond(200, "application/xml", s3s::Body::http_body(StreamBody::new(late))))
+    });
+    let server = server.unwrap();
+    // As the SDK has it by default.
+    let protection = StalledStreamProtectionConfig::enabled().grace_period(Duration::from_secs(5)).build();
+    let config = sdk_config(&server.url()).to_builder().stalled_stream_protection(protection).build();
+    let store = S3Store::new(&s3_client(&config), BUCKET, Versions::Delete);
+    let entry = |key: &str| Entry { key: key.into(), kind: Kind::Object { version: None }, bytes: 1, written: None };
+    assert_eq!((store.delete(&[&entry("r/a"), &entry("r/b")]).await, requests.load(Ordering::SeqCst)), (vec![], 1));
 }

@@ -22,6 +22,8 @@ pub struct Contents {
     /// It is only reported, and locks nothing.
     pub retention_days: Option<i32>,
     pub notifications: NotificationConfiguration,
+    /// The algorithm and the key that are its default, and that its policy demands in the headers of a put.
+    pub demanded_encryption: Option<(String, Option<String>)>,
     pub page_size: Option<usize>,
     pub refuse: Option<Refuse>,
     pub events: Option<Vec<Created>>,

@@ -57,6 +57,10 @@ impl Bucket {
         self.contents().retention_days = Some(days);
     }
 
+    pub fn demand_encryption(&self, algorithm: &str, key: Option<&str>) {
+        self.contents().demanded_encryption = Some((algorithm.into(), key.map(Into::into)));
+    }
+
     /// The most entries in a page of any listing, in place of 1,000.
     pub fn set_page_size(&self, entries: usize) {
         self.contents().page_size = Some(entries.max(1));

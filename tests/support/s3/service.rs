@@ -113,12 +113,33 @@ impl S3 for Service {
     }
 
     async fn put_object(&self, request: S3Request<PutObjectInput>) -> Served<PutObjectOutput> {
-        let PutObjectInput { bucket, key, content_length, .. } = request.input;
+        let PutObjectInput { bucket, key, content_length, server_side_encryption, ssekms_key_id, .. } = request.input;
         let put = |contents: &mut Contents| {
+            let asked = server_side_encryption.map(|algorithm| (algorithm.as_str().to_owned(), ssekms_key_id));
+            if contents.demanded_encryption.is_some() && contents.demanded_encryption != asked {
+                return Err(error(403, "AccessDenied"));
+            }
             contents.create(&key, content_length.unwrap_or(0).unsigned_abs(), self.0.clock.now());
             Ok(PutObjectOutput::default())
         };
         self.serve(&bucket, call("PutObject", &key), put).await
+    }
+
+    async fn get_bucket_encryption(
+        &self,
+        request: S3Request<GetBucketEncryptionInput>,
+    ) -> Served<GetBucketEncryptionOutput> {
+        let read = |contents: &mut Contents| {
+            let (algorithm, key) = contents.demanded_encryption.clone().unwrap_or(("AES256".into(), None));
+            let default = ServerSideEncryptionByDefault { sse_algorithm: algorithm.into(), kms_master_key_id: key };
+            let rule = ServerSideEncryptionRule {
+                apply_server_side_encryption_by_default: Some(default),
+                ..Default::default()
+            };
+            let configuration = ServerSideEncryptionConfiguration { rules: vec![rule] };
+            Ok(GetBucketEncryptionOutput { server_side_encryption_configuration: Some(configuration) })
+        };
+        self.serve(&request.input.bucket, call("GetBucketEncryption", ""), read).await
     }
 
     async fn delete_objects(&self, request: S3Request<DeleteObjectsInput>) -> Served<DeleteObjectsOutput> {

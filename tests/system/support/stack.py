@@ -219,9 +219,9 @@ class Stack:
         return [line for message in events for line in message.splitlines()]
 
     def metric(self, function: str, name: str) -> list[float]:
-        """Each value that the function has logged for an embedded metric, oldest first."""
+        """Each value that the function has logged for a metric, oldest first."""
         records = [json.loads(line) for line in self.log(function) if line.startswith("{")]
-        return [record[name] for record in records if "_aws" in record and name in record]
+        return [record[name] for record in records if "Stack" in record and name in record]
 
     def tracks(self, key: str) -> bool:
         """Whether the key's directory has a row."""

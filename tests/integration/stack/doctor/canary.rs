@@ -15,6 +15,7 @@ use scratch_reaper::ledger::Ledger;
 use serde_json::{Value, json};
 
 use super::assert_caught;
+use crate::site::fixture::Fleet;
 use crate::stack::fixture::{Ran, Site, finish};
 use crate::support::http::{Server, respond};
 use crate::support::tap::{Call, Refusal, Stage};
@@ -32,23 +33,39 @@ fn invoke(functions: Arc<Functions>, payload: Value) -> tokio::task::JoinHandle<
     tokio::task::spawn_blocking(move || runtime.block_on(handle(&functions, payload, Timestamp::MAX)).unwrap())
 }
 
+/// `in_sweeper` is set during each invocation.
+fn serve_lambda(functions: Functions, in_sweeper: Arc<AtomicBool>) -> Server {
+    let functions = Arc::new(functions);
+    let lambda = Server::start(move |request| {
+        let (functions, in_sweeper) = (functions.clone(), in_sweeper.clone());
+        async move {
+            let payload = serde_json::from_slice(&request.into_body().collect().await.unwrap().to_bytes()).unwrap();
+            in_sweeper.store(true, SeqCst);
+            let answer = invoke(functions, payload).await.unwrap();
+            in_sweeper.store(false, SeqCst);
+            respond(200, "application/json", answer.to_string())
+        }
+    });
+    lambda.unwrap()
+}
+
+/// Does `step` again and again while the command runs.
+async fn meanwhile(command: Command, mut step: impl AsyncFnMut()) -> Ran {
+    let mut ran = std::pin::pin!(finish(command));
+    loop {
+        match tokio::time::timeout(Duration::from_millis(20), &mut ran).await {
+            Ok(ran) => return ran,
+            Err(_) => step().await,
+        }
+    }
+}
+
 impl Deployed {
     async fn with(changes: &[(&str, &str)]) -> Self {
         let site = Site::running(changes).await;
         site.run(&["events", "enable", "--yes"]).await;
-        let (functions, in_sweeper) = (Arc::new(site.functions()), Arc::new(AtomicBool::new(false)));
-        let flag = in_sweeper.clone();
-        let lambda = Server::start(move |request| {
-            let (functions, flag) = (functions.clone(), flag.clone());
-            async move {
-                let payload = serde_json::from_slice(&request.into_body().collect().await.unwrap().to_bytes()).unwrap();
-                flag.store(true, SeqCst);
-                let answer = invoke(functions, payload).await.unwrap();
-                flag.store(false, SeqCst);
-                respond(200, "application/json", answer.to_string())
-            }
-        });
-        Self { site, lambda: lambda.unwrap(), in_sweeper }
+        let in_sweeper = Arc::new(AtomicBool::new(false));
+        Self { lambda: serve_lambda(site.functions(), in_sweeper.clone()), site, in_sweeper }
     }
 
     fn command(&self, wait: &str) -> Command {
@@ -64,13 +81,7 @@ impl Deployed {
 
     /// Events are delivered meanwhile.
     async fn doctor(&self) -> Ran {
-        let mut ran = std::pin::pin!(finish(self.command("2m")));
-        loop {
-            match tokio::time::timeout(Duration::from_millis(20), &mut ran).await {
-                Ok(ran) => return ran,
-                Err(_) => self.deliver().await,
-            }
-        }
+        meanwhile(self.command("2m"), async || self.deliver().await).await
     }
 
     fn deny(&self, operation: &'static str, to_sweeper: bool) {
@@ -258,4 +269,57 @@ async fn without_a_sweeper_that_knows_canaries_nothing_is_written() {
     finish(before_deploying).await.says(2, &["deployed stack"]);
     finish(stack.command("2h")).await.says(2, &["at most 1h"]);
     assert_eq!(stack.site.world.s3.tap.count("PutObject"), 0);
+}
+
+#[tokio::test]
+async fn it_is_written_again_until_the_bucket_has_started_sending() {
+    let stack = Deployed::with(&[("MODE", "delete")]).await;
+    stack.site.world.s3.enable_versioning();
+    let (before, mut lost) = (stack.contents().await, 0);
+    let lose_the_first = async || match lost {
+        0 => lost += stack.site.world.s3.take_events().len(),
+        _ => stack.deliver().await,
+    };
+    let ran = meanwhile(stack.command("32s"), lose_the_first).await;
+    assert_eq!(outcomes(&ran), "write ok, event ok, list ok, delete ok, cleanup ok");
+    assert_eq!(stack.contents().await, before);
+}
+
+#[tokio::test]
+async fn the_canaries_of_all_sites_wait_together() {
+    let fleet = Fleet::start().await;
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
+    fleet.apply(&names.map(|name| fleet.warehouse(name).deleting()).concat(), "").await.says(0, &[]);
+    fleet.run("events enable --yes").await.says(0, &[]);
+    let sweeper = Functions::new(fleet.functions.config.clone(), fleet.world.sdk_config(), fleet.clock.clone());
+    let lambda = serve_lambda(sweeper, Arc::default());
+    let mut command = fleet.command("doctor --canary --json --canary-wait 1m");
+    command.env("AWS_ENDPOINT_URL_LAMBDA", lambda.url());
+    let mut have_all_begun = false;
+    let deliver_once_all_wait = async || {
+        have_all_begun |= fleet.world.s3.keys("").len() == names.len();
+        if have_all_begun {
+            fleet.functions.ingest(&sqs_batch(fleet.world.s3.take_events().iter().map(event_bridge))).await;
+        }
+    };
+    assert_eq!(outcomes(&meanwhile(command, deliver_once_all_wait).await).matches("event ok").count(), names.len());
+}
+
+#[tokio::test]
+async fn an_encryption_header_that_the_buckets_policy_demands_is_sent_or_named() {
+    let key = Some("arn:aws:kms:us-east-1:123456789012:key/k");
+    for (algorithm, key, may_read_default) in
+        [("AES256", None, false), ("aws:kms", None, false), ("aws:kms", key, true)]
+    {
+        let stack = Deployed::with(&[]).await;
+        stack.site.world.s3.demand_encryption(algorithm, key);
+        if !may_read_default {
+            stack.deny("GetBucketEncryption", false);
+        }
+        assert!(outcomes(&stack.doctor().await).starts_with("write ok, event ok"), "{algorithm}");
+    }
+    let stack = Deployed::with(&[]).await;
+    stack.site.world.s3.demand_encryption("aws:kms", key);
+    stack.deny("GetBucketEncryption", false);
+    assert_caught(&stack.doctor().await, "canary-write", "fail", "encryption header");
 }
