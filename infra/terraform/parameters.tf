@@ -178,14 +178,20 @@ variable "bucket_kms_key" {
 }
 
 variable "alarm_topic" {
-  description = "The ARN of an SNS topic that gets the alarms."
+  description = "The ARN of an SNS topic that gets the alerts and the alarms."
   type        = string
   default     = null
 }
 
 variable "alarm_email" {
-  description = "An email address that gets the alarms, once it has confirmed."
+  description = "An email address that gets the alerts and the alarms, once it has confirmed."
   type        = string
+  default     = null
+}
+
+variable "metrics" {
+  description = "Send every metric to CloudWatch, and make a dashboard. It costs about $10 a month."
+  type        = bool
   default     = null
 }
 
@@ -240,6 +246,7 @@ locals {
     BucketKmsKey        = var.bucket_kms_key
     AlarmTopic          = var.alarm_topic
     AlarmEmail          = var.alarm_email
+    Metrics             = var.metrics
     LogRetentionDays    = var.log_retention_days
     SweepMemory         = var.sweep_memory
     Architecture        = var.architecture

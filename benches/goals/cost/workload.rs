@@ -189,7 +189,7 @@ pub async fn simulate(Workload { hosts, route, is_pushed, backlog }: Workload) -
         if is_pushed && step % 4 == 0 {
             agent.round(&*web_ui, &world.ledger(), &*stack.clock).await;
         }
-        if step % STEPS_A_MINUTE != 0 {
+        if (step + 1) % STEPS_A_MINUTE != 0 {
             continue;
         }
         usage.polls += usize::from(poller.poll(&SiteName::default()).await?.is_some());

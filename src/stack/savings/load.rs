@@ -32,6 +32,8 @@ pub struct Load {
     pub rows: u64,
     pub listings: f64,
     pub events: f64,
+    /// Those that change rows.
+    pub busy_sweeps: f64,
     pub for_rounds: f64,
     pub for_rows: f64,
     pub for_listings: f64,
@@ -44,6 +46,7 @@ impl AddAssign for Load {
         self.rows += other.rows;
         self.listings += other.listings;
         self.events += other.events;
+        self.busy_sweeps += other.busy_sweeps;
         self.for_rounds += other.for_rounds;
         self.for_rows += other.for_rows;
         self.for_listings += other.for_listings;
@@ -63,8 +66,9 @@ impl Load {
         self.for_rounds + self.for_rows + self.for_listings + self.for_events
     }
 
-    /// Without its roots. `is_queued` is for a site of a sites file.
-    pub async fn of_site(
+    /// From that of a site's roots to that of the site. `is_queued` is for a site of a sites file.
+    pub async fn with_site(
+        self,
         ledger: &DynamoLedger,
         site: &Site,
         liveness: &Liveness,
@@ -77,15 +81,15 @@ impl Load {
         let pushes = PUSHES_A_MINUTE * pushing as f64 / heartbeats.len().max(1) as f64;
         let mut a_minute = SWEEP + SITE_READS * READ_UNIT + traffic(&heartbeats, 1.0, pushes);
         // The sweeper saves what it has heard for pushed heartbeats, and for new writes.
-        let is_busy = !heartbeats.is_empty() || liveness.last_write() > Some(before(now, HOUR / 6));
-        a_minute += traffic(&watch, 1.0, f64::from(is_busy));
+        let saves = if pushing > 0 { 1.0 } else { (self.busy_sweeps / MINUTES).min(1.0) };
+        a_minute += traffic(&watch, 1.0, saves);
         if site.settings.polled {
             a_minute += POLL + traffic(&watch, 2.0, 1.0) + liveness.confirmed_queries() as f64 * QUERY_IN_A_POLL;
         }
         if is_queued {
             a_minute += QUEUE_REQUESTS * QUEUE_REQUEST;
         }
-        Ok(Self { sites: 1, for_rounds: MINUTES * a_minute, ..Self::default() })
+        Ok(Self { sites: 1, for_rounds: self.for_rounds + MINUTES * a_minute, ..self })
     }
 
     /// `route` is the stack's `Events`.
@@ -119,6 +123,7 @@ impl Load {
             rows,
             listings,
             events,
+            busy_sweeps: a_month(activity.sweeps),
             for_rounds: MINUTES * (ROOT_READS * READ_UNIT + documents),
             for_rows: rows as f64 * (MINUTES * ROW_IN_A_SWEEP + whole_reads * READ_UNIT / ROWS_IN_A_READ_UNIT),
             for_listings: listings * LISTING_IN_A_SWEEP,

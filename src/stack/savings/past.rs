@@ -83,10 +83,7 @@ pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerErro
         past.keeps_versions = site.keep_versions;
         past.stack_name = Some(queues.name.clone()).filter(|name| !name.is_empty());
         past.events.clone_from(&queues.events);
-        let liveness = past.or_noted(ledger.load::<Liveness>().await)?.value;
-        let at = first.last_sweep.unwrap_or_default();
-        past.load = Load::of_site(&ledger, site, &liveness, entry.is_some(), at).await?;
-        past.load += Load::of_root(&ledger, site, &first, &past.events).await?;
+        past.load = Load::of_root(&ledger, site, &first, &past.events).await?;
     }
 
     let further: BTreeSet<String> =
@@ -99,6 +96,10 @@ pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerErro
             past.load += Load::of_root(&ledger, site, &journal, &past.events).await?;
         }
         journals.push(journal);
+    }
+    if let Some((site, _)) = &site {
+        let (liveness, at) = (past.or_noted(ledger.load::<Liveness>().await)?.value, journals[0].last_sweep);
+        past.load = past.load.with_site(&ledger, site, &liveness, entry.is_some(), at.unwrap_or_default()).await?;
     }
     for journal in &journals {
         past.count(journal);

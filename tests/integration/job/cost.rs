@@ -184,8 +184,9 @@ async fn orphans_that_fall_due_one_by_one_do_not_buy_a_scan_each() {
         site.impala.outsider(&format!("gone-{host}")).unwrap().spill(&site.impala.new_id(), 1);
         scans += usize::from(site.minutes(1).await.health.scanned);
     }
-    // A day's budget is 1,440 listings, and each minute adds one.
-    assert!((20..55).contains(&scans), "{scans} scans");
+    // A day's budget is 1,440 listings, and each minute adds one. The deletes list too.
+    let listings = site.s3.tap.count("List");
+    assert!(scans < 50 && (1440..2000).contains(&listings), "{scans} scans, {listings} listings");
 }
 
 #[tokio::test]

@@ -1,8 +1,6 @@
 //! A batch that is refused whole is tried another way.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use aws_sdk_s3::config::StalledStreamProtectionConfig;
