@@ -212,9 +212,8 @@ impl RootState<'_> {
     }
 
     fn check_census(&self, findings: &mut Findings) {
-        let (settings, now) = (&self.site.settings, self.bounds.now);
         // While nothing is written, the cluster may merely be suspended.
-        let is_written_to = self.facts.writes.newest > Some(before(now, settings.timeouts.query_grace.max(LATE)));
+        let (is_written_to, now) = (self.is_written_to(), self.bounds.now);
         for (index, gap) in self.bounds.gaps.iter().enumerate() {
             let cause = gap_with_cause(gap, &self.facts.liveness, now);
             let finding = findings.add(Grade::Fail, FindingKind::CensusIncomplete, cause, self.how_to_close(gap));
@@ -225,6 +224,17 @@ impl RootState<'_> {
             let fix = self.how_to_close(&Missing::ReadableHeartbeat(name.into()));
             findings.add(Grade::Fail, FindingKind::UnreadableHeartbeat, cause, fix).weighs(1);
         }
+    }
+
+    /// Without events only scans show writes, and they may be hours apart. So the last scan counts too, if it has found
+    /// writes that were fresh, and that came after the census had become incomplete.
+    fn is_written_to(&self) -> bool {
+        let newest = self.facts.writes.newest;
+        let is_fresh_at = |time| newest > Some(before(time, self.site.settings.timeouts.query_grace.max(LATE)));
+        let census = self.journal.findings.iter().find(|last| last.kind == FindingKind::CensusIncomplete.name());
+        let was_written_unheard = census.is_some_and(|census| newest > Some(census.since));
+        is_fresh_at(self.bounds.now)
+            || was_written_unheard && self.journal.scan.is_some_and(|scan| is_fresh_at(scan.started))
     }
 
     fn how_to_close(&self, gap: &Missing) -> String {

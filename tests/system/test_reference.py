@@ -21,7 +21,9 @@ def test_each_alarm_and_each_alert_has_a_heading_that_says_what_to_do():
     resources = template()["Resources"].values()
     alarms = [each["Properties"] for each in resources if each["Type"] == "AWS::CloudWatch::Alarm"]
     names = {alarm["AlarmName"]["Fn::Sub"].partition("}-")[2] for alarm in alarms}
-    names |= set(re.findall(r"\| `([a-z-]+)` \|$", (REPO / "docs/reference/metrics.md").read_text(), re.MULTILINE))
+    names |= set(
+        re.findall(r"^\| sweep .* `([a-z-]+)` \|$", (REPO / "docs/reference/metrics.md").read_text(), re.MULTILINE)
+    )
     assert len(names) == 13
     headings = re.findall(r"^#+ `?([a-z-]+)`?$", (REPO / "docs/operate.md").read_text(), re.MULTILINE)
     assert names - set(headings) == set()

@@ -94,7 +94,9 @@ def test_a_dead_host_goes_within_twenty_minutes(reaper, stack, cluster, clock):
     assert timedelta(minutes=15) <= freed_at - died_at <= timedelta(minutes=20)
 
 
-def test_a_finding_and_its_end_reach_the_topics_subscriber_with_the_roles_own_rights(reaper, aws, stack, cluster, clock):
+def test_a_finding_and_its_end_reach_the_topics_subscriber_with_the_roles_own_rights(
+    reaper, aws, stack, cluster, clock
+):
     sns, sqs, key = aws.client("sns"), aws.client("sqs"), aws.client("kms").create_key()["KeyMetadata"]["Arn"]
     topic = sns.create_topic(Name="on-call", Attributes={"KmsMasterKeyId": key})["TopicArn"]
     sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=aws.queue("pager"))

@@ -128,5 +128,6 @@ def test_the_operators_policy_reaches_its_own_stack_and_none_whose_name_begins_l
 
 
 @pytest.mark.parametrize("policy", sorted((REPO / "infra").glob("*-policy.json")), ids=lambda path: path.name)
-def test_a_policy_fits_any_partition(policy):
-    assert set(re.findall('"arn:([^:]*):', policy.read_text())) == {"*"}
+def test_a_policy_fits_any_partition_unless_minio_must_take_it(policy):
+    is_for_any_store = policy.name in ("one-shot-policy.json", "survey-policy.json")
+    assert set(re.findall('"arn:([^:]*):', policy.read_text())) == {"aws" if is_for_any_store else "*"}

@@ -140,6 +140,9 @@ def test_only_the_sweeper_publishes_and_only_to_the_stacks_topics(aws, deploy):
     ours, other = (aws.client("sns").create_topic(Name=name)["TopicArn"] for name in ("ours", "other"))
     with_topics, without = deploy(AlarmTopic=ours, AlarmEmail="team@example.com"), deploy()
     email = with_topics.resources["EmailTopic"]
+    # ministack opens a stack's topic to everyone, where AWS leaves its own account's callers to IAM.
+    policy = aws.client("sns").get_topic_attributes(TopicArn=ours)["Attributes"]["Policy"].replace(ours, email)
+    aws.client("sns").set_topic_attributes(TopicArn=email, AttributeName="Policy", AttributeValue=policy)
     for stack, expected in [(with_topics, {("sweep", ours), ("sweep", email)}), (without, set())]:
         reached = {
             (function, topic)

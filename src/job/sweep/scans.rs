@@ -36,7 +36,8 @@ fn early_scans<L: Ledger>(roots: &mut [RootSweep<'_, L>], facts: &Facts, now: Ti
     let waiting = roots.iter().map(|root| root.objects_awaiting_scan(facts)).fold(0, u64::saturating_add);
     let any_is_under_way = roots.iter().any(|root| root.ended_scan().is_none());
     let is_needed = |root: &RootSweep<L>| {
-        !root.is_scan_due(now) && !(any_is_under_way && root.ended_scan().is_some_and(|scan| scan.is_fresh(now)))
+        let can_wait = any_is_under_way && root.ended_scan().is_some_and(|scan| scan.is_fresh(now));
+        !can_wait && !root.is_scan_due(now)
     };
     let early = Vec::from_iter((0..roots.len()).filter(|&index| waiting > 0 && is_needed(&roots[index])));
     // A scan that spans several runs would be in vain if the others were stale at its end.

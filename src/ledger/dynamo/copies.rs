@@ -24,7 +24,7 @@ const MOST_ROWS_KEPT: usize = 100_000;
 /// An entry is dated before it is written, so it may turn up this much behind those that have been read.
 const LOG_LAG: Duration = MINUTE;
 /// Reading one row alone costs as much as reading so many together.
-const ROWS_IN_A_READ_UNIT: usize = 10;
+pub const ROWS_IN_A_READ_UNIT: usize = 10;
 const READS_AT_ONCE: usize = 32;
 
 /// By the partition of the root's journal.

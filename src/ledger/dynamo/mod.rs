@@ -11,7 +11,7 @@ use jiff::Timestamp;
 pub use self::changes::Activity;
 use self::changes::Unlogged;
 use self::copies::Copies;
-pub use self::copies::FEWEST_ROWS_COPIED;
+pub use self::copies::{FEWEST_ROWS_COPIED, ROWS_IN_A_READ_UNIT};
 use self::documents::KnownHeads;
 use self::records::{AUDIT, SWEEP_ENDS};
 use super::{Ledger, LedgerError, Rows, Stored, StoredDocument};

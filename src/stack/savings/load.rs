@@ -12,7 +12,7 @@ use crate::domain::liveness::{Liveness, RECENT};
 use crate::domain::time::{DAY, HOUR, before, since};
 use crate::job::condemned::{Condemned, Fingerprints};
 use crate::job::journal::Journal;
-use crate::ledger::dynamo::{DynamoLedger, FEWEST_ROWS_COPIED};
+use crate::ledger::dynamo::{DynamoLedger, FEWEST_ROWS_COPIED, ROWS_IN_A_READ_UNIT};
 use crate::ledger::{LedgerError, StoredDocument};
 use crate::site::Site;
 
@@ -23,7 +23,6 @@ const ROOT_READS: f64 = 4.0;
 const QUEUE_REQUESTS: f64 = 4.2;
 /// An agent pushes every 20 seconds.
 const PUSHES_A_MINUTE: f64 = 3.0;
-const ROWS_IN_A_READ_UNIT: f64 = 10.0;
 
 /// The counts, and then what they cost in dollars a month.
 #[derive(Debug, Clone, Copy, Default)]
@@ -125,7 +124,7 @@ impl Load {
             events,
             busy_sweeps: a_month(activity.sweeps),
             for_rounds: MINUTES * (ROOT_READS * READ_UNIT + documents),
-            for_rows: rows as f64 * (MINUTES * ROW_IN_A_SWEEP + whole_reads * READ_UNIT / ROWS_IN_A_READ_UNIT),
+            for_rows: rows as f64 * (MINUTES * ROW_IN_A_SWEEP + whole_reads * READ_UNIT / ROWS_IN_A_READ_UNIT as f64),
             for_listings: listings * LISTING_IN_A_SWEEP,
             for_events: events * bill::event(route) + a_month(activity.batches) * BATCH_OF_EVENTS + writes * WRITE_UNIT,
             ..Self::default()

@@ -1,5 +1,6 @@
 //! What a round costs when much is tracked, and that the savings hide nothing.
 
+use scratch_reaper::domain::finding::FindingKind;
 use scratch_reaper::job::journal::Journal;
 use scratch_reaper::lambda::Functions;
 use scratch_reaper::ledger::edit;
@@ -198,4 +199,24 @@ async fn a_small_root_takes_two_listings_however_many_hosts_it_has() {
     }
     assert!(site.minutes(1).await.health.scanned);
     assert_eq!(site.s3.tap.count("List"), 2);
+}
+
+#[tokio::test]
+async fn without_events_a_stretched_scan_still_shows_that_a_silent_cluster_writes() {
+    for goes_on_writing in [true, false] {
+        let site = costly_to_scan().await;
+        let query = site.coordinator.start_query();
+        let minute = async |writes: bool| {
+            site.executor.spill(&query, writes.into());
+            site.lose_events();
+            site.minutes(1).await
+        };
+        minute(true).await;
+        site.coordinator.stop_answering().await;
+        while !minute(goes_on_writing).await.health.scanned {}
+        for _ in 0..26 {
+            let weight = minute(goes_on_writing).await.findings.weight(FindingKind::CensusIncomplete);
+            assert_eq!(weight, u64::from(goes_on_writing));
+        }
+    }
 }

@@ -359,3 +359,12 @@ async fn a_pause_at_the_daily_limit_is_a_finding_and_an_operators_is_none() {
     paused.run(&["pause"]).await.says(0, &[]);
     assert_eq!(paused.json(&["status"]).await["findings"], serde_json::json!([]));
 }
+
+#[tokio::test]
+async fn a_scan_interval_that_its_cost_has_stretched_is_shown() {
+    let site = Site::deployed(0).await;
+    site.world.s3.set_page_size(1);
+    site.executor.spill(&site.coordinator.start_query(), 70);
+    site.catch_up().await;
+    site.run(&["doctor"]).await.says(3, &["ScanInterval 1h (stretched to "]);
+}
