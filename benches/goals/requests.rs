@@ -78,16 +78,21 @@ async fn ingest(scores: &mut Scores) -> Result<()> {
     for (batch, _) in batches.iter().zip(answers).filter(|(_, (_, ingested))| !ingested.failed.is_empty()) {
         stack.functions.ingest(batch).await;
     }
-    let writes = tap.count("") - 30;
+    let (writes, entries) = (tap.count("UpdateItem") - 30, tap.count("PutItem"));
     let rows = stack.world.ledger().rows(&stack.functions.config.site.as_ref().unwrap().scope).await?.rows;
     let is_whole = matches!(&rows[..], [row] if row.last_write == stack.clock.now());
     let measured = format!(
-        "{writes} writes for {} batches; the row has the {} write",
+        "{writes} writes and {entries} in the log for {} batches; the row has the {} write",
         batches.len(),
         if is_whole { "last" } else { "WRONG" }
     );
-    let goal = "one write for each prefix in a batch, and no event lost";
-    scores.row("Ingesting 10,000 files of one query, throttled", goal, &measured, writes <= batches.len() && is_whole);
+    let goal = "one write for each prefix in a batch, one in the log of changes, and no event lost";
+    scores.row(
+        "Ingesting 10,000 files of one query, throttled",
+        goal,
+        &measured,
+        writes.max(entries) <= batches.len() && is_whole,
+    );
     Ok(())
 }
 
