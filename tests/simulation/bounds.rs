@@ -37,7 +37,7 @@ impl World {
     /// When this must be gone; `None` if it is no garbage, or has no bound.
     fn deadline(&self, owner: Owner) -> Option<Ms> {
         let (plan, timeouts) = (&self.plan, self.plan.settings.timeouts);
-        let scans = ms(plan.options.scan_interval);
+        let scans = self.scan_interval;
         let (from, daemon, is_quick) = match owner {
             Owner::Foreign => return None,
             Owner::Spill(at) => {

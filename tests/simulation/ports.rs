@@ -19,7 +19,7 @@ use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::domain::prefix::{Layout, Prefix, Scope};
 use scratch_reaper::domain::row::Row;
 use scratch_reaper::job::clock::Clock;
-use scratch_reaper::job::journal::Lease;
+use scratch_reaper::job::journal::{Journal, Lease};
 use scratch_reaper::ledger::{Ledger, LedgerError, Rows, Stored, StoredDocument};
 use scratch_reaper::site::Mode;
 use scratch_reaper::store::{Cursor, Depth, Entry, MAX_BATCH, Page, Severity, Store, StoreError};
@@ -286,6 +286,9 @@ impl Ledger for Process {
                 world.count("a save loses a race");
             } else if let Some(controls) = (value as &dyn Any).downcast_ref::<Controls>() {
                 world.controls = controls.clone();
+            } else if let Some(journal) = (value as &dyn Any).downcast_ref::<Journal>() {
+                let interval = rounded_up(journal.scan_cost.interval(world.plan.options.scan_interval));
+                world.scan_interval = if world.is_stormy() { interval } else { interval.max(world.scan_interval) };
             } else if let Some(round) = life.round.take_if(|_| D::NAME == Liveness::NAME) {
                 world.log_round(round, std::mem::take(&mut life.items), life.root);
             }

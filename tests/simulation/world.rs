@@ -19,7 +19,7 @@ use crate::cluster::{Daemon, Query, Spill};
 use crate::faults::Fault;
 use crate::heard::Heard;
 use crate::hearing::Item;
-use crate::plan::{DAY, Ms, Plan, Sabotage};
+use crate::plan::{DAY, Ms, Plan, Sabotage, ms};
 use crate::scenes::Scene;
 use crate::timelines::Act;
 
@@ -112,6 +112,8 @@ pub struct World {
     /// The pushes that are in it.
     pub read: BTreeSet<u64>,
     pub sweepers: usize,
+    /// As `doctor` would show it: the longest since the storm, or the one in force at its end.
+    pub scan_interval: Ms,
     pub coverage: BTreeMap<&'static str, u64>,
     pub worst_delay: Ms,
     /// Keys, which take their time at the delete rate.
@@ -155,6 +157,7 @@ impl World {
             heard: Heard::default(),
             read: BTreeSet::new(),
             sweepers: 0,
+            scan_interval: ms(plan.options.scan_interval),
             coverage: BTreeMap::new(),
             worst_delay: 0,
             deleted_in_calm: 0,

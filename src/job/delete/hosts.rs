@@ -86,7 +86,7 @@ async fn look_under<L>(
     directory: &HostDirectory,
     prefixes: &[PrefixReport],
 ) -> Result<Marker, StoreError> {
-    let (scope, uploads) = (run.reaper.scope, run.uploads_under(&directory.key, None).await?);
+    let (scope, mut uploads) = (run.reaper.scope, run.uploads_under(&directory.key, None).await?);
     let is_tracked = |key: &str| prefixes.binary_search_by(|prefix| prefix.key().cmp(key)).is_ok();
     // In a dry run the host's scratch is still there; and uploads that this run aborted are still in the cache.
     let is_scratch =
@@ -101,7 +101,14 @@ async fn look_under<L>(
         PrefixListing::Abandoned => return Ok(Marker::Left(Outcome::Kept)),
         PrefixListing::Stopped => return Ok(Marker::Left(Outcome::Unfinished)),
     };
-    let has_uploads = uploads.next.is_some() || !uploads.entries.iter().all(|upload| is_scratch(&upload.key));
+    let are_scratch = |page: &Page| page.entries.iter().all(|upload| is_scratch(&upload.key));
+    while run.is_dry() && uploads.next.is_some() && are_scratch(&uploads) {
+        if run.must_stop() {
+            return Ok(Marker::Left(Outcome::Unfinished));
+        }
+        uploads = run.uploads_under(&directory.key, uploads.next.as_ref()).await?;
+    }
+    let has_uploads = uploads.next.is_some() || !are_scratch(&uploads);
     let mut contents = PrefixContents::default();
     contents.add_all(&versions, run.now());
     let is_in_use = has_uploads || contents.newest > Some(directory.last_write);

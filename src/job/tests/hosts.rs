@@ -85,6 +85,17 @@ fn a_dry_run_looks_past_the_first_page_under_a_hosts_marker() {
 }
 
 #[test]
+fn a_dry_run_looks_past_the_first_page_of_uploads_under_a_hosts_marker() {
+    for (later_upload, outcome) in [("x/x/q/6.upload", Outcome::WouldDelete), ("x/x/z/1.upload", Outcome::Kept)] {
+        let uploads = Vec::from_iter((1..6).map(|number| format!("x/x/q/{number}.upload")));
+        let mut bench = orphans(&[vec!["x/"], uploads.iter().map(String::as_str).collect()].concat());
+        bench.options.mode = Mode::DryRun;
+        bench.write_before(1, "list x/", later_upload, minute(0));
+        assert_eq!(bench.sweep().roots[0].deletes.hosts[0].outcome, outcome, "{later_upload}");
+    }
+}
+
+#[test]
 fn a_dead_hosts_marker_goes_with_the_next_hourly_scan() {
     let bench = Bench::with(&["gone/"]);
     bench.pass(40);
