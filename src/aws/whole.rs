@@ -8,13 +8,14 @@ use aws_smithy_runtime_api::client::orchestrator::{Metadata, OrchestratorError};
 use memchr::memchr_iter;
 
 /// The element that is the answer to each request of ours that has one.
-const ROOTS: [(&str, &str); 8] = [
+const ROOTS: [(&str, &str); 9] = [
     ("ListObjectsV2", "ListBucketResult"),
     ("ListObjectVersions", "ListVersionsResult"),
     ("ListMultipartUploads", "ListMultipartUploadsResult"),
     ("ListParts", "ListPartsResult"),
     ("DeleteObjects", "DeleteResult"),
     ("GetBucketVersioning", "VersioningConfiguration"),
+    ("GetBucketLifecycleConfiguration", "LifecycleConfiguration"),
     ("GetObjectLockConfiguration", "ObjectLockConfiguration"),
     ("GetBucketNotificationConfiguration", "NotificationConfiguration"),
 ];

@@ -46,6 +46,23 @@ impl Reason {
         if self.deletes() { "delete" } else { "keep" }
     }
 
+    /// Why a prefix goes, for someone who does not know the rules. `None` for a reason that keeps.
+    pub fn why_it_goes(self) -> Option<&'static str> {
+        match self {
+            Self::QueryEnded => {
+                Some("its query has ended: a coordinator says so, or the operator's list of running queries lacks it")
+            }
+            Self::HostDead => Some("only the daemon that wrote it could read it, and that daemon is gone"),
+            Self::Orphaned => {
+                Some("its query has written nothing for the orphan age, and every coordinator denies running it")
+            }
+            Self::ClusterGone => {
+                Some("the whole cluster is gone: the operator says that it has stopped, or it has long been silent")
+            }
+            _ => None,
+        }
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::NotScratch => "not-scratch",

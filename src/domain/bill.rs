@@ -22,6 +22,8 @@ pub const INVOCATION: f64 = 0.20e-6 + 400.0 * LOGGED_BYTE;
 pub const ALARM: f64 = 0.10;
 pub const METRIC: f64 = 0.30;
 pub const DASHBOARD: f64 = 3.0;
+/// All of a stack for ten hosts, as the benchmark finds it with `Events=notification`.
+pub const SMALL_STACK: f64 = 2.0;
 /// Lambda keeps five long polls of 20 seconds open on a queue.
 pub const IDLE_QUEUE: f64 = 5.0 * 180.0 * HOURS * QUEUE_REQUEST;
 

@@ -1,5 +1,6 @@
 //! What the reaper knows and how it decides. Nothing here does I/O or reads a clock.
 
+pub mod advice;
 pub mod alert;
 pub mod allowance;
 pub mod audit;
@@ -10,11 +11,13 @@ pub mod diagnostic;
 pub mod error;
 pub mod facts;
 pub mod finding;
+pub mod freed;
 pub mod guard;
 pub mod hearing;
 pub mod heartbeat;
 pub mod id;
 pub mod input;
+pub mod lifecycle;
 pub mod liveness;
 pub mod named_ids;
 pub mod overdue;
@@ -26,6 +29,8 @@ pub mod rules;
 pub mod scan;
 pub mod scan_budget;
 pub mod settings;
+pub mod stock;
+pub mod table;
 pub mod tally;
 pub mod text;
 pub mod time;

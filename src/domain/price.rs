@@ -11,7 +11,56 @@ use crate::domain::text::Number;
 /// S3 bills in binary gigabytes.
 const GB: f64 = (1 << 30) as f64;
 
-/// Dollars for each GB and month. It displays as it is typed, without the sign.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum StorageClass {
+    /// Also Intelligent-Tiering, whose tier no listing shows, and whatever another store calls its classes.
+    #[default]
+    Standard,
+    InfrequentAccess,
+    OneZone,
+    GlacierInstant,
+    Glacier,
+    DeepArchive,
+    Express,
+}
+
+impl StorageClass {
+    /// By its name in a listing.
+    pub fn named(name: &str) -> Self {
+        match name {
+            "STANDARD_IA" => Self::InfrequentAccess,
+            "ONEZONE_IA" => Self::OneZone,
+            "GLACIER_IR" => Self::GlacierInstant,
+            "GLACIER" => Self::Glacier,
+            "DEEP_ARCHIVE" => Self::DeepArchive,
+            "EXPRESS_ONEZONE" => Self::Express,
+            _ => Self::Standard,
+        }
+    }
+
+    /// In us-east-1.
+    fn list_price(self) -> f64 {
+        match self {
+            Self::Standard => 0.023,
+            Self::InfrequentAccess => 0.0125,
+            Self::OneZone => 0.01,
+            Self::GlacierInstant => 0.004,
+            Self::Glacier => 0.0036,
+            Self::DeepArchive => 0.00099,
+            Self::Express => 0.11,
+        }
+    }
+
+    /// The bytes in S3 Standard that cost as much as these do.
+    pub fn standard_bytes(self, bytes: u64) -> u64 {
+        if self == Self::Standard {
+            return bytes;
+        }
+        (bytes as f64 * self.list_price() / Self::Standard.list_price()).round() as u64
+    }
+}
+
+/// Dollars for each GB and month in S3 Standard. It displays as it is typed, without the sign.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Price(f64);
 
@@ -22,10 +71,9 @@ impl Price {
     }
 }
 
-/// S3 Standard in us-east-1.
 impl Default for Price {
     fn default() -> Self {
-        Self(0.023)
+        Self(StorageClass::Standard.list_price())
     }
 }
 
@@ -46,17 +94,18 @@ impl Display for Price {
     }
 }
 
-/// It displays to the cent, as `$1,234.50` or `<$0.01`, and serializes unrounded.
+/// It displays to the cent, as `$1,234.50`, `-$3.00` or `<$0.01`, and serializes unrounded.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Dollars(pub f64);
 
 impl Display for Dollars {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cents = (self.0 * 100.0).round() as u64;
+        let cents = (self.0.abs() * 100.0).round() as u64;
         if cents == 0 && self.0 > 0.0 {
             return f.pad("<$0.01");
         }
-        f.pad(&format!("${}.{:02}", Number(cents / 100), cents % 100))
+        let sign = if self.0 < 0.0 { "-" } else { "" };
+        f.pad(&format!("{sign}${}.{:02}", Number(cents / 100), cents % 100))
     }
 }
 
@@ -69,6 +118,11 @@ mod tests {
         let price: Price = " $0.5".parse().unwrap();
         let shown = [0, 1, 3 << 30, 1 << 40, 1 << 41, 1 << 51].map(|bytes| price.a_month(bytes).to_string());
         assert_eq!(shown, ["$0.00", "<$0.01", "$1.50", "$512.00", "$1,024.00", "$1,048,576.00"]);
+    }
+
+    #[test]
+    fn a_loss_has_its_sign() {
+        assert_eq!([-1234.5, -0.0].map(|dollars| Dollars(dollars).to_string()), ["-$1,234.50", "$0.00"]);
     }
 
     #[test]

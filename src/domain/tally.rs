@@ -116,6 +116,19 @@ impl Month {
         Self(self.0 - months)
     }
 
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
+    /// How many lie from `earlier` to this one, both included.
+    pub fn counted_from(self, earlier: Self) -> i32 {
+        self.0 - earlier.0 + 1
+    }
+
+    pub fn start(self) -> Timestamp {
+        format!("{}-01T00:00:00Z", self.in_figures()).parse().unwrap_or(Timestamp::UNIX_EPOCH)
+    }
+
     /// `2026-01`, as it is also serialized.
     pub fn in_figures(self) -> String {
         format!("{}-{:02}", self.0.div_euclid(12), self.0.rem_euclid(12) + 1)

@@ -25,6 +25,7 @@ pub mod ingest;
 pub mod journal;
 pub mod lifetime;
 pub mod listing;
+pub mod neighbours;
 pub mod observe;
 pub mod one_shot;
 pub mod orders;

@@ -1,7 +1,7 @@
 //! The operator's holds and pause, and the history of deletes: a stack's own, or as they bind a one-shot sweep.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,10 +10,11 @@ use jiff::Timestamp;
 
 use super::clock::{Clock, ManualClock};
 use super::observe::review;
-use super::report::Report;
+use super::report::{Report, ShownPrefix};
 use crate::domain::audit::{Act, Attribution, AuditRecord, Reason, SweepEnd, attribute};
 use crate::domain::controls::{Aliases, Controls, OrderSet, Roots};
 use crate::domain::facts::{Facts, Scan};
+use crate::domain::freed::{Freed, OneShotTotal};
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Prefix, Root};
 use crate::domain::root_orders::overlaps_any;
@@ -91,7 +92,7 @@ impl<L: Ledger> Orders for Borrowed<'_, L> {
     async fn record(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
         let is_real = records.iter().all(|record| record.act != Act::WouldDelete);
         let Some(stacks) = self.stacks.filter(|_| is_real) else { return Ok(()) };
-        let owner = |record: &AuditRecord| stacks.sites().position(|site| site.holds(record)).unwrap_or(0);
+        let owner = |record: &AuditRecord| stacks.owner(record.root.split('/').nth(2), &record.prefix);
         let records = attribute(records, stacks.by.as_ref());
         for (index, site) in stacks.sites().enumerate() {
             let own = Vec::from_iter(records.iter().filter(|record| owner(record) == index).cloned());
@@ -177,6 +178,32 @@ impl<L: Ledger> ObeyedStacks<L> {
         self.stacks.iter().flat_map(|stack| &stack.sites)
     }
 
+    /// The position of the site whose root holds this prefix, or else of the first.
+    fn owner(&self, bucket: Option<&str>, prefix: &str) -> usize {
+        let holds = |(Site { scope, .. }, _): &(Site, L)| {
+            scope.root.bucket() == bucket && prefix.starts_with(scope.root.path())
+        };
+        self.sites().position(|site| site.roots.iter().any(holds)).unwrap_or(0)
+    }
+
+    /// Adds what a one-shot sweep has freed to the totals that `report` shows.
+    pub async fn record_totals(&self, report: &Report) -> Result<(), LedgerError> {
+        let mut totals: BTreeMap<(usize, &Root), Vec<Freed>> = BTreeMap::new();
+        for ShownPrefix { root, prefix, .. } in report.items().filter(|item| !report.is_dry_run && self.bind(item.root))
+        {
+            if let Some(freed) = prefix.total(report.at, report.is_dry_run) {
+                freed.add_to(totals.entry((self.owner(root.bucket(), prefix.key()), root)).or_default());
+            }
+        }
+        for ((owner, root), freed) in totals {
+            // That a site's history cannot be written has been said already.
+            if let Some(site) = self.sites().nth(owner).filter(|site| site.unrecorded.get().is_none()) {
+                site.ledger.record_one_shot(report.at, &OneShotTotal { root: root.clone(), freed }).await?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn warnings(&self, report: &Report) -> Vec<String> {
         if self.is_empty() {
             return Vec::new();
@@ -235,11 +262,6 @@ impl<L: Ledger> ObeyedStacks<L> {
 impl<L> ObeyedSite<L> {
     pub fn new(ledger: L, roots: Vec<(Site, L)>) -> Self {
         Self { ledger, roots, unrecorded: OnceCell::new() }
-    }
-
-    fn holds(&self, record: &AuditRecord) -> bool {
-        let mut roots = self.roots.iter().map(|(site, _)| &site.scope.root);
-        roots.any(|root| record.root.split('/').nth(2) == root.bucket() && record.prefix.starts_with(root.path()))
     }
 }
 

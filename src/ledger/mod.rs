@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::diagnostic::Diagnostic;
+use crate::domain::freed::OneShotTotal;
 use crate::domain::heartbeat::Pushed;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Layout, Prefix, Scope};
@@ -146,6 +147,11 @@ pub trait Ledger {
 
     /// Keeps this for as long as the sweep's records.
     async fn end_sweep(&self, end: &SweepEnd) -> Result<(), LedgerError>;
+
+    /// Keeps this for good, beside the records.
+    async fn record_one_shot(&self, _at: Timestamp, _total: &OneShotTotal) -> Result<(), LedgerError> {
+        Ok(())
+    }
 
     /// Shows `visit` the records from `from` to `to`, both included, newest first, until it breaks.
     async fn history(

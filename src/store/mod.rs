@@ -8,7 +8,10 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::diagnostic::Diagnostic;
+use crate::domain::lifecycle::{Form, Lifecycle};
+use crate::domain::price::StorageClass;
 use crate::domain::row::Size;
+use crate::domain::stock::Item;
 
 pub mod local;
 #[cfg(feature = "cli")]
@@ -43,9 +46,29 @@ pub struct Entry {
     pub bytes: u64,
     /// To the millisecond. `None` if the store does not say, which counts as just now.
     pub written: Option<Timestamp>,
+    /// No delete depends on these two.
+    pub class: StorageClass,
+    pub is_old_version: bool,
 }
 
 impl Entry {
+    pub fn new(key: String, kind: Kind, bytes: u64, written: Option<Timestamp>) -> Self {
+        Self { key, kind, bytes, written, class: StorageClass::Standard, is_old_version: false }
+    }
+
+    /// As a lifecycle rule sees it. `None` for a marker, which holds nothing.
+    pub fn item(&self, now: Timestamp) -> Option<Item<'_>> {
+        let form = match self.kind {
+            _ if self.is_delete_marker() || self.is_directory() => return None,
+            Kind::Upload { .. } => Form::Upload,
+            _ if self.is_old_version => Form::OldVersion,
+            _ => Form::Current,
+        };
+        let is_version = matches!(&self.kind, Kind::Object { version: Some(id) } if &**id != "null");
+        let written = self.written.unwrap_or(now);
+        Some(Item { key: &self.key, form, bytes: self.bytes, class: self.class, written, is_version })
+    }
+
     pub fn size(&self) -> Size {
         Size { objects: 1, bytes: self.bytes }
     }
@@ -144,6 +167,11 @@ pub trait Store: Send + Sync {
     /// path or longer and need not end in `/`.
     async fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Result<Page, StoreError>;
 
+    /// The beginning of a listing of everything under `prefix`: `most` entries, if the store can stop there.
+    async fn sample(&self, prefix: &str, _most: u16) -> Result<Page, StoreError> {
+        self.list(prefix, Depth::All, None).await
+    }
+
     /// Whether listings come in the order of their keys, as far as the store has shown, and can begin after any key.
     fn lists_in_order(&self) -> bool {
         false
@@ -180,6 +208,11 @@ pub trait Store: Send + Sync {
     /// As far as the store says. Ask after a listing.
     async fn bucket_info(&self) -> BucketInfo {
         BucketInfo::default()
+    }
+
+    /// The bucket's rules. `prefix` is one that may be listed.
+    async fn lifecycle(&self, _prefix: &str) -> Lifecycle {
+        Lifecycle::default()
     }
 
     /// What the store had to leave out so far, such as versions that may not be listed. One line for each kind.

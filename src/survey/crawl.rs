@@ -1,6 +1,6 @@
 //! Makes the visits, many at a time, until none is left or the budget is spent.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::from_fn;
 use std::mem::replace;
@@ -11,32 +11,47 @@ use futures::future::{join, join_all};
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 
+use super::WORKERS;
 use super::agenda::Agenda;
 use super::budget::Budget;
 use super::inventory::Inventory;
 use super::kind::RootKind;
 use super::location::Location;
-use super::report::{Scale, SkipReason, SurveyReport};
-use super::visit::{Browse, Step, Visit};
+use super::report::{Scale, SkipReason, SurveyReport, SurveyedBucket};
+use super::review;
+use super::visit::{Browse, Manner, Sample, Step, Visit};
 use crate::domain::prefix::{Root, common_key_prefix};
 use crate::store::s3::S3Store;
 use crate::store::{Page, Store, StoreError};
 
-/// Requests under way at once.
-pub(super) const WORKERS: usize = 32;
 /// Splitting a listing wastes its first page. So many may be split, and one more for every so many requests.
 const SPLITS: u64 = 16;
 const REQUESTS_FOR_A_SPLIT: u64 = 50;
 
+/// The first samples are whole pages, so that a small lake is seen whole. The others have so many keys.
+const LARGE_SAMPLES: u64 = 32;
+const LARGE_SAMPLE: u16 = 1000;
+const SAMPLE: u16 = 32;
+
 /// The search for one root: so many rounds of so many listings, one page each.
 const ROUNDS: usize = 6;
 const LISTINGS: usize = 4;
+
+/// What the walk has found of the locations themselves, by their positions.
+#[derive(Default)]
+struct Tops {
+    unreadable: Vec<usize>,
+    empty: Vec<usize>,
+}
 
 pub(super) struct Crawl<'a> {
     /// Each with the store of its bucket.
     locations: Vec<(&'a Location, &'a dyn Store)>,
     pub scale: Scale,
     budget: Budget,
+    samples: Cell<u64>,
+    /// The visits that wait or are under way.
+    unfinished: Cell<usize>,
     pub inventory: RefCell<Inventory>,
     is_stopped: &'a dyn Fn() -> bool,
     progress: &'a dyn Fn(u64, u64),
@@ -57,17 +72,44 @@ pub async fn survey(
     let distinct = BTreeSet::from_iter(locations).into_iter();
     let places: Vec<_> = distinct.filter_map(|location| Some((location, stores.get(&location.bucket)?))).collect();
     let locations = places.iter().map(|&(location, store)| (location, store as &dyn Store)).collect();
-    let inventory = Inventory::new(Timestamp::now()).into();
-    let crawl = Crawl { locations, scale, budget, inventory, is_stopped, progress };
-    let (unreadable, failures) = join(crawl.walk(), crawl.uploads(&places)).await;
+    let buckets = stores.iter().map(async |(name, store)| {
+        let path =
+            places.iter().find(|(location, _)| location.bucket == *name).map_or("", |(location, _)| &location.path);
+        let (lifecycle, configuration) = store.read_lifecycle(path).await;
+        SurveyedBucket { name: name.clone(), lifecycle, configuration }
+    });
+    let inventory = Inventory::new(Timestamp::now(), join_all(buckets).await).into();
+    let (samples, unfinished) = Default::default();
+    let crawl = Crawl { locations, scale, budget, samples, unfinished, inventory, is_stopped, progress };
+    let (tops, failures) = join(crawl.walk(), crawl.uploads(&places)).await;
     // Where nothing can be listed, the uploads fail for the same cause.
-    for (index, error) in failures.into_iter().filter(|(index, _)| !unreadable.contains(index)) {
+    for (index, error) in failures.into_iter().filter(|(index, _)| !tops.unreadable.contains(index)) {
         crawl.fail(places[index].0.url(), &error);
     }
-    let urls = places.iter().map(|(location, _)| location.url()).collect();
-    let mut report = crawl.inventory.into_inner().into_report(urls, scale, crawl.budget.spent());
-    report.warnings.extend(stores.values().flat_map(|store| store.warnings()));
-    if unreadable.len() == places.len() { Err(report.errors) } else { Ok(report) }
+
+    let (is_stopped, mut inventory) = (crawl.halt() == Some(SkipReason::Stopped), crawl.inventory.into_inner());
+    let (mut roots, surveyed) = (inventory.take_roots(), Vec::from_iter(places.iter().map(|&(location, _)| location)));
+    let store_of =
+        |place: &Location| stores.get(&place.bucket).filter(|_| !is_stopped).map(|store| store as &dyn Store);
+    review::look_into_trinos(&mut roots, store_of).await;
+    let mut warnings =
+        review::rule_warnings(&roots, &surveyed, store_of, |place, rule| inventory.table_under(place, rule)).await;
+    let mut errors = Vec::new();
+    for (location, store) in tops.empty.iter().map(|&index| places[index]) {
+        if !location.path.is_empty()
+            && !roots.iter().any(|root| root.place == *location || location.surrounds(&root.place))
+        {
+            match review::about_empty(store, location).await {
+                Ok(warning) => warnings.push(warning),
+                Err(error) => errors.push(error),
+            }
+        }
+    }
+    let urls = surveyed.into_iter().map(Location::url).collect();
+    let mut report = inventory.into_report(roots, urls, scale, crawl.budget.spent());
+    report.errors.extend(errors);
+    report.warnings.extend(warnings.into_iter().chain(stores.values().flat_map(|store| store.warnings())));
+    if tops.unreadable.len() == places.len() { Err(report.errors) } else { Ok(report) }
 }
 
 /// The path of a root of this kind that a few listings find, from this root's parent outwards. A listing that is
@@ -80,6 +122,8 @@ pub async fn nearest_root(store: &dyn Store, root: &Root, kind: RootKind) -> Opt
         locations: parents.iter().map(|parent| (parent, store)).collect(),
         scale: Scale { is_deep: false, max_requests: None },
         budget: Budget::new(None),
+        samples: LARGE_SAMPLES.into(),
+        unfinished: Cell::default(),
         inventory: RefCell::default(),
         is_stopped: &|| false,
         progress: &|_, _| {},
@@ -90,7 +134,7 @@ pub async fn nearest_root(store: &dyn Store, root: &Root, kind: RootKind) -> Opt
     for _ in 0..ROUNDS {
         let round = from_fn(|| agenda.take()).take(LISTINGS).map(|visit| crawl.list(visit));
         for (visit, page) in join_all(round).await {
-            agenda.add(page.map(|page| crawl.read(visit, page)).unwrap_or_default());
+            agenda.add(page.map(|(page, sample)| crawl.read(visit, page, sample)).unwrap_or_default());
         }
         let inventory = crawl.inventory.borrow();
         if let Some(found) = inventory.paths(kind).max_by_key(|found| common_key_prefix(found, path).len()) {
@@ -143,11 +187,10 @@ impl Crawl<'_> {
         })
     }
 
-    /// Returns the locations that could not be listed at all.
-    async fn walk(&self) -> Vec<usize> {
+    async fn walk(&self) -> Tops {
         let mut agenda = Agenda::new("", self.scale.max_requests.is_none());
         agenda.add(self.tops());
-        let (mut running, mut unreadable, mut splits) = (FuturesUnordered::new(), Vec::new(), 0);
+        let (mut running, mut tops, mut splits) = (FuturesUnordered::new(), Tops::default(), 0);
         let mut has_answered = vec![false; self.locations.len()];
         loop {
             // No more wait than could still be made, which bounds the memory.
@@ -160,17 +203,21 @@ impl Crawl<'_> {
             {
                 running.push(self.list(visit));
             }
-            let Some((visit, page)) = running.next().await else { return unreadable };
+            self.unfinished.set(running.len() + agenda.waiting());
+            let Some((visit, page)) = running.next().await else { return tops };
             let is_first = !replace(&mut has_answered[visit.location], true);
             match page {
-                Ok(page) => {
+                Ok((page, sample)) => {
+                    if is_first && page.entries.is_empty() && page.directories.is_empty() && page.next.is_none() {
+                        tops.empty.push(visit.location);
+                    }
                     let may_split = splits < SPLITS + self.budget.spent() / REQUESTS_FOR_A_SPLIT;
                     match visit.instead(&page, may_split && running.len() + agenda.waiting() < WORKERS / 2) {
                         Some(parts) => {
                             splits += u64::from(matches!(visit.step, Step::Below { is_trial: false, .. }));
                             agenda.add(parts);
                         }
-                        None => agenda.add(self.read(visit, page)),
+                        None => agenda.add(self.read(visit, page, sample)),
                     }
                 }
                 Err(error) => {
@@ -178,7 +225,7 @@ impl Crawl<'_> {
                     if let Some(parts) = visit.parts().filter(|_| is_denied(&error)) {
                         agenda.add(parts);
                     } else if self.fail(self.url(&visit), &error) && is_first {
-                        unreadable.push(visit.location);
+                        tops.unreadable.push(visit.location);
                     }
                 }
             }
@@ -190,15 +237,42 @@ impl Crawl<'_> {
         self.locations[visit.location].0.url_of(&visit.path())
     }
 
-    async fn list(&self, visit: Visit) -> (Visit, Result<Page, StoreError>) {
-        let ((_, store), (prefix, depth)) = (self.locations[visit.location], visit.request());
-        let page = store.list(&prefix, depth, visit.from.as_ref()).await;
-        (visit, page)
+    async fn list(&self, visit: Visit) -> (Visit, Result<(Page, Sample), StoreError>) {
+        let ((location, store), (prefix, depth)) = (self.locations[visit.location], visit.request());
+        let page = match store.list(&prefix, depth, visit.from.as_ref()).await {
+            Ok(page) => page,
+            Err(error) => return (visit, Err(error)),
+        };
+        let mut sample = Sample::Absent;
+        if let Step::Browse(browse) = &visit.step
+            && !self.scale.is_deep
+            && let Some(key_prefix) = browse.sample_wanted(&visit, &page)
+        {
+            sample = self.sample(location, store, key_prefix).await;
+        }
+        (visit, Ok((page, sample)))
+    }
+
+    /// The directories that wait come before samples, since scratch is likelier there.
+    async fn sample(&self, location: &Location, store: &dyn Store, key_prefix: String) -> Sample {
+        if self.budget.left() < self.unfinished.get() as u64 {
+            return Sample::OverBudget;
+        }
+        let most = if self.samples.replace(self.samples.get() + 1) < LARGE_SAMPLES { LARGE_SAMPLE } else { SAMPLE };
+        match store.sample(&key_prefix, most).await {
+            Ok(mut page) => {
+                self.leave_out_inner(location, &mut page);
+                Sample::Taken { key_prefix, page }
+            }
+            Err(_) if self.budget.has_refused() => Sample::OverBudget,
+            // The directories are then entered, and any failure there is reported.
+            Err(_) => Sample::Absent,
+        }
     }
 
     /// Counts a page, and returns the visits that follow from it.
-    fn read(&self, mut visit: Visit, mut page: Page) -> Vec<Visit> {
-        let ((location, _), mut inventory) = (self.locations[visit.location], self.inventory.borrow_mut());
+    fn read(&self, mut visit: Visit, mut page: Page, mut sample: Sample) -> Vec<Visit> {
+        let ((location, store), mut inventory) = (self.locations[visit.location], self.inventory.borrow_mut());
         visit.narrow(&mut page);
         self.leave_out_inner(location, &mut page);
         for entry in &page.entries {
@@ -207,8 +281,15 @@ impl Crawl<'_> {
         let Step::Browse(browse) = &mut visit.step else {
             return Vec::from_iter(page.next.map(|next| visit.go_on(next)));
         };
+        for entry in sample.entries().iter().filter(|entry| RootKind::of(&entry.key).is_none()) {
+            inventory.note_table(location, &entry.key);
+        }
         let (browse, url) = (std::mem::take(browse), location.url_of(&visit.directory));
-        let sequel = browse.read(visit, page, self.scale.is_deep);
+        let manner = Manner { is_deep: self.scale.is_deep, can_jump: store.lists_in_order() };
+        let sequel = browse.read(visit, &page, &mut sample, manner);
+        for entry in sample.entries() {
+            inventory.add(location, entry);
+        }
         if let Some(reason) = sequel.skipped {
             inventory.skip(reason, url);
         }

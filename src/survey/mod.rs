@@ -1,9 +1,10 @@
 //! Finds scratch in buckets of any size by listing them, and nothing else.
 //!
 //! A key alone tells which root it belongs to, so the walk only has to show each key at most once, in any order. It
-//! reads directories one level at a time, passes over what is plainly a table's, and lists scratch whole.
+//! reads directories one level at a time, passes over what a sample shows to be a table's, and lists scratch whole.
 
 mod agenda;
+pub mod backstop;
 mod budget;
 mod crawl;
 mod inventory;
@@ -11,10 +12,14 @@ mod kind;
 mod location;
 mod names;
 mod report;
+mod review;
 mod uploads;
 mod visit;
 
 pub use crawl::{nearest_root, survey};
 pub use kind::RootKind;
 pub use location::Location;
-pub use report::{Amount, FoundRoot, Scale, SkipReason, Skipped, SurveyReport};
+pub use report::{Amount, FoundRoot, Scale, SkipReason, Skipped, SurveyReport, SurveyedBucket};
+
+/// Requests under way at once.
+const WORKERS: usize = 32;

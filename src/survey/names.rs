@@ -1,11 +1,9 @@
 //! What the name of a directory or a file suggests. A directory's name has its `/`.
 
-use crate::domain::prefix::Layout;
-use crate::engine::starrocks::StarRocksLayout;
+use crate::domain::table::is_number;
 
-fn is_number(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
+/// So many dates may be a table's partitions, and so many generated names are worth a trial.
+pub const MANY: usize = 8;
 
 fn bare(name: &str) -> &str {
     name.strip_suffix('/').unwrap_or(name)
@@ -38,19 +36,9 @@ pub fn is_shuffle_file(below_application: &str) -> bool {
     })
 }
 
-/// Only Delta and Hudi tables have these.
-pub fn is_table_metadata(name: &str) -> bool {
-    matches!(name, "_delta_log/" | ".hoodie/")
-}
-
-/// A part of a table: `name=value`, a Hive transaction, a month of a year, or a StarRocks database.
-pub fn is_partition(parent: &str, name: &str) -> bool {
-    let follows = |start: &str| bare(name).strip_prefix(start);
-    let is_transaction = |rest: &str| rest.split('_').next().is_some_and(|id| id.len() >= 7 && is_number(id));
-    name.find('=').is_some_and(|at| at > 0)
-        || ["base_", "delta_", "delete_delta_"].into_iter().filter_map(follows).any(is_transaction)
-        || parent.len() == 5 && is_year(parent) && name.len() == 3 && is_number(bare(name))
-        || follows("db").is_some_and(is_number) && StarRocksLayout.find(parent).is_some()
+/// `01/` in `2026/`.
+pub fn is_month(parent: &str, name: &str) -> bool {
+    parent.len() == 5 && is_year(parent) && name.len() == 3 && is_number(bare(name))
 }
 
 fn is_year(text: &str) -> bool {
@@ -70,16 +58,9 @@ pub fn is_generated(name: &str) -> bool {
         && bare(name).bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }
 
-pub fn is_table_file(name: &str) -> bool {
-    let is_hives = name.split_once('_').is_some_and(|(task, _)| task.len() == 6 && is_number(task));
-    is_hives
-        || ["part-", "bucket_"].iter().any(|start| name.starts_with(start))
-        || [".parq", ".orc", ".avro", ".metadata.json"].iter().any(|kind| name.contains(kind))
-}
-
-/// Whether people give such a name to a place for scratch.
+/// Whether people give such a name to a place for scratch. Of `name=value` only the value counts.
 pub fn is_promising(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
+    let name = name.rsplit('=').next().unwrap_or(name).to_ascii_lowercase();
     ["scratch", "spill", "spool", "exchange", "shuffle", "tmp", "temp", "impala", "trino", "starrocks"]
         .iter()
         .any(|word| name.contains(word))
@@ -88,18 +69,6 @@ pub fn is_promising(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_a_tables_parts_count_as_partitions() {
-        let uuid = "0b9f2c41-d07b-11ee-a3c9-5e0d7712b6f4/";
-        for (parent, name) in [("t/", "day=1/"), ("t/", "delta_0000001_0000001/"), ("2026/", "01/"), (uuid, "db10/")] {
-            assert!(is_partition(parent, name), "{parent}{name}");
-        }
-        for (parent, name) in [("t/", "=/"), ("t/", "delta_lake/"), ("t/", "base_1/"), ("env/", "01/"), ("t/", "db1/")]
-        {
-            assert!(!is_partition(parent, name), "{parent}{name}");
-        }
-    }
 
     #[test]
     fn an_accounts_number_is_no_date() {

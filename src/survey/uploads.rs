@@ -2,7 +2,8 @@
 
 use futures::{StreamExt, stream};
 
-use super::crawl::{Crawl, WORKERS};
+use super::WORKERS;
+use super::crawl::Crawl;
 use super::location::Location;
 use super::report::SkipReason;
 use crate::store::s3::S3Store;

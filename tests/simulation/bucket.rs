@@ -144,5 +144,5 @@ pub fn entry((key, version): &Name, object: &Object) -> Entry {
         State::DeleteMarker => Kind::DeleteMarker { version: id() },
         State::Upload => Kind::Upload { id: id() },
     };
-    Entry { key: key.clone(), kind, bytes: object.bytes, written: Some(timestamp(object.written)) }
+    Entry::new(key.clone(), kind, object.bytes, Some(timestamp(object.written)))
 }

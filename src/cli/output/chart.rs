@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::domain::price::Price;
 use crate::domain::tally::{AGES, Month, Spread};
 use crate::domain::text::{Bytes, Escaped, Number};
 
@@ -21,14 +20,16 @@ fn add(sum: &mut Parts, parts: Parts) {
 pub(super) struct Bar {
     pub label: String,
     parts: Parts,
+    /// It adds up many, and would dwarf the others, so it has only its figures.
+    is_rest: bool,
 }
 
 impl Bar {
     fn new(label: &str, parts: Parts) -> Self {
-        Self { label: Escaped(label).to_string(), parts }
+        Self { label: Escaped(label).to_string(), parts, is_rest: false }
     }
 
-    pub fn bytes(&self) -> u64 {
+    fn bytes(&self) -> u64 {
         self.parts[0].saturating_add(self.parts[1])
     }
 }
@@ -40,13 +41,12 @@ pub struct Chart {
     /// The class that lays it out: `rows` or `columns`.
     pub(super) shape: &'static str,
     pub(super) is_wide: bool,
-    price: Option<Price>,
 }
 
 impl Chart {
     /// Upright bars, in the order given.
     fn columns(title: &'static str, series: &[&'static str], bars: Vec<Bar>) -> Self {
-        Self { title, series: series.into(), bars, shape: "columns", is_wide: false, price: None }
+        Self { title, series: series.into(), bars, shape: "columns", is_wide: false }
     }
 
     /// A lying bar for each label, the largest first. The smallest are added up in the last.
@@ -58,7 +58,8 @@ impl Chart {
         let mut bars: Vec<Bar> = sums.iter().map(|(label, parts)| Bar::new(label, *parts)).collect();
         bars.sort_by_key(|bar| Reverse(bar.bytes()));
         if bars.len() > MOST_BARS + 1 {
-            let mut others = Bar::new(&format!("{} others", Number((bars.len() - MOST_BARS) as u64)), [0; 2]);
+            let label = format!("{} others", Number((bars.len() - MOST_BARS) as u64));
+            let mut others = Bar { is_rest: true, ..Bar::new(&label, [0; 2]) };
             for bar in bars.drain(MOST_BARS..) {
                 add(&mut others.parts, bar.parts);
             }
@@ -94,11 +95,6 @@ impl Chart {
         Self { is_wide: true, ..self }
     }
 
-    /// Each bar also shows its dollars a month.
-    pub fn priced(self, price: Price) -> Self {
-        Self { price: Some(price), ..self }
-    }
-
     pub(super) fn is_shown(&self) -> bool {
         self.bars.iter().any(|bar| bar.bytes() > 0)
     }
@@ -109,18 +105,16 @@ impl Chart {
         self.series.iter().copied().enumerate().filter(|(index, _)| is_used(*index)).collect()
     }
 
-    /// Each part that has bytes: its series' position, its percentage of the largest bar, and its size in words.
-    pub(super) fn pieces(&self, bar: &Bar) -> Vec<(usize, String, String)> {
-        let largest = self.bars.iter().map(Bar::bytes).max().unwrap_or(0).max(1) as f64;
-        let parts = bar.parts.iter().zip(&self.series).enumerate().filter(|(_, (bytes, _))| **bytes > 0);
-        let piece = |(index, (&bytes, name)): (usize, (&u64, &&str))| {
-            (index, format!("{:.2}", bytes as f64 / largest * 100.0), format!("{name}: {}", Bytes(bytes)))
-        };
-        parts.map(piece).collect()
+    /// Each part that is drawn: its series' position, and its percentage of the largest bar.
+    pub(super) fn pieces(&self, bar: &Bar) -> Vec<(usize, String)> {
+        let largest = self.bars.iter().filter(|bar| !bar.is_rest).map(Bar::bytes).max().unwrap_or(0).max(1) as f64;
+        let parts = bar.parts.into_iter().enumerate().filter(|&(_, bytes)| bytes > 0 && !bar.is_rest);
+        parts.map(|(index, bytes)| (index, format!("{:.2}", bytes as f64 / largest * 100.0))).collect()
     }
 
-    pub(super) fn dollars(&self, bar: &Bar) -> String {
-        self.price.map(|price| price.a_month(bar.bytes()).to_string()).unwrap_or_default()
+    /// The size of each series in the legend, with its position and its name. They are never added up.
+    pub(super) fn figures(&self, bar: &Bar) -> Vec<(usize, &str, Bytes)> {
+        self.legend().into_iter().map(|(index, name)| (index, name, Bytes(bar.parts[index]))).collect()
     }
 }
 
@@ -136,6 +130,14 @@ mod tests {
     fn the_smallest_bars_are_added_up() {
         let chart = Chart::ranked("", &["a", "b"], (1..=15).map(|n| (n.to_string(), [n, 1])));
         assert_eq!([sizes(&chart)[0], sizes(&chart)[12]], [("15", 16), ("3 others", 9)]);
+    }
+
+    #[test]
+    fn the_others_set_no_scale_and_no_figure_adds_one_series_to_another() {
+        let chart = Chart::ranked("", &["a", "b"], (0..50).map(|n| (n.to_string(), [3, 1])));
+        assert_eq!(chart.pieces(&chart.bars[0]), [(0, "75.00".into()), (1, "25.00".into())]);
+        assert_eq!(chart.pieces(&chart.bars[12]), []);
+        assert_eq!(Vec::from_iter(chart.figures(&chart.bars[12]).iter().map(|figure| figure.2.0)), [114, 38]);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use crate::domain::price::Dollars;
 use crate::domain::text::{Bytes, Escaped, Number, count};
 
 /// The most that a page holds of one table, and of one list.
-const MOST_ROWS: usize = 25_000;
+pub const MOST_ROWS: usize = 25_000;
 const MOST_KEYS: usize = 1000;
 
 /// What a document is filled for. The terminal gets about a screen, however much there is.
@@ -38,23 +38,27 @@ impl Medium {
 pub struct Document {
     /// The page's heading.
     pub title: &'static str,
+    /// Beside it, and in its colour: whether anything was deleted.
+    pub badge: Option<(&'static str, Tone)>,
     /// What stands before the subject in the terminal's first line.
     pub opening: &'static str,
     pub subject: String,
     pub at: Timestamp,
     pub figures: Vec<Figure>,
     /// On the page: a sentence or two on how to read the figures.
-    pub lead: &'static str,
+    pub lead: String,
     /// The terminal only counts them, since they are logged.
     pub errors: Vec<String>,
     /// Only on the page, since they are logged.
     pub warnings: Vec<String>,
     /// What the figures alone would hide.
     pub remarks: Vec<String>,
+    /// What else a reader should know.
+    pub notes: Vec<String>,
     /// Only on the page.
     pub charts: Vec<Chart>,
-    /// What to do next: the page's first section, and the terminal's last, where its heading may be all.
-    pub next: Section,
+    /// What to do next: before the page's charts, and last in the terminal. A heading may be all.
+    pub next: Vec<Section>,
     pub sections: Vec<Section>,
     /// Only on the page.
     pub footer: String,
@@ -74,10 +78,14 @@ impl Document {
         for remark in &self.remarks {
             writeln!(out, "  {remark}")?;
         }
-        for section in self.sections.iter().filter(|section| section.is_shown()) {
-            section.text(out)?;
+        for note in &self.notes {
+            labelled(out, "  ", note)?;
         }
-        if self.next.heading.is_empty() { Ok(()) } else { self.next.text(out) }
+        self.sections
+            .iter()
+            .filter(|section| section.is_shown())
+            .chain(&self.next)
+            .try_for_each(|section| section.text(out))
     }
 }
 
@@ -120,10 +128,23 @@ impl Figure {
 pub struct Section {
     pub heading: String,
     pub table: Table,
+    /// Only on the page.
+    pub groups: Vec<Group>,
     pub lists: Vec<KeyList>,
+    pub paragraphs: Vec<String>,
     /// Lines that are never broken.
     pub commands: Vec<String>,
-    pub paragraphs: Vec<String>,
+    /// A sentence that follows them.
+    pub afterword: Option<String>,
+}
+
+/// A table that is folded under its totals.
+pub struct Group {
+    pub label: String,
+    pub size: Bytes,
+    pub remark: String,
+    pub tone: Tone,
+    pub table: Table,
 }
 
 impl Section {
@@ -148,7 +169,7 @@ impl Section {
     }
 
     pub(super) fn is_shown(&self) -> bool {
-        self.table.rows.len() + self.lists.len() + self.commands.len() + self.paragraphs.len() > 0
+        self.table.rows.len() + self.groups.len() + self.lists.len() + self.commands.len() + self.paragraphs.len() > 0
     }
 
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -160,11 +181,15 @@ impl Section {
         for list in &self.lists {
             list.text(out)?;
         }
-        for command in &self.commands {
-            writeln!(out, "  {command}")?;
+        let indent = if self.heading.is_empty() { "" } else { "  " };
+        for paragraph in &self.paragraphs {
+            labelled(out, indent, paragraph)?;
         }
-        let indent = if self.table.rows.is_empty() && self.lists.is_empty() { "" } else { "  " };
-        self.paragraphs.iter().try_for_each(|paragraph| labelled(out, indent, paragraph))
+        let before_commands = if self.paragraphs.is_empty() { "  " } else { "    " };
+        for command in &self.commands {
+            writeln!(out, "{before_commands}{command}")?;
+        }
+        self.afterword.iter().try_for_each(|afterword| labelled(out, "", afterword))
     }
 }
 

@@ -10,6 +10,7 @@ use crate::domain::error::Error;
 pub use crate::domain::text::quoted;
 use crate::domain::text::{Escaped, is_unprintable};
 
+pub mod advice;
 pub mod chart;
 pub mod document;
 pub mod page;

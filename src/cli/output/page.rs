@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use askama::Template;
 use tempfile::NamedTempFile;
 
-use super::document::{Document, LastColumn, Section, Table, TableRow, Tone};
+use super::document::{Document, Group, LastColumn, Section, Table, TableRow, Tone};
 use crate::domain::error::Error;
 use crate::domain::text::{Escaped, Number};
 
@@ -24,7 +24,34 @@ const IN_A_FOLD: usize = 1000;
 struct Page<'a> {
     document: &'a Document,
     subject: Escaped<'a>,
-    sections: Vec<&'a Section>,
+}
+
+/// The items in folds, each with the numbers of its first and last. The first fold is in view.
+fn folds<T>(items: &[T]) -> Vec<(String, &[T])> {
+    let (mut folds, mut start) = (Vec::new(), 0);
+    while start < items.len() {
+        let end = items.len().min(if start == 0 { IN_VIEW } else { (start / IN_A_FOLD + 1) * IN_A_FOLD });
+        folds.push((format!("{} to {}", Number(start as u64 + 1), Number(end as u64)), &items[start..end]));
+        start = end;
+    }
+    folds
+}
+
+impl Section {
+    fn folds(&self) -> Vec<(String, &[Group])> {
+        folds(&self.groups)
+    }
+
+    /// Whether all its groups fit in view unfolded.
+    fn is_open(&self) -> bool {
+        self.groups.iter().map(|group| group.table.rows.len().max(1)).sum::<usize>() <= IN_VIEW
+    }
+
+    /// Empty if all groups are in view.
+    fn caption(&self) -> String {
+        let all = Number(self.groups.len() as u64);
+        if self.groups.len() > IN_VIEW { format!("These are the largest {IN_VIEW} of {all}.") } else { String::new() }
+    }
 }
 
 impl Tone {
@@ -48,15 +75,8 @@ impl Table {
         self.headings.iter().enumerate().map(column).collect()
     }
 
-    /// The rows in groups, each with the numbers of its first and last. The first group is in view.
     fn folds(&self) -> Vec<(String, &[TableRow])> {
-        let (mut folds, mut start) = (Vec::new(), 0);
-        while start < self.rows.len() {
-            let end = self.rows.len().min(if start == 0 { IN_VIEW } else { (start / IN_A_FOLD + 1) * IN_A_FOLD });
-            folds.push((format!("{} to {}", Number(start as u64 + 1), Number(end as u64)), &self.rows[start..end]));
-            start = end;
-        }
-        folds
+        folds(&self.rows)
     }
 
     /// Empty if all rows are in view.
@@ -99,8 +119,7 @@ impl PageFile {
     }
 
     pub fn write(&self, document: &Document) -> Result<(), Error> {
-        let sections = [&document.next].into_iter().chain(&document.sections).filter(|section| section.is_shown());
-        let page = Page { document, subject: Escaped(&document.subject), sections: sections.collect() };
+        let page = Page { document, subject: Escaped(&document.subject) };
         let write = || {
             let page = page.render().map_err(io::Error::other)?;
             replace(&self.0, &page.lines().map(|line| format!("{}\n", Escaped(line))).collect::<String>())

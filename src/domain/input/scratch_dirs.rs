@@ -155,7 +155,7 @@ fn on_s3(entry: &str) -> Result<Option<&str>, BadInput> {
 }
 
 /// `150G`, `1KB:1`, `:1` or nothing.
-fn is_limit_and_priority(options: &str) -> bool {
+pub fn is_limit_and_priority(options: &str) -> bool {
     let (limit, priority) = options.split_once(':').unwrap_or((options, ""));
     let amount = limit.trim_end_matches(|c| "KMGTPBIkmgtpbi% ".contains(c));
     (limit.is_empty() || amount.trim().parse::<f64>().is_ok())

@@ -34,10 +34,7 @@ fn prefixes(queries: &[&str]) -> Vec<PrefixReport> {
 
 fn entries(names: &[&str]) -> Vec<Entry> {
     let kind = Kind::Object { version: None };
-    names
-        .iter()
-        .map(|name| Entry { key: format!("root/h/e/{name}"), kind: kind.clone(), bytes: 1, written: None })
-        .collect()
+    names.iter().map(|name| Entry::new(format!("root/h/e/{name}"), kind.clone(), 1, None)).collect()
 }
 
 #[test]

@@ -89,7 +89,7 @@ impl Packed {
                 Some(version) if item.is_delete_marker => Kind::DeleteMarker { version },
                 version => Kind::Object { version },
             };
-            Entry { key, kind, bytes: item.bytes, written: Timestamp::from_millisecond(item.written_millisecond).ok() }
+            Entry::new(key, kind, item.bytes, Timestamp::from_millisecond(item.written_millisecond).ok())
         })
     }
 

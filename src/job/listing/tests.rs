@@ -71,7 +71,7 @@ impl Store for Keys {
             (Some(from), Start::At) => first(&|key| *key >= from.token),
             (Some(from), Start::OnlyKnown) => first(&|key| *key == from.token) + 1,
         };
-        let entry = |key: &String| Entry { key: key.clone(), kind: Kind::Fixed, bytes: 0, written: None };
+        let entry = |key: &String| Entry::new(key.clone(), Kind::Fixed, 0, None);
         let next = (start + PAGE < KEYS).then(|| Cursor::new((start + PAGE).to_string(), None));
         Ok(Page { entries: self.keys.iter().skip(start).take(PAGE).map(entry).collect(), next, ..Page::default() })
     }

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use crate::domain::allowance::Overrun;
 use crate::domain::audit::Reason;
 use crate::domain::facts::HostDirectory;
+use crate::domain::freed::Freed;
 use crate::domain::id::QueryId;
 use crate::domain::row::{Row, Size};
+use crate::domain::time::{DAY, since};
 use crate::domain::verdict::{Evidence, Verdict};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -131,6 +135,21 @@ impl PrefixReport {
     /// What went, with only the bytes that are no longer billed.
     pub fn freed(&self) -> Size {
         self.deleted.less(Size { objects: 0, bytes: self.still_billed })
+    }
+
+    /// Its part of the totals that are kept for good. `None` if nothing of it went.
+    pub fn total(&self, at: Timestamp, is_dry_run: bool) -> Option<Freed> {
+        let (prefixes, reason) =
+            (u64::from(self.outcome.is_freed()), self.condemned_for.or(Some(self.verdict.reason())));
+        let age = since(at, self.row().last_write).div_duration_f32(DAY);
+        (prefixes > 0 || self.deleted.objects > 0).then(|| Freed {
+            at,
+            age,
+            reason,
+            is_dry_run,
+            prefixes,
+            size: self.freed(),
+        })
     }
 
     /// Some of its keys went, and others that were to go are left.

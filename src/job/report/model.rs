@@ -114,12 +114,6 @@ impl Report {
         !self.findings.has(FindingKind::CensusIncomplete)
     }
 
-    /// The bytes that went from S3, or would have. `None` if only local disks were swept, which have no price.
-    pub fn freed_on_s3(&self) -> Option<u64> {
-        let freed = self.items().filter(|item| item.root.bucket().is_some()).map(|item| item.prefix.freed());
-        self.scanned().any(|swept| swept.root.bucket().is_some()).then(|| freed.sum::<Size>().bytes)
-    }
-
     /// Names the prefixes of which only some keys went, if there are any.
     pub fn partly_deleted(&self) -> Option<String> {
         let partly: Vec<_> = self.items().filter(|item| item.prefix.is_partly_deleted()).collect();

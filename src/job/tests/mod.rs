@@ -71,7 +71,7 @@ impl Shelf {
             _ => Kind::Object { version: None },
         };
         let bytes = if key.ends_with('/') { 0 } else { 10 };
-        self.entries.insert(key.into(), Entry { key: format!("root/{key}"), kind, bytes, written: Some(at) });
+        self.entries.insert(key.into(), Entry::new(format!("root/{key}"), kind, bytes, Some(at)));
     }
 }
 

@@ -13,10 +13,11 @@ use self::changes::Unlogged;
 use self::copies::Copies;
 pub use self::copies::{FEWEST_ROWS_COPIED, ROWS_IN_A_READ_UNIT};
 use self::documents::KnownHeads;
-use self::records::{AUDIT, SWEEP_ENDS};
+use self::records::{AUDIT, ONE_SHOT_TOTALS, SWEEP_ENDS};
 use super::{Ledger, LedgerError, Rows, Stored, StoredDocument};
 use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::controls::{Controls, OrderSet, Roots};
+use crate::domain::freed::OneShotTotal;
 use crate::domain::heartbeat::Pushed;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Layout, Prefix, Scope};
@@ -158,6 +159,10 @@ impl Ledger for DynamoLedger {
 
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {
         AUDIT.append(self, records.iter().map(|record| (record.at, record))).await
+    }
+
+    async fn record_one_shot(&self, at: Timestamp, total: &OneShotTotal) -> Result<(), LedgerError> {
+        ONE_SHOT_TOTALS.append(self, [(at, total)]).await
     }
 
     async fn end_sweep(&self, end: &SweepEnd) -> Result<(), LedgerError> {

@@ -1,4 +1,4 @@
-//! What is written once and expires: audit records, the ends of sweeps and the records of orders, each in time order.
+//! What is written once, in time order: audit records, the ends of sweeps, the totals of one-shot sweeps, and orders.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -11,6 +11,7 @@ use super::DynamoLedger;
 use super::item::{self, Item, text};
 use crate::domain::audit::SweepEnd;
 use crate::domain::controls::Controls;
+use crate::domain::freed::OneShotTotal;
 use crate::domain::time::DAY;
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::ledger::{LedgerError, StoredDocument};
@@ -20,16 +21,18 @@ pub struct Series {
     partition: &'static str,
     /// What precedes the time in its sort keys.
     start: &'static str,
-    days_kept: u32,
+    /// `None` for good.
+    days_kept: Option<u32>,
 }
 
-pub const AUDIT: Series = Series { partition: "audit", start: "", days_kept: 90 };
+pub const AUDIT: Series = Series { partition: "audit", start: "", days_kept: Some(90) };
 pub const SWEEP_ENDS: Series = Series { start: "end#", ..AUDIT };
+pub const ONE_SHOT_TOTALS: Series = Series { start: "total#", days_kept: None, ..AUDIT };
 
 /// The record of an order lies beside the document that the order changed, so it needs no further right. It is kept
 /// longer than audit records, since a hold may be in force for months.
 fn orders_beside(document: &'static str) -> Series {
-    Series { partition: document, start: "order#", days_kept: 400 }
+    Series { partition: document, start: "order#", days_kept: Some(400) }
 }
 
 impl Series {
@@ -40,8 +43,10 @@ impl Series {
 
     fn item(&self, ledger: &DynamoLedger, at: Timestamp, record: &impl Serialize) -> Result<Item, LedgerError> {
         let digest = item::digest(&serde_json::to_vec(record).map_err(item::unencodable)?);
-        let attributes = [("record", item::encode(record)?), item::expiry(at, self.days_kept * DAY)];
-        Ok(item::new(&ledger.partition(self.partition), &format!("{}#{digest:032x}", self.moment(at)), attributes))
+        let key = format!("{}#{digest:032x}", self.moment(at));
+        let mut item = item::new(&ledger.partition(self.partition), &key, [("record", item::encode(record)?)]);
+        item.extend(self.days_kept.map(|days| item::expiry(at, days * DAY)).map(|(name, time)| (name.into(), time)));
+        Ok(item)
     }
 
     /// Always in batches, so that the end of a sweep needs no right that its records do not.
@@ -105,6 +110,15 @@ impl DynamoLedger {
             ControlFlow::Continue(())
         };
         SWEEP_ENDS.newest_first(self, [from, to], collect).await
+    }
+
+    /// Adds them all to `totals`.
+    pub async fn one_shot_totals(&self, totals: &mut Vec<OneShotTotal>) -> Result<(), LedgerError> {
+        let collect = |total| {
+            totals.push(total);
+            ControlFlow::Continue(())
+        };
+        ONE_SHOT_TOTALS.newest_first(self, [Timestamp::UNIX_EPOCH, Timestamp::MAX], collect).await
     }
 
     /// The record names its site, so it does not matter for which one this ledger is open.

@@ -105,7 +105,7 @@ impl<'a> Object<'a> {
         entries.retain(|entry| entry.written.is_some_and(|written| written < before(Timestamp::now(), DAY)));
         // Without a version, the delete would leave a marker in a versioned bucket.
         let kind = Kind::Object { version: self.is_versioned.then(|| "null".into()) };
-        entries.push(Entry { key: self.canary.key().into(), kind, bytes: 0, written: None });
+        entries.push(Entry::new(self.canary.key().into(), kind, 0, None));
         self.delete(&entries).await
     }
 

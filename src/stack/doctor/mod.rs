@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use aws_config::SdkConfig;
-use futures::future::join_all;
+use futures::future::{join, join_all};
 
 pub use self::canary::Trial;
 pub use self::check::{ASLEEP, Check};
@@ -29,6 +29,7 @@ mod canary_object;
 mod check;
 mod cluster;
 mod delivery;
+mod lifecycle;
 mod sweeper;
 
 const TABLE: CheckName = CheckName("table");
@@ -59,6 +60,7 @@ pub async fn before_deploying(engine: &Engine, given: &impl GivenCluster) -> Res
             Ok(()) => {
                 checks.extend(signed_in(&aws));
                 checks.extend(bucket::inspect(&aws, &scope.root, None).await);
+                checks.extend(Box::pin(lifecycle::inspect(&aws, &scope.root, engine.name)).await);
                 checks.push(delivery::routes(&aws, &scope.root).await);
                 match sample(&aws, engine, &scope.root).await {
                     Ok(sample) => listed = Some(sample),
@@ -209,7 +211,12 @@ async fn of_root(
     let StackRoot { aws, site, .. } = root;
     let cluster = given.connect(&site.engine)?;
     let mut checks = match bucket::reach(aws, &site.scope.root).await {
-        Ok(()) => bucket::inspect(aws, &site.scope.root, Some(site)).await,
+        Ok(()) => {
+            let rules = Box::pin(lifecycle::inspect(aws, &site.scope.root, site.engine.name));
+            let (mut checks, of_rules) = join(bucket::inspect(aws, &site.scope.root, Some(site)), rules).await;
+            checks.extend(of_rules);
+            checks
+        }
         Err(check) if check.name == REGION => vec![REGION.fail(check.found, WRONG_REGION)],
         Err(check) => vec![check],
     };

@@ -10,7 +10,7 @@ use super::past::SitePast;
 use crate::domain::bill::{self, ALARM, DASHBOARD, HOURS, IDLE_QUEUE, METRIC, MINUTES, SWEEP};
 use crate::domain::price::Dollars;
 use crate::domain::text::{Number, count, prefixes};
-use crate::domain::time::since;
+use crate::domain::time::{after, since};
 
 /// Those that are sent every hour with `Metrics=true`. Without it, only `Sweeps` is.
 const ALL_METRICS: u64 = 24;
@@ -51,6 +51,9 @@ pub struct CostEstimate {
     pub dollars_so_far: Dollars,
     pub parts: Vec<CostPart>,
     pub assumptions: &'static str,
+    /// Dollars a month, each from when to when.
+    #[serde(skip)]
+    rates: Vec<(f64, Timestamp, Timestamp)>,
 }
 
 #[derive(Serialize)]
@@ -64,13 +67,16 @@ const ASSUMPTIONS: &str = "The stack's cost is an estimate, not a bill. It takes
     EventBridge bills for the rest of the bucket.";
 
 impl CostEstimate {
-    pub fn new(pasts: &[SitePast], shared: Shared, now: Timestamp) -> Self {
+    /// `from` is where `dollars_so_far` begins.
+    pub fn new(pasts: &[SitePast], shared: Shared, from: Timestamp, now: Timestamp) -> Self {
         let served = || pasts.iter().filter(|past| !past.is_removed);
         let route = served().map(|past| past.events.as_str()).find(|route| !route.is_empty()).unwrap_or("eventbridge");
         let mut parts = shared.parts(route);
-        let age = pasts.iter().filter_map(|past| past.since).min().map(|began| since(now, began)).unwrap_or_default();
-        let shared_so_far = parts.iter().map(|(_, dollars)| dollars).sum::<f64>() * in_months(age);
-        let sites_so_far: f64 = pasts.iter().map(|past| past.load.dollars() * in_months(past.served)).sum();
+        let began = pasts.iter().filter_map(|past| past.since).min().unwrap_or(now);
+        let mut rates = vec![(parts.iter().map(|(_, dollars)| dollars).sum(), began, now)];
+        let of_site =
+            |past: &SitePast| past.since.map(|first| (past.load.dollars(), first, after(first, past.served).min(now)));
+        rates.extend(pasts.iter().filter_map(of_site));
 
         let mut load = Load::default();
         for past in served() {
@@ -83,15 +89,24 @@ impl CostEstimate {
             (format!("{listings} listings of the bucket"), load.for_listings),
             (format!("Events={route}: {events} events, and the rows that change"), load.for_events),
         ]);
-        Self {
+        let mut estimate = Self {
             dollars_a_month: Dollars(parts.iter().map(|(_, dollars)| dollars).sum()),
-            dollars_so_far: Dollars(shared_so_far + sites_so_far),
+            dollars_so_far: Dollars::default(),
             parts: parts
                 .into_iter()
                 .map(|(what, dollars)| CostPart { what, dollars_a_month: Dollars(dollars) })
                 .collect(),
             assumptions: ASSUMPTIONS,
-        }
+            rates,
+        };
+        estimate.dollars_so_far = estimate.between(from, now);
+        estimate
+    }
+
+    pub fn between(&self, from: Timestamp, to: Timestamp) -> Dollars {
+        Dollars(
+            self.rates.iter().map(|&(rate, first, last)| rate * in_months(since(last.min(to), first.max(from)))).sum(),
+        )
     }
 }
 
@@ -113,6 +128,7 @@ mod tests {
         let cost = CostEstimate::new(
             &[site(false, 1460), site(true, 730)],
             Shared::default(),
+            Timestamp::UNIX_EPOCH,
             Timestamp::UNIX_EPOCH + 1460 * HOUR,
         );
         assert_eq!([cost.dollars_a_month, cost.dollars_so_far].map(|dollars| dollars.to_string()), ["$1.50", "$4.00"]);

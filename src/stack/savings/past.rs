@@ -7,15 +7,22 @@ use jiff::Timestamp;
 
 use super::load::Load;
 use crate::domain::allowance::day_of;
+use crate::domain::freed::{Freed, OneShotTotal};
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::Root;
 use crate::domain::tally::Tally;
 use crate::domain::time::{HOUR, after, since};
 use crate::job::journal::{DAYS_KEPT, Journal};
-use crate::job::lifetime::Freed;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::name::SiteName;
 use crate::stack::Stack;
+
+pub struct Deleted {
+    pub freed: Freed,
+    /// As the site has it now, or had it last.
+    pub root: Option<Root>,
+    pub is_one_shot: bool,
+}
 
 #[derive(Default)]
 pub struct SitePast {
@@ -23,7 +30,8 @@ pub struct SitePast {
     pub is_removed: bool,
     /// As it has them, or last had them.
     pub roots: Vec<String>,
-    pub freed: Vec<Freed>,
+    pub deleted: Vec<Deleted>,
+    pub engine: &'static str,
     /// From when it is counted. `None` before its first sweep.
     pub since: Option<Timestamp>,
     /// An earlier release may have dropped totals from before then.
@@ -51,8 +59,9 @@ impl SitePast {
 
     /// Adds a root's monthly totals, and the daily ones that a release without those has left. A day's total has no
     /// reason, and counts as freed at noon.
-    fn count(&mut self, Journal { lifetime, days, first_sweep, .. }: &Journal) {
-        self.freed.extend(&lifetime.months);
+    fn count(&mut self, Journal { lifetime, days, first_sweep, .. }: &Journal, root: Option<&Root>) {
+        let deleted = |freed| Deleted { freed, root: root.cloned(), is_one_shot: false };
+        self.deleted.extend(lifetime.months.iter().copied().map(deleted));
         self.since = self.since.into_iter().chain(lifetime.since).min();
         let earlier = if lifetime.since.is_some() { &lifetime.earlier } else { days };
         self.is_cut_off |= earlier.len() >= DAYS_KEPT;
@@ -62,7 +71,8 @@ impl SitePast {
             self.since = self.since.into_iter().chain([began]).min();
             for (is_dry_run, tally @ Tally { prefixes, size }) in [(false, day.deleted()), (true, day.would_delete())] {
                 if tally != Tally::default() {
-                    self.freed.push(Freed { at: after(midnight, 12 * HOUR), reason: None, is_dry_run, prefixes, size });
+                    let at = after(midnight, 12 * HOUR);
+                    self.deleted.push(deleted(Freed { at, age: 0.0, reason: None, is_dry_run, prefixes, size }));
                 }
             }
         }
@@ -80,7 +90,7 @@ pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerErro
     };
     let site = first.site.as_ref().and_then(|site| site.open().ok());
     if let Some((site, queues)) = &site {
-        past.keeps_versions = site.keep_versions;
+        (past.keeps_versions, past.engine) = (site.keep_versions, site.engine.name);
         past.stack_name = Some(queues.name.clone()).filter(|name| !name.is_empty());
         past.events.clone_from(&queues.events);
         past.load = Load::of_root(&ledger, site, &first, &past.events).await?;
@@ -102,7 +112,17 @@ pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerErro
         past.load = past.load.with_site(&ledger, site, &liveness, entry.is_some(), at.unwrap_or_default()).await?;
     }
     for journal in &journals {
-        past.count(journal);
+        past.count(journal, journal.site.as_ref().map(|site| &site.root));
+    }
+    let mut totals = Vec::new();
+    let read = ledger.one_shot_totals(&mut totals).await;
+    past.or_noted(read)?;
+    for OneShotTotal { root, freed } in totals {
+        past.deleted.extend(freed.into_iter().map(|freed| Deleted {
+            freed,
+            root: Some(root.clone()),
+            is_one_shot: true,
+        }));
     }
     let last_sweep = journals.iter().filter_map(|journal| journal.last_sweep).max();
     past.served = last_sweep.zip(past.since).map(|(last, first)| since(last, first)).unwrap_or_default();

@@ -70,7 +70,7 @@ impl LocalStore {
                     }
                     if listed {
                         let kind = Kind::Object { version: None };
-                        page.entries.push(Entry { key, kind, bytes: 0, written: modified(&stat) });
+                        page.entries.push(Entry::new(key, kind, 0, modified(&stat)));
                     }
                 }
                 Err(errno) if below.is_empty() => return Err(failure("read", &key, errno)),
@@ -88,7 +88,7 @@ impl LocalStore {
                         let (parent, name) = split(below);
                         let stat = walker.enter(parent).and_then(|parent| lstat(parent, name));
                         let written = stat.ok().as_ref().and_then(modified);
-                        page.entries.push(Entry { key, kind: Kind::Fixed, bytes: 0, written });
+                        page.entries.push(Entry::new(key, Kind::Fixed, 0, written));
                     }
                 }
             }
@@ -166,12 +166,12 @@ fn read(directory: BorrowedFd<'_>, key: &str, start: &str) -> Result<DirContents
         };
         match (FileType::from_raw_mode(stat.st_mode), name.to_str()) {
             (FileType::Directory, Ok(name)) => directories.push([key, name, "/"].concat()),
-            (kind, _) => fixed.push(Entry {
-                key: [key, &name.to_string_lossy()].concat(),
-                kind: Kind::Fixed,
-                bytes: if kind == FileType::RegularFile { stat.st_size.try_into().unwrap_or(0) } else { 0 },
-                written: modified(&stat),
-            }),
+            (kind, _) => fixed.push(Entry::new(
+                [key, &name.to_string_lossy()].concat(),
+                Kind::Fixed,
+                if kind == FileType::RegularFile { stat.st_size.try_into().unwrap_or(0) } else { 0 },
+                modified(&stat),
+            )),
         }
     }
     // Dated last, so that a name which came too late to be read shows as a recent write.

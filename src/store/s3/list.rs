@@ -11,6 +11,7 @@ use super::versioning::Versioning;
 use super::{Gap, S3Store};
 use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
+use crate::domain::price::StorageClass;
 use crate::domain::text::Escaped;
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError, form_decoded};
 
@@ -18,7 +19,7 @@ use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError, form_
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum HowMany {
     Page(Depth),
-    First,
+    First(u16),
 }
 
 impl HowMany {
@@ -27,7 +28,10 @@ impl HowMany {
     }
 
     fn max_keys(self) -> Option<i32> {
-        (self == Self::First).then_some(1)
+        match self {
+            Self::Page(_) => None,
+            Self::First(most) => Some(most.into()),
+        }
     }
 }
 
@@ -52,7 +56,11 @@ fn garbled(key: &str) -> String {
 }
 
 fn entry(key: String, kind: Kind, size: Option<i64>, modified: Option<DateTime>) -> Entry {
-    Entry { key, kind, bytes: bytes(size), written: timestamp(modified) }
+    Entry::new(key, kind, bytes(size), timestamp(modified))
+}
+
+pub(super) fn class(name: Option<impl AsRef<str>>) -> StorageClass {
+    name.map(|name| StorageClass::named(name.as_ref())).unwrap_or_default()
 }
 
 fn directories(common: Option<Vec<CommonPrefix>>, encoding: Option<&EncodingType>) -> Vec<String> {
@@ -68,14 +76,13 @@ impl S3Store {
     pub(super) async fn list_page(
         &self,
         prefix: &str,
-        depth: Depth,
+        amount: HowMany,
         from: Option<&Cursor>,
     ) -> Result<Page, StoreError> {
         let asked = match prefix.rfind('/') {
             Some(slash) if self.is_directory_bucket() => &prefix[..=slash],
             _ => prefix,
         };
-        let amount = HowMany::Page(depth);
         let versioning = match from {
             Some(cursor) if cursor.version.is_some() => Versioning::Used,
             None => self.versioning_to_list(prefix).await?,
@@ -244,7 +251,8 @@ impl S3Store {
         }
         let encoding = answer.encoding_type.as_ref();
         let entries = answer.contents.into_iter().flatten().map(|object| {
-            entry(decoded(object.key, encoding), Kind::Object { version: None }, object.size, object.last_modified)
+            let (key, class) = (decoded(object.key, encoding), class(object.storage_class));
+            Entry { class, ..entry(key, Kind::Object { version: None }, object.size, object.last_modified) }
         });
         let next = Cursor::new(answer.next_continuation_token.unwrap_or_default(), None);
         let is_truncated = answer.is_truncated.unwrap_or(!next.token.is_empty());
@@ -287,7 +295,8 @@ impl S3Store {
         let id = |id: Option<String>| id.filter(|id| !id.is_empty()).unwrap_or_else(|| "null".into()).into();
         let versions = answer.versions.into_iter().flatten().map(|version| {
             let kind = Kind::Object { version: Some(id(version.version_id)) };
-            entry(decoded(version.key, encoding), kind, version.size, version.last_modified)
+            let entry = entry(decoded(version.key, encoding), kind, version.size, version.last_modified);
+            Entry { class: class(version.storage_class), is_old_version: version.is_latest == Some(false), ..entry }
         });
         let markers = answer.delete_markers.into_iter().flatten().map(|marker| {
             let kind = Kind::DeleteMarker { version: id(marker.version_id) };

@@ -8,20 +8,24 @@ use std::time::Duration;
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::Intercept;
+use aws_sdk_s3::types::RequestPayer;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use self::batching::Batching;
+pub use self::lifecycle::Configuration;
 use self::list::HowMany;
 use self::server::Traits;
 use self::versioning::Versioning;
 use super::{BucketInfo, Cursor, Depth, Entry, Page, Severity, Store, StoreError};
 use crate::aws::Fault;
 use crate::aws::whole::WholeAnswers;
+use crate::domain::lifecycle::Lifecycle;
 use crate::domain::text::Escaped;
 use crate::site::Site;
 
 mod batching;
 mod delete;
+mod lifecycle;
 mod list;
 mod server;
 mod uploads;
@@ -53,6 +57,8 @@ pub struct S3Store {
     purpose: &'static str,
     /// Asked on first use.
     versioning: OnceCell<Versioning>,
+    /// Asked at the first denial.
+    is_requester_pays: OnceCell<bool>,
     /// A listing of versions has had one in it, so an empty one can be believed.
     lists_versions: AtomicBool,
     /// The store does not say whether it has encoded its keys, so it is no longer asked to.
@@ -89,6 +95,7 @@ impl S3Store {
             versions,
             purpose: "freed",
             versioning: OnceCell::new(),
+            is_requester_pays: OnceCell::new(),
             lists_versions: false.into(),
             lists_plainly: false.into(),
             is_unordered: false.into(),
@@ -106,6 +113,19 @@ impl S3Store {
 
     async fn turn(&self) -> Option<SemaphorePermit<'_>> {
         self.requests.acquire().await.ok()
+    }
+
+    /// Whether the bucket denies a listing unless the requester agrees to pay for it. If so, every later request agrees.
+    /// Other stores refuse a request with that header, so it is not sent from the start.
+    async fn must_pay(&self, prefix: &str) -> bool {
+        let ask = async || {
+            let request = self.client.list_objects_v2().bucket(&self.bucket).prefix(prefix).max_keys(1);
+            let is_denied = request.clone().send().await.is_err_and(|error| Fault::of(&error).is_denied());
+            let must_pay = is_denied && request.request_payer(RequestPayer::Requester).send().await.is_ok();
+            self.server.set_paying(must_pay);
+            must_pay
+        };
+        *self.is_requester_pays.get_or_init(ask).await
     }
 
     fn warn(&self, gap: Gap, warning: String) {
@@ -137,7 +157,11 @@ impl S3Store {
 #[async_trait]
 impl Store for S3Store {
     async fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Result<Page, StoreError> {
-        self.list_page(prefix, depth, from).await
+        self.list_page(prefix, HowMany::Page(depth), from).await
+    }
+
+    async fn sample(&self, prefix: &str, most: u16) -> Result<Page, StoreError> {
+        self.list_page(prefix, HowMany::First(most), None).await
     }
 
     fn lists_in_order(&self) -> bool {
@@ -147,8 +171,8 @@ impl Store for S3Store {
     async fn first_key(&self, prefix: &str, from: &Cursor) -> Option<String> {
         let _turn = self.turn().await;
         let page = match from.version {
-            Some(_) => self.list_versions(prefix, HowMany::First, Some(from)).await.ok()?,
-            None => self.list_objects(prefix, HowMany::First, Some(from)).await.ok()?,
+            Some(_) => self.list_versions(prefix, HowMany::First(1), Some(from)).await.ok()?,
+            None => self.list_objects(prefix, HowMany::First(1), Some(from)).await.ok()?,
         };
         page.entries.into_iter().map(|entry| entry.key).min().filter(|key| key.starts_with(prefix))
     }
@@ -179,6 +203,10 @@ impl Store for S3Store {
     async fn bucket_info(&self) -> BucketInfo {
         let removes_versions = self.lists_versions.load(Relaxed) && self.versioning.get() == Some(&Versioning::Used);
         BucketInfo { removes_versions, has_object_lock: self.has_object_lock().await }
+    }
+
+    async fn lifecycle(&self, prefix: &str) -> Lifecycle {
+        self.read_lifecycle(prefix).await.0
     }
 
     fn warnings(&self) -> Vec<String> {

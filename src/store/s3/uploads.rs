@@ -2,7 +2,7 @@
 
 use aws_sdk_s3::types::MultipartUpload;
 
-use super::list::{bytes, decoded, timestamp};
+use super::list::{bytes, class, decoded, timestamp};
 use super::{Gap, S3Store};
 use crate::aws::Fault;
 use crate::store::{Cursor, Entry, Kind, Page, StoreError};
@@ -24,6 +24,7 @@ impl S3Store {
     async fn begun_page(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
         let _turn = self.turn().await;
         while !self.has_gap(Gap::Uploads) {
+            let was_paying = self.server.is_paying();
             // SeaweedFS says that it has encoded these keys, and has not. Only an answer tells which store this is.
             let is_plain = self.server.is_seaweedfs();
             let wished = self.encoding().filter(|_| !is_plain);
@@ -35,6 +36,9 @@ impl S3Store {
                 Ok(answer) => answer,
                 Err(error) => {
                     let fault = Fault::of(&error);
+                    if fault.is_denied() && !was_paying && self.must_pay(prefix).await {
+                        continue;
+                    }
                     let error = self.explain(&fault, "list the uploads in", prefix, "s3:ListBucketMultipartUploads");
                     // A store that gave the first page can list uploads.
                     if !fault.is_refusal() || from.is_some() {
@@ -54,7 +58,8 @@ impl S3Store {
                 let (key, written) = (decoded(upload.key, encoding), timestamp(upload.initiated));
                 self.check_inside(&key, prefix)?;
                 let kind = upload.upload_id.map(|id| Kind::Upload { id: id.into() });
-                page.entries.extend(kind.map(|kind| Entry { key, kind, bytes: 0, written }));
+                let class = class(upload.storage_class);
+                page.entries.extend(kind.map(|kind| Entry { class, ..Entry::new(key, kind, 0, written) }));
             }
             if answer.is_truncated == Some(true) {
                 let version = answer.next_upload_id_marker.filter(|id| !id.is_empty());

@@ -18,8 +18,16 @@ pub(super) enum Versioning {
 impl S3Store {
     /// `Never` also where versions are to be kept, or may not be listed.
     pub(super) async fn versioning_to_list(&self, prefix: &str) -> Result<Versioning, StoreError> {
-        let versioning = *self.versioning.get_or_try_init(|| self.ask_for_versioning(prefix)).await?;
+        let versioning = self.versioning(prefix).await?;
         Ok(if self.passes_versions_over() { Versioning::Never } else { versioning })
+    }
+
+    pub(super) async fn versioning(&self, prefix: &str) -> Result<Versioning, StoreError> {
+        let ask = async || match self.ask_for_versioning(prefix).await? {
+            Versioning::Denied if self.must_pay(prefix).await => self.ask_for_versioning(prefix).await,
+            versioning => Ok(versioning),
+        };
+        self.versioning.get_or_try_init(ask).await.copied()
     }
 
     fn passes_versions_over(&self) -> bool {

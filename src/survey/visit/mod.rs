@@ -1,12 +1,14 @@
 //! One listing that is yet to be made.
 
-pub use self::browse::Browse;
+pub use self::browse::{Browse, Manner};
+pub use self::partitions::Sample;
 use self::siblings::{key_prefix, split};
 use super::kind::RootKind;
 use super::names;
 use crate::store::{Cursor, Depth, Page};
 
 mod browse;
+mod partitions;
 mod siblings;
 
 pub struct Visit {
@@ -59,7 +61,7 @@ impl Visit {
 
     pub fn request(&self) -> (String, Depth) {
         match &self.step {
-            Step::Browse(browse) => ([&self.directory, browse.key_prefix].concat(), Depth::Children),
+            Step::Browse(_) => (self.directory.clone(), Depth::Children),
             Step::Below { names, .. } => ([&self.directory, key_prefix(names)].concat(), Depth::All),
         }
     }
@@ -74,15 +76,11 @@ impl Visit {
 
     /// Drops what another visit lists.
     pub fn narrow(&self, page: &mut Page) {
+        let Step::Below { names, .. } = &self.step else { return };
         let is_ours = |key: &String| {
             let below = key.get(self.directory.len()..).unwrap_or_default();
-            match &self.step {
-                Step::Browse(browse) => browse.is_new(below),
-                Step::Below { names, .. } => {
-                    let name = below.split_inclusive('/').next().unwrap_or_default();
-                    names.binary_search_by(|other| other.as_str().cmp(name)).is_ok()
-                }
-            }
+            let name = below.split_inclusive('/').next().unwrap_or_default();
+            names.binary_search_by(|other| other.as_str().cmp(name)).is_ok()
         };
         page.entries.retain(|entry| is_ours(&entry.key));
         page.directories.retain(is_ours);

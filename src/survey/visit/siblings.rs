@@ -12,6 +12,8 @@ pub enum Treatment {
     Trial,
     /// Its own names are read.
     Enter,
+    /// A sample has had all that is below it.
+    Listed,
     Skip,
 }
 

@@ -9,7 +9,8 @@ use scratch_reaper::site::name::SiteName;
 use serde_json::{Value, json};
 
 use super::fixture::Site;
-use crate::support::tap::Stage;
+use crate::support::s3::rule;
+use crate::support::tap::{Refusal, Stage};
 use crate::support::{SCRATCH_DIRS, TABLE};
 
 const FILE: u64 = 16 << 20;
@@ -25,7 +26,7 @@ impl Site {
     /// As their time to live does.
     async fn expire_audit_records(&self) {
         let items = self.world.dynamo.items().await.unwrap();
-        for item in items.iter().filter(|item| item["pk"]["S"] == "default#audit") {
+        for item in items.iter().filter(|item| item["pk"]["S"] == "default#audit" && item.get("expires").is_some()) {
             self.world.dynamo.delete(item).await.unwrap();
         }
     }
@@ -61,26 +62,58 @@ async fn totals_outlive_the_audit_records_the_daily_totals_and_a_change_of_root(
     assert_eq!(since(today, report["since"].as_str().unwrap().parse().unwrap()).as_secs() / 86_400, 199);
 
     let text = site.run(&["report", "--price", "64", "--html", "report.html"]).await;
-    text.says(
-        0,
-        &["Freed 48.0 MiB in 2 prefixes", "Avoided each month $3.00", "an estimate", "one-shot sweeps do not"],
-    );
+    text.says(0, &["Freed 48.0 MiB in 2 prefixes", "The stack has gained", "Total 48.0 MiB", "an estimate"]);
     assert!(std::fs::read_to_string(site.directory.path().join("report.html")).unwrap().contains("48.0 MiB"));
     let csv = site.run(&["report", "--csv"]).await.out;
     let start = format!("{},default,query-ended,{},2,1,", report["months"][0]["month"].as_str().unwrap(), 2 * FILE);
-    assert!(csv.lines().count() == 3 && csv.lines().nth(1).unwrap().starts_with(&start), "{csv}");
+    assert!(csv.lines().nth(1).unwrap().starts_with(&start), "{csv}");
+    let report = site.json(&["report"]).await;
+    let sum = |column: usize| {
+        csv.lines().skip(1).map(|line| line.split(',').nth(column).unwrap().parse::<f64>().unwrap()).sum::<f64>()
+    };
+    let totals =
+        [&report["stack_cost"]["dollars_so_far"], &report["net"]["so_far"]].map(|total| total.as_f64().unwrap());
+    assert!((sum(11) - totals[0]).abs() + (sum(12) - totals[1]).abs() < 0.001, "{csv}");
+    site.run(&["report"]).await.says(0, &["Net so far -$", "has made a loss of"]);
+
+    let month = report["rows"][1]["month"].as_str().unwrap();
+    let later = site.json(&["report", "--since", month]).await;
+    assert_eq!(
+        (rows(&later), &later["since"]),
+        (vec!["default query-ended 1".into()], &json!(format!("{month}-01T00:00:00Z")))
+    );
+    let months = report["months"].as_array().unwrap().iter().filter(|one| one["month"].as_str() >= Some(month));
+    let cost: f64 = months.map(|one| one["cost"].as_f64().unwrap()).sum();
+    assert!((later["stack_cost"]["dollars_so_far"].as_f64().unwrap() - cost).abs() < 0.001);
+    site.run(&["report", "--since", "9000-01"]).await.says(2, &["in the future"]);
 }
 
 #[tokio::test]
-async fn neither_a_dry_run_nor_a_one_shot_sweep_counts_as_saved() {
+async fn a_dry_run_saves_nothing_and_a_one_shot_sweep_counts_for_good() {
     let site = Site::deployed(20).await;
     site.free(2).await;
-    site.run(&["sweep", SCRATCH_DIRS, "--cluster-stopped", "--delete", "--table", TABLE]).await.says(0, &[]);
-    assert_eq!(site.json(&["history"]).await["records"][0]["act"], "delete");
-    let report = site.json(&["report"]).await;
-    let figures = [&report["freed"]["bytes"], &report["avoided_so_far"], &report["would_free"]["bytes"]];
-    assert_eq!(figures, [&json!(0), &json!(0.0), &json!(2 * FILE)]);
+    site.run(&["sweep", SCRATCH_DIRS, "--cluster-stopped", "--table", TABLE]).await.says(0, &[]);
     site.run(&["report"]).await.says(0, &["Freed 0 B", "Would free 32.0 MiB"]);
+    site.run(&["sweep", SCRATCH_DIRS, "--cluster-stopped", "--delete", "--table", TABLE]).await.says(0, &[]);
+    site.expire_audit_records().await;
+    let report = site.json(&["report"]).await;
+    let figures = [&report["freed"]["bytes"], &report["one_shot"]["bytes"], &report["would_free"]["bytes"]];
+    assert_eq!(figures, [&json!(2 * FILE); 3]);
+    site.run(&["report"]).await.says(0, &["32.0 MiB of what was freed went in one-shot sweeps"]);
+}
+
+#[tokio::test]
+async fn a_saving_counts_until_the_buckets_rule_would_have_made_it_and_unread_rules_are_named() {
+    let site = Site::deleting(200 * MINUTES_A_DAY).await;
+    site.free(2).await;
+    // A dollar a day.
+    let avoided =
+        async || site.json(&["report", "--price", "973.33"]).await["avoided_so_far"].as_f64().unwrap().round();
+    assert_eq!(avoided().await, 200.0);
+    site.world.s3.set_lifecycle(&[rule("week", "scratch/", &["<Expiration><Days>7</Days></Expiration>"])]);
+    assert!((7.0..=8.0).contains(&avoided().await));
+    site.world.s3.tap.refuse(Stage::Before, "GetBucketLifecycle", usize::MAX, Refusal::new(403, "AccessDenied"));
+    site.run(&["report"]).await.says(0, &["may be overstated", "allow s3:GetLifecycleConfiguration"]);
 }
 
 #[tokio::test]

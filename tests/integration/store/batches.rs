@@ -120,6 +120,6 @@ async fn a_batch_whose_answer_follows_long_after_its_status_is_sent_once() {
     let protection = StalledStreamProtectionConfig::enabled().grace_period(Duration::from_secs(5)).build();
     let config = sdk_config(&server.url()).to_builder().stalled_stream_protection(protection).build();
     let store = S3Store::new(&s3_client(&config), BUCKET, Versions::Delete);
-    let entry = |key: &str| Entry { key: key.into(), kind: Kind::Object { version: None }, bytes: 1, written: None };
+    let entry = |key: &str| Entry::new(key.into(), Kind::Object { version: None }, 1, None);
     assert_eq!((store.delete(&[&entry("r/a"), &entry("r/b")]).await, requests.load(Ordering::SeqCst)), (vec![], 1));
 }

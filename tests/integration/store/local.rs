@@ -119,7 +119,7 @@ impl Disk {
     }
 
     fn directory(&self, name: &str) -> Entry {
-        Entry { key: self.key(name), kind: Kind::Object { version: None }, bytes: 0, written: None }
+        Entry::new(self.key(name), Kind::Object { version: None }, 0, None)
     }
 
     fn age_an_hour(&self) {

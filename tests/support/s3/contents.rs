@@ -24,6 +24,11 @@ pub struct Contents {
     pub notifications: NotificationConfiguration,
     /// The algorithm and the key that are its default, and that its policy demands in the headers of a put.
     pub demanded_encryption: Option<(String, Option<String>)>,
+    /// The XML inside `LifecycleConfiguration`.
+    pub lifecycle_rules: Option<String>,
+    /// The storage class of the current objects under a prefix.
+    pub class: Option<(String, &'static str)>,
+    pub is_requester_pays: bool,
     pub page_size: Option<usize>,
     pub refuse: Option<Refuse>,
     pub events: Option<Vec<Created>>,

@@ -11,12 +11,24 @@ use scratch_reaper::job::clock::Clock;
 pub use self::contents::Created;
 use self::contents::{Contents, Upload};
 use self::service::Service;
-use super::http::{Request, Response};
-use super::tap::Tap;
+use super::http::{Request, Response, respond};
+use super::tap::{Call, Refusal, Tap};
 
 mod contents;
 mod listings;
 mod service;
+
+pub const EXPIRE: &str = "<Expiration><Days>14</Days></Expiration>";
+pub const EXPIRE_OLD: &str =
+    "<NoncurrentVersionExpiration><NoncurrentDays>7</NoncurrentDays></NoncurrentVersionExpiration>";
+pub const ABORT: &str =
+    "<AbortIncompleteMultipartUpload><DaysAfterInitiation>14</DaysAfterInitiation></AbortIncompleteMultipartUpload>";
+
+/// An enabled lifecycle rule.
+pub fn rule(id: &str, prefix: &str, actions: &[&str]) -> String {
+    let actions = actions.concat();
+    format!("<Rule><ID>{id}</ID><Filter><Prefix>{prefix}</Prefix></Filter><Status>Enabled</Status>{actions}</Rule>")
+}
 
 /// Clones share their contents. These methods go past the tap.
 #[derive(Clone)]
@@ -32,7 +44,37 @@ impl Bucket {
     }
 
     pub(super) async fn answer(self, request: Request) -> Response {
-        answer(Service(self), request).await
+        let refusal = |status, code: &str| respond(status, "text/xml", format!("<Error><Code>{code}</Code></Error>"));
+        // Some stores refuse the header.
+        match (self.contents().is_requester_pays, request.headers().contains_key("x-amz-request-payer")) {
+            (true, false) => return refusal(403, "AccessDenied"),
+            (false, true) => return refusal(501, "NotImplemented"),
+            _ => {}
+        }
+        if !request.uri().query().is_some_and(|query| query.starts_with("lifecycle")) {
+            return answer(Service(self), request).await;
+        }
+        // As it is written, so that it may have what no model of S3 knows.
+        let rules = async { self.contents().lifecycle_rules.clone() };
+        match self.tap.around(Call::new("GetBucketLifecycleConfiguration", vec![String::new()]), rules).await {
+            Ok(Some(rules)) => {
+                respond(200, "text/xml", format!("<LifecycleConfiguration>{rules}</LifecycleConfiguration>"))
+            }
+            Ok(None) => refusal(404, "NoSuchLifecycleConfiguration"),
+            Err(Refusal { status, code }) => refusal(status, &code),
+        }
+    }
+
+    pub fn set_lifecycle(&self, rules: &[String]) {
+        self.contents().lifecycle_rules = Some(rules.concat());
+    }
+
+    pub fn set_class(&self, prefix: &str, class: &'static str) {
+        self.contents().class = Some((prefix.into(), class));
+    }
+
+    pub fn make_the_requester_pay(&self) {
+        self.contents().is_requester_pays = true;
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {

@@ -82,7 +82,18 @@ impl S3 for Service {
     async fn list_objects_v2(&self, request: S3Request<ListObjectsV2Input>) -> Served<ListObjectsV2Output> {
         let input = request.input;
         let call = call("ListObjectsV2", input.prefix.as_deref().unwrap_or_default());
-        self.serve(&input.bucket, call, |contents| list(&contents.objects, &input, contents.limit(None))).await
+        let list = |contents: &mut Contents| {
+            let mut page = list(&contents.objects, &input, contents.limit(None))?;
+            for object in page.contents.iter_mut().flatten() {
+                let class = contents
+                    .class
+                    .as_ref()
+                    .filter(|(prefix, _)| object.key.as_ref().is_some_and(|key| key.starts_with(prefix)));
+                object.storage_class = class.map(|&(_, class)| ObjectStorageClass::from_static(class));
+            }
+            Ok(page)
+        };
+        self.serve(&input.bucket, call, list).await
     }
 
     async fn list_object_versions(

@@ -1,14 +1,12 @@
 //! `--write-sites`: a draft of the sites file, with one site for each root that can be freed.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, ErrorKind, Write};
-use std::path::Path;
 
+use super::new_file::NewFile;
 use crate::cli::output::double_quoted;
 use crate::domain::error::Error;
 use crate::domain::price::Price;
-use crate::domain::text::{Bytes, Escaped, count};
+use crate::domain::text::{Bytes, count};
 use crate::survey::{FoundRoot, Location, RootKind};
 
 const LONGEST_NAME: usize = 40;
@@ -20,12 +18,7 @@ const HEAD: &str = "\
 # Each site is a dry run until it says mode = \"delete\". Put all the roots of one Trino cluster in one site.
 ";
 
-/// Before the survey, so that it is not made in vain.
-pub fn check(path: &Path) -> Result<(), Error> {
-    File::create_new(path).and_then(|_| std::fs::remove_file(path)).map_err(|error| Error::Usage(refusal(path, &error)))
-}
-
-pub fn write(path: &Path, scratch: &[FoundRoot], price: Price) -> Result<(), Error> {
+pub fn write(file: &NewFile, scratch: &[FoundRoot], price: Price) -> Result<(), Error> {
     let mut roots: Vec<_> = scratch.iter().filter_map(|root| Some((root, root.argument.as_deref()?))).collect();
     roots.sort_by_key(|(root, _)| (&root.place, root.kind));
     let (mut draft, mut taken) = (HEAD.to_owned(), BTreeSet::from(["default".to_owned()]));
@@ -44,10 +37,9 @@ pub fn write(path: &Path, scratch: &[FoundRoot], price: Price) -> Result<(), Err
             draft += &format!("\n{site}");
         }
     }
-    let written = File::create_new(path).and_then(|mut file| file.write_all(draft.as_bytes()));
-    written.map_err(|error| Error::Failed(refusal(path, &error)))?;
+    file.write(&draft)?;
     let sites = count(roots.len() as u64 - left_out, "site", "sites");
-    tracing::info!("drafted {sites} in {}: fill in the coordinators", Escaped(&path.to_string_lossy()));
+    tracing::info!("drafted {sites} in {file}: fill in the coordinators");
     if left_out > 0 {
         let roots = count(left_out, "root", "roots");
         tracing::warn!("the draft has {roots} only as a comment, since sites may not overlap");
@@ -59,20 +51,12 @@ fn site(root: &FoundRoot, argument: &str, price: Price, taken: &mut BTreeSet<Str
     // In a sites file, a path that ends in Impala's own directory is the root itself.
     let is_doubled = root.kind == RootKind::Impala && root.place.path.ends_with(DOUBLED);
     let argument = if is_doubled { double_quoted(&root.place.url()) } else { double_quoted(argument) };
-    let (size, cost) = (Bytes(root.amount.size.bytes), price.a_month(root.amount.size.bytes));
+    let (size, cost) = (Bytes(root.amount.size.bytes), price.a_month(root.amount.standard_bytes));
     let (name, engine) = (name(&root.place, root.kind, taken), root.kind.as_str());
     format!(
         "# {size}, {cost} a month\n[site.{name}]\nengine = \"{engine}\"\nroots = [{argument}]\n\
          coordinators = [] # fill in, such as [\"https://coordinator.example.com\"]\n"
     )
-}
-
-fn refusal(path: &Path, error: &io::Error) -> String {
-    let why = match error.kind() {
-        ErrorKind::AlreadyExists => "it exists, and may have been edited: remove it, or name another file".into(),
-        _ => format!("{error}; check the path and the disk"),
-    };
-    format!("cannot write --write-sites {}: {why}", Escaped(&path.to_string_lossy()))
 }
 
 /// The last directory whose name says more than "scratch", or else the bucket; with a number if that is `taken`.

@@ -35,6 +35,7 @@ mod only;
 mod plan;
 mod prepared;
 mod record;
+mod storage;
 mod targets;
 mod watcher;
 

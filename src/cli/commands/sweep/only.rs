@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
 use crate::domain::BadInput;
 use crate::domain::input::running::decode;
@@ -106,7 +106,16 @@ pub struct SavedPlans {
     by_site: BTreeMap<Option<SiteName>, SavedPlan>,
 }
 
+/// The prefixes that a plan is to delete.
+#[derive(Clone, Copy, Serialize)]
+pub struct Planned {
+    pub prefixes: u64,
+    /// `None` if a size was cut from the plan.
+    pub bytes: Option<u64>,
+}
+
 pub struct SavedPlan {
+    pub planned: Planned,
     path: PathBuf,
     at: Option<Timestamp>,
     /// The file's date.
@@ -155,6 +164,10 @@ impl SavedPlans {
 
 impl SavedPlan {
     fn new(saved: Saved, path: &Path, saved_at: Timestamp) -> Self {
+        let going = saved.prefixes.iter().filter(|entry| entry.action == Action::Delete);
+        let bytes =
+            going.clone().try_fold(0_u64, |sum, entry| Some(sum.saturating_add(entry.freed_bytes.or(entry.bytes)?)));
+        let planned = Planned { prefixes: going.count() as u64, bytes };
         let mut approved: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let entries = saved.prefixes.into_iter().chain(saved.host_markers);
         for entry in entries.filter(|entry| entry.action == Action::Delete) {
@@ -163,6 +176,7 @@ impl SavedPlan {
             approved.entry(prefix).or_insert_with(|| Vec::with_capacity(1)).push(approval);
         }
         Self {
+            planned,
             path: path.into(),
             at: saved.at,
             saved_at,
@@ -198,7 +212,7 @@ impl SavedPlan {
     }
 
     /// When the plan was made, for an entry that has no `last_write`. With neither, the entry approves nothing.
-    fn planned(&self, approved: &Approval) -> Option<Timestamp> {
+    fn made_at(&self, approved: &Approval) -> Option<Timestamp> {
         // Cutting a plan down renews the file's date, so that date alone cannot show a write since the plan.
         self.at.or(approved.objects.or(approved.bytes).map(|_| self.saved_at))
     }
@@ -207,7 +221,7 @@ impl SavedPlan {
     pub fn approves(&self, site: &Site, root: &Root, key: &str, Extent { last_write, size }: Extent) -> bool {
         self.approvals(root, key).any(|approved| {
             // No plan deletes what was written within the query grace before it.
-            let implied = self.planned(approved).map(|at| before(at, site.settings.timeouts.query_grace));
+            let implied = self.made_at(approved).map(|at| before(at, site.settings.timeouts.query_grace));
             approved.last_write.or(implied).is_some_and(|newest| last_write <= newest)
                 && approved.bytes.is_none_or(|bytes| size.bytes <= bytes)
                 && approved.objects.is_none_or(|objects| size.objects <= objects)
@@ -236,7 +250,7 @@ impl SavedPlan {
         }
         let (mut ineligible, mut changed, mut undated) = (Vec::new(), Vec::new(), Vec::new());
         let mut outgrown = |root, key| {
-            let is_dated = self.approvals(root, key).any(|one| one.last_write.or(self.planned(one)).is_some());
+            let is_dated = self.approvals(root, key).any(|one| one.last_write.or(self.made_at(one)).is_some());
             let kept = if is_dated { &mut changed } else { &mut undated };
             kept.push(Escaped(key).to_string());
         };

@@ -1,14 +1,16 @@
 //! The sweep of one site, from its target to its report.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::future::pending;
 
+use futures::future::{join, join_all};
 use jiff::Timestamp;
 use tracing::warn;
 
 use super::args::Args;
 use super::hint;
 use super::only::{SavedPlan, SavedPlans};
+use super::storage::Storage;
 use super::targets::SiteToSweep;
 use super::watcher::Watcher;
 use crate::cli::flags::access::AccessArgs;
@@ -49,7 +51,9 @@ pub struct Sweep<'a> {
     doubled: Option<Root>,
     access: AccessArgs,
     pub claims: OperatorClaims,
-    only: Option<&'a SavedPlan>,
+    pub only: Option<&'a SavedPlan>,
+    /// As the last round found it.
+    pub storage: RefCell<Storage>,
     stores: Stores,
     stacks: Finder,
     /// The caller's ARN, once it is known.
@@ -92,6 +96,7 @@ impl Run {
             access,
             claims,
             only,
+            storage: RefCell::default(),
             author: OnceCell::new(),
             memory: MemoryLedger::default(),
             has_hinted: Cell::new(false),
@@ -139,8 +144,19 @@ impl Sweep<'_> {
         if let Some(only) = self.only {
             only.check(&roots)?;
         }
+        let stores: Vec<_> = roots.iter().map(|root| self.stores.open(root, Versions::of(&site))).collect();
+        let stores: Vec<&dyn Store> = stores.iter().map(|store| &**store).collect();
+        // Only a plan that someone reads says what the bucket's rules do.
+        let advised = roots
+            .iter()
+            .zip(&stores)
+            .filter(|(root, _)| root.bucket().is_some() && site.is_dry_run() && args.every.is_none());
+        let rules = advised.map(async |(root, store)| {
+            let lifecycle = store.lifecycle(root.path()).await;
+            watcher.storage.borrow_mut().expect(root, &lifecycle);
+        });
         let mut warnings = Vec::new();
-        let mut stacks = Box::pin(self.stacks.find(&roots, &mut warnings)).await?;
+        let mut stacks = join(Box::pin(self.stacks.find(&roots, &mut warnings)), join_all(rules)).await.0?;
         // Now, while the operator can still stop the sweep.
         self.log(&warnings);
         let has_history = !site.is_dry_run() && (!stacks.is_empty() || args.audit.is_some());
@@ -153,8 +169,6 @@ impl Sweep<'_> {
         }
         stacks.by = Some(watcher.by.get_or_init(|| self.by()).clone());
 
-        let stores: Vec<_> = roots.iter().map(|root| self.stores.open(root, Versions::of(&site))).collect();
-        let stores: Vec<&dyn Store> = stores.iter().map(|store| &**store).collect();
         let ports = Ports {
             stores: &stores,
             cluster,
@@ -175,6 +189,9 @@ impl Sweep<'_> {
         }
 
         let logged = warnings.len();
+        if let Err(error) = Box::pin(stacks.record_totals(&report)).await {
+            warnings.push(format!("the stack's `report` will lack these deletes: {error}"));
+        }
         warnings.extend(stacks.warnings(&report));
         warnings.append(&mut report.warnings);
         warnings.extend(hint::unmatched_hosts(&report, &self.claims));
@@ -194,6 +211,7 @@ impl Sweep<'_> {
             warnings.extend(report.files_advice.clone());
         }
         watcher.finish();
+        self.storage.swap(&watcher.storage);
         self.log(&warnings[logged..]);
         report.warnings = warnings;
         Ok(report)

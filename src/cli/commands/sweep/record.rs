@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::command::without_secrets;
+use super::only::Planned;
 use super::prepared::Sweep;
+use super::storage::RootAdvice;
 use crate::domain::audit::Attribution;
 use crate::domain::price::{Dollars, Price};
 use crate::domain::time::{Age, parse_duration};
@@ -23,6 +25,10 @@ pub struct PlanRecord<'a> {
     pub settings: SettingsGiven<'a>,
     /// Of what went from S3, or would have.
     pub dollars_a_month: Option<Dollars>,
+    /// Only in a plan.
+    pub advice: Vec<RootAdvice>,
+    /// What the plan that `--only` names has approved.
+    pub planned: Option<Planned>,
     #[serde(flatten)]
     pub report: &'a Report,
 }
@@ -46,7 +52,7 @@ pub struct RunningGiven {
 /// Each as its flag takes it.
 #[derive(Serialize)]
 pub struct SettingsGiven<'a> {
-    engine: &'static str,
+    pub engine: &'static str,
     layout: Option<&'a str>,
     pub files: Option<&'a str>,
     pub query_grace: String,
@@ -54,7 +60,7 @@ pub struct SettingsGiven<'a> {
     max_delete_rate: u32,
     max_delete_bytes: Option<u64>,
     keep_versions: bool,
-    only: Option<String>,
+    pub only: Option<String>,
     table: Option<&'a str>,
     pub price: Price,
 }
@@ -89,7 +95,9 @@ impl<'a> PlanRecord<'a> {
                 table: args.table.as_deref(),
                 price: args.price,
             },
-            dollars_a_month: report.freed_on_s3().map(|bytes| args.price.a_month(bytes)),
+            dollars_a_month: sweep.storage.borrow().dollars_a_month(report, args.price),
+            advice: sweep.storage.borrow().advice(report, site.engine.name, args.price),
+            planned: sweep.only.map(|plan| plan.planned),
             report,
         }
     }

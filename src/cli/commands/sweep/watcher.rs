@@ -1,4 +1,4 @@
-//! What follows a sweep as it works: the progress bar, the audit file, and the shapes of the keys.
+//! What follows a sweep as it works: the progress bar, the audit file, the shapes of the keys, and their storage.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::{File, OpenOptions};
@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
 
 use super::args::Args;
+use super::storage::Storage;
 use crate::cli::logs::BARS;
 use crate::cli::output::json_line;
 use crate::domain::audit::{Attribution, AuditRecord, attribute};
@@ -34,6 +36,7 @@ pub struct Watcher {
     pub by: OnceCell<Attribution>,
     /// Where a custom layout has no pattern of files.
     suggestion: Option<RefCell<Suggestion>>,
+    pub storage: RefCell<Storage>,
 }
 
 impl Watcher {
@@ -46,8 +49,15 @@ impl Watcher {
         let bar = ProgressBar::hidden().with_prefix(if site.is_dry_run() { "Checking" } else { "Deleting" });
         let bar = if args.every.is_some() { bar } else { BARS.add(bar) };
         let suggestion = site.scopes().any(Scope::lacks_files).then(RefCell::default);
-        let watcher =
-            Self { bar, bytes: Cell::new(0), decided: Cell::new(false), audit, by: OnceCell::new(), suggestion };
+        let watcher = Self {
+            bar,
+            bytes: Cell::new(0),
+            decided: Cell::new(false),
+            audit,
+            by: OnceCell::new(),
+            suggestion,
+            storage: RefCell::default(),
+        };
         watcher.restyle(SCANNING);
         if !watcher.bar.is_hidden() {
             watcher.bar.enable_steady_tick(Duration::from_millis(120));
@@ -99,6 +109,7 @@ impl Observer for Watcher {
     }
 
     fn listed(&self, scope: &Scope, entries: &[Entry]) {
+        self.storage.borrow_mut().add(scope, entries, Timestamp::now());
         if let Some(suggestion) = self.suggestion.as_ref().filter(|_| scope.lacks_files()) {
             for entry in entries {
                 suggestion.borrow_mut().add(scope, &entry.key);

@@ -24,9 +24,11 @@ static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (&format!(r"(?<before>(due |ends |[(>])in\s+){AGE}"), "$before[age]"),
         (r"127\.0\.0\.1:\d+", "127.0.0.1:[port]"),
         (r#""sweep":"[0-9a-f]{16}""#, r#""sweep":"[id]""#),
-        (r#"(_so_far":)[0-9.e-]+"#, "$1[dollars]"),
+        (r#"((so_far|"cost|"net|"a_month)":)[0-9.e-]+"#, "$1[dollars]"),
+        (r"(,stack-cost[,0]{17})[0-9.,-]+", "$1[dollars]"),
+        (r"(?<what>-|estimated |loses )\$\d\.\d\d", "$what$$?.??"),
         // The cost of a round goes by the sizes of compressed items, which hold ports and times.
-        (r"\$\d\.\d\d(?<what>(  |</b> <span>|</td><td[^>]*>)(estimated|A round each))", "$$?.??$what"),
+        (r"\$\d\.\d\d(?<what>(  |</td><td[^>]*>)(Total|A round each))", "$$?.??$what"),
         (r#"(("stack_cost":\{|"A round each[^"]*",)"dollars_a_month":)[0-9.]+"#, "$1[dollars]"),
     ];
     masks.into_iter().map(|(pattern, mask)| (Regex::new(pattern).unwrap(), mask)).collect()

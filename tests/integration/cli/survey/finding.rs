@@ -1,5 +1,7 @@
 //! What is found, and how much of it.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::*;
@@ -60,21 +62,29 @@ async fn old_versions_and_uploads_count_and_a_delete_marker_has_no_age() {
 #[tokio::test]
 async fn no_tables_parts_are_walked_until_the_survey_is_deep() {
     let lake = Lake::start().await;
-    lake.put(30, |n| format!("w/hive/day={n}/part-0.parquet"));
-    lake.put(30, |n| format!("w/dated/2026-01-{n:02}/part-0.parquet"));
-    lake.put(30, |n| format!("w/acid/delta_{n:07}_{n:07}/bucket_00000"));
-    lake.put(30, |n| format!("w/delta/{}/part-0.parquet", if n == 0 { "_delta_log".into() } else { format!("x{n}") }));
-    lake.put(30, |n| format!("w/iceberg/{}/0.parquet", if n == 0 { "metadata".into() } else { format!("data/x{n}") }));
+    lake.put(1200, |n| format!("w/hive/day={}/part-{n}.parquet", n % 30));
+    lake.put(1200, |n| format!("w/dated/2026-01-{:02}/part-{n}.parquet", n % 30));
+    lake.put(1200, |n| format!("w/acid/delta_{0:07}_{0:07}/bucket_{n:05}", n % 30));
+    lake.put(1200, |n| format!("w/delta/x{}/part-{n}.parquet", n % 30));
+    lake.put(1200, |n| format!("w/iceberg/data/x{}/y/{n}.parquet", n % 30));
+    lake.put(1200, |n| format!("w/{}/db10/{}/data/{n}.dat", uuid(1), n % 30));
+    lake.put(2, |n| format!("w/{}/0.json", ["delta/_delta_log", "iceberg/metadata"][n]));
     lake.put(1, |_| "w/hive/day=7/.hive-staging_hive_1/f".into());
     let listed = lake.listed();
-    let report = lake.json("").await;
-    assert_eq!(listed.lock().unwrap().len(), 9, "{listed:?}");
-    let tables = ["acid", "dated", "delta", "hive", "iceberg/data"].map(|table| format!("s3://lake/w/{table}/"));
-    assert_eq!((skipped(&report, "table"), roots(&report), &report["complete"]), (json!(tables), vec![], &json!(true)));
+    let report = lake.survey("s3://lake --json").await.exits(0).says("6 directories were judged by a sample").json();
+    // One for each directory above the partitions, and a sample of each table.
+    assert_eq!(listed.lock().unwrap().len(), 11 + 6, "{listed:?}");
+    let tables = [&format!("{}/db10", uuid(1)), "acid", "dated", "delta", "hive", "iceberg/data"];
+    let tables = BTreeSet::from(tables.map(|table| format!("s3://lake/w/{table}/")));
+    assert_eq!(
+        (skipped(&report, "table"), roots(&report), &report["complete"]),
+        (json!(tables), vec![], &json!(false))
+    );
+    assert!(lake.survey("s3://lake").await.out.contains("but it did not look everywhere"));
 
     let report = lake.json("--deep").await;
     assert_eq!(roots(&report), ["write-staging /w/hive/day=7/.hive-staging_hive_1/ 1"]);
-    assert_eq!(report["skipped"], json!([]));
+    assert_eq!([&report["skipped"], &report["complete"]], [&json!([]), &json!(true)]);
 }
 
 #[tokio::test]
@@ -95,13 +105,13 @@ async fn a_tables_files_are_not_paged_through_and_what_sorts_after_them_is_still
 }
 
 #[tokio::test]
-async fn other_files_are_paged_through_for_a_while_and_then_named() {
+async fn other_files_are_paged_through_for_a_while_and_then_jumped_over_and_named() {
     let lake = Lake::start().await;
     lake.put(1500, |n| format!("few/{n}.log"));
     lake.put(6500, |n| format!("many/{n}.log"));
     ["few/spill/", "many/spill/"].iter().for_each(|path| lake.impala(path, 1));
     let report = lake.json("").await;
-    assert_eq!(roots(&report), ["impala /few/spill/impala-scratch/ 1"]);
+    assert_eq!(roots(&report), ["impala /few/spill/impala-scratch/ 1", "impala /many/spill/impala-scratch/ 1"]);
     assert_eq!(skipped(&report, "files"), json!(["s3://lake/many/"]));
 }
 

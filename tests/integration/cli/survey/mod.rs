@@ -12,7 +12,9 @@ use crate::cli::sweep::{Done, run};
 use crate::support::World;
 use crate::support::tap::{Refusal, Stage};
 
+mod advice;
 mod finding;
+mod hidden;
 mod limits;
 mod output;
 

@@ -5,7 +5,7 @@ use crate::support::{ROOT, assert_in_order};
 
 impl Lake {
     /// Runs a line as a user's shell would.
-    async fn shell(&self, line: &str) -> String {
+    pub(super) async fn shell(&self, line: &str) -> String {
         let directory = std::path::Path::new(REAPER).parent().unwrap();
         run(self.command("/bin/bash").env("PATH", directory).args(["-c", line])).await.exits(0).out
     }
@@ -32,13 +32,14 @@ async fn the_readmes_first_use_leads_by_the_printed_commands_to_a_plan_and_frees
     let survey = lake.shell(&first.unwrap().replace("dw-bucket", "lake")).await;
     let parts = [
         "Survey of s3://lake/",
-        "Scratch 64.0 MiB <$0.01 a month in 1 root, 4 objects",
-        "Older than a day 48.0 MiB <$0.01 a month 75% of it",
+        "Probably leaked 48.0 MiB <$0.01 a month",
+        "All scratch 64.0 MiB <$0.01 a month in 1 root, 4 objects",
         "impala 64.0 MiB 4 2d",
         "write-staging 1 B",
         "can be the only copy",
         "of at most 10,000",
         "cannot know which queries are running",
+        "nothing needs doing",
     ];
     assert_in_order(&survey, &parts);
     assert_eq!(commands(&survey), ["scratch-reaper sweep s3a://lake/scratch --coordinator HOST"]);
@@ -94,7 +95,7 @@ async fn a_page_replaces_an_earlier_one_and_a_key_stays_text_in_it() {
     let lake = Lake::start().await;
     assert!(lake.survey("s3://lake --html page").await.exits(0).out.contains("No scratch"));
     lake.impala("<script>\"\u{202e}/", 1);
-    lake.put(1, |_| "<script>/day=1/f".into());
+    lake.put(1001, |n| format!("<script>/day={}/{n}", n % 5));
     lake.json("--html page").await;
     let page = lake.read("page");
     assert!(
@@ -103,6 +104,6 @@ async fn a_page_replaces_an_earlier_one_and_a_key_stays_text_in_it() {
     );
     assert_in_order(
         &page,
-        &["Costs a month", "Size by root", "Size by age", "Size by month", "--coordinator HOST", "did not look"],
+        &["Probably leaked", "--coordinator HOST", "Size by root", "Size by age", "Size by month", "did not look"],
     );
 }

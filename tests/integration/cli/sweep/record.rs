@@ -50,7 +50,7 @@ async fn a_saved_plan_records_its_version_evidence_settings_and_dollars_and_no_s
     assert_eq!([&settings["engine"], &settings["query_grace"], &settings["orphan_age"]], ["impala", "5m", "86401s"]);
     assert_in_order(
         &page,
-        &["Sweep plan", "32.0 MiB", "$2.00", "Size by reason", "--price 64 --json --delete", "gone", "would delete"],
+        &["Sweep plan", "32.0 MiB", "$2.00", "--price 64 --json --delete", "Size by reason", "would delete", "gone"],
     );
 }
 

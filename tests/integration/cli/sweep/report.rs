@@ -130,3 +130,51 @@ async fn the_hint_for_a_mistyped_root_takes_few_listings_and_finds_the_nearest_o
     s3.put_aged("dw/etl-77x/impala-scratch/", 0, DAY);
     assert!(hint("s3a://lake/dw/etl-77x").await.err.trim_end().ends_with("there is nothing to free"));
 }
+
+#[tokio::test]
+async fn trinos_prefixes_are_grouped_by_query_and_each_reason_to_delete_has_a_sentence() {
+    let site = Site::start().await;
+    for n in 0..30 {
+        let key = format!("spool/{n:06x}.20260105_090000_0000{}_s3s2k.external-exchange-0.{n}/0/0_0.data", n % 3 / 2);
+        site.world.s3.put_aged(&key, 1024, DAY);
+    }
+    let plan = run(&mut site.command("s3://lake/spool", "--engine trino --cluster-stopped --html plan.html"))
+        .await
+        .exits(0)
+        .out;
+    let parts = [
+        "cluster-gone: the whole cluster is gone",
+        "By query",
+        "20260105_090000_00000_s3s2k delete cluster-gone 20 20.0 KiB",
+    ];
+    assert_in_order(&plan, &parts);
+    let page = std::fs::read_to_string(site.home.path().join("plan.html")).unwrap();
+    assert_in_order(
+        &page,
+        &[
+            "the whole cluster is gone",
+            "What would go, by query",
+            "00000_s3s2k",
+            "in 20 prefixes",
+            "00001_s3s2k",
+            "in 10 prefixes",
+        ],
+    );
+}
+
+#[tokio::test]
+async fn a_result_shows_what_was_planned_or_says_that_it_had_no_plan() {
+    let site = Site::start().await;
+    let leak = || site.world.s3.put_aged(&format!("{}f", site.executor.prefix(&site.world.impala.new_id())), 1024, DAY);
+    leak();
+    leak();
+    site.file("plan", site.sweep("--cluster-stopped --json").await.exits(0).out, HOUR);
+    site.world.s3.remove(&site.world.s3.keys(ROOT)[0]);
+    leak();
+    let result = site.sweep("--cluster-stopped --only plan --delete").await.exits(0).out;
+    assert_in_order(&result, &["Freed 1.0 KiB", "Planned 2.0 KiB in 2 prefixes", "1 of its 2 prefixes went"]);
+    assert_in_order(
+        &site.sweep("--cluster-stopped --delete").await.exits(0).out,
+        &["Freed 1.0 KiB", "held to no plan"],
+    );
+}

@@ -1,23 +1,28 @@
 //! A sweep's plan or result as a document: totals first, and about a screen however many prefixes there are.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+use self::groups::Owner;
+use super::only::Planned;
 use super::record::{EvidenceGiven, PlanRecord};
 use crate::cli::output::bar;
-use crate::cli::output::chart::{Chart, Parts};
 use crate::cli::output::document::{Document, Figure, KeyList, LastColumn, Medium, Section, Table, TableRow, Tone};
 use crate::domain::audit::Reason;
 use crate::domain::row::Size;
-use crate::domain::tally::{Span, Spread, Tally};
+use crate::domain::stock::Coverage;
+use crate::domain::tally::{Span, Tally};
 use crate::domain::text::{Bytes, Number, count, prefixes};
 use crate::domain::time::{Age, At, since};
 use crate::domain::verdict::Evidence;
 use crate::job::report::{Outcome, PrefixReport, Report, RootReport, ShownPrefix, Totals, action};
+
+mod charts;
+mod groups;
 
 /// The most that the terminal shows.
 const MOST_ROWS: usize = 12;
@@ -33,38 +38,50 @@ const RESULT: &str =
 
 /// `command` carries a dry run out, and `offer` follows it.
 pub fn document(record: &PlanRecord, command: &str, offer: Option<&str>, medium: Medium) -> Document {
-    let report = record.report;
+    let (report, owner) = (record.report, Owner::of(record));
     let (title, opening, lead, verbs) = if report.is_dry_run {
         ("Sweep plan", "Dry run of ", PLAN, ["Would free", "Would keep", "Would save"])
     } else {
         ("Sweep result", "Sweep of ", RESULT, ["Freed", "Kept", "Saves"])
     };
+    let badge = match report.is_dry_run {
+        true => ("Dry run: nothing was deleted", Tone::Plain),
+        false if report.totals.freed.size.objects + report.totals.freed_markers == 0 => {
+            ("Carried out: nothing went", Tone::Bad)
+        }
+        false => ("Carried out: deleted", Tone::Bad),
+    };
     let mut document = Document {
         title,
+        badge: Some(badge),
         opening,
         subject: report.scanned().map(|swept| swept.root.url()).collect::<Vec<_>>().join(", "),
         at: report.at,
         figures: figures(record, verbs),
-        lead,
+        lead: lead.into(),
         errors: report.problems(),
         warnings: report.warnings.clone(),
         remarks: remarks(report),
-        next: next(report, command, offer),
+        notes: notes(record),
+        next: Vec::from_iter(next(report, command, offer)),
         ..Document::default()
     };
     let mut items: Vec<ShownPrefix> = report.items().collect();
     items.sort_by_key(|item| largest_first(item.prefix.size()));
     if medium == Medium::Terminal {
+        let reasons = BTreeSet::from_iter(report.items().map(|item| item.prefix.verdict.reason()));
+        let sentence = |reason: Reason| Some(format!("{}: {}.", reason.as_str(), reason.why_it_goes()?));
         document.sections = vec![
-            shares(report, By::Reason),
-            shares(report, By::HostAndReason),
+            Section { paragraphs: reasons.into_iter().filter_map(sentence).collect(), ..shares(report, None) },
+            shares(report, Some(owner)),
             largest(report, &items),
             kept(record, medium),
         ];
     } else {
-        document.warnings.extend(report.files_advice.clone().filter(|advice| !report.warnings.contains(advice)));
-        document.charts = charts(report, &verbs[..2]);
-        document.sections = vec![kept(record, medium), grounds(record), every_prefix(report, &items)];
+        document.charts = charts::all(report, owner, &verbs[..2]);
+        document.sections = vec![going(report), kept(record, medium)];
+        document.sections.extend(groups::sections(report, owner, &items));
+        document.sections.push(grounds(record));
     }
     document.sections.push(unexpected_keys(record, &items, medium));
     document.sections.extend(strays(report, medium));
@@ -74,7 +91,12 @@ pub fn document(record: &PlanRecord, command: &str, offer: Option<&str>, medium:
 fn figures(record: &PlanRecord, [free, keep, save]: [&'static str; 3]) -> Vec<Figure> {
     let Totals { freed, kept, failed, not_reached, leftovers, freed_markers, .. } = record.report.totals;
     let figure = |label, tally: Tally| Figure::new(label, Bytes(tally.size.bytes), format!("in {}", tally.extent()));
-    let mut figures = vec![figure(free, freed).tone(Tone::Main), figure(keep, kept)];
+    let mut figures = vec![figure(free, freed).tone(Tone::Main)];
+    if let Some(Planned { prefixes: number, bytes }) = record.planned {
+        let size = bytes.map_or("?".into(), |bytes| Bytes(bytes).to_string());
+        figures.push(Figure::new("Planned", size, format!("in {}", prefixes(number))));
+    }
+    figures.push(figure(keep, kept));
     for (label, tally) in [("Failed", failed), ("Not reached", not_reached)] {
         if tally.prefixes > 0 {
             figures.push(figure(label, tally).tone(Tone::Bad));
@@ -88,10 +110,28 @@ fn figures(record: &PlanRecord, [free, keep, save]: [&'static str; 3]) -> Vec<Fi
         let remark = format!("in {}, {}", prefixes(leftovers.prefixes), count(leftovers.size.objects, "file", "files"));
         figures.push(Figure::new("Leftovers", Bytes(leftovers.size.bytes), remark));
     }
-    if let Some(dollars) = record.dollars_a_month.filter(|_| record.report.freed_on_s3() > Some(0)) {
-        figures.push(Figure::new(save, dollars, format!("a month, at ${} a GB-month", record.settings.price)));
+    if let Some(dollars) = record.dollars_a_month.filter(|dollars| dollars.0 > 0.0) {
+        let has_rules = record.advice.iter().any(|root| root.lifecycle == Coverage::Covered);
+        let until = if has_rules { ", but only until a rule would free it" } else { "" };
+        figures.push(Figure::new(save, dollars, format!("a month, at ${} a GB-month{until}", record.settings.price)));
     }
     figures
+}
+
+/// Which plan it is held to, and what the bucket's rules do.
+fn notes(record: &PlanRecord) -> Vec<String> {
+    let Report { is_dry_run, totals, roots, .. } = record.report;
+    let mut notes = Vec::new();
+    if let Some((file, planned)) = record.settings.only.as_ref().zip(record.planned) {
+        let (is, went) = if *is_dry_run { ("is", "would go") } else { ("was", "went") };
+        let (whole, all) = (Number(totals.completed), prefixes(planned.prefixes));
+        notes.push(format!("This sweep {is} held to the plan in {file}: {whole} of its {all} {went}, and no other."));
+    } else if !is_dry_run {
+        notes.push("This sweep was held to no plan: it had no --only.".into());
+    }
+    let advice = record.advice.iter().take(MOST_ROWS);
+    notes.extend(advice.map(|advice| if roots.len() == 1 { advice.summary.clone() } else { advice.with_root() }));
+    notes
 }
 
 /// What the totals alone would hide.
@@ -121,17 +161,17 @@ fn remarks(report: &Report) -> Vec<String> {
     remarks
 }
 
-fn next(report: &Report, command: &str, offer: Option<&str>) -> Section {
+fn next(report: &Report, command: &str, offer: Option<&str>) -> Option<Section> {
     let heading = match &report.files_advice {
-        Some(advice) => return Section::new(format!("Nothing was deleted, and {advice}")),
-        None if !report.is_dry_run => return Section::default(),
+        Some(advice) => return Some(Section::new(format!("Nothing was deleted, and {advice}"))),
+        None if !report.is_dry_run => return None,
         None if report.totals.freed.size.objects + report.totals.freed_markers == 0 => {
             "Nothing can be deleted now. Once something can:"
         }
         None => "Nothing was deleted. To carry this out:",
     };
     let commands = command.lines().map(|line| line.trim_start().into()).collect();
-    Section { commands, paragraphs: Vec::from_iter(offer.map(Into::into)), ..Section::new(heading) }
+    Some(Section { commands, afterword: offer.map(Into::into), ..Section::new(heading) })
 }
 
 fn largest_first(size: Size) -> Reverse<(u64, u64)> {
@@ -170,39 +210,29 @@ fn below_root<'k>(report: &Report, key: &'k str) -> &'k str {
     }
 }
 
-#[derive(PartialEq)]
-enum By {
-    Reason,
-    HostAndReason,
-}
-
-/// Each group's share of all that there is, with what goes first.
-fn shares(report: &Report, by: By) -> Section {
-    let is_by_host = by == By::HostAndReason;
-    if is_by_host && report.items().all(|item| item.host.is_none()) {
-        return Section::default();
-    }
-    let mut groups = grouped(report.items(), |ShownPrefix { prefix, host, .. }| {
-        ((host.filter(|_| is_by_host), prefix.deletes(), prefix.verdict.reason()), Some(prefix.row().last_write))
+/// The share of each reason, or of each owner and reason, with what goes first.
+fn shares(report: &Report, owner: Option<Owner>) -> Section {
+    let mut groups = grouped(report.items(), |item @ ShownPrefix { prefix, .. }| {
+        let name = owner.map_or("", |owner| owner.name(item));
+        ((name, prefix.deletes(), prefix.verdict.reason()), Some(prefix.row().last_write))
     });
-    let (first_column, most) = if is_by_host { (0, MOST_ROWS.min(groups.len())) } else { (1, groups.len()) };
+    let (first_column, most) = if owner.is_some() { (0, MOST_ROWS.min(groups.len())) } else { (1, groups.len()) };
     groups[..most].sort_by_key(|((_, deletes, _), _)| !deletes);
     let all: Size = groups.iter().map(|(_, (tally, _))| tally.size).sum();
-    let headings = ["Host", "Action", "Reason", ">Prefixes", ">Size", "Age", "Share"];
-    let row =
-        |&((host, deletes, reason), (Tally { prefixes, size }, Span(written))): &((Option<&str>, bool, Reason), _)| {
-            // Empty directories have no bytes to share out.
-            let (part, whole) = if all.bytes > 0 { (size.bytes, all.bytes) } else { (size.objects, all.objects) };
-            let share = part as f64 / whole.max(1) as f64;
-            let share = format!("{:>3.0}% {}", share * 100.0, bar(share, BAR));
-            let ages = written.map(|(first, last)| range(Age(since(report.at, last)), Age(since(report.at, first))));
-            let (host, reason, ages) = (host.unwrap_or("(unknown)"), reason.as_str(), ages.unwrap_or_default());
-            let cells: &[&dyn Display] =
-                &[&host, &action(deletes), &reason, &Number(prefixes), &Bytes(size.bytes), &ages, &share];
-            TableRow::new(&cells[first_column..])
-        };
+    let headings = [owner.map_or("Reason", Owner::heading), "Action", "Reason", ">Prefixes", ">Size", "Age", "Share"];
+    let row = |&((name, deletes, reason), (Tally { prefixes, size }, Span(written))): &((&str, bool, Reason), _)| {
+        // Empty directories have no bytes to share out.
+        let (part, whole) = if all.bytes > 0 { (size.bytes, all.bytes) } else { (size.objects, all.objects) };
+        let share = part as f64 / whole.max(1) as f64;
+        let share = format!("{:>3.0}% {}", share * 100.0, bar(share, BAR));
+        let ages = written.map(|(first, last)| range(Age(since(report.at, last)), Age(since(report.at, first))));
+        let (reason, ages) = (reason.as_str(), ages.unwrap_or_default());
+        let cells: &[&dyn Display] =
+            &[&name, &action(deletes), &reason, &Number(prefixes), &Bytes(size.bytes), &ages, &share];
+        TableRow::new(&cells[first_column..])
+    };
     let table = Table::of_largest(&headings[first_column..], &groups, most, |(_, (tally, _))| tally.size.bytes, row);
-    Section::new(if is_by_host { "By host" } else { "By reason" }).table(table)
+    Section::new(format!("By {}", headings[0].to_lowercase())).table(table)
 }
 
 /// A few prefixes, in columns that fit the screen.
@@ -223,25 +253,16 @@ fn largest(report: &Report, items: &[ShownPrefix]) -> Section {
     Section::new("Largest prefixes").table(Table::new(&headings, rows))
 }
 
-fn every_prefix(report: &Report, items: &[ShownPrefix]) -> Section {
-    let row = |ShownPrefix { root, prefix, .. }: &ShownPrefix| {
-        let unexpected_key = prefix.row().notes.unexpected_key.as_deref().map(|key| format!("not scratch: {key}"));
-        let tone = match &prefix.outcome {
-            _ if prefix.is_partly_deleted() => Tone::Bad,
-            Outcome::WouldDelete | Outcome::Deleted => Tone::Main,
-            Outcome::Kept | Outcome::NotChosen | Outcome::AlreadyEmpty | Outcome::OnlyFilesLeft => Tone::Plain,
-            Outcome::BackingOff | Outcome::AlreadyRecorded | Outcome::Unfinished | Outcome::Failed(_) => Tone::Bad,
-        };
-        let below = prefix.key().strip_prefix(root.path()).unwrap_or(prefix.key());
-        let place = if report.roots.len() == 1 { below.into() } else { root.url() + below };
-        let (outcome, reason) = (prefix.outcome_name().replace('-', " "), prefix.verdict.reason().as_str());
-        let (size, age) = (prefix.size(), Age(since(report.at, prefix.row().last_write)));
-        let row = TableRow::new(&[&outcome, &reason, &Bytes(size.bytes), &Number(size.objects), &age, &place]);
-        row.tone(tone).remark(prefix.outcome.error().map(Into::into).or(unexpected_key))
-    };
-    let headings = ["Outcome", "Reason", ">Size", ">Objects", ">Age", "Prefix"];
-    let table = Table::of_largest(&headings, items, Medium::Page.rows(0), |item| item.prefix.size().bytes, row);
-    Section::new("Prefixes, the largest first").table(table)
+/// For what goes: each reason in a sentence.
+fn going(report: &Report) -> Section {
+    let groups =
+        grouped(report.items().filter(|item| item.prefix.deletes()), |item| (item.prefix.verdict.reason(), None));
+    let rows = groups.iter().map(|(reason, (tally, _))| {
+        let why = reason.why_it_goes().unwrap_or_default();
+        TableRow::new(&[&prefixes(tally.prefixes), &Bytes(tally.size.bytes), &reason.as_str(), &why]).tone(Tone::Main)
+    });
+    let table = Table::new(&["Due", ">Size", "Reason", "Why"], rows).ending_in(LastColumn::Sentence);
+    Section::new(if report.is_dry_run { "Why it would go" } else { "Why it was due" }).table(table)
 }
 
 /// For what is kept: what is missing, or when it falls due.
@@ -303,34 +324,6 @@ fn strays(report: &Report, medium: Medium) -> [Section; 2] {
         section(format!("Foreign files, which are never deleted: {foreign}"), &mut examples),
         section(format!("Leftover files, which are never deleted, in {holders}"), &mut leftovers),
     ]
-}
-
-/// What goes of a prefix, and what stays.
-fn parts(prefix: &PrefixReport) -> Parts {
-    let is_gone = prefix.outcome == Outcome::AlreadyEmpty;
-    [prefix.freed().bytes, if is_gone { 0 } else { prefix.size().less(prefix.freed()).bytes }]
-}
-
-fn charts(report: &Report, series: &[&'static str]) -> Vec<Chart> {
-    let by = |title, label: fn(ShownPrefix) -> String| {
-        Chart::ranked(title, series, report.items().map(|item| (label(item), parts(item.prefix))))
-    };
-    let (mut freed, mut kept) = (Spread::default(), Spread::default());
-    for ShownPrefix { prefix, .. } in report.items() {
-        let [goes, stays] = parts(prefix);
-        freed.add(goes, prefix.row().last_write, report.at);
-        kept.add(stays, prefix.row().last_write, report.at);
-    }
-    let mut charts = vec![by("Size by reason", |item| item.prefix.verdict.reason().as_str().into())];
-    if report.roots.len() > 1 {
-        charts.push(by("Size by root", |item| item.root.url()));
-    }
-    charts.push(Chart::by_age(series, [&freed, &kept]));
-    charts.push(Chart::by_month("Size by month last written", series, [&freed.months, &kept.months], report.at, 6));
-    if report.items().any(|item| item.host.is_some()) {
-        charts.push(by("Size by host", |item| item.host.unwrap_or("(unknown)").into()));
-    }
-    charts
 }
 
 fn grounds(record: &PlanRecord) -> Section {
