@@ -72,7 +72,7 @@ struct Leak<'a> {
 
 impl<'a> Leak<'a> {
     fn new(form: Form, share: &'a Share, now: Timestamp) -> Self {
-        let age = |time| since(now, time).div_duration_f64(DAY);
+        let age = |time| since(now, time).div_duration_f64(DAY).floor();
         let (first, last) = share.leaked_at.0.unwrap_or((now, now));
         let days = share.days().map_or(f64::INFINITY, |days| f64::from(days) + 1.0);
         // What rules have freed can no longer be seen.

@@ -98,6 +98,27 @@ impl Display for Price {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Dollars(pub f64);
 
+impl Dollars {
+    pub fn to_the_cent(self) -> Self {
+        Self((self.0 * 100.0).round() / 100.0)
+    }
+
+    /// Each in whole cents, such that they add up to their rounded sum.
+    pub fn adding_up(amounts: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut sum = 0.0;
+        let step = |amount: Self| {
+            let before = Self(sum).to_the_cent();
+            sum += amount.0;
+            Self(sum).to_the_cent().less(before)
+        };
+        amounts.map(step).collect()
+    }
+
+    pub fn less(self, other: Self) -> Self {
+        Self(self.0 - other.0)
+    }
+}
+
 impl Display for Dollars {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cents = (self.0.abs() * 100.0).round() as u64;
@@ -118,6 +139,12 @@ mod tests {
         let price: Price = " $0.5".parse().unwrap();
         let shown = [0, 1, 3 << 30, 1 << 40, 1 << 41, 1 << 51].map(|bytes| price.a_month(bytes).to_string());
         assert_eq!(shown, ["$0.00", "<$0.01", "$1.50", "$512.00", "$1,024.00", "$1,048,576.00"]);
+    }
+
+    #[test]
+    fn amounts_that_are_shown_add_up_to_the_cent() {
+        let shown = Dollars::adding_up([0.334, 0.334, 0.0, 0.334].map(Dollars).into_iter());
+        assert_eq!(Vec::from_iter(shown.iter().map(Dollars::to_string)), ["$0.33", "$0.34", "$0.00", "$0.33"]);
     }
 
     #[test]

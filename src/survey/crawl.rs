@@ -19,7 +19,7 @@ use super::kind::RootKind;
 use super::location::Location;
 use super::report::{Scale, SkipReason, SurveyReport, SurveyedBucket};
 use super::review;
-use super::visit::{Browse, Manner, Sample, Step, Visit};
+use super::visit::{Browse, Manner, Sample, Step, Visit, Wanted};
 use crate::domain::prefix::{Root, common_key_prefix};
 use crate::store::s3::S3Store;
 use crate::store::{Page, Store, StoreError};
@@ -88,7 +88,8 @@ pub async fn survey(
     }
 
     let (is_stopped, mut inventory) = (crawl.halt() == Some(SkipReason::Stopped), crawl.inventory.into_inner());
-    let (mut roots, surveyed) = (inventory.take_roots(), Vec::from_iter(places.iter().map(|&(location, _)| location)));
+    let surveyed = Vec::from_iter(places.iter().map(|&(location, _)| location));
+    let mut roots = inventory.take_roots(&surveyed);
     let store_of =
         |place: &Location| stores.get(&place.bucket).filter(|_| !is_stopped).map(|store| store as &dyn Store);
     review::look_into_trinos(&mut roots, store_of).await;
@@ -243,22 +244,28 @@ impl Crawl<'_> {
             Ok(page) => page,
             Err(error) => return (visit, Err(error)),
         };
+        // A store that ignores where to begin would show the same names for ever. The jump has been noted as a gap.
+        let keys = || page.entries.iter().map(|entry| &entry.key).chain(&page.directories);
+        if visit.from.as_ref().is_some_and(|from| from.is_key && keys().any(|key| *key <= from.token)) {
+            return (visit, Ok(Default::default()));
+        }
         let mut sample = Sample::Absent;
         if let Step::Browse(browse) = &visit.step
             && !self.scale.is_deep
-            && let Some(key_prefix) = browse.sample_wanted(&visit, &page)
+            && let Some(wanted) = browse.sample_wanted(&visit, &page)
         {
-            sample = self.sample(location, store, key_prefix).await;
+            sample = self.sample(location, store, wanted).await;
         }
         (visit, Ok((page, sample)))
     }
 
     /// The directories that wait come before samples, since scratch is likelier there.
-    async fn sample(&self, location: &Location, store: &dyn Store, key_prefix: String) -> Sample {
+    async fn sample(&self, location: &Location, store: &dyn Store, Wanted { key_prefix, are_few }: Wanted) -> Sample {
         if self.budget.left() < self.unfinished.get() as u64 {
             return Sample::OverBudget;
         }
-        let most = if self.samples.replace(self.samples.get() + 1) < LARGE_SAMPLES { LARGE_SAMPLE } else { SAMPLE };
+        let is_early = self.samples.replace(self.samples.get() + 1) < LARGE_SAMPLES;
+        let most = if is_early || are_few { LARGE_SAMPLE } else { SAMPLE };
         match store.sample(&key_prefix, most).await {
             Ok(mut page) => {
                 self.leave_out_inner(location, &mut page);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::kind::{IMPALA_ROOT, RootKind};
 use super::location::Location;
-use super::report::{Amount, FoundRoot, Scale, SkipReason, Skipped, SurveyReport, SurveyedBucket};
+use super::report::{Amount, FoundRoot, Scale, SkipReason, Skipped, SurveyReport, SurveyedBucket, UNSEEN};
 use crate::domain::lifecycle::{Lifecycle, Rule};
 use crate::domain::stock::Stock;
 use crate::domain::table::table_of;
@@ -129,15 +129,25 @@ impl Inventory {
         }
     }
 
+    /// Whether it lies in what was surveyed, and nothing in it was left out.
+    fn has_seen(&self, place: &Location, surveyed: &[&Location]) -> bool {
+        let url = place.url();
+        let is_inside =
+            |one: &Skipped| one.urls.range(url.clone()..).next().is_some_and(|other| other.starts_with(&url));
+        surveyed.iter().any(|&outer| outer == place || outer.surrounds(place)) && !self.skipped.values().any(is_inside)
+    }
+
     /// Those that can be freed first, and the largest first.
-    pub fn take_roots(&mut self) -> Vec<FoundRoot> {
+    pub fn take_roots(&mut self, surveyed: &[&Location]) -> Vec<FoundRoot> {
         let mut roots = Vec::new();
         for ((place, kind), Seen { amount, stock, has_files }) in std::mem::take(&mut self.roots) {
             // Anything may be named by a UUID, and committers leave their emptied staging directories behind.
             if !has_files && !matches!(kind, RootKind::Impala | RootKind::Trino) {
                 continue;
             }
-            let doubt = self.foreign.get(&place).map(|key| format!("it also holds {key}"));
+            let foreign = self.foreign.get(&place).map(|key| format!("it also holds {key}"));
+            let doubt = foreign
+                .or_else(|| (kind == RootKind::Impala && !self.has_seen(&place, surveyed)).then(|| UNSEEN.into()));
             roots.push(FoundRoot { doubt, ..FoundRoot::new(place, kind, amount, stock) });
         }
         roots.sort_by_key(|root| (!root.can_free(), Reverse(root.amount.size.bytes)));
@@ -207,7 +217,7 @@ mod tests {
         for key in staging.chain(["x/7d3c6f.20260105_090000_00001_s3s2k.external-exchange-3.0/f".into()]) {
             inventory.add(&lake, &Entry::new(key, Kind::Object { version: None }, 1, None));
         }
-        let roots = inventory.take_roots();
+        let roots = inventory.take_roots(&[]);
         let report = inventory.into_report(roots, Vec::new(), Scale { is_deep: true, max_requests: None }, 0);
         let first: Vec<_> =
             report.roots.iter().take(2).map(|root| (root.place.url(), root.amount.size.bytes)).collect();

@@ -60,6 +60,8 @@ pub struct SurveyedBucket {
     pub configuration: Result<Configuration, String>,
 }
 
+pub const UNSEEN: &str = "not all of it was seen";
+
 pub struct FoundRoot {
     pub place: Location,
     pub kind: RootKind,

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use super::WORKERS;
 use super::kind::RootKind;
 use super::location::Location;
-use super::report::FoundRoot;
+use super::report::{FoundRoot, UNSEEN};
 use crate::domain::lifecycle::{NARROW_THE_RULE, Rule, lengthen_the_rule};
 use crate::domain::text::{Escaped, some_of};
 use crate::job::neighbours::table_beside;
@@ -19,10 +19,14 @@ const MOST_SUGGESTED: usize = 5;
 pub async fn look_into_trinos<'s>(roots: &mut [FoundRoot], store_of: impl Fn(&Location) -> Option<&'s dyn Store>) {
     let trinos = roots.iter_mut().filter(|root| root.kind == RootKind::Trino && !root.place.path.is_empty());
     let look = async |root: &mut FoundRoot| {
-        let Some(store) = store_of(&root.place) else { return };
+        let Some(store) = store_of(&root.place) else {
+            root.doubt = Some(UNSEEN.into());
+            return;
+        };
         root.doubt = match other_key(store, &root.place.path).await {
-            Ok(key) => key.map(|key| format!("it also holds {key}")),
-            Err(error) => Some(format!("not all of it was seen ({error})")),
+            Ok(Some(key)) => Some(format!("it also holds {key}")),
+            Ok(None) => store.only_hides().then(|| "its old versions could not be listed".into()),
+            Err(error) => Some(format!("{UNSEEN} ({error})")),
         };
     };
     stream::iter(trinos).for_each_concurrent(WORKERS, |root| look(root)).await;

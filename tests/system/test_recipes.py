@@ -1,4 +1,4 @@
-"""The heartbeat script and the lifecycle backstop of the docs."""
+"""The heartbeat script of the docs."""
 
 import json
 import socket
@@ -8,12 +8,8 @@ import pytest
 
 from support.impala import unique_id
 from support.process import program, run
-from support.recipes import SCRIPTS, run_script, script
+from support.recipes import run_script, script
 from support.stack import unique
-
-QUERY, UUID = "20260105_090000_00001_8q6c4", "0a1b2c3d-0000-4000-8000-000000000001"
-IMPALA = f"host1/{'_'.join(['a' * 16] * 4)}/impala-scratch-{UUID}"
-TRINO = f"0a1b2c.{QUERY}.external-exchange-1.0/0/0_0.data"
 
 
 class Heartbeats:
@@ -137,86 +133,5 @@ def test_the_heartbeat_script_pushes_nothing_from_a_page_that_is_not_whole(heart
     heartbeats.assert_nothing_is_pushed(busy.url)
 
 
-def test_the_scripts_in_the_docs_pass_shellcheck(aws):
-    for name in SCRIPTS:
-        run([program("shellcheck"), "-"], aws.env, typed=script(name))
-
-
-THEIRS = {"ID": "logs", "Status": "Enabled", "Filter": {"Prefix": "logs/"}, "Expiration": {"Days": 400}}
-
-
-class Lake:
-    """A versioned bucket with these keys, and a rule of someone else's."""
-
-    def __init__(self, aws, *keys: str) -> None:
-        self.s3, self.name = aws.client("s3"), aws.bucket(eventbridge=False)
-        self.s3.put_bucket_versioning(Bucket=self.name, VersioningConfiguration={"Status": "Enabled"})
-        self.s3.put_bucket_lifecycle_configuration(Bucket=self.name, LifecycleConfiguration={"Rules": [THEIRS]})
-        for key in keys:
-            self.s3.put_object(Bucket=self.name, Key=key, Body=b"")
-
-    def backstop(self, env: dict[str, str], path: str):
-        return run_script("backstop.sh", env, f"s3://{self.name}{path}")
-
-    def rules(self) -> list[dict]:
-        return self.s3.get_bucket_lifecycle_configuration(Bucket=self.name)["Rules"]
-
-    def ages(self) -> dict[str, int]:
-        return {rule["Filter"]["Prefix"]: rule["Expiration"]["Days"] for rule in self.rules()}
-
-
-def test_the_backstop_adds_one_rule_for_each_root_and_keeps_the_buckets_others(aws):
-    impala = [f"scratch/impala-scratch/{key}" for key in ("", "host1/", IMPALA, IMPALA.removeprefix("host1/"))]
-    lake = Lake(aws, *impala, f"spool/{TRINO}", "warehouse/t/0.parq")
-    for path in ("/scratch/impala-scratch/", "/spool/", "/spool/"):
-        done = lake.backstop(aws.env, path)
-        assert done.returncode == 0, done.stderr
-    assert lake.ages() == {"logs/": 400, "scratch/impala-scratch/": 14, "spool/": 101}
-    assert lake.rules()[0] == THEIRS and len(lake.rules()) == 3
-
-
-def test_the_backstop_can_be_a_buckets_first_rule(aws):
-    lake = Lake(aws)
-    lake.s3.delete_bucket_lifecycle(Bucket=lake.name)
-    assert lake.backstop(aws.env | {"DAYS": "30"}, "/impala-scratch/").returncode == 0
-    assert lake.ages() == {"impala-scratch/": 30}
-
-
-@pytest.mark.parametrize(
-    ("path", "keys"),
-    [
-        ("", [TRINO]),
-        ("/", [TRINO]),
-        ("/spool", [f"spool/{TRINO}"]),
-        ("/spool/", [f"spool/{TRINO}", "spool/t/0.parq"]),
-        ("/volume/", []),
-        ("/volume/", [f"volume/{UUID}/{UUID}-hash-1-0"]),
-        ("/volume/", [f"volume/{UUID}/db1/2/3/data/{UUID}.dat"]),
-        ("/scratch/", [f"scratch/impala-scratch/{IMPALA}"]),
-        ("/impala-scratch/", [f"impala-scratch/{IMPALA}", "impala-scratch/host1/notes.txt"]),
-    ],
-)
-def test_the_backstop_refuses_a_root_that_may_hold_anything_else(aws, path, keys):
-    lake = Lake(aws, *keys)
-    done = lake.backstop(aws.env, path)
-    assert (done.returncode, "Nothing was changed" in done.stderr, lake.rules()) == (1, True, [THEIRS])
-
-
-def test_the_backstop_counts_old_versions_and_unfinished_uploads(aws):
-    lake = Lake(aws, f"a/{TRINO}", "a/t/0.parq", f"b/{TRINO}")
-    lake.s3.delete_object(Bucket=lake.name, Key="a/t/0.parq")
-    lake.s3.create_multipart_upload(Bucket=lake.name, Key="b/t/0.parq")
-    for path in ("/a/", "/b/"):
-        assert "t/0.parq" in lake.backstop(aws.env, path).stderr
-    assert lake.rules() == [THEIRS]
-
-
-@pytest.mark.parametrize("denied", ["s3:GetLifecycleConfiguration", "s3:ListBucketVersions"])
-def test_the_backstop_changes_nothing_if_the_rules_or_the_keys_cannot_be_read(aws, denied):
-    statements = [
-        {"Effect": "Allow", "Action": "s3:*", "Resource": "*"},
-        {"Effect": "Deny", "Action": denied, "Resource": "*"},
-    ]
-    lake = Lake(aws)
-    done = lake.backstop(aws.user({"Version": "2012-10-17", "Statement": statements}).env, "/impala-scratch/")
-    assert (done.returncode != 0, "AccessDenied" in done.stderr, lake.rules()) == (True, True, [THEIRS])
+def test_it_passes_shellcheck(aws):
+    run([program("shellcheck"), "-"], aws.env, typed=script("heartbeat.sh"))

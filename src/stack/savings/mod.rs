@@ -193,7 +193,7 @@ impl Savings {
         let stack_cost = CostEstimate::new(pasts, shared, period.from, now);
         let with_cost = |(month, sums): (Month, Sums)| {
             let cost = stack_cost.between(month.start(), month.next().start());
-            MonthSums { month, sums, cost, net: Dollars(sums.avoided_so_far.0 - cost.0) }
+            MonthSums { month, sums, cost, net: sums.avoided_so_far.less(cost) }
         };
         let mut savings = Self {
             at: now,
@@ -202,8 +202,8 @@ impl Savings {
             since,
             price,
             net: Net {
-                so_far: Dollars(total.avoided_so_far.0 - stack_cost.dollars_so_far.0),
-                a_month: Dollars(total.avoided_a_month.0 - stack_cost.dollars_a_month.0),
+                so_far: total.avoided_so_far.less(stack_cost.dollars_so_far),
+                a_month: total.avoided_a_month.less(stack_cost.dollars_a_month),
             },
             total,
             one_shot: one_shots.map(|one| Tally { prefixes: one.freed.prefixes, size: one.freed.size }).sum(),

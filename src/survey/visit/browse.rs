@@ -1,6 +1,6 @@
 //! Reads a directory's names, and chooses what to list next.
 
-use super::partitions::{Partitions, Sample};
+use super::partitions::{Partitions, Sample, Wanted};
 use super::siblings::{Siblings, Treatment};
 use super::{Step, Visit};
 use crate::domain::prefix::common_key_prefix;
@@ -60,8 +60,8 @@ impl Browse {
         Self { is_whole: path.split_inclusive('/').any(is_temporary), is_top: true, ..Self::default() }
     }
 
-    /// The key prefix of which a sample is needed before this page can be read.
-    pub fn sample_wanted(&self, visit: &Visit, page: &Page) -> Option<String> {
+    /// The sample that is needed before this page can be read.
+    pub fn sample_wanted(&self, visit: &Visit, page: &Page) -> Option<Wanted> {
         if self.is_whole {
             return None;
         }

@@ -1,7 +1,7 @@
 //! One listing that is yet to be made.
 
 pub use self::browse::{Browse, Manner};
-pub use self::partitions::Sample;
+pub use self::partitions::{Sample, Wanted};
 use self::siblings::{key_prefix, split};
 use super::kind::RootKind;
 use super::names;

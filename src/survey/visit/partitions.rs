@@ -14,6 +14,12 @@ use crate::survey::report::SkipReason;
 /// Those that are entered share this number for their own.
 const ROOM: usize = 16;
 
+pub struct Wanted {
+    pub key_prefix: String,
+    /// Each would be entered, which a large sample may save.
+    pub are_few: bool,
+}
+
 /// The first keys below them.
 #[derive(Default)]
 pub enum Sample {
@@ -85,7 +91,7 @@ impl Partitions {
 
     /// The key prefix to sample: one that leads to all of them, if the page `is_all` of the directory and no other name
     /// would come first; or else the first one.
-    pub fn sample_wanted(&self, directory: &str, directories: &[&str], files: &[&str], is_all: bool) -> Option<String> {
+    pub fn sample_wanted(&self, directory: &str, directories: &[&str], files: &[&str], is_all: bool) -> Option<Wanted> {
         if self.contents.is_some() {
             return None;
         }
@@ -97,7 +103,8 @@ impl Partitions {
         let (first, last) = (*found.first()?, *found.last()?);
         let shared = common_key_prefix(first, last);
         let is_hidden = directories.iter().chain(files).any(|name| name.starts_with(shared) && *name < first);
-        Some([directory, if is_all && !is_hidden { shared } else { first }].concat())
+        let key_prefix = [directory, if is_all && !is_hidden { shared } else { first }].concat();
+        Some(Wanted { key_prefix, are_few: self.are_few(found.len()) })
     }
 
     /// What becomes of each. The sample keeps only the keys of those that it has listed whole.
@@ -131,7 +138,7 @@ impl Partitions {
         let to_enter = match self.contents.unwrap_or(Contents::Other) {
             Contents::Scratch => 0,
             Contents::Other => rest.len().min(self.room),
-            Contents::Table | Contents::Unseen if rest.len() <= self.room / 4 => rest.len(),
+            Contents::Table | Contents::Unseen if self.are_few(rest.len()) => rest.len(),
             Contents::Table | Contents::Unseen => 0,
         };
         // The last, since among dates they are the newest.
@@ -141,6 +148,10 @@ impl Partitions {
         treatments.extend(entered.iter().map(|&name| (name, Treatment::Enter)));
         self.entered = entered.iter().map(|&name| name.into()).collect();
         treatments
+    }
+
+    fn are_few(&self, number: usize) -> bool {
+        number <= self.room / 4
     }
 
     fn judge(&self, directory: &str, entries: &[Entry]) -> Contents {

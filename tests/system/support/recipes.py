@@ -8,7 +8,7 @@ from support.process import REPO, program, run
 
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 # The page below docs/ that shows each script.
-SCRIPTS = {"heartbeat.sh": "reference/heartbeat-record.md", "backstop.sh": "deploy.md"}
+SCRIPTS = {"heartbeat.sh": "reference/heartbeat-record.md"}
 
 
 @dataclass

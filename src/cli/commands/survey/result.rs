@@ -25,9 +25,8 @@ const FIRST_VERDICTS: usize = 3;
 
 const CAVEAT: &str = "A survey asks no cluster, so it cannot know which queries are running. Old versions, and scratch \
                       that is older than a day, have probably leaked.";
-const HOW_TO_READ: &str = "Each way is priced at its average month in the coming year, if the leak goes on as it has \
-                           lately. In the commands, replace HOST with a coordinator of the root's cluster. None of \
-                           them deletes anything.";
+const HOW_TO_READ: &str = "The costs of each way assume that the leak goes on as it has lately. In the commands, replace \
+                           HOST with a coordinator of the root's cluster. None of them deletes anything.";
 const NO_SCRATCH: &str = "No scratch was found that a sweep can free.";
 const NONE_SO_FAR: &str = "No scratch was found where the survey looked, but it did not look everywhere.";
 const NEVER_DELETED: &str = "Never deleted by scratch-reaper";

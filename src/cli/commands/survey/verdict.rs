@@ -81,7 +81,7 @@ impl<'a> Verdict<'a> {
         let heading = format!("{}: {}", Escaped(&root.place.url()), what_to_do(advice.best));
         Section { commands, ..Section::new(heading) }
             .paragraph(root.stock.in_full())
-            .paragraph(format!("A month: {}. {rule}", costs.join(", ")))
+            .paragraph(format!("An average month of the coming year: {}. {rule}", costs.join(", ")))
             .paragraph(next)
     }
 }

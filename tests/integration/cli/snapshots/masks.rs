@@ -28,7 +28,10 @@ static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r"(,stack-cost[,0]{17})[0-9.,-]+", "$1[dollars]"),
         (r"(?<what>-|estimated |loses )\$\d\.\d\d", "$what$$?.??"),
         // The cost of a round goes by the sizes of compressed items, which hold ports and times.
-        (r"\$\d\.\d\d(?<what>(  |</td><td[^>]*>)(Total|A round each))", "$$?.??$what"),
+        (
+            r"\$\d\.\d\d(?<what>(  |</td><td[^>]*>)(Total|A round each|Tracking|[0-9,]+ listings|Events=))",
+            "$$?.??$what",
+        ),
         (r#"(("stack_cost":\{|"A round each[^"]*",)"dollars_a_month":)[0-9.]+"#, "$1[dollars]"),
     ];
     masks.into_iter().map(|(pattern, mask)| (Regex::new(pattern).unwrap(), mask)).collect()

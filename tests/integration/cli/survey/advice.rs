@@ -116,8 +116,14 @@ async fn the_advice_is_the_least_work_that_comes_within_a_dollar_of_the_cheapest
         assert_eq!(lake.verdict(rules).await, verdict);
         let next = lake.json("").await["roots"][0]["next_command"].as_str().unwrap_or_default().to_owned();
         assert!(next.contains(command) && next.is_empty() == command.is_empty(), "{next}");
-        let ways =
-            ["A month: doing nothing $", "a lifecycle rule ", "one sweep ", "a daily sweep ", "a stack $2.00", command];
+        let ways = [
+            "coming year: doing nothing $",
+            "a lifecycle rule ",
+            "one sweep ",
+            "a daily sweep ",
+            "a stack $2.00",
+            command,
+        ];
         assert_in_order(&lake.survey("s3://lake").await.out, &ways);
     }
 }
@@ -284,4 +290,18 @@ async fn a_backstop_is_added_once_under_a_free_id_and_never_shortens_the_roots_o
     }
     lake.world.s3.set_lifecycle(&Vec::from_iter((0..1000).map(|n| rule(&n.to_string(), "logs/", &[EXPIRE]))));
     lake.survey("s3://lake --write-lifecycle a.json").await.exits(3).says("S3 allows 1,000");
+}
+
+#[tokio::test]
+async fn no_backstop_is_drafted_for_a_root_of_which_a_part_was_not_seen() {
+    let lake = Lake::start().await;
+    lake.world.s3.enable_versioning();
+    lake.impala("a/", 3);
+    lake.put(1, |_| format!("spool/{}", spool(1)));
+    lake.survey("s3://lake/a/impala-scratch/host-1 --write-lifecycle a").await.says("not all of it was seen");
+    lake.deny(|prefix| prefix.starts_with("a/impala-scratch/h") && !prefix.contains("host-0/"));
+    lake.survey("s3://lake/a/impala-scratch --write-lifecycle b").await.exits(3).says("not all of it was seen");
+    lake.world.s3.tap.refuse(Stage::Before, "ListObjectVersions", usize::MAX, Refusal::new(403, "AccessDenied"));
+    lake.survey("s3://lake/spool --write-lifecycle c").await.says("old versions could not be listed");
+    assert!(["a", "b", "c"].iter().all(|file| !lake.read(file).contains("backstop")));
 }

@@ -16,7 +16,7 @@ use crate::domain::audit::Reason;
 use crate::domain::row::Size;
 use crate::domain::stock::Coverage;
 use crate::domain::tally::{Span, Tally};
-use crate::domain::text::{Bytes, Number, count, prefixes};
+use crate::domain::text::{Bytes, Number, count, prefixes, some_of};
 use crate::domain::time::{Age, At, since};
 use crate::domain::verdict::Evidence;
 use crate::job::report::{Outcome, PrefixReport, Report, RootReport, ShownPrefix, Totals, action};
@@ -78,7 +78,7 @@ pub fn document(record: &PlanRecord, command: &str, offer: Option<&str>, medium:
             kept(record, medium),
         ];
     } else {
-        document.charts = charts::all(report, owner, &verbs[..2]);
+        document.charts = charts::all(report, owner, if report.is_dry_run { &verbs[..2] } else { &["Freed", "Left"] });
         document.sections = vec![going(report), kept(record, medium)];
         document.sections.extend(groups::sections(report, owner, &items));
         document.sections.push(grounds(record));
@@ -112,7 +112,11 @@ fn figures(record: &PlanRecord, [free, keep, save]: [&'static str; 3]) -> Vec<Fi
     }
     if let Some(dollars) = record.dollars_a_month.filter(|dollars| dollars.0 > 0.0) {
         let has_rules = record.advice.iter().any(|root| root.lifecycle == Coverage::Covered);
-        let until = if has_rules { ", but only until a rule would free it" } else { "" };
+        let until = match record.report.is_dry_run {
+            true if has_rules => ", but only until a rule would free it",
+            true => "",
+            false => ", unless a rule would have freed it",
+        };
         figures.push(Figure::new(save, dollars, format!("a month, at ${} a GB-month{until}", record.settings.price)));
     }
     figures
@@ -332,7 +336,7 @@ fn grounds(record: &PlanRecord) -> Section {
     rows.extend(running.iter().map(|list| {
         ("Running queries", format!("{} in {}, saved {}", Number(list.queries.len() as u64), list.file, At(list.saved)))
     }));
-    rows.extend(dead_hosts.iter().map(|host| ("Dead host", host.clone())));
+    rows.extend((!dead_hosts.is_empty()).then(|| ("Dead hosts", some_of(*dead_hosts, usize::MAX))));
     rows.extend(cluster_stopped.then(|| ("Cluster", "stopped, by the operator's word".into())));
     let settings = serde_json::to_value(&record.settings).unwrap_or_default();
     let flags = settings.as_object().into_iter().flatten().filter_map(|(name, value)| {
