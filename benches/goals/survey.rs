@@ -61,9 +61,9 @@ pub async fn race(scores: &mut Scores) -> Result<()> {
     let ratio = theirs.seconds / ours.seconds;
     scores.row(
         "Surveying 1,000,000 table objects and twelve roots, behind a modelled network",
-        "at least 20 times as fast as `s5cmd du`",
+        "at least 40 times as fast as `s5cmd du`",
         &format!("{ratio:.1} times ({:.1} s against {:.1} s), in {requests} requests", ours.seconds, theirs.seconds),
-        ratio >= 20.0,
+        ratio >= 40.0,
     );
     scores.row("Memory for that survey", "under 64 MiB", &format!("{:.0} MiB", ours.peak_mib), ours.peak_mib < 64.0);
     let measured = format!("{:.0} MiB, in {:.1} s and {deep_requests} requests", deep.peak_mib, deep.seconds);

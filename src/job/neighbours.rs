@@ -23,7 +23,7 @@ pub async fn table_beside(store: &dyn Store, key_prefix: &str, root: &str) -> Re
         }
         let is_spool = |path: &str| path.split_inclusive('/').any(|name| TrinoLayout.find(name).is_some());
         let others = page.directories.iter().filter(|path| !root.starts_with(*path) && !is_spool(path));
-        let samples = others.take(MOST_DIRECTORIES).map(|path| store.sample(path, SAMPLE));
+        let samples = others.take(MOST_DIRECTORIES).map(|path| store.list_some(path, Depth::All, SAMPLE));
         let mut samples = stream::iter(samples).buffered(CONCURRENCY);
         while let Some(sample) = samples.next().await {
             if let Some(table) = table_in(&sample?) {

@@ -167,9 +167,9 @@ pub trait Store: Send + Sync {
     /// path or longer and need not end in `/`.
     async fn list(&self, prefix: &str, depth: Depth, from: Option<&Cursor>) -> Result<Page, StoreError>;
 
-    /// The beginning of a listing of everything under `prefix`: `most` entries, if the store can stop there.
-    async fn sample(&self, prefix: &str, _most: u16) -> Result<Page, StoreError> {
-        self.list(prefix, Depth::All, None).await
+    /// A listing's first page, with only `most` entries if the store can stop there.
+    async fn list_some(&self, prefix: &str, depth: Depth, _most: u16) -> Result<Page, StoreError> {
+        self.list(prefix, depth, None).await
     }
 
     /// Whether listings come in the order of their keys, as far as the store has shown, and can begin after any key.

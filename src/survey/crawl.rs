@@ -22,7 +22,7 @@ use super::review;
 use super::visit::{Browse, Manner, Sample, Step, Visit, Wanted};
 use crate::domain::prefix::{Root, common_key_prefix};
 use crate::store::s3::S3Store;
-use crate::store::{Page, Store, StoreError};
+use crate::store::{Depth, Page, Store, StoreError};
 
 /// Splitting a listing wastes its first page. So many may be split, and one more for every so many requests.
 const SPLITS: u64 = 16;
@@ -32,6 +32,9 @@ const REQUESTS_FOR_A_SPLIT: u64 = 50;
 const LARGE_SAMPLES: u64 = 32;
 const LARGE_SAMPLE: u16 = 1000;
 const SAMPLE: u16 = 32;
+const SHORT_PAGE: u16 = 128;
+/// Its first page, a sample, and what follows the jump.
+const REQUESTS_FOR_A_TABLE: u64 = 3;
 
 /// The search for one root: so many rounds of so many listings, one page each.
 const ROUNDS: usize = 6;
@@ -240,7 +243,12 @@ impl Crawl<'_> {
 
     async fn list(&self, visit: Visit) -> (Visit, Result<(Page, Sample), StoreError>) {
         let ((location, store), (prefix, depth)) = (self.locations[visit.location], visit.request());
-        let page = match store.list(&prefix, depth, visit.from.as_ref()).await {
+        let page = if depth == Depth::Children && visit.from.is_none() && self.reads_short_pages() {
+            store.list_some(&prefix, depth, SHORT_PAGE).await
+        } else {
+            store.list(&prefix, depth, visit.from.as_ref()).await
+        };
+        let page = match page {
             Ok(page) => page,
             Err(error) => return (visit, Err(error)),
         };
@@ -259,6 +267,12 @@ impl Crawl<'_> {
         (visit, Ok((page, sample)))
     }
 
+    /// Among many tables, most names are read in vain. A short first page saves time, and may cost a further request.
+    fn reads_short_pages(&self) -> bool {
+        let can_afford = self.budget.left() > REQUESTS_FOR_A_TABLE * self.unfinished.get() as u64;
+        self.samples.get() > LARGE_SAMPLES && can_afford
+    }
+
     /// The directories that wait come before samples, since scratch is likelier there.
     async fn sample(&self, location: &Location, store: &dyn Store, Wanted { key_prefix, are_few }: Wanted) -> Sample {
         if self.budget.left() < self.unfinished.get() as u64 {
@@ -266,7 +280,7 @@ impl Crawl<'_> {
         }
         let is_early = self.samples.replace(self.samples.get() + 1) < LARGE_SAMPLES;
         let most = if is_early || are_few { LARGE_SAMPLE } else { SAMPLE };
-        match store.sample(&key_prefix, most).await {
+        match store.list_some(&key_prefix, Depth::All, most).await {
             Ok(mut page) => {
                 self.leave_out_inner(location, &mut page);
                 Sample::Taken { key_prefix, page }

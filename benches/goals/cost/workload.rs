@@ -20,7 +20,7 @@ use scratch_reaper::lambda::Functions;
 use scratch_reaper::ledger::Ledger;
 use scratch_reaper::site::name::SiteName;
 use scratch_reaper::stack::find::Located;
-use scratch_reaper::stack::savings::Savings;
+use scratch_reaper::stack::savings::{Savings, Wanted};
 use scratch_reaper::web::Access;
 
 use super::month::Usage;
@@ -210,6 +210,8 @@ pub async fn simulate(Workload { hosts, route, is_pushed, backlog }: Workload) -
     usage.confirmations = confirmations.load(Ordering::Relaxed);
     (usage.writes, usage.reads) = meter.lock().map(|meter| (meter.writes, meter.reads)).unwrap_or_default();
     let deployed = scratch_reaper::stack::Stack::at(Located { aws: world.sdk_config(), table: TABLE.into() }).await?;
-    let savings = Savings::read(&deployed, None, Price::default(), stack.clock.now()).await?;
+    let savings =
+        Savings::read(&deployed, Wanted { site: None, first_month: None, price: Price::default() }, stack.clock.now())
+            .await?;
     Ok((usage, savings.stack_cost.dollars_a_month.0))
 }

@@ -19,18 +19,19 @@ use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError, form_
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum HowMany {
     Page(Depth),
-    First(u16),
+    First(Depth, u16),
 }
 
 impl HowMany {
     fn delimiter(self) -> Option<String> {
-        (self == Self::Page(Depth::Children)).then(|| "/".into())
+        let (Self::Page(depth) | Self::First(depth, _)) = self;
+        (depth == Depth::Children).then(|| "/".into())
     }
 
     fn max_keys(self) -> Option<i32> {
         match self {
             Self::Page(_) => None,
-            Self::First(most) => Some(most.into()),
+            Self::First(_, most) => Some(most.into()),
         }
     }
 }

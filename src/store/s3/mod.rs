@@ -160,8 +160,8 @@ impl Store for S3Store {
         self.list_page(prefix, HowMany::Page(depth), from).await
     }
 
-    async fn sample(&self, prefix: &str, most: u16) -> Result<Page, StoreError> {
-        self.list_page(prefix, HowMany::First(most), None).await
+    async fn list_some(&self, prefix: &str, depth: Depth, most: u16) -> Result<Page, StoreError> {
+        self.list_page(prefix, HowMany::First(depth, most), None).await
     }
 
     fn lists_in_order(&self) -> bool {
@@ -171,8 +171,8 @@ impl Store for S3Store {
     async fn first_key(&self, prefix: &str, from: &Cursor) -> Option<String> {
         let _turn = self.turn().await;
         let page = match from.version {
-            Some(_) => self.list_versions(prefix, HowMany::First(1), Some(from)).await.ok()?,
-            None => self.list_objects(prefix, HowMany::First(1), Some(from)).await.ok()?,
+            Some(_) => self.list_versions(prefix, HowMany::First(Depth::All, 1), Some(from)).await.ok()?,
+            None => self.list_objects(prefix, HowMany::First(Depth::All, 1), Some(from)).await.ok()?,
         };
         page.entries.into_iter().map(|entry| entry.key).min().filter(|key| key.starts_with(prefix))
     }

@@ -100,3 +100,12 @@ async fn a_requester_pays_bucket_is_surveyed_and_swept_whole() {
     lake.shell("scratch-reaper sweep s3a://lake/a --cluster-stopped --delete").await;
     assert_eq!(s3.keys(""), [""; 0]);
 }
+
+#[tokio::test]
+async fn among_many_tables_a_directory_of_clusters_is_still_read_to_its_end() {
+    let lake = Lake::start().await;
+    lake.put(500, |n| format!("w/t{}/day={}/f", n / 5, n % 5));
+    (0..150).for_each(|n| lake.impala(&format!("w/z/y/x/cluster={n}/"), 1));
+    let report = lake.json("").await;
+    assert_eq!((roots(&report).len(), &report["complete"]), (150, &json!(true)));
+}
