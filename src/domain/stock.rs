@@ -86,6 +86,7 @@ impl Share {
 
 #[derive(Debug, Clone, Default)]
 pub struct Stock {
+    path: String,
     lifecycle: Lifecycle,
     /// One for each of [`FORMS`].
     pub shares: [Share; 3],
@@ -95,7 +96,7 @@ pub struct Stock {
 
 impl Stock {
     pub fn new(lifecycle: &Lifecycle, path: &str) -> Self {
-        Self { lifecycle: lifecycle.around(path), ..Self::default() }
+        Self { path: path.into(), lifecycle: lifecycle.around(path), ..Self::default() }
     }
 
     /// With one usual file in each form that the bucket allows, for a root that is empty or was not listed.
@@ -157,6 +158,8 @@ impl Stock {
     pub fn coverage(&self) -> Coverage {
         if self.lifecycle.unreadable.is_some() {
             Coverage::Unknown
+        } else if self.is_empty() {
+            Self::imagined(&self.lifecycle, &self.path, Timestamp::UNIX_EPOCH).coverage()
         } else if self.shares.iter().all(|share| share.touched == 0) {
             Coverage::None
         } else if self.shares.iter().all(|share| share.freed == share.items) {

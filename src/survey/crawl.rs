@@ -111,6 +111,7 @@ pub async fn survey(
     }
     let urls = surveyed.into_iter().map(Location::url).collect();
     let mut report = inventory.into_report(roots, urls, scale, crawl.budget.spent());
+    report.lacks_versions = stores.values().any(|store| store.only_hides());
     report.errors.extend(errors);
     report.warnings.extend(warnings.into_iter().chain(stores.values().flat_map(|store| store.warnings())));
     if tops.unreadable.len() == places.len() { Err(report.errors) } else { Ok(report) }

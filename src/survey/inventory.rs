@@ -191,6 +191,7 @@ impl Inventory {
             roots,
             buckets: buckets.into_values().collect(),
             skipped: skipped.into_values().collect(),
+            lacks_versions: false,
             errors,
             warnings,
         }

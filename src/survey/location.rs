@@ -55,14 +55,7 @@ impl FromStr for Location {
         if place.split('/').next().is_some_and(|bucket| bucket.contains(':')) && place.contains('@') {
             return Err(BadInput("a bucket has a login in it: leave that out, and set AWS_PROFILE instead".into()));
         }
-        let has_limit =
-            |(_, options): &(&str, &str)| !options.is_empty() && is_limit_and_priority(options.trim_end_matches('/'));
-        // A number alone after the bucket is a port.
-        let without_limit = place
-            .split_once(':')
-            .filter(has_limit)
-            .filter(|(before, options)| before.contains('/') || !is_number(options));
-        let place = without_limit.map_or(place, |(place, _)| place);
+        let place = without_limit(place);
         let (bucket, path) = place.split_once('/').unwrap_or((place, ""));
         if !matches!(scheme.to_ascii_lowercase().as_str(), "s3" | "s3a" | "s3n") {
             return Err(BadInput(format!("`{}` is not on S3: write s3://bucket or s3://bucket/path", Escaped(text))));
@@ -82,6 +75,14 @@ impl FromStr for Location {
         let root = Root::s3(bucket, if is_top { "top" } else { path })?;
         Ok(Self { bucket: bucket.into(), path: if is_top { "" } else { root.path() }.into() })
     }
+}
+
+/// Impala takes `bucket/path:limit:priority`. A number alone after the bucket is a port, which stays to be refused.
+fn without_limit(place: &str) -> &str {
+    let Some((before, options)) = place.split_once(':') else { return place };
+    let is_port = !before.contains('/') && is_number(options.trim_end_matches('/'));
+    let is_limit = !options.is_empty() && is_limit_and_priority(options.trim_end_matches('/'));
+    if is_limit && !is_port { before } else { place }
 }
 
 #[cfg(test)]
@@ -115,7 +116,7 @@ mod tests {
             ("file:///spill", "write s3://bucket"),
             ("s3://", "no bucket name"),
             ("s3://minio:9000/lake", "no port"),
-            ("s3://minio:9000", "no port"),
+            ("s3://minio:9000/", "no port"),
             ("s3://b/x/*/spill", "write s3://b/x/,"),
             ("s3://b/clus*", "write s3://b/,"),
             ("s3://b/x/{a,b}", "write s3://b/x/,"),

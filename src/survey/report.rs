@@ -37,6 +37,9 @@ pub struct SurveyReport {
     #[serde(skip)]
     pub buckets: Vec<SurveyedBucket>,
     pub skipped: Vec<Skipped>,
+    /// A bucket may have old versions, and they could not be listed.
+    #[serde(skip)]
+    pub lacks_versions: bool,
     /// What failed.
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
@@ -45,7 +48,7 @@ pub struct SurveyReport {
 impl SurveyReport {
     /// Whether it has seen every key, and so has missed nothing.
     pub fn is_complete(&self) -> bool {
-        self.errors.is_empty() && self.skipped.is_empty()
+        self.errors.is_empty() && self.skipped.is_empty() && !self.lacks_versions
     }
 
     /// The roots that a sweep can free, and the others.

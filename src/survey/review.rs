@@ -29,7 +29,7 @@ pub async fn look_into_trinos<'s>(roots: &mut [FoundRoot], store_of: impl Fn(&Lo
             Err(error) => Some(format!("{UNSEEN} ({error})")),
         };
     };
-    stream::iter(trinos).for_each_concurrent(WORKERS, |root| look(root)).await;
+    stream::iter(trinos).for_each_concurrent(WORKERS, look).await;
 }
 
 /// A key or a directory under `path` that is not this root's spool.

@@ -48,7 +48,10 @@ def listed(objects: dict[str, tuple[int, float]]) -> Iterator[dict[str, str]]:
                 self.answer(403, "<Error><Code>AccessDenied</Code></Error>")
             elif "list-type" in asked:
                 start = unquote(asked.get("continuation-token", ""))
-                self.answer(200, page(asked.get("prefix", ""), asked.get("delimiter", ""), start, int(asked.get("max-keys", PAGE))))
+                self.answer(
+                    200,
+                    page(asked.get("prefix", ""), asked.get("delimiter", ""), start, int(asked.get("max-keys", PAGE))),
+                )
             else:
                 self.answer(
                     200, "<ListMultipartUploadsResult/>" if "uploads" in asked else "<VersioningConfiguration/>"

@@ -305,3 +305,11 @@ async fn no_backstop_is_drafted_for_a_root_of_which_a_part_was_not_seen() {
     lake.survey("s3://lake/spool --write-lifecycle c").await.says("old versions could not be listed");
     assert!(["a", "b", "c"].iter().all(|file| !lake.read(file).contains("backstop")));
 }
+
+#[tokio::test]
+async fn a_root_of_markers_alone_is_judged_by_what_would_be_written_there() {
+    let lake = Lake::start().await;
+    lake.put(1, |_| format!("{IMPALA}{QUERY}/"));
+    assert_eq!(lake.verdict(&[rule("a", IMPALA, &[EXPIRE, ABORT])]).await, "covered nothing");
+    assert_eq!(lake.verdict(&[rule("a", "logs/", &[EXPIRE, ABORT])]).await, "none nothing");
+}

@@ -54,6 +54,7 @@ async fn the_right_to_list_objects_is_enough() {
         lake.world.s3.tap.refuse(Stage::Before, operation, usize::MAX, Refusal::new(403, "AccessDenied"));
     }
     let done = lake.survey("s3://lake --json").await.exits(0).says("versions, if there are any, are not counted");
+    assert_eq!(done.json()["complete"], false);
     assert_eq!(roots(&done.says("uploads, if there are any, are not counted").json()), ["impala /a/impala-scratch/ 2"]);
 }
 
