@@ -66,6 +66,11 @@ impl Root {
     }
 }
 
+/// One of S3 Express has no versions and no events, and lists only whole directories.
+pub fn is_directory_bucket(name: &str) -> bool {
+    name.ends_with("--x-s3")
+}
+
 /// Whether one lies in the other, or they are the same.
 pub fn overlap(a: &Root, b: &Root) -> bool {
     a.bucket() == b.bucket() && (a.path().starts_with(b.path()) || b.path().starts_with(a.path()))

@@ -1,8 +1,6 @@
 //! What shows that a key is a table's. A directory's name has its `/`.
 
-pub fn is_number(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
+use super::text::is_number;
 
 /// Only Delta and Hudi tables have these.
 pub fn is_table_metadata(name: &str) -> bool {

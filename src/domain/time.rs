@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::BadInput;
-use super::text::Escaped;
+use super::text::{Escaped, is_number};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -37,7 +37,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, BadInput> {
         let (digits, unit) = UNITS
             .iter()
             .find_map(|&(letter, unit)| Some((part.strip_suffix(letter)?.trim(), unit)))
-            .filter(|(digits, _)| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()))
+            .filter(|(digits, _)| is_number(digits))
             .ok_or_else(|| refuse("is not a whole number with a unit"))?;
         seconds = seconds.saturating_add(digits.parse().unwrap_or(u64::MAX).saturating_mul(unit));
     }

@@ -6,7 +6,7 @@ use super::custom::{CustomLayout, OwnIdsOnly};
 use super::{Cluster, doris, impala, starrocks, trino};
 use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::prefix::{Layout, Root};
+use crate::domain::prefix::{Layout, Root, is_directory_bucket};
 use crate::domain::settings::EngineTraits;
 use crate::domain::text::Escaped;
 use crate::web::Access;
@@ -113,7 +113,7 @@ impl Engine {
             if !self.allows_top {
                 return refuse("other data may match the layout");
             }
-            if bucket.ends_with("--x-s3") {
+            if is_directory_bucket(bucket) {
                 return refuse("a directory bucket cannot list a part of its top");
             }
         }

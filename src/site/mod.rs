@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::BadInput;
-use crate::domain::prefix::{Root, Scope};
+use crate::domain::prefix::{Root, Scope, is_directory_bucket};
 use crate::domain::settings::{EngineTraits, Settings, StoreTraits, Timeouts};
 use crate::domain::text::Escaped;
 use crate::domain::time::HOUR;
@@ -151,7 +151,7 @@ impl Site {
 /// Refuses a name that the one-shot sweep can list, but a stack cannot serve.
 pub fn check_bucket(name: &str) -> Result<(), BadInput> {
     let ends_in = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with(suffix));
-    let why = if ends_in(&["--x-s3"]) {
+    let why = if is_directory_bucket(name) {
         "a directory bucket sends no events, so the stack does not take one: use `scratch-reaper sweep`"
     } else if ends_in(&["-s3alias", "--xa-s3", "--ol-s3", "--op-s3", "--table-s3", ".mrap"]) {
         "this is the alias of an access point, which works neither in an IAM policy nor for events: name its bucket"

@@ -133,6 +133,18 @@ pub struct Page {
     pub next: Option<Cursor>,
 }
 
+impl Page {
+    /// It has nothing, and nothing follows it.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.directories.is_empty() && self.next.is_none()
+    }
+
+    /// Of its entries and its directories.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.entries.iter().map(|entry| &entry.key).chain(&self.directories)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Severity {
     /// The store asks us to slow down.

@@ -9,6 +9,7 @@ use super::report::{FoundRoot, SurveyedBucket};
 use crate::domain::lifecycle::{
     BACKSTOP_OLD_VERSION_DAYS, Expiry, FORMS, Form, Lifecycle, allows_a_backstop, backstop_days,
 };
+use crate::domain::prefix::is_directory_bucket;
 use crate::domain::text::{Escaped, is_unprintable};
 
 const NAME: &str = "scratch-backstop";
@@ -56,7 +57,7 @@ pub fn draft(bucket: &SurveyedBucket, roots: &[FoundRoot], now: Timestamp) -> Re
             "AbortIncompleteMultipartUpload": {"DaysAfterInitiation": days},
         });
         // A directory bucket has no versions, and refuses the action.
-        if !bucket.name.ends_with("--x-s3") {
+        if !is_directory_bucket(&bucket.name) {
             rule["NoncurrentVersionExpiration"] = json!({"NoncurrentDays": BACKSTOP_OLD_VERSION_DAYS});
         }
         rules.push(rule);

@@ -100,9 +100,7 @@ pub async fn survey(
         review::rule_warnings(&roots, &surveyed, store_of, |place, rule| inventory.table_under(place, rule)).await;
     let mut errors = Vec::new();
     for (location, store) in tops.empty.iter().map(|&index| places[index]) {
-        if !location.path.is_empty()
-            && !roots.iter().any(|root| root.place == *location || location.surrounds(&root.place))
-        {
+        if !location.path.is_empty() && !roots.iter().any(|root| location.holds(&root.place)) {
             match review::about_empty(store, location).await {
                 Ok(warning) => warnings.push(warning),
                 Err(error) => errors.push(error),
@@ -213,7 +211,7 @@ impl Crawl<'_> {
             let is_first = !replace(&mut has_answered[visit.location], true);
             match page {
                 Ok((page, sample)) => {
-                    if is_first && page.entries.is_empty() && page.directories.is_empty() && page.next.is_none() {
+                    if is_first && page.is_empty() {
                         tops.empty.push(visit.location);
                     }
                     let may_split = splits < SPLITS + self.budget.spent() / REQUESTS_FOR_A_SPLIT;
@@ -254,8 +252,7 @@ impl Crawl<'_> {
             Err(error) => return (visit, Err(error)),
         };
         // A store that ignores where to begin would show the same names for ever. The jump has been noted as a gap.
-        let keys = || page.entries.iter().map(|entry| &entry.key).chain(&page.directories);
-        if visit.from.as_ref().is_some_and(|from| from.is_key && keys().any(|key| *key <= from.token)) {
+        if visit.from.as_ref().is_some_and(|from| from.is_key && page.keys().any(|key| *key <= from.token)) {
             return (visit, Ok(Default::default()));
         }
         let mut sample = Sample::Absent;

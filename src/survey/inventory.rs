@@ -134,7 +134,7 @@ impl Inventory {
         let url = place.url();
         let is_inside =
             |one: &Skipped| one.urls.range(url.clone()..).next().is_some_and(|other| other.starts_with(&url));
-        surveyed.iter().any(|&outer| outer == place || outer.surrounds(place)) && !self.skipped.values().any(is_inside)
+        surveyed.iter().any(|outer| outer.holds(place)) && !self.skipped.values().any(is_inside)
     }
 
     /// Those that can be freed first, and the largest first.

@@ -6,8 +6,7 @@ use crate::domain::BadInput;
 use crate::domain::input::pasted::{entries, value};
 use crate::domain::input::scratch_dirs::is_limit_and_priority;
 use crate::domain::prefix::Root;
-use crate::domain::table::is_number;
-use crate::domain::text::Escaped;
+use crate::domain::text::{Escaped, is_number};
 
 /// A bucket, or a directory in one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,9 +39,14 @@ impl Location {
         format!("s3://{}/{key}", self.bucket)
     }
 
+    /// Whether `other` is this one, or lies below it.
+    pub fn holds(&self, other: &Self) -> bool {
+        self.bucket == other.bucket && other.path.starts_with(&self.path)
+    }
+
     /// Whether `other` lies below this one.
     pub fn surrounds(&self, other: &Self) -> bool {
-        self.bucket == other.bucket && self.path != other.path && other.path.starts_with(&self.path)
+        self != other && self.holds(other)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the name of a directory or a file suggests. A directory's name has its `/`.
 
-use crate::domain::table::is_number;
+use crate::domain::text::is_number;
 
 /// So many dates may be a table's partitions, and so many generated names are worth a trial.
 pub const MANY: usize = 8;

@@ -9,6 +9,7 @@ use super::kind::{IMPALA_ROOT, RootKind};
 use super::location::Location;
 use crate::domain::input::scratch_dirs::{self, ScratchDir};
 use crate::domain::lifecycle::Lifecycle;
+use crate::domain::prefix::is_directory_bucket;
 use crate::domain::row::Size;
 use crate::domain::stock::Stock;
 use crate::domain::tally::{Span, Spread};
@@ -91,7 +92,7 @@ impl FoundRoot {
                 let leads_here =
                     scratch_dirs::roots(&url).is_ok_and(|roots| matches!(&roots[..], [root] if root.url() == url));
                 // A directory bucket cannot list a part of its top.
-                let can_sweep = if place.path.is_empty() { !place.bucket.ends_with("--x-s3") } else { leads_here };
+                let can_sweep = if place.path.is_empty() { !is_directory_bucket(&place.bucket) } else { leads_here };
                 can_sweep.then_some(url)
             }
             _ => None,

@@ -35,8 +35,7 @@ pub async fn look_into_trinos<'s>(roots: &mut [FoundRoot], store_of: impl Fn(&Lo
 /// A key or a directory under `path` that is not this root's spool.
 async fn other_key(store: &dyn Store, path: &str) -> Result<Option<String>, StoreError> {
     let other = |page: &Page| {
-        let mut keys = page.entries.iter().map(|entry| &entry.key).chain(&page.directories);
-        keys.find(|key| *key != path && RootKind::of(key) != Some((RootKind::Trino, path))).cloned()
+        page.keys().find(|key| *key != path && RootKind::of(key) != Some((RootKind::Trino, path))).cloned()
     };
     let mut page = store.list(path, Depth::Children, None).await?;
     while let (None, Some(next)) = (other(&page), &page.next) {

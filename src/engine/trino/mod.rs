@@ -10,6 +10,7 @@ pub use self::ask::{connect, heartbeat, over};
 use crate::domain::heartbeat::MAX_QUERIES;
 use crate::domain::id::QueryId;
 use crate::domain::prefix::{Found, Layout};
+use crate::domain::text::is_number;
 use crate::web::json;
 
 mod ask;
@@ -79,10 +80,6 @@ fn is_exchange(name: &str, query: &str) -> bool {
         Some(("direct", place)) => place.split('-').all(is_number),
         _ => false,
     }
-}
-
-fn is_number(digits: &str) -> bool {
-    !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit())
 }
 
 fn coordinator_of(query: &QueryId) -> Option<String> {

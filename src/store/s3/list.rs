@@ -11,6 +11,7 @@ use super::versioning::Versioning;
 use super::{Gap, S3Store};
 use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
+use crate::domain::prefix::is_directory_bucket;
 use crate::domain::price::StorageClass;
 use crate::domain::text::Escaped;
 use crate::store::{Cursor, Depth, Entry, Kind, Page, Severity, StoreError, form_decoded};
@@ -69,9 +70,8 @@ fn directories(common: Option<Vec<CommonPrefix>>, encoding: Option<&EncodingType
 }
 
 impl S3Store {
-    /// A directory bucket has no versions, and lists only whole directories.
     pub(super) fn is_directory_bucket(&self) -> bool {
-        self.bucket.ends_with("--x-s3")
+        is_directory_bucket(&self.bucket)
     }
 
     pub(super) async fn list_page(
@@ -117,12 +117,11 @@ impl S3Store {
     /// The first page of the versions, or of the current objects if the store turns out to list no versions.
     async fn first_versions(&self, prefix: &str, amount: HowMany, versioning: Versioning) -> Result<Page, StoreError> {
         let loss = format!("old versions, if there are any, are not {}", self.purpose);
-        let is_empty = |page: &Page| page.entries.is_empty() && page.directories.is_empty() && page.next.is_none();
         let mut current = None;
         // An object may be written between two listings, so only a second empty answer shows that the store is at fault.
         loop {
             match self.list_versions(prefix, amount, None).await {
-                Ok(page) if !is_empty(&page) || self.lists_versions.load(Relaxed) => {
+                Ok(page) if !page.is_empty() || self.lists_versions.load(Relaxed) => {
                     self.lists_versions.fetch_or(!page.entries.is_empty(), Relaxed);
                     return self.restore_keys(page).await;
                 }
