@@ -15,8 +15,9 @@ export CHECKPOINT_DISABLE := 1
 export AWS_EC2_METADATA_DISABLED := true
 BIN := $(TOOLS)/venv/bin
 CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge
-SERVERS := minio-server=2025.01.20.14.49.07 seaweedfs=4.18 rclone=1.73.3 trino-server=434
-CHECKERS := opentofu=1.11.5 terraform-provider-aws=6.46.0 actionlint=1.7.12
+SERVERS := minio-server=2025.01.20.14.49.07 seaweedfs=4.18 rclone=1.73.3 trino-server=434 \
+  kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16
+CHECKERS := opentofu=1.11.5 terraform-provider-aws=6.46.0 actionlint=1.7.12 kubernetes-helm=4.2.0 prometheus=2.34.0
 S3RM := 1.6.5
 # The newest release for which conda-forge has a standard library for arm64.
 ARM64_RUST := 1.94.0

@@ -527,7 +527,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["*#prefixes#*"]
+                    dynamodb:LeadingKeys: ["*#prefixes#*", default#unclaimed]
               - &log-changes
                 Effect: Allow
                 Action: dynamodb:PutItem
@@ -764,8 +764,16 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
                       ["*#prefixes#*", "*#watch", "*#journal", "*#condemned", "*#controls", "*#lease", "*#rate",
-                       default#stack, default#alerts]
+                       default#stack, default#alerts, default#unclaimed]
               - *log-changes
+              # An agent may read nothing. Trino's learns which queries to confirm from the item that it replaces.
+              - Effect: Allow
+                Action: dynamodb:UpdateItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["*#heartbeats"]
+                    dynamodb:Attributes: [pk, sk, tracked_queries]
               - Effect: Allow
                 Action: dynamodb:BatchWriteItem
                 Resource: !GetAtt Table.Arn

@@ -24,6 +24,6 @@ pub mod site;
 #[cfg(feature = "cli")]
 pub mod stack;
 pub mod store;
-#[cfg(feature = "cli")]
+#[cfg(feature = "aws")]
 pub mod survey;
 pub mod web;

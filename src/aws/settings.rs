@@ -41,6 +41,10 @@ impl Flags {
     pub fn apply(self) {
         FLAGS.get_or_init(|| self);
     }
+
+    pub fn applied() -> Self {
+        FLAGS.get().cloned().unwrap_or_default()
+    }
 }
 
 /// The standard environment and profiles, with a limit on every request. If a setting is unusable, every request
@@ -51,7 +55,7 @@ pub async fn config() -> SdkConfig {
 
 /// The same, with these in the place of flags that were not given.
 pub async fn config_or(others: Flags) -> SdkConfig {
-    let given = FLAGS.get().cloned().unwrap_or_default();
+    let given = Flags::applied();
     let (profile, region) = (given.profile.or(others.profile), given.region.or(others.region));
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(Duration::from_secs(5))

@@ -56,7 +56,11 @@ pub async fn ours_named(aws: &SdkConfig, name: &str) -> Result<Option<StackSumma
         let mut error =
             fault.diagnose(&format!("find stack {shown}"), "cloudformation:DescribeStacks, or give --table");
         if fault.code == "ValidationError" {
-            error.fix = "check its name, the account and the region, or deploy it first".into();
+            error.fix = format!(
+                "check its name, the account and the region, or deploy it first. A stack that was deleted has left its \
+                 table, with the history: give --table and the name that begins with {shown}-Table- in \
+                 `aws dynamodb list-tables`"
+            );
         }
         error
     })?;

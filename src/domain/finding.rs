@@ -49,6 +49,7 @@ pub enum FindingKind {
     UnconfirmedQuery,
     UnconfirmedSite,
     UnprovenCluster,
+    UnclaimedScratch,
 }
 
 impl FindingKind {
@@ -74,6 +75,7 @@ impl FindingKind {
             Self::UnconfirmedQuery => "unconfirmed-query",
             Self::UnconfirmedSite => "unconfirmed-site",
             Self::UnprovenCluster => "unproven-cluster",
+            Self::UnclaimedScratch => "unclaimed-scratch",
         }
     }
 
@@ -81,6 +83,8 @@ impl FindingKind {
     fn delay(self) -> Duration {
         match self {
             Self::CensusIncomplete => 25 * MINUTE,
+            // A new stack has no site until its file is applied.
+            Self::UnclaimedScratch => 25 * MINUTE,
             Self::Overdue | Self::FailingDeletes | Self::SweepError => 14 * MINUTE,
             Self::UnreadableRow | Self::UnreadableHeartbeat => 14 * MINUTE,
             // After an outage of the schedule every site is late, until its next turn.
@@ -137,6 +141,10 @@ pub struct Findings {
 impl Findings {
     pub fn new(site: Option<&str>, now: Timestamp) -> Self {
         Self { site: site.map(Into::into), now, all: Vec::new() }
+    }
+
+    pub fn site(&self) -> Option<&str> {
+        self.site.as_deref()
     }
 
     /// Adds one that begins now and wakes nobody, unless the caller goes on to say otherwise.

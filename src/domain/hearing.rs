@@ -45,13 +45,13 @@ impl ClusterSummary {
 
     /// What speaks against its spilling under `root`, or fails to speak for it.
     pub fn doubt(&self, root: &Root) -> Option<String> {
-        let effect = if self.needs_proof { ", so it frees only the queries that it has listed" } else { "" };
+        let of_impala = " and no member's scratch_dirs names it, so it frees only the queries that it has listed";
+        let rest = if self.needs_proof { of_impala } else { "" };
         match &self.standing {
             Standing::Proven => None,
             Standing::Contradicted(other) => Some(format!("{} spills to {other}, not to {root}", self.name())),
             Standing::Unproven => Some(format!(
-                "nothing shows that {} spills to {root}, since no key there has a member's id and no member's \
-                 scratch_dirs names it{effect}",
+                "nothing shows that {} spills to {root}, since no key there has a member's id{rest}",
                 self.name()
             )),
         }

@@ -218,3 +218,11 @@ pub enum Content {
     /// Malformed or in a newer format, and why. It might be anyone's, so it blocks every delete.
     Unreadable(String),
 }
+
+impl Content {
+    /// The list, if it proves a query absent only by confirming its end.
+    pub fn filtered_list(&self) -> Option<&QueryList> {
+        let Self::Heartbeat(heartbeat) = self else { return None };
+        heartbeat.queries.as_ref().filter(|list| list.confirmed_ended.is_some())
+    }
+}

@@ -49,6 +49,16 @@ pub fn quoted(word: &str) -> Cow<'_, str> {
     }
 }
 
+/// A string of TOML, YAML or Terraform: on one line, and with nothing in it that a terminal would obey.
+pub fn double_quoted(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        _ if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
+        _ => c.into(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
 /// Displays a number of bytes in binary units.
 pub struct Bytes(pub u64);
 

@@ -60,7 +60,7 @@ pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>
 }
 
 pub fn over(web: Box<dyn Transport>) -> Box<dyn Cluster> {
-    let page = |path, query| Get { query, is_refusal: Some(is_refusal), ..Get::new(path) };
+    let page = |path, query| Get { query, is_refusal: Some(is_refusal), needs: Some("ADMIN_PRIV"), ..Get::new(path) };
     Box::new(Frontends {
         web,
         frontends: page("/rest/v2/manager/node/frontends", None),

@@ -69,7 +69,8 @@ pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>
 }
 
 pub fn over(web: Box<dyn Transport>) -> Box<dyn Cluster> {
-    let page = |query| Get { query: Some(query), ..Get::new("/api/show_proc") };
+    let needs = Some("the roles db_admin and user_admin, both active by default, or root");
+    let page = |query| Get { query: Some(query), needs, ..Get::new("/api/show_proc") };
     Box::new(Frontends {
         web,
         frontends: page("path=%2Ffrontends"),

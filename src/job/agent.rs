@@ -1,4 +1,7 @@
-//! One round of `scratch-reaper heartbeat`: ask, then push what answered. It reads nothing from the ledger.
+//! One round of `scratch-reaper heartbeat`: ask, then push what answered.
+//!
+//! It may read nothing from the ledger. Where a coordinator filters its list, the sweeper leaves the queries that have
+//! scratch in the agent's own item, and the next push brings them back. So it confirms just what the poller would.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -27,6 +30,8 @@ pub struct Reported {
     pub daemons: BTreeSet<String>,
     /// What went wrong in asking or in pushing, each with its fix.
     pub problems: BTreeSet<String>,
+    /// It has learned of scratch whose query it has yet to ask for.
+    pub has_new_question: bool,
 }
 
 /// What the agent remembers from one round to the next.
@@ -43,6 +48,8 @@ pub struct Agent {
     name: Option<String>,
     /// The queries that coordinators list as ended, each with when it first was.
     ended: BTreeMap<QueryId, Timestamp>,
+    /// The queries that have scratch, as the sweeper last said.
+    tracked: BTreeSet<QueryId>,
 }
 
 impl Agent {
@@ -60,6 +67,7 @@ impl Agent {
             liveness: Liveness::default(),
             name: None,
             ended: BTreeMap::new(),
+            tracked: BTreeSet::new(),
         }
     }
 
@@ -67,7 +75,8 @@ impl Agent {
     /// have returned, which `&mut` ensures, and one whose push fails is dropped, never sent later.
     pub async fn round(&mut self, cluster: &dyn Cluster, ledger: &impl Ledger, clock: &dyn Clock) -> Reported {
         let remembered = self.liveness.remembered_urls(&self.settings);
-        let question = Question { remembered, reach: self.reach, at: clock.now(), ..Question::default() };
+        let tracked = self.tracked.clone();
+        let question = Question { remembered, tracked, reach: self.reach, at: clock.now(), ..Question::default() };
         let mut round = cluster.ask(&question).await;
         let (now, controls) = (clock.now(), Controls::default());
         self.keep_lately_ended(&mut round, now);
@@ -83,26 +92,35 @@ impl Agent {
             let stored = ledger.push(&pushed, clock.now()).await;
             (pushed, stored)
         };
+        let running = round.heartbeats.iter().flat_map(|heartbeat| &heartbeat.queries).flat_map(|list| &list.running);
+        let running: BTreeSet<QueryId> = running.cloned().collect();
         let records = self.records(round);
         let mut pushes = stream::iter(records).map(push).buffer_unordered(CONCURRENCY);
         while let Some((pushed, stored)) = pushes.next().await {
-            match (stored, pushed.content) {
-                (Err(error), _) => reported.problems.insert(error.to_string()),
-                (Ok(()), Content::Heartbeat(_)) => reported.daemons.insert(pushed.name),
-                (Ok(()), _) => false,
-            };
+            match stored {
+                Err(error) => reported.problems.extend([error.to_string()]),
+                Ok(tracked) if matches!(pushed.content, Content::Heartbeat(_)) => {
+                    reported.daemons.insert(pushed.name);
+                    if let Some(tracked) = tracked {
+                        self.tracked = tracked;
+                    }
+                }
+                Ok(_) => {}
+            }
         }
+        reported.has_new_question = self.tracked.difference(&question.tracked).any(|query| !running.contains(query));
         reported
     }
 
-    /// Writes are billed by the kilobyte, so an ended query is reported only until its row has had time to appear.
+    /// Writes are billed by the kilobyte, so an ended query is reported only until its row has had time to appear,
+    /// or while it is known to have one.
     fn keep_lately_ended(&mut self, round: &mut Round, now: Timestamp) {
         let before = std::mem::take(&mut self.ended);
         for list in round.heartbeats.iter_mut().filter_map(|heartbeat| heartbeat.queries.as_mut()) {
             list.ended.retain(|query| {
                 let first = before.get(query).copied().unwrap_or(now);
                 self.ended.insert(query.clone(), first);
-                since(now, first) < RECENT
+                since(now, first) < RECENT || self.tracked.contains(query)
             });
         }
     }

@@ -1,37 +1,37 @@
-//! Works out what is wrong with a site. Nothing else judges that.
+//! Works out what is wrong with a stack's site. Nothing else judges that.
 //!
 //! A command reads a root's findings with `of_root`. The sweeper takes its two halves, before and after its deletes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::journal::Journal;
 use super::phrases::{gap_with_cause, resume_command};
-use super::report::{Outcome, PrefixReport, Report, RootReport};
+use super::report::Report;
 use crate::domain::allowance::Overrun;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::facts::Facts;
 use crate::domain::finding::{FOLLOW_MESSAGE, Finding, FindingKind, Findings, Grade};
-use crate::domain::heartbeat::Failure;
 use crate::domain::id::QueryId;
 use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::liveness::{Census, RECENT, Standing};
 use crate::domain::overdue::{Bounds, Overdue};
 use crate::domain::prefix::Root;
-use crate::domain::text::{Bytes, Escaped, prefixes, quoted, some_of};
+use crate::domain::text::{Bytes, Escaped, double_quoted, prefixes, quoted, some_of};
 use crate::domain::time::{Age, MINUTE, after, ago, before, since};
 use crate::domain::verdict::{Evidence, Missing, Verdict};
 use crate::site::Site;
+use crate::site::commands::Commands;
 use crate::site::fleet::how_to_confirm;
 use crate::site::name::SiteName;
 
 /// For what is due each minute.
 pub const LATE: Duration = Duration::from_secs(5 * MINUTE.as_secs());
 const LATE_ENOUGH_TO_WAKE: Duration = Duration::from_secs(15 * MINUTE.as_secs());
+pub const LET_VIEW: &str = "in Trino's access control, give the reaper's user the right `view` on every user's queries";
 pub const OWN_PATH: &str = "give each cluster a scratch path of its own";
-pub const RUN_AGENT: &str = "see that `scratch-reaper heartbeat` runs there, and read its log";
 
 /// One root of a stack, as its table has it.
 pub struct RootState<'a> {
@@ -103,7 +103,7 @@ pub fn before_deletes(state: &RootState) -> Findings {
 }
 
 /// Adds what a stack's sweep has met. `errors` has a line for each step that failed.
-pub fn after_deletes(findings: &mut Findings, name: &SiteName, report: &Report, errors: BTreeMap<String, String>) {
+pub fn after_deletes(findings: &mut Findings, commands: &Commands, report: &Report, errors: BTreeMap<String, String>) {
     for (step, line) in errors {
         findings.add(Grade::Fail, FindingKind::SweepError, line, FOLLOW_MESSAGE).weighs(1).step = Some(step);
     }
@@ -114,7 +114,7 @@ pub fn after_deletes(findings: &mut Findings, name: &SiteName, report: &Report, 
     }
     let overrun = report.roots.iter().find_map(|root| root.deletes.overrun);
     if let Some(overrun) = overrun.filter(|_| !findings.has(FindingKind::DeleteLimit)) {
-        add_overrun(findings, overrun, &resume_command(name, &Default::default()));
+        add_overrun(findings, overrun, commands, &commands.quoted("resume"));
     }
 }
 
@@ -123,24 +123,38 @@ fn add_failing_deletes(findings: &mut Findings, number: u64, first_error: &str) 
     findings.add(Grade::Fail, FindingKind::FailingDeletes, cause, FOLLOW_MESSAGE).weighs(number);
 }
 
-fn add_overrun<'f>(findings: &'f mut Findings, overrun: Overrun, resume: &str) -> &'f mut Finding {
-    let fix = format!("see in `scratch-reaper history` that the deletes were right, then {resume}");
+fn add_overrun<'f>(findings: &'f mut Findings, overrun: Overrun, commands: &Commands, resume: &str) -> &'f mut Finding {
+    let fix = format!("see in {} that the deletes were right, then {resume}", commands.quoted("history"));
     findings.add(Grade::Fail, FindingKind::DeleteLimit, overrun.to_string(), fix).weighs(1)
 }
 
+pub fn run_agent(name: &SiteName, site: &Site) -> String {
+    let agent = site.commands(name).quoted(&format!("heartbeat --engine {} --coordinator URL", site.engine.name));
+    format!("see that {agent} runs where it reaches the cluster")
+}
+
 /// What to do about a condemned query that was found running.
-pub fn how_to_review(query: &QueryId) -> String {
-    format!("find what was untrue with `scratch-reaper explain {query}`, and mend it")
+pub fn how_to_review(commands: &Commands, query: &QueryId) -> String {
+    format!(
+        "find what was untrue with {}, and mend it",
+        commands.quoted(&format!("explain {}", quoted(query.as_str())))
+    )
 }
 
 /// Whether each cluster that answers spills under the root.
 pub fn check_clusters(findings: &mut Findings, census: &Census, root: &Root) {
+    let is_of_sites_file = findings.site().is_some_and(|site| site != SiteName::default().as_str());
     for cluster in census.clusters().iter().filter(|cluster| cluster.is_heard) {
         let Some(doubt) = cluster.doubt(root) else { continue };
         if let Standing::Contradicted(other) = &cluster.standing {
             let dir = ScratchDir::of(other);
             let (bucket, path) = (dir.bucket(), Escaped(dir.path()));
-            let fix = format!("use ScratchBucket={bucket} and ScratchPath={path}, or this root's own coordinators");
+            let setting = if is_of_sites_file {
+                format!("roots = [{}]", double_quoted(&dir.url()))
+            } else {
+                format!("ScratchBucket={bucket} and ScratchPath={path}")
+            };
+            let fix = format!("use {setting}, or this root's own coordinators");
             findings
                 .add(Grade::Fail, FindingKind::WrongCluster, doubt + ", so it frees only queries that it lists", fix)
                 .weighs(1);
@@ -152,6 +166,10 @@ pub fn check_clusters(findings: &mut Findings, census: &Census, root: &Root) {
 }
 
 impl RootState<'_> {
+    fn commands(&self) -> Commands {
+        self.site.commands(self.name)
+    }
+
     fn check_rows(&self, findings: &mut Findings) {
         for (key, cause) in self.unreadable {
             let fix = "upgrade the stack and this command, or delete the item, which the next scan makes again";
@@ -167,29 +185,33 @@ impl RootState<'_> {
                 prefixes(number),
                 Age(waited)
             );
-            let fix = format!("see what would free it with `scratch-reaper explain {}`", quoted(&example));
+            let fix = format!(
+                "see what would free it with {}",
+                self.commands().quoted(&format!("explain {}", quoted(&example)))
+            );
             findings.add(Grade::Fail, FindingKind::Overdue, cause, fix).weighs(number);
         }
         if let Some(verdict) =
             self.verdicts.iter().find(|verdict| matches!(verdict.evidence(), Evidence::Unsure { .. }))
         {
             let cause = format!("the scratch of {} stays: {}", verdict.row().prefix.query(), verdict.evidence());
-            findings.add(Grade::Warn, FindingKind::UnconfirmedQuery, cause, "let the stack's user view all queries");
+            findings.add(Grade::Warn, FindingKind::UnconfirmedQuery, cause, LET_VIEW);
         }
     }
 
     /// What holds deletes back until an operator acts.
     fn check_orders(&self, findings: &mut Findings) {
         let Facts { liveness, controls, .. } = self.facts;
-        let resume = resume_command(self.name, controls);
+        let commands = &self.commands();
+        let resume = resume_command(commands, controls);
         if let Some(pause) = controls.pause() {
             if let Some(query) = &pause.contradiction {
                 let cause = format!("condemned query {query} was found running");
-                let fix = format!("{}, then {resume}", how_to_review(query));
+                let fix = format!("{}, then {resume}", how_to_review(commands, query));
                 findings.add(Grade::Fail, FindingKind::ContradictedVerdict, cause, fix).since(pause.at).weighs(1);
             }
             if let Some(overrun) = pause.overrun {
-                add_overrun(findings, overrun, &resume).since(pause.at);
+                add_overrun(findings, overrun, commands, &resume).since(pause.at);
             }
             if !findings.is_paused() {
                 findings
@@ -207,7 +229,7 @@ impl RootState<'_> {
         }
         if self.site.options.is_unconfirmed {
             let cause = "its roots, engine, layout or files have changed, so it is a dry run";
-            findings.add(Grade::Warn, FindingKind::UnconfirmedSite, cause, how_to_confirm(self.name));
+            findings.add(Grade::Warn, FindingKind::UnconfirmedSite, cause, how_to_confirm(self.name, self.site));
         }
     }
 
@@ -239,19 +261,20 @@ impl RootState<'_> {
 
     fn how_to_close(&self, gap: &Missing) -> String {
         let polled = self.site.settings.polled;
-        let mend =
-            if polled { "let the poller reach it" } else { "see that `scratch-reaper heartbeat` reports for it" };
+        let mend = if polled { "let the poller reach it" } else { "see that the heartbeat agent reports for it" };
+        let retire = |name| self.commands().quoted(&format!("retire {}", quoted(name)));
+        // A site of a sites file takes its coordinators from there.
+        let coordinators =
+            if self.name.is_default() { "the stack's Coordinators" } else { "the site's `coordinators`" };
         match gap {
-            Missing::Answer(name) => {
-                format!("{mend} or, if it will not return, `scratch-reaper retire {}`", quoted(name))
-            }
+            Missing::Answer(name) => format!("{mend} or, if it will not return, {}", retire(name)),
             Missing::Identity(_) => "mend its login or its route, or stop asking it".into(),
-            Missing::RightCluster(_) => "point the stack at the cluster that spills here".into(),
+            Missing::RightCluster(_) => format!("set {coordinators} to the cluster that spills here"),
             Missing::ReadableHeartbeat(name) => {
-                format!("mend what pushes it, or stop that and `scratch-reaper retire {}`", quoted(name))
+                format!("mend what pushes it, or stop that and {}", retire(name))
             }
-            _ if polled => "check the stack's Coordinators, and that the poller reaches them".into(),
-            _ => "run `scratch-reaper heartbeat` beside each coordinator, or set the stack's Coordinators".into(),
+            _ if polled => format!("check {coordinators}, and that the poller reaches them"),
+            _ => format!("{}, or set {coordinators}", run_agent(self.name, self.site)),
         }
     }
 
@@ -280,7 +303,12 @@ impl RootState<'_> {
                 None => "no heartbeat has come, and no coordinator is polled".into(),
             };
             findings
-                .add(Grade::Fail, FindingKind::NoHeartbeat, cause, RUN_AGENT)
+                .add(
+                    Grade::Fail,
+                    FindingKind::NoHeartbeat,
+                    cause,
+                    run_agent(self.name, self.site) + ", and read its log",
+                )
                 .since(liveness.last_heard().unwrap_or(now));
         }
     }
@@ -307,68 +335,4 @@ impl RootState<'_> {
             }
         }
     }
-}
-
-/// What makes a one-shot sweep incomplete. `gaps` and `failures` are those of all its censuses.
-pub fn of_one_shot(report: &Report, gaps: &BTreeSet<Missing>, failures: &[Failure], wrong: &[String]) -> Findings {
-    let mut steps = BTreeMap::<String, (FindingKind, String)>::new();
-    if !gaps.is_empty() {
-        let gaps = Vec::from_iter(gaps.iter().map(ToString::to_string)).join("; ");
-        steps.insert("census".into(), (FindingKind::CensusIncomplete, format!("the census is incomplete: {gaps}")));
-        for failure in failures {
-            steps
-                .entry(format!("census {}", failure.target))
-                .or_insert((FindingKind::CensusIncomplete, failure.message()));
-        }
-    }
-    steps.extend(
-        unconfirmed(report, failures).map(|line| ("unconfirmed".into(), (FindingKind::UnconfirmedQuery, line))),
-    );
-    steps.extend(wrong.iter().map(|doubt| (format!("cluster {doubt}"), (FindingKind::WrongCluster, doubt.clone()))));
-    for RootReport { root, error, deletes, .. } in &report.roots {
-        steps.extend(error.iter().map(|error| (format!("root {root}"), (FindingKind::SweepError, error.to_string()))));
-        steps.extend(
-            deletes.problems().map(|(kind, line)| (format!("root {root} {kind}"), (FindingKind::SweepError, line))),
-        );
-        if let Some(query) = deletes.held_back.first() {
-            let line = format!(
-                "queries that are due stay in {root} ({} in all), such as {query}: a query's spool goes only whole, and a part of theirs is \
-                 kept, is not in the plan, or could not be listed or deleted",
-                deletes.held_back.len()
-            );
-            steps.insert(format!("root {root} whole"), (FindingKind::FailingDeletes, line));
-        }
-        if deletes.stopped {
-            steps.insert(
-                "stop".into(),
-                (FindingKind::SweepError, "stopped before the end: run it again to finish".into()),
-            );
-        }
-    }
-    let is_left = |prefix: &PrefixReport| prefix.is_partly_deleted() || prefix.outcome == Outcome::Unfinished;
-    if steps.is_empty() && report.items().any(|item| is_left(item.prefix)) {
-        let line = "some scratch was written to or held while it was being deleted, so the rest of it stays: see what still uses it";
-        steps.insert("changed".into(), (FindingKind::FailingDeletes, line.into()));
-    }
-    let mut findings = Findings::new(None, report.at);
-    for (step, (kind, line)) in steps {
-        findings.add(Grade::Fail, kind, line, FOLLOW_MESSAGE).step = Some(step);
-    }
-    findings
-}
-
-/// The queries that stay since a coordinator was not asked for them, or would not say.
-fn unconfirmed(report: &Report, failures: &[Failure]) -> Option<String> {
-    let (mut queries, mut first) = (BTreeSet::new(), None);
-    for verdict in report.items().map(|item| &item.prefix.verdict) {
-        let evidence = verdict.evidence();
-        if matches!(evidence, Evidence::Unsure { .. }) || matches!(evidence.missing(), Some(Missing::Confirmation(_))) {
-            queries.insert(verdict.row().prefix.query());
-            first.get_or_insert(verdict);
-        }
-    }
-    let causes: String = failures.last().iter().map(|failure| format!("; {}", failure.message())).collect();
-    let (count, first) = (queries.len(), first?);
-    let (query, why) = (first.row().prefix.query(), first.evidence());
-    Some(format!("queries stay whose end is not confirmed ({count} in all), such as {query}: {why}{causes}"))
 }

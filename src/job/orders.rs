@@ -20,7 +20,7 @@ use crate::domain::prefix::{Prefix, Root};
 use crate::domain::root_orders::overlaps_any;
 use crate::domain::row::Row;
 use crate::domain::settings::Settings;
-use crate::domain::text::{Escaped, prefixes};
+use crate::domain::text::{Escaped, prefixes, quoted};
 use crate::domain::verdict::Evidence;
 use crate::ledger::{Ledger, LedgerError, Rows};
 use crate::site::Site;
@@ -213,11 +213,18 @@ impl<L: Ledger> ObeyedStacks<L> {
         for root in report.roots.iter().map(|swept| &swept.root).filter(|root| !self.bind(root)) {
             all.push(format!("the stack of table {table} does not serve {root}, so no hold binds there"));
         }
+        let see = |words: &str| {
+            let line = |stack: &ObeyedStack<L>| format!("`scratch-reaper {words} --table {}`", quoted(&stack.table));
+            self.stacks.iter().map(line).collect::<Vec<_>>().join(" and ")
+        };
         let held = report.items().filter(|item| item.prefix.verdict.reason() == Reason::Held).count() as u64;
         if report.items().any(|item| matches!(item.prefix.verdict.evidence(), Evidence::Paused { .. })) {
-            all.push(format!("the stack of table {table} is paused, so nothing goes until `scratch-reaper resume`"));
+            all.push(format!(
+                "the stack of table {table} is paused, so nothing goes until it is resumed: see {}",
+                see("status")
+            ));
         } else if held > 0 {
-            all.push(format!("holds in table {table} keep {}: see `scratch-reaper hold --list`", prefixes(held)));
+            all.push(format!("holds in table {table} keep {}: see {}", prefixes(held), see("hold --list")));
         }
         if let Some(error) = self.sites().find_map(|site| site.unrecorded.get()) {
             all.push(format!("deletes are missing from the stack's history: {error}"));

@@ -8,7 +8,7 @@ use crate::domain::liveness::{Liveness, RECENT};
 use crate::domain::time::since;
 use crate::domain::verdict::Missing;
 use crate::site::Mode;
-use crate::site::name::SiteName;
+use crate::site::commands::{Commands, command};
 
 /// What a sweep in this mode does for this reason.
 pub fn action(reason: Reason, mode: Mode) -> &'static str {
@@ -16,9 +16,8 @@ pub fn action(reason: Reason, mode: Mode) -> &'static str {
 }
 
 /// The command that ends what binds a site, in backticks. The whole stack's pause must end first.
-pub fn resume_command(name: &SiteName, controls: &Controls) -> String {
-    let flag = if controls.stack_pause.is_some() { String::new() } else { name.mention(" --site ") };
-    format!("`scratch-reaper resume{flag}`")
+pub fn resume_command(of_site: &Commands, controls: &Controls) -> String {
+    if controls.stack_pause.is_some() { command("resume") } else { of_site.quoted("resume") }
 }
 
 /// A gap in the census, with the error behind it if the poller or an agent has reported one.

@@ -19,6 +19,7 @@ use crate::job::journal::Journal;
 use crate::ledger::{Ledger, LedgerError, Stored};
 use crate::site::fleet::Fleet;
 use crate::site::name::SiteName;
+use crate::site::unclaimed;
 
 const AT_ONCE: usize = 16;
 /// For one message, and for starting more of them. The rest are left to the next minute.
@@ -81,10 +82,32 @@ impl Functions {
             stack.insert(None, SiteFindings { findings: findings.record(), is_partial: fleet.is_err() });
         }
         if let Ok(fleet) = &fleet {
+            if self.config.has_fleet() {
+                let (own, unclaimed) = (stack.entry(None).or_default(), self.unclaimed_findings(fleet).await);
+                own.findings.extend(unclaimed.findings);
+                own.is_partial |= unclaimed.is_partial;
+            }
             let read = async |name: &SiteName| (Some(name.to_string()), self.site_findings(fleet, name).await);
             stack.extend(stream::iter(fleet.names()).map(read).buffered(AT_ONCE).collect::<Vec<_>>().await);
         }
         stack
+    }
+
+    /// What a search finds in this minute is a finding in the next.
+    async fn unclaimed_findings(&self, fleet: &Fleet) -> SiteFindings {
+        let sightings = match self.ledger.sightings().await {
+            Ok(sightings) => sightings,
+            Err(cause) => {
+                error!("whether some scratch belongs to no site is not known: {cause}");
+                return SiteFindings { findings: Vec::new(), is_partial: true };
+            }
+        };
+        if let Err(cause) = Box::pin(self.search_unclaimed(fleet, &sightings)).await {
+            error!("the search for scratch that belongs to no site has failed: {cause}");
+        }
+        let findings = unclaimed::findings(&sightings.unclaimed(fleet), self.clock.now());
+        findings.all.iter().for_each(log_finding);
+        SiteFindings { findings: findings.record(), is_partial: false }
     }
 
     async fn site_findings(&self, fleet: &Fleet, name: &SiteName) -> SiteFindings {

@@ -46,7 +46,7 @@ impl Functions {
         &self,
         CanaryRequest { bucket, key, .. }: &CanaryRequest,
     ) -> Result<(Site, DynamoLedger, Canary), Diagnostic> {
-        let roots = self.every_root().await;
+        let roots = self.fleet().await.map(|fleet| self.every_root(&fleet));
         let roots = roots
             .map_err(|error| Diagnostic::new(error.to_string(), "do as that message says, then run this again"))?;
         let in_bucket = roots.into_iter().filter(|(site, _)| site.scope.root.bucket() == Some(bucket));

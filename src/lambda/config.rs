@@ -109,7 +109,7 @@ impl Config {
         if is_confirmed {
             self.confirmed.get_or_init(|| ());
         } else {
-            let fix = how_to_confirm(&SiteName::default());
+            let fix = how_to_confirm(&SiteName::default(), site);
             tracing::warn!("a dry run for now, because the root, Engine, Layout or Files has changed: {fix}");
             site.await_confirmation();
         }

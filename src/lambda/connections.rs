@@ -15,7 +15,7 @@ use crate::engine::Cluster;
 use crate::site::Site;
 use crate::site::name::SiteName;
 use crate::site::parameters::Parameters;
-use crate::web::Access;
+use crate::web::{Access, Logins, Origin, Secrets};
 
 /// How long a secret is used before it is read again, unless a login is refused first.
 const SECRET_LIFE: Duration = Duration::from_secs(5 * MINUTE.as_secs());
@@ -58,9 +58,13 @@ impl Connections {
         }
         let stack_hosts = self.stack.text("allow_hosts").unwrap_or_default();
         let access = match (self.secret.as_ref().map(|(json, _)| json.expose_secret()), own) {
-            (None, _) => Access::default(),
+            (None, _) => Access::new(Secrets { origin: Origin::NoSecret, ..Secrets::default() })?,
             (Some(json), None) => Access::from_secret(json)?,
-            (Some(json), Some(_)) => Access::from_secret_for(json, name.as_str(), stack_hosts)?,
+            (Some(json), Some(_)) => {
+                let logins = Logins::parse(json, Origin::Secret)?;
+                let (secrets, hosts) = logins.of_site(name.as_str(), &[stack_hosts.into()])?;
+                Access::new(secrets)?.only_for(&hosts)?
+            }
         };
         let access = access.allow_hosts(&[own.unwrap_or(&self.stack).text("allow_hosts").unwrap_or_default()])?;
         let coordinators = site.coordinators.as_deref().unwrap_or_default();

@@ -11,6 +11,7 @@ use tracing::{info, warn};
 
 use super::config::Config;
 use super::connections::Connections;
+use super::unclaimed::Noted;
 use crate::aws::{dynamo_client, s3_client};
 use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;
@@ -26,6 +27,7 @@ use crate::job::{Reaper, Stop};
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::Site;
+use crate::site::commands::command;
 use crate::site::fleet::{Fleet, Sites};
 use crate::site::name::SiteName;
 use crate::site::parameters::BadSetting;
@@ -61,6 +63,7 @@ pub struct Functions {
     s3: OnceLock<aws_sdk_s3::Client>,
     connections: Mutex<Connections>,
     written: Written,
+    pub(super) noted: Noted,
 }
 
 impl Functions {
@@ -68,7 +71,16 @@ impl Functions {
     pub fn new(config: Config, aws: SdkConfig, clock: Arc<dyn Clock>) -> Self {
         let ledger = DynamoLedger::new(dynamo_client(&aws), &config.table);
         let connections = Mutex::new(Connections::new(config.parameters.clone(), aws.clone()));
-        Self { config, clock, aws, ledger, s3: OnceLock::new(), connections, written: Written::default() }
+        Self {
+            config,
+            clock,
+            aws,
+            ledger,
+            s3: OnceLock::new(),
+            connections,
+            written: Written::default(),
+            noted: Noted::default(),
+        }
     }
 
     /// The sites as they are now.
@@ -80,8 +92,9 @@ impl Functions {
     pub async fn ingest(&self, event: &SqsEvent) -> (SqsBatchResponse, Ingested) {
         let bodies: Vec<&str> =
             event.records.iter().map(|message| message.body.as_deref().unwrap_or_default()).collect();
-        let ingested = match self.every_root().await {
-            Ok(roots) => {
+        let ingested = match self.fleet().await {
+            Ok(fleet) => {
+                let roots = self.every_root(&fleet);
                 let roots: Vec<_> = roots.iter().map(|(site, ledger)| (&site.scope, ledger)).collect();
                 let ingested = ingest(&bodies, &roots, &self.written, self.clock.now()).await;
                 let log = async |(&index, &events): (&usize, &u64)| {
@@ -94,6 +107,7 @@ impl Functions {
                         warn!("a canary's event came, and is not recorded: {error}");
                     }
                 }
+                self.note_unclaimed(&fleet, &ingested.outside).await;
                 ingested
             }
             Err(error) => Ingested {
@@ -114,13 +128,12 @@ impl Functions {
     }
 
     /// A site that cannot be opened is left out. Its sweep says why, and its first scan finds what it missed.
-    pub(super) async fn every_root(&self) -> Result<Vec<(Site, DynamoLedger)>, FunctionError> {
+    pub(super) fn every_root(&self, fleet: &Fleet) -> Vec<(Site, DynamoLedger)> {
         if !self.config.has_fleet() {
-            return Ok(self.config.site.iter().map(|site| (site.clone(), self.ledger.clone())).collect());
+            return self.config.site.iter().map(|site| (site.clone(), self.ledger.clone())).collect();
         }
-        let fleet = self.fleet().await?;
         let sites = fleet.names().filter_map(|name| Some(self.ledger.of_roots(name, &fleet.open(name)?.ok()?)));
-        Ok(sites.flatten().collect())
+        sites.flatten().collect()
     }
 
     /// `None` if the stack has no such site, as when it has been removed meanwhile.
@@ -153,9 +166,12 @@ impl Functions {
         Ok(Some(round))
     }
 
+    pub(super) fn s3(&self) -> &aws_sdk_s3::Client {
+        self.s3.get_or_init(|| s3_client(&self.aws))
+    }
+
     pub(super) fn store(&self, site: &Site) -> S3Store {
-        let client = self.s3.get_or_init(|| s3_client(&self.aws));
-        S3Store::new(client, site.scope.root.bucket().unwrap_or_default(), Versions::of(site))
+        S3Store::new(self.s3(), site.scope.root.bucket().unwrap_or_default(), Versions::of(site))
     }
 
     /// A report for each root, or none if the site is gone or another sweeper is at work. No new work starts after `stop_by`.
@@ -212,7 +228,7 @@ fn log_sweep(report: &Report) {
     }
     if report.health.new_contradictions > 0 {
         let paused = report.findings.is_paused();
-        warn!(paused, "a condemned query was later listed as running: see `scratch-reaper status`");
+        warn!(paused, "a condemned query was later listed as running: see {}", command("status"));
     }
 }
 

@@ -14,6 +14,7 @@ use tracing_subscriber::prelude::*;
 use crate::domain::time::{SECOND, before, since};
 use crate::job::clock::SystemClock;
 use crate::site::Site;
+use crate::site::commands::set_stack_flags;
 
 mod alerts;
 mod canary;
@@ -23,6 +24,7 @@ mod dispatch;
 mod functions;
 mod invocation;
 mod metrics;
+mod unclaimed;
 pub use alerts::Watch;
 pub use config::{Config, Function};
 pub use functions::{FunctionError, Functions};
@@ -52,6 +54,7 @@ pub async fn main() -> ExitCode {
     if let Some(warning) = config.site.as_ref().and_then(Site::doubled_directory) {
         warn!("{warning}");
     }
+    set_stack_flags(format!(" --table {}", config.table));
     let functions = Functions::new(config, crate::aws::config().await, Arc::new(SystemClock));
     match lambda_runtime::run(service_fn(|event| answer(&functions, event))).await {
         Ok(()) => ExitCode::SUCCESS,

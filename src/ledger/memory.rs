@@ -1,7 +1,7 @@
 //! A ledger that lasts as long as the process.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::{Ledger, LedgerError, Rows, Stored, StoredDocument, pushed};
 use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::heartbeat::{Content, Pushed};
+use crate::domain::id::QueryId;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
 
@@ -22,6 +23,8 @@ struct Contents {
     documents: BTreeMap<&'static str, Box<dyn Any + Send>>,
     rows: BTreeMap<String, Row>,
     heartbeats: BTreeMap<String, Pushed>,
+    /// What `ask_pusher` has left in them.
+    tracked: BTreeMap<String, BTreeSet<QueryId>>,
     audit: BTreeMap<(Timestamp, String), Vec<AuditRecord>>,
 }
 
@@ -98,12 +101,21 @@ impl Ledger for MemoryLedger {
         Ok(self.contents().heartbeats.values().cloned().map(read).collect())
     }
 
-    async fn push(&self, pushed: &Pushed, _: Timestamp) -> Result<(), LedgerError> {
+    async fn push(&self, pushed: &Pushed, _: Timestamp) -> Result<Option<BTreeSet<QueryId>>, LedgerError> {
         let mut item = pushed.clone();
         if let Content::Heartbeat(heartbeat) = item.content {
             item.content = Content::Heartbeat(pushed::within_limits(heartbeat));
         }
-        self.contents().heartbeats.insert(item.name.clone(), item);
+        let mut contents = self.contents();
+        contents.heartbeats.insert(item.name.clone(), item);
+        Ok(contents.tracked.remove(&pushed.name))
+    }
+
+    async fn ask_pusher(&self, name: &str, tracked: &BTreeSet<QueryId>) -> Result<(), LedgerError> {
+        let mut contents = self.contents();
+        if contents.heartbeats.contains_key(name) {
+            contents.tracked.insert(name.into(), tracked.clone());
+        }
         Ok(())
     }
 

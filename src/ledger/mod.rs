@@ -13,6 +13,7 @@ use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::freed::OneShotTotal;
 use crate::domain::heartbeat::Pushed;
+use crate::domain::id::QueryId;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
@@ -139,8 +140,12 @@ pub trait Ledger {
     async fn heartbeats(&self, layout: &dyn Layout) -> Result<Vec<Pushed>, LedgerError>;
 
     /// Writes the item of this name. If its list or view does not fit, it goes without its list, or without both.
-    /// `now` only sets when the item expires.
-    async fn push(&self, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError>;
+    /// `now` only sets when the item expires. It returns what `ask_pusher` had left in the item that it replaces.
+    async fn push(&self, pushed: &Pushed, now: Timestamp) -> Result<Option<BTreeSet<QueryId>>, LedgerError>;
+
+    /// Leaves the queries that have scratch in this item, if it is still there. Whoever pushes it may read nothing, and
+    /// must ask a coordinator that filters its list for each of them.
+    async fn ask_pusher(&self, name: &str, tracked: &BTreeSet<QueryId>) -> Result<(), LedgerError>;
 
     /// Keeps these records for 90 days. When it returns, all of them are stored.
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError>;

@@ -15,7 +15,7 @@ pub fn within_limits(mut heartbeat: Heartbeat) -> Heartbeat {
     if heartbeat.view.take_if(|view| view.len() > MAX_MEMBERS).is_some() {
         heartbeat.queries = None;
     }
-    heartbeat.queries.take_if(|list| list.running.len() > MAX_QUERIES);
+    heartbeat.queries.take_if(|list| list.listed().count() > MAX_QUERIES);
     heartbeat
 }
 
@@ -25,7 +25,7 @@ pub fn checked(heartbeat: Heartbeat, layout: &dyn Layout) -> Result<Heartbeat, S
     let view = view.map(|view| checked_view(view.into_iter().cloned().collect(), layout)).transpose()?.flatten();
     let mut daemon = member(daemon, layout)?;
     // Whatever it calls itself, a daemon that runs queries must be part of every census.
-    daemon.coordinator |= queries.as_ref().is_some_and(|list| !list.running.is_empty());
+    daemon.coordinator |= queries.as_ref().is_some_and(|list| list.listed().next().is_some());
     Ok(Heartbeat {
         daemon,
         queries: queries.and_then(|queries| list(&queries, layout)),
@@ -54,7 +54,7 @@ fn list(list: &QueryList, layout: &dyn Layout) -> Option<QueryList> {
     let (running, unsure) = (read(&list.running)?, read(&list.unsure)?);
     // These only name an owner, so a word that is no id is passed over.
     let ended = list.ended.iter().filter_map(|id| layout.query_id(id.as_str())).take(MAX_QUERIES).collect();
-    (list.running.len() <= MAX_QUERIES).then_some(QueryList { running, unsure, ended, confirmed_ended })
+    (list.listed().count() <= MAX_QUERIES).then_some(QueryList { running, unsure, ended, confirmed_ended })
 }
 
 fn member(member: Member, layout: &dyn Layout) -> Result<Member, String> {

@@ -47,6 +47,12 @@ impl AllowedRoots {
         (!whole.is_empty()).then(|| Diagnostic::new(subject, fix))
     }
 
+    /// The entries that have no `*`. Only there may the stack's role list a directory above a root.
+    pub fn directories(&self) -> impl Iterator<Item = Root> {
+        let plain = self.0.iter().filter(|(_, pattern)| !pattern.contains('*'));
+        plain.filter_map(|(bucket, path)| Root::s3(bucket, path).ok())
+    }
+
     /// For each entry: its bucket, and what all its keys begin with.
     pub fn key_prefixes(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(bucket, pattern)| (bucket.as_str(), pattern.split('*').next().unwrap_or_default()))
@@ -54,7 +60,7 @@ impl AllowedRoots {
 }
 
 /// As in IAM, `*` stands for any text, slashes included.
-fn begins_with(path: &str, pattern: &str) -> bool {
+pub(super) fn begins_with(path: &str, pattern: &str) -> bool {
     let mut parts = pattern.split('*');
     let rest = path.strip_prefix(parts.next().unwrap_or_default());
     rest.and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeString, DeTable, DeValue};
 
 use crate::domain::BadInput;
+use crate::domain::input::typeset_character;
 use crate::domain::text::Escaped;
 use crate::site::fleet::{SiteEntry, check_apart};
 use crate::site::name::SiteName;
@@ -39,11 +40,12 @@ struct Section {
 impl SitesFile {
     /// Under its defaults come the `stack`'s engine and layout.
     pub fn read(path: &Path, stack: &Parameters) -> Result<Self, BadInput> {
-        let name = Escaped(&path.to_string_lossy()).to_string();
-        let bytes = input::read("the sites file", path, LARGEST)?.bytes;
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.ok_or_else(|| BadInput(format!("{name} is not UTF-8: save it as that")))?;
-        let text = text.trim_start_matches('\u{feff}').to_owned();
+        Self::of_text(&path.to_string_lossy(), input::read_text("the sites file", path, LARGEST)?, stack)
+    }
+
+    /// `name` is what a refusal calls it.
+    pub fn of_text(name: &str, text: String, stack: &Parameters) -> Result<Self, BadInput> {
+        let name = Escaped(name).to_string();
         let mut file = Self { name, text: text.clone(), entries: BTreeMap::new(), places: BTreeMap::new() };
         file.parse(&text, stack)?;
         Ok(file)
@@ -62,15 +64,12 @@ impl SitesFile {
 
     fn parse(&mut self, text: &str, stack: &Parameters) -> Result<(), BadInput> {
         let document = DeTable::parse(text).map_err(|error| {
-            let hint = if text.contains(['“', '”', '‘', '’']) {
-                "use straight quotes"
-            } else {
-                "put text in \"quotes\", and give each key and site once"
-            };
-            self.refuse(
-                error.span().unwrap_or_default(),
-                format!("this is not TOML ({}): {hint}", Escaped(error.message())),
-            )
+            let place = error.span().unwrap_or_default();
+            let start = text.get(..place.start).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
+            let why = typeset_character(text[start..].lines().next().unwrap_or_default()).unwrap_or_else(|| {
+                format!("{}; put text in \"quotes\", and give each key and site once", Escaped(error.message()))
+            });
+            self.refuse(place, format!("this is not TOML: {why}"))
         })?;
         let document = document.get_ref();
         if let Some(key) = document.keys().find(|key| !["defaults", "site"].contains(&&**key.get_ref())) {
@@ -87,6 +86,7 @@ impl SitesFile {
         let mut sites = Vec::from_iter(self.table(sites)?);
         sites.sort_by_key(|(name, _)| name.span().start);
         for (name, table) in sites {
+            self.check_has_no_dot(name.get_ref(), table)?;
             let (heading, own) = (name.span(), self.section(table)?);
             let name: SiteName = name.get_ref().parse().map_err(|why| self.refuse(heading.clone(), why))?;
             // `coordinators = []` says that there are none, so another cluster's must not come in from the defaults.
@@ -100,6 +100,17 @@ impl SitesFile {
             self.entries.insert(name, entry);
         }
         Ok(())
+    }
+
+    /// TOML reads `[site.dw.prod]` as a table `prod` in the site `dw`.
+    fn check_has_no_dot(&self, name: &str, table: &Spanned<DeValue>) -> Result<(), BadInput> {
+        let is_rest_of_name = |(key, value): &(&Spanned<DeString>, &Spanned<DeValue>)| {
+            value.get_ref().is_table() && check_key(key.get_ref()).is_err()
+        };
+        let Some((rest, _)) = self.table(table)?.iter().find(is_rest_of_name) else { return Ok(()) };
+        let (first, second) = (Escaped(name), Escaped(rest.get_ref()));
+        let why = format!("a site's name cannot have a dot, as `{first}.{second}` has: write `{first}-{second}`");
+        Err(self.refuse(rest.span(), why))
     }
 
     fn entry(
@@ -159,6 +170,9 @@ impl SitesFile {
                 ));
             }
         };
+        if text.trim().is_empty() && !LISTS.contains(&key) {
+            return Err(self.refuse(value.span(), format!("`{key}` is empty: give it a value, or take the line out")));
+        }
         let has_secret =
             |url: &str| url.contains('@') || url.contains('?') && knox::without_tokens(url) != url.replace("?json", "");
         if key == "coordinators" && text.split(',').any(has_secret) {

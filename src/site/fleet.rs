@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::allowed_roots::AllowedRoots;
+use super::commands::command;
 use super::name::SiteName;
 use super::parameters::{BadSetting, Parameters, TUNING};
 use super::{Description, Mode, Options, Site};
@@ -141,6 +142,14 @@ impl Fleet {
         self.entries().find_map(|(known, entry)| (known == name).then_some(entry))
     }
 
+    /// Whether it is inside `ScratchRoots`, and in no site's root. A site at the top of a bucket enters no directory there.
+    pub fn is_unclaimed(&self, root: &Root) -> bool {
+        let claims = |own: &Root| {
+            own == root || !own.is_top() && own.bucket() == root.bucket() && root.path().starts_with(own.path())
+        };
+        self.allowed_roots.holds(root) && !self.entries().flat_map(|(_, entry)| &entry.roots).any(claims)
+    }
+
     /// `None` if there is no such site.
     pub fn open(&self, name: &SiteName) -> Option<Result<Site, BadSetting>> {
         Some(self.open_entry(name, self.entry(name)?))
@@ -164,8 +173,8 @@ impl Fleet {
         let shared = self.tuning.max_delete_rate.unwrap_or(Options::default().max_delete_rate);
         let rates = [site.options.max_delete_rate, shared];
         site.options.max_delete_rate = rates.into_iter().filter(|&rate| rate > 0).min().unwrap_or(0);
-        // Without `ScratchRoots` there is no other site to share a bucket with.
-        site.options.bucket_rate = if self.allowed_roots.is_empty() { 0 } else { shared };
+        site.options.is_in_fleet = !self.allowed_roots.is_empty();
+        site.options.bucket_rate = if site.options.is_in_fleet { shared } else { 0 };
         Ok(site)
     }
 
@@ -187,13 +196,12 @@ impl Fleet {
 }
 
 /// How to end the dry run of a site whose root, engine, layout or files have changed.
-pub fn how_to_confirm(name: &SiteName) -> String {
+pub fn how_to_confirm(name: &SiteName, site: &Site) -> String {
+    let status = site.commands(name).quoted("status");
     if name.is_default() {
-        "read `scratch-reaper status`, deploy with Mode=dry-run, and after the next sweep with Mode=delete again".into()
+        format!("read {status}, deploy with Mode=dry-run, and after the next sweep with Mode=delete again")
     } else {
-        format!(
-            "read `scratch-reaper status --site {name}`, then run `scratch-reaper sites apply FILE --confirm {name}`"
-        )
+        format!("read {status}, then run {}", command(&format!("sites apply FILE --confirm {name}")))
     }
 }
 

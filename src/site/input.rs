@@ -46,6 +46,13 @@ pub fn read(what: &str, path: &Path, limit: u64) -> Result<Contents, BadInput> {
     contents.map_err(|error| refuse(what, path, format!("cannot read it: {error}; check the path")))
 }
 
+/// The same, for a file in UTF-8.
+pub fn read_text(what: &str, path: &Path, limit: u64) -> Result<String, BadInput> {
+    let text = String::from_utf8(read(what, path, limit)?.bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| refuse(what, path, "it is not UTF-8: save it as that"))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
 pub fn refuse(what: &str, path: &Path, why: impl Display) -> BadInput {
     BadInput(format!("{what} {}: {why}", Escaped(&path.to_string_lossy())))
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use self::commands::Commands;
+use self::name::SiteName;
 use crate::domain::BadInput;
 use crate::domain::prefix::{Root, Scope, is_directory_bucket};
 use crate::domain::settings::{EngineTraits, Settings, StoreTraits, Timeouts};
@@ -14,14 +16,18 @@ use crate::domain::time::HOUR;
 use crate::engine::registry::Engine;
 
 pub mod allowed_roots;
+pub mod commands;
+pub mod draft;
 #[cfg(feature = "cli")]
 pub mod file;
 pub mod fleet;
 pub mod input;
 pub mod name;
+pub mod narrowest;
 pub mod parameters;
 pub mod roots;
 pub mod stored;
+pub mod unclaimed;
 
 #[derive(Debug, Clone)]
 pub struct Site {
@@ -128,6 +134,11 @@ impl Site {
         self.options.mode == Mode::DryRun
     }
 
+    /// A stack with no `ScratchRoots` has only `default`, and never speaks of sites.
+    pub fn commands(&self, name: &SiteName) -> Commands {
+        if self.options.is_in_fleet { Commands::of_site(name) } else { Commands::default() }
+    }
+
     /// Makes a site that would delete a dry run, since what it takes for scratch has changed.
     pub fn await_confirmation(&mut self) {
         self.options.is_unconfirmed = true;
@@ -175,6 +186,9 @@ pub struct Options {
     /// It is a dry run only until the operator confirms a change of what it takes for scratch.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_unconfirmed: bool,
+    /// Its stack may have other sites.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_in_fleet: bool,
     /// Keys a second; 0 is unlimited.
     pub max_delete_rate: u32,
     /// Keys a second for all sites in the root's bucket together; 0 where they share no limit.
@@ -200,6 +214,7 @@ impl Default for Options {
         Self {
             mode: Mode::DryRun,
             is_unconfirmed: false,
+            is_in_fleet: false,
             max_delete_rate: 2000,
             bucket_rate: 0,
             sleeps: false,

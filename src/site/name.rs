@@ -20,7 +20,7 @@ impl SiteName {
         self.0 == DEFAULT
     }
 
-    /// `lead` and the name, such as ` --site etl`. A stack with only `default` never speaks of sites, so that has none.
+    /// `lead` and the name, such as ` of site etl`. A stack with only `default` never speaks of sites, so that has none.
     pub fn mention(&self, lead: &str) -> String {
         if self.is_default() { String::new() } else { format!("{lead}{self}") }
     }
@@ -47,7 +47,7 @@ impl FromStr for SiteName {
         fits.then(|| Self(name.into())).ok_or_else(|| {
             BadInput(format!(
                 "`{}` cannot be a site's name: use at most {LONGEST} lower-case letters, digits, - and _, starting \
-                 with a letter or a digit",
+                 with a letter or a digit, and no dot",
                 Escaped(name)
             ))
         })

@@ -130,12 +130,16 @@ impl Parameters {
         Ok(self.read("scratch_roots", AllowedRoots::parse)?.unwrap_or_default())
     }
 
+    pub fn coordinators(&self) -> Option<Vec<String>> {
+        let addresses = self.text("coordinators")?.split(',').map(str::trim);
+        Some(addresses.filter(|address| !address.is_empty()).map(Into::into).collect())
+    }
+
     pub fn description(&self, engine: &Engine) -> Result<Description, BadSetting> {
-        let coordinators = self.read("coordinators", |list| {
-            let addresses: Vec<String> =
-                list.split(',').map(str::trim).filter(|url| !url.is_empty()).map(Into::into).collect();
-            engine.connect(&addresses, &Access::default()).map(|_| addresses)
-        })?;
+        let coordinators = self.coordinators();
+        if let Some(addresses) = &coordinators {
+            engine.connect(addresses, &Access::default()).map_err(|cause| BadSetting { key: "coordinators", cause })?;
+        }
         self.read("allow_hosts", |list| Access::default().allow_hosts(&[list]))?;
         let flag = one_of(&[("true", true), ("false", false)]);
         Ok(Description {

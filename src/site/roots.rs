@@ -54,6 +54,12 @@ pub fn without_aliases(roots: Vec<Root>) -> Result<Vec<Root>, BadInput> {
 pub fn source<'c>(cluster: Option<&'c dyn Cluster>, engine: &Engine) -> Result<&'c dyn Cluster, BadInput> {
     match cluster {
         Some(cluster) if engine.subdirectory.is_some() => Ok(cluster),
+        _ if engine.name == "trino" => Err(BadInput(
+            "name the scratch directory: Trino's exchange.base-directories, such as s3://bucket/path".into(),
+        )),
+        _ if engine.subdirectory.is_none() => {
+            Err(BadInput("name the scratch directory, such as s3://bucket/path".into()))
+        }
         _ => Err(BadInput("name the scratch directory, such as s3a://bucket/path, or an Impala --coordinator".into())),
     }
 }

@@ -13,12 +13,14 @@ use crate::domain::text::some_of;
 use crate::job::journal::Journal;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError};
+use crate::site::commands::command;
 use crate::site::fleet::{Fleet, Sites};
 use crate::site::name::SiteName;
 use crate::site::parameters::{Parameters, in_template};
 use crate::site::stored::{Queues, StoredSite, StoredStack};
+use crate::site::unclaimed::Unclaimed;
 use crate::stack::find::Located;
-use crate::stack::root::{Reading, StackRoot, ledger_of, snapshots};
+use crate::stack::root::{StackRoot, ledger_of};
 
 pub mod doctor;
 pub mod explain;
@@ -32,6 +34,7 @@ pub mod root;
 pub mod samconfig;
 pub mod sample;
 pub mod savings;
+pub mod search;
 pub mod sites;
 pub mod subject;
 
@@ -107,7 +110,7 @@ impl Stack {
 
     fn choices(&self) -> String {
         match &self.names()[..] {
-            [] => "one after `scratch-reaper sites apply` has added it".into(),
+            [] => format!("one after {} has added it", command("sites apply FILE")),
             names => format!("among {}", some_of(names, 20)),
         }
     }
@@ -138,7 +141,7 @@ impl Stack {
         let Some((site, queues)) = stored.and_then(|(fleet, queues)| Some((fleet.open(name)?, queues))) else {
             return Ok(vec![self.as_last_swept(name).await?]);
         };
-        let fix = "correct the sites file, and run `scratch-reaper sites apply`";
+        let fix = format!("correct the sites file, and run {}", command("sites apply FILE"));
         let site = site.map_err(|why| Diagnostic::new(format!("the stack cannot serve site {name} ({why})"), fix))?;
         let open = async |(site, ledger): (_, DynamoLedger)| {
             let mut journal = ledger.load::<Journal>().await?.value;
@@ -154,8 +157,11 @@ impl Stack {
     async fn as_last_swept(&self, name: &SiteName) -> Result<StackRoot, Diagnostic> {
         let journal = self.ledger.of_site(name).load::<Journal>().await?.value;
         let Some(stored) = &journal.site else {
-            let fix = "the first comes within a minute or two of deploying, so try again then; if there is still none, \
-                       `scratch-reaper doctor` shows why the stack's SweepFunction does not run";
+            let fix = format!(
+                "the first comes within a minute or two of deploying, so try again then; if there is still none, {} \
+                 shows why the stack's SweepFunction does not run",
+                command("doctor")
+            );
             return Err(Diagnostic::new(format!("no sweep has written to table {} yet", self.table), fix));
         };
         let newer =
@@ -163,6 +169,11 @@ impl Stack {
         let (site, queues) = stored.open().map_err(newer)?;
         let (site, ledger) = self.ledger.of_roots(name, &site).swap_remove(0);
         Ok(StackRoot { aws: self.aws.clone(), name: name.clone(), ledger, journal, site, queues })
+    }
+
+    pub async fn unclaimed(&self) -> Result<Vec<Unclaimed>, LedgerError> {
+        let Some((fleet, _)) = &self.fleet else { return Ok(Vec::new()) };
+        Ok(self.ledger.sightings().await?.unclaimed(fleet))
     }
 
     /// The roots of all these sites. One that cannot be opened is warned of, unless none can.
@@ -177,21 +188,17 @@ impl Stack {
             }
         }
         if roots.is_empty() {
-            let none = || Diagnostic::new("the stack has no site", "add one with `scratch-reaper sites apply FILE`");
-            return Err(errors.into_iter().next().unwrap_or_else(none).into());
+            return Err(errors.into_iter().next().unwrap_or_else(no_site).into());
         }
         for error in errors {
             tracing::warn!("{error}");
         }
         Ok(roots)
     }
+}
 
-    /// What a word means under each root of these sites.
-    pub async fn search(&self, names: &[SiteName], word: &str) -> Result<Vec<Reading>, Error> {
-        let roots = self.roots_of_all(names).await?;
-        let snapshots = snapshots(&roots).await?;
-        Ok(roots.into_iter().zip(snapshots).map(|(root, snapshot)| Reading::new(word, root, snapshot)).collect())
-    }
+pub fn no_site() -> Diagnostic {
+    Diagnostic::new("the stack has no site", format!("add one with {}", command("sites apply FILE")))
 }
 
 /// A few at a time, with the results in order.

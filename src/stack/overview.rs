@@ -27,7 +27,9 @@ use crate::job::journal::{Journal, sum_of_days};
 use crate::job::phrases::{gap_with_cause, resume_command};
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::Mode;
+use crate::site::commands::Commands;
 use crate::site::name::SiteName;
+use crate::site::unclaimed::{self, Unclaimed};
 
 /// The kinds that `status` lists as problems, in that order.
 const PROBLEMS: [FindingKind; 6] = [
@@ -50,6 +52,8 @@ pub struct Overview {
     pub sites: Vec<SiteRow>,
     pub stack_paused: Option<Pause>,
     pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub unclaimed: Vec<Unclaimed>,
     /// The deployed release.
     pub version: Option<String>,
 }
@@ -109,6 +113,8 @@ pub struct RootOverview {
     pub paused: Option<Pause>,
     #[serde(skip)]
     pub resume: String,
+    #[serde(skip)]
+    pub commands: Commands,
     pub holds: Vec<Hold>,
     pub first_sweep: Option<Timestamp>,
     pub last_sweep: Option<Timestamp>,
@@ -248,9 +254,20 @@ impl Overview {
         }
         sites.sort_by_key(|row| row.state);
         let mut shown = shown.into_iter();
-        let stack_paused = stack.ledger.load::<Controls>().await?.value.stack_pause;
+        let (controls, mut unclaimed) = futures::try_join!(stack.ledger.load::<Controls>(), stack.unclaimed())?;
+        unclaimed.retain(|_| name.is_none());
+        all_findings.extend(unclaimed::findings(&unclaimed, Timestamp::now()).all);
+        let stack_paused = controls.value.stack_pause;
         let (first, version) = (shown.next(), stack.version.clone());
-        Ok(Self { first, other_roots: shown.collect(), sites, stack_paused, findings: all_findings, version })
+        Ok(Self {
+            first,
+            other_roots: shown.collect(),
+            sites,
+            stack_paused,
+            findings: all_findings,
+            unclaimed,
+            version,
+        })
     }
 }
 
@@ -328,7 +345,8 @@ impl RootOverview {
             mode: site.options.mode,
             max_delete_bytes: site.options.max_delete_bytes,
             paused: controls.pause().cloned(),
-            resume: resume_command(name, controls),
+            resume: resume_command(&root.commands(), controls),
+            commands: root.commands(),
             holds: controls.active_holds(*now).cloned().collect(),
             first_sweep: journal.first_sweep,
             last_sweep: journal.last_sweep,

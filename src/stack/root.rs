@@ -7,8 +7,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::each;
-use super::subject::{Subject, no_such};
-use crate::domain::BadInput;
+use super::subject::no_such;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::id::QueryId;
 use crate::domain::liveness::Census;
@@ -21,6 +20,7 @@ use crate::job::orders::review_site;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError};
 use crate::site::Site;
+use crate::site::commands::Commands;
 use crate::site::name::SiteName;
 use crate::site::stored::Queues;
 
@@ -58,7 +58,7 @@ pub async fn snapshots(roots: &[StackRoot]) -> Result<Vec<Snapshot>, LedgerError
     Ok(all)
 }
 
-async fn snapshots_of_site(roots: &[StackRoot]) -> Result<Vec<Snapshot>, LedgerError> {
+pub async fn snapshots_of_site(roots: &[StackRoot]) -> Result<Vec<Snapshot>, LedgerError> {
     let opened = Vec::from_iter(roots.iter().map(|root| (root.site.clone(), root.ledger.clone())));
     let scan = Scan::of_all(roots.iter().map(|root| root.journal.scan));
     let condemned = try_join_all(roots.iter().map(|root| root.ledger.load::<Condemned>()));
@@ -72,32 +72,11 @@ async fn snapshots_of_site(roots: &[StackRoot]) -> Result<Vec<Snapshot>, LedgerE
     Ok(all)
 }
 
-/// What an operator's word means under one root.
-pub struct Reading {
-    pub root: StackRoot,
-    pub snapshot: Snapshot,
-    /// Or why it can name nothing here.
-    pub subject: Result<Subject, BadInput>,
-}
-
-impl Reading {
-    pub fn new(word: &str, root: StackRoot, snapshot: Snapshot) -> Self {
-        Self { subject: Subject::read(word, &root.site.scope, &snapshot.hosts()), root, snapshot }
-    }
-
-    /// Whether it is a prefix, a query or a host that is known here now.
-    pub fn is_known(&self) -> bool {
-        let Self { root, snapshot, subject } = self;
-        match subject {
-            Ok(Subject::Query(query)) => snapshot.knows(query, root),
-            Ok(Subject::Host(host)) => snapshot.hosts().contains(host.as_str()),
-            Ok(Subject::Prefix(prefix)) => snapshot.verdicts.iter().any(|one| one.row().prefix.key() == prefix.key()),
-            _ => false,
-        }
-    }
-}
-
 impl StackRoot {
+    pub fn commands(&self) -> Commands {
+        self.site.commands(&self.name)
+    }
+
     pub fn bucket(&self) -> &str {
         self.site.scope.root.bucket().unwrap_or_default()
     }

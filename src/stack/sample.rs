@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::notifications::Notifications;
 use crate::aws::{Fault, s3_client};
 use crate::domain::facts::Facts;
+use crate::domain::heartbeat::Round;
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
 use crate::domain::settings::Settings;
@@ -38,12 +39,17 @@ pub fn polled_settings(engine: &Engine, scope: Option<&Scope>) -> Settings {
 }
 
 /// One round, as the stack's first poll would take it.
-pub async fn ask_once(cluster: &dyn Cluster, engine: &Engine, scope: Option<&Scope>) -> (Facts, Settings) {
+pub async fn ask_once(
+    cluster: &dyn Cluster,
+    engine: &Engine,
+    scope: Option<&Scope>,
+    question: Question,
+) -> (Round, Facts, Settings) {
     let (roots, settings) = (Vec::from_iter(scope.map(|scope| &scope.root)), polled_settings(engine, scope));
     let poller = Poller { cluster, engine: engine.name, roots: &roots, settings: &settings, clock: &SystemClock };
     // A ledger in memory does not fail.
-    let (_, liveness) = poller.ask(Question::default(), &MemoryLedger::default()).await.unwrap_or_default();
-    (Facts { liveness, read_at: Timestamp::now(), ..Facts::default() }, settings)
+    let (round, liveness) = poller.ask(question, &MemoryLedger::default()).await.unwrap_or_default();
+    (round, Facts { liveness, read_at: Timestamp::now(), ..Facts::default() }, settings)
 }
 
 /// Adds scratch under the root, which may prove the cluster.
@@ -54,7 +60,8 @@ pub fn note_sample(facts: &mut Facts, root: &Root, rows: &[Row], settings: &Sett
 /// What shows that the cluster spills to another root. A member's own keys under this one outweigh its settings.
 pub async fn other_cluster(cluster: &dyn Cluster, engine: &Engine, root: &Root) -> Option<String> {
     let scope = Scope { root: root.clone(), layout: engine.layout.clone() };
-    let (mut facts, settings) = tokio::time::timeout(PATIENCE, ask_once(cluster, engine, Some(&scope))).await.ok()?;
+    let asked = ask_once(cluster, engine, Some(&scope), Question::default());
+    let (_, mut facts, settings) = tokio::time::timeout(PATIENCE, asked).await.ok()?;
     let doubt = |facts: &Facts| {
         facts.census(root, &settings, facts.read_at).clusters().iter().find(|one| one.is_contradicted())?.doubt(root)
     };
@@ -65,7 +72,7 @@ pub async fn other_cluster(cluster: &dyn Cluster, engine: &Engine, root: &Root) 
     doubt(&facts)
 }
 
-/// What a root's bucket says of itself.
+/// What a bucket says of itself.
 #[derive(Default)]
 pub struct BucketSetup {
     /// Why its events cannot take the cheaper route, a notification.
@@ -77,20 +84,21 @@ pub struct BucketSetup {
 }
 
 impl BucketSetup {
-    /// `init` also works without AWS, so nothing here fails.
-    pub async fn read(root: &Root) -> Self {
+    /// `init` also works without AWS, so nothing here fails. The stack's keys begin with the `key_prefixes`.
+    pub async fn read(bucket: &str, key_prefixes: &[&str]) -> Self {
         let unknown = |why: &str| {
             format!("it is unknown whether the bucket allows Events=notification, which costs less ({why})")
         };
         let read = tokio::time::timeout(PATIENCE, async {
-            let (aws, bucket) = (crate::aws::config().await, root.bucket().unwrap_or_default());
+            let aws = crate::aws::config().await;
             let elsewhere = other_region(&aws, bucket).await;
             let there = aws.to_builder().region(elsewhere.clone().or(aws.region().cloned())).build();
             let notifications = Notifications::read(&s3_client(&there), bucket).await;
             let region = there.region().filter(|_| notifications.is_ok() || elsewhere.is_some());
             let obstacle = match notifications {
                 Ok(notifications) => {
-                    let other = notifications.entries().find(|entry| entry.overlaps(root.path()));
+                    let other =
+                        notifications.entries().find(|entry| key_prefixes.iter().any(|path| entry.overlaps(path)));
                     other.map(|other| format!("the notification `{}` overlaps the root", other.id))
                 }
                 Err(error) => Some(unknown(&error.to_string())),

@@ -20,6 +20,7 @@ use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::ledger::{Ledger, Stored};
 use crate::site::Mode;
+use crate::site::commands::command;
 use crate::site::file::SitesFile;
 use crate::site::fleet::{Fleet, SiteEntry, Sites};
 use crate::site::name::SiteName;
@@ -103,15 +104,16 @@ impl SitesUpdate {
         if let Some(names) = those(&|entry| entry.is_unconfirmed) {
             notes.push(format!(
                 "A dry run for now, because a root or an engine has changed, or a root was another site's: \
-                 {names}. Read `scratch-reaper status --site NAME`, then apply the file with `--confirm NAME`."
+                 {names}. Read {}, then apply the file with `--confirm NAME`.",
+                command("status --site NAME")
             ));
         }
         if let Some(names) = those(&|entry| fleet.mode() == Mode::DryRun && entry.parameters.says_delete()) {
             notes.push(format!("A dry run while the stack's Mode is dry-run: {names}."));
         }
         if let Some(names) = those(&|entry| entry.parameters.text("coordinators").is_none()) {
-            let until = "`scratch-reaper heartbeat --site NAME` runs";
-            notes.push(format!("With no coordinators, these free nothing until {until}: {names}."));
+            let agent = command("heartbeat --site NAME --engine ENGINE --coordinator URL");
+            notes.push(format!("With no coordinators, these free nothing until {agent} runs: {names}."));
         }
         notes.extend(fleet.allowed_roots().warning().map(|warning| format!("CHECK: {warning}.")));
         let mut by_address: BTreeMap<&str, Vec<&SiteName>> = BTreeMap::new();

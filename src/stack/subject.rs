@@ -7,6 +7,7 @@ use url::Url;
 
 use crate::domain::BadInput;
 use crate::domain::id::QueryId;
+use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::input::unwrapped;
 use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::text::{Escaped, some_of};
@@ -24,12 +25,28 @@ pub enum Subject {
     Unknown(String),
 }
 
+/// Why a word names nothing under a root.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum NoSubject {
+    /// A key or a directory that is elsewhere.
+    Outside,
+    /// The root, or the directory in which its engine makes it.
+    WholeRoot,
+    Refused(BadInput),
+}
+
+impl From<BadInput> for NoSubject {
+    fn from(why: BadInput) -> Self {
+        Self::Refused(why)
+    }
+}
+
 impl Subject {
     /// A name among `hosts` comes first, since a layout's ids can look like anything.
-    pub fn read(text: &str, scope: &Scope, hosts: &BTreeSet<&str>) -> Result<Self, BadInput> {
+    pub fn read(text: &str, scope: &Scope, hosts: &BTreeSet<&str>) -> Result<Self, NoSubject> {
         let word = unwrapped(text);
         if word.is_empty() {
-            return Err(BadInput("an empty word names nothing: give a query id, a host or a key".into()));
+            return Err(BadInput("an empty word names nothing: give a query id, a host or a key".into()).into());
         }
         if let Some(host) = hosts.get(word) {
             return Ok(Self::Host((*host).into()));
@@ -67,15 +84,13 @@ impl Subject {
         }
     }
 
-    fn of_key(text: &str, scope: &Scope) -> Result<Self, BadInput> {
+    fn of_key(text: &str, scope: &Scope) -> Result<Self, NoSubject> {
         let (bucket, root) = (scope.root.bucket().unwrap_or_default(), scope.root.path());
-        let outside =
-            || BadInput(format!("`{}` is outside {}, so this stack never touches it", Escaped(text), scope.root));
         let below_bucket = |place: &'_ str| Some(place.strip_prefix(bucket)?.strip_prefix('/')?.to_owned());
         let is_under_root = |key: &String| format!("{key}/").starts_with(root);
         let path = text.trim_start_matches('/');
         let key = match text.split_once("://").or_else(|| text.split_once(":s3:::")) {
-            Some((_, place)) => below_bucket(place).ok_or_else(outside)?,
+            Some((_, place)) => below_bucket(place).ok_or(NoSubject::Outside)?,
             None => {
                 // At the top of a bucket both readings are under the root, and a key that is no scratch is the last choice.
                 let mut whole = [Some(path.to_owned()), below_bucket(path)].into_iter().flatten().filter(is_under_root);
@@ -98,10 +113,14 @@ impl Subject {
                 "`{}` is in no query's directory under {}: give the whole key, or its s3:// URL",
                 Escaped(text),
                 scope.root
-            ))),
+            ))
+            .into()),
             Place::Foreign | Place::Canary => Ok(Self::Foreign(key)),
-            Place::Root => Err(BadInput(format!("{} is the whole root: see `scratch-reaper status`", scope.root))),
-            Place::Outside => Err(outside()),
+            Place::Root => Err(NoSubject::WholeRoot),
+            Place::Outside if ScratchDir::parse(text).is_ok_and(|dir| *dir.root() == scope.root) => {
+                Err(NoSubject::WholeRoot)
+            }
+            Place::Outside => Err(NoSubject::Outside),
         }
     }
 }
@@ -197,7 +216,7 @@ mod tests {
     fn read_as(engine: &str, text: &str) -> Result<Subject, String> {
         let scope = Scope { root: Root::s3("lake", "a/root").unwrap(), layout: Engine::named(engine).unwrap().layout };
         let hosts = ["E1.corp", "e10", "twin.a", "twin.b", "10.0.0.1", "fe-1"].into();
-        Subject::read(text, &scope, &hosts).map_err(|error| error.0)
+        Subject::read(text, &scope, &hosts).map_err(|error| format!("{error:?}"))
     }
 
     fn read(text: &str) -> Result<Subject, String> {
@@ -254,15 +273,16 @@ mod tests {
         assert_eq!(read("s3://lake/a/root/h/"), Ok(Subject::Host("h".into())));
         assert_eq!(read("s3://lake/a/root/notes.txt"), Ok(Subject::Foreign("a/root/notes.txt".into())));
         for form in [format!("s3://lake2/{prefix}"), "s3://lake/a/root2/x".into()] {
-            assert!(read(&form).unwrap_err().contains("outside"), "{form}");
+            assert!(read(&form).unwrap_err().contains("Outside"), "{form}");
         }
+        assert_eq!(read("s3a://lake/a/root"), Err("WholeRoot".into()));
         assert!(read("warehouse/sales/part-0").unwrap_err().contains("whole key"));
     }
 
     #[test]
     fn a_key_at_the_top_of_a_bucket_is_read_with_or_without_the_bucket() {
         let scope = Scope { root: Root::s3("lake", "").unwrap(), layout: Engine::named("trino").unwrap().layout };
-        let read = |text: &str| Subject::read(text, &scope, &BTreeSet::new()).map_err(|error| error.0);
+        let read = |text: &str| Subject::read(text, &scope, &BTreeSet::new()).map_err(|error| format!("{error:?}"));
         let query = "20260105_090000_00001_s3s2k";
         let prefix = format!("7d3c6f.{query}.external-exchange-3.0/");
         for start in ["", "lake/", "s3://lake/", "https://s3.amazonaws.com/lake/", "https://lake.s3.amazonaws.com/"] {
@@ -273,7 +293,7 @@ mod tests {
         assert_eq!(read(&page), Ok(Subject::Query(QueryId::new(query))));
         assert_eq!(read("s3://lake/sales/0"), Ok(Subject::Foreign("sales/0".into())));
         for bucket in ["s3://lake/", "https://console.aws.amazon.com/s3/buckets/lake"] {
-            assert!(read(bucket).unwrap_err().contains("whole root"), "{bucket}");
+            assert!(read(bucket).unwrap_err().contains("WholeRoot"), "{bucket}");
         }
     }
 }

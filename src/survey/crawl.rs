@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::iter::from_fn;
 use std::mem::replace;
 
 use aws_sdk_s3::Client;
@@ -20,7 +19,6 @@ use super::location::Location;
 use super::report::{Scale, SkipReason, SurveyReport, SurveyedBucket};
 use super::review;
 use super::visit::{Browse, Manner, Sample, Step, Visit, Wanted};
-use crate::domain::prefix::{Root, common_key_prefix};
 use crate::store::s3::S3Store;
 use crate::store::{Depth, Page, Store, StoreError};
 
@@ -35,10 +33,6 @@ const SAMPLE: u16 = 32;
 const SHORT_PAGE: u16 = 128;
 /// Its first page, a sample, and what follows the jump.
 const REQUESTS_FOR_A_TABLE: u64 = 3;
-
-/// The search for one root: so many rounds of so many listings, one page each.
-const ROUNDS: usize = 6;
-const LISTINGS: usize = 4;
 
 /// What the walk has found of the locations themselves, by their positions.
 #[derive(Default)]
@@ -115,39 +109,21 @@ pub async fn survey(
     if tops.unreadable.len() == places.len() { Err(report.errors) } else { Ok(report) }
 }
 
-/// The path of a root of this kind that a few listings find, from this root's parent outwards. A listing that is
-/// refused is passed over.
-pub async fn nearest_root(store: &dyn Store, root: &Root, kind: RootKind) -> Option<String> {
-    let (bucket, path) = (root.bucket()?, root.path());
-    let parents = path.match_indices('/').rev().skip(1).map(|(slash, _)| &path[..=slash]).chain([""]);
-    let parents: Vec<_> = parents.map(|path| Location { bucket: bucket.into(), path: path.into() }).collect();
-    let crawl = Crawl {
-        locations: parents.iter().map(|parent| (parent, store)).collect(),
-        scale: Scale { is_deep: false, max_requests: None },
-        budget: Budget::new(None),
-        samples: LARGE_SAMPLES.into(),
-        unfinished: Cell::default(),
-        inventory: RefCell::default(),
-        is_stopped: &|| false,
-        progress: &|_, _| {},
-    };
-    let mut agenda = Agenda::new(path, false);
-    agenda.add(crawl.tops());
-    // In rounds, so that what is found does not depend on which answer comes first.
-    for _ in 0..ROUNDS {
-        let round = from_fn(|| agenda.take()).take(LISTINGS).map(|visit| crawl.list(visit));
-        for (visit, page) in join_all(round).await {
-            agenda.add(page.map(|(page, sample)| crawl.read(visit, page, sample)).unwrap_or_default());
-        }
-        let inventory = crawl.inventory.borrow();
-        if let Some(found) = inventory.paths(kind).max_by_key(|found| common_key_prefix(found, path).len()) {
-            return Some(found.into());
+impl<'a> Crawl<'a> {
+    /// With no budget of its own, for a caller that makes the visits itself.
+    pub fn searching(locations: &'a [Location], store: &'a dyn Store) -> Self {
+        Self {
+            locations: locations.iter().map(|location| (location, store)).collect(),
+            scale: Scale { is_deep: false, max_requests: None },
+            budget: Budget::new(None),
+            samples: LARGE_SAMPLES.into(),
+            unfinished: Cell::default(),
+            inventory: RefCell::default(),
+            is_stopped: &|| false,
+            progress: &|_, _| {},
         }
     }
-    None
-}
 
-impl Crawl<'_> {
     /// Why no more requests are sent.
     pub fn halt(&self) -> Option<SkipReason> {
         if (self.is_stopped)() {
@@ -180,7 +156,7 @@ impl Crawl<'_> {
     }
 
     /// The first visit to each location.
-    fn tops(&self) -> impl Iterator<Item = Visit> {
+    pub fn tops(&self) -> impl Iterator<Item = Visit> {
         self.locations.iter().enumerate().map(|(location, (Location { path, .. }, _))| Visit {
             location,
             directory: path.clone(),
@@ -240,7 +216,7 @@ impl Crawl<'_> {
         self.locations[visit.location].0.url_of(&visit.path())
     }
 
-    async fn list(&self, visit: Visit) -> (Visit, Result<(Page, Sample), StoreError>) {
+    pub async fn list(&self, visit: Visit) -> (Visit, Result<(Page, Sample), StoreError>) {
         let ((location, store), (prefix, depth)) = (self.locations[visit.location], visit.request());
         let page = if depth == Depth::Children && visit.from.is_none() && self.reads_short_pages() {
             store.list_some(&prefix, depth, SHORT_PAGE).await
@@ -290,7 +266,7 @@ impl Crawl<'_> {
     }
 
     /// Counts a page, and returns the visits that follow from it.
-    fn read(&self, mut visit: Visit, mut page: Page, mut sample: Sample) -> Vec<Visit> {
+    pub fn read(&self, mut visit: Visit, mut page: Page, mut sample: Sample) -> Vec<Visit> {
         let ((location, store), mut inventory) = (self.locations[visit.location], self.inventory.borrow_mut());
         visit.narrow(&mut page);
         self.leave_out_inner(location, &mut page);

@@ -13,13 +13,15 @@ mod location;
 mod names;
 mod report;
 mod review;
+mod search;
 mod uploads;
 mod visit;
 
-pub use crawl::{nearest_root, survey};
+pub use crawl::survey;
 pub use kind::RootKind;
 pub use location::Location;
 pub use report::{Amount, FoundRoot, Scale, SkipReason, Skipped, SurveyReport, SurveyedBucket};
+pub use search::{nearest_root, scratch_roots};
 
 /// Requests under way at once.
 const WORKERS: usize = 32;

@@ -4,25 +4,54 @@ use std::fmt::{self, Debug};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
+use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::{Map, Value};
 
 use super::endpoint::{Endpoint, Password};
+use super::headers;
 use super::kerberos::{Kerberos, KerberosSettings};
+use super::logins::Logins;
 use super::tls::Tls;
 use super::trust::Hosts;
 use crate::domain::BadInput;
 
-const KEYS: &str = "user, password, token, ca_cert, client_cert, client_key, keytab, principal, kdc, \
-                            kerberos_service, krb5_conf";
+/// Where settings come from, and so where a message tells the operator to change them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Origin {
+    /// Flags and variables.
+    #[default]
+    CommandLine,
+    File,
+    Secret,
+    /// A stack that has none. It reads no login from anywhere else.
+    NoSecret,
+}
+
+impl Origin {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::CommandLine => "the command line",
+            Self::File => "the --logins file",
+            Self::Secret => "the stack's CoordinatorSecret",
+            Self::NoSecret => "a secret, and deploy the stack with its ARN as CoordinatorSecret",
+        }
+    }
+
+    /// The name of a setting here.
+    pub(super) fn setting(self, on_command_line: &str, in_json: &str) -> String {
+        if self == Self::CommandLine { on_command_line.into() } else { format!("{in_json} in {}", self.name()) }
+    }
+}
 
 /// The settings as they were given, before they are checked. Certificates and keys are PEM text.
 #[derive(Default)]
 pub struct Secrets {
+    pub origin: Origin,
     pub user: Option<String>,
     pub password: Option<String>,
     pub token: Option<String>,
+    /// Each is `NAME: VALUE`.
+    pub headers: Vec<String>,
     pub ca_cert: Option<String>,
     /// The chain, and the key too if `client_key` is not given.
     pub client_cert: Option<String>,
@@ -35,12 +64,14 @@ pub struct Secrets {
 pub struct Access {
     pub(super) password: Option<Password>,
     pub(super) token: Option<SecretString>,
+    /// One may hold a key, so they go only where a login may.
+    pub(super) headers: HeaderMap,
     pub(super) kerberos: Option<Arc<Kerberos>>,
     pub(super) tls: Tls,
     pub(super) allowed_hosts: Vec<Hosts>,
     /// For one of several sites: the only hosts that the login may go to, whatever the sites file says.
     only_hosts: Option<Vec<Hosts>>,
-    pub(super) is_from_secret: bool,
+    pub(super) origin: Origin,
     refused: Arc<AtomicBool>,
 }
 
@@ -55,7 +86,8 @@ impl Access {
         let token = token.filter(|token| !token.is_empty());
         let refuse = |why: &str| Err(BadInput(why.into()));
         if password.is_some() && user.is_none() {
-            return refuse("a password is set without a user: set SCRATCH_REAPER_USER, or `user` in the secret");
+            let setting = secrets.origin.setting("SCRATCH_REAPER_USER", "`user`");
+            return refuse(&format!("a password is set without a user: set {setting}"));
         }
         if password.is_some() && token.is_some() {
             return refuse("both a password and a token are set for the coordinators: set only one");
@@ -69,68 +101,17 @@ impl Access {
         Ok(Self {
             password: user.map(|user| Password { user, password: password.unwrap_or_default().into() }),
             token: token.map(SecretString::from),
+            headers: headers::parse(&secrets.headers)?,
+            origin: secrets.origin,
             kerberos: Kerberos::new(secrets.kerberos)?.map(Arc::new),
             tls: Tls::new(secrets.ca_cert.as_deref(), secrets.client_cert.as_deref(), secrets.client_key.as_deref())?,
             ..Self::default()
         })
     }
 
-    /// Reads the poller's secret, a JSON object of strings. Other keys are left to whatever rotates it.
+    /// The login at the top of a stack's secret.
     pub fn from_secret(json: &str) -> Result<Self, BadInput> {
-        Self::from_object(&secret_object(json)?)
-    }
-
-    /// For a site of a sites file: its own entry under `sites`, or else the secret's login. Whoever writes that file may
-    /// not read the secret, so the login goes only to an entry's `hosts`, or else to the secret's and `stack_hosts`.
-    pub fn from_secret_for(json: &str, site: &str, stack_hosts: &str) -> Result<Self, BadInput> {
-        let whole = secret_object(json)?;
-        let no_object = || BadInput("`sites` in the coordinators' secret must have an object for each site".into());
-        let sites = whole.get("sites").map(|sites| sites.as_object().ok_or_else(no_object)).transpose()?;
-        let mut login = &whole;
-        if let Some(own) = sites.and_then(|sites| sites.get(site)) {
-            login = own.as_object().ok_or_else(no_object)?;
-            if let Some(lists) = hosts(login)? {
-                return Self::from_object(login)?.only_for(&lists);
-            }
-        }
-        let mut lists = hosts(&whole)?.unwrap_or_default();
-        lists.push(stack_hosts.into());
-        Self::from_object(login)?.only_for(&lists)
-    }
-
-    fn from_object(object: &Map<String, Value>) -> Result<Self, BadInput> {
-        let mut found = object.contains_key("sites");
-        let mut text = |names: &[&str]| {
-            let Some((name, value)) = names.iter().find_map(|name| Some((name, object.get(*name)?))) else {
-                return Ok(None);
-            };
-            found = true;
-            match value {
-                Value::String(text) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
-                Value::Null => Ok(None),
-                _ => Err(BadInput(format!("`{name}` in the coordinators' secret is no string: put it in quotes"))),
-            }
-        };
-        let secrets = Secrets {
-            user: text(&["user", "username"])?,
-            password: text(&["password"])?,
-            token: text(&["token"])?,
-            ca_cert: text(&["ca_cert", "ca"])?,
-            client_cert: text(&["client_cert"])?,
-            client_key: text(&["client_key"])?,
-            kerberos: KerberosSettings {
-                keytab: text(&["keytab"])?.map(|text| keytab(&text)).transpose()?,
-                principal: text(&["principal"])?,
-                kdc: text(&["kdc"])?,
-                service: text(&["kerberos_service"])?,
-                config: text(&["krb5_conf"])?,
-                system_config: None,
-            },
-        };
-        if !found {
-            return Err(BadInput(format!("the coordinators' secret has none of the keys {KEYS}: add those you need")));
-        }
-        Ok(Self { is_from_secret: true, ..Self::new(secrets)? })
+        Self::new(Logins::parse(json, Origin::Secret)?.first()?)
     }
 
     /// Lets the login go to these discovered hosts too: names, addresses or `*.domain`, perhaps comma-separated.
@@ -177,7 +158,8 @@ impl Access {
 
     /// For an address that was typed with no scheme.
     pub(super) fn prefers_https(&self, endpoint: &Endpoint) -> bool {
-        self.tls.is_set() || (self.has_secret() && self.is_meant_for(endpoint))
+        let has_login = self.has_secret() || !self.headers.is_empty();
+        self.tls.is_set() || (has_login && self.is_meant_for(endpoint))
     }
 
     pub(super) fn note_refusal(&self) {
@@ -191,77 +173,10 @@ impl Access {
     pub(super) fn kerberos_service(&self) -> Option<&str> {
         self.kerberos.as_ref()?.service.as_deref()
     }
-
-    /// The name of a setting where these came from.
-    pub(super) fn setting(&self, on_command_line: &'static str, in_secret: &'static str) -> String {
-        if self.is_from_secret { format!("{in_secret} in the secret") } else { on_command_line.into() }
-    }
-}
-
-fn secret_object(json: &str) -> Result<Map<String, Value>, BadInput> {
-    serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
-        BadInput(format!(
-            "the coordinators' secret is no JSON object (line {}, column {}): write one with some of {KEYS}",
-            error.line(),
-            error.column()
-        ))
-    })
-}
-
-/// The comma-separated lists under `hosts`, if it is there.
-fn hosts(object: &Map<String, Value>) -> Result<Option<Vec<String>>, BadInput> {
-    let why = r#"`hosts` in the coordinators' secret is no list: write it like "a.example.com,*.dw.example.com""#;
-    match object.get("hosts") {
-        None => Ok(None),
-        Some(Value::String(list)) => Ok(Some(vec![list.clone()])),
-        Some(lists) => serde_json::from_value(lists.clone()).map_err(|_| BadInput(why.into())),
-    }
-}
-
-fn keytab(base64: &str) -> Result<Vec<u8>, BadInput> {
-    BASE64_STANDARD.decode(base64.split_whitespace().collect::<String>()).map_err(|_| {
-        BadInput("`keytab` in the coordinators' secret is not base64: store what `base64 FILE` prints".into())
-    })
 }
 
 impl Debug for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Access").field("allowed_hosts", &self.allowed_hosts).finish_non_exhaustive()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_secret_is_read_as_secrets_manager_spells_it() {
-        let access = Access::from_secret(r#"{"username": "me", "password": "hunter2\n", "engine": 5}"#).unwrap();
-        let Password { user, password } = access.password.as_ref().unwrap();
-        assert_eq!((user.as_str(), password.expose_secret()), ("me", "hunter2"));
-        assert!(!format!("{access:?}").contains("hunter2"));
-    }
-
-    #[test]
-    fn a_bad_secret_is_refused_and_never_quoted() {
-        for (secret, cause) in [
-            ("hunter2", "no JSON object"),
-            (r#""hunter2""#, "no JSON object"),
-            (r#"{"hunter2": "hunter2"}"#, "none of the keys"),
-            (r#"{"user": "me", "password": ["hunter2"]}"#, "no string"),
-            (r#"{"password": "hunter2"}"#, "without a user"),
-            (r#"{"user": "me:hunter2"}"#, "colon"),
-            (r#"{"user": "me", "password": "hunter2", "token": "hunter2"}"#, "only one"),
-            (r#"{"token": "hunter2\nX: y"}"#, "line break"),
-            (r#"{"keytab": "hunter2"}"#, "not base64"),
-            (r#"{"keytab": "hunter2A"}"#, "damaged"),
-            (r#"{"principal": "hunter2"}"#, "without its keytab"),
-            (r#"{"kerberos_service": "HTTP/hunter2"}"#, "precedes the slash"),
-            (r#"{"ca_cert": "hunter2"}"#, "no PEM certificate"),
-            (r#"{"client_key": "hunter2"}"#, "without its certificate"),
-        ] {
-            let why = Access::from_secret(secret).unwrap_err().0;
-            assert!(why.contains(cause) && !why.contains("hunter2"), "{secret}: {why}");
-        }
     }
 }

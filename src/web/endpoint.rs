@@ -178,7 +178,7 @@ impl Display for Endpoint {
 }
 
 /// The addresses in a comma-separated list. A comma in a login or a query string separates nothing.
-pub(super) fn split(list: &str) -> impl Iterator<Item = &str> {
+pub fn split_addresses(list: &str) -> impl Iterator<Item = &str> {
     let whole = list.contains(['@', '?']);
     list.split(move |c| c == ',' && !whole).filter(|address| !address.trim().is_empty())
 }

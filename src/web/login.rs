@@ -43,9 +43,9 @@ impl Method {
 
 /// The method that last worked at each endpoint, and how often it has been used.
 #[derive(Default)]
-pub(super) struct Logins(Mutex<BTreeMap<Endpoint, (Method, u32)>>);
+pub(super) struct Methods(Mutex<BTreeMap<Endpoint, (Method, u32)>>);
 
-impl Logins {
+impl Methods {
     fn use_again(&self, endpoint: &Endpoint) -> Option<(Method, u32)> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (method, uses) = known.get_mut(endpoint)?;
@@ -71,8 +71,8 @@ pub(super) struct Fetch<'a> {
 
 impl Fetch<'_> {
     pub async fn run(&self) -> Result<HttpAnswer, Problem> {
-        let Web { access, logins, services, .. } = self.web;
-        let (mut method, mut uses) = logins.use_again(self.endpoint).unwrap_or((self.first_method(), 1));
+        let Web { access, methods, services, .. } = self.web;
+        let (mut method, mut uses) = methods.use_again(self.endpoint).unwrap_or((self.first_method(), 1));
         let mut is_guess = true;
         let mut refused_ticket = None;
         let mut last_status = StatusCode::UNAUTHORIZED;
@@ -83,13 +83,13 @@ impl Fetch<'_> {
             last_status = answer.status;
             if is_guess && let Some(offer) = self.wants_kerberos_instead(&method, &answer).await {
                 if access.kerberos.is_none() {
-                    return Err(self.give_up(&why_refused(access, &Method::Anonymous, &offer)));
+                    return Err(self.give_up(&why_refused(access, &Method::Anonymous, &offer, self.get)));
                 }
                 (method, uses, is_guess) = (Method::Kerberos(0), 1, false);
                 continue;
             }
             if !answer.is_refusal(self.get) {
-                logins.remember(self.endpoint, method, uses);
+                methods.remember(self.endpoint, method, uses);
                 return Ok(answer);
             }
             if method == Method::Anonymous && self.get.starts_no_login {
@@ -122,7 +122,7 @@ impl Fetch<'_> {
             }
             // A refused login is not tried again: directories lock accounts for that.
             let Some(next) = next.filter(|next| is_worth_trying(&method, next, is_guess)) else {
-                return Err(self.give_up(&why_refused(access, &method, &offer)));
+                return Err(self.give_up(&why_refused(access, &method, &offer, self.get)));
             };
             (method, uses, is_guess) = (next, 1, false);
         }
@@ -140,8 +140,11 @@ impl Fetch<'_> {
             value.set_sensitive(true);
             request = request.header(name, value);
         }
+        if web.check(endpoint).is_ok() {
+            request = request.headers(web.access.headers.clone());
+        }
         let sent = timeout_at(deadline, request.send()).await.map_err(|_| Problem::timeout(endpoint))?;
-        let response = sent.map_err(|error| Problem::transport(endpoint, &error))?;
+        let response = sent.map_err(|error| Problem::transport(endpoint, &error, web.access.origin))?;
         let answer = timeout_at(deadline, HttpAnswer::read(response, get)).await;
         answer.unwrap_or(Err("it took too long to arrive")).map_err(|why| Problem::unreadable(endpoint, get.path, why))
     }
@@ -239,7 +242,7 @@ impl Fetch<'_> {
     }
 
     fn withheld(&self, why: Withheld, refusal: StatusCode) -> Problem {
-        let why = why.explain(self.endpoint, self.web.access.is_from_secret);
+        let why = why.explain(self.endpoint, self.web.access.origin);
         let mut problem = self.unauthorized(&format!("it was sent no login, {why}"));
         if refusal != StatusCode::UNAUTHORIZED {
             problem.subject = format!("{} wants a login", self.endpoint);
@@ -275,9 +278,9 @@ fn is_worth_trying(refused: &Method, next: &Method, was_guess: bool) -> bool {
     }
 }
 
-fn why_refused(access: &Access, method: &Method, offer: &Offer) -> String {
-    let password = access.setting("SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD", "`user` and `password`");
-    let token = access.setting("SCRATCH_REAPER_TOKEN", "`token`");
+fn why_refused(access: &Access, method: &Method, offer: &Offer, get: &Get) -> String {
+    let password = access.origin.setting("SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD", "`user` and `password`");
+    let token = access.origin.setting("SCRATCH_REAPER_TOKEN", "`token`");
     let takes_password = offer.has("basic") || offer.has("digest");
     match method {
         Method::Bearer if takes_password && !offer.has("bearer") => {
@@ -285,16 +288,20 @@ fn why_refused(access: &Access, method: &Method, offer: &Offer) -> String {
         }
         Method::Bearer => format!("it refused the token, which may have expired; renew {token}"),
         Method::Basic | Method::Digest(_) if takes_password || offer.0.is_empty() => {
-            format!("it refused the login; check {password}")
+            let rights = get.needs.map(|rights| format!("see that the user has {rights}, and then "));
+            format!("it refused the login; {}check {password}", rights.unwrap_or_default())
         }
         _ if offer.has("digest") && access.password.is_some() => {
             "it wants a kind of Digest other than MD5 or SHA-256 with qop=auth; offer one of those".into()
         }
         _ if takes_password => format!("set {password}"),
         _ if offer.has("negotiate") => {
-            format!("it asks for Kerberos; set {}", access.setting("--keytab", "`keytab` and `kdc`"))
+            format!("it asks for Kerberos; set {}", access.origin.setting("--keytab", "`keytab` and `kdc`"))
         }
         _ if offer.has("bearer") => format!("set {token}"),
-        _ => format!("set {password}, or {token}"),
+        _ => format!(
+            "set {}",
+            access.origin.setting(&format!("{password}, or {token}"), "`user` and `password`, or `token`,")
+        ),
     }
 }

@@ -18,24 +18,29 @@ mod access;
 mod challenge;
 mod digest;
 mod endpoint;
+mod headers;
 pub mod json;
 mod kerberos;
 pub mod knox;
 mod login;
+mod logins;
 mod page;
 mod problem;
 mod tls;
 pub mod transport;
 mod trust;
 
-pub use access::{Access, Secrets};
-pub use endpoint::{Endpoint, Ui};
+pub use access::{Access, Origin, Secrets};
+pub use endpoint::{Endpoint, Ui, split_addresses};
+pub use headers::secret_header;
 pub use kerberos::KerberosSettings;
+pub use logins::Logins;
 pub use page::{Get, MAX_PAGE_BYTES, Reply};
 pub use problem::Problem;
+pub use trust::trusted_hosts;
 
 use endpoint::Typed;
-use login::{Fetch, Logins};
+use login::{Fetch, Methods};
 use transport::Transport;
 use trust::{Trust, Withheld};
 
@@ -51,7 +56,7 @@ pub struct Web {
     access: Access,
     given: Vec<Endpoint>,
     trust: Trust,
-    logins: Logins,
+    methods: Methods,
     /// The Kerberos services to try, in order.
     services: Vec<String>,
     /// Loading the system's CAs is slow, so each is built when first needed.
@@ -70,7 +75,7 @@ impl Web {
     /// Reads the addresses that the operator gave. They decide where the login may be sent.
     pub fn new(addresses: &[String], ui: &Ui, access: &Access) -> Result<Self, BadInput> {
         let mut access = access.clone();
-        let lists = addresses.iter().flat_map(|list| endpoint::split(list));
+        let lists = addresses.iter().flat_map(|list| split_addresses(list));
         let mut typed = lists.map(|address| Typed::read(address, ui)).collect::<Result<Vec<_>, _>>()?;
         if typed.is_empty() {
             return Err(BadInput(format!("no coordinator is given: name one as host, host:{} or a URL", ui.port)));
@@ -89,7 +94,7 @@ impl Web {
         }
         let trust = Trust::new(&typed, &access.allowed_hosts);
         let services = vec![access.kerberos_service().unwrap_or("HTTP").into()];
-        Ok(Self { access, given, trust, logins: Logins::default(), services, clients: Mutex::default() })
+        Ok(Self { access, given, trust, methods: Methods::default(), services, clients: Mutex::default() })
     }
 
     /// Tries this Kerberos service after `HTTP`, unless the operator has named one.
@@ -110,15 +115,17 @@ impl Web {
         endpoint.is_https() && self.access.tls.has_identity() && !self.access.is_meant_for(endpoint)
     }
 
-    /// A server can miss a client certificate in many ways, so each of them mentions one that was withheld.
+    /// A server can miss a client certificate or a header in many ways, so each of them mentions one that was withheld.
     fn explain(&self, endpoint: &Endpoint, problem: Problem) -> Problem {
-        let may_be_cause = !problem.silent && matches!(problem.status, None | Some(400 | 403));
-        if !may_be_cause || !self.hides_certificate(endpoint) {
-            return problem;
-        }
-        let why = Withheld::NotNamed.explain(endpoint, self.access.is_from_secret);
+        let may_be_cause = !problem.silent && matches!(problem.status, None | Some(400 | 403 | 404));
+        let (what, why) = match self.check(endpoint) {
+            Err(why) if may_be_cause && self.hides_certificate(endpoint) => ("shown no client certificate", why),
+            Err(why) if may_be_cause && !self.access.headers.is_empty() => ("sent none of the headers", why),
+            _ => return problem,
+        };
+        let why = why.explain(endpoint, self.access.origin);
         let first = problem.fix.map(|fix| fix + "; ").unwrap_or_default();
-        Problem { fix: Some(format!("{first}it was shown no client certificate, {why}")), ..problem }
+        Problem { fix: Some(format!("{first}it was {what}, {why}")), ..problem }
     }
 
     fn client(&self, endpoint: &Endpoint, get: &Get) -> Result<Client, Problem> {
@@ -173,7 +180,7 @@ impl Transport for Web {
         let answer = fetch.run().await.map_err(|problem| self.explain(endpoint, problem))?;
         tracing::debug!(%endpoint, page = get.path, status = answer.status.as_u16(), "asked");
         if answer.status != StatusCode::OK {
-            return Err(self.explain(endpoint, Problem::status(endpoint, get.path, &answer)));
+            return Err(self.explain(endpoint, Problem::status(endpoint, get.path, &answer, self.access.origin)));
         }
         Ok(Reply { content_type: answer.header(CONTENT_TYPE).map(str::to_owned), body: answer.body })
     }

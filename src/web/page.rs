@@ -20,6 +20,8 @@ pub struct Get {
     pub header: Option<(&'static str, String)>,
     /// For a page that asks for a login inside a 200. It is given the body.
     pub is_refusal: Option<fn(&[u8]) -> bool>,
+    /// The rights that the page takes, where a user who lacks them is answered as if the password were wrong.
+    pub needs: Option<&'static str>,
     /// No login would change this page's 403, so none is sent for it.
     pub is_403_final: bool,
     /// A server with no login would refuse this request too, so it has a login only if others have had one.

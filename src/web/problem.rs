@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 
 use rustls::{AlertDescription as Alert, CertificateError as Certificate};
 
+use super::access::Origin;
 use super::endpoint::Endpoint;
 use super::page::HttpAnswer;
 use crate::domain::diagnostic::line;
@@ -60,7 +61,7 @@ impl Problem {
         Self { silent: true, ..self }
     }
 
-    pub(super) fn status(endpoint: &Endpoint, page: &str, answer: &HttpAnswer) -> Self {
+    pub(super) fn status(endpoint: &Endpoint, page: &str, answer: &HttpAnswer, origin: Origin) -> Self {
         let status = answer.status.as_u16();
         let location = answer.headers.get("location").map(|value| value.as_bytes()).unwrap_or_default();
         let advice = match status {
@@ -72,9 +73,11 @@ impl Problem {
                  a token or Kerberos"
             }
             400 if !endpoint.is_https() => "if it speaks TLS, write https://",
-            403 if !endpoint.is_https() => {
-                "it may take a login only over TLS, so give its https:// address; or else let this user read the page"
-            }
+            403 if !endpoint.is_https() => &format!(
+                "it may take a login only over TLS, so give its https:// address or, if TLS ends at an ingress before \
+                 it, set {}; or else let this user read the page",
+                origin.setting("--header 'X-Forwarded-Proto: https'", r#"`"headers": {"X-Forwarded-Proto": "https"}`"#)
+            ),
             400 | 403 => "the login or client certificate is missing, or may not read this page; grant it that",
             404 => "check the engine, the port and the path of its web UI",
             407 => "the proxy wants a login; put it in HTTPS_PROXY, or this host in NO_PROXY",
@@ -86,12 +89,11 @@ impl Problem {
         Self { status: Some(status), silent: matches!(status, 502..=504), redirect: redirect.map(Box::new), ..problem }
     }
 
-    pub(super) fn transport(endpoint: &Endpoint, error: &reqwest::Error) -> Self {
+    pub(super) fn transport(endpoint: &Endpoint, error: &reqwest::Error, origin: Origin) -> Self {
         let causes = || std::iter::successors(Some(error as &(dyn Error + 'static)), |error| cause(*error));
         let problem = |what: &str, fix: &str| Self::new(format!("{endpoint} {what}"), fix);
         if let Some(fault) = causes().find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
-            let (what, fix) = tls_advice(fault);
-            return problem(what, fix);
+            return tls_problem(endpoint, fault, origin);
         }
         let kind = causes().filter_map(|cause| cause.downcast_ref::<io::Error>()).last().map(io::Error::kind);
         match kind {
@@ -111,8 +113,11 @@ impl Problem {
             }
             _ if endpoint.is_https() => problem(
                 "broke off the connection",
-                "if it speaks plain HTTP, write http://; or check the port, any proxy, and whether it wants a client \
-                 certificate (--client-cert)",
+                &format!(
+                    "if it speaks plain HTTP, write http://; or check the port and any proxy; if it wants a client \
+                     certificate, set {}",
+                    client_cert(origin)
+                ),
             ),
             _ => {
                 problem("gave no HTTP answer", "check that this is the web UI's port; if it speaks TLS, write https://")
@@ -135,13 +140,16 @@ fn cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'stati
     }
 }
 
-/// What the server does, and the fix.
-fn tls_advice(fault: &rustls::Error) -> (&'static str, &'static str) {
-    match fault {
+fn client_cert(origin: Origin) -> String {
+    origin.setting("--client-cert", "`client_cert`")
+}
+
+fn tls_problem(endpoint: &Endpoint, fault: &rustls::Error, origin: Origin) -> Problem {
+    let (what, fix): (_, &str) = match fault {
         rustls::Error::InvalidCertificate(fault) => match fault {
             Certificate::UnknownIssuer | Certificate::BadSignature => (
                 "has a certificate from an unknown CA",
-                "give the CA with --ca-cert, or as `ca_cert` in the poller's secret",
+                &format!("give the CA as {}", origin.setting("--ca-cert", "`ca_cert`")),
             ),
             Certificate::NotValidForName | Certificate::NotValidForNameContext { .. } => {
                 ("has a certificate for another host name", "use a name among its subject alternative names")
@@ -155,7 +163,7 @@ fn tls_advice(fault: &rustls::Error) -> (&'static str, &'static str) {
             _ => ("has an unusable certificate", "issue an X.509 v3 server certificate, signed with SHA-256 or better"),
         },
         rustls::Error::AlertReceived(Alert::CertificateRequired) => {
-            ("wants a client certificate", "give one with --client-cert, or as `client_cert` in the poller's secret")
+            ("wants a client certificate", &format!("give one as {}", client_cert(origin)))
         }
         rustls::Error::AlertReceived(
             Alert::BadCertificate
@@ -171,8 +179,10 @@ fn tls_advice(fault: &rustls::Error) -> (&'static str, &'static str) {
             "does not speak TLS",
             "check the port, or write http:// before its address if any login may go there in the clear",
         ),
-        _ => {
-            ("failed the TLS handshake", "it may want a client certificate (--client-cert), or lack TLS 1.2 with ECDHE")
-        }
-    }
+        _ => (
+            "failed the TLS handshake",
+            &format!("it may lack TLS 1.2 with ECDHE; if it wants a client certificate, set {}", client_cert(origin)),
+        ),
+    };
+    Problem::new(format!("{endpoint} {what}"), fix)
 }

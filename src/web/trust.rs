@@ -1,5 +1,6 @@
 //! Which hosts may be sent the login. A daemon chooses the names that it lists, so a name alone earns nothing.
 
+use super::access::Origin;
 use super::endpoint::{Endpoint, Typed, is_host_byte};
 use crate::domain::BadInput;
 use crate::domain::text::Escaped;
@@ -55,7 +56,7 @@ pub(super) enum Withheld {
 
 impl Withheld {
     /// The cause and the fix, to follow "it was sent no login,".
-    pub fn explain(self, endpoint: &Endpoint, is_from_secret: bool) -> String {
+    pub fn explain(self, endpoint: &Endpoint, origin: Origin) -> String {
         let host = endpoint.host();
         match self {
             Self::UntrustedHost => format!(
@@ -70,7 +71,11 @@ impl Withheld {
                 "since none goes over plain HTTP by default; give the coordinator's https:// address, or write \
                  http:// if the login may go in the clear",
             ),
-            Self::NotNamed if is_from_secret => format!(
+            Self::NotNamed if origin == Origin::File => format!(
+                "since a site gets one only where {} allows that; if it is yours, add {host} to `hosts` there",
+                origin.name()
+            ),
+            Self::NotNamed if origin != Origin::CommandLine => format!(
                 "since a site gets one only where the stack allows that; if it is yours, add {host} to `hosts` in the \
                  stack's CoordinatorSecret, or to its AllowHosts"
             ),
@@ -118,6 +123,12 @@ impl Trust {
         }
         self.not_plain.map_or(Ok(()), Err)
     }
+}
+
+/// The hosts that get the login of a site with this one address, as `hosts` lists them: its own, and then its domain.
+pub fn trusted_hosts(given: &Endpoint) -> Vec<String> {
+    let under = given.dns_name().and_then(domain).map(|name| format!("*.{name}"));
+    [given.name().into()].into_iter().chain(under).collect()
 }
 
 /// A name without its first label, unless that leaves a domain in which anyone can have a host.

@@ -119,7 +119,7 @@ impl World {
             (row.notes.recorded, row.notes.check) = (None, None);
             at_once(to.annotate(&row));
         }
-        at_once(from.heartbeats(&*self.scope().layout)).iter().for_each(|item| at_once(to.push(item, now)));
+        at_once(from.heartbeats(&*self.scope().layout)).iter().for_each(|item| drop(at_once(to.push(item, now))));
         to
     }
 }

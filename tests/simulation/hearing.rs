@@ -1,10 +1,12 @@
 //! The real pollers and agents on the model's network, the operator's scripts, and the record of what they brought.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use scratch_reaper::domain::heartbeat::{self, Content, Heartbeat, Member, Pushed, QueryList};
+use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::engine::Reach;
 use scratch_reaper::engine::{Cluster, Question};
 use scratch_reaper::job::agent::Agent;
@@ -219,11 +221,13 @@ impl World {
         self.at(self.now + took, Event::ScriptPushes(Box::new(item)));
     }
 
-    pub fn store_push(&mut self, item: Item) {
+    pub fn store_push(&mut self, item: Item) -> Option<BTreeSet<QueryId>> {
         // A host has one script, which outlasts its daemons and pushes in order.
-        if self.items.get(&item.pushed.name).is_none_or(|last| last.serial < item.serial) {
-            at_once(self.ledger.push(&item.pushed, timestamp(self.now)));
-            self.items.insert(item.pushed.name.clone(), Arc::new(item));
+        if self.items.get(&item.pushed.name).is_some_and(|last| last.serial >= item.serial) {
+            return None;
         }
+        let tracked = at_once(self.ledger.push(&item.pushed, timestamp(self.now)));
+        self.items.insert(item.pushed.name.clone(), Arc::new(item));
+        tracked
     }
 }

@@ -152,6 +152,7 @@ impl Plan {
                 &[Polled, Polled, Polled, Polled, Mixed, Agents, Agents, OneAgent, OneAgent, Scripts, ScriptsWithoutIds]
             }
             Kind::StarRocks => &[Polled, OneAgent],
+            Kind::Trino => &[Polled, Polled, OneAgent],
             _ => &[Polled],
         };
         let route = *rng.choice(routes).unwrap();

@@ -15,6 +15,7 @@ use scratch_reaper::domain::audit::{Act, AuditRecord, Reason, SweepEnd};
 use scratch_reaper::domain::controls::Controls;
 use scratch_reaper::domain::diagnostic::Diagnostic;
 use scratch_reaper::domain::heartbeat::Pushed;
+use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::domain::prefix::{Layout, Prefix, Scope};
 use scratch_reaper::domain::row::Row;
@@ -380,13 +381,17 @@ impl Ledger for Process {
         Ok(pushed)
     }
 
-    async fn push(&self, pushed: &Pushed, _: Timestamp) -> Result<(), LedgerError> {
+    async fn push(&self, pushed: &Pushed, _: Timestamp) -> Result<Option<BTreeSet<QueryId>>, LedgerError> {
         let (item, delay) = self.with(|world, _| {
             let delay = if world.strikes(Fault::SlowAgents, 2) { world.rng.i64(0..2 * MINUTE) } else { 0 };
             (world.item_of(pushed.clone()), delay)
         });
         self.pause(delay).await;
         self.table(("push", &pushed.name), |world, _| world.store_push(item)).await
+    }
+
+    async fn ask_pusher(&self, name: &str, tracked: &BTreeSet<QueryId>) -> Result<(), LedgerError> {
+        self.table(("ask", name), |world, _| at_once(world.ledger.ask_pusher(name, tracked))).await
     }
 
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {

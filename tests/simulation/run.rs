@@ -208,7 +208,7 @@ impl World {
             Event::RestartRefusing(..) | Event::StartQuery(..) | Event::SetRoot(_) => {}
             Event::MoveName(daemon) => self.move_name(daemon),
             Event::ScriptReads(daemon) => self.script_reads(daemon),
-            Event::ScriptPushes(item) => self.store_push(*item),
+            Event::ScriptPushes(item) => drop(self.store_push(*item)),
             Event::Forecast => self.forecast(),
             Event::Calm => self.calm(),
             Event::Inspect => self.inspect(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::cli::exit::Status;
+use crate::cli::flags::access::LoginFor;
 use crate::cli::flags::site::SiteArgs;
 use crate::cli::flags::stack::StackArgs;
 use crate::cli::interrupt::Interrupt;
@@ -65,7 +66,10 @@ struct Diagnosis {
     has_canary: bool,
 }
 
-pub async fn run(args: Args) -> Result<Status, Error> {
+pub async fn run(mut args: Args) -> Result<Status, Error> {
+    if let Some(name) = args.stack.site.clone().filter(|name| !name.is_default()) {
+        args.cluster.access.site = LoginFor::TypedSite(name);
+    }
     let has_subject = args.cluster.is_given();
     let located = match args.stack.choice.named().await? {
         Some(located) => Some(located),
@@ -119,7 +123,7 @@ impl Render for Diagnosis {
             if self.has_canary { "Nothing but the canary was written or deleted" } else { "Nothing was changed" };
         writeln!(out, "\n{failures}, {warnings}. {changed}.")?;
         if self.checks.iter().any(|check| check.site.is_some()) {
-            writeln!(out, "Add --site NAME to see all of a site's checks, and to the commands that a fix names.")?;
+            writeln!(out, "Add --site NAME to see all of a site's checks.")?;
         }
         Ok(())
     }

@@ -62,7 +62,8 @@ impl Explanation {
         let site = if self.is_blank { String::new() } else { self.site.mention(" of site ") };
         writeln!(out, "{kind} {}{site}", Escaped(&self.name))?;
         self.notes.iter().try_for_each(|note| labelled(out, "  ", note))?;
-        if self.prefixes.is_empty() && self.records.is_empty() && self.kind != SubjectKind::Foreign {
+        let has_nothing = self.prefixes.is_empty() && self.records.is_empty();
+        if has_nothing && self.kind != SubjectKind::Foreign && (self.is_served || self.is_blank) {
             writeln!(
                 out,
                 "\nThe stack knows no scratch of it, and has deleted none in the 90 days that it remembers."
@@ -84,7 +85,7 @@ impl Explanation {
         }
         self.orders.iter().take(MOST_ORDERS).try_for_each(|order| describe(out, order))?;
         if self.more || self.orders.len() > MOST_ORDERS {
-            writeln!(out, "\nThere are older records: see `scratch-reaper history`.")?;
+            writeln!(out, "\nThere are older records: see {}.", self.commands.quoted("history"))?;
         }
         Ok(())
     }

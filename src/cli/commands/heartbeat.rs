@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use crate::cli::exit::Status;
-use crate::cli::flags::access::AccessArgs;
+use crate::cli::flags::access::{AccessArgs, LoginFor};
 use crate::cli::flags::stack::StackChoice;
 use crate::cli::interrupt::Interrupt;
 use crate::cli::logs;
@@ -84,19 +84,14 @@ impl Args {
             Reach::Given => std::slice::from_ref(&self.daemon),
             Reach::Cluster => &self.coordinator,
         };
-        let cluster = self.engine.connect(addresses, &self.access.access()?)?;
-        if cluster.filters_its_list() {
-            return Err(BadInput(format!(
-                "{} filters its list of queries, so each query that has scratch must be asked for, and an agent may \
-                 not read which those are: set the stack's Coordinators, or run `scratch-reaper sweep` on a schedule",
-                self.engine.name
-            )));
-        }
-        Ok(cluster)
+        self.engine.connect(addresses, &self.access.access()?)
     }
 }
 
-pub async fn run(args: Args) -> Result<Status, Error> {
+pub async fn run(mut args: Args) -> Result<Status, Error> {
+    if !args.site.is_default() {
+        args.access.site = LoginFor::TypedSite(args.site.clone());
+    }
     let cluster = args.connect()?;
     let Located { aws, table } = args.stack.locate().await?;
     let ledger = ledger_of(&crate::aws::with_deadline(&aws, PUSH_TIMEOUT), &table).of_site(&args.site);
@@ -106,8 +101,11 @@ pub async fn run(args: Args) -> Result<Status, Error> {
         tokio::select! { () = keep_reporting(&args, cluster, &ledger, &table) => {}, () = interrupt.wait() => {} }
         return Ok(Status::Done);
     }
-    let reported =
-        Agent::new(args.reach(), &machine(), args.host_timeout).round(&*cluster, &ledger, &SystemClock).await;
+    let mut agent = Agent::new(args.reach(), &machine(), args.host_timeout);
+    let mut reported = agent.round(&*cluster, &ledger, &SystemClock).await;
+    if reported.has_new_question {
+        reported = agent.round(&*cluster, &ledger, &SystemClock).await;
+    }
     if reported.daemons.is_empty() {
         let causes: Vec<String> = reported.problems.into_iter().take(MOST_LOGGED).collect();
         return Err(Error::Failed(format!("no heartbeat was pushed: {}", causes.join("; "))));
@@ -129,7 +127,7 @@ async fn keep_reporting(args: &Args, mut cluster: Box<dyn Cluster>, ledger: &Dyn
                 Err(BadInput(problem)) => reported.problems.extend([problem]),
             }
         }
-        if throttle.admits("round", &format!("{reported:?}"), Instant::now()) {
+        if throttle.admits("round", &format!("{:?} {:?}", reported.daemons, reported.problems), Instant::now()) {
             log(&reported, table);
         }
         tokio::time::sleep_until(began + args.every).await;
@@ -141,7 +139,7 @@ fn machine() -> String {
     gethostname::gethostname().to_string_lossy().into_owned()
 }
 
-fn log(Reported { daemons, problems }: &Reported, table: &str) {
+fn log(Reported { daemons, problems, .. }: &Reported, table: &str) {
     for problem in problems.iter().take(MOST_LOGGED) {
         warn!("{problem}");
     }

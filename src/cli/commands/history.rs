@@ -14,6 +14,7 @@ use crate::domain::error::Error;
 use crate::domain::id::QueryId;
 use crate::domain::text::{Bytes, Escaped, Number, count};
 use crate::domain::time::At;
+use crate::site::commands::Commands;
 use crate::stack::history::{self, History, RecordOutcome, SiteRecord, Wanted};
 
 #[derive(clap::Args)]
@@ -127,7 +128,7 @@ impl History {
         table(out, &headings[..columns], self.records.iter().map(row))?;
         let shown = count(self.records.len() as u64, "record", "records");
         let shown = if self.more { format!("The newest {shown}; --limit 0 shows all") } else { shown };
-        writeln!(out, "\n{shown}. For the evidence: scratch-reaper explain QUERY")?;
+        writeln!(out, "\n{shown}. For the evidence: {}", Commands::default().line("explain QUERY"))?;
         if self.records.iter().any(|one| one.outcome == RecordOutcome::Unconfirmed) {
             writeln!(
                 out,

@@ -87,7 +87,7 @@ impl Render for Held {
             0 => writeln!(out, "None of its scratch is known now: check the name, if you expected some.")?,
             number => writeln!(out, "It covers {} now, and any that come later.", prefixes(number))?,
         }
-        writeln!(out, "To end it: scratch-reaper release {}{}", quoted(target.name()), self.site.mention(" --site "))
+        writeln!(out, "To end it: {}", self.commands.line(&format!("release {}", quoted(target.name()))))
     }
 }
 

@@ -30,7 +30,7 @@ pub enum Command {
     Survey(survey::Args),
     /// Show what crashed queries have left, and free it with --delete; it needs no stack
     Sweep(Box<sweep::Args>),
-    /// Write samconfig.toml for a new stack, in dry-run mode
+    /// Write samconfig.toml for a new stack in dry-run mode, and sites.toml if it serves several clusters
     Init(init::Args),
     /// Set or show the clusters that a stack serves
     #[command(subcommand)]

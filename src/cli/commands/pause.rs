@@ -9,6 +9,7 @@ use crate::domain::controls::{OrderSet, Pause};
 use crate::domain::error::Error;
 use crate::domain::text::{Bytes, Escaped, count, some_of};
 use crate::domain::time::At;
+use crate::site::commands::{Commands, command};
 use crate::stack::orders::log;
 use crate::stack::orders::pause::{self, Ended, Paused, Resumed};
 use crate::stack::root::ledger_of;
@@ -28,7 +29,7 @@ pub async fn resume(args: Args) -> Result<Status, Error> {
     let (resumed, order) = pause::resume(&stack, args.stack.site.as_ref()).await?;
     match args.report(&stack, &resumed, order).await {
         Err(error) if resumed.ended.is_some() => {
-            tracing::error!("{error}; it has resumed all the same: see `scratch-reaper status`");
+            tracing::error!("{error}; it has resumed all the same: see {}", command("status"));
             Ok(Status::Incomplete)
         }
         shown => shown,
@@ -43,8 +44,8 @@ impl Render for Paused {
             writeln!(out, "Already paused, since {}.", At(self.paused.at))?;
         }
         match &self.site {
-            Some(site) => writeln!(out, "Nothing of it is deleted until `scratch-reaper resume --site {site}`."),
-            None => writeln!(out, "Nothing is deleted until `scratch-reaper resume`."),
+            Some(site) => writeln!(out, "Nothing of it is deleted until {}.", Commands::of_site(site).quoted("resume")),
+            None => writeln!(out, "Nothing is deleted until {}.", command("resume")),
         }
     }
 }
@@ -64,12 +65,12 @@ impl Render for Resumed {
         {
             let names = some_of(names.iter().filter(|name| Some(*name) != self.site.as_ref()), 10);
             if !names.is_empty() {
-                writeln!(out, "{what}, until `scratch-reaper resume --site NAME`: {names}.")?;
+                writeln!(out, "{what}, until {}: {names}.", command("resume --site NAME"))?;
             }
         }
         if self.holds > 0 {
             let holds = count(self.holds, "hold stays", "holds stay");
-            writeln!(out, "{holds} in force: see `scratch-reaper hold --list`.")?;
+            writeln!(out, "{holds} in force: see {}.", command("hold --list"))?;
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use crate::cli::output::{Render, labelled, show};
 use crate::domain::error::Error;
 use crate::domain::text::{Escaped, count};
 use crate::site::Mode;
+use crate::site::commands::command;
 use crate::site::fleet::SiteEntry;
 use crate::site::name::SiteName;
 use crate::stack::sites::{SiteChange, SitesUpdate};
@@ -33,6 +34,9 @@ pub struct ApplyArgs {
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
+    /// Show the change, and make none
+    #[arg(long)]
+    dry_run: bool,
     /// Let this site go on deleting although its roots or its engine have changed; may be repeated
     #[arg(long, value_name = "SITE")]
     confirm: Vec<SiteName>,
@@ -59,6 +63,10 @@ struct Applied {
     notes: Vec<String>,
     /// It has been written.
     changed: bool,
+    dry_run: bool,
+    /// The file differs from the one that was last applied.
+    #[serde(skip)]
+    is_new: bool,
     /// How many the stack has now, besides its own `default`.
     sites: usize,
 }
@@ -69,8 +77,8 @@ async fn apply(args: ApplyArgs) -> Result<(), Error> {
         let unknown = || Error::Usage(format!("--confirm {name} is no site of this file: correct it"));
         update.fleet.sites.entries.get_mut(name).ok_or_else(unknown)?.is_unconfirmed = false;
     }
-    let shown = Applied::of(&update);
-    Prompt { yes: args.yes, json: args.json }.show_then_ask(&shown)?;
+    let shown = Applied::of(&update, args.dry_run);
+    Prompt { yes: args.yes || args.dry_run, json: args.json }.show_then_ask(&shown)?;
     if !shown.changed {
         return show(&shown, args.json);
     }
@@ -80,15 +88,15 @@ async fn apply(args: ApplyArgs) -> Result<(), Error> {
         }
     }
     update.save().await?;
-    let printed = show(&Applied::of(&update), args.json);
+    let printed = show(&Applied::of(&update, args.dry_run), args.json);
     update.record(args.why.text()).await;
     printed
 }
 
 impl Applied {
-    fn of(update: &SitesUpdate) -> Self {
-        let sites = update.fleet.sites.entries.len();
-        Self { changes: update.changes(), notes: update.notes(), changed: !update.is_empty(), sites }
+    fn of(update: &SitesUpdate, dry_run: bool) -> Self {
+        let (sites, is_new) = (update.fleet.sites.entries.len(), !update.is_empty());
+        Self { changes: update.changes(), notes: update.notes(), changed: is_new && !dry_run, dry_run, is_new, sites }
     }
 }
 
@@ -103,24 +111,27 @@ impl Change for Applied {
             writeln!(out, "{:<8}{name}{mode}", action.to_uppercase())?;
             details.iter().try_for_each(|line| labelled(out, "          ", line))?;
         }
-        if self.changed && self.changes.is_empty() {
+        if self.is_new && self.changes.is_empty() {
             writeln!(out, "Only the file's text changes.")?;
         }
         self.notes.iter().try_for_each(|note| labelled(out, "", note))
     }
 
     fn is_empty(&self) -> bool {
-        !self.changed
+        !self.is_new
     }
 }
 
 impl Render for Applied {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         let sites = count(self.sites as u64, "site", "sites");
-        if !self.changed {
+        if !self.is_new {
             return writeln!(out, "Nothing to change in the {sites}.");
         }
-        writeln!(out, "Applied {sites}. The stack follows within a minute: see `scratch-reaper status`.")
+        if self.dry_run {
+            return writeln!(out, "This is a dry run, so nothing was changed. The stack would have {sites}.");
+        }
+        writeln!(out, "Applied {sites}. The stack follows within a minute: see {}.", command("status"))
     }
 }
 

@@ -13,11 +13,13 @@ use crate::domain::error::Error;
 use crate::domain::finding::FindingKind;
 use crate::domain::price::Price;
 use crate::domain::tally::Tally;
-use crate::domain::text::{Bytes, Escaped, Number, count, prefixes, shortened, some_of};
+use crate::domain::text::{Bytes, Escaped, Number, count, prefixes, quoted, shortened, some_of};
 use crate::domain::time::{At, ago, since};
 use crate::job::findings::LATE;
 use crate::job::phrases::action;
 use crate::site::Mode;
+use crate::site::commands::{Commands, command};
+use crate::site::draft::NO_COORDINATORS;
 use crate::stack::overview::{Condition, Overview, Periods, RootOverview, Share, SiteRow};
 
 const MOST_HOSTS: usize = 5;
@@ -44,9 +46,26 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     Ok(Status::Done)
 }
 
-/// A stack with one site shows that site's own screen, and any other a row for each site.
 impl Render for Overview {
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.sites(out)?;
+        let Some(first) = self.unclaimed.first() else { return Ok(()) };
+        let roots = some_of(self.unclaimed.iter().map(|one| &one.sighting.root), MOST_NAMES);
+        writeln!(out)?;
+        line(out, "UNCLAIMED", &format!("no site has the scratch in {roots}, so nothing frees it."))?;
+        line(out, "", &format!("Add this to the sites file, and run {}:", command("sites apply FILE")))?;
+        first
+            .entry
+            .iter()
+            .map(String::as_str)
+            .chain([NO_COORDINATORS])
+            .try_for_each(|line| writeln!(out, "{:14}{line}", ""))
+    }
+}
+
+impl Overview {
+    /// A stack with one site shows that site's own screen, and any other a row for each site.
+    fn sites(&self, out: &mut dyn Write) -> io::Result<()> {
         if let (Some(first), [_]) = (&self.first, &self.sites[..]) {
             first.text(out)?;
             for root in &self.other_roots {
@@ -56,10 +75,10 @@ impl Render for Overview {
             return Ok(());
         }
         if self.sites.is_empty() {
-            return writeln!(out, "The stack has no site yet: add some with `scratch-reaper sites apply FILE`.");
+            return writeln!(out, "The stack has no site yet: add some with {}.", command("sites apply FILE"));
         }
         if let Some(pause) = &self.stack_paused {
-            writeln!(out, "PAUSED since {}: nothing goes until `scratch-reaper resume`.\n", At(pause.at))?;
+            writeln!(out, "PAUSED since {}: nothing goes until {}.\n", At(pause.at), command("resume"))?;
         }
         let size = |bytes| Bytes(bytes).to_string();
         let row = |site: &SiteRow| {
@@ -80,8 +99,8 @@ impl Render for Overview {
         writeln!(out, "\n{}; {freed} freed this month.", count(self.sites.len() as u64, "site", "sites"))?;
         let troubled = self.sites.iter().filter(|site| site.state < Condition::Paused).map(|site| &site.name);
         let advice = match some_of(troubled, 5) {
-            none if none.is_empty() => "For one site: `scratch-reaper status --site NAME`".into(),
-            names => format!("Look at {names}: `scratch-reaper doctor --site {}`", self.sites[0].name),
+            none if none.is_empty() => format!("For one site: {}", command("status --site NAME")),
+            names => format!("Look at {names}: {}", Commands::of_site(&self.sites[0].name).quoted("doctor")),
         };
         labelled(out, "", &advice)
     }
@@ -122,12 +141,12 @@ fn line(out: &mut dyn Write, label: &str, text: &str) -> io::Result<()> {
     labelled(out, &format!("{label:<12}"), text)
 }
 
-fn first_of(messages: &[String]) -> String {
-    let first = some_of(messages.iter().map(|message| shortened(message, LONGEST_MESSAGE)), 1);
-    format!("{first}; see `scratch-reaper doctor`")
-}
-
 impl RootOverview {
+    fn first_of(&self, messages: &[String]) -> String {
+        let first = some_of(messages.iter().map(|message| shortened(message, LONGEST_MESSAGE)), 1);
+        format!("{first}; see {}", self.commands.quoted("doctor"))
+    }
+
     fn ago(&self, time: Option<Timestamp>) -> String {
         time.map_or("never".into(), |time| ago(self.at, time))
     }
@@ -163,7 +182,7 @@ impl RootOverview {
             ("OVERDUE", FindingKind::Overdue),
         ] {
             if self.findings.has(kind) {
-                line(out, label, &first_of(&self.findings.causes(kind)))?;
+                line(out, label, &self.first_of(&self.findings.causes(kind)))?;
             }
         }
         if !self.unknown_writers.is_empty() {
@@ -177,7 +196,7 @@ impl RootOverview {
             line(out, "Holds", &some_of(holds, MOST_NAMES))?;
         }
         if !self.problems.is_empty() {
-            line(out, "PROBLEMS", &first_of(&self.problems))?;
+            line(out, "PROBLEMS", &self.first_of(&self.problems))?;
         }
         Ok(())
     }
@@ -192,7 +211,7 @@ impl RootOverview {
         } else if self.asleep && self.sleeps {
             "asleep: nothing answers, and nothing is written".into()
         } else {
-            format!("INCOMPLETE: {}", first_of(&self.census.gaps))
+            format!("INCOMPLETE: {}", self.first_of(&self.census.gaps))
         }
     }
 
@@ -292,10 +311,10 @@ impl RootOverview {
         let verdicts = match &self.last_contradiction {
             None => format!("none contradicted since the first sweep, {began}"),
             Some(last) => format!(
-                "{} CONTRADICTED since the first sweep, {began}; the last {}: `scratch-reaper explain {}`",
+                "{} CONTRADICTED since the first sweep, {began}; the last {}: {}",
                 Number(self.contradicted),
                 ago(self.at, last.listed),
-                last.query
+                self.commands.quoted(&format!("explain {}", quoted(last.query.as_str())))
             ),
         };
         line(out, "Verdicts", &verdicts)

@@ -10,6 +10,7 @@ use crate::site::roots;
 #[derive(clap::Args)]
 pub struct SiteArgs {
     /// Impala's scratch_dirs, such as s3a://bucket/path, or another engine's root [default: the coordinator's]
+    #[arg(value_name = "PATH")]
     pub scratch_dirs: Option<String>,
 
     /// A coordinator's web UI: a host, host:port or any page's URL; may be repeated
@@ -46,8 +47,7 @@ impl SiteArgs {
         match &roots::read(text, engine)?.roots[..] {
             [root] if root.bucket().is_some() => Ok(Some(root.clone())),
             _ => Err(BadInput(
-                "a stack's parameters describe one root on S3: put several in a sites file, and use `scratch-reaper sweep` on local disks"
-                    .into(),
+                "this checks one root on S3 at a time: name one, and use `scratch-reaper sweep` on local disks".into(),
             )),
         }
     }

@@ -1,6 +1,8 @@
 //! The flags that say which stack, and which of its sites, a command is about.
 
 use crate::domain::error::Error;
+use crate::domain::text::quoted;
+use crate::site::commands::set_stack_flags;
 use crate::site::name::SiteName;
 use crate::stack::Stack;
 use crate::stack::find::{self, GivenStack, Located, table_name};
@@ -33,12 +35,23 @@ impl StackChoice {
     }
 
     pub async fn locate(&self) -> Result<Located, Error> {
+        self.repeat_in_advice();
         find::locate(self.given().as_ref()).await
     }
 
     /// By a flag or the variable.
     pub async fn named(&self) -> Result<Option<Located>, Error> {
+        self.repeat_in_advice();
         find::named(self.given().as_ref()).await
+    }
+
+    /// Without these flags, a command that is printed would go to another stack, or to none.
+    fn repeat_in_advice(&self) {
+        let aws = crate::aws::Flags::applied();
+        let flags =
+            [("stack", &self.stack), ("table", &self.table), ("profile", &aws.profile), ("region", &aws.region)];
+        let typed = flags.iter().filter_map(|(flag, value)| Some(format!(" --{flag} {}", quoted(value.as_ref()?))));
+        set_stack_flags(typed.collect());
     }
 }
 

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::exit::Status;
 use crate::domain::error::Error;
-pub use crate::domain::text::quoted;
 use crate::domain::text::{Escaped, is_unprintable};
+pub use crate::domain::text::{double_quoted, quoted};
 
 pub mod advice;
 pub mod chart;
@@ -69,16 +69,6 @@ impl serde_json::ser::Formatter for Printable {
         }
         Ok(())
     }
-}
-
-/// A string of TOML, YAML or Terraform: on one line, and with nothing in it that a terminal would obey.
-pub fn double_quoted(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
-        _ => c.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 
 /// A share from 0 to 1, in `width` cells. Any share above nothing shows.

@@ -8,3 +8,18 @@ pub mod scratch_dirs;
 pub fn unwrapped(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || "\"'`“”‘’<>,;\u{feff}\u{200b}".contains(c))
 }
+
+/// The cause and the fix, if a line that TOML or JSON has refused has what a word processor or a web page puts in.
+pub fn typeset_character(line: &str) -> Option<String> {
+    line.chars().find_map(|c| {
+        let (what, plain) = match c {
+            '“' | '”' | '„' | '‘' | '’' => ("a curly quote", "use straight quotes"),
+            '\u{a0}' | '\u{202f}' => ("a no-break space", "type a plain space in its place"),
+            '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => ("an invisible character", "type the line again"),
+            _ if c.is_whitespace() && !c.is_ascii() => ("a typeset space", "type a plain space in its place"),
+            _ if pasted::is_typeset_dash(c) => ("a typeset dash", "write `-`"),
+            _ => return None,
+        };
+        Some(format!("it has {what} (U+{:04X}), so {plain}", u32::from(c)))
+    })
+}

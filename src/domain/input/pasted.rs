@@ -34,26 +34,39 @@ pub fn value(text: &str) -> &str {
     text[..end.map_or(text.len(), |(at, _)| at)].trim_matches(|c| is_padding(c) || c == '\\')
 }
 
-/// The entries, which commas or semicolons set apart, each with the one that a semicolon joins it to.
+/// The entries, which commas, semicolons or white space set apart, each with the first since the last comma.
 pub fn entries(text: &str) -> impl Iterator<Item = (&str, &str)> {
     value(text).split(',').flat_map(|joined| {
-        let parts = at_semicolons(joined);
+        let parts = at_gaps(joined);
         let first = parts.first().copied().unwrap_or_default();
         parts.into_iter().map(move |entry| (entry, first))
     })
 }
 
-/// A semicolon that no directory follows is part of a name.
-fn at_semicolons(joined: &str) -> Vec<&str> {
+/// A semicolon or a space that no directory follows is part of a name. The end of a line never is.
+fn at_gaps(joined: &str) -> Vec<&str> {
     let is_directory = |next: &str| {
         let next = next.trim_start_matches(is_padding);
         let after_scheme = next.trim_start_matches(|c: char| c.is_ascii_alphanumeric());
         next.is_empty() || next.starts_with(['/', ';']) || after_scheme.starts_with("://")
     };
-    let ends = joined.match_indices(';').map(|(at, _)| at).filter(|at| is_directory(&joined[at + 1..]));
-    let mut start = 0;
-    let parts = ends.chain([joined.len()]).map(|end| &joined[std::mem::replace(&mut start, end + 1)..end]);
-    parts.map(|part| part.trim_matches(is_padding)).filter(|part| !part.is_empty()).collect()
+    let (mut parts, mut start, mut judged) = (Vec::new(), 0, 0);
+    for (at, gap) in joined.match_indices(|c: char| c == ';' || c.is_whitespace()) {
+        let next = &joined[at + gap.len()..];
+        // A run of white space is judged once, so that a long one costs no more than its length.
+        let is_new = at >= judged;
+        if is_new {
+            judged = joined.len() - next.trim_start_matches(is_padding).len();
+        }
+        if gap == "\n" || is_new && is_directory(next) {
+            parts.push(&joined[start..at]);
+            start = at + gap.len();
+        }
+    }
+    parts.push(&joined[start..]);
+    // A backslash continues a shell's line.
+    let trimmed = parts.into_iter().map(|part| part.trim_matches(|c| is_padding(c) || c == '\\'));
+    trimmed.filter(|part| !part.is_empty()).collect()
 }
 
 /// What follows the setting's name. If it is set twice the last one counts, as in Impala.

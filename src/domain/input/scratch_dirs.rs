@@ -265,6 +265,15 @@ mod tests {
     }
 
     #[test]
+    fn white_space_sets_roots_apart_unless_it_is_in_a_name() {
+        for gap in [" ", "\t", "\r\n", "\u{a0}", "\" \"", " \\\n  ", " ; "] {
+            assert_eq!(urls(&format!("s3://b/my spool{gap}s3://c/x")).unwrap(), ["s3://b/my spool/", "s3://c/x/"]);
+        }
+        assert!(urls("s3://b/x\nc/y").unwrap_err().contains("`c/y` is no root"));
+        assert_eq!(ScratchDir::parse("s3a://lake/a /buffer").unwrap().path(), "a");
+    }
+
+    #[test]
     fn a_second_remote_entry_and_a_typeset_dash_get_a_warning_that_shows_no_login() {
         let warning = |text| ScratchDir::parse(text).unwrap().warning();
         assert_eq!(warning("/buffer,s3a://lake/a,file:///other"), None);

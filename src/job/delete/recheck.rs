@@ -15,6 +15,7 @@ use crate::domain::row::{Row, Size};
 use crate::domain::rules::{Rules, decide};
 use crate::domain::time::since;
 use crate::domain::verdict::Evidence;
+use crate::job::observe::Heard;
 use crate::job::report::{Outcome, PrefixReport};
 use crate::ledger::{Ledger, LedgerError};
 use crate::store::Entry;
@@ -56,7 +57,7 @@ impl<L: Ledger> Run<'_, L> {
                 (facts.aliases, facts.controls) = (aliases, controls);
             }
         }
-        let (liveness, controls) = reaper.listen(|_| {}, |_, _, _| {}).await?;
+        let Heard { liveness, controls, .. } = reaper.listen(|_| {}, |_, _, _| {}).await?;
         let mut fresh = Facts { liveness, controls, ..Facts::default() };
         let contradictions = reaper.check_contradictions(&mut fresh).await?;
         report.borrow_mut().contradictions += contradictions;

@@ -24,6 +24,8 @@ pub struct Ingested {
     pub prefixes: u64,
     /// Objects outside the root or the layout, and S3's events of other kinds.
     pub ignored: u64,
+    /// The objects among those.
+    pub outside: Vec<Created>,
     /// By the index of each root, the events of its prefixes.
     pub events: BTreeMap<usize, u64>,
     /// Each with the index of its root. They make no row.
@@ -54,6 +56,7 @@ pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], written:
                 }
                 None => {
                     result.ignored += 1;
+                    result.outside.push(object);
                     continue;
                 }
             };

@@ -37,6 +37,8 @@ impl From<Halt> for Error {
 pub struct Censuses {
     pub gaps: BTreeSet<Missing>,
     pub failures: Vec<Failure>,
+    /// Something has answered, if only with an error.
+    pub has_answer: bool,
 }
 
 /// A line for each cluster that is not proven to spill under a root that has scratch.
@@ -44,6 +46,8 @@ pub struct Censuses {
 pub struct Doubts {
     pub contradicted: Vec<String>,
     pub unproven: Vec<String>,
+    /// The same for a root that is empty, where every cluster that was heard spills elsewhere.
+    pub of_empty_roots: Vec<String>,
 }
 
 /// A cluster that spills elsewhere shows that the operator has mixed two clusters up. So the sweep goes on only for
@@ -51,11 +55,15 @@ pub struct Doubts {
 pub fn clusters(facts: &Facts, site: &Site, scans: &Scans) -> Result<Doubts, Halt> {
     let (mut doubts, mut has_other) = (Doubts::default(), false);
     for (scope, found) in site.scopes().zip(scans) {
-        if !found.as_ref().is_ok_and(|found| !found.rows.is_empty() || !found.hosts.is_empty()) {
+        let Ok(found) = found else { continue };
+        let mut clusters = facts.census(&scope.root, &site.settings, facts.read_at).clusters();
+        clusters.retain(|cluster| cluster.is_heard);
+        if found.rows.is_empty() && found.hosts.is_empty() {
+            let first = clusters.first().filter(|_| clusters.iter().all(|cluster| cluster.is_contradicted()));
+            doubts.of_empty_roots.extend(first.and_then(|cluster| cluster.doubt(&scope.root)).map(|doubt| doubt + FIX));
             continue;
         }
-        let clusters = facts.census(&scope.root, &site.settings, facts.read_at).clusters();
-        for cluster in clusters.into_iter().filter(|cluster| cluster.is_heard) {
+        for cluster in clusters {
             let doubt = cluster.doubt(&scope.root).filter(|_| scope.root.bucket().is_some());
             if cluster.is_contradicted() {
                 doubts.contradicted.extend(doubt.map(|doubt| doubt + FIX));

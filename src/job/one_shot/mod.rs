@@ -24,6 +24,7 @@ use crate::domain::liveness::{Liveness, OperatorClaims};
 use crate::domain::prefix::{Prefix, Root, Scope};
 use crate::domain::row::Row;
 use crate::domain::rules::decide;
+use crate::domain::time::since;
 use crate::domain::verdict::Verdict;
 use crate::domain::writes::Writes;
 use crate::engine::{Cluster, Question};
@@ -36,6 +37,7 @@ use crate::store::{BucketInfo, Depth, Store, StoreError};
 
 mod checks;
 pub mod claims;
+mod findings;
 
 /// What a sweep works with.
 #[derive(Clone, Copy)]
@@ -102,6 +104,8 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
         let orders = Borrowed::new(operator.stack.filter(|_| found.is_ok()), root, rows_of(found));
         terms.push((orders, move |key: &str, extent| (operator.chosen)(root, key, extent)));
     }
+    let is_quiet = facts.writes.newest.is_none_or(|newest| since(at, newest) >= settings.timeouts.query_grace);
+    let is_asleep = site.options.sleeps && ports.cluster.is_some() && !censuses.has_answer && is_quiet;
     let rules_clock = &ManualClock::new(at);
     let (mut roots, mut decided, mut due) = (Vec::new(), Vec::new(), 0_u64);
     for (((reaper, found), recent), (orders, chosen)) in reapers.iter().zip(scans).zip(recents).zip(&terms) {
@@ -130,7 +134,11 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
     }
 
     let mut report = Report::new(at, site.is_dry_run(), roots, writers_hosts);
-    report.findings = super::findings::of_one_shot(&report, &censuses.gaps, &censuses.failures, &doubts.contradicted);
+    report.findings = findings::of_one_shot(&report, &censuses.gaps, &censuses.failures, &doubts.contradicted);
+    findings::add_futility(&mut report, site, &doubts.of_empty_roots);
+    if is_asleep {
+        findings::excuse_sleep(&mut report, site);
+    }
     report.warnings.extend(report.partly_deleted().into_iter().chain(cut_off_ids).chain(too_much));
     report.warnings.extend(checks::locked_buckets(&report.roots));
     report.warnings.extend(stores.iter().flat_map(|store| store.warnings()).chain(doubts.unproven));
@@ -172,6 +180,7 @@ async fn take_census(site: &Site, ports: Ports<'_>, question: Question, censuses
     // Whether it is the right cluster is judged after the scan, whose keys may prove it.
     censuses.gaps.extend(census.unanswered());
     let has_list = round.heartbeats.iter().any(|heartbeat| heartbeat.queries.is_some());
+    censuses.has_answer |= !round.heartbeats.is_empty() || round.failures.iter().any(|failure| !failure.silent);
     for failure in round.failures {
         if !censuses.failures.contains(&failure) {
             censuses.failures.push(failure);

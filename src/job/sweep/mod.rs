@@ -11,7 +11,7 @@ use super::delete::{Decided, Limit, Terms, delete};
 use super::findings::{RootState, after_deletes, before_deletes};
 use super::journal::{Journal, sum_of_days};
 use super::listing::Recent;
-use super::observe::note_rows;
+use super::observe::{Heard, note_rows};
 use crate::domain::controls::Controls;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::finding::Findings;
@@ -44,6 +44,8 @@ struct RootSweep<'a, L> {
     rows: Rows,
     /// `None` unless this sweep has scanned.
     scanned: Option<Result<(), String>>,
+    /// Why an agent was not told which queries have scratch.
+    unasked: Option<String>,
     findings: Findings,
     health: Health,
     /// About its settings.
@@ -174,7 +176,13 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
             then(liveness, controls, now);
             (facts.writes, facts.read_at) = (note_rows(liveness, site, &rows, scan, controls, now), now);
         };
-        let (liveness, controls) = self.first.listen(prepare, finish).await?;
+        let Heard { liveness, controls, confirming } = self.first.listen(prepare, finish).await?;
+        // Without it those queries only stay, so the sweep goes on.
+        let asked = self.first.ask_pushers(&confirming, &facts.writes).await;
+        if let Some(first) = roots.first_mut() {
+            first.unasked =
+                asked.err().map(|error| format!("the agent was not told which queries to confirm: {error}"));
+        }
         Ok(Facts { liveness, controls, ..facts })
     }
 
@@ -197,7 +205,7 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         let former_site =
             last_site.filter(|last| (&last.root, last.engine()) != (&reaper.scope.root, reaper.site.engine.name));
         let (findings, health) = Default::default();
-        Self { reaper, journal, former_site, rows, scanned: None, findings, health, warning: None }
+        Self { reaper, journal, former_site, rows, scanned: None, unasked: None, findings, health, warning: None }
     }
 
     /// How the root stands before its deletes.
@@ -232,7 +240,17 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         writers_hosts: BTreeMap<WriterKey, String>,
         site_sweep: &SiteSweep<'_, L>,
     ) -> Result<Report, LedgerError> {
-        let Self { reaper, journal, rows: Rows { strays, .. }, scanned, mut findings, mut health, warning, .. } = self;
+        let Self {
+            reaper,
+            journal,
+            rows: Rows { strays, .. },
+            scanned,
+            unasked,
+            mut findings,
+            mut health,
+            warning,
+            ..
+        } = self;
         let Reaper { site, scope, store, ledger, .. } = *reaper;
         health.new_contradictions += deletes.contradictions;
         health.scanned = scanned.is_some();
@@ -240,13 +258,14 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         let clock_error = reaper.check_clock().err().filter(|_| !deletes.failures.contains_key("clock"));
         let mut errors = BTreeMap::from_iter(deletes.problems().map(|(kind, line)| (format!("delete {kind}"), line)));
         errors.extend(scanned.and_then(Result::err).map(|line| ("adopt".into(), line)));
+        errors.extend(unasked.map(|line| ("ask".into(), line)));
         errors.extend(clock_error.map(|line| ("time".into(), line)));
         if scope.lacks_files() {
             errors.insert("files".into(), NO_FILES.into());
         }
         let root = RootReport { foreign: journal.foreign.clone(), deletes, ..RootReport::new(scope.root.clone()) };
         let mut report = Report::new(decided_at, site.is_dry_run(), vec![root], writers_hosts);
-        after_deletes(&mut findings, site_sweep.name, &report, errors);
+        after_deletes(&mut findings, &site.commands(site_sweep.name), &report, errors);
         findings.backdate(&journal.findings);
         (report.findings, report.warnings, report.health) = (findings, store.warnings(), health);
         report.warnings.extend(warning);

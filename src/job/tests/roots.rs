@@ -1,9 +1,11 @@
 //! A site with two roots. The second is in another bucket.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
 use super::*;
 use crate::domain::heartbeat::Pushed;
+use crate::domain::id::QueryId;
 use crate::domain::prefix::{Layout, Prefix, Root};
 use crate::job::journal::Lease;
 use crate::job::sweep::sweep;
@@ -56,8 +58,12 @@ impl Ledger for RootLedger {
         self.site.heartbeats(layout).await
     }
 
-    async fn push(&self, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError> {
+    async fn push(&self, pushed: &Pushed, now: Timestamp) -> Result<Option<BTreeSet<QueryId>>, LedgerError> {
         self.site.push(pushed, now).await
+    }
+
+    async fn ask_pusher(&self, name: &str, tracked: &BTreeSet<QueryId>) -> Result<(), LedgerError> {
+        self.site.ask_pusher(name, tracked).await
     }
 
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {

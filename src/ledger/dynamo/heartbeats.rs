@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_sdk_dynamodb::types::AttributeValue;
+use aws_sdk_dynamodb::types::{AttributeValue, ReturnValue};
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -22,7 +22,10 @@ use crate::ledger::{LedgerError, pushed};
 const NAME: &str = "heartbeats";
 const KEPT: Duration = Duration::from_hours(48);
 /// The attributes that may be inside `packed` instead.
-const PACKABLE: [&str; 6] = ["queries", "confirmed_ended", "completed_queries", "view", "aliases", "silent_addresses"];
+const PACKABLE: [&str; 7] =
+    ["queries", "unsure_queries", "confirmed_ended", "completed_queries", "view", "aliases", "silent_addresses"];
+/// The one attribute that the sweeper writes.
+const TRACKED: &str = "tracked_queries";
 /// Up to this much JSON is written plain, where people can read it. Writes are billed by the kilobyte.
 const MAX_PLAIN: usize = 2048;
 const MAX_UNPACKED: usize = 16 << 20;
@@ -75,6 +78,8 @@ struct Lists<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     queries: Option<&'a BTreeSet<QueryId>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    unsure_queries: Option<&'a BTreeSet<QueryId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     confirmed_ended: Option<&'a BTreeSet<QueryId>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     completed_queries: Option<&'a BTreeSet<QueryId>>,
@@ -86,7 +91,11 @@ struct Lists<'a> {
     silent_addresses: &'a [String],
 }
 
-pub async fn push(ledger: &DynamoLedger, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError> {
+pub async fn push(
+    ledger: &DynamoLedger,
+    pushed: &Pushed,
+    now: Timestamp,
+) -> Result<Option<BTreeSet<QueryId>>, LedgerError> {
     let mut item =
         item::new(&ledger.partition(NAME), &pushed.name, [("beat", text(&pushed.beat)), item::expiry(now, KEPT)]);
     match &pushed.content {
@@ -97,7 +106,25 @@ pub async fn push(ledger: &DynamoLedger, pushed: &Pushed, now: Timestamp) -> Res
         // With no host, it is read back as what it is.
         Content::Unreadable(_) => {}
     }
-    ledger.put(item).await
+    let wanted = pushed.content.filtered_list().map(|_| ReturnValue::AllOld);
+    let request = ledger.client.put_item().table_name(&ledger.table).set_item(Some(item)).set_return_values(wanted);
+    let replaced = request.send().await.map_err(|error| ledger.failed("PutItem", &error))?.attributes;
+    Ok(replaced.and_then(tracked_in))
+}
+
+/// What cannot be read is no question. Its queries are then not confirmed, and so they stay.
+fn tracked_in(mut item: Item) -> Option<BTreeSet<QueryId>> {
+    serde_json::from_slice(&item::inflate(&item::take_binary(&mut item, TRACKED).ok()?, MAX_UNPACKED).ok()?).ok()
+}
+
+pub async fn ask_pusher(ledger: &DynamoLedger, name: &str, tracked: &BTreeSet<QueryId>) -> Result<(), LedgerError> {
+    let json = serde_json::to_vec(tracked).map_err(item::unencodable)?;
+    let request = ledger
+        .update(item::key(&ledger.partition(NAME), name))
+        .update_expression(format!("SET {TRACKED} = :tracked"))
+        .condition_expression("attribute_exists(pk)")
+        .expression_attribute_values(":tracked", item::binary(&item::deflate(&json)));
+    ledger.applied("UpdateItem", request.send().await).map(drop)
 }
 
 fn attributes(mut heartbeat: Heartbeat) -> Result<Item, LedgerError> {
@@ -117,6 +144,7 @@ fn attributes(mut heartbeat: Heartbeat) -> Result<Item, LedgerError> {
 fn lists(heartbeat: &Heartbeat) -> Result<Option<Item>, LedgerError> {
     let lists = Lists {
         queries: heartbeat.queries.as_ref().map(|list| &list.running),
+        unsure_queries: heartbeat.queries.as_ref().map(|list| &list.unsure).filter(|unsure| !unsure.is_empty()),
         confirmed_ended: heartbeat.queries.as_ref().and_then(|list| list.confirmed_ended.as_ref()),
         view: heartbeat.view.as_ref().map(|view| view.into_iter().map(Daemon::from).collect()),
         completed_queries: heartbeat.queries.as_ref().map(|list| &list.ended).filter(|ended| !ended.is_empty()),
@@ -215,8 +243,8 @@ fn unpack(item: &Item) -> Result<(Fields, Option<String>), String> {
 
 /// Without its view.
 fn heartbeat(mut fields: Fields) -> Result<Heartbeat, String> {
-    let [queries, confirmed, completed] =
-        ["queries", "confirmed_ended", "completed_queries"].map(|name| fields.remove(name));
+    let [queries, unsure, confirmed, completed] =
+        ["queries", "unsure_queries", "confirmed_ended", "completed_queries"].map(|name| fields.remove(name));
     let mut words = |name: &str| {
         let words: Option<Vec<String>> =
             fields.remove(name).map_or(Ok(None), not_null).map_err(|error| within(name, error))?;
@@ -229,8 +257,10 @@ fn heartbeat(mut fields: Fields) -> Result<Heartbeat, String> {
     daemon.coordinator |= queries.as_ref().is_some_and(|list| *list != json!([]));
     let running = queries.and_then(|list| serde_json::from_value(list).ok());
     let ended = completed.and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
-    let queries = match (running, confirmed.map_or(Ok(None), not_null)) {
-        (Some(running), Ok(confirmed_ended)) => Some(QueryList { running, ended, confirmed_ended, unsure: [].into() }),
+    let queries = match (running, unsure.map_or(Ok(None), not_null), confirmed.map_or(Ok(None), not_null)) {
+        (Some(running), Ok(unsure), Ok(confirmed_ended)) => {
+            Some(QueryList { running, unsure: unsure.unwrap_or_default(), ended, confirmed_ended })
+        }
         _ => None,
     };
     Ok(Heartbeat { daemon: daemon.into(), queries, view: None, aliases, silent_addresses })

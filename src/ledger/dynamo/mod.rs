@@ -19,6 +19,7 @@ use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::freed::OneShotTotal;
 use crate::domain::heartbeat::Pushed;
+use crate::domain::id::QueryId;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
@@ -35,6 +36,7 @@ mod item;
 mod orders;
 mod records;
 mod rows;
+mod sightings;
 mod sizes;
 mod table;
 mod turns;
@@ -153,8 +155,12 @@ impl Ledger for DynamoLedger {
         heartbeats::all(self, layout).await
     }
 
-    async fn push(&self, pushed: &Pushed, now: Timestamp) -> Result<(), LedgerError> {
+    async fn push(&self, pushed: &Pushed, now: Timestamp) -> Result<Option<BTreeSet<QueryId>>, LedgerError> {
         heartbeats::push(self, pushed, now).await
+    }
+
+    async fn ask_pusher(&self, name: &str, tracked: &BTreeSet<QueryId>) -> Result<(), LedgerError> {
+        Box::pin(heartbeats::ask_pusher(self, name, tracked)).await
     }
 
     async fn audit(&self, records: &[AuditRecord]) -> Result<(), LedgerError> {

@@ -28,7 +28,7 @@ impl DynamoLedger {
     /// Of what the stack has once, what each site has once, and what each root has.
     pub(super) fn partition(&self, name: &str) -> String {
         match name {
-            "sites" | "stack" | "events" | "alerts" => format!("{}#{name}", SiteName::default()),
+            "sites" | "stack" | "events" | "alerts" | "unclaimed" => format!("{}#{name}", SiteName::default()),
             "controls" | "heartbeats" | "audit" | "watch" | "lease" => format!("{}#{name}", self.site),
             _ => format!("{}{}#{name}", self.site, self.root_tag),
         }

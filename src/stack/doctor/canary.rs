@@ -18,6 +18,7 @@ use crate::domain::text::Escaped;
 use crate::domain::time::{Age, SECOND};
 use crate::job::Stop;
 use crate::job::canary::{CanaryAnswer, CanaryRequest, CanaryStep};
+use crate::site::commands::command;
 use crate::stack::notifications::Delivery;
 use crate::stack::root::StackRoot;
 
@@ -115,7 +116,8 @@ async fn event(stack: &StackRoot, object: &mut Object<'_>, trial: &Trial, seems_
         return EVENT.ok("none is expected, since the stack has Events=none");
     }
     if seems_off {
-        return EVENT.fail("the bucket does not send its event to the stack", "run `scratch-reaper events enable`");
+        return EVENT
+            .fail("the bucket does not send its event to the stack", format!("run {}", command("events enable")));
     }
     tracing::info!("waiting up to {} for the canary's event from {}", Age(trial.wait), stack.site.scope.root);
     let (started, mut written) = (Instant::now(), Instant::now());

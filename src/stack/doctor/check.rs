@@ -6,6 +6,7 @@ use crate::domain::diagnostic::{Blame, Diagnostic};
 use crate::domain::finding::{FOLLOW_MESSAGE, Finding, FindingKind, Grade};
 use crate::domain::heartbeat::Failure;
 use crate::domain::time::ago;
+use crate::engine::registry::Engine;
 use crate::site::name::SiteName;
 
 pub const CREDENTIALS: CheckName = CheckName("credentials");
@@ -20,6 +21,7 @@ pub const OVERDUE: CheckName = CheckName("overdue");
 pub const VERDICTS: CheckName = CheckName("verdicts");
 pub const OTHER_CLUSTER: CheckName = CheckName("other-cluster");
 pub const SCRATCH_DIRS: CheckName = CheckName("scratch-dirs");
+pub const UNCLAIMED: CheckName = CheckName("unclaimed");
 pub const ASLEEP: CheckName = CheckName("asleep");
 
 #[derive(Debug, Serialize)]
@@ -34,6 +36,13 @@ pub struct Check {
 }
 
 impl Check {
+    /// Only Impala has a setting `scratch_dirs`, so for another engine that check is named for what it shows.
+    pub fn rename_for(checks: &mut [Self], engine: &Engine) {
+        for check in checks.iter_mut().filter(|check| check.name == SCRATCH_DIRS && !engine.traits.shows_root) {
+            check.name = CheckName("right-cluster");
+        }
+    }
+
     /// `None` if another check shows the same.
     pub fn of(finding: &Finding, now: jiff::Timestamp) -> Option<Self> {
         let name = match finding.kind {
@@ -49,6 +58,7 @@ impl Check {
             FindingKind::WrongCluster | FindingKind::UnprovenCluster => SCRATCH_DIRS,
             FindingKind::UnconfirmedSite => SITES,
             FindingKind::Asleep => ASLEEP,
+            FindingKind::UnclaimedScratch => UNCLAIMED,
             // It is a gap in the census.
             FindingKind::UnreadableHeartbeat => return None,
         };

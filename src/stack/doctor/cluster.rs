@@ -1,11 +1,12 @@
 //! Asking the coordinators from this machine, and what a root's keys show.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::check::{Check, CheckName, OTHER_CLUSTER, SCRATCH_DIRS};
 use crate::domain::facts::Facts;
 use crate::domain::finding::{Findings, Grade};
-use crate::domain::heartbeat::Member;
+use crate::domain::heartbeat::{Member, Round};
 use crate::domain::liveness::{Census, Standing};
 use crate::domain::prefix::{Root, Scope};
 use crate::domain::row::Row;
@@ -13,14 +14,17 @@ use crate::domain::scan::Foreign;
 use crate::domain::settings::Settings;
 use crate::domain::text::{count, prefixes, some_of};
 use crate::domain::time::since;
-use crate::engine::Cluster;
 use crate::engine::registry::Engine;
-use crate::job::findings::{OWN_PATH, check_clusters};
+use crate::engine::{Cluster, Question};
+use crate::job::findings::{LET_VIEW, OWN_PATH, check_clusters};
 use crate::job::scan::Scanned;
 use crate::job::scan::sample::Sample;
 use crate::stack::sample::{ask_once, note_sample};
 
 const COORDINATORS: CheckName = CheckName("coordinators");
+/// Of the queries that have scratch, so many of the newest are asked for.
+const MOST_CONFIRMED: usize = 100;
+const VIEW: CheckName = CheckName("view-queries");
 const LAYOUT: CheckName = CheckName("layout");
 pub const FILES: CheckName = CheckName("files");
 
@@ -34,7 +38,15 @@ pub async fn ask(
     let Some(cluster) = cluster else {
         return (vec![COORDINATORS.unknown("none was asked; add --coordinator URL")], None);
     };
-    let (mut facts, settings) = ask_once(cluster, engine, scope).await;
+    let mut newest = Vec::from_iter(rows);
+    newest.sort_by_key(|row| Reverse(row.last_write));
+    let mut question = Question::default();
+    for row in newest {
+        if question.tracked.len() < MOST_CONFIRMED {
+            question.tracked.insert(row.prefix.query().clone());
+        }
+    }
+    let (round, mut facts, settings) = ask_once(cluster, engine, scope, question).await;
     let (mut checks, mut gaps) = (Vec::new(), Vec::new());
     if let Some(Scope { root, .. }) = scope {
         note_sample(&mut facts, root, rows, &settings);
@@ -44,6 +56,7 @@ pub async fn ask(
         (checks, gaps) = (proven_clusters(&census, root), census.unanswered());
         checks.extend(findings.all.iter().filter_map(|finding| Check::of(finding, facts.read_at)));
     }
+    checks.extend(right_to_view(&round, engine));
     let mut failed: Vec<Check> =
         facts.liveness.failures().iter().map(|f| COORDINATORS.failure(Grade::Fail, f)).collect();
     if failed.is_empty() {
@@ -56,6 +69,26 @@ pub async fn ask(
     let names = some_of(facts.liveness.coordinators().map(Member::address), 5);
     checks.insert(0, COORDINATORS.ok(format!("each answers this machine for itself: {names}")));
     (checks, Some((facts, settings)))
+}
+
+/// Trino leaves out of its list, without a word, the queries that the user may not view. One that has scratch shows that.
+fn right_to_view(round: &Round, engine: &Engine) -> Option<Check> {
+    let listers = round.heartbeats.iter().filter(|_| engine.name == "trino");
+    let lists = Vec::from_iter(listers.filter_map(|heartbeat| Some((&heartbeat.daemon, heartbeat.queries.as_ref()?))));
+    let hidden = lists.iter().flat_map(|(_, list)| list.unsure.iter().filter(|_| round.failures.is_empty()));
+    let fix =
+        format!(r#"{LET_VIEW}; in a file of rules, put `{{"user": "USER", "allow": ["view"]}}` first under `queries`"#);
+    Some(match some_of(hidden, 3) {
+        _ if lists.is_empty() => return None,
+        hidden if !hidden.is_empty() => {
+            let found = format!("Trino knows {hidden} and does not list that for this user, so its scratch stays");
+            VIEW.fail(found, format!("{fix}; behind a gateway, give each coordinator's own address"))
+        }
+        _ if lists.iter().any(|(daemon, _)| daemon.id.is_some()) => {
+            VIEW.ok("this user sees queries, and none that has scratch is hidden from it")
+        }
+        _ => VIEW.unknown(format!("no query is shown to this user; if any has run lately, {fix}")),
+    })
 }
 
 /// Each cluster that answers, and is proven to spill under the root. The others are findings.

@@ -12,6 +12,7 @@ use crate::domain::text::{count, quoted};
 use crate::domain::time::{Age, DAY, MINUTE, after, ago, since};
 use crate::job::journal::Enabled;
 use crate::ledger::Ledger;
+use crate::site::commands::command;
 use crate::site::stored::Queues;
 use crate::stack::notifications::{Delivery, Notification, Notifications, Ours};
 use crate::stack::root::StackRoot;
@@ -40,7 +41,7 @@ pub async fn inspect(stack: &StackRoot) -> Vec<Check> {
     let enabled = stack.ledger.load::<Enabled>().await.map(|stored| stored.value).unwrap_or_default();
     let (route, bucket) = (Delivery::of(&stack.queues), stack.bucket());
     let may_be_billed = enabled.has_switched(bucket) && !matches!(route, Some(Delivery::EventBridge));
-    let command = if route.is_some() { "enable" } else { "disable" };
+    let words = if route.is_some() { "events enable" } else { "events disable" };
     let mut notifications = None;
     if route.is_some() || may_be_billed {
         notifications = Some(Notifications::read(&s3_client(&stack.aws), bucket).await);
@@ -57,7 +58,7 @@ pub async fn inspect(stack: &StackRoot) -> Vec<Check> {
     if may_be_billed && matches!(&notifications, Some(Ok(found)) if found.has_event_bridge()) {
         checks.push(CheckName("events-bill").warn(
             format!("{bucket} still sends every event to EventBridge, which this stack turned on and no longer reads"),
-            format!("unless something else reads them, run `scratch-reaper events {command}`"),
+            format!("unless something else reads them, run {}", command(words)),
         ));
     }
     checks
@@ -65,7 +66,7 @@ pub async fn inspect(stack: &StackRoot) -> Vec<Check> {
 
 fn switched_on(stack: &StackRoot, route: Delivery, notifications: &Notifications) -> Check {
     let root = stack.site.scope.root.path();
-    let (ours, fix) = (Ours::new(&stack.queues, stack.bucket(), [root]), "run `scratch-reaper events enable`");
+    let (ours, fix) = (Ours::new(&stack.queues, stack.bucket(), [root]), format!("run {}", command("events enable")));
     let topic = notifications.entries().find(|entry| entry.target.contains(":sns:") && entry.covers(root));
     match (route, topic) {
         (Delivery::EventBridge, _) if notifications.has_event_bridge() => {

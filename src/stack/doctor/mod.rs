@@ -7,11 +7,11 @@ use futures::future::{join, join_all};
 
 pub use self::canary::Trial;
 pub use self::check::{ASLEEP, Check};
-use self::check::{CREDENTIALS, CheckName, DELETES, POLL, REGION, SCRATCH_DIRS, SITES, SWEEP};
+use self::check::{CREDENTIALS, CheckName, DELETES, POLL, REGION, SCRATCH_DIRS, SITES, SWEEP, UNCLAIMED};
 use super::find::{Located, TABLE_VARIABLE};
 use super::root::{Snapshot, StackRoot, snapshots};
 use super::sample::sample;
-use super::{Stack, each};
+use super::{Stack, each, no_site};
 use crate::aws::stacks;
 use crate::domain::BadInput;
 use crate::domain::diagnostic::WRONG_REGION;
@@ -21,7 +21,7 @@ use crate::domain::prefix::{Root, Scope};
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
 use crate::site::name::SiteName;
-use crate::site::roots;
+use crate::site::{roots, unclaimed};
 
 mod bucket;
 mod canary;
@@ -76,6 +76,7 @@ pub async fn before_deploying(engine: &Engine, given: &impl GivenCluster) -> Res
     if let (Some(sample), Some(scope)) = (&listed, &scope) {
         checks.extend(cluster::inspect_sample(sample, &scope.root, heard));
     }
+    Check::rename_for(&mut checks, engine);
     Ok(in_order(checks))
 }
 
@@ -93,10 +94,13 @@ pub async fn of_stack(
     let names = if given.is_given() { vec![stack.one(name)?] } else { stack.chosen(name) };
     let mut checks = Vec::from(signed_in(&stack.aws));
     if names.is_empty() {
-        checks.push(SITES.warn("the stack has no site", "add one with `scratch-reaper sites apply FILE`"));
+        checks.push(SITES.error(Grade::Warn, no_site()));
     }
     if let Some(warning) = stack.fleet.as_ref().and_then(|(fleet, _)| fleet.allowed_roots().warning()) {
         checks.push(SCRATCH_ROOTS.error(Grade::Warn, warning));
+    }
+    if stack.fleet.is_some() && name.is_none() {
+        checks.extend(of_unclaimed(&stack).await);
     }
     let sites = each(&names, |name| Box::pin(of_site(&stack, name, given))).await;
     let mut sites = sites.into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -129,6 +133,17 @@ pub async fn of_stack(
     let failed = Vec::from_iter(failed.map(|check| (check.site.clone(), check.name)));
     checks.retain(|check| check.outcome != Grade::Ok || !failed.contains(&(check.site.clone(), check.name)));
     Ok(in_order(checks))
+}
+
+async fn of_unclaimed(stack: &Stack) -> Vec<Check> {
+    let now = jiff::Timestamp::now();
+    match stack.unclaimed().await {
+        Ok(none) if none.is_empty() => {
+            vec![UNCLAIMED.ok("no scratch was seen in ScratchRoots that belongs to no site")]
+        }
+        Ok(all) => unclaimed::findings(&all, now).all.iter().filter_map(|finding| Check::of(finding, now)).collect(),
+        Err(error) => vec![UNCLAIMED.blame(error.into())],
+    }
 }
 
 /// The stack's own checks first. A check's results stay together, in the order in which the checks first came.
@@ -189,6 +204,7 @@ async fn of_site(stack: &Stack, name: &SiteName, given: &impl GivenCluster) -> R
         let served = served().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         checks.push(SCRATCH_DIRS.fail(format!("you named {named}, but this stack serves {served}"), fix));
     }
+    Check::rename_for(&mut checks, &roots[0].site.engine);
     let snapshots = snapshots(&roots).await;
     let mut of_roots = Vec::new();
     for (index, root) in roots.into_iter().enumerate() {
@@ -198,6 +214,7 @@ async fn of_site(stack: &Stack, name: &SiteName, given: &impl GivenCluster) -> R
             Err(error) => TABLE.blame(error.diagnostic().clone()),
         }];
         found.extend(of_root(&root, snapshots.as_ref().ok().map(|all| &all[index]), given).await?);
+        Check::rename_for(&mut found, &root.site.engine);
         of_roots.push((root, found));
     }
     Ok(SiteChecks { own: checks, roots: of_roots })

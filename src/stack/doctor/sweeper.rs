@@ -15,7 +15,7 @@ use crate::domain::liveness::{Beat, Census, RECENT};
 use crate::domain::settings::Timeouts;
 use crate::domain::text::{count, some_of};
 use crate::domain::time::{Age, DAY, HOUR, ago, before, since};
-use crate::job::findings::{RUN_AGENT, how_to_review};
+use crate::job::findings::{how_to_review, run_agent};
 use crate::site::{Mode, Site};
 use crate::stack::overview::judge;
 use crate::stack::root::{Snapshot, StackRoot};
@@ -37,7 +37,7 @@ pub fn inspect(root: &StackRoot, snapshot: &Snapshot) -> Vec<Check> {
         (CENSUS, census(&bounds.census, snapshot)),
         (HEARTBEATS, Vec::from_iter(fresh_heartbeats(snapshot))),
         (OVERDUE, vec![OVERDUE.ok("no scratch is kept past its time bound")]),
-        (VERDICTS, vec![verdicts(snapshot)]),
+        (VERDICTS, vec![verdicts(root, snapshot)]),
         (OTHER_CLUSTER, vec![other_cluster(site, snapshot)]),
     ];
     let mut checks = vec![timeouts(site, journal.scan_interval(site))];
@@ -47,7 +47,7 @@ pub fn inspect(root: &StackRoot, snapshot: &Snapshot) -> Vec<Check> {
         }
         checks.extend(found.extract_if(.., |check| check.name == name));
         if name == HEARTBEATS {
-            checks.extend(stopped_heartbeats(site, snapshot));
+            checks.extend(stopped_heartbeats(root, snapshot));
         }
     }
     checks.extend(keys(root, snapshot));
@@ -111,20 +111,26 @@ fn fresh_heartbeats(Snapshot { now, facts, .. }: &Snapshot) -> Option<Check> {
 }
 
 /// The item of a host that has left stays for two days, and is no news once that host counts as dead.
-fn stopped_heartbeats(site: &Site, Snapshot { now, facts, .. }: &Snapshot) -> Option<Check> {
+fn stopped_heartbeats(
+    StackRoot { name, site, .. }: &StackRoot,
+    Snapshot { now, facts, .. }: &Snapshot,
+) -> Option<Check> {
     let missed = RECENT..site.settings.timeouts.host_timeout;
     let is_missed = |beat: &Beat| beat.problem.is_none() && missed.contains(&since(*now, beat.changed));
     let beats = facts.liveness.beats().iter().filter(|(_, beat)| is_missed(beat));
     let names = some_of(beats.map(|(name, beat)| format!("{name} ({})", ago(*now, beat.changed))), 5);
-    (!names.is_empty()).then(|| HEARTBEATS.warn(format!("these have stopped: {names}"), RUN_AGENT))
+    (!names.is_empty())
+        .then(|| HEARTBEATS.warn(format!("these have stopped: {names}"), run_agent(name, site) + ", and read its log"))
 }
 
-fn verdicts(Snapshot { now, facts, condemned, .. }: &Snapshot) -> Check {
+fn verdicts(root: &StackRoot, Snapshot { now, facts, condemned, .. }: &Snapshot) -> Check {
     let Some(last) = condemned.contradictions.last() else { return VERDICTS.ok("none has been contradicted") };
     let (when, answered) = (ago(*now, last.listed), facts.controls.resumed.max(facts.controls.reviewed));
     if since(*now, last.listed) < 7 * DAY && Some(last.listed) > answered {
-        return VERDICTS
-            .warn(format!("condemned query {} was found running {when}", last.query), how_to_review(&last.query));
+        return VERDICTS.warn(
+            format!("condemned query {} was found running {when}", last.query),
+            how_to_review(&root.commands(), &last.query),
+        );
     }
     VERDICTS.ok(format!("the last to be contradicted was {when}"))
 }

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::history::{SiteRecord, Trail};
 use super::orders::log::{self, OrderLog};
-use super::root::{Reading, Snapshot, StackRoot};
+use super::root::{Snapshot, StackRoot};
+use super::search::{Reading, Search};
 use super::subject::{Subject, is_host_named, looks_like_an_id};
 use super::{Stack, each};
 use crate::domain::audit::{AuditRecord, Reason};
@@ -20,6 +21,7 @@ use crate::domain::verdict::Verdict;
 use crate::ledger::LedgerError;
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::site::Mode;
+use crate::site::commands::Commands;
 use crate::site::name::SiteName;
 
 mod outlook;
@@ -50,6 +52,11 @@ pub struct Explanation {
     pub others: Vec<Explanation>,
     #[serde(skip)]
     pub bucket: String,
+    #[serde(skip)]
+    pub commands: Commands,
+    /// If not, the site has been taken out, so it has a history and no verdicts.
+    #[serde(skip)]
+    pub is_served: bool,
     /// The stack knows nothing of the subject here.
     #[serde(skip)]
     pub is_blank: bool,
@@ -94,14 +101,15 @@ enum Lookup {
 
 /// In the site that is named, or in all.
 pub async fn explain(stack: &Stack, site: Option<&SiteName>, word: &str) -> Result<Explanation, Error> {
-    let mut readings = stack.search(&stack.chosen_ever(site), word).await?;
+    let Search { mut readings, is_whole } = Search::of(stack, &stack.chosen_ever(site), word).await?;
     let is_of_several_sites = readings.len() > 1 && site.is_none();
     // Reading every site's whole history is the last resort.
     if readings.iter().any(Reading::is_known) {
         readings.retain(Reading::is_known);
     }
+    let readings = Vec::from_iter(readings.iter().filter_map(|one| Some((one, one.subject.as_ref().ok()?))));
     let (mut found, mut refusals) = (Vec::<Explanation>::new(), Vec::new());
-    for lookup in each(&readings, look_up).await {
+    for lookup in each(&readings, |(reading, subject)| look_up(reading, subject)).await {
         match lookup? {
             Lookup::Found(mut explanation) => {
                 // A site's roots share its history.
@@ -114,22 +122,18 @@ pub async fn explain(stack: &Stack, site: Option<&SiteName>, word: &str) -> Resu
             Lookup::NotHere(refusal) => refusals.push(refusal),
         }
     }
-    let is_whole = found.iter().all(|explanation| explanation.is_whole);
+    let is_whole = is_whole && found.iter().all(|explanation| explanation.is_whole);
     found.sort_by_key(|explanation| explanation.is_blank);
     let mut found = found.into_iter();
     let Some(mut first) = found.next() else { return Err(refusals.swap_remove(0)) };
     if first.is_blank && is_of_several_sites {
-        first.notes = vec!["No site knows it.".into()];
+        first.notes = vec![if is_whole { "No site knows it." } else { "No site that could be read knows it." }.into()];
     }
     Ok(Explanation { others: found.filter(|other| !other.is_blank).collect(), is_whole, ..first })
 }
 
-async fn look_up(reading: &Reading) -> Result<Lookup, LedgerError> {
+async fn look_up(reading: &Reading, subject: &Subject) -> Result<Lookup, LedgerError> {
     let Reading { root, snapshot, .. } = reading;
-    let subject = match &reading.subject {
-        Ok(subject) => subject,
-        Err(refusal) => return Ok(Lookup::NotHere(refusal.clone().into())),
-    };
     let is_covered = |verdict: &&Verdict| {
         let prefix = &verdict.row().prefix;
         subject.covers(prefix.key(), Some(prefix.query()), snapshot.host_of(verdict), prefix.daemon())
@@ -160,6 +164,11 @@ async fn look_up(reading: &Reading) -> Result<Lookup, LedgerError> {
         Subject::Unknown(word) if is_daemon(word) => (SubjectKind::Daemon, word.as_str()),
         Subject::Host(name) | Subject::Unknown(name) => (SubjectKind::Host, name.as_str()),
     };
+    let (notes, prefixes) = match kind {
+        _ if !reading.is_served => (vec![outlook::of_former_site(verdicts.len() as u64, root)], Vec::new()),
+        SubjectKind::Daemon => (Vec::new(), current(&verdicts, root, snapshot)),
+        _ => (outlook::notes(subject, root, snapshot), current(&verdicts, root, snapshot)),
+    };
     let more = records.len() > MOST_RECORDS;
     records.truncate(MOST_RECORDS);
     Ok(Lookup::Found(Box::new(Explanation {
@@ -168,13 +177,15 @@ async fn look_up(reading: &Reading) -> Result<Lookup, LedgerError> {
         mode: root.site.options.mode,
         kind,
         name: name.into(),
-        notes: if kind == SubjectKind::Daemon { Vec::new() } else { outlook::notes(subject, root, snapshot) },
-        prefixes: current(&verdicts, root, snapshot),
+        notes,
+        prefixes,
         records: trail.with_outcomes(records, &[]).await?,
         more,
         orders,
         others: Vec::new(),
         bucket: root.bucket().into(),
+        commands: root.commands(),
+        is_served: reading.is_served,
         is_blank: is_unknown && kind != SubjectKind::Foreign && !reading.is_known(),
         is_whole: is_whole && trail.is_whole,
     })))

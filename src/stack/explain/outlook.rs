@@ -5,10 +5,12 @@ use jiff::Timestamp;
 use crate::domain::audit::Reason;
 use crate::domain::id::QueryId;
 use crate::domain::row::Notes;
+use crate::domain::text::{prefixes, quoted};
 use crate::domain::time::{Age, At, at_and_ago};
 use crate::domain::verdict::{Evidence, Missing, Verdict};
 use crate::job::phrases::{gap_with_cause, resume_command};
 use crate::site::Mode;
+use crate::site::commands::Commands;
 use crate::stack::root::{Snapshot, StackRoot};
 use crate::stack::subject::Subject;
 
@@ -38,9 +40,14 @@ pub fn next(verdict: &Verdict, unheld: Reason, root: &StackRoot, snapshot: &Snap
             }
         ),
         Evidence::Paused { .. } => {
-            format!("it stays until {}; {then}", resume_command(&root.name, &snapshot.facts.controls))
+            format!("it stays until {}; {then}", resume_command(&root.commands(), &snapshot.facts.controls))
         }
-        Evidence::Hold { until: None, .. } => format!("it stays until `scratch-reaper release`; {then}"),
+        Evidence::Hold { until: None, .. } => {
+            let prefix = &verdict.row().prefix;
+            let hold = snapshot.facts.controls.hold_on(Some(prefix.query()), snapshot.host_of(verdict), now);
+            let words = hold.map_or("hold --list".into(), |hold| format!("release {}", quoted(hold.target.name())));
+            format!("it stays until its hold ends: {}; {then}", root.commands().quoted(&words))
+        }
         Evidence::Hold { until: Some(end), .. } => format!("the hold ends at {}; {then}", at(*end)),
         Evidence::Listed { .. } | Evidence::Unsure { .. } | Evidence::ListedInFile => format!(
             "it stays while the query runs, and then until its coordinator has denied it twice, or is gone, and \
@@ -51,7 +58,7 @@ pub fn next(verdict: &Verdict, unheld: Reason, root: &StackRoot, snapshot: &Snap
         Evidence::Written { until, .. } => format!("it is judged again at {}, unless more is written", at(*until)),
         Evidence::Lacking { missing, due } => {
             let by_silence = due.map(|due| format!("at {} if the silence goes on", at(due)));
-            let ways: Vec<String> = remedy(missing).map(Into::into).into_iter().chain(by_silence).collect();
+            let ways: Vec<String> = remedy(missing, &root.commands()).into_iter().chain(by_silence).collect();
             if ways.is_empty() {
                 return "it stays until there is new evidence".into();
             }
@@ -61,22 +68,34 @@ pub fn next(verdict: &Verdict, unheld: Reason, root: &StackRoot, snapshot: &Snap
     }
 }
 
-fn remedy(missing: &Missing) -> Option<&'static str> {
-    match missing {
-        Missing::Coordinator => Some("once a coordinator has answered twice (see `scratch-reaper doctor`)"),
-        Missing::Answer(_) => Some("once that coordinator has answered twice since the last write, or is retired"),
-        Missing::RightCluster(_) => Some("once a cluster that spills here has answered twice"),
-        Missing::Proof => Some("once a daemon that answers has spilled here, or shows the root in its scratch_dirs"),
-        Missing::Identity(_) => Some("once that gives a heartbeat, or falls silent"),
-        Missing::View => Some("once such a view lists its writer"),
-        Missing::Confirmation(_) => Some("once two polls have confirmed that"),
-        Missing::ReadableHeartbeat(_) => Some("once that heartbeat is mended or retired"),
-        Missing::Resume(_) => Some("after `scratch-reaper resume`"),
-        Missing::FreshScan => Some("at the next sweep, which makes that scan"),
+fn remedy(missing: &Missing, commands: &Commands) -> Option<String> {
+    let way = match missing {
+        Missing::Coordinator => &format!("once a coordinator has answered twice (see {})", commands.quoted("doctor")),
+        Missing::Answer(_) => "once that coordinator has answered twice since the last write, or is retired",
+        Missing::RightCluster(_) => "once a cluster that spills here has answered twice",
+        Missing::Proof => "once a daemon that answers has spilled here, or shows the root in its scratch_dirs",
+        Missing::Identity(_) => "once that gives a heartbeat, or falls silent",
+        Missing::View => "once such a view lists its writer",
+        Missing::Confirmation(_) => "once two polls have confirmed that",
+        Missing::ReadableHeartbeat(_) => "once that heartbeat is mended or retired",
+        Missing::Resume(_) => &format!("after {}", commands.quoted("resume")),
+        Missing::FreshScan => "at the next sweep, which makes that scan",
         Missing::OrphanAge | Missing::PastDate | Missing::NewerFile(_) | Missing::QuietWriter | Missing::HostDeath => {
-            None
+            return None;
         }
-    }
+    };
+    Some(way.into())
+}
+
+/// `left` is how many of the subject's prefixes its last sweep kept.
+pub fn of_former_site(left: u64, root: &StackRoot) -> String {
+    let last = root.journal.last_sweep.map(|at| format!(" at {}", At(at))).unwrap_or_default();
+    format!(
+        "The stack no longer serves site {}, which frees nothing more. Its last sweep{last} left {} of this, and nothing \
+         is known of them since.",
+        root.name,
+        prefixes(left)
+    )
 }
 
 fn deleting(notes: &Notes, mode: Mode, now: Timestamp) -> String {

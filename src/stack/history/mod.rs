@@ -98,9 +98,9 @@ struct Filter {
 impl Filter {
     fn new(wanted: &Wanted, scope: &Scope) -> Result<Self, Error> {
         let read = |text| Subject::read(text, scope, &BTreeSet::new());
-        let query = wanted.query.as_deref().map(|text| match read(text)? {
-            Subject::Query(query) => Ok(query),
-            Subject::Prefix(prefix) => Ok(prefix.query().clone()),
+        let query = wanted.query.as_deref().map(|text| match read(text) {
+            Ok(Subject::Query(query)) => Ok(query),
+            Ok(Subject::Prefix(prefix)) => Ok(prefix.query().clone()),
             _ => Err(Error::Usage(format!("--query `{}` is no whole query id: copy it again", Escaped(text)))),
         });
         let host = wanted.host.as_deref().map(|text| match read(text) {

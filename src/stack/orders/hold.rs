@@ -16,9 +16,11 @@ use crate::domain::root_orders::Ending;
 use crate::domain::text::{Escaped, some_of};
 use crate::domain::time::At;
 use crate::ledger::order::{OrderKind, OrderRecord};
+use crate::site::commands::Commands;
 use crate::site::name::SiteName;
-use crate::stack::root::{Reading, Snapshot};
-use crate::stack::subject::{Subject, host_among, looks_like_an_id};
+use crate::stack::root::Snapshot;
+use crate::stack::search::{Reading, Search};
+use crate::stack::subject::{NoSubject, Subject, host_among, looks_like_an_id};
 use crate::stack::{Stack, each};
 
 pub struct HoldRequest<'a> {
@@ -39,14 +41,18 @@ pub struct Held {
     pub inherited: Option<Hold>,
     /// Those that it covers now.
     pub prefixes: u64,
+    #[serde(skip)]
+    pub commands: Commands,
 }
 
 pub async fn hold(stack: &Stack, request: HoldRequest<'_>, now: Timestamp) -> Result<(Held, OrderRecord), Error> {
     let names = if request.site.is_some() { vec![stack.one(request.site)?] } else { stack.names() };
-    let readings = stack.search(&names, request.word).await?;
+    let Search { readings, .. } = Search::of(stack, &names, request.word).await?;
     let (mut meant, mut refusals) = (BTreeMap::new(), Vec::new());
-    for reading in &readings {
-        match if request.is_host { any_host(request.word, &reading.snapshot) } else { target_of(reading) } {
+    let readable =
+        Vec::from_iter(readings.iter().filter_map(|reading| Some((reading, reading.subject.as_ref().ok()?))));
+    for &(reading, subject) in &readable {
+        match if request.is_host { any_host(request.word, &reading.snapshot) } else { target_of(subject, reading) } {
             Ok(target) if names.len() == 1 || is_known(&target, reading) => {
                 meant.insert(&reading.root.name, target);
             }
@@ -54,15 +60,15 @@ pub async fn hold(stack: &Stack, request: HoldRequest<'_>, now: Timestamp) -> Re
             Err(refusal) => refusals.push(refusal),
         }
     }
-    if refusals.len() == readings.len() {
+    if refusals.len() == readable.len() {
         return Err(refusals.swap_remove(0).into());
     }
     let (site, target) = the_only(meant, request.word, "knows")?;
     let hold = Hold { target, at: now, until: request.until };
     let is_replaced = |other: &Hold| other.target.is_same(&hold.target);
-    let own = Vec::from_iter(readings.iter().filter(|one| one.root.name == *site).map(|one| &one.snapshot));
+    let own = Vec::from_iter(readings.iter().filter(|one| one.root.name == *site));
     // A site's roots have the same facts.
-    let (facts, roots) = (&own[0].facts, SiteRoots::read(stack).await?.of(site));
+    let (facts, roots) = (&own[0].snapshot.facts, SiteRoots::read(stack).await?.of(site));
     let add = |controls: &mut Controls| {
         controls.serve(&roots);
         controls.orders.holds.retain(|other| !is_replaced(other));
@@ -71,10 +77,20 @@ pub async fn hold(stack: &Stack, request: HoldRequest<'_>, now: Timestamp) -> Re
     };
     let replaced = give(&stack.ledger.of_site(site), now, add).await?.orders.holds.into_iter().find(is_replaced);
     let inherited = facts.controls.inherited.holds.iter().find(|other| is_replaced(other) && other.is_active(now));
-    let prefixes = own.iter().map(|snapshot| count_covered(&hold.target, snapshot)).sum();
+    let prefixes = own.iter().map(|one| count_covered(&hold.target, &one.snapshot)).sum();
     let mut order = record_of(&hold.target, OrderKind::Hold, site, now);
     order.detail.extend(hold.until.map(|until| format!(" until {}", At(until))));
-    Ok((Held { site: site.clone(), hold, replaced, inherited: inherited.cloned(), prefixes }, order))
+    Ok((
+        Held {
+            site: site.clone(),
+            hold,
+            replaced,
+            inherited: inherited.cloned(),
+            prefixes,
+            commands: own[0].root.commands(),
+        },
+        order,
+    ))
 }
 
 fn count_covered(target: &HoldTarget, snapshot: &Snapshot) -> u64 {
@@ -105,8 +121,8 @@ fn the_only<'n, T>(mut meant: BTreeMap<&'n SiteName, T>, word: &str, verb: &str)
 }
 
 /// A hold that silently covers nothing is worse than none, so a word must be a whole id or a host that is known.
-fn target_of(Reading { root, snapshot, subject }: &Reading) -> Result<HoldTarget, BadInput> {
-    match subject.clone()? {
+fn target_of(subject: &Subject, Reading { root, snapshot, .. }: &Reading) -> Result<HoldTarget, BadInput> {
+    match subject.clone() {
         Subject::Query(query) => {
             check_is_no_daemon(&query, &root.site.scope, snapshot).map(|()| HoldTarget::Query(query))
         }
@@ -225,8 +241,8 @@ pub async fn release(stack: &Stack, site: Option<&SiteName>, word: &str) -> Resu
         if site.is_some() {
             stack.one(site)?;
         }
-        if targets.iter().all(Result::is_err) {
-            targets.into_iter().next().transpose()?;
+        if let Some(Err(NoSubject::Refused(why))) = targets.first().filter(|_| targets.iter().all(Result::is_err)) {
+            return Err(why.clone().into());
         }
         let held = if others.is_empty() { "nothing is held" } else { "those held are " };
         let (word, others) = (Escaped(unwrapped(word)), some_of(others, 10));
@@ -247,7 +263,7 @@ fn is_named(target: &HoldTarget, word: &str) -> bool {
     }
 }
 
-fn held_target(word: &str, scope: &Scope, holds: &[Hold]) -> Result<HoldTarget, BadInput> {
+fn held_target(word: &str, scope: &Scope, holds: &[Hold]) -> Result<HoldTarget, NoSubject> {
     let hosts = holds.iter().map(|hold| &hold.target).filter(|target| matches!(target, HoldTarget::Host(_)));
     Ok(match Subject::read(word, scope, &hosts.map(HoldTarget::name).collect())? {
         Subject::Query(query) => HoldTarget::Query(query),

@@ -11,6 +11,7 @@ use crate::domain::root_orders::Ending;
 use crate::domain::time::At;
 use crate::ledger::Ledger;
 use crate::ledger::order::{OrderKind, OrderRecord};
+use crate::site::commands::command;
 use crate::site::name::SiteName;
 use crate::stack::Stack;
 use crate::stack::find::Located;
@@ -100,8 +101,10 @@ pub async fn resume(stack: &Stack, given: Option<&SiteName>) -> Result<(Resumed,
     let mut resumed = match (stack.ledger.load::<Controls>().await?.value.stack_pause, site) {
         (Some(pause), _) if site == only => end_stack_pause(stack, pause).await?,
         (Some(pause), _) => {
-            let fix =
-                "run `scratch-reaper resume` without --site, after `pause --site` for each that should stay paused";
+            let fix = format!(
+                "run {} without --site, after `pause --site` for each that should stay paused",
+                command("resume")
+            );
             return Err(Error::Failed(format!("the whole stack is paused, since {}: {fix}", At(pause.at))));
         }
         (None, Some(name)) => resume_site(&mut orders, name).await?,

@@ -9,6 +9,7 @@ use crate::cli::exit::Status;
 use crate::cli::flags::stack::StackArgs;
 use crate::cli::output::{Render, labelled, show};
 use crate::domain::error::Error;
+use crate::site::commands::command;
 use crate::stack::notifications::change::{self, Wish};
 use crate::stack::notifications::plan::{Plan, Switch};
 use crate::stack::notifications::{Delivery, Notifications};
@@ -107,8 +108,10 @@ pub async fn run(command: Command) -> Result<Status, Error> {
 }
 
 fn no_route() -> Error {
-    let fix = "deploy it with Events=eventbridge or Events=notification first, or run `scratch-reaper events disable` \
-               to stop those that it once turned on";
+    let fix = format!(
+        "deploy it with Events=eventbridge or Events=notification first, or run {} to stop those that it once turned on",
+        command("events disable")
+    );
     Error::Failed(format!("the stack has Events=none, so nothing would read them: {fix}"))
 }
 
@@ -144,7 +147,7 @@ impl Render for Plans<'_> {
         let outcome = if self.status == Status::Incomplete {
             "Not all buckets are done: mend what is named above, and run this again."
         } else if self.buckets.iter().any(|plan| plan.changed && !plan.added.is_empty()) {
-            "Done. S3 can take five minutes to start sending; `scratch-reaper doctor` shows whether it has."
+            &format!("Done. S3 can take five minutes to start sending; {} shows whether it has.", command("doctor"))
         } else if self.buckets.iter().any(|plan| plan.changed) {
             "Done."
         } else {

@@ -56,15 +56,16 @@ AWS settings come from the standard environment and profiles: AWS_PROFILE, AWS_R
 Exit status: 0 done; 1 could not run, and deleted nothing; 2 wrong usage; 3 ran, but a census was incomplete,
 a query's end was not confirmed, a delete failed or was broken off, or the report was lost.";
 
-#[derive(Debug, Clone, clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Impala's scratch_dirs, as it is; for another engine or a layout, the roots, comma-separated
     /// [default: what the Impala coordinator names]
+    #[arg(value_name = "PATH")]
     pub scratch_dirs: Option<String>,
 
     /// Sweep each site of this file; with --delete, those whose mode is delete
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["scratch_dirs", "coordinator", "engine", "layout", "files", "every"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["scratch_dirs", "coordinator", "engine", "layout", "files"])]
     pub sites: Option<PathBuf>,
 
     /// Only this site of the file; may be repeated

@@ -6,10 +6,11 @@ use std::path::Path;
 use super::args::Args;
 use super::targets::SiteToSweep;
 use crate::cli::NAME;
+use crate::cli::flags::access::AccessArgs;
 use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::prefix::Root;
-use crate::domain::text::quoted;
-use crate::web::knox;
+use crate::domain::text::{Escaped, quoted};
+use crate::web::{knox, secret_header};
 
 /// Beside any of these, a last `--delete` would be refused.
 const LEFT_OUT: [&str; 4] = ["--", "--delete", "--dry-run", "--dryrun"];
@@ -22,6 +23,11 @@ pub fn to_delete(typed: &[OsString], args: &Args, target: &SiteToSweep, root: &R
     let mut words = vec![NAME.to_owned()];
     for word in typed.iter().skip(1).map(|word| word.to_string_lossy()).filter(|word| !LEFT_OUT.contains(&&**word)) {
         if words.pop_if(|flag| flag == "--html").is_some() || word.starts_with("--html=") {
+            continue;
+        }
+        let is_value = words.last().is_some_and(|flag| flag == "--header");
+        if word.strip_prefix("--header=").or(is_value.then_some(&word)).and_then(secret_header).is_some() {
+            words.pop_if(|_| is_value);
             continue;
         }
         words.push(match word.strip_prefix("--coordinator=") {
@@ -39,7 +45,9 @@ pub fn to_delete(typed: &[OsString], args: &Args, target: &SiteToSweep, root: &R
     }
     if let Some(name) = target.name.as_ref().filter(|_| args.site.is_empty()) {
         // One `--site` would send this site a login that was named for no host.
-        if args.access.allow_host.is_empty() && args.access.access().is_ok_and(|access| access.has_secret()) {
+        let AccessArgs { logins, allow_host, header, .. } = &args.access;
+        let has_login = || !header.is_empty() || args.access.access().is_ok_and(|access| access.has_secret());
+        if logins.is_none() && allow_host.is_empty() && has_login() {
             lines += "  # this covers every site of the file, so read all their plans\n";
         } else {
             words.extend(["--site".into(), name.to_string()]);
@@ -47,6 +55,9 @@ pub fn to_delete(typed: &[OsString], args: &Args, target: &SiteToSweep, root: &R
     }
     if args.coordinator.iter().any(|address| address.contains('@')) {
         lines += "  # the login is left out: set SCRATCH_REAPER_USER and SCRATCH_REAPER_PASSWORD\n";
+    }
+    for name in args.access.header.iter().filter_map(|line| secret_header(line)) {
+        lines += &format!("  # the header {} is left out: add it again\n", Escaped(name));
     }
     if args.running.as_deref() == Some(Path::new("-")) {
         lines += "  # give it a fresh list: ids from a pipe count as up to date\n";

@@ -135,6 +135,10 @@ impl SavedPlans {
             input::refuse(FLAG, path, format!("it is no plan ({}): save one with `sweep --json`", Escaped(&cause)))
         };
         let (text, saved_at) = (decode(&file.bytes), file.saved(started));
+        if text.trim_start().starts_with('[') {
+            let fix = "keep the object around it, as `jq '.prefixes |= map(select(…))'` does";
+            return Err(input::refuse(FLAG, path, format!("it is only a list, and no whole plan: {fix}")));
+        }
         let mut by_site = BTreeMap::new();
         if has_sites {
             for SavedSite { name, plan } in serde_json::from_str::<SavedSites>(&text).map_err(no_plan)?.sites {

@@ -11,12 +11,13 @@ use super::args::Args;
 use super::hint;
 use super::only::{SavedPlan, SavedPlans};
 use super::storage::Storage;
-use super::targets::SiteToSweep;
+use super::targets::{SiteToSweep, whose};
 use super::watcher::Watcher;
 use crate::cli::flags::access::AccessArgs;
 use crate::cli::interrupt::Interrupt;
 use crate::domain::audit::Attribution;
 use crate::domain::error::Error;
+use crate::domain::finding::Grade;
 use crate::domain::liveness::OperatorClaims;
 use crate::domain::prefix::{Root, Scope};
 use crate::engine::Cluster;
@@ -25,6 +26,7 @@ use crate::job::one_shot::{self, Halt, Operator, Ports};
 use crate::job::report::Report;
 use crate::ledger::memory::MemoryLedger;
 use crate::site::Site;
+use crate::site::name::SiteName;
 use crate::site::roots::{self, GivenRoots};
 use crate::stack::obey::Finder;
 use crate::store::Store;
@@ -46,7 +48,11 @@ pub struct Run {
 /// All that was asked for, read and checked before the first request to a store.
 pub struct Sweep<'a> {
     pub args: &'a Args,
+    /// `None` without a sites file.
+    name: Option<SiteName>,
     pub site: Site,
+    /// The site's own `max_delete_bytes`.
+    own_limit: Option<u64>,
     /// The root in place of the site's, while it holds anything.
     doubled: Option<Root>,
     access: AccessArgs,
@@ -91,6 +97,8 @@ impl Run {
             args: &self.args,
             stores: Stores::of(&site).await,
             stacks: self.args.stack_finder(site.options.mode),
+            own_limit: site.options.max_delete_bytes,
+            name,
             site,
             doubled,
             access,
@@ -103,17 +111,16 @@ impl Run {
             interrupt: Interrupt::listen()?,
         })
     }
-
-    pub async fn sweep(&self, target: SiteToSweep) -> Result<(Sweep<'_>, Report), Error> {
-        let sweep = self.prepare(target).await?;
-        let report = sweep.once().await?;
-        Ok((sweep, report))
-    }
 }
 
 impl Sweep<'_> {
     pub fn by(&self) -> Attribution {
         Attribution { author: self.author.get().cloned(), reason: self.args.why.text() }
+    }
+
+    /// The smaller of its own limit and what is `left` of the run's holds for its next round.
+    pub fn limit(&mut self, left: Option<u64>) {
+        self.site.options.max_delete_bytes = left.into_iter().chain(self.own_limit).min();
     }
 
     pub async fn once(&self) -> Result<Report, Error> {
@@ -188,6 +195,13 @@ impl Sweep<'_> {
             return Err(Error::Failed(causes.collect::<Vec<_>>().join("; ")));
         }
 
+        // A sites file is swept unattended, where the exit status is the only alarm.
+        if self.name.is_some() {
+            for finding in report.findings.all.iter_mut().filter(|finding| finding.grade == Grade::Fail) {
+                finding.step.get_or_insert_with(|| finding.kind.name().into());
+            }
+        }
+
         let logged = warnings.len();
         if let Err(error) = Box::pin(stacks.record_totals(&report)).await {
             warnings.push(format!("the stack's `report` will lack these deletes: {error}"));
@@ -221,7 +235,7 @@ impl Sweep<'_> {
     fn log(&self, warnings: &[String]) {
         if self.args.every.is_none() {
             for warning in warnings {
-                warn!("{warning}");
+                warn!("{}{warning}", whose(self.name.as_ref()));
             }
         }
     }

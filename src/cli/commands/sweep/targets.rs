@@ -1,8 +1,9 @@
 //! The sites that a run sweeps: the one that its flags describe, or those of a file.
 
 use super::args::Args;
-use crate::cli::flags::access::AccessArgs;
+use crate::cli::flags::access::{AccessArgs, LoginFor};
 use crate::domain::BadInput;
+use crate::domain::text::{Escaped, some_of};
 use crate::engine::registry::Engine;
 use crate::site::file::SitesFile;
 use crate::site::fleet::SiteEntry;
@@ -32,13 +33,13 @@ impl SiteToSweep {
         let Some(path) = &args.sites else { return Ok(vec![Self::of_flags(args)?]) };
         let file = SitesFile::read(path, &Parameters::default())?;
         let chosen = choose(&file, args)?;
-        // The file cannot add to the hosts that may have the login, since it does not say whose the login is.
-        let is_login_for_one_site = file.entries.len() == 1 || (chosen.len() == 1 && args.access.allow_host.is_empty());
+        let is_alone = file.entries.len() == 1 || (chosen.len() == 1 && args.access.allow_host.is_empty());
         let mut all = Vec::new();
         for (name, entry) in chosen {
-            let mut target = Self::of_entry(name, entry, args).map_err(|bad| file.refuse_setting(name, bad))?;
-            if !is_login_for_one_site {
-                target.access.only_for = Some(args.access.allow_host.clone());
+            let target = Self::of_entry(name, entry, args, is_alone).map_err(|bad| file.refuse_setting(name, bad))?;
+            // A bad logins file is refused whole, as a bad sites file is.
+            if args.access.logins.is_some() {
+                target.access.access()?;
             }
             if args.delete && !target.may_delete {
                 tracing::warn!(
@@ -46,6 +47,13 @@ impl SiteToSweep {
                 );
             }
             all.push(target);
+        }
+        if let Some(logins) = args.access.logins()? {
+            let is_unknown = |name: &&str| !name.parse().is_ok_and(|name: SiteName| file.entries.contains_key(&name));
+            let unknown = some_of(logins.sites().filter(is_unknown).map(Escaped), 10);
+            if !unknown.is_empty() {
+                tracing::warn!("--logins has entries that are not used, since no site has their names: {unknown}");
+            }
         }
         Ok(all)
     }
@@ -62,12 +70,16 @@ impl SiteToSweep {
         })
     }
 
-    fn of_entry(name: &SiteName, entry: &SiteEntry, args: &Args) -> Result<Self, BadSetting> {
+    fn of_entry(name: &SiteName, entry: &SiteEntry, args: &Args, is_alone: bool) -> Result<Self, BadSetting> {
         let engine = entry.parameters.engine()?;
-        // Only a stack takes these two. A plan does not record them, and no flag could outweigh them.
-        let file = Description { host_timeout: None, cluster_timeout: None, ..entry.parameters.description(&engine)? };
+        let mut file = entry.parameters.description(&engine)?;
+        // These two are counted from round to round. A plan does not record them, and no flag could outweigh them.
+        if args.every.is_none() {
+            (file.host_timeout, file.cluster_timeout) = (None, None);
+        }
         let mut access = args.access.clone();
-        access.allow_host.extend(entry.parameters.text("allow_hosts").map(Into::into));
+        let allow_hosts = entry.parameters.text("allow_hosts").map(Into::into);
+        access.site = LoginFor::SiteOfFile { name: name.clone(), allow_hosts, is_alone };
         Ok(Self {
             name: Some(name.clone()),
             engine,
@@ -94,4 +106,9 @@ fn choose<'f>(file: &'f SitesFile, args: &Args) -> Result<Vec<(&'f SiteName, &'f
         _ => return Ok(chosen),
     };
     Err(BadInput(why.into()))
+}
+
+/// What a line about a site of a file begins with.
+pub fn whose(name: Option<&SiteName>) -> String {
+    name.map(|name| format!("site {name}: ")).unwrap_or_default()
 }
