@@ -17,7 +17,7 @@ BIN := $(TOOLS)/venv/bin
 CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge
 SERVERS := minio-server=2025.01.20.14.49.07 seaweedfs=4.18 rclone=1.73.3 trino-server=434 \
   kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16
-CHECKERS := opentofu=1.11.5 terraform-provider-aws=6.46.0 actionlint=1.7.12 kubernetes-helm=4.2.0 prometheus=2.34.0
+CHECKERS := opentofu=1.11.5 terraform-provider-aws=6.46.0 actionlint=1.7.12 kubernetes-helm=4.2.0
 S3RM := 1.6.5
 # The newest release for which conda-forge has a standard library for arm64.
 ARM64_RUST := 1.94.0
@@ -65,6 +65,9 @@ lint: venv checkers
 	$(FILES) '*.sh' .ci/run | xargs $(BIN)/shellcheck
 	$(TOOLS)/conda/actionlint/bin/actionlint -shellcheck $(BIN)/shellcheck
 	.ci/check-terraform.sh
+	for values in infra/helm/scratch-reaper/ci/*-values.yaml; do \
+	  $(TOOLS)/conda/kubernetes-helm/bin/helm lint --strict --quiet infra/helm/scratch-reaper --values $$values || exit 1; \
+	done
 
 # The real `sam build`, for arm64, and a check that Lambda could load what it built.
 package: sam rust-arm64

@@ -23,6 +23,7 @@ def pack(command: Binary, code: Path, work: Path, out: Path) -> None:
     (folder / packages.THIRD_PARTY).write_text(crates.licences(linked))
     packages.copy_manual(folder)
     packages.archive(folder, out)
+    packages.chart(folder, out)
     packages.wheel(folder, command.wheel_platform, out)
 
 

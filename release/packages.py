@@ -1,4 +1,4 @@
-"""The archive, the wheel and their checksums. The same files always give the same bytes."""
+"""The archive, the wheel, the Helm chart and their checksums. The same files always give the same bytes."""
 
 import gzip
 import hashlib
@@ -10,10 +10,12 @@ from pathlib import Path
 
 from .project import NAME, PACKAGE, SOURCE, VERSION, run
 
+CHART = f"infra/helm/{NAME}"
 # Named one by one, so that nobody's Terraform state gets in.
 MANUAL = (
     *("README.md", "CHANGELOG.md", "LICENSE", "docs/**/*.md", "docs/*.png"),
-    *("infra/*.json", "infra/*.yaml", "infra/*.service"),
+    *("infra/*.json", "infra/*.service"),
+    *(f"{CHART}/{name}" for name in ("Chart.yaml", "values.yaml", "values.schema.json", "templates/*")),
     *("infra/Containerfile", "infra/terraform/*.tf", "infra/terraform/examples/*/*.tf"),
     "infra/terraform/examples/*/sites.toml",
 )
@@ -31,13 +33,22 @@ def copy_manual(folder: Path) -> None:
 
 
 def archive(folder: Path, out: Path) -> None:
+    write_tar(folder, out / f"{folder.name}.tar.gz")
+
+
+def chart(folder: Path, out: Path) -> None:
+    """As `helm package` names and lays it out."""
+    write_tar(folder / CHART, out / f"{NAME}-{VERSION}.tgz")
+
+
+def write_tar(folder: Path, file: Path) -> None:
     def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         entry.uid, entry.gid, entry.uname, entry.gname, entry.mtime = 0, 0, "", "", DATE
         entry.mode = 0o755 if entry.mode & 0o100 else 0o644
         return entry
 
     with (
-        gzip.GzipFile(out / f"{folder.name}.tar.gz", "wb", compresslevel=6, mtime=DATE) as packed,
+        gzip.GzipFile(file, "wb", compresslevel=6, mtime=DATE) as packed,
         tarfile.open(fileobj=packed, mode="w") as tar,
     ):
         tar.add(folder, folder.name, filter=anonymous)
@@ -65,7 +76,7 @@ def wheel(folder: Path, platform: str, out: Path) -> None:
 
 
 def checksums(out: Path) -> str:
-    files = sorted(out.glob(f"scratch[-_]reaper-{VERSION}-*"))
+    files = sorted(out.glob(f"scratch[-_]reaper-{VERSION}[-.]*"))
     lines = [f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n" for file in files if file.is_file()]
     (out / "SHA256SUMS").write_text("".join(lines))
     return "".join(lines)

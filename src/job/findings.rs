@@ -30,7 +30,7 @@ use crate::site::name::SiteName;
 /// For what is due each minute.
 pub const LATE: Duration = Duration::from_secs(5 * MINUTE.as_secs());
 const LATE_ENOUGH_TO_WAKE: Duration = Duration::from_secs(15 * MINUTE.as_secs());
-pub const LET_VIEW: &str = "in Trino's access control, give the reaper's user the right `view` on every user's queries";
+pub const LET_VIEW: &str = "let the reaper's user view all queries, in Trino's access control";
 pub const OWN_PATH: &str = "give each cluster a scratch path of its own";
 
 /// One root of a stack, as its table has it.

@@ -11,7 +11,7 @@ use tracing::{info, warn};
 
 use super::config::Config;
 use super::connections::Connections;
-use super::unclaimed::Noted;
+use super::noted::Noted;
 use crate::aws::{dynamo_client, s3_client};
 use crate::domain::BadInput;
 use crate::domain::diagnostic::Diagnostic;

@@ -24,6 +24,7 @@ mod dispatch;
 mod functions;
 mod invocation;
 mod metrics;
+mod noted;
 mod unclaimed;
 pub use alerts::Watch;
 pub use config::{Config, Function};

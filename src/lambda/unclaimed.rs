@@ -1,7 +1,6 @@
 //! Watches for scratch that belongs to no site: in each batch of events, and by a search once a day.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -9,31 +8,18 @@ use jiff::Timestamp;
 use tracing::warn;
 
 use super::functions::{FunctionError, Functions};
+use super::noted::MOST_NOTED;
 use crate::domain::prefix::Root;
-use crate::domain::time::{DAY, HOUR, after, since};
+use crate::domain::time::{DAY, after, since};
 use crate::job::ingest::Created;
 use crate::site::fleet::Fleet;
 use crate::site::unclaimed::Sightings;
 use crate::store::s3::S3Store;
 use crate::survey::{Location, RootKind, scratch_roots};
 
-/// By one instance in an hour, and by one search.
-const MOST_NOTED: usize = 100;
 /// For each place that is searched. Each may take a sample too.
 const MOST_LISTINGS: u32 = 200;
 const TIME_TO_SEARCH: Duration = Duration::from_secs(30);
-
-/// When this instance last noted each root.
-#[derive(Default)]
-pub(super) struct Noted(Mutex<BTreeMap<Root, Timestamp>>);
-
-impl Noted {
-    fn is_due(&self, root: &Root, now: Timestamp) -> bool {
-        let mut noted = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        noted.retain(|_, at| since(now, *at) < HOUR);
-        noted.len() < MOST_NOTED && !noted.contains_key(root) && noted.insert(root.clone(), now).is_none()
-    }
-}
 
 impl Functions {
     /// `objects` are in no site's prefix. A failure fails no message, since the cluster will write again.

@@ -10,38 +10,10 @@ use secrecy::{ExposeSecret, SecretString};
 use super::endpoint::{Endpoint, Password};
 use super::headers;
 use super::kerberos::{Kerberos, KerberosSettings};
-use super::logins::Logins;
+use super::origin::Origin;
 use super::tls::Tls;
 use super::trust::Hosts;
 use crate::domain::BadInput;
-
-/// Where settings come from, and so where a message tells the operator to change them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Origin {
-    /// Flags and variables.
-    #[default]
-    CommandLine,
-    File,
-    Secret,
-    /// A stack that has none. It reads no login from anywhere else.
-    NoSecret,
-}
-
-impl Origin {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::CommandLine => "the command line",
-            Self::File => "the --logins file",
-            Self::Secret => "the stack's CoordinatorSecret",
-            Self::NoSecret => "a secret, and deploy the stack with its ARN as CoordinatorSecret",
-        }
-    }
-
-    /// The name of a setting here.
-    pub(super) fn setting(self, on_command_line: &str, in_json: &str) -> String {
-        if self == Self::CommandLine { on_command_line.into() } else { format!("{in_json} in {}", self.name()) }
-    }
-}
 
 /// The settings as they were given, before they are checked. Certificates and keys are PEM text.
 #[derive(Default)]
@@ -107,11 +79,6 @@ impl Access {
             tls: Tls::new(secrets.ca_cert.as_deref(), secrets.client_cert.as_deref(), secrets.client_key.as_deref())?,
             ..Self::default()
         })
-    }
-
-    /// The login at the top of a stack's secret.
-    pub fn from_secret(json: &str) -> Result<Self, BadInput> {
-        Self::new(Logins::parse(json, Origin::Secret)?.first()?)
     }
 
     /// Lets the login go to these discovered hosts too: names, addresses or `*.domain`, perhaps comma-separated.

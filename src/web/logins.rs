@@ -3,8 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value};
 
-use super::access::{Origin, Secrets};
+use super::access::{Access, Secrets};
 use super::kerberos::KerberosSettings;
+use super::origin::Origin;
 use crate::domain::BadInput;
 use crate::domain::input::typeset_character;
 use crate::domain::text::Escaped;
@@ -137,6 +138,13 @@ impl Logins {
     }
 }
 
+impl Access {
+    /// The login at the top of a stack's secret.
+    pub fn from_secret(json: &str) -> Result<Self, BadInput> {
+        Self::new(Logins::parse(json, Origin::Secret)?.first()?)
+    }
+}
+
 /// One string, or a list of them.
 fn texts(value: &Value) -> Option<Vec<String>> {
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
@@ -148,7 +156,6 @@ mod tests {
     use secrecy::ExposeSecret;
 
     use super::*;
-    use crate::web::Access;
 
     #[test]
     fn a_secret_is_read_as_secrets_manager_spells_it() {

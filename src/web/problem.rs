@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 
 use rustls::{AlertDescription as Alert, CertificateError as Certificate};
 
-use super::access::Origin;
 use super::endpoint::Endpoint;
+use super::origin::Origin;
 use super::page::HttpAnswer;
 use crate::domain::diagnostic::line;
 use crate::domain::heartbeat::Failure;

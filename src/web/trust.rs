@@ -1,7 +1,7 @@
 //! Which hosts may be sent the login. A daemon chooses the names that it lists, so a name alone earns nothing.
 
-use super::access::Origin;
 use super::endpoint::{Endpoint, Typed, is_host_byte};
+use super::origin::Origin;
 use crate::domain::BadInput;
 use crate::domain::text::Escaped;
 

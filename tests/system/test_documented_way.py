@@ -1,18 +1,22 @@
 """A new user follows docs/deploy.md, command by command, with the real SAM CLI and the operator's policy."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import tomllib
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from support.impala import Cluster, unique_id
 from support.process import REGION, REPO, program, run, wait_for
 from support.recipes import commands
 from support.release import unpack, without_rust
 from support.stack import Stack
+from test_fleet import keys, put, work_off
 
 
 class Reader:
@@ -156,3 +160,52 @@ def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, a
     assert after["QueueConfigurations"] == before and "EventBridgeConfiguration" not in after
     assert stack.keys() == {needed}
     assert json.loads(run([reaper, "history", "--json"], env).stdout)["records"][0] == newest
+
+
+def test_inits_commands_alone_lead_from_three_coordinators_to_a_delete_in_each_site(aws, archive, admin, tmp_path):
+    release, project = unpack(archive, tmp_path / "release"), tmp_path / "project"
+    project.mkdir()
+    a, b = aws.bucket(eventbridge=False), aws.bucket(eventbridge=False)
+    folders = [release, program("sam").parent, program("aws").parent]
+    env = admin | {"PATH": os.pathsep.join([*map(str, folders), admin["PATH"]])}
+
+    def type_each(lines: list[str]) -> None:
+        for line in lines:
+            # Where a command would ask, and where the reader would wait a minute for the schedules.
+            asks = re.search("sites apply|events enable", line)
+            if "doctor" in line:
+                Stack(aws, written["stack_name"]).stop_schedules()
+                work_off(Stack(aws, written["stack_name"]))
+                work_off(Stack(aws, written["stack_name"]))
+            run(["sh", "-c", line + " --yes" * bool(asks)], env, cwd=project)
+
+    with ExitStack() as running:
+        init, needed, leaked = (
+            [release / "scratch-reaper", "init", "--json"],
+            {put(aws, a, "dw/sales/0.parquet")},
+            set(),
+        )
+        for bucket, path in [(a, "dw/etl"), (a, "dw/bi"), (b, "one/two/three/four/five")]:
+            cluster = Cluster(f"/buffer,s3a://{bucket}/{path}")
+            cluster.login = "reaper:hunter2"
+            running.callback(cluster.stop)
+            coordinator, executor = cluster.add("coordinator-0", coordinator=True), cluster.add("executor-0")
+            init += ["--coordinator", coordinator.url]
+            needed.add(put(aws, bucket, f"{path}/impala-scratch/{executor.spill_key(coordinator.begin_query())}"))
+            leaked.add(put(aws, bucket, f"{path}/impala-scratch/{executor.spill_key(unique_id())}"))
+        login = {"SCRATCH_REAPER_USER": "reaper", "SCRATCH_REAPER_PASSWORD": "hunter2"}
+        written = json.loads(run(init, env | login, cwd=project).stdout)
+        # The reader fills in the passwords. The grace is cut only so that the test need not wait five minutes.
+        for name, old, new in [
+            ("logins.json", '"password": ""', '"password": "hunter2"'),
+            ("samconfig.toml", '"Mode=dry-run",', '"Mode=dry-run", "QueryGrace=1s",'),
+        ]:
+            (project / name).write_text((project / name).read_text().replace(old, new))
+
+        type_each(written["next"])
+        stack = Stack(aws, written["stack_name"])
+        wait_for("three verdicts", lambda: work_off(stack) or len(stack.items("audit")) >= 3)
+        assert keys(aws, a, b) == needed | leaked
+        type_each(written["to_delete"])
+        wait_for("a delete in each site", lambda: work_off(stack) or keys(aws, a, b) == needed)
+        stack.delete()

@@ -180,3 +180,18 @@ def test_the_first_releases_table_goes_on_as_default_and_commands_find_the_stack
 def binary(value: dict) -> dict:
     """boto3 takes bytes where DynamoDB's JSON has Base64."""
     return {"B": base64.b64decode(value["B"])} if "B" in value else value
+
+
+def test_the_functions_roles_let_them_find_scratch_that_belongs_to_no_site(reaper, aws, deploy, cluster):
+    bucket, key = aws.bucket(), cluster.add("executor-0").spill_key(unique_id())
+    put(aws, bucket, f"plain/old/impala-scratch/{key}")
+    stack = deploy(ScratchBucket="", ScratchRoots=f"{bucket}/dw/*/impala-scratch/,{bucket}/plain/")
+    stack.stop_schedules()
+    stack.invoke("sweep")
+    put(aws, bucket, f"dw/ninth/impala-scratch/{key}")
+
+    def unclaimed() -> list[str]:
+        return [finding["cause"].split()[0] for finding in status_of(reaper, stack)["findings"]]
+
+    wait_for("the event", lambda: len(unclaimed()) == 2)
+    assert unclaimed() == [f"s3://{bucket}/{path}/impala-scratch/" for path in ("dw/ninth", "plain/old")]

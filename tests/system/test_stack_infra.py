@@ -1,32 +1,22 @@
-"""The files in infra/, as far as they can be tried without Kubernetes, systemd or a container engine."""
+"""The files in infra/ but for the chart, as far as they can be tried without systemd or a container engine."""
 
 import json
 import re
 import shlex
 
 import pytest
-import yaml
 
 from support.process import REPO, run, wait_for
 from support.stack import Stack, infra_policy, unique
 from test_template_rights import QUERY, UUID, allowed
 
 
-def sidecar_arguments() -> list[str]:
-    patch = yaml.safe_load((REPO / "infra/heartbeat-sidecar.yaml").read_text())
-    return patch["spec"]["template"]["spec"]["initContainers"][0]["args"]
-
-
-def unit_arguments() -> list[str]:
+def test_the_units_command_pushes_a_heartbeat(aws, deploy, reaper, cluster):
     unit = (REPO / "infra/scratch-reaper-heartbeat.service").read_text()
-    return shlex.split(re.search("^ExecStart=(.*)", unit, re.MULTILINE)[1])[1:]
-
-
-@pytest.mark.parametrize("arguments", [sidecar_arguments, unit_arguments])
-def test_the_sidecars_and_the_units_command_push_a_heartbeat(aws, deploy, reaper, cluster, arguments):
+    arguments = shlex.split(re.search("^ExecStart=(.*)", unit, re.MULTILINE)[1])[1:]
     stack, daemon = deploy(), cluster.add("coordinator", coordinator=True)
     env = aws.user(stack.outputs["HeartbeatPolicyArn"]).env | {"SCRATCH_REAPER_TABLE": stack.table}
-    run([reaper, *(word.replace("http://localhost:25000", daemon.url) for word in arguments()), "--once"], env)
+    run([reaper, *(word.replace("http://localhost:25000", daemon.url) for word in arguments), "--once"], env)
     assert [item["host"]["S"] for item in stack.items("heartbeats")] == ["coordinator"]
 
 

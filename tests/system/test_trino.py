@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -12,7 +13,7 @@ from support.clock import MovingClock
 from support.gateway import Gateway
 from support.process import run, wait_for
 from support.stack import Aws, Stack
-from support.trino import Query, Trino
+from support.trino import PASSWORD, Query, Trino
 
 PATH = "trino-exchange"
 # Two stages, and about 15 MB of result.
@@ -226,3 +227,51 @@ def test_the_stack_frees_what_a_killed_coordinator_left_after_a_day(deploy, spoo
     assert not spool.keys(crashed.id)
     assert "orphaned" in str(stack.items("audit"))
     check_result(hidden)
+
+
+def test_an_agent_logs_in_at_the_service_and_frees_what_a_killed_coordinator_left(reaper, aws, deploy, clock, tmp_path):
+    spool = Spool(aws)
+    trino, stack = Trino(tmp_path, aws.url, spool.url, has_passwords=True), spool.stack(deploy, "")
+    subject = ["--engine", "trino", "--coordinator", trino.url]
+    login = {"user": "scratch-reaper", "password": PASSWORD, "headers": {"X-Forwarded-Proto": "https"}}
+    (tmp_path / "logins.json").write_text(json.dumps(login))
+    agents_role = aws.user(stack.outputs["HeartbeatPolicyArn"]).env | clock.env
+
+    def minutes(count: int, status: int = 0) -> None:
+        """Each round is a new agent's, which remembers nothing."""
+        for _ in range(count):
+            agent = [reaper, "heartbeat", "--once", "--table", stack.table, "--logins", "logins.json", *subject]
+            run(agent, agents_role, status, cwd=tmp_path)
+            stack.minutes(clock, 1)
+
+    def doctor(password: str, *flags: str) -> dict[str, dict]:
+        env = aws.env | {"SCRATCH_REAPER_USER": "scratch-reaper", "SCRATCH_REAPER_PASSWORD": password}
+        checks = json.loads(run([reaper, "doctor", spool.url, "--json", *subject, *flags], env, None).stdout)["checks"]
+        return {check["name"]: check for check in checks}
+
+    try:
+        trino.start()
+        crashed = waiting_query(trino)
+        [header] = re.findall("--header '(.*?)'", doctor(PASSWORD)["coordinators"]["fix"])
+        assert "refused the login" in doctor("wrong", "--header", header)["coordinators"]["fix"]
+        assert doctor(PASSWORD, "--header", header)["view-queries"]["outcome"] == "ok"
+        minutes(2)
+        trino.kill()
+        left = spool.keys(crashed.id)
+        minutes(2, status=1)
+
+        trino.start()
+        hidden = waiting_query(trino, "hidden-by-access-control")
+        view = doctor(PASSWORD, "--header", header)["view-queries"]
+        assert view["outcome"] == "fail" and hidden.id in view["found"]
+        clock.advance(hours=23)
+        minutes(3)
+        assert left and spool.keys(crashed.id) == left
+
+        # By now the hidden query has written nothing for more than a day either.
+        clock.advance(hours=2)
+        minutes(6)
+        assert not spool.keys(crashed.id)
+        check_result(hidden)
+    finally:
+        trino.kill()

@@ -43,30 +43,27 @@ pub fn entries(text: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-/// A semicolon or a space that no directory follows is part of a name. The end of a line never is.
+/// A semicolon or a line's end that no directory follows is part of a name. So is a space that no URL follows.
 fn at_gaps(joined: &str) -> Vec<&str> {
-    let is_directory = |next: &str| {
-        let next = next.trim_start_matches(is_padding);
-        let after_scheme = next.trim_start_matches(|c: char| c.is_ascii_alphanumeric());
-        next.is_empty() || next.starts_with(['/', ';']) || after_scheme.starts_with("://")
-    };
-    let (mut parts, mut start, mut judged) = (Vec::new(), 0, 0);
+    let is_url = |next: &str| next.trim_start_matches(|c: char| c.is_ascii_alphanumeric()).starts_with("://");
+    let is_directory = |next: &str| next.is_empty() || next.starts_with(['/', ';']) || is_url(next);
+    let (mut parts, mut start, mut next) = (Vec::new(), 0, (0, false, false));
     for (at, gap) in joined.match_indices(|c: char| c == ';' || c.is_whitespace()) {
-        let next = &joined[at + gap.len()..];
-        // A run of white space is judged once, so that a long one costs no more than its length.
-        let is_new = at >= judged;
-        if is_new {
-            judged = joined.len() - next.trim_start_matches(is_padding).len();
+        // A run of white space is looked past once, so that a long one costs no more than its length.
+        if at >= next.0 {
+            let rest = joined[at + gap.len()..].trim_start_matches(is_padding);
+            next = (joined.len() - rest.len(), is_directory(rest), is_url(rest));
         }
-        if gap == "\n" || is_new && is_directory(next) {
+        let (_, is_before_directory, is_before_url) = next;
+        if is_before_url || is_before_directory && matches!(gap, ";" | "\n") {
             parts.push(&joined[start..at]);
             start = at + gap.len();
         }
     }
     parts.push(&joined[start..]);
+    let trimmed = parts.into_iter().map(|part| part.trim_matches(is_padding));
     // A backslash continues a shell's line.
-    let trimmed = parts.into_iter().map(|part| part.trim_matches(|c| is_padding(c) || c == '\\'));
-    trimmed.filter(|part| !part.is_empty()).collect()
+    trimmed.map(|part| part.strip_suffix(" \\").map_or(part, str::trim_end)).filter(|part| !part.is_empty()).collect()
 }
 
 /// What follows the setting's name. If it is set twice the last one counts, as in Impala.

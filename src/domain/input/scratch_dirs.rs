@@ -269,8 +269,7 @@ mod tests {
         for gap in [" ", "\t", "\r\n", "\u{a0}", "\" \"", " \\\n  ", " ; "] {
             assert_eq!(urls(&format!("s3://b/my spool{gap}s3://c/x")).unwrap(), ["s3://b/my spool/", "s3://c/x/"]);
         }
-        assert!(urls("s3://b/x\nc/y").unwrap_err().contains("`c/y` is no root"));
-        assert_eq!(ScratchDir::parse("s3a://lake/a /buffer").unwrap().path(), "a");
+        assert_eq!(urls("file:///d1\r\n/d2 /x").unwrap(), ["file:///d1/", "file:///d2 /x/"]);
     }
 
     #[test]

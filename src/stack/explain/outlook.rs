@@ -64,7 +64,7 @@ pub fn next(verdict: &Verdict, unheld: Reason, root: &StackRoot, snapshot: &Snap
             }
             format!("it can go {}", ways.join(", or "))
         }
-        _ => deleting(&verdict.row().notes, root.site.options.mode, now),
+        _ => deleting(&verdict.row().notes, root, now),
     }
 }
 
@@ -98,8 +98,13 @@ pub fn of_former_site(left: u64, root: &StackRoot) -> String {
     )
 }
 
-fn deleting(notes: &Notes, mode: Mode, now: Timestamp) -> String {
-    match (mode, &notes.retry, notes.recorded) {
+fn deleting(notes: &Notes, root: &StackRoot, now: Timestamp) -> String {
+    let once = match (root.site.options.is_unconfirmed, root.name.is_default()) {
+        (true, _) => "the site's change is confirmed",
+        (false, true) => "Mode is delete",
+        (false, false) => "both the site's `mode` and the stack's Mode are delete",
+    };
+    match (root.site.options.mode, &notes.retry, notes.recorded) {
         (_, Some(retry), _) => format!(
             "attempt {} failed, and the next is at {}: {}",
             retry.attempts,
@@ -108,9 +113,9 @@ fn deleting(notes: &Notes, mode: Mode, now: Timestamp) -> String {
         ),
         (Mode::Delete, ..) => "the next sweep lists it once more, and deletes it unless it finds a newer write".into(),
         (Mode::DryRun, _, Some(at)) => {
-            format!("it goes once Mode is delete; the dry run recorded it at {}", At(at))
+            format!("it goes once {once}; the dry run recorded it at {}", At(at))
         }
-        (Mode::DryRun, _, None) => "it goes once Mode is delete; the dry run records it at its next sweep".into(),
+        (Mode::DryRun, _, None) => format!("it goes once {once}; the dry run records it at its next sweep"),
     }
 }
 

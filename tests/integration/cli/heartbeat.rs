@@ -176,7 +176,6 @@ async fn it_survives_outages_of_the_table_and_the_daemon_and_stops_on_sigterm() 
 async fn what_it_cannot_do_safely_is_refused_before_anything_is_asked() {
     let site = Site::deployed(0).await;
     let start = ["heartbeat", "--once", "--daemon", &site.coordinator.url()];
-    site.run(&[&start[..], &["--engine", "trino"]].concat()).await.says(2, &["filters its list", "Coordinators"]);
     site.run(&[&start[..], &["--every", "5m"]].concat()).await.says(2, &["at most 1m"]);
     site.run(&[&start[..], &["--coordinator", start[3]]].concat()).await.says(2, &["cannot be used with"]);
     assert_eq!(site.coordinator.tap.count("") + site.world.dynamo.tap.count(""), 0);

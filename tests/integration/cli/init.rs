@@ -46,7 +46,8 @@ async fn what_the_stack_would_refuse_or_leak_writes_no_file() {
         (&["s3a://lake/a*"], "cannot be limited"),
         (&["s3a://lake--use1-az4--x-s3/a"], "directory bucket"),
         (&["s3a://lake-0a1b-s3alias/a"], "alias of an access point"),
-        (&["s3://lake/a,s3://lake/b", "--engine", "trino"], "one root"),
+        (&["file:///spill", "--engine", "doris"], "not on S3"),
+        (&["--engine", "trino", "--coordinator", "trino"], "exchange.base-directories"),
         (&[SCRATCH_DIRS, "--stack-name", "a\"b"], "letters, digits"),
         (&[SCRATCH_DIRS, "--coordinator", &with_login], "CoordinatorSecret"),
     ] {

@@ -117,3 +117,10 @@ async fn a_trino_that_takes_no_login_without_tls_is_sent_none() {
     assert!(round.failures[0].message().contains("https://"), "{round:?}");
     assert_eq!(logins(), 0);
 }
+
+#[tokio::test]
+async fn a_refusal_by_starrocks_names_the_roles_that_a_right_password_may_lack() {
+    let server = serve(|_| challenge());
+    let round = ask_with("starrocks", &server.url(), &access(PASSWORD)).await;
+    assert!(round.failures[0].message().contains("db_admin and user_admin"), "{round:?}");
+}

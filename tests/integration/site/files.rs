@@ -23,6 +23,11 @@ async fn a_bad_file_is_refused_whole_with_the_line_and_the_fix_and_no_login_is_e
         ("[site.b]\nroots = [\"s3a://lake/tables\"]", ["line 4", "outside the stack's ScratchRoots"]),
         ("[site.b]\nroots = [\"s3a://lake/dw/b\", \"s3a://lake/dw/c\"]", ["line 4", "give each cluster a site"]),
         ("[site.B]", ["line 3", "lower-case"]),
+        ("[site.dw.prod]", ["line 3", "write `dw-prod`"]),
+        ("[site.\"dw.prod\"]", ["line 3", "no dot"]),
+        ("mode\u{a0}= \"delete\"", ["line 3", "no-break space"]),
+        ("# “fine” here\nmode = delete", ["line 4", "put text in"]),
+        ("orphan_age = \"\"", ["line 3", "`orphan_age` is empty"]),
         ("[site.a]", ["line 3", "once"]),
     ] {
         let ran = fleet.apply(&format!("{GOOD}{rest}\n"), "").await;
@@ -71,4 +76,20 @@ async fn the_draft_of_a_survey_is_accepted_even_if_its_roots_nest() {
     fleet.apply(&draft.replace("= []", "= [\"http://127.0.0.1:1\"]"), "").await.says(0, &[]);
     let roots = Vec::from_iter(fleet.sites().await.entries.values().map(|entry| entry.roots[0].url()));
     assert_eq!(roots, ["s3://lake/dw/a/impala-scratch/", "s3://lake/dw/b/impala-scratch/impala-scratch/"]);
+}
+
+#[tokio::test]
+async fn a_dry_run_of_apply_shows_the_change_asks_nothing_and_writes_nothing() {
+    let (fleet, a, _) = Fleet::of_two().await;
+    let writes = || ["PutItem", "UpdateItem", "BatchWriteItem"].map(|call| fleet.world.dynamo.tap.count(call));
+    let before = writes();
+    fleet.write(&(a.deleting() + &fleet.warehouse("c").deleting()));
+    for flags in ["", "--yes"] {
+        let shown = fleet.run(&format!("sites apply sites.toml --dry-run {flags}")).await;
+        shown.says(0, &["REMOVE b", "ADD c, which DELETES", "nothing was changed"]);
+    }
+    let json = fleet.json("sites apply sites.toml --dry-run").await;
+    assert_eq!((&json["changed"], json["changes"].as_array().unwrap().len()), (&false.into(), 2));
+    fleet.apply("[site.a]\nroots = \"s3a://lake/tables\"", "--dry-run").await.says(2, &["outside"]);
+    assert_eq!(writes(), before);
 }

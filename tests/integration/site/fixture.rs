@@ -139,7 +139,15 @@ impl Fleet {
     }
 
     pub fn write(&self, text: &str) {
-        std::fs::write(self.directory.path().join("sites.toml"), text).unwrap();
+        self.save("sites.toml", text);
+    }
+
+    pub fn save(&self, name: &str, text: &str) {
+        std::fs::write(self.directory.path().join(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.directory.path().join(name)).unwrap()
     }
 
     pub async fn apply(&self, text: &str, flags: &str) -> Ran {

@@ -1,11 +1,14 @@
 //! `sweep --sites`.
 
 use std::io::Write;
-use std::process::Command;
+use std::process::{Command, Stdio};
+
+use scratch_reaper::domain::time::DAY;
 
 use super::fixture::Fleet;
 use crate::stack::fixture::finish;
-use crate::support::tap::Stage;
+use crate::support::send;
+use crate::support::tap::{Call, Stage};
 
 const SWEEP: &str = "sweep --sites sites.toml";
 
@@ -125,4 +128,75 @@ async fn a_delete_that_a_pause_has_stopped_is_no_delete_in_the_history_of_its_re
     tokio::join!(fleet.run(&command), pause).0.says(3, &["partly deleted"]);
     let history = fleet.run("history --reason query-ended").await.says(0, &["tried"]).out.clone();
     assert!(!history.contains("deleted"), "{history}");
+}
+
+#[tokio::test]
+async fn a_site_that_sleeps_is_no_failure_while_nothing_answers_and_nothing_is_written() {
+    let fleet = Fleet::start().await;
+    let [a, b] = ["a", "b"].map(|name| fleet.warehouse(name));
+    let (kept, sleeps) = (fleet.leak(&b), "mode = \"delete\"\nsleeps = true");
+    fleet.write(&(a.deleting() + &b.entry(sleeps)));
+    b.impala.require_login("me", "pw");
+    fleet.run(SWEEP).await.says(3, &["b INCOMPLETE dry-run"]);
+
+    b.coordinator.stop_answering().await;
+    fleet.run(&format!("{SWEEP} --delete")).await.says(0, &["a ok delete", "b asleep delete 0 B - 1.0 MiB"]);
+    assert_eq!(fleet.json(SWEEP).await["sites"][1]["asleep"], true);
+    fleet.run(&format!("{SWEEP} --query-grace 1h")).await.says(3, &["b INCOMPLETE"]);
+    fleet.world.s3.backdate("dw/", 8 * DAY);
+    fleet.run(&format!("{SWEEP} --delete")).await.says(0, &["site b: nothing answers", "check its coordinators"]);
+    fleet.write(&(a.deleting() + &b.deleting()));
+    fleet.run(SWEEP).await.says(3, &["b INCOMPLETE"]);
+    assert!(fleet.world.s3.has(&kept));
+}
+
+#[tokio::test]
+async fn a_site_that_could_never_free_anything_fails_the_run() {
+    let fleet = Fleet::start().await;
+    let a = fleet.warehouse("a");
+    fleet.write(&a.deleting().replace("dw/a", "dw/typo"));
+    fleet.run(SWEEP).await.says(3, &["spills to s3://lake/dw/a/impala-scratch/, not to"]);
+
+    fleet.write(&a.deleting());
+    fleet.leak(&a);
+    a.executor.crash().await;
+    a.coordinator.set_scratch_dirs("/local");
+    fleet.run(SWEEP).await.says(0, &["a ok"]);
+    fleet.world.s3.backdate("dw/", 2 * DAY);
+    fleet.run(SWEEP).await.says(3, &["older than 1d stays (1 prefix)"]);
+}
+
+#[tokio::test]
+async fn every_sweeps_each_site_in_each_round_and_one_that_fails_holds_up_no_other() {
+    let fleet = Fleet::start().await;
+    let [a, b] = ["a", "b"].map(|name| fleet.warehouse(name));
+    fleet.write(&(a.deleting() + &b.deleting() + "[site.c]\nroots = \"s3a://lake/dw/c\""));
+    let start_of_round = |round: usize| {
+        let asked = b.coordinator.tap.clone();
+        a.coordinator
+            .tap
+            .barrier(move |call: &Call| asked.count("/queries") >= 2 * (round - 1) && call.is(Stage::Before, "/"))
+    };
+    let (first, mut second_round) = (fleet.leak(&a), start_of_round(2));
+    let mut command = fleet.command(&format!("{SWEEP} --delete --every 1s --json"));
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    second_round.reached().await;
+    let (later, mut third_round) = (fleet.leak(&b), start_of_round(3));
+    drop(second_round);
+    third_round.reached().await;
+    send("TERM", &child);
+    let done = tokio::task::spawn_blocking(|| child.wait_with_output()).await.unwrap().unwrap();
+    let (out, log) = (String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap());
+    assert_eq!((done.status.code(), fleet.has([&first, &later])), (Some(0), [false, false]), "{log}");
+    assert!(log.contains("site a: freed 1.0 MiB") && log.contains("site b: freed 1.0 MiB"), "{log}");
+    assert_eq!(log.matches("site c: nothing is deleted without evidence").count(), 1, "{log}");
+    let freed = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["freed_bytes"].as_u64();
+    assert_eq!(Vec::from_iter(out.lines().take(2).map(freed)), [Some(1 << 20); 2]);
+}
+
+#[tokio::test]
+async fn a_plan_that_was_cut_down_to_its_list_is_refused_as_that() {
+    let (fleet, _a, _b) = Fleet::of_two().await;
+    fleet.save("plan.json", &fleet.json(SWEEP).await["sites"].to_string());
+    fleet.run(&format!("{SWEEP} --only plan.json")).await.says(2, &["only a list", "keep the object around it"]);
 }

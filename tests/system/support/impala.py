@@ -1,5 +1,6 @@
 """A stand-in for an Impala cluster: each daemon's web UI on a loopback port, and the keys that it would spill."""
 
+import base64
 import json
 import threading
 import uuid
@@ -16,6 +17,8 @@ def unique_id() -> str:
 class Cluster:
     def __init__(self, scratch_dirs: str = "") -> None:
         self.scratch_dirs = scratch_dirs
+        # `user:password`, if its web UIs want one.
+        self.login = ""
         self.daemons: list[Impalad] = []
 
     def add(self, host: str, *, coordinator: bool = False) -> "Impalad":
@@ -104,6 +107,10 @@ class _WebUi(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         daemon: Impalad = self.server.impalad
         daemon.requests.append((self.path, {name.lower(): value for name, value in self.headers.items()}))
+        login = daemon.cluster.login
+        if login and self.headers["Authorization"] != f"Basic {base64.b64encode(login.encode()).decode()}":
+            self.send_error(401)
+            return
         asked = urlsplit(self.path)
         page = daemon.page(asked.path)
         if daemon.status != 200 or page is None:

@@ -1,5 +1,7 @@
 """A real one-node Trino with fault-tolerant execution, which spools to a bucket."""
 
+import base64
+import hashlib
 import json
 import os
 import signal
@@ -17,11 +19,16 @@ RULES = {
         {"allow": ["execute"]},
     ]
 }
+PASSWORD = "open sesame"
 ENDED = ("FINISHED", "FAILED")
 
 
 class Trino:
-    def __init__(self, folder: Path, s3_endpoint: str, spool: str, retry_policy: str = "TASK") -> None:
+    def __init__(
+        self, folder: Path, s3_endpoint: str, spool: str, retry_policy: str = "TASK", *, has_passwords: bool = False
+    ) -> None:
+        """With passwords it is set up as behind an ingress that ends TLS, and every user's is `PASSWORD`."""
+        self.has_passwords = has_passwords
         self._home = program("trino-server").parents[1]
         self._installed = self._home / "opt/trino-server"
         self._folder = folder
@@ -34,7 +41,7 @@ class Trino:
     def _configure(self, s3_endpoint: str, spool: str, retry_policy: str) -> None:
         for directory in ("etc/catalog", "plugin"):
             (self._folder / directory).mkdir(parents=True)
-        for plugin in ("exchange-filesystem", "tpch"):
+        for plugin in ("exchange-filesystem", "tpch", "password-authenticators"):
             (self._folder / "plugin" / plugin).symlink_to(self._installed / "plugin" / plugin)
         (self._folder / "etc/rules.json").write_text(json.dumps(RULES))
         files = {
@@ -70,6 +77,19 @@ class Trino:
             "access-control": {"access-control.name": "file", "security.config-file": "etc/rules.json"},
             "catalog/tpch": {"connector.name": "tpch", "tpch.splits-per-node": 2},
         }
+        if self.has_passwords:
+            files["config"] |= {
+                "http-server.authentication.type": "PASSWORD",
+                "http-server.process-forwarded": "true",
+                "internal-communication.shared-secret": "not-a-secret",
+            }
+            files["password-authenticator"] = {
+                "password-authenticator.name": "file",
+                "file.password-file": "etc/passwords",
+            }
+            digest = hashlib.pbkdf2_hmac("sha1", PASSWORD.encode(), b"salt", 1000).hex()
+            users = ("scratch-reaper", "seen", "hidden-by-access-control")
+            (self._folder / "etc/passwords").write_text("".join(f"{u}:1000:{b'salt'.hex()}:{digest}\n" for u in users))
         for name, settings in files.items():
             lines = "".join(f"{key}={value}\n" for key, value in settings.items())
             (self._folder / f"etc/{name}.properties").write_text(lines)
@@ -121,7 +141,11 @@ class Query:
         assert "error" not in self._page, self._page["error"]
 
     def _request(self, url: str, body: bytes | None = None) -> dict:
-        request = urllib.request.Request(url, body, {"X-Trino-User": self._user})
+        headers = {"X-Trino-User": self._user}
+        if self._trino.has_passwords:
+            login = base64.b64encode(f"{self._user}:{PASSWORD}".encode()).decode()
+            headers |= {"Authorization": f"Basic {login}", "X-Forwarded-Proto": "https"}
+        request = urllib.request.Request(url.replace("https://", "http://"), body, headers)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=300) as reply:
             return json.load(reply)
 

@@ -112,3 +112,27 @@ fn choose<'f>(file: &'f SitesFile, args: &Args) -> Result<Vec<(&'f SiteName, &'f
 pub fn whose(name: Option<&SiteName>) -> String {
     name.map(|name| format!("site {name}: ")).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::domain::time::HOUR;
+
+    #[derive(Parser)]
+    struct Sweep {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    #[test]
+    fn a_sweep_that_remembers_its_rounds_waits_as_long_as_the_file_says() {
+        let text = "[site.a]\nroots = 's3a://lake/a'\nhost_timeout = '1h'\ncluster_timeout = 'never'";
+        let file = SitesFile::of_text("sites.toml", text.into(), &Parameters::default()).unwrap();
+        let (name, entry) = file.entries.first_key_value().unwrap();
+        let args = Sweep::parse_from(["sweep", "--sites", "sites.toml", "--every", "1m"]).args;
+        let site = SiteToSweep::of_entry(name, entry, &args, true).unwrap().description;
+        assert_eq!((site.host_timeout, site.cluster_timeout), (Some(HOUR), Some(None)));
+    }
+}

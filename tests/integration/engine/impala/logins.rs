@@ -151,7 +151,8 @@ async fn a_refused_login_is_tried_once_and_asks_for_the_secret_again() {
         let (net, access) = (Net::default(), access(PASSWORD));
         let (url, seen) = guarded(&net, "nothing", challenge(offer));
         let round = ask_with(&[&url], &access.clone()).await;
-        let refusal = failure(&round, &url, "refused the login; check `user` and `password` in the secret");
+        let refusal =
+            failure(&round, &url, "refused the login; check `user` and `password` in the stack's CoordinatorSecret");
         assert!(!refusal.silent && !refusal.message().contains("hunter2") && access.was_refused());
         assert_eq!(seen.lock().unwrap().len(), 1);
     }

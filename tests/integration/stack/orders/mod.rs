@@ -35,7 +35,7 @@ async fn a_hold_and_the_pause_bind_a_sweep_whose_deletes_are_in_the_history() {
     site.run(&["hold", &query]).await.says(0, &[]);
     site.sweep(&[]).await.says(0, &["keep held", "holds in table"]);
     site.run(&["pause"]).await.says(0, &[]);
-    site.sweep(&["--delete"]).await.says(0, &["is paused", "scratch-reaper resume"]);
+    site.sweep(&["--delete"]).await.says(0, &["is paused", &format!("`scratch-reaper status --table {TABLE}`")]);
     assert!(site.has(&free));
 
     site.run(&["resume"]).await.says(0, &[]);
