@@ -27,7 +27,7 @@ impl Logins {
         let whole = serde_json::from_str(json).map_err(|error| {
             let line = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
             let fix = typeset_character(line).unwrap_or_else(|| {
-                if error.is_data() {
+                if error.is_data() || json.trim().is_empty() {
                     format!("write one with some of {KEYS}")
                 } else {
                     "put names and text in \"quotes\", with no comment, and no comma after the last".into()

@@ -160,6 +160,8 @@ def test_the_documented_way_leads_from_init_through_a_dry_run_to_deleting(aws, a
     assert after["QueueConfigurations"] == before and "EventBridgeConfiguration" not in after
     assert stack.keys() == {needed}
     assert json.loads(run([reaper, "history", "--json"], env).stdout)["records"][0] == newest
+    [start] = re.findall(r"give --table and .* (\S+-Table-)", run([reaper, "history"], admin, 1, project).stderr)
+    assert stack.table.startswith(start)
 
 
 def test_inits_commands_alone_lead_from_three_coordinators_to_a_delete_in_each_site(aws, archive, admin, tmp_path):

@@ -12,6 +12,7 @@ import yaml
 from support.impala import Cluster
 from support.kubernetes import Kubernetes, kubernetes
 from support.process import REPO, program, run, safe_env, started, wait_for
+from support.recipes import FENCED
 from support.stack import infra_policy
 from test_fleet import keys, put
 
@@ -25,10 +26,11 @@ def helm(*words: object, env: dict[str, str], values: dict | None = None, status
     return run([program("helm"), *words, *more], env, status, typed=json.dumps(values))
 
 
-def render(folder: Path, mode: str, status: int = 0, **values: object):
+def render(folder: Path, mode: str, **values: object) -> dict:
+    """The objects, by kind."""
     words = ["template", "reaper", CHART, "--values", CHART / f"ci/{mode}-values.yaml"]
-    done = helm(*words, env=safe_env(HOME=str(folder)), values=values, status=status)
-    return done.stderr if status else {each["kind"]: each for each in yaml.safe_load_all(done.stdout) if each}
+    text = helm(*words, env=safe_env(HOME=str(folder)), values=values).stdout
+    return {each["kind"]: each for each in yaml.safe_load_all(text) if each}
 
 
 def command_of(objects: dict, reaper: Path, folder: Path) -> tuple[list, dict[str, str]]:
@@ -111,6 +113,15 @@ def test_the_agent_pushes_with_the_heartbeat_policy_alone(aws, deploy, reaper, c
 def test_values_that_would_be_of_no_use_or_unsafe_install_nothing(tmp_path, mode, values, words):
     words_of_helm = ["template", CHART, "--values", CHART / f"ci/{mode}-values.yaml"]
     assert words in helm(*words_of_helm, env=safe_env(HOME=str(tmp_path)), values=values, status=1).stderr
+
+
+def test_the_manuals_values_install_this_releases_image(tmp_path):
+    page = (REPO / "docs/kubernetes.md").read_text()
+    [image] = re.findall("docker push (.*)", page)
+    examples = [yaml.safe_load(block) for language, block in FENCED.findall(page) if language == "yaml"]
+    assert [values["mode"] for values in examples] == ["sweep", "agent"]
+    for values in examples:
+        assert f'image: "{image}"' in helm("template", CHART, env=safe_env(HOME=str(tmp_path)), values=values).stdout
 
 
 CRONJOB = '{namespace="default", cronjob="reaper-scratch-reaper"}'

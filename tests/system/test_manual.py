@@ -242,9 +242,14 @@ def for_sites(reader: Reader) -> None:
         reader.impala("dw-bucket", f"clusters/{site}", f"https://{site}.corp.example")
     reader.clock.advance(hours=2)
     [sites] = (block for language, block in FENCED.findall(text) if language == "toml")
-    (reader.folder / "sites.toml").write_text(reader.localized(sites))
     [bound] = re.findall("`ScratchRoots=(.+?)`", text)
-    reader.deploy_prod(ScratchRoots=bound)
+
+    def deploy_the_pages_own_file() -> None:
+        if reader.stack is None:
+            (reader.folder / "sites.toml").write_text(reader.localized(sites))
+            reader.deploy_prod(ScratchRoots=bound)
+
+    reader.before["scratch-reaper sites apply"] = deploy_the_pages_own_file
 
     def sweep_each_site() -> None:
         reader.stack.invoke("sweep")

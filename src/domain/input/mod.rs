@@ -11,6 +11,9 @@ pub fn unwrapped(text: &str) -> &str {
 
 /// The cause and the fix, if a line that TOML or JSON has refused has what a word processor or a web page puts in.
 pub fn typeset_character(line: &str) -> Option<String> {
+    if line.trim_start().starts_with("```") {
+        return Some("it has a code fence of Markdown, so take that line out".into());
+    }
     line.chars().find_map(|c| {
         let (what, plain) = match c {
             '“' | '”' | '„' | '‘' | '’' => ("a curly quote", "use straight quotes"),

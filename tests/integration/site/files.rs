@@ -27,6 +27,7 @@ async fn a_bad_file_is_refused_whole_with_the_line_and_the_fix_and_no_login_is_e
         ("[site.\"dw.prod\"]", ["line 3", "no dot"]),
         ("mode\u{a0}= \"delete\"", ["line 3", "no-break space"]),
         ("# “fine” here\nmode = delete", ["line 4", "put text in"]),
+        ("```", ["line 3", "code fence"]),
         ("orphan_age = \"\"", ["line 3", "`orphan_age` is empty"]),
         ("[site.a]", ["line 3", "once"]),
     ] {
