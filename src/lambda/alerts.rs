@@ -11,7 +11,7 @@ use super::functions::{FunctionError, Functions, log_finding};
 use crate::aws::{Fault, in_region_of, with_deadline};
 use crate::domain::alert::{Alerts, Message, News, SiteFindings, StackFindings};
 use crate::domain::diagnostic::Diagnostic;
-use crate::domain::finding::{FOLLOW_MESSAGE, FindingKind, Findings, Grade};
+use crate::domain::finding::{FOLLOW_MESSAGE, FindingKind, Findings, Grade, summarize};
 use crate::domain::text::Escaped;
 use crate::domain::time::{Age, after, since};
 use crate::job::findings::{of_schedule, of_unopened};
@@ -106,7 +106,7 @@ impl Functions {
             error!("the search for scratch that belongs to no site has failed: {cause}");
         }
         let findings = unclaimed::findings(&sightings.unclaimed(fleet), self.clock.now());
-        findings.all.iter().for_each(log_finding);
+        summarize(&findings.all).iter().for_each(log_finding);
         SiteFindings { findings: findings.record(), is_partial: false }
     }
 

@@ -6,7 +6,7 @@ use scratch_reaper::domain::liveness::Liveness;
 use scratch_reaper::job::report::Report;
 use scratch_reaper::ledger::{Ledger, update};
 
-use crate::cluster::{Daemon, OURS};
+use crate::cluster::{DOMAINS, Daemon, OURS};
 use crate::engines::Kind;
 use crate::hearing::Item;
 use crate::plan::{DAY, HOUR, MINUTE, Ms, Route, SECOND, ms};
@@ -280,9 +280,13 @@ impl World {
             return has_moved || self.daemons[daemon].died.is_some();
         }
         let is_meant = |&at: &usize| {
-            let Daemon { id, host, .. } = &self.daemons[at];
+            let Daemon { id, host, cluster, .. } = &self.daemons[at];
             let is_at = |host: &str| name.trim_start_matches("http://").split(':').next() == Some(host);
-            name == id || is_at(host) || is_at(&self.web_host(at))
+            // Trino's agent names its item for the address that it asks.
+            let is_behind_ingress = self.plan.engine == Kind::Trino
+                && self.items.contains_key(name)
+                && is_at(&format!("ingress.{}", DOMAINS[*cluster]));
+            name == id || is_at(host) || is_at(&self.web_host(at)) || is_behind_ingress
         };
         let meant: Vec<usize> = (0..self.daemons.len()).filter(is_meant).collect();
         !meant.is_empty() && meant.iter().all(|&at| self.daemons[at].died.is_some())
