@@ -19,6 +19,7 @@ pub struct ScratchDir {
 impl ScratchDir {
     /// Impala uses only the first remote entry. The local ones are its buffers, and are never swept.
     pub fn parse(scratch_dirs: &str) -> Result<Self, BadInput> {
+        check_has_no_comment(scratch_dirs)?;
         let is_remote = |entry: &&str| scheme(entry).is_some_and(|(scheme, _)| scheme != "file");
         let mut remote = entries(scratch_dirs).map(|(entry, _)| entry).filter(is_remote);
         let Some(entry) = remote.next() else {
@@ -96,6 +97,7 @@ impl ScratchDir {
 
 /// Roots as given, each once. One that lies in another is refused. Each has yet to pass `Engine::check_root`.
 pub fn roots(list: &str) -> Result<Vec<Root>, BadInput> {
+    check_has_no_comment(list)?;
     let mut roots: Vec<Root> = Vec::new();
     for (entry, joined_to) in entries(list) {
         // `file://` is put once before the whole of be.conf's `/a;/b`.
@@ -115,6 +117,15 @@ pub fn roots(list: &str) -> Result<Vec<Root>, BadInput> {
         return Err(BadInput("no root is given: write s3://bucket/path or file:///path".into()));
     }
     Ok(roots)
+}
+
+/// A directory that is only named in a comment must not pass for a further entry.
+fn check_has_no_comment(list: &str) -> Result<(), BadInput> {
+    let has_comment = |entry: &str| entry.split_whitespace().any(|word| word.starts_with('#'));
+    if entries(list).skip_while(|(entry, _)| !has_comment(entry)).nth(1).is_some() {
+        return Err(BadInput("a directory follows a `#`, and may be part of a comment: take the comment out".into()));
+    }
+    Ok(())
 }
 
 fn root(entry: &str) -> Result<Root, BadInput> {
@@ -270,6 +281,14 @@ mod tests {
             assert_eq!(urls(&format!("s3://b/my spool{gap}s3://c/x")).unwrap(), ["s3://b/my spool/", "s3://c/x/"]);
         }
         assert_eq!(urls("file:///d1\r\n/d2 /x").unwrap(), ["file:///d1/", "file:///d2 /x/"]);
+    }
+
+    #[test]
+    fn a_directory_in_a_comment_is_never_taken_for_a_root() {
+        for list in ["s3://b/new # was s3://b/old", "s3://b/new\n#  s3://b/old", "# s3://b/old"] {
+            assert!(urls(list).unwrap_err().contains("comment") && ScratchDir::parse(list).is_err(), "{list}");
+        }
+        assert_eq!(urls("s3://b/x,s3://b/run #2").unwrap(), ["s3://b/x/", "s3://b/run #2/"]);
     }
 
     #[test]
