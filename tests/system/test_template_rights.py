@@ -124,6 +124,18 @@ def test_each_role_reaches_only_its_own_partitions_and_only_the_sweeper_the_buck
         assert bucket_rights(who, stack, stack.root + "host/file") == set()
 
 
+def test_the_sweeper_can_ask_an_agent_and_cannot_change_what_it_has_said(versioned):
+    stack = versioned()
+    item = {"TableName": stack.table, "Key": {"pk": {"S": "default#heartbeats"}, "sk": {"S": "c1"}}}
+    update, value = stack.role("sweep").client("dynamodb").update_item, {":v": {"S": "probe"}}
+    changed = {
+        name
+        for name in ("tracked_queries", "beat", "queries", "confirmed_ended", "packed")
+        if allowed(update, **item, UpdateExpression=f"SET {name} = :v", ExpressionAttributeValues=value)
+    }
+    assert changed == {"tracked_queries"}
+
+
 def test_only_the_poller_reads_the_login_and_no_other_secret(aws, deploy):
     ours, other = (aws.client("secretsmanager").create_secret(Name=name, SecretString="{}")["ARN"] for name in "ab")
     stack = deploy(CoordinatorSecret=ours)

@@ -1,7 +1,8 @@
-"""Runs ministack, taught three things that AWS does.
+"""Runs ministack, taught four things that AWS does.
 
 - The condition key `dynamodb:LeadingKeys`. ministack leaves it out of a request's context, and a missing key satisfies
   `ForAllValues`. A function could then write to a partition that AWS would refuse it, and no test would notice.
+- `dynamodb:Attributes` for an update, which has those of its key and its expression. ministack knows only projections.
 - Policy variables in conditions.
 - Text in the place of a queue's `MaximumConcurrency`. A `Ref` gives text, which CloudFormation takes for a number.
 """
@@ -37,8 +38,18 @@ def partitions(node: object) -> Iterator[str]:
             yield from partitions(list(node.values()))
 
 
-def with_leading_keys(body: bytes) -> dict:
-    return context_of(body) | {"dynamodb:leadingkeys": list(partitions(json.loads(body or b"{}")))}
+def updated_attributes(request: dict) -> list[str]:
+    words = re.findall(r"(?<![:.\w#])#?\w+\b(?!\()", request["UpdateExpression"])
+    names = (word for word in words if word not in ("SET", "REMOVE", "ADD", "DELETE"))
+    return [*request["Key"], *(request.get("ExpressionAttributeNames", {}).get(name, name) for name in names)]
+
+
+def with_condition_keys(body: bytes) -> dict:
+    request = json.loads(body or b"{}")
+    context = context_of(body) | {"dynamodb:leadingkeys": list(partitions(request))}
+    if "UpdateExpression" in request:
+        context["dynamodb:Attributes"] = updated_attributes(request)
+    return context
 
 
 def with_variables(conditions: dict, context: iam_evaluator.EvalContext) -> bool:
@@ -57,7 +68,7 @@ def with_a_number(mapping: dict, *function_and_queue: dict | None) -> int:
 
 if __name__ == "__main__":
     iam_evaluator._conditions_met = with_variables
-    iam_actions.dynamodb_service_context = with_leading_keys
+    iam_actions.dynamodb_service_context = with_condition_keys
     lambda_svc._sqs_esm_concurrency = with_a_number
     if "FAKETIME_TIMESTAMP_FILE" in os.environ:
         # Under libfaketime 0.9.10, Python's own sleep fails with EINVAL.
