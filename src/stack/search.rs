@@ -24,6 +24,11 @@ impl Reading {
         Self { subject: Subject::read(word, &root.site.scope, &snapshot.hosts()), root, snapshot, is_served }
     }
 
+    /// `None` if the word can name nothing here.
+    pub fn with_subject(&self) -> Option<(&Self, &Subject)> {
+        Some((self, self.subject.as_ref().ok()?))
+    }
+
     /// Whether it is a prefix, a query or a host that is known here now.
     pub fn is_known(&self) -> bool {
         let Self { root, snapshot, subject, .. } = self;

@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::exit::Status;
 use crate::domain::error::Error;
 use crate::domain::text::{Escaped, is_unprintable};
-pub use crate::domain::text::{double_quoted, quoted};
 
 pub mod advice;
 pub mod chart;

@@ -107,7 +107,7 @@ pub async fn explain(stack: &Stack, site: Option<&SiteName>, word: &str) -> Resu
     if readings.iter().any(Reading::is_known) {
         readings.retain(Reading::is_known);
     }
-    let readings = Vec::from_iter(readings.iter().filter_map(|one| Some((one, one.subject.as_ref().ok()?))));
+    let readings = Vec::from_iter(readings.iter().filter_map(Reading::with_subject));
     let (mut found, mut refusals) = (Vec::<Explanation>::new(), Vec::new());
     for lookup in each(&readings, |(reading, subject)| look_up(reading, subject)).await {
         match lookup? {

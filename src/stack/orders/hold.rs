@@ -49,8 +49,7 @@ pub async fn hold(stack: &Stack, request: HoldRequest<'_>, now: Timestamp) -> Re
     let names = if request.site.is_some() { vec![stack.one(request.site)?] } else { stack.names() };
     let Search { readings, .. } = Search::of(stack, &names, request.word).await?;
     let (mut meant, mut refusals) = (BTreeMap::new(), Vec::new());
-    let readable =
-        Vec::from_iter(readings.iter().filter_map(|reading| Some((reading, reading.subject.as_ref().ok()?))));
+    let readable = Vec::from_iter(readings.iter().filter_map(Reading::with_subject));
     for &(reading, subject) in &readable {
         match if request.is_host { any_host(request.word, &reading.snapshot) } else { target_of(subject, reading) } {
             Ok(target) if names.len() == 1 || is_known(&target, reading) => {

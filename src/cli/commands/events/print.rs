@@ -5,7 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::cli::output::{Render, double_quoted};
+use crate::cli::output::Render;
+use crate::domain::text::double_quoted;
 use crate::stack::notifications::plan::Plan;
 use crate::stack::notifications::{Destination, Notification, Notifications};
 

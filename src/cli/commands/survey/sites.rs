@@ -1,11 +1,10 @@
 //! `--write-sites`: a draft of the sites file, with one site for each root that can be freed.
 
 use super::new_file::NewFile;
-use crate::cli::output::double_quoted;
 use crate::domain::error::Error;
 use crate::domain::prefix::Root;
 use crate::domain::price::Price;
-use crate::domain::text::{Bytes, count};
+use crate::domain::text::{Bytes, count, double_quoted};
 use crate::site::draft::{self, NO_COORDINATORS, Names};
 use crate::survey::{FoundRoot, RootKind};
 
