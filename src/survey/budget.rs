@@ -33,6 +33,11 @@ impl Budget {
         self.most - self.spent()
     }
 
+    /// What samples must leave for directories that have not been seen yet: an eighth, and at most 32 requests.
+    pub fn reserve(&self) -> u64 {
+        (self.most / 8).min(32)
+    }
+
     pub fn has_refused(&self) -> bool {
         self.asked.load(Relaxed) > self.most
     }

@@ -249,7 +249,7 @@ impl<'a> Crawl<'a> {
 
     /// The directories that wait come before samples, since scratch is likelier there.
     async fn sample(&self, location: &Location, store: &dyn Store, Wanted { key_prefix, are_few }: Wanted) -> Sample {
-        if self.budget.left() < self.unfinished.get() as u64 {
+        if self.budget.left() < self.unfinished.get() as u64 + self.budget.reserve() {
             return Sample::OverBudget;
         }
         let is_early = self.samples.replace(self.samples.get() + 1) < LARGE_SAMPLES;

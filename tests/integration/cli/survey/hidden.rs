@@ -68,7 +68,8 @@ async fn a_survey_is_complete_only_if_it_has_seen_every_key() {
 async fn a_tight_budget_goes_to_directories_before_samples_and_says_so() {
     let lake = Lake::start().await;
     lake.put(1000, |n| format!("w/t{}/day={}/f", n / 5, n % 5));
-    lake.impala("w/z/", 1);
+    // It is listed last, and each level takes a request that nothing could foresee.
+    lake.impala(&format!("w/{}", "z/".repeat(20)), 1);
     let report = lake.survey("s3://lake --json --max-requests 300").await.exits(3).says("--max-requests").json();
     assert_eq!((roots(&report).len(), skipped(&report, "table")), (1, Value::Null));
 }
