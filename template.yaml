@@ -755,7 +755,7 @@ Resources:
                 Resource: !GetAtt SweepLogs.Arn
               - *use-key
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]

@@ -20,6 +20,7 @@ pub mod job;
 #[cfg(feature = "aws")]
 pub mod lambda;
 pub mod ledger;
+pub mod parallel;
 pub mod site;
 #[cfg(feature = "cli")]
 pub mod stack;

@@ -1,7 +1,7 @@
 //! Runs a program and measures it. Linux only, since it reads `/proc`.
 
 use std::ffi::OsStr;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::Result;
@@ -30,6 +30,10 @@ impl Running {
         errors: Stdio,
     ) -> Result<Self> {
         let mut command = Command::new(program);
+        // What a command writes, or looks for beside it, is then no file of the project's.
+        if let Some((_, directory)) = env.iter().find(|(name, _)| *name == "PWD") {
+            command.current_dir(directory);
+        }
         command.args(args).env_clear().envs(env.iter().cloned());
         Ok(Self(command.stdin(Stdio::null()).stdout(out).stderr(errors).spawn()?))
     }
@@ -48,6 +52,10 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _may_have_ended = self.0.kill().and_then(|()| self.0.wait());
     }
+}
+
+pub fn own_cpu_seconds() -> Result<f64> {
+    cpu_seconds("self", 11)
 }
 
 /// Of all children that have been waited for.
@@ -74,17 +82,24 @@ pub async fn measure_output(program: impl AsRef<OsStr>, args: &[String], env: &E
 }
 
 pub async fn measure_into(program: impl AsRef<OsStr>, args: &[String], env: &Environment, out: Stdio) -> Result<Cost> {
+    let (cost, status) = to_its_end(|| Running::writing(&program, args, env, out, Stdio::inherit())).await?;
+    if status.success() { Ok(cost) } else { Err(format!("{} ended with {status}", program.as_ref().display()).into()) }
+}
+
+pub async fn to_its_end(start: impl FnOnce() -> Result<Running>) -> Result<(Cost, ExitStatus)> {
     let (started, cpu, mut peak_mib) = (Instant::now(), children_cpu_seconds()?, 0.0);
-    let mut child = Running::writing(&program, args, env, out, Stdio::inherit())?;
-    loop {
+    let mut child = start()?;
+    let status = loop {
         peak_mib = child.peak_mib().unwrap_or(peak_mib);
         match child.0.try_wait()? {
             None => tokio::time::sleep(Duration::from_millis(5)).await,
-            Some(status) if status.success() => break,
-            Some(status) => return Err(format!("{} ended with {status}", program.as_ref().display()).into()),
+            Some(status) => break status,
         }
-    }
-    Ok(Cost { seconds: started.elapsed().as_secs_f64(), cpu_seconds: children_cpu_seconds()? - cpu, peak_mib })
+    };
+    Ok((
+        Cost { seconds: started.elapsed().as_secs_f64(), cpu_seconds: children_cpu_seconds()? - cpu, peak_mib },
+        status,
+    ))
 }
 
 pub fn words(line: &str) -> Vec<String> {

@@ -19,7 +19,8 @@ use crate::support::meter::Meter;
 use crate::{BOOTSTRAP, Result, Scores};
 
 const POLLER_MB: f64 = 256.0;
-const ROUND_SECONDS: f64 = 35.0;
+/// A round has 35 s, and the rest is for waiting.
+const ROUND_SECONDS: f64 = 20.0;
 
 fn id(seed: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed as u64);

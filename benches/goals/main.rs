@@ -11,6 +11,7 @@ use std::process::ExitCode;
 mod child;
 mod clear;
 mod cluster;
+mod commands;
 mod cost;
 mod fleet;
 mod lambda;
@@ -49,7 +50,7 @@ fn tool(variable: &str) -> Result<PathBuf> {
     Ok(path.ok_or_else(|| format!("{variable} does not name a program: run `make bench`"))?)
 }
 
-const PARTS: [&str; 17] = [
+const PARTS: [&str; 19] = [
     "race",
     "survey",
     "minio",
@@ -63,6 +64,8 @@ const PARTS: [&str; 17] = [
     "depth",
     "condemned",
     "latency",
+    "one-shots",
+    "stacks",
     "start",
     "fleet",
     "cost",
@@ -93,6 +96,8 @@ async fn main() -> ExitCode {
             "depth" => scale::depth(&mut scores).await,
             "condemned" => cost::condemned(&mut scores).await,
             "latency" => requests::latency(&mut scores).await,
+            "one-shots" => commands::one_shots::time_each(&mut scores).await,
+            "stacks" => commands::stacks::time_each(&mut scores).await,
             "start" => lambda::start_up(&mut scores).await,
             "fleet" => fleet::goals(&mut scores).await,
             "cost" => cost::of_clusters(&mut scores).await,

@@ -1,5 +1,6 @@
 //! The AWS settings, read as the AWS CLI reads them.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -22,19 +23,22 @@ use aws_types::service_config::ServiceConfigKey;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use tokio::sync::Mutex;
 
 use crate::aws::whole::WholeAnswers;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Escaped;
 
 /// What the command line puts before the environment.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Flags {
     pub profile: Option<String>,
     pub region: Option<String>,
 }
 
 static FLAGS: OnceLock<Flags> = OnceLock::new();
+/// The usable settings that have been read. All clients that are made from one share its sign-in and its connections.
+static LOADED: Mutex<BTreeMap<Flags, SdkConfig>> = Mutex::const_new(BTreeMap::new());
 
 impl Flags {
     /// Like the environment, they hold for the whole process. Only the first call counts.
@@ -56,7 +60,12 @@ pub async fn config() -> SdkConfig {
 /// The same, with these in the place of flags that were not given.
 pub async fn config_or(others: Flags) -> SdkConfig {
     let given = Flags::applied();
-    let (profile, region) = (given.profile.or(others.profile), given.region.or(others.region));
+    let flags = Flags { profile: given.profile.or(others.profile), region: given.region.or(others.region) };
+    let mut loaded = LOADED.lock().await;
+    if let Some(config) = loaded.get(&flags) {
+        return config.clone();
+    }
+    let Flags { profile, region } = flags.clone();
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(Duration::from_secs(5))
         .operation_attempt_timeout(Duration::from_secs(30))
@@ -70,18 +79,18 @@ pub async fn config_or(others: Flags) -> SdkConfig {
         loader = loader.profile_name(profile);
     }
     let config = match ca_bundle(profile.as_deref()).await.and_then(|path| path.as_deref().map(trusting).transpose()) {
-        Ok(Some(client)) => loader.http_client(client).load().await,
-        Ok(None) => loader.load().await,
+        Ok(tls) => loader.http_client(http_client(tls.unwrap_or_default())).load().await,
         Err(why) => {
             let refuse = move || std::future::ready(Err(CredentialsError::invalid_configuration(why.clone())));
             // Without a region a request would fail for that first.
             return loader.region(DEFAULT_REGION).credentials_provider(provide_credentials_fn(refuse)).load().await;
         }
     };
-    match profile {
+    let config = match profile {
         Some(profile) => config.to_builder().credentials_provider(credentials_of(&profile, &config)).build(),
         None => config,
-    }
+    };
+    loaded.entry(flags).or_insert(config).clone()
 }
 
 /// As in the AWS CLI, `--profile` wins over keys in the environment, which may be another account's.
@@ -113,8 +122,8 @@ async fn ca_bundle(profile: Option<&str>) -> Result<Option<String>, Diagnostic> 
     Ok(std::env::var("AWS_CA_BUNDLE").ok().into_iter().chain(in_profile).find(|path| !path.trim().is_empty()))
 }
 
-/// The SDK's own client, except that it trusts the bundle in place of the system's CAs.
-fn trusting(bundle: &str) -> Result<SharedHttpClient, Diagnostic> {
+/// It trusts the bundle in place of the system's CAs.
+fn trusting(bundle: &str) -> Result<TlsContext, Diagnostic> {
     let refuse = |why: &dyn std::fmt::Display| {
         let fix = "set AWS_CA_BUNDLE, or the profile's ca_bundle, to a PEM file of CA certificates";
         Diagnostic::new(format!("the CA bundle {} is unusable ({})", Escaped(bundle), Escaped(&why.to_string())), fix)
@@ -130,14 +139,18 @@ fn trusting(bundle: &str) -> Result<SharedHttpClient, Diagnostic> {
         return Err(refuse(&"it holds no certificate"));
     }
     let trusted = TrustStore::empty().with_pem_certificate(usable);
-    let tls = TlsContext::builder().with_trust_store(trusted).build().map_err(|error| refuse(&error))?;
+    TlsContext::builder().with_trust_store(trusted).build().map_err(|error| refuse(&error))
+}
+
+/// As the SDK's own, of which it would make one for each client.
+fn http_client(tls: TlsContext) -> SharedHttpClient {
     // The plainer `build_https` would ignore HTTPS_PROXY.
-    Ok(aws_smithy_http_client::Builder::new().build_with_connector_fn(move |settings, components| {
+    aws_smithy_http_client::Builder::new().build_with_connector_fn(move |settings, components| {
         let mut connector = aws_smithy_http_client::Connector::builder().proxy_config(ProxyConfig::from_env());
         connector.set_connector_settings(settings.cloned());
         connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
         connector.tls_provider(Provider::Rustls(CryptoMode::AwsLc)).tls_context(tls.clone()).build()
-    }))
+    })
 }
 
 /// DynamoDB answers in milliseconds. With this limit on each of the four attempts, a call that hangs is tried again, and

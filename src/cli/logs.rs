@@ -17,6 +17,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::domain::text::abridged;
 use crate::domain::time::{At, HOUR};
 
 const OURS: &str = env!("CARGO_CRATE_NAME");
@@ -55,8 +56,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
             Level::INFO => "",
             _ => "debug: ",
         })?;
-        context.format_fields(line.by_ref(), event)?;
-        writeln!(line)
+        let mut message = String::new();
+        context.format_fields(Writer::new(&mut message), event)?;
+        writeln!(line, "{}", abridged(&message))
     }
 }
 

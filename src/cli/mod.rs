@@ -1,11 +1,14 @@
 //! The `scratch-reaper` command: flags in, text out.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
 use clap::builder::NonEmptyStringValueParser;
+
+use crate::domain::text::abridged;
 
 mod commands;
 mod confirm;
@@ -14,6 +17,7 @@ mod flags;
 pub mod interrupt;
 pub mod logs;
 pub mod output;
+mod progress;
 
 const NAME: &str = "scratch-reaper";
 
@@ -56,16 +60,25 @@ fn region(text: &str) -> Result<String, &'static str> {
 #[tokio::main(worker_threads = 1)]
 pub async fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().filter_map(without_impalas_flag).collect();
-    let Cli { command, profile, region } = Cli::parse_from(&arguments);
+    let Cli { command, profile, region } =
+        Cli::try_parse_from(&arguments).unwrap_or_else(|error| briefly(error).exit());
     let aws = crate::aws::Flags { profile, region };
     aws.clone().apply();
     logs::start();
     match Box::pin(commands::run(command, &aws, &arguments)).await {
         Ok(status) => status.into(),
         Err(error) => {
-            let _nowhere_to_say_it = writeln!(std::io::stderr(), "error: {error}");
+            let _nowhere_to_say_it = writeln!(std::io::stderr(), "error: {}", abridged(&error.to_string()));
             exit::exit_code(&error)
         }
+    }
+}
+
+/// clap quotes an argument whole, however long it is.
+fn briefly(error: clap::Error) -> clap::Error {
+    match abridged(error.to_string().trim_start_matches("error: ")) {
+        Cow::Owned(message) if error.use_stderr() => clap::Error::raw(error.kind(), message),
+        _ => error,
     }
 }
 

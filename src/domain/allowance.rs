@@ -18,7 +18,7 @@ pub struct Spent {
 }
 
 /// Something that was due, and can only go whole, did not fit in what was left of the limit: a prefix, or a Trino query.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Overrun {
     pub limit: u64,
     pub spent: u64,

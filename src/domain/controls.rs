@@ -81,7 +81,7 @@ pub struct RootOrders {
     pub orders: OrderSet,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Pause {
     pub at: Timestamp,
     /// The condemned query that turned out to be running, if the reaper paused itself.
@@ -95,14 +95,14 @@ pub struct Pause {
 /// by the key of the sweep's prefix. The stack's holds go by these names.
 pub type Aliases = BTreeMap<String, Vec<(Option<QueryId>, Option<String>)>>;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Hold {
     pub target: HoldTarget,
     pub at: Timestamp,
     pub until: Option<Timestamp>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum HoldTarget {
     Query(QueryId),
@@ -191,22 +191,6 @@ impl Controls {
         self.active_holds(now).find(|hold| hold.target.covers(query, host))
     }
 
-    /// A hold may have been given under another layout, or by a site that had heard other daemons. So it also covers
-    /// a key that has its query, its host or one of that host's daemons anywhere.
-    pub fn hold_on_alias(&self, aliases: &Aliases, key: &str, now: Timestamp) -> Option<&Hold> {
-        let daemons = || self.orders.heard.daemons.iter().chain(&self.inherited.heard.daemons);
-        let is_in_key = |hold: &&Hold| match &hold.target {
-            HoldTarget::Query(query) => has_id(key, query.as_str()),
-            host @ HoldTarget::Host(_) => {
-                key.split('/').any(|name| host.is_host(name))
-                    || daemons().any(|(id, of)| host.is_host(of) && has_id(key, id))
-            }
-        };
-        let mut names = aliases.get(key).into_iter().flatten();
-        let by_alias = names.find_map(|(query, host)| self.hold_on(query.as_ref(), host.as_deref(), now));
-        by_alias.or_else(|| self.active_holds(now).find(is_in_key))
-    }
-
     /// When `name` was last retired, by force or not.
     pub fn retired_at(&self, name: &str) -> Option<Timestamp> {
         self.retired.get(name).max(self.retired_by_force.get(name)).copied()
@@ -246,18 +230,6 @@ mod stored_orders {
         let StoredOrders { pause, other_pauses, holds, heard } = StoredOrders::deserialize(deserializer)?;
         Ok(OrderSet { pauses: pause.into_iter().chain(other_pauses).collect(), holds, heard })
     }
-}
-
-/// Whether the text has the whole id, in any case and with any punctuation in the place of its own.
-pub fn has_id(text: &str, id: &str) -> bool {
-    let (text, id) = (text.as_bytes(), id.as_bytes());
-    let is_alike =
-        |(a, b): (&u8, &u8)| a.eq_ignore_ascii_case(b) || a.is_ascii_punctuation() && b.is_ascii_punctuation();
-    let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| !byte.is_ascii_alphanumeric());
-    let is_at = |(start, part): (usize, &[u8])| {
-        is_edge(text[..start].last()) && is_edge(text.get(start + id.len())) && part.iter().zip(id).all(is_alike)
-    };
-    !id.is_empty() && text.windows(id.len()).enumerate().any(is_at)
 }
 
 #[cfg(test)]

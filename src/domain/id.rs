@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt::{self, Debug, Display};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
@@ -65,6 +66,12 @@ impl Debug for QueryId {
 impl Ord for QueryId {
     fn cmp(&self, other: &Self) -> Ordering {
         self.folded().cmp(other.folded())
+    }
+}
+
+impl Hash for QueryId {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.folded().hash(hasher);
     }
 }
 

@@ -58,6 +58,13 @@ impl Root {
         self.path.is_empty()
     }
 
+    /// The directories that it lies in, from the top down.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        let ends = [0].into_iter().chain(self.path.match_indices('/').map(|(slash, _)| slash + 1));
+        let above = ends.take_while(|&end| end < self.path.len());
+        above.map(|end| Self { bucket: self.bucket.clone(), path: self.path[..end].into() })
+    }
+
     pub fn url(&self) -> String {
         match &self.bucket {
             Some(bucket) => format!("s3://{bucket}/{}", self.path),

@@ -5,6 +5,8 @@
 //! nothing has to be handed over, and there is no moment at which an order is nowhere.
 
 use std::collections::BTreeMap;
+use std::collections::HashSet;
+use std::hash::Hash;
 
 use jiff::Timestamp;
 
@@ -95,12 +97,13 @@ impl<'a> FromIterator<&'a OrderSet> for OrderSet {
     }
 }
 
-fn add_new<T: Clone + PartialEq>(all: &mut Vec<T>, more: &[T]) {
-    for one in more {
-        if !all.contains(one) {
-            all.push(one.clone());
-        }
+fn add_new<T: Clone + Eq + Hash>(all: &mut Vec<T>, more: &[T]) {
+    if more.is_empty() {
+        return;
     }
+    let mut known: HashSet<&T> = all.iter().collect();
+    let new: Vec<T> = more.iter().filter(|one| known.insert(one)).cloned().collect();
+    all.extend(new);
 }
 
 impl Controls {
@@ -176,7 +179,10 @@ impl Controls {
     }
 
     pub fn note_daemons(&mut self, liveness: &Liveness, in_force: &[Hold]) {
-        let is_held = |host: &str| self.orders.holds.iter().chain(in_force).any(|hold| hold.target.is_host(host));
+        let targets = self.orders.holds.iter().chain(in_force).map(|hold| &hold.target);
+        let hosts = targets.filter(|target| matches!(target, HoldTarget::Host(_)));
+        let hosts: HashSet<String> = hosts.map(|host| host.name().to_ascii_lowercase()).collect();
+        let is_held = |host: &str| !hosts.is_empty() && hosts.contains(&host.to_ascii_lowercase());
         let members = liveness.processes.values().map(|process| &process.member).filter(|member| is_held(&member.host));
         self.orders.heard.daemons.extend(members.filter_map(|member| Some((member.id.clone()?, member.host.clone()))));
         self.orders.heard.daemons.retain(|_, host| is_held(host));
@@ -243,7 +249,11 @@ mod tests {
         let hold = Hold { target: HoldTarget::Query(QueryId::new("a1:b2")), at: Timestamp::UNIX_EPOCH, until: None };
         let mut controls = Controls::default();
         controls.orders.holds.push(hold);
-        let is_held = |key| controls.hold_on_alias(&Default::default(), key, Timestamp::UNIX_EPOCH).is_some();
+        let is_held = |key| {
+            crate::domain::holds::HoldIndex::new(&controls, Timestamp::UNIX_EPOCH)
+                .on_key(&Default::default(), key)
+                .is_some()
+        };
         assert_eq!(
             ["x/00_A1_b2/", "a1-b2/", "x/a1_b23/", "x/0a1_b2/", "a1"].map(is_held),
             [true, true, false, false, false]

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::facts::{Facts, HostDirectory};
 use super::guard::{guard, uses};
+use super::holds::HoldIndex;
 use super::id::QueryId;
 use super::liveness::{Census, Process, Scratch};
 use super::prefix::Root;
@@ -23,6 +24,7 @@ pub struct Rules<'a> {
     timeouts: Timeouts,
     now: Timestamp,
     census: Census<'a>,
+    holds: HoldIndex<'a>,
     /// What no sign of life belies of the operator's claims.
     dead_hosts: BTreeSet<&'a str>,
     is_stopped: bool,
@@ -65,7 +67,18 @@ impl<'a> Rules<'a> {
         let is_stopped = facts.claims.cluster_stopped
             && guard("a cluster that answers or writes is not stopped", census.sign_of_anyone().is_none());
         let unreadable_heartbeat = facts.liveness.unreadable_heartbeats(&facts.controls).next().map(|(name, _)| name);
-        Self { facts, settings, timeouts: settings.timeouts, now, census, dead_hosts, is_stopped, unreadable_heartbeat }
+        let holds = HoldIndex::new(&facts.controls, now);
+        Self {
+            facts,
+            settings,
+            timeouts: settings.timeouts,
+            now,
+            census,
+            holds,
+            dead_hosts,
+            is_stopped,
+            unreadable_heartbeat,
+        }
     }
 
     /// `not-scratch` comes before all others: one key that does not fit the layout keeps its whole prefix.
@@ -92,7 +105,7 @@ impl<'a> Rules<'a> {
 
     /// A custom layout may have taken the wrong directory for the query's, so another id in the keys can keep them too.
     fn for_other_query(&self, query: &QueryId) -> Option<Evidence> {
-        if let Some(hold) = self.facts.controls.hold_on(Some(query), None, self.now) {
+        if let Some(hold) = self.holds.on(Some(query), None) {
             return Some(Evidence::Hold { at: hold.at, until: hold.until });
         }
         self.facts.may_run(&self.census, query).then(|| Evidence::NamesRunning(query.clone()))
@@ -163,12 +176,9 @@ impl<'a> Rules<'a> {
 
     /// `held`: an operator holds it, or the reaper is paused.
     fn held(&self, case: &Case) -> Option<Evidence> {
-        let controls = &self.facts.controls;
-        let hold = controls
-            .hold_on(case.query, case.host, self.now)
-            .or_else(|| controls.hold_on_alias(&self.facts.aliases, case.key, self.now))
-            .map(|hold| Evidence::Hold { at: hold.at, until: hold.until });
-        controls.pause().map(|pause| Evidence::Paused { at: pause.at }).or(hold)
+        let hold = self.holds.on(case.query, case.host).or_else(|| self.holds.on_key(&self.facts.aliases, case.key));
+        let hold = hold.map(|hold| Evidence::Hold { at: hold.at, until: hold.until });
+        self.facts.controls.pause().map(|pause| Evidence::Paused { at: pause.at }).or(hold)
     }
 
     /// `cluster-gone`: the right cluster was once heard, and nothing has answered or written for the cluster timeout.
@@ -278,7 +288,11 @@ impl<'a> Rules<'a> {
         if is_heard && case.query.is_none() {
             return Err(Missing::HostDeath);
         }
-        self.census.roll_call(scratch, self.timeouts.cluster_timeout)?;
+        // A query may be asked for by its id only once it would otherwise go, so that is named last.
+        let roll_call = self.census.roll_call(scratch, self.timeouts.cluster_timeout);
+        if !matches!(roll_call, Err(Missing::Confirmation(_))) {
+            roll_call.clone()?;
+        }
         if let Some(missing) = self.another_cluster() {
             return Err(missing);
         }
@@ -290,6 +304,7 @@ impl<'a> Rules<'a> {
         if !guard("an unheard writer is quiet too", is_heard || is_writer_quiet) {
             return Err(Missing::QuietWriter);
         }
+        roll_call?;
         Ok(Proof::Orphan { last_write: scratch.last_write, deniers: self.deniers() })
     }
 

@@ -8,11 +8,22 @@ pub struct Escaped<'a>(pub &'a str);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for c in self.0.chars() {
+        for c in abridged(self.0).chars() {
             if is_unprintable(c) { write!(f, "{}", c.escape_default())? } else { f.write_char(c)? }
         }
         Ok(())
     }
+}
+
+/// A text that no reader could take in loses its middle. A message has its cause at the start and its fix at the end.
+pub fn abridged(text: &str) -> Cow<'_, str> {
+    const LONGEST: usize = 4096;
+    const KEPT_AT_EACH_END: usize = 300;
+    if text.len() <= LONGEST {
+        return text.into();
+    }
+    let [start, end] = [KEPT_AT_EACH_END, text.len() - KEPT_AT_EACH_END].map(|place| text.floor_char_boundary(place));
+    format!("{}[… {} more …]{}", &text[..start], Bytes((end - start) as u64), &text[end..]).into()
 }
 
 /// Control characters, and the invisible ones that break lines or change the direction of text.

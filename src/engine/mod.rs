@@ -19,6 +19,9 @@ pub mod registry;
 pub mod starrocks;
 pub mod trino;
 
+/// Daemons that are asked side by side. It is high, since each that hangs takes its whole timeout.
+const DAEMONS_AT_ONCE: usize = 256;
+
 /// What the asker already knows.
 #[derive(Debug, Clone, Default)]
 pub struct Question {
@@ -27,6 +30,8 @@ pub struct Question {
     pub remembered: Vec<String>,
     /// The queries that have scratch, for an engine whose list is filtered.
     pub tracked: BTreeSet<QueryId>,
+    /// Those of them that stay whatever a coordinator says, and so are not worth a request of their own.
+    pub staying: BTreeSet<QueryId>,
     /// Where the cluster should spill. Once one of its daemons says so, no other is asked.
     pub root: Option<Root>,
     /// Also take a few executors' views. With no memory of earlier rounds, one partial view could hide a coordinator.

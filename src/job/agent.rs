@@ -6,10 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
-use super::CONCURRENCY;
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::{Content, Failure, Member, Pushed, Round};
 use crate::domain::id::QueryId;
@@ -19,6 +17,7 @@ use crate::domain::time::since;
 use crate::engine::{Cluster, Question, Reach};
 use crate::job::clock::Clock;
 use crate::ledger::Ledger;
+use crate::parallel::{self, AT_ONCE};
 
 /// In characters, so that any name fits in a sort key.
 const LONGEST_NAME: usize = 250;
@@ -95,8 +94,7 @@ impl Agent {
         let running = round.heartbeats.iter().flat_map(|heartbeat| &heartbeat.queries).flat_map(|list| &list.running);
         let running: BTreeSet<QueryId> = running.cloned().collect();
         let records = self.records(round);
-        let mut pushes = stream::iter(records).map(push).buffer_unordered(CONCURRENCY);
-        while let Some((pushed, stored)) = pushes.next().await {
+        for (pushed, stored) in parallel::all(AT_ONCE, records.into_iter().map(push)).await {
             match stored {
                 Err(error) => reported.problems.extend([error.to_string()]),
                 Ok(tracked) if matches!(pushed.content, Content::Heartbeat(_)) => {

@@ -129,7 +129,10 @@ pub struct Remembered {
 impl Remembered {
     /// In the order opposite to that of writing, so that a query which moves meanwhile is not missed.
     pub async fn load(ledger: &impl Ledger) -> Result<Self, LedgerError> {
-        let recent = ledger.load::<Condemned>().await?.value;
+        Self::with_earlier(ledger.load().await?.value, ledger).await
+    }
+
+    async fn with_earlier(recent: Condemned, ledger: &impl Ledger) -> Result<Self, LedgerError> {
         let earlier = if recent.has_earlier { ledger.load().await?.value } else { Fingerprints::default() };
         Ok(Self { recent, earlier })
     }
@@ -158,9 +161,13 @@ pub async fn remember(ledger: &impl Ledger, queries: &BTreeSet<QueryId>, now: Ti
 }
 
 impl<L: Ledger> Reaper<'_, L> {
-    /// Counts new contradictions and, in `delete` mode, pauses the reaper for them.
-    pub(super) async fn check_contradictions(&self, facts: &mut Facts) -> Result<usize, LedgerError> {
-        let condemned = Remembered::load(self.ledger).await?;
+    /// Counts new contradictions and, in `delete` mode, pauses the reaper for them. `recent` has been read after the facts.
+    pub(super) async fn check_contradictions(
+        &self,
+        recent: Condemned,
+        facts: &mut Facts,
+    ) -> Result<usize, LedgerError> {
+        let condemned = Remembered::with_earlier(recent, self.ledger).await?;
         let found = contradictions(&condemned, &facts.census(&self.scope.root, &self.site.settings, self.clock.now()));
         let Some(first) = found.first() else { return Ok(0) };
         // The pause comes first: if we die in between, the next sweep finds the contradiction again.

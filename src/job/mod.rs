@@ -35,8 +35,6 @@ pub mod report;
 pub mod scan;
 pub mod sweep;
 
-/// Requests of one kind that are under way at once.
-const CONCURRENCY: usize = 32;
 /// A clock further ahead of the store's than this would eat into the query grace.
 const MOST_CLOCK_LEAD: Duration = MINUTE;
 

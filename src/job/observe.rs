@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::Reaper;
@@ -16,6 +15,7 @@ use crate::domain::row::Row;
 use crate::domain::time::{before, since};
 use crate::domain::writes::Writes;
 use crate::ledger::{Ledger, LedgerError, edit, update};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Site;
 
 /// All the rows of all of a site's roots.
@@ -73,7 +73,7 @@ impl<L: Ledger> Reaper<'_, L> {
         }
         let tracked: BTreeSet<QueryId> = writes.queries.keys().take(MAX_QUERIES).cloned().collect();
         let due = pushers.iter().filter(|pusher| !tracked.is_empty() || pusher.has_answers);
-        try_join_all(due.map(|pusher| self.ledger.ask_pusher(&pusher.name, &tracked))).await.map(drop)
+        parallel::try_all(AT_ONCE, due.map(|pusher| self.ledger.ask_pusher(&pusher.name, &tracked))).await.map(drop)
     }
 
     /// Saves what only the rows of `going` show, before they are dropped. `known` is the liveness as it was last read.
@@ -108,7 +108,8 @@ pub async fn review(
     scan: Option<Scan>,
     now: Timestamp,
 ) -> Result<Facts, LedgerError> {
-    let (mut liveness, controls) = (ledger.load::<Liveness>().await?.value, ledger.orders_in_force().await?);
+    let (liveness, controls) = futures::try_join!(ledger.load::<Liveness>(), ledger.orders_in_force())?;
+    let mut liveness = liveness.value;
     liveness.bind(site.engine.name, rows.iter().map(|&(root, _)| root));
     let writes = note_rows(&mut liveness, site, rows, scan, &controls, now);
     Ok(Facts { liveness, writes, controls, scan, read_at: now, is_dry_run: site.is_dry_run(), ..Facts::default() })

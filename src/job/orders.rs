@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::clock::{Clock, ManualClock};
@@ -23,6 +22,7 @@ use crate::domain::settings::Settings;
 use crate::domain::text::{Escaped, prefixes, quoted};
 use crate::domain::verdict::Evidence;
 use crate::ledger::{Ledger, LedgerError, Rows};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Site;
 use crate::site::name::SiteName;
 
@@ -325,7 +325,7 @@ pub async fn review_site(
     clock: &dyn Clock,
 ) -> Result<Vec<(Facts, Rows)>, LedgerError> {
     let Some((site, ledger)) = roots.first() else { return Ok(Vec::new()) };
-    let rows = try_join_all(roots.iter().map(|(site, ledger)| ledger.rows(&site.scope))).await?;
+    let rows = parallel::try_all(AT_ONCE, roots.iter().map(|(site, ledger)| ledger.rows(&site.scope))).await?;
     let by_root = Vec::from_iter(roots.iter().zip(&rows).map(|((site, _), rows)| (&site.scope.root, &rows.rows[..])));
     let facts = review(ledger, site, &by_root, scan, clock.now()).await?;
     Ok(std::iter::repeat_n(facts, rows.len()).zip(rows).collect())

@@ -1,7 +1,5 @@
 //! Asks the coordinators, and adds their answers to what is known.
 
-use futures::future::try_join_all;
-
 use crate::domain::controls::Controls;
 use crate::domain::heartbeat::Round;
 use crate::domain::liveness::Liveness;
@@ -10,6 +8,7 @@ use crate::domain::settings::Settings;
 use crate::engine::{Cluster, Question};
 use crate::job::clock::Clock;
 use crate::ledger::{Ledger, LedgerError, update};
+use crate::parallel::{self, AT_ONCE};
 
 /// One round for a site, in one write however many hosts and roots there are. Each root comes with its ledger.
 pub async fn poll<L: Ledger>(
@@ -22,7 +21,7 @@ pub async fn poll<L: Ledger>(
     let mut question = Question::default();
     if cluster.filters_its_list() {
         let rows = roots.iter().map(|(scope, ledger)| ledger.current_rows(scope, None, clock.now()));
-        let rows = try_join_all(rows).await?;
+        let rows = parallel::try_all(AT_ONCE, rows).await?;
         question.tracked.extend(rows.iter().flat_map(|rows| &rows.rows).map(|row| row.prefix.query().clone()));
     }
     let roots: Vec<&Root> = roots.iter().map(|(scope, _)| &scope.root).collect();

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use aws_sdk_sns::Client;
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use tracing::{error, info};
 
@@ -16,12 +15,13 @@ use crate::domain::text::Escaped;
 use crate::domain::time::{Age, after, since};
 use crate::job::findings::{of_schedule, of_unopened};
 use crate::job::journal::Journal;
+use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError, Stored};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::fleet::Fleet;
 use crate::site::name::SiteName;
 use crate::site::unclaimed;
 
-const AT_ONCE: usize = 16;
 /// For one message, and for starting more of them. The rest are left to the next minute.
 const TIME_TO_PUBLISH: Duration = Duration::from_secs(10);
 /// SNS takes fewer than 100 characters.
@@ -88,7 +88,7 @@ impl Functions {
                 own.is_partial |= unclaimed.is_partial;
             }
             let read = async |name: &SiteName| (Some(name.to_string()), self.site_findings(fleet, name).await);
-            stack.extend(stream::iter(fleet.names()).map(read).buffered(AT_ONCE).collect::<Vec<_>>().await);
+            stack.extend(parallel::all(AT_ONCE, fleet.names().map(read)).await);
         }
         stack
     }
@@ -112,13 +112,13 @@ impl Functions {
 
     async fn site_findings(&self, fleet: &Fleet, name: &SiteName) -> SiteFindings {
         let added = fleet.sites.entries.get(name).map(|entry| entry.since);
-        let ledgers = match fleet.open(name) {
+        let ledgers: Vec<DynamoLedger> = match fleet.open(name) {
             Some(Ok(site)) => self.ledger.of_roots(name, &site).into_iter().map(|(_, ledger)| ledger).collect(),
             _ => vec![self.ledger.of_site(name)],
         };
         let (mut site, mut lateness) = (SiteFindings::default(), Findings::default());
-        for ledger in ledgers {
-            let late = match ledger.load::<Journal>().await {
+        for journal in DynamoLedger::load_each::<Journal>(&Vec::from_iter(&ledgers)).await {
+            let late = match journal {
                 Ok(Stored { value: journal, .. }) => {
                     site.findings.extend(journal.findings);
                     of_schedule(name, journal.last_sweep, added, self.clock.now())
@@ -144,10 +144,9 @@ impl Functions {
             let sns = Client::new(&with_deadline(&in_region_of(&self.aws, topic), TIME_TO_PUBLISH));
             let stop_by = after(self.clock.now(), TIME_TO_PUBLISH);
             let due = messages.iter().filter(|message| message.topic == *topic);
-            let mut sent = stream::iter(due.take_while(|_| self.clock.now() < stop_by))
-                .map(async |message| self.publish(&sns, message).await.map(|()| message))
-                .buffer_unordered(AT_ONCE);
-            while let Some(outcome) = sent.next().await {
+            let in_time = due.take_while(|_| self.clock.now() < stop_by);
+            let publish = async |message| self.publish(&sns, message).await.map(|()| message);
+            for outcome in parallel::all(AT_ONCE, in_time.map(publish)).await {
                 match outcome {
                     Ok(message) => published.push(message),
                     Err(failure) => failures.push(failure),

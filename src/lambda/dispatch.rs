@@ -2,17 +2,16 @@
 
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::SendMessageBatchRequestEntry;
-use futures::{StreamExt, stream};
 
 use super::functions::{FunctionError, Functions};
 use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
 use crate::ledger::update;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 use crate::site::stored::StoredStack;
 
 const BATCH: usize = 10;
-const AT_ONCE: usize = 16;
 
 impl Functions {
     /// It also records the stack itself, for the commands.
@@ -43,8 +42,7 @@ impl Functions {
             .zip(&work)
             .flat_map(|(url, names)| names.chunks(BATCH).map(move |names| (url, names)));
         let sqs = Client::new(&self.aws);
-        let sent: Vec<_> =
-            stream::iter(batches).map(|(url, names)| send(&sqs, url, names)).buffered(AT_ONCE).collect().await;
+        let sent = parallel::all(AT_ONCE, batches.map(|(url, names)| send(&sqs, url, names))).await;
         Ok(sent.into_iter().collect::<Result<(), _>>()?)
     }
 }

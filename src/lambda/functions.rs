@@ -4,7 +4,6 @@ use std::sync::{Arc, OnceLock};
 
 use aws_config::SdkConfig;
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
-use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tracing::{info, warn};
@@ -26,12 +25,13 @@ use crate::job::sweep::sweep;
 use crate::job::{Reaper, Stop};
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Site;
 use crate::site::commands::command;
 use crate::site::fleet::{Fleet, Sites};
 use crate::site::name::SiteName;
 use crate::site::parameters::BadSetting;
-use crate::store::s3::{S3Store, Versions};
+use crate::store::s3::{Requests, S3Store, Versions};
 
 /// The audit trail has every prefix; the log has the first few of each sweep.
 const MOST_LOGGED: usize = 100;
@@ -100,7 +100,7 @@ impl Functions {
                 let log = async |(&index, &events): (&usize, &u64)| {
                     roots[index].1.log_changes(events, self.clock.now()).await
                 };
-                join_all(ingested.events.iter().map(log)).await;
+                parallel::all(AT_ONCE, ingested.events.iter().map(log)).await;
                 for (index, canary) in &ingested.canaries {
                     // Its message does not fail, or it would end among the dead letters.
                     if let Err(error) = roots[*index].1.note_canary(canary, self.clock.now()).await {
@@ -185,7 +185,8 @@ impl Functions {
             *first = first.clone().knowing(sites);
         }
         let (clock, stop) = (&*self.clock, &Stop::at(stop_by));
-        let stores: Vec<S3Store> = roots.iter().map(|(site, _)| self.store(site)).collect();
+        let requests = Requests::default();
+        let stores: Vec<S3Store> = roots.iter().map(|(site, _)| self.store(site).sharing(&requests)).collect();
         let mut reapers = Vec::new();
         for ((site, ledger), store) in roots.iter().zip(&stores) {
             reapers.push(Reaper { site, scope: &site.scope, store, ledger, clock, stop, observer: &() });

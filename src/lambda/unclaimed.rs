@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use futures::future::join_all;
 use jiff::Timestamp;
 use tracing::warn;
 
@@ -12,6 +11,7 @@ use super::noted::MOST_NOTED;
 use crate::domain::prefix::Root;
 use crate::domain::time::{DAY, after, since};
 use crate::job::ingest::Created;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::fleet::Fleet;
 use crate::site::unclaimed::Sightings;
 use crate::store::s3::S3Store;
@@ -30,7 +30,9 @@ impl Functions {
         };
         let (roots, now): (BTreeSet<_>, _) = (objects.iter().filter_map(root_of).collect(), self.clock.now());
         let due = roots.iter().filter(|(root, _)| fleet.is_unclaimed(root) && self.noted.is_due(root, now));
-        for noted in join_all(due.map(|(root, kind)| self.ledger.note_sighting(root, kind.as_str(), now))).await {
+        for noted in
+            parallel::all(AT_ONCE, due.map(|(root, kind)| self.ledger.note_sighting(root, kind.as_str(), now))).await
+        {
             if let Err(error) = noted {
                 warn!("scratch that belongs to no site is not recorded: {error}");
             }
@@ -52,7 +54,7 @@ impl Functions {
         places.retain(|place| fleet.is_unclaimed(place));
         let searches = places.iter().map(|place| self.search(fleet, place, after(began, TIME_TO_SEARCH)));
         let (mut found, mut unsearched) = (BTreeMap::new(), BTreeSet::new());
-        for (place, (roots, is_whole)) in places.iter().zip(join_all(searches).await) {
+        for (place, (roots, is_whole)) in places.iter().zip(parallel::all(AT_ONCE, searches).await) {
             found.extend(roots);
             unsearched.extend((!is_whole).then_some(place));
         }

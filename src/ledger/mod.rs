@@ -17,6 +17,7 @@ use crate::domain::id::QueryId;
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::{Layout, Prefix, Scope};
 use crate::domain::row::Row;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 
 #[cfg(feature = "aws")]
@@ -84,6 +85,11 @@ pub struct Rows {
 pub trait Ledger {
     /// The default value if none was saved.
     async fn load<D: StoredDocument>(&self) -> Result<Stored<D>, LedgerError>;
+
+    /// The same document of each of a site's roots.
+    async fn load_each<D: StoredDocument>(roots: &[&Self]) -> Vec<Result<Stored<D>, LedgerError>> {
+        parallel::all(AT_ONCE, roots.iter().map(|root| root.load())).await
+    }
 
     /// Replaces the document if it is still at `revision`, and says whether it was.
     async fn save<D: StoredDocument>(&self, value: &D, revision: u64) -> Result<bool, LedgerError>;
@@ -170,11 +176,23 @@ pub trait Ledger {
 /// Applies `change` to the newest revision of a document, again if another writer came first, and returns the result.
 pub async fn update<D: StoredDocument>(
     ledger: &impl Ledger,
+    change: impl AsyncFnMut(&mut D) -> Result<(), LedgerError>,
+) -> Result<D, LedgerError> {
+    update_from(ledger, None, change).await
+}
+
+/// The same. With a revision that was read earlier, it saves a read unless another writer has come since.
+pub async fn update_from<D: StoredDocument>(
+    ledger: &impl Ledger,
+    mut known: Option<Stored<D>>,
     mut change: impl AsyncFnMut(&mut D) -> Result<(), LedgerError>,
 ) -> Result<D, LedgerError> {
     const ATTEMPTS: usize = 8;
     for _ in 0..ATTEMPTS {
-        let stored = ledger.load::<D>().await?;
+        let stored = match known.take() {
+            Some(known) => known,
+            None => ledger.load::<D>().await?,
+        };
         let mut value = stored.value.clone();
         change(&mut value).await?;
         if value == stored.value || ledger.save(&value, stored.revision).await? {

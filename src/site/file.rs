@@ -9,14 +9,17 @@ use toml::de::{DeString, DeTable, DeValue};
 
 use crate::domain::BadInput;
 use crate::domain::input::typeset_character;
-use crate::domain::text::Escaped;
-use crate::site::fleet::{SiteEntry, check_apart};
+use crate::domain::text::{Escaped, Number, shortened};
+use crate::site::fleet::SiteEntry;
 use crate::site::name::SiteName;
+use crate::site::owners::RootOwners;
 use crate::site::parameters::{BadSetting, OF_A_STACK, OF_KEYS, OWN, Parameters, TUNING};
 use crate::site::{Description, input, roots};
 use crate::web::knox;
 
 const LARGEST: u64 = 4 << 20;
+/// Each function of a stack reads them all, and each minute every one gets its turn.
+const MOST_SITES: usize = 10_000;
 const LISTS: [&str; 3] = ["roots", "coordinators", "allow_hosts"];
 
 pub struct SitesFile {
@@ -85,6 +88,12 @@ impl SitesFile {
         let sites = document.get("site").ok_or_else(|| self.refuse(0..0, none))?;
         let mut sites = Vec::from_iter(self.table(sites)?);
         sites.sort_by_key(|(name, _)| name.span().start);
+        if let Some((name, _)) = sites.get(MOST_SITES) {
+            let why =
+                format!("it has more than {} sites: split it, with a stack for each part", Number(MOST_SITES as u64));
+            return Err(self.refuse(name.span(), why));
+        }
+        let mut owners = RootOwners::default();
         for (name, table) in sites {
             self.check_has_no_dot(name.get_ref(), table)?;
             let (heading, own) = (name.span(), self.section(table)?);
@@ -96,7 +105,7 @@ impl SitesFile {
             }
             let places = defaults.places.clone().into_iter().chain(own.places).chain([(String::new(), heading)]);
             self.places.insert(name.clone(), places.collect());
-            let entry = self.entry(&name, own.parameters.over(&outer), &own.roots)?;
+            let entry = self.entry(&name, own.parameters.over(&outer), &own.roots, &mut owners)?;
             self.entries.insert(name, entry);
         }
         Ok(())
@@ -118,13 +127,15 @@ impl SitesFile {
         name: &SiteName,
         parameters: Parameters,
         written: &[Spanned<String>],
+        owners: &mut RootOwners,
     ) -> Result<SiteEntry, BadInput> {
         let engine = parameters.engine().map_err(|bad| self.refuse_setting(name, bad))?;
         let mut entry = SiteEntry { parameters, ..SiteEntry::default() };
         for text in written {
             let refuse = |why| self.refuse(text.span(), format!("`roots` of site {name}: {why}"));
             for root in roots::read(text.get_ref(), &engine).map_err(refuse)?.roots {
-                check_apart(&root, self.entries.iter().chain([(name, &entry)])).map_err(refuse)?;
+                owners.check_apart(&root, None).map_err(refuse)?;
+                owners.add(name, [&root]);
                 entry.roots.push(root);
             }
         }
@@ -190,7 +201,7 @@ impl SitesFile {
 
 fn check_key(key: &str) -> Result<(), String> {
     let known = [&["roots"][..], &OWN, &OF_KEYS, &TUNING].concat();
-    let folded = key.to_lowercase().replace('-', "_");
+    let folded = shortened(key, 100).to_lowercase().replace('-', "_");
     let nearest = known.iter().min_by_key(|known| strsim::osa_distance(known, &folded));
     let fix = match (key, nearest.filter(|known| strsim::osa_distance(known, &folded) <= 2)) {
         _ if known.contains(&key) => return Ok(()),

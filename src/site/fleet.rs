@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::allowed_roots::AllowedRoots;
 use super::commands::command;
 use super::name::SiteName;
+use super::owners::RootOwners;
 use super::parameters::{BadSetting, Parameters, TUNING};
 use super::{Description, Mode, Options, Site};
 use crate::domain::BadInput;
 use crate::domain::controls::Roots;
-use crate::domain::prefix::{Root, overlap};
+use crate::domain::prefix::Root;
 use crate::domain::root_orders::overlaps_any;
 
 /// One sweep holds the rows of all the site's roots.
@@ -87,6 +88,7 @@ impl SiteEntry {
 pub struct Fleet {
     pub sites: Sites,
     allowed_roots: AllowedRoots,
+    owners: RootOwners,
     /// The first entry: `default`, if the stack's own parameters name a root. It outweighs a stored one of that name.
     first: Option<(SiteName, SiteEntry)>,
     /// What a site takes from the stack. No site may exceed its rate, or remove versions that it keeps.
@@ -107,7 +109,12 @@ impl Fleet {
         }
         let first =
             root.map(|root| (SiteName::default(), SiteEntry { roots: vec![root], parameters, ..SiteEntry::default() }));
-        Ok(Self { sites, allowed_roots, first, tuning, mode })
+        let (fleet, mut owners) =
+            (Self { sites, allowed_roots, owners: RootOwners::default(), first, tuning, mode }, RootOwners::default());
+        for (name, entry) in fleet.entries() {
+            owners.add(name, &entry.roots);
+        }
+        Ok(Self { owners, ..fleet })
     }
 
     pub fn allowed_roots(&self) -> &AllowedRoots {
@@ -139,7 +146,8 @@ impl Fleet {
     }
 
     pub fn entry(&self, name: &SiteName) -> Option<&SiteEntry> {
-        self.entries().find_map(|(known, entry)| (known == name).then_some(entry))
+        let first = self.first.as_ref().filter(|(first, _)| first == name);
+        first.map(|(_, entry)| entry).or_else(|| self.sites.entries.get(name))
     }
 
     /// Whether it is inside `ScratchRoots`, and in no site's root. A site at the top of a bucket enters no directory there.
@@ -147,7 +155,7 @@ impl Fleet {
         let claims = |own: &Root| {
             own == root || !own.is_top() && own.bucket() == root.bucket() && root.path().starts_with(own.path())
         };
-        self.allowed_roots.holds(root) && !self.entries().flat_map(|(_, entry)| &entry.roots).any(claims)
+        self.allowed_roots.holds(root) && !self.owners.overlapping(root).any(|(own, _)| claims(own))
     }
 
     /// `None` if there is no such site.
@@ -191,7 +199,7 @@ impl Fleet {
                 self.allowed_roots
             )));
         }
-        check_apart(root, self.entries().filter(|(other, _)| *other != name))
+        self.owners.check_apart(root, Some(name))
     }
 }
 
@@ -203,20 +211,6 @@ pub fn how_to_confirm(name: &SiteName, site: &Site) -> String {
     } else {
         format!("read {status}, then run {}", command(&format!("sites apply FILE --confirm {name}")))
     }
-}
-
-/// One site's lists know nothing of another's queries, so no key may be in both.
-pub fn check_apart<'a>(
-    root: &Root,
-    others: impl IntoIterator<Item = (&'a SiteName, &'a SiteEntry)>,
-) -> Result<(), BadInput> {
-    for (name, entry) in others {
-        if let Some(other) = entry.roots.iter().find(|other| overlap(other, root)) {
-            let fix = "give each cluster a scratch path of its own";
-            return Err(BadInput(format!("{root} overlaps {other} of site {name}: {fix}")));
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]

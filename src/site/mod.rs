@@ -24,6 +24,7 @@ pub mod fleet;
 pub mod input;
 pub mod name;
 pub mod narrowest;
+pub mod owners;
 pub mod parameters;
 pub mod roots;
 pub mod stored;

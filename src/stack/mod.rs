@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 
 use aws_config::SdkConfig;
-use futures::future::try_join_all;
-use futures::{StreamExt, stream};
 
 use crate::aws::stacks;
 use crate::domain::diagnostic::Diagnostic;
@@ -13,10 +11,12 @@ use crate::domain::text::some_of;
 use crate::job::journal::Journal;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError};
+use crate::parallel::{self, AT_ONCE};
+use crate::site::Site;
 use crate::site::commands::command;
 use crate::site::fleet::{Fleet, Sites};
 use crate::site::name::SiteName;
-use crate::site::parameters::{Parameters, in_template};
+use crate::site::parameters::{BadSetting, Parameters, in_template};
 use crate::site::stored::{Queues, StoredSite, StoredStack};
 use crate::site::unclaimed::Unclaimed;
 use crate::stack::find::Located;
@@ -37,8 +37,6 @@ pub mod savings;
 pub mod search;
 pub mod sites;
 pub mod subject;
-
-const SITES_AT_ONCE: usize = 8;
 
 pub struct Stack {
     pub aws: SdkConfig,
@@ -88,11 +86,14 @@ impl Stack {
 
     /// Those that it serves, or should.
     pub fn names(&self) -> Vec<SiteName> {
-        let mut names = BTreeSet::from_iter(self.sites.entries.keys().cloned());
-        if self.fleet.as_ref().is_none_or(|(fleet, _)| fleet.is_first(&SiteName::default())) {
-            names.insert(SiteName::default());
-        }
-        names.into_iter().collect()
+        let default = SiteName::default();
+        let names = BTreeSet::from_iter(self.sites.entries.keys().chain([&default]));
+        names.into_iter().filter(|name| self.serves(name)).cloned().collect()
+    }
+
+    pub fn serves(&self, name: &SiteName) -> bool {
+        self.sites.entries.contains_key(name)
+            || name.is_default() && self.fleet.as_ref().is_none_or(|(fleet, _)| fleet.is_first(name))
     }
 
     /// With those that it once served.
@@ -129,16 +130,21 @@ impl Stack {
     pub fn one(&self, name: Option<&SiteName>) -> Result<SiteName, Error> {
         self.check(name)?;
         match &self.chosen(name)[..] {
-            [only] if self.names().contains(only) => Ok(only.clone()),
+            [only] if self.serves(only) => Ok(only.clone()),
             [gone] => Err(Error::Usage(format!("the stack does not serve site {gone}: choose {}", self.choices()))),
             _ => Err(Error::Usage(format!("say which site is meant, with --site: choose {}", self.choices()))),
         }
     }
 
+    /// `None` unless the sites file describes it. It takes no request.
+    pub fn stored_site(&self, name: &SiteName) -> Option<(Result<Site, BadSetting>, &Queues)> {
+        let (fleet, queues) = self.fleet.as_ref().filter(|(fleet, _)| !fleet.is_first(name))?;
+        Some((fleet.open(name)?, queues))
+    }
+
     /// There is at least one. A stored site is as its next sweep will have it; any other as its last one had it.
     pub async fn roots_of(&self, name: &SiteName) -> Result<Vec<StackRoot>, Diagnostic> {
-        let stored = self.fleet.as_ref().filter(|(fleet, _)| !fleet.is_first(name));
-        let Some((site, queues)) = stored.and_then(|(fleet, queues)| Some((fleet.open(name)?, queues))) else {
+        let Some((site, queues)) = self.stored_site(name) else {
             return Ok(vec![self.as_last_swept(name).await?]);
         };
         let fix = format!("correct the sites file, and run {}", command("sites apply FILE"));
@@ -151,7 +157,7 @@ impl Stack {
             let (aws, name, ledger) = (self.aws.clone(), name.clone(), ledger.knowing(&self.sites));
             Ok::<_, Diagnostic>(StackRoot { aws, name, ledger, journal, site, queues: queues.clone() })
         };
-        try_join_all(self.ledger.of_roots(name, &site).into_iter().map(open)).await
+        parallel::try_all(AT_ONCE, self.ledger.of_roots(name, &site).into_iter().map(open)).await
     }
 
     async fn as_last_swept(&self, name: &SiteName) -> Result<StackRoot, Diagnostic> {
@@ -178,12 +184,14 @@ impl Stack {
 
     /// The roots of all these sites. One that cannot be opened is warned of, unless none can.
     pub async fn roots_of_all(&self, names: &[SiteName]) -> Result<Vec<StackRoot>, Error> {
-        let (mut roots, mut errors, served) = (Vec::new(), Vec::new(), self.names());
-        for (name, opened) in names.iter().zip(each(names, |name| self.roots_of(name)).await) {
+        let (mut roots, mut errors) = (Vec::new(), Vec::new());
+        for (name, opened) in
+            names.iter().zip(parallel::all(AT_ONCE, names.iter().map(|name| self.roots_of(name))).await)
+        {
             match opened {
                 Ok(opened) => roots.extend(opened),
                 // One that was removed before its first sweep has left nothing.
-                Err(_) if names.len() > 1 && !served.contains(name) => {}
+                Err(_) if names.len() > 1 && !self.serves(name) => {}
                 Err(error) => errors.push(error),
             }
         }
@@ -199,9 +207,4 @@ impl Stack {
 
 pub fn no_site() -> Diagnostic {
     Diagnostic::new("the stack has no site", format!("add one with {}", command("sites apply FILE")))
-}
-
-/// A few at a time, with the results in order.
-pub async fn each<'a, T, F: Future>(items: &'a [T], work: impl FnMut(&'a T) -> F) -> Vec<F::Output> {
-    stream::iter(items).map(work).buffered(SITES_AT_ONCE).collect().await
 }

@@ -4,6 +4,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use tokio::sync::OnceCell;
+
 use super::Stack;
 use super::find::{self, GivenStack, Located, TABLE_VARIABLE};
 use super::samconfig::{self, SamStack};
@@ -16,6 +18,7 @@ use crate::domain::text::Escaped;
 use crate::job::orders::{ObeyedSite, ObeyedStack, ObeyedStacks};
 use crate::ledger::Ledger;
 use crate::ledger::dynamo::DynamoLedger;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 
 /// What a sweep does when it has found a stack, and cannot read its holds.
@@ -31,45 +34,70 @@ pub enum IfUnreadable {
 
 pub struct Finder {
     given: Option<GivenStack>,
-    if_unreadable: IfUnreadable,
     /// Each that a file has named, with that file. Under `--every` it goes on binding, even while its file is missing.
     configured: RefCell<Vec<(String, SamStack)>>,
 }
 
-impl Finder {
-    pub fn new(given: Option<GivenStack>, if_unreadable: IfUnreadable) -> Self {
-        Self { given, if_unreadable, configured: RefCell::default() }
-    }
+/// Where the stacks are. All the sites of a round share this, and each reads their tables for itself.
+pub struct Whereabouts<'a> {
+    finder: &'a Finder,
+    found: OnceCell<NamedStacks>,
+}
 
-    pub async fn find(&self, roots: &[Root], warnings: &mut Vec<String>) -> Result<ObeyedStacks<DynamoLedger>, Error> {
-        let mut found = ObeyedStacks::default();
-        found.needs_orders = self.if_unreadable == IfUnreadable::Refuse;
-        found.needs_history = self.given.is_some() && self.if_unreadable != IfUnreadable::Ignore;
+struct NamedStacks {
+    /// Each after what has named it.
+    stacks: Vec<(String, Result<Located, Error>)>,
+    warnings: Vec<String>,
+}
+
+impl Whereabouts<'_> {
+    pub async fn obeyed(
+        &self,
+        roots: &[Root],
+        if_unreadable: IfUnreadable,
+        warnings: &mut Vec<String>,
+    ) -> Result<ObeyedStacks<DynamoLedger>, Error> {
+        let (mut found, is_given) = (ObeyedStacks::default(), self.finder.given.is_some());
+        found.needs_orders = if_unreadable == IfUnreadable::Refuse;
+        found.needs_history = is_given && if_unreadable != IfUnreadable::Ignore;
         // No stack serves a local disk.
         let ours: Roots = roots.iter().filter(|root| root.bucket().is_some()).cloned().collect();
-        if ours.is_empty() && self.given.is_none() {
+        if ours.is_empty() && !is_given {
             return Ok(found);
         }
-        for (source, located) in self.locate_all(warnings).await {
-            let opened = async { Box::pin(open(located?, &ours)).await };
+        let named = self.found.get_or_init(|| Box::pin(self.finder.locate_all())).await;
+        warnings.extend_from_slice(&named.warnings);
+        for (source, located) in &named.stacks {
+            let opened = async { Box::pin(open(located.clone()?, &ours)).await };
             match opened.await {
                 Ok(Opened::Binds(stack)) => found.add(*stack),
                 Ok(Opened::Elsewhere { table, serves }) => {
                     let ours = roots.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
                     let why = format!("the stack of table {table} serves {serves}, and this sweep is of {ours}");
-                    if self.given.is_some() {
+                    if is_given {
                         return Err(Error::Usage(format!("{why}: name the table of this root's stack, or none")));
                     }
                     warnings.push(format!("{source} names a stack whose holds do not bind here: {why}"));
                 }
-                Err(error) => warnings.push(self.cannot_read(&source, &error)?),
+                Err(error) => warnings.push(if_unreadable.outcome(source, &error)?),
             }
         }
         Ok(found)
     }
+}
 
-    /// Each stack, after what has named it.
-    async fn locate_all(&self, warnings: &mut Vec<String>) -> Vec<(String, Result<Located, Error>)> {
+impl Finder {
+    pub fn new(given: Option<GivenStack>) -> Self {
+        Self { given, configured: RefCell::default() }
+    }
+
+    /// It looks when it is first asked.
+    pub fn anew(&self) -> Whereabouts<'_> {
+        Whereabouts { finder: self, found: OnceCell::new() }
+    }
+
+    async fn locate_all(&self) -> NamedStacks {
+        let mut warnings = Vec::new();
         let source = match self.given {
             Some(GivenStack::Name(_)) => "--stack",
             Some(GivenStack::Table(_)) => "--table",
@@ -79,7 +107,7 @@ impl Finder {
         let mut all = Vec::from_iter(named.map(|located| (source.to_owned(), located)));
         // Only a flag is the last word. The variable may be left over from work on another stack.
         if self.given.is_some() {
-            return all;
+            return NamedStacks { stacks: all, warnings };
         }
         for config in samconfig::read_all() {
             match config {
@@ -99,7 +127,7 @@ impl Finder {
                 Err(error) => all.push((file, Err(error.into()))),
             }
         }
-        all
+        NamedStacks { stacks: all, warnings }
     }
 
     fn remember(&self, file: &str, stacks: Vec<SamStack>) {
@@ -110,11 +138,13 @@ impl Finder {
             }
         }
     }
+}
 
+impl IfUnreadable {
     /// The warning, if the sweep goes on.
-    fn cannot_read(&self, source: &str, error: &Error) -> Result<String, Error> {
+    fn outcome(self, source: &str, error: &Error) -> Result<String, Error> {
         let why = format!("the holds of the stack that {source} names cannot be read");
-        let outcome = match self.if_unreadable {
+        let outcome = match self {
             IfUnreadable::Warn => {
                 "this plan may show held scratch as due, and --delete would be refused without --no-stack"
             }
@@ -140,10 +170,8 @@ enum Opened {
 /// The stack, as far as it bears on the sweep's roots.
 async fn open(located: Located, ours: &Roots) -> Result<Opened, Error> {
     let stack = Stack::at(located).await?;
-    let mut holders = Vec::new();
-    for name in stack.sites.holders_of(ours) {
-        holders.push(Holder::read(&stack, name, ours).await?);
-    }
+    let read = stack.sites.holders_of(ours).into_iter().map(|name| Holder::read(&stack, name, ours));
+    let mut holders = parallel::try_all(AT_ONCE, read).await?;
     let only_root = holders.first().and_then(|holder| holder.roots.first()).filter(|_| stack.sites.entries.is_empty());
     let serves = only_root.map_or("other roots".into(), ToString::to_string);
     holders.retain(|holder| !holder.had.is_empty());
@@ -178,7 +206,7 @@ struct Holder {
 
 impl Holder {
     async fn read(stack: &Stack, name: SiteName, ours: &Roots) -> Result<Self, Error> {
-        let (ledger, is_served) = (stack.ledger.of_site(&name), stack.names().contains(&name));
+        let (ledger, is_served) = (stack.ledger.of_site(&name), stack.serves(&name));
         let controls = ledger.controls().await?;
         let is_broken = stack.fleet.as_ref().is_some_and(|(fleet, _)| matches!(fleet.open(&name), Some(Err(_))));
         let opened = match stack.roots_of(&name).await {

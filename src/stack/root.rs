@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_config::SdkConfig;
-use futures::future::try_join_all;
 use jiff::Timestamp;
 
-use super::each;
 use super::subject::no_such;
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::id::QueryId;
@@ -19,6 +17,7 @@ use crate::job::journal::Journal;
 use crate::job::orders::review_site;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::{Ledger, LedgerError};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Site;
 use crate::site::commands::Commands;
 use crate::site::name::SiteName;
@@ -52,7 +51,7 @@ pub struct Snapshot {
 pub async fn snapshots(roots: &[StackRoot]) -> Result<Vec<Snapshot>, LedgerError> {
     let sites = Vec::from_iter(roots.chunk_by(|a, b| a.name == b.name));
     let mut all = Vec::new();
-    for of_site in each(&sites, |roots| snapshots_of_site(roots)).await {
+    for of_site in parallel::all(AT_ONCE, sites.iter().map(|roots| snapshots_of_site(roots))).await {
         all.extend(of_site?);
     }
     Ok(all)
@@ -61,7 +60,7 @@ pub async fn snapshots(roots: &[StackRoot]) -> Result<Vec<Snapshot>, LedgerError
 pub async fn snapshots_of_site(roots: &[StackRoot]) -> Result<Vec<Snapshot>, LedgerError> {
     let opened = Vec::from_iter(roots.iter().map(|root| (root.site.clone(), root.ledger.clone())));
     let scan = Scan::of_all(roots.iter().map(|root| root.journal.scan));
-    let condemned = try_join_all(roots.iter().map(|root| root.ledger.load::<Condemned>()));
+    let condemned = parallel::try_all(AT_ONCE, roots.iter().map(|root| root.ledger.load::<Condemned>()));
     let (reviewed, condemned) = futures::try_join!(review_site(&opened, scan, &SystemClock), condemned)?;
     let mut all = Vec::new();
     for ((root, (facts, rows)), condemned) in roots.iter().zip(reviewed).zip(condemned) {

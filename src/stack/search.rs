@@ -1,12 +1,15 @@
 //! What an operator's word means under each root of a stack.
 
+use std::collections::BTreeSet;
+
+use super::Stack;
 use super::root::{Snapshot, StackRoot, snapshots_of_site};
 use super::subject::{NoSubject, Subject};
-use super::{Stack, each};
 use crate::domain::BadInput;
 use crate::domain::error::Error;
 use crate::domain::input::unwrapped;
 use crate::domain::text::Escaped;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 
 /// What an operator's word means under one root.
@@ -51,10 +54,15 @@ pub struct Search {
 impl Search {
     /// A site that cannot be read holds up no other. It fails if the word can name nothing under any root.
     pub async fn of(stack: &Stack, names: &[SiteName], word: &str) -> Result<Self, Error> {
+        // A key names its root, so no other site's rows need be read. Where it names none, all can say why.
+        let near = Vec::from_iter(names.iter().filter(|name| may_be_meant(stack, name, word)).cloned());
+        let names = if near.iter().any(|name| stack.stored_site(name).is_some()) { &near } else { names };
         let (roots, served) = (stack.roots_of_all(names).await?, stack.names());
         let sites = Vec::from_iter(roots.chunk_by(|a, b| a.name == b.name));
         let (mut snapshots, mut errors) = (Vec::new(), Vec::new());
-        for (roots, read) in sites.iter().zip(each(&sites, |roots| snapshots_of_site(roots)).await) {
+        for (roots, read) in
+            sites.iter().zip(parallel::all(AT_ONCE, sites.iter().map(|roots| snapshots_of_site(roots))).await)
+        {
             match read {
                 Ok(read) => snapshots.extend(read.into_iter().map(Some)),
                 Err(error) => {
@@ -75,13 +83,19 @@ impl Search {
             tracing::warn!("site {name} is left out: {error}");
         }
         readings.sort_by_key(|reading| !reading.is_served);
-        let is_read = |name: &&SiteName| readings.iter().any(|reading| reading.root.name == **name);
-        let is_whole = served.iter().filter(|name| names.contains(name)).all(|name| is_read(&name));
+        let read = BTreeSet::from_iter(readings.iter().map(|reading| &reading.root.name));
+        let is_whole = names.iter().all(|name| read.contains(name) || !stack.serves(name));
         if readings.iter().all(|reading| reading.subject.is_err()) {
-            return Err(refusal(word, &readings, served.iter().all(|name| is_read(&name))).into());
+            return Err(refusal(word, &readings, served.iter().all(|name| read.contains(name))).into());
         }
         Ok(Self { readings, is_whole })
     }
+}
+
+/// Which hosts a site knows bears on what a word means there, but not on whether it can mean anything.
+fn may_be_meant(stack: &Stack, name: &SiteName, word: &str) -> bool {
+    let Some((Ok(site), _)) = stack.stored_site(name) else { return true };
+    site.scopes().any(|scope| Subject::read(word, scope, &BTreeSet::new()).is_ok())
 }
 
 /// What the root that is nearest to the word says of it. `has_all_sites` if no site that is served was left out.

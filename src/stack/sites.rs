@@ -13,7 +13,7 @@ use super::orders::log;
 use super::root::ledger_of;
 use crate::domain::BadInput;
 use crate::domain::error::Error;
-use crate::domain::prefix::{Root, overlap};
+use crate::domain::prefix::Root;
 use crate::domain::text::some_of;
 use crate::job::journal::Journal;
 use crate::ledger::dynamo::DynamoLedger;
@@ -24,6 +24,7 @@ use crate::site::commands::command;
 use crate::site::file::SitesFile;
 use crate::site::fleet::{Fleet, SiteEntry, Sites};
 use crate::site::name::SiteName;
+use crate::site::owners::RootOwners;
 use crate::site::parameters::BadSetting;
 use crate::site::stored::StoredStack;
 
@@ -153,9 +154,11 @@ impl SitesUpdate {
 /// What is stored once the file's entries replace those of `old`. `default_root` is what `default` last swept.
 fn merge(old: &Sites, default_root: Option<Root>, file: &SitesFile, now: Timestamp) -> Sites {
     let ever = old.removed.iter().chain(&old.entries);
-    let default = SiteName::default();
-    let mut owners = Vec::from_iter(default_root.iter().map(|root| (&default, root)));
-    owners.extend(ever.clone().flat_map(|(name, entry)| entry.roots.iter().map(move |root| (name, root))));
+    let mut owners = RootOwners::default();
+    owners.add(&SiteName::default(), &default_root);
+    for (name, entry) in ever.clone() {
+        owners.add(name, &entry.roots);
+    }
 
     let (mut entries, mut former_roots) = (file.entries.clone(), old.former_roots.clone());
     for (name, entry) in &mut entries {
@@ -163,7 +166,7 @@ fn merge(old: &Sites, default_root: Option<Root>, file: &SitesFile, now: Timesta
         let before = served.or(old.removed.get(name));
         let has_changed = before.is_some_and(|before| before.is_unconfirmed || !before.has_same_scratch(entry));
         // Its coordinators may be another cluster's than those that the root had.
-        let is_anothers = |root| owners.iter().any(|&(owner, theirs)| owner != name && overlap(root, theirs));
+        let is_anothers = |root| owners.overlapping(root).any(|(_, owner)| owner != name);
         let takes_over = served.is_none() && entry.roots.iter().any(is_anothers);
         entry.is_unconfirmed = (has_changed || takes_over) && entry.parameters.says_delete();
         entry.since = served.filter(|served| served.has_same_scratch(entry)).map_or(now, |served| served.since);

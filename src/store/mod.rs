@@ -7,12 +7,14 @@ use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
+use self::headway::Headway;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::lifecycle::{Form, Lifecycle};
 use crate::domain::price::StorageClass;
 use crate::domain::row::Size;
 use crate::domain::stock::Item;
 
+mod headway;
 pub mod local;
 #[cfg(feature = "cli")]
 pub mod open;
@@ -22,7 +24,7 @@ pub mod s3;
 /// The most entries in one call to [`Store::delete`].
 pub const MAX_BATCH: usize = 1000;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// An object or one version of it. If its key ends in `/` it is a directory marker, or a local directory.
     Object {
@@ -111,16 +113,22 @@ pub struct Cursor {
     /// The token is a key, after which the listing is to begin.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_key: bool,
+    #[serde(default)]
+    headway: Headway,
 }
 
 impl Cursor {
     pub fn new(token: String, version: Option<String>) -> Self {
-        Self { token, version, is_key: false }
+        Self { token, version, is_key: false, headway: Headway::default() }
+    }
+
+    pub fn is_at(&self, other: &Self) -> bool {
+        (&self.token, &self.version, self.is_key) == (&other.token, &other.version, other.is_key)
     }
 
     /// The same kind of listing, from after any key. Only a store that [lists in order](Store::lists_in_order) takes it.
     pub fn after(&self, key: &str) -> Self {
-        Self { token: key.into(), version: self.version.as_ref().map(|_| String::new()), is_key: true }
+        Self { is_key: true, ..Self::new(key.into(), self.version.as_ref().map(|_| String::new())) }
     }
 }
 
@@ -137,6 +145,15 @@ impl Page {
     /// It has nothing, and nothing follows it.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty() && self.directories.is_empty() && self.next.is_none()
+    }
+
+    /// Notes in its cursor how far the listing has got, or says why that would never end. It was listed `from` there.
+    pub fn check_headway(&mut self, from: Option<&Cursor>) -> Result<(), String> {
+        let Some(next) = &mut self.next else { return Ok(()) };
+        let entries = self.entries.iter().map(|entry| (&entry.key, Some(&entry.kind)));
+        let items = entries.chain(self.directories.iter().map(|directory| (directory, None)));
+        next.headway = from.map(|from| from.headway).unwrap_or_default().after(items)?;
+        Ok(())
     }
 
     /// Of its entries and its directories.

@@ -61,8 +61,8 @@ mod tests {
     #[test]
     fn the_lightest_goes_first_until_too_many_names_are_held() {
         let visit = |(weight, names)| {
-            let step = Step::Below { names: vec![String::new(); names], is_trial: true };
-            Visit { location: 0, directory: String::new(), weight, from: None, step }
+            let step = Step::Below { names: vec![String::new(); names].into(), is_trial: true };
+            Visit { location: 0, directory: String::new(), weight, part: Default::default(), step }
         };
         let mut agenda = Agenda::new("", false);
         agenda.add([(3, MOST_NAMES), (2, 1), (9, 1000), (8, 1)].map(visit));

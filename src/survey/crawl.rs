@@ -6,11 +6,10 @@ use std::mem::replace;
 
 use aws_sdk_s3::Client;
 use futures::StreamExt;
-use futures::future::{join, join_all};
+use futures::future::join;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 
-use super::WORKERS;
 use super::agenda::Agenda;
 use super::budget::Budget;
 use super::inventory::Inventory;
@@ -19,12 +18,15 @@ use super::location::Location;
 use super::report::{Scale, SkipReason, SurveyReport, SurveyedBucket};
 use super::review;
 use super::visit::{Browse, Manner, Sample, Step, Visit, Wanted};
-use crate::store::s3::S3Store;
+use crate::job::listing::{Cuts, Order, Part, PartRead, Splitter};
+use crate::parallel::{self, AT_ONCE};
+use crate::store::s3::{Requests, S3Store};
 use crate::store::{Depth, Page, Store, StoreError};
 
 /// Splitting a listing wastes its first page. So many may be split, and one more for every so many requests.
 const SPLITS: u64 = 16;
 const REQUESTS_FOR_A_SPLIT: u64 = 50;
+const REQUESTS_FOR_RANGES: u64 = 500;
 
 /// The first samples are whole pages, so that a small lake is seen whole. The others have so many keys.
 const LARGE_SAMPLES: u64 = 32;
@@ -41,9 +43,22 @@ struct Tops {
     empty: Vec<usize>,
 }
 
+/// What one visit has listed.
+#[derive(Default)]
+pub struct Listed {
+    pub page: Page,
+    sample: Sample,
+    /// Of a listing of all that is below.
+    rest: Vec<Part>,
+}
+
 pub(super) struct Crawl<'a> {
     /// Each with the store of its bucket.
     locations: Vec<(&'a Location, &'a dyn Store)>,
+    /// One for each location.
+    splitters: Vec<Splitter<'a>>,
+    /// A listing that was cut into ranges has come out of order, so the counts may lack keys.
+    is_misled: Cell<bool>,
     pub scale: Scale,
     budget: Budget,
     samples: Cell<u64>,
@@ -64,21 +79,36 @@ pub async fn survey(
 ) -> Result<SurveyReport, Vec<String>> {
     let budget = Budget::new(scale.max_requests);
     let client = budget.bind(client);
-    let store = |location: &Location| (location.bucket.clone(), S3Store::for_counting(&client, &location.bucket));
+    let requests = Requests::default();
+    let store = |Location { bucket, .. }: &Location| {
+        (bucket.clone(), S3Store::for_counting(&client, bucket).sharing(&requests))
+    };
     let stores: BTreeMap<String, S3Store> = locations.iter().map(store).collect();
     let distinct = BTreeSet::from_iter(locations).into_iter();
     let places: Vec<_> = distinct.filter_map(|location| Some((location, stores.get(&location.bucket)?))).collect();
-    let locations = places.iter().map(|&(location, store)| (location, store as &dyn Store)).collect();
+    let locations: Vec<_> = places.iter().map(|&(location, store)| (location, store as &dyn Store)).collect();
     let buckets = stores.iter().map(async |(name, store)| {
         let path =
             places.iter().find(|(location, _)| location.bucket == *name).map_or("", |(location, _)| &location.path);
         let (lifecycle, configuration) = store.read_lifecycle(path).await;
         SurveyedBucket { name: name.clone(), lifecycle, configuration }
     });
-    let inventory = Inventory::new(Timestamp::now(), join_all(buckets).await).into();
-    let (samples, unfinished) = Default::default();
-    let crawl = Crawl { locations, scale, budget, samples, unfinished, inventory, is_stopped, progress };
-    let (tops, failures) = join(crawl.walk(), crawl.uploads(&places)).await;
+    let buckets = parallel::all(AT_ONCE, buckets).await;
+    let begin = |order| Crawl {
+        scale,
+        budget: budget.clone(),
+        samples: Cell::default(),
+        inventory: Inventory::new(Timestamp::now(), buckets.clone()).into(),
+        is_stopped,
+        progress,
+        ..Crawl::new(locations.clone(), order)
+    };
+    let mut crawl = begin(Order::Unneeded);
+    let (mut tops, mut failures) = join(crawl.walk(), crawl.uploads(&places)).await;
+    if crawl.is_misled.get() {
+        crawl = begin(Order::Broken);
+        (tops, failures) = join(crawl.walk(), crawl.uploads(&places)).await;
+    }
     // Where nothing can be listed, the uploads fail for the same cause.
     for (index, error) in failures.into_iter().filter(|(index, _)| !tops.unreadable.contains(index)) {
         crawl.fail(places[index].0.url(), &error);
@@ -112,8 +142,14 @@ pub async fn survey(
 impl<'a> Crawl<'a> {
     /// With no budget of its own, for a caller that makes the visits itself.
     pub fn searching(locations: &'a [Location], store: &'a dyn Store) -> Self {
+        Self::new(locations.iter().map(|location| (location, store)).collect(), Order::Broken)
+    }
+
+    fn new(locations: Vec<(&'a Location, &'a dyn Store)>, order: Order) -> Self {
         Self {
-            locations: locations.iter().map(|location| (location, store)).collect(),
+            splitters: locations.iter().map(|&(_, store)| Splitter::new(store, order, Cuts::default())).collect(),
+            is_misled: false.into(),
+            locations,
             scale: Scale { is_deep: false, max_requests: None },
             budget: Budget::new(None),
             samples: LARGE_SAMPLES.into(),
@@ -161,7 +197,7 @@ impl<'a> Crawl<'a> {
             location,
             directory: path.clone(),
             weight: 1,
-            from: None,
+            part: Part::default(),
             step: Step::Browse(Browse::top(path)),
         })
     }
@@ -177,26 +213,26 @@ impl<'a> Crawl<'a> {
             while let Some(visit) = agenda.shed(if halt.is_some() { 0 } else { self.budget.left() }) {
                 self.inventory.borrow_mut().skip(halt.unwrap_or(SkipReason::Budget), self.url(&visit));
             }
-            while running.len() < WORKERS
+            while running.len() < AT_ONCE
                 && let Some(visit) = agenda.take()
             {
                 running.push(self.list(visit));
             }
             self.unfinished.set(running.len() + agenda.waiting());
-            let Some((visit, page)) = running.next().await else { return tops };
+            let Some((visit, page)) = running.next().await.filter(|_| !self.is_misled.get()) else { return tops };
             let is_first = !replace(&mut has_answered[visit.location], true);
             match page {
-                Ok((page, sample)) => {
-                    if is_first && page.is_empty() {
+                Ok(listed) => {
+                    if is_first && listed.page.is_empty() {
                         tops.empty.push(visit.location);
                     }
                     let may_split = splits < SPLITS + self.budget.spent() / REQUESTS_FOR_A_SPLIT;
-                    match visit.instead(&page, may_split && running.len() + agenda.waiting() < WORKERS / 2) {
+                    match visit.instead(&listed.page, may_split && running.len() + agenda.waiting() < AT_ONCE / 2) {
                         Some(parts) => {
                             splits += u64::from(matches!(visit.step, Step::Below { is_trial: false, .. }));
                             agenda.add(parts);
                         }
-                        None => agenda.add(self.read(visit, page, sample)),
+                        None => agenda.add(self.read(visit, listed)),
                     }
                 }
                 Err(error) => {
@@ -216,29 +252,45 @@ impl<'a> Crawl<'a> {
         self.locations[visit.location].0.url_of(&visit.path())
     }
 
-    pub async fn list(&self, visit: Visit) -> (Visit, Result<(Page, Sample), StoreError>) {
-        let ((location, store), (prefix, depth)) = (self.locations[visit.location], visit.request());
-        let page = if depth == Depth::Children && visit.from.is_none() && self.reads_short_pages() {
-            store.list_some(&prefix, depth, SHORT_PAGE).await
-        } else {
-            store.list(&prefix, depth, visit.from.as_ref()).await
+    pub async fn list(&self, visit: Visit) -> (Visit, Result<Listed, StoreError>) {
+        let listed = match &visit.step {
+            Step::Browse(browse) => self.list_names(&visit, browse).await,
+            Step::Below { .. } => self.list_below(&visit).await,
         };
-        let page = match page {
-            Ok(page) => page,
-            Err(error) => return (visit, Err(error)),
+        (visit, listed)
+    }
+
+    async fn list_names(&self, visit: &Visit, browse: &Browse) -> Result<Listed, StoreError> {
+        let ((location, store), from) = (self.locations[visit.location], visit.part.from.as_ref());
+        let page = if from.is_none() && self.reads_short_pages() {
+            store.list_some(&visit.directory, Depth::Children, SHORT_PAGE).await?
+        } else {
+            store.list(&visit.directory, Depth::Children, from).await?
         };
         // A store that ignores where to begin would show the same names for ever. The jump has been noted as a gap.
-        if visit.from.as_ref().is_some_and(|from| from.is_key && page.keys().any(|key| *key <= from.token)) {
-            return (visit, Ok(Default::default()));
+        if from.is_some_and(|from| from.is_key && page.keys().any(|key| *key <= from.token)) {
+            return Ok(Listed::default());
         }
         let mut sample = Sample::Absent;
-        if let Step::Browse(browse) = &visit.step
-            && !self.scale.is_deep
-            && let Some(wanted) = browse.sample_wanted(&visit, &page)
+        if !self.scale.is_deep
+            && let Some(wanted) = browse.sample_wanted(visit, &page)
         {
             sample = self.sample(location, store, wanted).await;
         }
-        (visit, Ok((page, sample)))
+        Ok(Listed { page, sample, rest: Vec::new() })
+    }
+
+    async fn list_below(&self, visit: &Visit) -> Result<Listed, StoreError> {
+        // Cutting wastes some requests, so it is only for the first half of a large budget.
+        let can_afford = self.budget.left() > self.budget.spent() + REQUESTS_FOR_RANGES;
+        let splitter = &self.splitters[visit.location];
+        splitter.offer(if can_afford { AT_ONCE.saturating_sub(self.unfinished.get()) } else { 0 }, AT_ONCE);
+        let PartRead::Page { entries, rest } = splitter.read(&visit.request().0, visit.part.clone()).await? else {
+            self.is_misled.set(true);
+            return Ok(Listed::default());
+        };
+        let next = rest.first().and_then(|part| part.from.clone());
+        Ok(Listed { page: Page { entries, directories: Vec::new(), next }, sample: Sample::Absent, rest })
     }
 
     /// Among many tables, most names are read in vain. A short first page saves time, and may cost a further request.
@@ -266,7 +318,7 @@ impl<'a> Crawl<'a> {
     }
 
     /// Counts a page, and returns the visits that follow from it.
-    pub fn read(&self, mut visit: Visit, mut page: Page, mut sample: Sample) -> Vec<Visit> {
+    pub fn read(&self, mut visit: Visit, Listed { mut page, mut sample, rest }: Listed) -> Vec<Visit> {
         let ((location, store), mut inventory) = (self.locations[visit.location], self.inventory.borrow_mut());
         visit.narrow(&mut page);
         self.leave_out_inner(location, &mut page);
@@ -274,7 +326,7 @@ impl<'a> Crawl<'a> {
             inventory.add(location, entry);
         }
         let Step::Browse(browse) = &mut visit.step else {
-            return Vec::from_iter(page.next.map(|next| visit.go_on(next)));
+            return visit.go_on_below(rest);
         };
         for entry in sample.entries().iter().filter(|entry| RootKind::of(&entry.key).is_none()) {
             inventory.note_table(location, &entry.key);

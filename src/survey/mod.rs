@@ -22,6 +22,3 @@ pub use kind::RootKind;
 pub use location::Location;
 pub use report::{Amount, FoundRoot, Scale, SkipReason, Skipped, SurveyReport, SurveyedBucket};
 pub use search::{nearest_root, scratch_roots};
-
-/// Requests under way at once.
-const WORKERS: usize = 32;

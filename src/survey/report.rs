@@ -58,6 +58,7 @@ impl SurveyReport {
     }
 }
 
+#[derive(Clone)]
 pub struct SurveyedBucket {
     pub name: String,
     pub lifecycle: Lifecycle,

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use futures::{StreamExt, stream};
-
-use super::WORKERS;
 use super::kind::RootKind;
 use super::location::Location;
 use super::report::{FoundRoot, UNSEEN};
 use crate::domain::lifecycle::{NARROW_THE_RULE, Rule, lengthen_the_rule};
 use crate::domain::text::{Escaped, some_of};
-use crate::job::neighbours::table_beside;
+use crate::job::neighbours::Neighbours;
+use crate::parallel::{self, AT_ONCE};
 use crate::store::{Depth, Page, Store, StoreError};
 
 const MOST_SUGGESTED: usize = 5;
@@ -29,7 +27,7 @@ pub async fn look_into_trinos<'s>(roots: &mut [FoundRoot], store_of: impl Fn(&Lo
             Err(error) => Some(format!("{UNSEEN} ({error})")),
         };
     };
-    stream::iter(trinos).for_each_concurrent(WORKERS, look).await;
+    parallel::all(AT_ONCE, trinos.map(look)).await;
 }
 
 /// A key or a directory under `path` that is not this root's spool.
@@ -76,7 +74,7 @@ pub async fn rule_warnings<'s>(
             let mut table = seen_table(place, rule);
             if let Some(store) = store_of(place).filter(|_| table.is_none() && !surveyed.iter().any(is_walked)) {
                 // What lies outside the survey need not be open to it.
-                table = table_beside(store, &rule.key_prefix, &place.path).await.ok().flatten();
+                table = Neighbours::default().table_beside(store, &rule.key_prefix, &place.path).await.ok().flatten();
             }
             let warning = table.map(|table| rule.table_warning(&place.url(), &place.url_of(&table)));
             warnings.extend(warning.map(|warning| format!("{warning}: {NARROW_THE_RULE}")));

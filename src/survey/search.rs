@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::iter::from_fn;
 
-use futures::future::join_all;
-
 use super::agenda::Agenda;
 use super::crawl::Crawl;
 use super::kind::RootKind;
 use super::location::Location;
 use super::visit::Visit;
 use crate::domain::prefix::{Root, common_key_prefix};
+use crate::parallel::{self, AT_ONCE};
 use crate::store::{Store, StoreError};
 
 /// The search for one root: so many rounds of so many listings, one page each.
@@ -79,11 +78,11 @@ pub async fn scratch_roots(
 /// In rounds, what is found does not depend on which answer comes first. Returns one of the failures.
 async fn round(crawl: &Crawl<'_>, visits: Vec<Visit>, agenda: &mut Agenda<'_>) -> Option<StoreError> {
     let mut failure = None;
-    for (visit, page) in join_all(visits.into_iter().map(|visit| crawl.list(visit))).await {
+    for (visit, page) in parallel::all(AT_ONCE, visits.into_iter().map(|visit| crawl.list(visit))).await {
         match page {
-            Ok((page, sample)) => match visit.instead(&page, false) {
+            Ok(listed) => match visit.instead(&listed.page, false) {
                 Some(parts) => agenda.add(parts),
-                None => agenda.add(crawl.read(visit, page, sample)),
+                None => agenda.add(crawl.read(visit, listed)),
             },
             Err(error) => failure = Some(error),
         }

@@ -1,11 +1,13 @@
 //! Unfinished uploads, which no other listing shows. Each takes a request of its own to measure.
 
-use futures::{StreamExt, stream};
+use std::cell::Cell;
 
-use super::WORKERS;
+use futures::StreamExt;
+
 use super::crawl::Crawl;
 use super::location::Location;
 use super::report::SkipReason;
+use crate::parallel::{self, AT_ONCE};
 use crate::store::s3::S3Store;
 use crate::store::{Store, StoreError};
 
@@ -15,36 +17,39 @@ const SHARE: u64 = 4;
 impl Crawl<'_> {
     /// Returns what failed, with the position of its location.
     pub async fn uploads(&self, locations: &[(&Location, &S3Store)]) -> Vec<(usize, StoreError)> {
-        let mut share = self.scale.max_requests.map_or(u64::MAX, |most| most.div_ceil(SHARE) + locations.len() as u64);
+        let share = &Cell::new(self.scale.max_requests.map_or(u64::MAX, |most| most.div_ceil(SHARE)));
+        let read =
+            parallel::all(AT_ONCE, locations.iter().map(|(location, store)| self.uploads_in(location, store, share)));
         let mut failures = Vec::new();
-        for (index, (location, store)) in locations.iter().enumerate() {
-            match self.uploads_in(location, store, &mut share).await {
+        for (index, read) in read.await.into_iter().enumerate() {
+            match read {
                 Ok(None) => {}
-                Ok(Some(reason)) => self.inventory.borrow_mut().skip(reason, location.url()),
+                Ok(Some(reason)) => self.inventory.borrow_mut().skip(reason, locations[index].0.url()),
                 Err(error) => failures.push((index, error)),
             }
         }
         failures
     }
 
-    /// Returns why it ended early.
+    /// Returns why it ended early. Its first page takes nothing of the `share`.
     async fn uploads_in(
         &self,
         location: &Location,
         store: &S3Store,
-        share: &mut u64,
+        share: &Cell<u64>,
     ) -> Result<Option<SkipReason>, StoreError> {
         let mut from = None;
         loop {
-            if let Some(reason) = self.halt().or((*share == 0).then_some(SkipReason::Budget)) {
+            if let Some(reason) = self.halt() {
                 return Ok(Some(reason));
             }
             let mut page = store.upload_page(&location.path, from.as_ref()).await?;
             self.leave_out_inner(location, &mut page);
-            let (listed, affordable) = (page.entries.len() as u64, *share - 1);
-            *share = affordable.saturating_sub(listed);
+            let (listed, affordable) = (page.entries.len() as u64, share.get());
+            let wanted = listed + u64::from(page.next.is_some());
+            share.set(affordable.saturating_sub(wanted));
             let uploads = page.entries.into_iter().zip(0..affordable).map(|(upload, _)| store.measure(upload));
-            let mut measured = stream::iter(uploads).buffer_unordered(WORKERS / 2);
+            let mut measured = parallel::as_done(AT_ONCE / 2, uploads);
             while let Some(upload) = measured.next().await {
                 if let Some(upload) = upload? {
                     self.inventory.borrow_mut().add(location, &upload);
@@ -55,8 +60,8 @@ impl Crawl<'_> {
                 }
             }
             from = page.next;
-            if listed > affordable || from.is_none() {
-                return Ok((listed > affordable).then_some(SkipReason::Budget));
+            if wanted > affordable || from.is_none() {
+                return Ok((wanted > affordable).then_some(SkipReason::Budget));
             }
         }
     }

@@ -7,7 +7,7 @@ use regex::Regex;
 
 /// A folder imports only from the groups above its own.
 const GROUPS: &[&[&str]] = &[
-    &["domain"],
+    &["domain", "parallel"],
     &["web", "aws"],
     &["engine"],
     &["site"],
@@ -133,4 +133,11 @@ fn the_rules_do_no_io_and_read_no_clock() {
 #[test]
 fn what_reads_or_changes_a_stack_prints_nothing() {
     assert_eq!(modules_that_name(&["stack"], r"print(ln)?!|\bstd(out|err|in)\(\)"), [""; 0]);
+}
+
+#[test]
+fn work_goes_side_by_side_in_one_bounded_way() {
+    let folders: Vec<&str> = GROUPS.concat().into_iter().filter(|&folder| folder != "parallel").collect();
+    let others = r"join_all|\bbuffered\(|buffer_unordered|for_each_concurrent";
+    assert_eq!(modules_that_name(&folders, others), [""; 0]);
 }

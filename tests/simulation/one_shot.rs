@@ -6,7 +6,7 @@ use scratch_reaper::domain::heartbeat;
 use scratch_reaper::domain::liveness::{OperatorClaims, RunningFile};
 use scratch_reaper::engine::{Cluster, Question};
 use scratch_reaper::job::Stop;
-use scratch_reaper::job::one_shot::{Halt, Operator, Ports, sweep};
+use scratch_reaper::job::one_shot::{Halt, Operator, Ports, RunLimits, sweep};
 use scratch_reaper::job::orders::ObeyedStacks;
 use scratch_reaper::site::Description;
 
@@ -78,7 +78,9 @@ pub async fn run(process: &Process) {
     let orders = ObeyedStacks::of_site(process.clone(), stack);
     let poller = Limited(Poller::new(process, None), process.clone());
     let (cluster, memory) = (asks.then_some(&poller as &dyn Cluster), &Default::default());
-    let ports = Ports { stores: &[process], cluster, memory, clock: process, stop: &Stop::default(), observer: &() };
+    let limits = &RunLimits::new(None);
+    let ports =
+        Ports { limits, stores: &[process], cluster, memory, clock: process, stop: &Stop::default(), observer: &() };
     let swept = sweep(&site, ports, Operator { claims: &word, chosen: &|_, _, _| true, stack: Some(&orders) }).await;
     process.with(|world, life| {
         note!(world, "one-shot {} ends: {:?}", life.id, swept.as_ref().map(|report| report.problems()));

@@ -18,16 +18,23 @@ pub struct Dynamo {
     pub tap: Tap,
     database: Database,
     batch_limit: Arc<AtomicUsize>,
+    page_size: Arc<AtomicUsize>,
 }
 
 impl Dynamo {
     pub(super) async fn start() -> io::Result<Self> {
-        Ok(Self { tap: Tap::default(), database: Database::start().await?, batch_limit: Arc::new(usize::MAX.into()) })
+        let [batch_limit, page_size] = [usize::MAX; 2].map(|most| Arc::new(most.into()));
+        Ok(Self { tap: Tap::default(), database: Database::start().await?, batch_limit, page_size })
     }
 
     /// From now on only this many items of each batch are processed, as on a throttled table.
     pub fn limit_batches(&self, items: usize) {
         self.batch_limit.store(items, Ordering::SeqCst);
+    }
+
+    /// From now on a query's page has at most so many items, before any filter.
+    pub fn set_page_size(&self, items: usize) {
+        self.page_size.store(items, Ordering::SeqCst);
     }
 
     /// Every item, in DynamoDB's JSON and in key order. Like `put` and `delete`, it goes past the tap.
@@ -50,6 +57,14 @@ impl Dynamo {
         self.database.call("PutItem", json!({"Item": item})).await.map(drop)
     }
 
+    pub async fn put_all(&self, items: &[Value]) -> io::Result<()> {
+        for batch in items.chunks(25) {
+            let puts: Value = batch.iter().map(|item| json!({"PutRequest": {"Item": item}})).collect();
+            self.database.call("BatchWriteItem", json!({"RequestItems": {TABLE: puts}})).await?;
+        }
+        Ok(())
+    }
+
     pub async fn delete(&self, item: &Value) -> io::Result<()> {
         self.database.call("DeleteItem", json!({"Key": {"pk": item["pk"], "sk": item["sk"]}})).await.map(drop)
     }
@@ -63,10 +78,12 @@ impl Dynamo {
         let mut partitions = Vec::new();
         find_partitions(&json, &mut partitions);
         let call = Call { body: json.clone(), ..Call::new(operation, partitions) };
-        let limit = self.batch_limit.load(Ordering::SeqCst);
+        let [limit, page_size] = [&self.batch_limit, &self.page_size].map(|most| most.load(Ordering::SeqCst));
         let work = async {
             match operation {
                 "BatchWriteItem" if limit < usize::MAX => self.part_of_batch(&json, limit).await,
+                "BatchGetItem" if limit < usize::MAX => self.part_of_reads(&json, limit).await,
+                "Query" if page_size < usize::MAX => self.short_page(&json, page_size).await,
                 _ => Ok(self.database.forward(head.headers.clone(), body).await),
             }
         };
@@ -75,6 +92,20 @@ impl Dynamo {
             Ok(Err(error)) => failure(500, "InternalServerError", &error.to_string()),
             Err(refusal) => failure(refusal.status, &refusal.code, &refusal.code),
         }
+    }
+
+    async fn short_page(&self, request: &Value, page_size: usize) -> io::Result<Response> {
+        let mut request = request.clone();
+        request["Limit"] = request["Limit"].as_u64().unwrap_or(u64::MAX).min(page_size as u64).into();
+        Ok(respond(200, JSON, self.database.call("Query", request).await?.to_string()))
+    }
+
+    async fn part_of_reads(&self, request: &Value, limit: usize) -> io::Result<Response> {
+        let keys = request["RequestItems"][TABLE]["Keys"].as_array().ok_or(io::ErrorKind::InvalidInput)?;
+        let (done, rest) = keys.split_at(limit.clamp(1, keys.len()));
+        let mut answer = self.database.call("BatchGetItem", json!({"RequestItems": {TABLE: {"Keys": done}}})).await?;
+        answer["UnprocessedKeys"] = json!({TABLE: {"Keys": rest}});
+        Ok(respond(200, JSON, answer.to_string()))
     }
 
     async fn part_of_batch(&self, request: &Value, limit: usize) -> io::Result<Response> {

@@ -78,6 +78,11 @@ impl Meter {
                 }
             }
             "GetItem" => self.read(self.items.get(&key(&body["Key"])).copied().unwrap_or(0)),
+            "BatchGetItem" => {
+                for wanted in batch["Keys"].as_array().into_iter().flatten() {
+                    self.read(self.items.get(&key(wanted)).copied().unwrap_or(0));
+                }
+            }
             _ => self.query(&keys[0], body),
         }
     }

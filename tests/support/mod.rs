@@ -18,11 +18,13 @@ pub mod dynamo;
 pub mod events;
 pub mod impala;
 pub mod meter;
+pub mod network;
 pub mod s3;
 pub mod secret;
 mod stack;
 pub mod tap;
 pub mod topics;
+pub mod trino;
 mod world;
 
 pub const SCRATCH_DIRS: &str = "s3a://lake/scratch";

@@ -8,6 +8,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::{Semaphore, watch};
 
+use super::network::Network;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Before,
@@ -61,6 +63,7 @@ pub struct Tap(Arc<Mutex<Inner>>);
 struct Inner {
     counts: BTreeMap<String, usize>,
     hooks: Vec<Hook>,
+    network: Network,
 }
 
 impl Tap {
@@ -76,6 +79,10 @@ impl Tap {
     /// Requests whose operation starts with this text; `""` counts all.
     pub fn count(&self, operation: &str) -> usize {
         self.inner().counts.iter().filter(|(name, _)| name.starts_with(operation)).map(|(_, count)| count).sum()
+    }
+
+    pub fn put_behind(&self, network: &Network) {
+        self.inner().network = network.clone();
     }
 
     pub fn reset_counts(&self) {
@@ -122,7 +129,8 @@ impl Tap {
     pub(super) async fn around<T>(&self, call: Call, work: impl Future<Output = T>) -> Result<T, Refusal> {
         *self.inner().counts.entry(call.operation.clone()).or_default() += 1;
         self.run_hooks(&call).await?;
-        let answer = work.await;
+        let network = self.inner().network.clone();
+        let answer = network.carry(work).await;
         self.run_hooks(&Call { stage: Stage::After, ..call }).await?;
         Ok(answer)
     }

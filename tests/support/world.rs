@@ -16,6 +16,7 @@ use scratch_reaper::ledger::dynamo::DynamoLedger;
 use super::dynamo::Dynamo;
 use super::http::Server;
 use super::impala::Impala;
+use super::network::Network;
 use super::s3::Bucket;
 use super::secret::Secret;
 use super::topics::Topics;
@@ -54,6 +55,14 @@ impl World {
             }
         })?;
         Ok(Self { clock, impala: Impala::new(s3.clone()), s3, dynamo, secret, topics, aws })
+    }
+
+    /// Puts the bucket and the table behind a new one.
+    pub fn network(&self) -> Network {
+        let network = Network::default();
+        self.s3.tap.put_behind(&network);
+        self.dynamo.tap.put_behind(&network);
+        network
     }
 
     /// Where every AWS service answers.

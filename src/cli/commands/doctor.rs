@@ -11,6 +11,7 @@ use crate::cli::flags::site::SiteArgs;
 use crate::cli::flags::stack::StackArgs;
 use crate::cli::interrupt::Interrupt;
 use crate::cli::output::{Render, labelled, show};
+use crate::cli::progress::reading;
 use crate::domain::BadInput;
 use crate::domain::error::Error;
 use crate::domain::finding::Grade;
@@ -83,7 +84,7 @@ pub async fn run(mut args: Args) -> Result<Status, Error> {
             // From here on, Ctrl-C leaves time to remove the canary.
             let interrupt = args.canary.then(Interrupt::listen).transpose()?;
             let trial = interrupt.map(|interrupt| Trial::new(args.canary_wait, interrupt.stop));
-            doctor::of_stack(located, args.stack.site.as_ref(), &args.cluster, trial.as_ref()).await?
+            reading(doctor::of_stack(located, args.stack.site.as_ref(), &args.cluster, trial.as_ref())).await?
         }
         None if args.canary => {
             return Err(Error::Usage("--canary tries a deployed stack: give --stack or --table".into()));

@@ -7,6 +7,7 @@ use crate::cli::exit::Status;
 use crate::cli::flags::reason::{describe, who_and_why};
 use crate::cli::flags::stack::StackArgs;
 use crate::cli::output::{Render, labelled, show};
+use crate::cli::progress::reading;
 use crate::domain::audit::{Act, AuditRecord};
 use crate::domain::error::Error;
 use crate::domain::row::Size;
@@ -29,7 +30,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Status, Error> {
     let stack = args.stack.open().await?;
-    let explanation = explain(&stack, args.stack.site.as_ref(), &args.subject).await?;
+    let explanation = reading(explain(&stack, args.stack.site.as_ref(), &args.subject)).await?;
     show(&explanation, args.stack.json)?;
     Ok(Status::of(explanation.is_whole))
 }

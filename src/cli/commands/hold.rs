@@ -9,6 +9,7 @@ use crate::cli::exit::Status;
 use crate::cli::flags::reason::OrderArgs;
 use crate::cli::flags::when::{self, When};
 use crate::cli::output::{Render, show, table};
+use crate::cli::progress::reading;
 use crate::domain::controls::Hold;
 use crate::domain::error::Error;
 use crate::domain::text::{Escaped, prefixes, quoted, some_of};
@@ -58,17 +59,17 @@ pub async fn hold(args: HoldArgs) -> Result<Status, Error> {
     }
     let stack = args.order.stack.open().await?;
     let Some(word) = args.target.as_deref().filter(|_| !args.list) else {
-        let holds = hold::list(&stack, site, now).await?;
+        let holds = reading(hold::list(&stack, site, now)).await?;
         show(&holds, args.order.stack.json)?;
         return Ok(Status::of(holds.is_whole));
     };
-    let (held, order) = hold::hold(&stack, HoldRequest { site, word, is_host: args.host, until }, now).await?;
+    let (held, order) = reading(hold::hold(&stack, HoldRequest { site, word, is_host: args.host, until }, now)).await?;
     args.order.report(&stack, &held, order).await
 }
 
 pub async fn release(args: ReleaseArgs) -> Result<Status, Error> {
     let stack = args.order.stack.open().await?;
-    let (released, order) = hold::release(&stack, args.order.stack.site.as_ref(), &args.target).await?;
+    let (released, order) = reading(hold::release(&stack, args.order.stack.site.as_ref(), &args.target)).await?;
     args.order.report(&stack, &released, order).await
 }
 

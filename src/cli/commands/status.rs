@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use crate::cli::exit::Status;
 use crate::cli::flags::stack::StackArgs;
 use crate::cli::output::{Render, bar, labelled, show, table};
+use crate::cli::progress::reading;
 use crate::domain::controls::Hold;
 use crate::domain::error::Error;
 use crate::domain::finding::FindingKind;
@@ -42,7 +43,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Status, Error> {
     let stack = args.stack.open().await?;
-    show(&Overview::read(&stack, args.stack.site.as_ref(), args.price).await?, args.stack.json)?;
+    show(&reading(Overview::read(&stack, args.stack.site.as_ref(), args.price)).await?, args.stack.json)?;
     Ok(Status::Done)
 }
 

@@ -25,9 +25,21 @@ pub fn show(report: &impl Render, json: bool) -> Result<(), Error> {
 
 /// A reader that has gone, as `head` does, is no failure.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+    print_part(write).map(drop)
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Reader {
+    Listening,
+    Gone,
+}
+
+/// The same for a part of a long result.
+pub fn print_part(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Reader, Error> {
     match print_all(write) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(cannot_print(&error)),
-        _ => Ok(()),
+        Ok(()) => Ok(Reader::Listening),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        Err(error) => Err(cannot_print(&error)),
     }
 }
 
@@ -50,9 +62,13 @@ pub fn conclude(errors: &[String]) -> Status {
     if errors.is_empty() { Status::Done } else { Status::Incomplete }
 }
 
-/// One line of JSON, in which no character can move a terminal's cursor.
+/// JSON in which no character can move a terminal's cursor.
+pub fn json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Printable))?)
+}
+
 pub fn json_line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Printable))?;
+    json(out, value)?;
     writeln!(out)
 }
 

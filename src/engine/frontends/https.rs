@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::future::join_all;
-
+use crate::engine::DAEMONS_AT_ONCE;
+use crate::parallel;
 use crate::web::transport::Transport;
 use crate::web::{Endpoint, Get};
 
@@ -27,7 +27,8 @@ pub fn place(endpoint: &Endpoint) -> (String, u16) {
 /// The route of each frontend of a view that came from `from`. `listed` has their listed hosts and ports, with the
 /// scheme of `from`. `page` is one that a frontend never passes on to another.
 pub async fn routes_to(web: &dyn Transport, page: &Get, from: &Endpoint, listed: &[Endpoint]) -> Vec<FrontendRoute> {
-    let probes = join_all(listed.iter().map(|listed| probe(web, page, listed))).await;
+    let probes =
+        parallel::all(DAEMONS_AT_ONCE, Vec::from_iter(listed.iter().map(|listed| probe(web, page, listed)))).await;
     let on_a_frontend = |given: &&Endpoint| given.is_https() && listed.iter().any(|one| one.host() == given.host());
     let port = web.given().iter().find(on_a_frontend).unwrap_or(from).port();
     // That port may be a load balancer's, on a frontend's host. It is taken for the frontends' own only if each of

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use futures::future::{join, join_all};
+use futures::future::join;
 use serde_json::Value;
 
 use self::https::{FrontendRoute, place, routes_to};
@@ -15,6 +15,8 @@ use super::{Cluster, Question, Reach};
 use crate::domain::heartbeat::{Heartbeat, MAX_QUERIES, Member, QueryList, Round};
 use crate::domain::prefix::Layout;
 use crate::domain::text::Escaped;
+use crate::engine::DAEMONS_AT_ONCE;
+use crate::parallel;
 use crate::web::transport::Transport;
 use crate::web::{Endpoint, Get, PAGE_TIMEOUT, Problem, Reply, Ui, json};
 
@@ -185,7 +187,9 @@ impl Frontends {
     /// Adds the frontends that these endpoints list.
     async fn discover<'e>(&self, endpoints: &'e [Endpoint], listed: &mut ListedFrontends) -> Discovered<'e> {
         let mut views = Discovered::new();
-        for (at, view) in endpoints.iter().zip(join_all(endpoints.iter().map(|endpoint| self.view(endpoint))).await) {
+        for (at, view) in endpoints.iter().zip(
+            parallel::all(DAEMONS_AT_ONCE, Vec::from_iter(endpoints.iter().map(|endpoint| self.view(endpoint)))).await,
+        ) {
             views.insert(at, self.note(view, listed).await);
         }
         views
@@ -201,7 +205,7 @@ impl Frontends {
                 let queries = self.web.read(&route.endpoint, &self.queries, "list of queries", self.read_queries);
                 (address.clone(), join(self.view(&route.endpoint), queries).await)
             });
-            for (address, (view, queries)) in join_all(asks).await {
+            for (address, (view, queries)) in parallel::all(DAEMONS_AT_ONCE, Vec::from_iter(asks)).await {
                 shown.insert(address, OwnPages { view: self.note(view, listed).await, queries });
             }
         }

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 
 use super::answers::{Answers, ListedDaemon};
@@ -16,7 +15,9 @@ use super::route::{Origin, Route, STAGGER};
 use super::spill_dirs::{EXECUTOR_TIMEOUT, Executors};
 use super::{UI, json_page};
 use crate::domain::heartbeat::{Failure, Round};
+use crate::engine::DAEMONS_AT_ONCE;
 use crate::engine::{Question, Reach};
+use crate::parallel;
 use crate::web::transport::Transport;
 use crate::web::{Endpoint, Problem, Reply};
 
@@ -91,7 +92,10 @@ impl Asking {
     async fn ask_executors(&mut self, transport: &dyn Transport) -> bool {
         let (samples, get) = (self.answers.samples(self.reach), json_page(PageKind::Backends.path()));
         let endpoints: Vec<_> = samples.iter().flat_map(|sample| &sample.executors).map(|(_, at)| at).collect();
-        let replies = join_all(endpoints.iter().map(|at| transport.within(EXECUTOR_TIMEOUT, transport.get(at, &get))));
+        let replies = parallel::all(
+            DAEMONS_AT_ONCE,
+            Vec::from_iter(endpoints.iter().map(|at| transport.within(EXECUTOR_TIMEOUT, transport.get(at, &get)))),
+        );
         let missing = self.missing().count();
         for (&endpoint, reply) in endpoints.iter().zip(replies.await) {
             let Some(Ok(Reply { body, .. })) = reply else { continue };

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use futures::future::join_all;
-
 use super::answers::{Answers, SpillRoots};
 use super::{json_page, pages};
 use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::prefix::{Root, leads_to};
+use crate::engine::DAEMONS_AT_ONCE;
 use crate::engine::Question;
+use crate::parallel;
 use crate::web::transport::Transport;
 use crate::web::{Endpoint, Reply};
 
@@ -82,5 +82,9 @@ async fn ask(
         let [daemon] = answers.matches(&by) else { return None };
         Some((daemon.backend.id.clone(), Arc::new(ScratchDir::parse(&dirs?).ok()?.root().clone())))
     };
-    join_all(endpoints.into_iter().map(read)).await.into_iter().flatten().collect()
+    parallel::all(DAEMONS_AT_ONCE, Vec::from_iter(endpoints.into_iter().map(read)))
+        .await
+        .into_iter()
+        .flatten()
+        .collect()
 }

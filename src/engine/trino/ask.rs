@@ -6,8 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::join_all;
-use futures::stream::{self, StreamExt};
+use futures::StreamExt;
 use jiff::Timestamp;
 
 use super::{TrinoLayout, VisibleQueries, coordinator_of, read_has_ended, read_info, read_queries};
@@ -15,7 +14,9 @@ use crate::domain::BadInput;
 use crate::domain::heartbeat::{Failure, Heartbeat, MAX_QUERIES, Member, QueryList, Round};
 use crate::domain::id::QueryId;
 use crate::domain::prefix::Layout;
+use crate::engine::DAEMONS_AT_ONCE;
 use crate::engine::{Cluster, Question};
+use crate::parallel;
 use crate::web::transport::Transport;
 use crate::web::{Access, Endpoint, Get, Problem, Ui, Web};
 
@@ -23,7 +24,7 @@ const UI: Ui = Ui { port: 8080, pages: &["ui", "v1"] };
 const DEFAULT_USER: &str = "scratch-reaper";
 /// From the start of a round to when it stops confirming.
 const BUDGET: Duration = Duration::from_secs(35);
-const AT_ONCE: usize = 8;
+const QUERIES_AT_ONCE: usize = 8;
 /// For so long the queries are confirmed in one order.
 const SECONDS_IN_TURN: i64 = 600;
 
@@ -72,11 +73,12 @@ impl Cluster for Trino {
         let tracked = in_turn(&question.tracked, question.at);
         let asks = self.0.given().iter().map(|endpoint| {
             let user = Some(self.0.user().unwrap_or(DEFAULT_USER));
-            Asker { web: &*self.0, endpoint, user }.ask(&tracked, deadline)
+            Asker { web: &*self.0, endpoint, user }.ask(&tracked, &question.staying, deadline)
         });
         let mut round = Round::default();
         round.given.extend(self.0.given().iter().map(Endpoint::to_string));
-        for (endpoint, answer) in self.0.given().iter().zip(join_all(asks).await) {
+        for (endpoint, answer) in self.0.given().iter().zip(parallel::all(DAEMONS_AT_ONCE, Vec::from_iter(asks)).await)
+        {
             match answer {
                 Ok((heartbeat, gap)) => {
                     round.reached.insert(endpoint.to_string());
@@ -119,7 +121,12 @@ struct Asker<'a> {
 
 impl Asker<'_> {
     /// The heartbeat, and why some queries are neither running nor confirmed to have ended.
-    async fn ask(mut self, tracked: &[QueryId], deadline: Duration) -> Result<(Heartbeat, Option<Failure>), Problem> {
+    async fn ask(
+        mut self,
+        tracked: &[QueryId],
+        staying: &BTreeSet<QueryId>,
+        deadline: Duration,
+    ) -> Result<(Heartbeat, Option<Failure>), Problem> {
         self.read(Get::new("/v1/info"), "/v1/info", read_info).await?;
         let mut listed = self.list().await;
         // Where a token or certificate names the user, naming another is impersonation, which Trino refuses.
@@ -128,14 +135,15 @@ impl Asker<'_> {
             listed = self.list().await.or(listed);
         }
         let listed = listed?;
-        let (done, absent): (Vec<_>, Vec<_>) =
+        let (done, mut absent): (Vec<_>, Vec<_>) =
             tracked.iter().filter(|id| !listed.running.contains(id)).cloned().partition(|id| listed.ended.contains(id));
+        absent.retain(|id| !staying.contains(id));
         let mut ended: BTreeSet<_> = done.into_iter().take(MAX_QUERIES).collect();
         let mut unsure = BTreeSet::new();
         let (mut unconfirmed, mut cause) = (absent.len(), None);
-        let asks = stream::iter(absent).take(MAX_QUERIES - ended.len()).map(|id| self.has_ended(id));
+        let asks = absent.into_iter().take(MAX_QUERIES - ended.len()).map(|id| self.has_ended(id));
         let time_is_up = self.web.sleep(deadline.saturating_sub(self.web.uptime()));
-        let mut answers = asks.buffer_unordered(AT_ONCE).take_until(time_is_up);
+        let mut answers = parallel::as_done(QUERIES_AT_ONCE, asks).take_until(time_is_up);
         while let Some((id, answer)) = answers.next().await {
             match answer {
                 Ok(has_ended) => {

@@ -186,7 +186,7 @@ impl<L: Ledger> Run<'_, L> {
         let Row { prefix, last_write, .. } = report.row();
         AuditRecord {
             query: Some(prefix.query().clone()),
-            host: self.facts.borrow().liveness.host_of(prefix).map(Into::into),
+            host: self.facts().liveness.host_of(prefix).map(Into::into),
             daemon: prefix.daemon().map(Into::into),
             ..self.record(prefix.key(), report.verdict.evidence(), *last_write, size)
         }

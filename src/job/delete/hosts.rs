@@ -1,7 +1,5 @@
 //! The directory markers of hosts that are gone and have nothing left under them. They go in batches, as scratch does.
 
-use futures::{StreamExt, stream};
-
 use super::Run;
 use super::audit::unfinished;
 use super::list::PrefixListing;
@@ -10,10 +8,10 @@ use crate::domain::audit::AuditRecord;
 use crate::domain::facts::HostDirectory;
 use crate::domain::row::Size;
 use crate::domain::verdict::Evidence;
-use crate::job::CONCURRENCY;
 use crate::job::listing::PrefixContents;
 use crate::job::report::{MarkerReport, Outcome, PrefixReport};
 use crate::ledger::Ledger;
+use crate::parallel::{self, AT_ONCE};
 use crate::store::{Entry, MAX_BATCH, Page, StoreError};
 
 /// A marker that is to go, with its versions.
@@ -49,8 +47,8 @@ pub async fn clear<L: Ledger>(
     let mut markers: Vec<MarkerReport> = hosts.into_iter().zip(evidence).map(begin).collect();
     let mut due: Vec<_> = markers.iter_mut().filter(|marker| marker.outcome == Outcome::Unfinished).collect();
     for batch in due.chunks_mut(run.pace.batch_size(run.now())) {
-        let listed = stream::iter(batch).map(|marker| list(run, marker, prefixes)).buffered(CONCURRENCY);
-        clear_empty(run, listed.filter_map(std::future::ready).collect().await).await;
+        let listed = parallel::all(AT_ONCE, batch.iter_mut().map(|marker| list(run, marker, prefixes))).await;
+        clear_empty(run, listed.into_iter().flatten().collect()).await;
     }
     markers
 }

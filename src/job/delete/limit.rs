@@ -16,8 +16,8 @@ use crate::ledger::{Ledger, edit};
 
 #[derive(Clone, Copy)]
 pub enum Limit<'a> {
-    /// What is left to a one-shot sweep, in all its roots.
-    Run(&'a Cell<u64>),
+    /// What is left to a one-shot sweep: in all the roots of this site, and in all the sites of its run.
+    Run([&'a Cell<u64>; 2]),
     /// A site's in a stack, with what all its roots have deleted on each day. The count is in the ledger, so that it
     /// holds for sweepers that overlap or are killed.
     Day { most: u64, days: &'a BTreeMap<String, Day> },
@@ -83,16 +83,18 @@ impl<L: Ledger> Run<'_, L> {
         }
     }
 
-    fn count_in_run(&self, Target { prefix, size, .. }: &Target, left: &Cell<u64>) -> bool {
-        let Some(rest) = left.get().checked_sub(size.bytes) else {
+    fn count_in_run(&self, Target { prefix, size, .. }: &Target, left: [&Cell<u64>; 2]) -> bool {
+        if left.iter().any(|left| left.get() < size.bytes) {
             let (bytes, key) = (Bytes(size.bytes), Escaped(prefix.key()));
             let message = format!(
                 "scratch has grown since the scan, and {bytes} of {key} would pass --max-delete-bytes: run it again"
             );
             self.note_failure("limit", &message);
             return false;
-        };
-        left.set(rest);
+        }
+        for left in left {
+            left.set(left.get() - size.bytes);
+        }
         true
     }
 

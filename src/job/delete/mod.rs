@@ -19,19 +19,21 @@
 //! | `limit` | step 3: counts the bytes against the operator's limit |
 //! | `recheck` | step 2, and again before each batch: applies the rules |
 //! | `list` | step 1: lists the prefixes afresh |
-//! | `groups`, `pace`, `target` | which listings to make, how fast to go, and the value that goes from step to step |
+//! | `groups`, `pace`, `facts`, `target` | which listings to make, how fast to go, what is known, and the value that goes from step to step |
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 use self::audit::{AuditTrail, Auditor};
+use self::facts::SiteFacts;
 pub(super) use self::limit::Limit;
 use self::limit::Limiter;
 use self::list::Lister;
 use self::pace::Pace;
+pub use self::pace::Turns;
 use self::recheck::Rechecker;
 use self::site::SiteWork;
 pub use self::target::Extent;
@@ -49,6 +51,7 @@ use crate::store::StoreError;
 
 mod audit;
 mod erase;
+mod facts;
 mod groups;
 mod hosts;
 mod large;
@@ -110,8 +113,9 @@ pub(super) async fn delete<L: Ledger>(
     roots: Vec<Decided<'_, L>>,
     facts: Facts,
     limit: Option<Limit<'_>>,
+    turns: Turns,
 ) -> Vec<DeleteReport> {
-    let Some(mut site) = SiteWork::new(roots, facts, limit) else { return Vec::new() };
+    let Some(mut site) = SiteWork::new(roots, facts, limit, turns) else { return Vec::new() };
     if site.roots.iter().any(|root| root.reaper.voucher().is_some()) {
         vouchers::delete_whole_queries(&mut site).await;
     } else {
@@ -137,9 +141,16 @@ struct Run<'a, L> {
     reaper: &'a Reaper<'a, L>,
     terms: Terms<'a>,
     pass: Pass,
+    /// The root's place among the site's.
+    index: usize,
 
     // These are the site's.
-    facts: &'a RefCell<Facts>,
+    facts: &'a RefCell<SiteFacts>,
+    /// One root at a time reads the heartbeats, so that an older answer does not replace a newer one.
+    listening: &'a Mutex<()>,
+    ledger_calls: &'a Semaphore,
+    /// How many are under way.
+    units: &'a Cell<usize>,
     pace: &'a Pace,
     limiter: &'a Limiter<'a>,
 
@@ -153,14 +164,15 @@ struct Run<'a, L> {
     lister: Lister,
     rechecker: Rechecker,
     auditor: Auditor,
-    ledger_calls: Semaphore,
-    /// How many are under way.
-    units: Cell<usize>,
 }
 
 impl<L> Run<'_, L> {
     fn now(&self) -> Timestamp {
         self.reaper.clock.now()
+    }
+
+    fn facts(&self) -> RefMut<'_, Facts> {
+        RefMut::map(self.facts.borrow_mut(), |facts| facts.of_root(self.index))
     }
 
     fn is_dry(&self) -> bool {
@@ -174,7 +186,7 @@ impl<L> Run<'_, L> {
 
     /// Asked only where there is work left, which it notes.
     fn must_stop(&self) -> bool {
-        let must = self.reaper.must_stop() || self.facts.borrow().controls.pause().is_some();
+        let must = self.reaper.must_stop() || self.facts().controls.pause().is_some();
         self.report.borrow_mut().stopped |= must;
         must
     }

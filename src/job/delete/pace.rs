@@ -1,6 +1,7 @@
 //! Keeps deletes under the rate limit, and under what the store will take: running queries share its request rate.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -19,11 +20,15 @@ const SLOWEST: f64 = 100.0;
 /// The share of the full rate that comes back with each second in which nothing is throttled.
 const RECOVERY: f64 = 0.1;
 
+/// When the next batch may go. Clones share that, so sites that delete side by side are no faster than one after the other.
+#[derive(Clone, Default)]
+pub struct Turns(Rc<Cell<Timestamp>>);
+
 pub struct Pace {
     limit: f64,
     /// The last `SlowDown`, and the rate that it left us with.
     throttled: Cell<Option<(Timestamp, f64)>>,
-    next_turn: Cell<Timestamp>,
+    turns: Turns,
     /// A run books one turn of its bucket at a time, so that a site with a backlog waits behind the others too.
     booking: Mutex<()>,
 }
@@ -31,7 +36,11 @@ pub struct Pace {
 impl Pace {
     pub fn new(keys_a_second: u32) -> Self {
         let limit = if keys_a_second == 0 { f64::INFINITY } else { keys_a_second.into() };
-        Self { limit, throttled: Cell::new(None), next_turn: Cell::new(Timestamp::MIN), booking: Mutex::default() }
+        Self { limit, throttled: Cell::new(None), turns: Turns::default(), booking: Mutex::default() }
+    }
+
+    pub fn sharing(self, turns: Turns) -> Self {
+        Self { turns, ..self }
     }
 
     /// Workers and units are sized so that a listing waits only seconds for its turn, and is still fresh then.
@@ -50,8 +59,8 @@ impl Pace {
 
     /// Takes the next turn for this many keys, and says how long it is until then.
     fn book(&self, keys: usize, now: Timestamp) -> Duration {
-        let turn = self.next_turn.get().max(now);
-        self.next_turn.set(after(turn, Duration::from_secs_f64(keys as f64 / self.rate(now))));
+        let turn = self.turns.0.get().max(now);
+        self.turns.0.set(after(turn, Duration::from_secs_f64(keys as f64 / self.rate(now))));
         since(turn, now)
     }
 

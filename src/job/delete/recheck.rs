@@ -40,29 +40,30 @@ impl<L: Ledger> Run<'_, L> {
     }
 
     async fn read_facts(&self) -> Result<(), LedgerError> {
-        let Run { reaper, terms, facts, report, .. } = self;
+        let Run { reaper, terms, report, .. } = self;
         let _reading = self.rechecker.reading.lock().await;
         let now = terms.rules_clock.now();
-        if since(now, facts.borrow().read_at) < REFRESH {
+        if since(now, self.facts().read_at) < REFRESH {
             // The orders are the last thing read, so that a pause given meanwhile stops this batch.
             loop {
                 let controls = terms.orders.controls().await?;
-                if controls.orders.holds == facts.borrow().controls.orders.holds {
-                    facts.borrow_mut().controls = controls;
+                if controls.orders.holds == self.facts().controls.orders.holds {
+                    self.facts().controls = controls;
                     return Ok(());
                 }
                 let aliases = terms.orders.aliases().await?;
                 self.rechecker.keeping.take();
-                let mut facts = facts.borrow_mut();
+                let mut facts = self.facts();
                 (facts.aliases, facts.controls) = (aliases, controls);
             }
         }
+        let _listening = self.listening.lock().await;
         let Heard { liveness, controls, .. } = reaper.listen(|_| {}, |_, _, _| {}).await?;
         let mut fresh = Facts { liveness, controls, ..Facts::default() };
-        let contradictions = reaper.check_contradictions(&mut fresh).await?;
+        let contradictions = reaper.check_contradictions(reaper.ledger.load().await?.value, &mut fresh).await?;
         report.borrow_mut().contradictions += contradictions;
         self.rechecker.keeping.take();
-        let mut facts = facts.borrow_mut();
+        let mut facts = self.facts();
         (facts.liveness, facts.controls, facts.read_at) = (fresh.liveness, fresh.controls, now);
         Ok(())
     }
@@ -71,7 +72,7 @@ impl<L: Ledger> Run<'_, L> {
     pub fn saw_write(&self, prefix: &mut PrefixReport, written: Option<Timestamp>) -> bool {
         let Some(last_write) = written.filter(|&written| written > prefix.row().last_write) else { return false };
         let row = Row { last_write, ..prefix.row().clone() };
-        self.facts.borrow_mut().writes.note(&row.prefix, last_write.min(self.now()));
+        self.facts().writes.note(&row.prefix, last_write.min(self.now()));
         self.revise([prefix], [row]);
         true
     }
@@ -111,8 +112,8 @@ impl<L: Ledger> Run<'_, L> {
     }
 
     fn queries_that_keep(&self) -> IdFinder {
-        let Run { reaper, terms, facts, .. } = self;
-        let (facts, now) = (facts.borrow(), terms.rules_clock.now());
+        let Run { reaper, terms, .. } = self;
+        let (facts, now) = (self.facts(), terms.rules_clock.now());
         let census = facts.census(&reaper.scope.root, &reaper.site.settings, now);
         let held = facts.controls.active_holds(now).filter_map(|hold| match &hold.target {
             HoldTarget::Query(query) => Some(query),
@@ -138,8 +139,8 @@ impl<L: Ledger> Run<'_, L> {
     }
 
     pub fn judge_hosts(&self, hosts: &[HostDirectory]) -> Vec<Evidence> {
-        let Run { reaper, terms, facts, .. } = self;
-        let facts = facts.borrow();
+        let Run { reaper, terms, .. } = self;
+        let facts = self.facts();
         let rules = Rules::new(&facts, &reaper.scope.root, &reaper.site.settings, terms.rules_clock.now());
         hosts.iter().map(|host| rules.judge_host(host)).collect()
     }
@@ -150,9 +151,8 @@ impl<L: Ledger> Run<'_, L> {
         prefixes: impl IntoIterator<Item = &'p mut PrefixReport>,
         rows: impl IntoIterator<Item = Row>,
     ) {
-        let Run { reaper, terms, facts, .. } = self;
-        let verdicts =
-            decide(&facts.borrow(), &reaper.scope.root, &reaper.site.settings, terms.rules_clock.now(), rows);
+        let Run { reaper, terms, .. } = self;
+        let verdicts = decide(&self.facts(), &reaper.scope.root, &reaper.site.settings, terms.rules_clock.now(), rows);
         for (prefix, verdict) in prefixes.into_iter().zip(verdicts) {
             if !verdict.deletes() && prefix.outcome.is_postponed() {
                 prefix.outcome = Outcome::Kept;

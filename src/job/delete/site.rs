@@ -2,30 +2,29 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::mem::{swap, take};
-use std::sync::Arc;
+use std::mem::take;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 use super::audit::AuditTrail;
+use super::facts::SiteFacts;
 use super::limit::{Limit, Limiter};
-use super::pace::{MOST_WORKERS, Pace};
+use super::pace::{MOST_WORKERS, Pace, Turns};
 use super::target::{Extent, is_due};
 use super::{Decided, Pass, Run, Terms, groups, hosts, unit};
-use crate::domain::controls::{Aliases, Controls};
 use crate::domain::facts::{Facts, HostDirectory};
 use crate::domain::verdict::Verdict;
+use crate::job::Reaper;
 use crate::job::listing::Recent;
 use crate::job::report::{DeleteReport, Outcome, PrefixReport};
-use crate::job::{CONCURRENCY, Reaper};
 use crate::ledger::Ledger;
+use crate::parallel::{self, AT_ONCE};
 
 pub struct RootWork<'a, L> {
     pub reaper: &'a Reaper<'a, L>,
     terms: Terms<'a>,
-    orders: (Controls, Arc<Aliases>),
     /// In key order.
     pub prefixes: Vec<PrefixReport>,
     pub unjudged: Option<Vec<String>>,
@@ -38,14 +37,22 @@ pub struct RootWork<'a, L> {
 pub struct SiteWork<'a, L> {
     /// At least one.
     pub roots: Vec<RootWork<'a, L>>,
-    facts: RefCell<Facts>,
+    shared: Shared<'a>,
+}
+
+/// What the roots share, so that together they take no more than one would.
+struct Shared<'a> {
+    facts: RefCell<SiteFacts>,
+    listening: Mutex<()>,
+    ledger_calls: Semaphore,
+    units: Cell<usize>,
     pace: Pace,
     limiter: Limiter<'a>,
 }
 
 impl<'a, L: Ledger> RootWork<'a, L> {
     fn new(decided: Decided<'a, L>) -> Self {
-        let Decided { reaper, terms, orders, verdicts, unjudged, hosts, recent } = decided;
+        let Decided { reaper, terms, verdicts, unjudged, hosts, recent, .. } = decided;
         let begin = |verdict: Verdict| {
             let outcome = match verdict.row() {
                 _ if !verdict.deletes() => Outcome::Kept,
@@ -57,81 +64,93 @@ impl<'a, L: Ledger> RootWork<'a, L> {
         let prefixes: Vec<PrefixReport> = verdicts.into_iter().map(begin).collect();
         reaper.observer.planned(prefixes.iter().filter(|prefix| is_due(prefix)).map(PrefixReport::size).sum());
         let (recent, report, trail) = (recent.into(), RefCell::default(), AuditTrail::begin());
-        Self { reaper, terms, orders, prefixes, unjudged, hosts, recent, report, trail }
+        Self { reaper, terms, prefixes, unjudged, hosts, recent, report, trail }
     }
 
-    /// Each root has its own orders, and the site's other facts.
-    fn swap_orders(&mut self, facts: &mut Facts) {
-        swap(&mut facts.controls, &mut self.orders.0);
-        swap(&mut facts.aliases, &mut self.orders.1);
+    /// Does `work` in its share of the time that is left for it and the `turns - 1` that follow.
+    async fn run<T>(
+        &mut self,
+        index: usize,
+        shared: &Shared<'_>,
+        pass: Pass,
+        turns: usize,
+        work: impl AsyncFnOnce(&Run<'_, L>, &mut [PrefixReport]) -> T,
+    ) -> T {
+        let stop = &self.reaper.stop.after_one_of(turns as u32, self.reaper.clock.now());
+        let Shared { facts, listening, ledger_calls, units, pace, limiter } = shared;
+        let run = Run {
+            reaper: &Reaper { stop, ..*self.reaper },
+            terms: self.terms,
+            pass,
+            index,
+            facts,
+            listening,
+            ledger_calls,
+            units,
+            pace,
+            limiter,
+            recent: &self.recent,
+            report: &self.report,
+            trail: &self.trail,
+            lister: Default::default(),
+            rechecker: Default::default(),
+            auditor: Default::default(),
+        };
+        work(&run, &mut self.prefixes).await
     }
 }
 
 impl<'a, L: Ledger> SiteWork<'a, L> {
-    pub fn new(roots: Vec<Decided<'a, L>>, facts: Facts, limit: Option<Limit<'a>>) -> Option<Self> {
+    pub fn new(mut roots: Vec<Decided<'a, L>>, facts: Facts, limit: Option<Limit<'a>>, turns: Turns) -> Option<Self> {
         let site = roots.first()?.reaper.site;
-        Some(Self {
-            roots: roots.into_iter().map(RootWork::new).collect(),
-            facts: facts.into(),
-            pace: Pace::new(site.options.max_delete_rate),
+        let shared = Shared {
+            facts: SiteFacts::new(facts, roots.iter_mut().map(|root| take(&mut root.orders))).into(),
+            listening: Mutex::default(),
+            ledger_calls: Semaphore::new(AT_ONCE),
+            units: Cell::default(),
+            pace: Pace::new(site.options.max_delete_rate).sharing(turns),
             limiter: Limiter::new(limit.filter(|_| !site.is_dry_run())),
-        })
-    }
-
-    /// Does `work` in one root, in its share of the time that is left for it and the later ones.
-    pub async fn in_root<T>(
-        &mut self,
-        index: usize,
-        pass: Pass,
-        work: impl AsyncFnOnce(&Run<'_, L>, &mut [PrefixReport]) -> T,
-    ) -> T {
-        let roots_left = (self.roots.len() - index) as u32;
-        let root = &mut self.roots[index];
-        let stop = &root.reaper.stop.after_one_of(roots_left, root.reaper.clock.now());
-        let reaper = &Reaper { stop, ..*root.reaper };
-        root.swap_orders(self.facts.get_mut());
-        let run = Run {
-            reaper,
-            terms: root.terms,
-            pass,
-            facts: &self.facts,
-            pace: &self.pace,
-            limiter: &self.limiter,
-            recent: &root.recent,
-            report: &root.report,
-            trail: &root.trail,
-            lister: Default::default(),
-            rechecker: Default::default(),
-            auditor: Default::default(),
-            ledger_calls: Semaphore::new(CONCURRENCY),
-            units: Cell::new(1),
         };
-        let result = work(&run, &mut root.prefixes).await;
-        root.swap_orders(self.facts.get_mut());
-        result
+        Some(Self { roots: roots.into_iter().map(RootWork::new).collect(), shared })
     }
 
-    /// Takes up the due prefixes that do not wait. One root after the other, since they may share a bucket's request rate.
+    /// The most units under way at once. Where nothing is deleted, the delete rate need not hold them back.
+    fn workers(&self, pass: Pass) -> usize {
+        let deletes = pass != Pass::Measure && !self.roots[0].reaper.site.is_dry_run();
+        if deletes { self.shared.pace.workers() } else { MOST_WORKERS }
+    }
+
+    /// Takes up the due prefixes that do not wait.
     pub async fn pass(&mut self, pass: Pass) {
-        for index in 0..self.roots.len() {
-            self.in_root(index, pass, work_through).await;
+        let (workers, count, shared) = (self.workers(pass), self.roots.len(), &self.shared);
+        let in_root = async |(index, root): (usize, &mut RootWork<'a, L>)| {
+            let work =
+                async |run: &Run<'_, L>, prefixes: &mut [PrefixReport]| work_through(run, prefixes, workers).await;
+            root.run(index, shared, pass, (count - index).div_ceil(workers), work).await;
             // A later pass must not go by what the scan saw before these deletes.
-            self.roots[index].recent.get_mut().forget();
-        }
+            root.recent.get_mut().forget();
+        };
+        parallel::all(workers, self.roots.iter_mut().enumerate().map(in_root)).await;
     }
 
     pub fn has_daily_limit(&self) -> bool {
-        self.limiter.is_daily()
+        self.shared.limiter.is_daily()
     }
 
     /// Which of these sizes fit in what is left of the daily limit, taken in order.
     pub async fn afford(&mut self, sizes: &[u64]) -> Vec<bool> {
-        self.in_root(0, Pass::Measure, async |run, _| run.afford(sizes).await).await
+        self.for_the_site(Pass::Measure, async |run| run.afford(sizes).await).await
+    }
+
+    /// Does what concerns no single root, through the first.
+    pub async fn for_the_site<T>(&mut self, pass: Pass, work: impl AsyncFnOnce(&Run<'_, L>) -> T) -> T {
+        self.roots[0].run(0, &self.shared, pass, 1, async |run, _| work(run).await).await
     }
 
     /// Whether every root is to stop. Ask only where there is work left, which it notes.
     pub fn must_stop(&self) -> bool {
-        let must = self.roots.iter().all(|root| root.reaper.must_stop() || root.orders.0.pause().is_some());
+        let is_paused = |index| self.shared.facts.borrow_mut().of_root(index).controls.pause().is_some();
+        let must = self.roots.iter().enumerate().all(|(index, root)| root.reaper.must_stop() || is_paused(index));
         for root in &self.roots {
             root.report.borrow_mut().stopped |= must;
         }
@@ -139,34 +158,37 @@ impl<'a, L: Ledger> SiteWork<'a, L> {
     }
 
     pub async fn finish(mut self) -> Vec<DeleteReport> {
-        for index in 0..self.roots.len() {
-            let directories = take(&mut self.roots[index].hosts);
+        let (workers, count, shared) = (self.workers(Pass::Delete), self.roots.len(), &self.shared);
+        let in_root = async |(index, root): (usize, &mut RootWork<'a, L>)| {
+            let directories = take(&mut root.hosts);
             let finish = async |run: &Run<'_, L>, prefixes: &mut [PrefixReport]| {
                 run.close_records(prefixes.iter_mut()).await;
                 let markers = hosts::clear(run, directories, prefixes).await;
                 run.confirm_records().await;
                 markers
             };
-            self.roots[index].report.get_mut().hosts = self.in_root(index, Pass::Delete, finish).await;
-        }
-        self.roots[0].report.get_mut().overrun =
-            self.in_root(0, Pass::Delete, async |run, _| run.close_account().await).await;
+            root.report.get_mut().hosts =
+                root.run(index, shared, Pass::Delete, (count - index).div_ceil(workers), finish).await;
+        };
+        parallel::all(workers, self.roots.iter_mut().enumerate().map(in_root)).await;
+        let overrun = self.for_the_site(Pass::Delete, async |run| run.close_account().await).await;
+        self.roots[0].report.get_mut().overrun = overrun;
         self.roots.into_iter().map(|root| DeleteReport { prefixes: root.prefixes, ..root.report.take() }).collect()
     }
 }
 
-async fn work_through<L: Ledger>(run: &Run<'_, L>, prefixes: &mut [PrefixReport]) {
+/// Each root may have one unit under way, and more while the site has fewer than `workers`.
+async fn work_through<L: Ledger>(run: &Run<'_, L>, prefixes: &mut [PrefixReport], workers: usize) {
     let mut units =
         VecDeque::from(groups::plan(prefixes, run.pace.unit_size().min(run.reaper.site.options.hold_limit)));
-    // Where nothing is deleted, the delete rate need not hold it back.
-    let most = if run.is_dry() || run.pass == Pass::Measure { MOST_WORKERS } else { run.pace.workers() };
     let mut under_way = FuturesUnordered::new();
     loop {
-        while under_way.len() < most && !units.is_empty() && !run.must_stop() {
+        while (under_way.is_empty() || run.units.get() < workers) && !units.is_empty() && !run.must_stop() {
             under_way.extend(units.pop_front().map(|next| unit::clear(run, next)));
+            run.units.set(run.units.get() + 1);
         }
-        run.units.set(under_way.len());
         let Some(smaller) = under_way.next().await else { break };
+        run.units.set(run.units.get() - 1);
         for unit in smaller {
             units.push_front(unit);
         }

@@ -62,8 +62,8 @@ fn with_run(keys: &[&str], mode: Mode, test: impl AsyncFnOnce(&Run<MemoryLedger>
         let terms = Terms { orders: reaper.ledger, chosen: &|_, _| true, rules_clock: reaper.clock };
         let (orders, verdicts, unjudged, hosts, recent) = Default::default();
         let root = Decided { reaper, terms, orders, verdicts, unjudged, hosts, recent };
-        let mut site = SiteWork::new(vec![root], Default::default(), None).unwrap();
-        site.in_root(0, Pass::Delete, async |run, _| test(run).await).await;
+        let mut site = SiteWork::new(vec![root], Default::default(), None, Default::default()).unwrap();
+        site.for_the_site(Pass::Delete, async |run| test(run).await).await;
     });
 }
 

@@ -2,23 +2,20 @@
 
 use std::cell::Cell;
 
-use futures::future::join_all;
-use futures::{StreamExt, stream};
-
 use super::groups::{Unit, split};
 use super::list::{PrefixListing, share_out};
 use super::target::{Target, is_due};
 use super::{Pass, Run, large};
 use crate::domain::row::Notes;
-use crate::job::CONCURRENCY;
 use crate::job::report::Outcome;
 use crate::ledger::Ledger;
+use crate::parallel::{self, AT_ONCE};
 use crate::store::Entry;
 
 /// Returns the units that must take the place of groups that were too large to hold.
 pub async fn clear<'p, L: Ledger>(run: &Run<'_, L>, unit: Unit<'p>) -> Vec<Unit<'p>> {
     let (started, held, is_alone) = (run.now(), Cell::new(0), unit.len() == 1);
-    let listings = join_all(unit.iter().map(|group| run.list(group, &held, is_alone))).await;
+    let listings = parallel::all(AT_ONCE, unit.iter().map(|group| run.list(group, &held, is_alone))).await;
     let (mut groups, mut smaller) = (Vec::new(), Vec::new());
     for (group, listing) in unit.into_iter().zip(listings) {
         match listing {
@@ -66,7 +63,7 @@ pub async fn clear<'p, L: Ledger>(run: &Run<'_, L>, unit: Unit<'p>) -> Vec<Unit<
             run.settle(&mut target, notes, started).await;
         }
     };
-    stream::iter(groups.into_iter().flatten()).for_each_concurrent(CONCURRENCY, settle).await;
+    parallel::all(AT_ONCE, groups.into_iter().flatten().map(settle)).await;
     smaller
 }
 

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
-use super::CONCURRENCY;
 use crate::domain::canary::Canary;
 use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::time::{MINUTE, after, since};
 use crate::ledger::Ledger;
+use crate::parallel::{self, AT_ONCE};
 
 mod event;
 pub use event::{Created, parse};
@@ -76,8 +75,7 @@ pub async fn ingest<L: Ledger>(bodies: &[&str], roots: &[(&Scope, &L)], written:
         }
         (ledger.touch(&prefix, at).await.inspect(|()| written.note(scope, &prefix, at, now)), messages)
     };
-    let mut writes = stream::iter(merged).map(write).buffer_unordered(CONCURRENCY);
-    while let Some((stored, messages)) = writes.next().await {
+    for (stored, messages) in parallel::all(AT_ONCE, merged.into_iter().map(write)).await {
         match stored {
             Ok(()) => result.prefixes += 1,
             Err(error) => result.failed.extend(messages.into_iter().map(|position| (position, error.to_string()))),

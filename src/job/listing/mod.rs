@@ -5,13 +5,12 @@
 //! | `split`, `guess` | a long listing goes on in several ranges at once |
 //! | `recent` | what a one-shot sweep's scan has only just listed |
 
-use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
 pub use self::recent::Recent;
 pub use self::split::{Cuts, Order, Part, PartRead, Splitter};
-use super::CONCURRENCY;
 use crate::domain::row::Size;
+use crate::parallel::{self, AT_ONCE};
 use crate::store::{Entry, Store, StoreError};
 
 mod guess;
@@ -72,6 +71,6 @@ pub async fn measure(
     let measure = async |upload: Entry| {
         if upload.written.is_none() || wanted(&upload) { store.measure(upload).await } else { Ok(Some(upload)) }
     };
-    let measured: Vec<_> = stream::iter(uploads).map(measure).buffered(CONCURRENCY).try_collect().await?;
+    let measured = parallel::try_all(AT_ONCE, uploads.into_iter().map(measure)).await?;
     Ok(measured.into_iter().flatten().collect())
 }

@@ -7,10 +7,10 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::guess::{KeySample, guesses};
+use crate::parallel::{self, AT_ONCE};
 use crate::store::{Cursor, Depth, Entry, Page, Store, StoreError};
 
 /// A part's last page goes beyond its end, so parts of fewer pages would waste too much. They get longer as the
@@ -226,7 +226,7 @@ impl<'a> Splitter<'a> {
             let ask = async |guess: String| {
                 self.store.first_key(prefix, &cursor.after(&guess)).await.filter(|key| *key >= guess)
             };
-            let found = join_all(Vec::from_iter(wave).into_iter().map(ask)).await;
+            let found = parallel::all(AT_ONCE, wave.map(ask)).await;
             let asked = found.len();
             self.probes.set(self.probes.get() + asked as u64);
             for key in found {

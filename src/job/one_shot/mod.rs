@@ -4,20 +4,22 @@
 //! first delete, and the rules' clock stops then, since nobody goes on observing the cluster.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use self::checks::Censuses;
 pub use self::checks::{Halt, limit as check_limit};
-use super::delete::{Decided, Extent, Limit, Terms, delete};
+use super::delete::{Decided, Extent, Limit, Terms, Turns, delete};
 use super::listing::{Recent, measure};
 use super::observe::note_rows;
 use super::orders::{Borrowed, ObeyedStacks, Orders};
 use super::poll::Poller;
 use super::scan::{Progress, Purpose, ScanRun, Scanned};
 use super::{Observer, Reaper, Stop};
-use crate::domain::controls::Controls;
+use crate::domain::confirming::staying_anyway;
+use crate::domain::controls::{Aliases, Controls};
 use crate::domain::facts::{Facts, Scan};
 use crate::domain::id::QueryId;
 use crate::domain::liveness::{Liveness, OperatorClaims};
@@ -32,6 +34,7 @@ use crate::job::clock::{Clock, ManualClock};
 use crate::job::report::{Report, RootReport};
 use crate::ledger::memory::MemoryLedger;
 use crate::ledger::{Ledger, update};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Site;
 use crate::store::{BucketInfo, Depth, Store, StoreError};
 
@@ -50,6 +53,23 @@ pub struct Ports<'a> {
     pub clock: &'a dyn Clock,
     pub stop: &'a Stop,
     pub observer: &'a dyn Observer,
+    pub limits: &'a RunLimits,
+}
+
+/// What holds for all the sites of a run together.
+pub struct RunLimits {
+    bytes_left: Cell<u64>,
+    turns: Turns,
+}
+
+impl RunLimits {
+    pub fn new(most_bytes: Option<u64>) -> Self {
+        Self { bytes_left: most_bytes.unwrap_or(u64::MAX).into(), turns: Turns::default() }
+    }
+
+    pub fn bytes_left(&self) -> u64 {
+        self.bytes_left.get()
+    }
 }
 
 /// What the operator says, has approved and has ordered.
@@ -76,25 +96,29 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
     let known = Facts { liveness: ledger.load().await?.value, ..Facts::default() };
     claims::check(operator.claims, &known.census(&site.scope.root, settings, spoken), &censuses.failures)?;
 
-    let (started, mut scans, mut recents, mut unlisted) = (clock.now(), Scans::new(), Vec::new(), Unlisted::new());
-    for reaper in &reapers {
-        let mut recent = Recent::new(clock.now(), site.options.hold_limit, reapers.len());
-        match scan(reaper, &known, &mut recent).await {
+    let (started, mut scans, mut unlisted) = (clock.now(), Scans::new(), Unlisted::new());
+    let mut recents =
+        Vec::from_iter(reapers.iter().map(|_| Recent::new(started, site.options.hold_limit, reapers.len())));
+    let runs = reapers.iter().zip(&mut recents).map(|(reaper, recent)| scan(reaper, &known, recent));
+    for (reaper, run) in reapers.iter().zip(parallel::all(AT_ONCE, runs).await) {
+        match run {
             Ok(run) => scans.push(Ok(finish_scan(reaper, run, operator.claims, &mut unlisted)?)),
             // One root's trouble holds up no other.
             Err(error) => scans.push(Err(error)),
         }
-        recents.push(recent);
     }
     drop(known);
     // The first census could not confirm queries that the scan had yet to find, nor ask a coordinator that came later.
-    if take_census(site, ports, question_about(&scans), &mut censuses).await? {
-        take_census(site, ports, question_about(&scans), &mut censuses).await?;
+    for _ in 0..2 {
+        let question = question_about(&scans, site, ports, operator.claims).await?;
+        if !take_census(site, ports, question, &mut censuses).await? {
+            break;
+        }
     }
     let mut facts = gather_facts(site, ports, &scans, started).await?;
     let at = facts.read_at;
     claims::check(operator.claims, &facts.census(&site.scope.root, settings, spoken), &censuses.failures)?;
-    let (whole, cut_off_ids) = claims::with_whole_ids(operator.claims, &question_about(&scans).tracked);
+    let (whole, cut_off_ids) = claims::with_whole_ids(operator.claims, &queries_in(&scans));
     claims::check_writes(&whole, &scans, &unlisted, &facts.writes, settings, spoken)?;
     facts.claims = claims::beside_stack(&whole, operator.stack, &mut facts.writes, spoken, clock.now()).await?.into();
     let doubts = checks::clusters(&facts, site, &scans)?;
@@ -108,13 +132,16 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
     let is_asleep = site.options.sleeps && ports.cluster.is_some() && !censuses.has_answer && is_quiet;
     let rules_clock = &ManualClock::new(at);
     let (mut roots, mut decided, mut due) = (Vec::new(), Vec::new(), 0_u64);
-    for (((reaper, found), recent), (orders, chosen)) in reapers.iter().zip(scans).zip(recents).zip(&terms) {
+    let read =
+        reapers.iter().zip(&scans).zip(&terms).map(|((reaper, found), (orders, _))| read_terms(reaper, found, orders));
+    let read = parallel::try_all(AT_ONCE, read).await?;
+    for ((((reaper, found), recent), (orders, chosen)), read) in
+        reapers.iter().zip(scans).zip(recents).zip(&terms).zip(read)
+    {
         let (root, error) = (&reaper.scope.root, found.as_ref().err().cloned());
         let Scanned { rows, hosts, foreign, .. } = found.unwrap_or_default();
-        facts.controls = orders.controls().await?;
-        facts.aliases =
-            if facts.controls.orders.holds.is_empty() { Default::default() } else { orders.aliases().await? };
-        let bucket = if rows.is_empty() { BucketInfo::default() } else { reaper.store.bucket_info().await };
+        let bucket;
+        (facts.controls, facts.aliases, bucket) = read;
         let verdicts = decide(&facts, root, settings, at, rows);
         for row in verdicts.iter().filter(|verdict| verdict.deletes()).map(Verdict::row) {
             if chosen(row.prefix.key(), Extent::of(row)) {
@@ -128,8 +155,10 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
     }
     let too_much = checks::limit(site.options.max_delete_bytes, due, site.is_dry_run())?;
 
-    let (left, writers_hosts) = (site.options.max_delete_bytes.map(Cell::new), facts.liveness.hosts_of_writers());
-    for (root, deletes) in roots.iter_mut().zip(delete(decided, facts, left.as_ref().map(Limit::Run)).await) {
+    let (left, writers_hosts) =
+        (Cell::new(site.options.max_delete_bytes.unwrap_or(u64::MAX)), facts.liveness.hosts_of_writers());
+    let (limit, turns) = (Limit::Run([&left, &ports.limits.bytes_left]), ports.limits.turns.clone());
+    for (root, deletes) in roots.iter_mut().zip(delete(decided, facts, Some(limit), turns).await) {
         root.deletes = deletes;
     }
 
@@ -164,9 +193,34 @@ fn rows_of(found: &Result<Scanned, StoreError>) -> &[Row] {
     found.as_ref().map_or(&[], |found| &found.rows)
 }
 
-fn question_about(scans: &Scans) -> Question {
-    let rows = scans.iter().flatten().flat_map(|root| &root.rows);
-    Question { tracked: rows.map(|row| row.prefix.query().clone()).collect(), ..Question::default() }
+/// The orders that bind in a root, and what its bucket does with versions.
+async fn read_terms(
+    reaper: &Reaper<'_, MemoryLedger>,
+    found: &Result<Scanned, StoreError>,
+    orders: &impl Orders,
+) -> Result<(Controls, Arc<Aliases>, BucketInfo), Halt> {
+    let controls = orders.controls().await?;
+    let aliases = if controls.orders.holds.is_empty() { Arc::default() } else { orders.aliases().await? };
+    let bucket = if rows_of(found).is_empty() { BucketInfo::default() } else { reaper.store.bucket_info().await };
+    Ok((controls, aliases, bucket))
+}
+
+fn queries_in(scans: &Scans) -> BTreeSet<QueryId> {
+    scans.iter().flat_map(rows_of).map(|row| row.prefix.query().clone()).collect()
+}
+
+async fn question_about(
+    scans: &Scans,
+    site: &Site,
+    ports: Ports<'_>,
+    claims: &OperatorClaims,
+) -> Result<Question, Halt> {
+    let mut question = Question { tracked: queries_in(scans), ..Question::default() };
+    if ports.cluster.is_some_and(Cluster::filters_its_list) {
+        let (liveness, now) = (ports.memory.load::<Liveness>().await?.value, ports.clock.now());
+        question.staying = staying_anyway(scans.iter().flat_map(rows_of), &liveness, claims, &site.settings, now);
+    }
+    Ok(question)
 }
 
 /// Says whether another one may show more.

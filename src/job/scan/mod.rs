@@ -68,6 +68,10 @@ impl Pending {
     fn new(prefix: String, depth: Depth) -> Self {
         Self { prefix, depth, part: Part::default(), branches: Branches::default(), is_whole_root: false }
     }
+
+    fn whole_root(scope: &Scope) -> Self {
+        Self { is_whole_root: true, ..Self::new(scope.root.path().into(), Depth::All) }
+    }
 }
 
 /// Key prefixes that cover the root's directories, each exactly once. Splitting by key prefixes and not by
@@ -122,8 +126,7 @@ impl Progress {
     pub fn in_one_listing(scope: &Scope, now: Timestamp) -> Self {
         let mut progress = Self::new(scope, now);
         if !scope.root.is_top() {
-            let root = Pending { is_whole_root: true, ..Pending::new(scope.root.path().into(), Depth::All) };
-            progress.pending = [root].into();
+            progress.pending = [Pending::whole_root(scope)].into();
         }
         progress
     }

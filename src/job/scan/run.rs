@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use super::{Pending, Progress, ScanRun, top_directory};
 use crate::domain::prefix::Prefix;
 use crate::job::listing::{Cuts, Order, Part, PartRead, Recent, Splitter, measure};
-use crate::job::{CONCURRENCY, Reaper, Stop};
+use crate::job::{Reaper, Stop};
+use crate::parallel::AT_ONCE;
 use crate::store::{Depth, Entry, StoreError};
 
 /// What the caller wants of a scan, besides what it finds.
@@ -83,6 +84,7 @@ impl<L> Reaper<'_, L> {
         let splitter = Splitter::new(self.store, run.progress.order, Cuts::default());
         let list = async |mut listing: Pending| {
             let (asked, part) = (self.clock.now(), std::mem::take(&mut listing.part));
+            let is_first_page = part.from.is_none();
             let (step, directories) = match listing.depth {
                 Depth::All => (splitter.read(&listing.prefix, part).await?, Vec::new()),
                 Depth::Children => {
@@ -91,20 +93,30 @@ impl<L> Reaper<'_, L> {
                     (PartRead::Page { entries: page.entries, rest }, page.directories)
                 }
             };
-            Ok::<_, StoreError>((listing, asked, step, directories))
+            Ok::<_, StoreError>((listing, is_first_page, asked, step, directories))
         };
         let mut under_way = FuturesUnordered::new();
         loop {
-            while under_way.len() < CONCURRENCY && !stop.is_due(self.clock.now()) {
+            while under_way.len() < AT_ONCE && !stop.is_due(self.clock.now()) {
                 let Some(listing) = run.progress.pending.pop_front() else { break };
                 under_way.push(list(listing));
             }
-            splitter.offer(if stop.is_due(self.clock.now()) { 0 } else { CONCURRENCY - under_way.len() }, CONCURRENCY);
+            splitter.offer(if stop.is_due(self.clock.now()) { 0 } else { AT_ONCE - under_way.len() }, AT_ONCE);
             let Some(listed) = under_way.next().await else { break };
-            let (mut listing, asked, PartRead::Page { mut entries, rest }, directories) = listed? else {
+            let (mut listing, is_first_page, asked, PartRead::Page { mut entries, rest }, directories) = listed? else {
                 return Ok(false);
             };
             run.progress.requests += 1;
+            // Names come one page after the other, and ranges of keys side by side.
+            let has_many_names = is_first_page && listing.depth == Depth::Children && !rest.is_empty();
+            if has_many_names
+                && !scope.root.is_top()
+                && self.store.lists_in_order()
+                && splitter.order() != Order::Broken
+            {
+                run.progress.pending.push_back(Pending::whole_root(scope));
+                continue;
+            }
             if listing.depth == Depth::All && !listing.is_whole_root {
                 // A group's listing also shows the files directly in the root, which the root's own has counted.
                 entries.retain(|entry| top_directory(scope, &entry.key).is_some());

@@ -2,21 +2,32 @@
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, stream};
+use futures::StreamExt;
 use jiff::Timestamp;
 
 use crate::domain::diagnostic::{Blame, WRONG_REGION};
-use crate::domain::facts::Facts;
+use crate::domain::facts::{Facts, Scan};
 use crate::domain::prefix::Prefix;
 use crate::domain::row::Row;
 use crate::domain::scan_budget::ScanCost;
 use crate::domain::time::{MINUTE, before};
 use crate::domain::writes::Writes;
+use crate::job::Reaper;
 use crate::job::journal::Journal;
-use crate::job::scan::{Progress, Purpose};
-use crate::job::{CONCURRENCY, Reaper};
+use crate::job::scan::{Progress, Purpose, ScanRun};
 use crate::ledger::{Ledger, LedgerError, Rows};
+use crate::parallel::{self, AT_ONCE};
 use crate::store::Severity;
+
+/// What this run has listed of a root.
+pub(super) struct Listed {
+    started: Timestamp,
+    /// No earlier run has listed a part of this scan.
+    is_fresh: bool,
+    /// `None` if a later run must go on.
+    scan: Option<Scan>,
+    findings: ScanRun,
+}
 
 enum Change {
     None,
@@ -27,16 +38,8 @@ enum Change {
 }
 
 impl<L: Ledger> Reaper<'_, L> {
-    /// Scans for a third of the time that is left and writes for another, so that deletes never starve. `rows` are
-    /// brought up to date even if the table is not; the journal moves on only if it is. `staying` begins with the writes in
-    /// the rows of the site's other roots.
-    pub(super) async fn adopt(
-        &self,
-        journal: &mut Journal,
-        facts: &Facts,
-        Rows { rows, unreadable, .. }: &mut Rows,
-        mut staying: Writes,
-    ) -> Result<(), String> {
+    /// Scans for a third of the time that is left, so that deletes never starve.
+    pub(super) async fn list_root(&self, journal: &mut Journal, facts: &Facts) -> Result<Listed, String> {
         let started = self.clock.now();
         let is_fresh = journal.unfinished_scan.is_none();
         let progress = journal.unfinished_scan.clone().unwrap_or_else(|| Progress::in_one_listing(self.scope, started));
@@ -44,16 +47,27 @@ impl<L: Ledger> Reaper<'_, L> {
         let census = facts.census(&self.scope.root, &self.site.settings, started);
         let measures = &|prefix: Option<&Prefix>| census.needs_date_of(prefix);
         let purpose = Purpose { measures, recent: None };
-        let mut findings =
-            self.scan(progress, &self.stop.after_one_of(3, started), purpose).await.map_err(|error| {
-                // The store may no longer take the place where we left off.
-                journal.unfinished_scan.take_if(|_| error.severity == Severity::Lasting);
-                match error.diagnostic.blame {
-                    Some(Blame::Region) => format!("{}: {WRONG_REGION}", error.diagnostic.subject),
-                    _ => error.to_string(),
-                }
-            })?;
-        let scan = findings.progress.finish(self.clock.now());
+        let findings = self.scan(progress, &self.stop.after_one_of(3, started), purpose).await.map_err(|error| {
+            // The store may no longer take the place where we left off.
+            journal.unfinished_scan.take_if(|_| error.severity == Severity::Lasting);
+            match error.diagnostic.blame {
+                Some(Blame::Region) => format!("{}: {WRONG_REGION}", error.diagnostic.subject),
+                _ => error.to_string(),
+            }
+        })?;
+        Ok(Listed { started, is_fresh, scan: findings.progress.finish(self.clock.now()), findings })
+    }
+
+    /// Writes for half of the time that is left. `rows` are brought up to date even if the table is not; the journal moves
+    /// on only if it is. `staying` begins with the writes in the rows of the site's other roots.
+    pub(super) async fn adopt(
+        &self,
+        Listed { started, is_fresh, scan, mut findings }: Listed,
+        journal: &mut Journal,
+        facts: &Facts,
+        Rows { rows, unreadable, .. }: &mut Rows,
+        mut staying: Writes,
+    ) -> Result<(), String> {
         let saw_everything = is_fresh && scan.is_some();
 
         let mut found: BTreeMap<String, Row> =
@@ -163,7 +177,7 @@ impl<L: Ledger> Reaper<'_, L> {
             }
         };
         let mut all_stored: Result<bool, LedgerError> = Ok(true);
-        let mut applied = stream::iter(changes).map(apply).buffer_unordered(CONCURRENCY);
+        let mut applied = parallel::as_done(AT_ONCE, changes.into_iter().map(apply));
         while let Some((row, stored)) = applied.next().await {
             rows.extend(row);
             all_stored = all_stored.and_then(|so_far| Ok(so_far & stored?));

@@ -6,24 +6,24 @@ use crate::domain::tally::Day;
 use crate::job::Reaper;
 use crate::job::journal::{DAYS_KEPT, Journal};
 use crate::job::report::{Outcome, Report, Totals};
-use crate::ledger::{Ledger, LedgerError, update};
+use crate::ledger::{Ledger, LedgerError, Stored, update_from};
 use crate::site::stored::{Queues, StoredSite};
 
 impl<L: Ledger> Reaper<'_, L> {
     /// Also returns the site as the last sweep had it.
-    pub(super) async fn open_journal(&self, queues: &Queues) -> Result<(Journal, Option<StoredSite>), LedgerError> {
-        let mut journal = self.ledger.load::<Journal>().await?.value;
+    pub(super) fn open_journal(&self, mut journal: Journal, queues: &Queues) -> (Journal, Option<StoredSite>) {
         let (last_site, site) = (journal.site.take(), StoredSite::new(self.site, queues));
         if !last_site.as_ref().is_some_and(|last| last.scans_as(&site)) {
             journal = Journal { days: journal.days, first_sweep: Some(self.clock.now()), ..Journal::default() };
         }
         journal.site = Some(site);
-        Ok((journal, last_site))
+        (journal, last_site)
     }
 
     pub(super) async fn close_journal<'r>(
         &self,
         mut journal: Journal,
+        as_opened: Stored<Journal>,
         report: &Report,
         other_roots: impl Iterator<Item = &'r Root> + Clone,
     ) -> Result<(), LedgerError> {
@@ -39,7 +39,7 @@ impl<L: Ledger> Reaper<'_, L> {
         let hosts =
             hosts.filter(|host| !host.listed || matches!(host.outcome, Outcome::WouldDelete | Outcome::Unfinished));
         journal.host_directories = hosts.map(|host| host.directory.clone()).collect();
-        let saved = update(self.ledger, async |stored: &mut Journal| {
+        let saved = update_from(self.ledger, Some(as_opened), async |stored: &mut Journal| {
             // The stored totals outlive a change of root, and another sweeper may have added to them if the lease ran out.
             let Journal { days, mut lifetime, .. } = std::mem::take(stored);
             lifetime.add(report, &days, other_roots.clone(), now);

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 
 use self::lease::FreeLease;
 use super::Reaper;
-use super::delete::{Decided, Limit, Terms, delete};
+use super::condemned::Condemned;
+use super::delete::{Decided, Limit, Terms, Turns, delete};
 use super::findings::{RootState, after_deletes, before_deletes};
 use super::journal::{Journal, sum_of_days};
 use super::listing::Recent;
@@ -23,7 +23,8 @@ use crate::domain::verdict::Verdict;
 use crate::domain::writer::WriterKey;
 use crate::domain::writes::Writes;
 use crate::job::report::{DeleteReport, Health, Report, RootReport};
-use crate::ledger::{Ledger, LedgerError, Rows};
+use crate::ledger::{Ledger, LedgerError, Rows, Stored};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 use crate::site::stored::{Queues, StoredSite};
 
@@ -39,6 +40,8 @@ const NO_FILES: &str = "everything is kept, since a custom Layout needs Files to
 struct RootSweep<'a, L> {
     reaper: &'a Reaper<'a, L>,
     journal: Journal,
+    /// The same, as the table had it at the start.
+    stored_journal: Stored<Journal>,
     /// The site as the last sweep had it, if that was for another root or engine.
     former_site: Option<StoredSite>,
     rows: Rows,
@@ -67,7 +70,7 @@ pub async fn sweep<L: Ledger>(
         return Ok(Vec::new());
     };
     let reports = site.sweep(queues, &lease).await;
-    join_all(reapers.iter().map(|reaper| reaper.ledger.log_changes(0, reaper.clock.now()))).await;
+    parallel::all(AT_ONCE, reapers.iter().map(|reaper| reaper.ledger.log_changes(0, reaper.clock.now()))).await;
     let released = lease.release().await;
     reports.and_then(|reports| released.map(|()| reports))
 }
@@ -88,14 +91,11 @@ struct SiteSweep<'a, L> {
 
 impl<'a, L: Ledger> SiteSweep<'a, L> {
     async fn sweep(&self, queues: &Queues, lease: &FreeLease<'_, L>) -> Result<Vec<Report>, LedgerError> {
-        let open = async |reaper: &'a Reaper<'a, L>| {
-            // The journal first: a scan's rows are stored before it is.
-            let (journal, last_site) = reaper.open_journal(queues).await?;
-            let last_scan = journal.scan.map(|scan| scan.started);
-            let rows = reaper.ledger.current_rows(reaper.scope, last_scan, reaper.clock.now()).await?;
-            Ok(RootSweep::new(reaper, journal, last_site, rows))
-        };
-        let mut roots: Vec<RootSweep<L>> = try_join_all(self.reapers.iter().map(open)).await?;
+        let ledgers = Vec::from_iter(self.reapers.iter().map(|reaper| reaper.ledger));
+        // The journals first: a scan's rows are stored before its journal is.
+        let journals: Vec<Stored<Journal>> = L::load_each(&ledgers).await.into_iter().collect::<Result<_, _>>()?;
+        let open = self.reapers.iter().zip(journals).map(|(reaper, journal)| RootSweep::open(reaper, journal, queues));
+        let mut roots = parallel::try_all(AT_ONCE, open).await?;
         let mut facts =
             self.observe(&mut roots, |liveness, controls, now| self.end_round(liveness, controls, now)).await?;
         let to_scan = scans::due_roots(&mut roots, &facts);
@@ -109,8 +109,8 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
         if self.first.ledger.settle_orders(&facts.controls, &facts.liveness).await? {
             facts.controls = self.first.ledger.orders_in_force().await?;
         }
-        for root in &mut roots {
-            root.health.new_contradictions = root.reaper.check_contradictions(&mut facts).await?;
+        for (root, recent) in roots.iter_mut().zip(L::load_each::<Condemned>(&ledgers).await) {
+            root.health.new_contradictions = root.reaper.check_contradictions(recent?.value, &mut facts).await?;
         }
 
         let (settings, now) = (&self.first.site.settings, self.first.clock.now());
@@ -133,14 +133,12 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
             decided.push(root.hand_over(verdicts, &facts));
         }
         let limit = self.first.site.options.max_delete_bytes.map(|most| Limit::Day { most, days: &days });
-        let deletes = delete(decided, facts, limit).await;
+        let deletes = delete(decided, facts, limit, Turns::default()).await;
 
         // What went from one root is recorded even if another's journal cannot be.
-        let mut closed = Vec::new();
-        for (root, deletes) in roots.into_iter().zip(deletes) {
-            closed.push(root.close(now, deletes, writers_hosts.clone(), self).await);
-        }
-        closed.into_iter().collect()
+        let close =
+            roots.into_iter().zip(deletes).map(|(root, deletes)| root.close(now, deletes, writers_hosts.clone(), self));
+        parallel::all(AT_ONCE, close).await.into_iter().collect()
     }
 
     fn bind(&self, liveness: &mut Liveness) {
@@ -199,13 +197,20 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
 }
 
 impl<'a, L: Ledger> RootSweep<'a, L> {
-    fn new(reaper: &'a Reaper<'a, L>, mut journal: Journal, last_site: Option<StoredSite>, rows: Rows) -> Self {
+    async fn open(
+        reaper: &'a Reaper<'a, L>,
+        stored_journal: Stored<Journal>,
+        queues: &Queues,
+    ) -> Result<Self, LedgerError> {
+        let (mut journal, last_site) = reaper.open_journal(stored_journal.value.clone(), queues);
+        let last_scan = journal.scan.map(|scan| scan.started);
+        let rows = reaper.ledger.current_rows(reaper.scope, last_scan, reaper.clock.now()).await?;
         let from_events = rows.rows.iter().filter(|row| row.notes.size.is_none());
         journal.last_event = from_events.map(|row| row.last_write).max().max(journal.last_event);
         let former_site =
             last_site.filter(|last| (&last.root, last.engine()) != (&reaper.scope.root, reaper.site.engine.name));
-        let (findings, health) = Default::default();
-        Self { reaper, journal, former_site, rows, scanned: None, unasked: None, findings, health, warning: None }
+        let (scanned, unasked, findings, health, warning) = Default::default();
+        Ok(Self { reaper, journal, stored_journal, former_site, rows, scanned, unasked, findings, health, warning })
     }
 
     /// How the root stands before its deletes.
@@ -243,6 +248,7 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         let Self {
             reaper,
             journal,
+            stored_journal,
             rows: Rows { strays, .. },
             scanned,
             unasked,
@@ -270,11 +276,10 @@ impl<'a, L: Ledger> RootSweep<'a, L> {
         (report.findings, report.warnings, report.health) = (findings, store.warnings(), health);
         report.warnings.extend(warning);
         // They are from another root or layout, and no rule can ever apply to them.
-        for (key, last_write) in strays.iter().take_while(|_| !reaper.must_stop()) {
-            ledger.drop_row(key, *last_write).await?;
-        }
+        let in_time = strays.iter().take_while(|_| !reaper.must_stop());
+        parallel::try_all(AT_ONCE, in_time.map(|(key, last_write)| ledger.drop_row(key, *last_write))).await?;
         let others = site_sweep.reapers.iter().map(|other| &other.scope.root).filter(|other| **other != scope.root);
-        reaper.close_journal(journal, &report, others).await?;
+        reaper.close_journal(journal, stored_journal, &report, others).await?;
         Ok(report)
     }
 }

@@ -10,6 +10,7 @@ use crate::domain::verdict::Missing;
 use crate::domain::writes::Writes;
 use crate::job::Reaper;
 use crate::ledger::Ledger;
+use crate::parallel::{self, AT_ONCE};
 
 /// By their indexes.
 pub fn due_roots<L: Ledger>(roots: &mut [RootSweep<'_, L>], facts: &Facts) -> Vec<usize> {
@@ -18,16 +19,24 @@ pub fn due_roots<L: Ledger>(roots: &mut [RootSweep<'_, L>], facts: &Facts) -> Ve
     (0..roots.len()).filter(|&index| early.contains(&index) || roots[index].is_scan_due(now)).collect()
 }
 
+/// The roots are listed side by side. They are adopted one after the other, since a row may be dropped only if another
+/// root's, which stays, shows the same writes.
 pub async fn scan<L: Ledger>(roots: &mut [RootSweep<'_, L>], due: &[usize], facts: &Facts) {
+    let due_roots = roots.iter_mut().enumerate().filter(|(index, _)| due.contains(index));
+    let listed =
+        parallel::all(AT_ONCE, due_roots.map(|(_, root)| root.reaper.list_root(&mut root.journal, facts))).await;
     let count = roots.len() as u32;
-    for &index in due {
+    for (&index, listed) in due.iter().zip(listed) {
         let now = roots[index].reaper.clock.now();
         let others = roots.iter().enumerate().filter(|&(other, _)| other != index);
         let elsewhere = Writes::of(others.flat_map(|(_, other)| &other.rows.rows), now);
         let root = &mut roots[index];
         let stop = &root.reaper.stop.after_one_of(count, now);
         let reaper = Reaper { stop, ..*root.reaper };
-        root.scanned = Some(reaper.adopt(&mut root.journal, facts, &mut root.rows, elsewhere).await);
+        root.scanned = Some(match listed {
+            Ok(listed) => reaper.adopt(listed, &mut root.journal, facts, &mut root.rows, elsewhere).await,
+            Err(why) => Err(why),
+        });
     }
 }
 

@@ -6,7 +6,7 @@ use crate::domain::heartbeat::Round;
 use crate::domain::liveness::{OperatorClaims, RunningFile};
 use crate::domain::tests::nameless;
 use crate::engine::{Cluster, Question};
-use crate::job::one_shot::{Halt, Operator, Ports, sweep};
+use crate::job::one_shot::{Halt, Operator, Ports, RunLimits, sweep};
 
 /// A cluster that always says the same.
 #[async_trait]
@@ -28,7 +28,9 @@ pub struct Command {
 impl Bench {
     pub fn run(&self, command: &Command) -> Result<Report, Halt> {
         let orders = self.orders();
+        let limits = &RunLimits::new(None);
         let ports = Ports {
+            limits,
             stores: &[&*self.store],
             cluster: command.cluster.as_ref().map(|round| round as &dyn Cluster),
             memory: &command.memory,

@@ -5,7 +5,7 @@ use crate::domain::liveness::OperatorClaims;
 use crate::domain::prefix::Root;
 use crate::engine::registry::Engine;
 use crate::job::delete::Extent;
-use crate::job::one_shot::{Halt, Operator, Ports, sweep};
+use crate::job::one_shot::{Halt, Operator, Ports, RunLimits, sweep};
 use crate::job::orders::ObeyedStacks;
 use crate::job::report::DeleteReport;
 
@@ -29,7 +29,9 @@ impl Bench {
         self.clock.advance(5 * MINUTE);
         let orders = self.orders();
         self.shelf().calls.clear();
+        let limits = &RunLimits::new(None);
         let ports = Ports {
+            limits,
             stores: &[&*self.store],
             cluster: None,
             memory: &MemoryLedger::default(),

@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
 use super::rows::{self, StoredRow};
@@ -16,6 +15,7 @@ use super::{DynamoLedger, changes};
 use crate::domain::prefix::Scope;
 use crate::domain::time::{HOUR, MINUTE, before, since};
 use crate::ledger::{LedgerError, Rows};
+use crate::parallel::{self, AT_ONCE};
 
 /// Fewer cost about as little to read as the log does.
 pub const FEWEST_ROWS_COPIED: usize = 100;
@@ -25,7 +25,6 @@ const MOST_ROWS_KEPT: usize = 100_000;
 const LOG_LAG: Duration = MINUTE;
 /// Reading one row alone costs as much as reading so many together.
 pub const ROWS_IN_A_READ_UNIT: usize = 10;
-const READS_AT_ONCE: usize = 32;
 
 /// By the partition of the root's journal.
 #[derive(Debug, Default)]
@@ -107,8 +106,7 @@ impl RowsCopy {
             return Self::read(ledger, self.last_scan, applied, now).await;
         }
         let read = async |key: String| rows::one(ledger, &key).await.map(|stored| (key, stored));
-        let mut reads = stream::iter(changed).map(read).buffer_unordered(READS_AT_ONCE);
-        while let Some((key, stored)) = reads.try_next().await? {
+        for (key, stored) in parallel::try_all(AT_ONCE, changed.into_iter().map(read)).await? {
             match stored {
                 Some(stored) => self.rows.insert(key.into(), stored),
                 None => self.rows.remove(key.as_str()),

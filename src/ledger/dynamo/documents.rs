@@ -10,10 +10,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::DynamoLedger;
 use super::item::{self, Item, MAX_PAYLOAD, binary, number};
 use crate::ledger::{LedgerError, Stored, StoredDocument};
+use crate::parallel::{self, AT_ONCE};
 
 const HEAD: &str = "head";
 const MAX_JSON: usize = 256 << 20;
 const MAX_CHUNKS: usize = MAX_JSON / MAX_PAYLOAD + 1;
+const CHUNKS_AT_ONCE: usize = 4;
 const READ_ATTEMPTS: usize = 8;
 /// How many saves a head names, so that one whose answer was lost can find out that it took effect.
 const SAVES_REMEMBERED: usize = 8;
@@ -50,7 +52,14 @@ impl KnownHeads {
 
 impl Head {
     async fn get<D: StoredDocument>(ledger: &DynamoLedger, partition: &str) -> Result<Option<Self>, LedgerError> {
-        let item = ledger.get(item::key(partition, HEAD)).await?;
+        Self::of::<D>(ledger, partition, ledger.get(item::key(partition, HEAD)).await?)
+    }
+
+    fn of<D: StoredDocument>(
+        ledger: &DynamoLedger,
+        partition: &str,
+        item: Option<Item>,
+    ) -> Result<Option<Self>, LedgerError> {
         item.map(|item| Self::read(item, D::FORMAT)).transpose().map_err(|why| ledger.unreadable(partition, HEAD, &why))
     }
 
@@ -73,11 +82,13 @@ impl Head {
 
     /// The whole deflated document, or `None` if a chunk is gone.
     async fn assemble(&self, ledger: &DynamoLedger, partition: &str) -> Result<Option<Vec<u8>>, LedgerError> {
-        let mut data = self.data.clone();
-        for key in self.chunk_keys() {
-            let Some(mut chunk) = ledger.get(item::key(partition, &key)).await? else { return Ok(None) };
+        let (mut data, keys) = (self.data.clone(), self.chunk_keys());
+        let chunks =
+            parallel::try_all(CHUNKS_AT_ONCE, keys.iter().map(|key| ledger.get(item::key(partition, key)))).await?;
+        for (key, chunk) in keys.iter().zip(chunks) {
+            let Some(mut chunk) = chunk else { return Ok(None) };
             let part = item::check_version(&chunk).and_then(|()| item::take_binary(&mut chunk, "data"));
-            data.extend(part.map_err(|why| ledger.unreadable(partition, &key, &why))?);
+            data.extend(part.map_err(|why| ledger.unreadable(partition, key, &why))?);
         }
         Ok(Some(data))
     }
@@ -94,11 +105,28 @@ impl Head {
 }
 
 pub async fn load<D: StoredDocument>(ledger: &DynamoLedger) -> Result<Stored<D>, LedgerError> {
+    load_from(ledger, ledger.get(item::key(&ledger.partition(D::NAME), HEAD)).await?).await
+}
+
+/// Their heads come in one request.
+pub async fn load_each<D: StoredDocument>(ledgers: &[&DynamoLedger]) -> Vec<Result<Stored<D>, LedgerError>> {
+    let Some(first) = ledgers.first() else { return Vec::new() };
+    let keys = ledgers.iter().map(|ledger| item::key(&ledger.partition(D::NAME), HEAD));
+    match first.get_all(keys.collect()).await {
+        Ok(heads) => {
+            parallel::all(AT_ONCE, ledgers.iter().zip(heads).map(|(ledger, head)| load_from(ledger, head))).await
+        }
+        Err(error) => vec![Err(error); ledgers.len()],
+    }
+}
+
+async fn load_from<D: StoredDocument>(ledger: &DynamoLedger, head: Option<Item>) -> Result<Stored<D>, LedgerError> {
     let partition = &ledger.partition(D::NAME);
+    let mut newest = Head::of::<D>(ledger, partition, head)?;
     let unreadable = |why: &str| ledger.unreadable(partition, HEAD, why);
     let mut torn_at = None;
     for _ in 0..READ_ATTEMPTS {
-        let Some(head) = Head::get::<D>(ledger, partition).await? else { return Ok(Stored::default()) };
+        let Some(head) = newest else { return Ok(Stored::default()) };
         if torn_at == Some(head.revision) {
             return Err(unreadable("one of its chunks is missing"));
         }
@@ -109,6 +137,7 @@ pub async fn load<D: StoredDocument>(ledger: &DynamoLedger) -> Result<Stored<D>,
             return Ok(Stored { value, revision: head.revision });
         }
         torn_at = Some(head.revision);
+        newest = Head::get::<D>(ledger, partition).await?;
     }
     Err(LedgerError::try_again(format!("the table's `{}` changed {READ_ATTEMPTS} times while it was read", D::NAME)))
 }

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use aws_sdk_dynamodb::types::{AttributeValue, ReturnValue};
 use jiff::Timestamp;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::DynamoLedger;
 use super::item::{self, Item, MAX_PAYLOAD, text};
-use crate::domain::heartbeat::{Content, Heartbeat, Member, Pushed, QueryList, View};
+use crate::domain::heartbeat::{Content, Heartbeat, MAX_MEMBERS, MAX_QUERIES, Member, Pushed, QueryList, View};
 use crate::domain::id::QueryId;
 use crate::domain::input::scratch_dirs::ScratchDir;
 use crate::domain::prefix::Layout;
@@ -33,6 +34,8 @@ const MAX_TROUBLE: usize = 1000;
 const MOST_TEXTS: usize = 4;
 
 type Fields = Map<String, Value>;
+/// By the attribute's name.
+type ListTexts = BTreeMap<&'static str, String>;
 
 /// A daemon in a view, or the one that the record is from.
 #[derive(Serialize, Deserialize)]
@@ -44,14 +47,18 @@ struct Daemon {
     #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     daemon: Option<String>,
     /// What cannot be read of it proves nothing, and contradicts nothing.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    scratch_dirs: Option<Value>,
+    #[serde(default, deserialize_with = "if_text", skip_serializing_if = "Option::is_none")]
+    scratch_dirs: Option<String>,
 }
 
 /// An optional attribute that is there. A null is what a script writes when it failed to get the value, so it must
 /// not pass for an attribute that was left out.
 fn not_null<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<Option<T>, D::Error> {
     T::deserialize(value).map(Some)
+}
+
+fn if_text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    Ok(serde_json::from_str(Box::<RawValue>::deserialize(value)?.get()).ok())
 }
 
 impl From<&Member> for Daemon {
@@ -61,14 +68,14 @@ impl From<&Member> for Daemon {
             coordinator: member.coordinator,
             host: member.host.clone(),
             daemon: member.id.clone(),
-            scratch_dirs: member.spills_to.as_deref().map(|root| ScratchDir::of(root).url().into()),
+            scratch_dirs: member.spills_to.as_deref().map(|root| ScratchDir::of(root).url()),
         }
     }
 }
 
 impl From<Daemon> for Member {
     fn from(Daemon { port, coordinator, host, daemon, scratch_dirs }: Daemon) -> Self {
-        let dir = scratch_dirs.and_then(|dirs| ScratchDir::parse(dirs.as_str()?).ok());
+        let dir = scratch_dirs.and_then(|dirs| ScratchDir::parse(&dirs).ok());
         Self { id: daemon, host, port, coordinator, url: None, spills_to: dir.map(|dir| dir.root().clone().into()) }
     }
 }
@@ -183,9 +190,9 @@ fn read(item: &Item, layout: &dyn Layout, views: &mut Views) -> Result<(String, 
         Some(AttributeValue::S(why)) => Content::Trouble(why.chars().take(MAX_TROUBLE).collect()),
         Some(_) => return Err("`trouble` is not a string".into()),
         None => {
-            let (fields, view) = unpack(item)?;
-            let heartbeat = pushed::checked(heartbeat(fields)?, layout)?;
-            let view = view.map(|json| views.read(json, layout)).transpose()?.flatten();
+            let (fields, mut lists) = unpack(item)?;
+            let heartbeat = pushed::checked(heartbeat(fields, &lists)?, layout)?;
+            let view = lists.remove("view").map(|json| views.read(json, layout)).transpose()?.flatten();
             Content::Heartbeat(Heartbeat { view, ..heartbeat })
         }
     };
@@ -205,7 +212,7 @@ impl Views {
         if let Some((_, view)) = self.texts.iter().find(|(known, _)| *known == json) {
             return Ok(view.clone());
         }
-        let daemons: Vec<Daemon> = serde_json::from_str(&json).map_err(|error| within("view", error))?;
+        let daemons: Vec<Daemon> = list("view", &json, MAX_MEMBERS)?;
         let members = pushed::checked_view(daemons.into_iter().map(Member::from).collect(), layout)?;
         let view: Option<View> = members.map(|members| members.into_iter().map(|member| self.shared(member)).collect());
         self.texts.push_front((json, view.clone()));
@@ -222,52 +229,50 @@ impl Views {
     }
 }
 
-/// The view is apart from the other fields, as JSON.
-fn unpack(item: &Item) -> Result<(Fields, Option<String>), String> {
+/// The attributes that are lists, each as JSON, apart from the others.
+fn unpack(item: &Item) -> Result<(Fields, ListTexts), String> {
     let mut fields = fields(item);
-    let mut view = fields.remove("view").map(|view| view.to_string());
-    let Some(packed) = item.get("packed") else { return Ok((fields, view)) };
+    let plain = PACKABLE.into_iter().filter_map(|name| Some((name, fields.remove(name)?.to_string())));
+    let mut lists: ListTexts = plain.collect();
+    let Some(packed) = item.get("packed") else { return Ok((fields, lists)) };
     let json = item::inflate(packed.as_b().map_err(|_| "`packed` is not binary")?.as_ref(), MAX_UNPACKED)?;
     let packed: BTreeMap<String, &RawValue> = serde_json::from_slice(&json).map_err(item::malformed)?;
-    for (name, value) in packed.into_iter().filter(|(name, _)| PACKABLE.contains(&name.as_str())) {
-        let is_twice = match name.as_str() {
-            "view" => view.replace(value.get().into()).is_some(),
-            _ => fields.insert(name.clone(), serde_json::from_str(value.get()).map_err(item::malformed)?).is_some(),
-        };
-        if is_twice {
+    for (name, value) in PACKABLE.into_iter().filter_map(|name| Some((name, packed.get(name)?))) {
+        if lists.insert(name, value.get().into()).is_some() {
             return Err(format!("`{name}` is there both plain and packed"));
         }
     }
-    Ok((fields, view))
+    Ok((fields, lists))
+}
+
+/// It is counted before it is built, since a few kilobytes can inflate to millions of entries.
+fn list<T: DeserializeOwned>(name: &str, json: &str, most: usize) -> Result<T, String> {
+    let within = |error: serde_json::Error| item::malformed(format!("`{name}`: {error}"));
+    if serde_json::from_str::<Vec<IgnoredAny>>(json).map_err(within)?.len() > most {
+        return Err(format!("its `{name}` has more than {most} entries"));
+    }
+    serde_json::from_str(json).map_err(within)
 }
 
 /// Without its view.
-fn heartbeat(mut fields: Fields) -> Result<Heartbeat, String> {
-    let [queries, unsure, confirmed, completed] =
-        ["queries", "unsure_queries", "confirmed_ended", "completed_queries"].map(|name| fields.remove(name));
-    let mut words = |name: &str| {
-        let words: Option<Vec<String>> =
-            fields.remove(name).map_or(Ok(None), not_null).map_err(|error| within(name, error))?;
-        Ok::<_, String>(words.unwrap_or_default())
-    };
+fn heartbeat(mut fields: Fields, lists: &ListTexts) -> Result<Heartbeat, String> {
+    let words = |name| lists.get(name).map_or(Ok(Vec::new()), |json| list(name, json, MAX_MEMBERS));
     let (aliases, silent_addresses) = (words("aliases")?, words("silent_addresses")?);
-    fields.entry("coordinator").or_insert(queries.is_some().into());
+    let ids = |name, most| lists.get(name).map(|json| list::<BTreeSet<QueryId>>(name, json, most)).transpose();
+    let running = ids("queries", MAX_QUERIES);
+    fields.entry("coordinator").or_insert(lists.contains_key("queries").into());
     let mut daemon: Daemon = serde_json::from_value(fields.into()).map_err(item::malformed)?;
     // Whatever it calls itself, a daemon whose list is not plainly empty may run queries.
-    daemon.coordinator |= queries.as_ref().is_some_and(|list| *list != json!([]));
-    let running = queries.and_then(|list| serde_json::from_value(list).ok());
-    let ended = completed.and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
-    let queries = match (running, unsure.map_or(Ok(None), not_null), confirmed.map_or(Ok(None), not_null)) {
-        (Some(running), Ok(unsure), Ok(confirmed_ended)) => {
+    daemon.coordinator |= !running.as_ref().is_ok_and(|list| list.as_ref().is_none_or(BTreeSet::is_empty));
+    // Those that have failed and those that are closed may each come up to the limit.
+    let ended = ids("completed_queries", 2 * MAX_QUERIES).ok().flatten().unwrap_or_default();
+    let queries = match (running, ids("unsure_queries", MAX_QUERIES), ids("confirmed_ended", MAX_QUERIES)) {
+        (Ok(Some(running)), Ok(unsure), Ok(confirmed_ended)) => {
             Some(QueryList { running, unsure: unsure.unwrap_or_default(), ended, confirmed_ended })
         }
         _ => None,
     };
     Ok(Heartbeat { daemon: daemon.into(), queries, view: None, aliases, silent_addresses })
-}
-
-fn within(name: &str, error: serde_json::Error) -> String {
-    item::malformed(format!("`{name}`: {error}"))
 }
 
 /// The item as JSON, in one order however DynamoDB orders maps and sets.

@@ -7,13 +7,16 @@ use std::time::Duration;
 
 use aws_sdk_dynamodb::Client;
 use jiff::Timestamp;
+use tokio::sync::Semaphore;
 
+pub use self::backwards::Backwards;
 pub use self::changes::Activity;
 use self::changes::Unlogged;
 use self::copies::Copies;
 pub use self::copies::{FEWEST_ROWS_COPIED, ROWS_IN_A_READ_UNIT};
 use self::documents::KnownHeads;
 use self::records::{AUDIT, ONE_SHOT_TOTALS, SWEEP_ENDS};
+pub use self::sought::Sought;
 use super::{Ledger, LedgerError, Rows, Stored, StoredDocument};
 use crate::domain::audit::{AuditRecord, SweepEnd};
 use crate::domain::controls::{Controls, OrderSet, Roots};
@@ -27,6 +30,7 @@ use crate::site::Site;
 use crate::site::fleet::Sites;
 use crate::site::name::SiteName;
 
+mod backwards;
 mod canaries;
 mod changes;
 mod copies;
@@ -38,8 +42,12 @@ mod records;
 mod rows;
 mod sightings;
 mod sizes;
+mod sought;
 mod table;
 mod turns;
+
+/// It bounds the sockets, however many sites and roots are read side by side.
+const READS_AT_ONCE: usize = 64;
 
 /// The table, opened for one root of one site.
 #[derive(Debug, Clone)]
@@ -53,17 +61,19 @@ pub struct DynamoLedger {
     roots: Arc<Roots>,
     /// Saves the first read of the sites. Each later one is made, since a site may be renamed during its sweep.
     known_holders: Arc<Mutex<Option<BTreeSet<SiteName>>>>,
-    /// These three are shared by all that are opened from one ledger, and last as long as a warm function.
+    /// These four are shared by all that are opened from one ledger, and last as long as a warm function.
     unlogged: Arc<Unlogged>,
     copies: Arc<Copies>,
     known_heads: Arc<KnownHeads>,
+    reads: Arc<Semaphore>,
 }
 
 impl DynamoLedger {
     /// Opened for the site `default`, which also holds what the whole stack has once.
     pub fn new(client: Client, table: &str) -> Self {
         let (site, root_tag, roots, known_holders, unlogged, copies, known_heads) = Default::default();
-        Self { client, table: table.into(), site, root_tag, roots, known_holders, unlogged, copies, known_heads }
+        let (table, reads) = (table.into(), Semaphore::new(READS_AT_ONCE).into());
+        Self { client, table, site, root_tag, roots, known_holders, unlogged, copies, known_heads, reads }
     }
 
     /// Opened for the first root of another site.
@@ -97,6 +107,10 @@ impl DynamoLedger {
 impl Ledger for DynamoLedger {
     async fn load<D: StoredDocument>(&self) -> Result<Stored<D>, LedgerError> {
         documents::load(self).await
+    }
+
+    async fn load_each<D: StoredDocument>(roots: &[&Self]) -> Vec<Result<Stored<D>, LedgerError>> {
+        Box::pin(documents::load_each(roots)).await
     }
 
     async fn save<D: StoredDocument>(&self, value: &D, revision: u64) -> Result<bool, LedgerError> {
@@ -181,6 +195,6 @@ impl Ledger for DynamoLedger {
         to: Timestamp,
         visit: &mut dyn FnMut(AuditRecord) -> ControlFlow<()>,
     ) -> Result<(), LedgerError> {
-        AUDIT.newest_first(self, [from, to], visit).await
+        self.trail([from, to]).each(visit).await
     }
 }

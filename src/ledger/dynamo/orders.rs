@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::PoisonError;
 
-use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::DynamoLedger;
@@ -11,6 +10,7 @@ use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::liveness::Liveness;
 use crate::domain::prefix::Root;
 use crate::ledger::{Ledger, LedgerError, StoredDocument, update};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::fleet::Sites;
 use crate::site::name::SiteName;
 
@@ -74,7 +74,7 @@ impl DynamoLedger {
         holders.extend(names.iter().cloned());
         let load = async |name: &SiteName| self.of_site(name).controls().await;
         let mut all = OrderSet::default();
-        for (name, controls) in holders.iter().zip(try_join_all(holders.iter().map(load)).await?) {
+        for (name, controls) in holders.iter().zip(parallel::try_all(AT_ONCE, holders.iter().map(load)).await?) {
             if names.contains(name) {
                 all.add(&controls.own());
             }
@@ -92,7 +92,8 @@ impl DynamoLedger {
             let controls = if name == *site { ledger.read().await? } else { ledger.controls().await? };
             Ok::<_, LedgerError>((name, controls))
         };
-        let mut all = BTreeMap::from_iter(try_join_all(self.holders().await?.into_iter().map(load)).await?);
+        let mut all =
+            BTreeMap::from_iter(parallel::try_all(AT_ONCE, self.holders().await?.into_iter().map(load)).await?);
         let stack_pause = all.get(&SiteName::default()).and_then(|controls| controls.stack_pause.clone());
         let own = all.remove(site).unwrap_or_default();
         let mut inherited = own.left_on(roots);

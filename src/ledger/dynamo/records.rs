@@ -1,6 +1,6 @@
 //! What is written once, in time order: audit records, the ends of sweeps, the totals of one-shot sweeps, and orders.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use jiff::Timestamp;
@@ -9,9 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::DynamoLedger;
 use super::item::{self, Item, text};
-use crate::domain::audit::SweepEnd;
 use crate::domain::controls::Controls;
-use crate::domain::freed::OneShotTotal;
 use crate::domain::time::DAY;
 use crate::ledger::order::{OrderKind, OrderRecord};
 use crate::ledger::{LedgerError, StoredDocument};
@@ -20,7 +18,7 @@ use crate::site::fleet::Sites;
 pub struct Series {
     partition: &'static str,
     /// What precedes the time in its sort keys.
-    start: &'static str,
+    pub(super) start: &'static str,
     /// `None` for good.
     days_kept: Option<u32>,
 }
@@ -36,15 +34,19 @@ fn orders_beside(document: &'static str) -> Series {
 }
 
 impl Series {
+    pub(super) fn partition(&self, ledger: &DynamoLedger) -> String {
+        ledger.partition(self.partition)
+    }
+
     /// Of one width, so that text order is time order.
-    fn moment(&self, time: Timestamp) -> String {
+    pub(super) fn moment(&self, time: Timestamp) -> String {
         format!("{}{:.9}", self.start, time.max(Timestamp::UNIX_EPOCH))
     }
 
     fn item(&self, ledger: &DynamoLedger, at: Timestamp, record: &impl Serialize) -> Result<Item, LedgerError> {
         let digest = item::digest(&serde_json::to_vec(record).map_err(item::unencodable)?);
         let key = format!("{}#{digest:032x}", self.moment(at));
-        let mut item = item::new(&ledger.partition(self.partition), &key, [("record", item::encode(record)?)]);
+        let mut item = item::new(&self.partition(ledger), &key, [("record", item::encode(record)?)]);
         item.extend(self.days_kept.map(|days| item::expiry(at, days * DAY)).map(|(name, time)| (name.into(), time)));
         Ok(item)
     }
@@ -63,64 +65,13 @@ impl Series {
         ledger.put_all(items.into_values()).await
     }
 
-    /// An item that cannot be read hides no other: it is reported once the rest have been shown.
-    pub async fn newest_first<T: DeserializeOwned>(
-        &self,
-        ledger: &DynamoLedger,
-        [from, to]: [Timestamp; 2],
-        mut visit: impl FnMut(T) -> ControlFlow<()>,
-    ) -> Result<(), LedgerError> {
-        if from > to {
-            return Ok(());
-        }
-        let query = ledger
-            .query(&ledger.partition(self.partition))
-            .key_condition_expression("pk = :pk AND sk BETWEEN :first AND :last")
-            .expression_attribute_values(":first", text(self.moment(from)))
-            .expression_attribute_values(":last", text(self.moment(to) + "~"))
-            .scan_index_forward(false);
-        let mut unreadable = None;
-        let show = |item| match self.read(ledger, item) {
-            Ok(record) => visit(record),
-            Err(error) => {
-                unreadable.get_or_insert(error);
-                ControlFlow::Continue(())
-            }
-        };
-        ledger.each(query, show).await?;
-        unreadable.map_or(Ok(()), Err)
-    }
-
-    fn read<T: DeserializeOwned>(&self, ledger: &DynamoLedger, mut item: Item) -> Result<T, LedgerError> {
+    pub(super) fn read<T: DeserializeOwned>(&self, ledger: &DynamoLedger, mut item: Item) -> Result<T, LedgerError> {
         let record = item::check_version(&item).and_then(|()| item::take(&mut item, "record"));
-        record.map_err(|why| ledger.unreadable(&ledger.partition(self.partition), item::sort_key(&item), &why))
+        record.map_err(|why| ledger.unreadable(&self.partition(ledger), item::sort_key(&item), &why))
     }
 }
 
 impl DynamoLedger {
-    /// Adds to `sweeps` those that ended from `from` to `to`.
-    pub async fn ended_sweeps(
-        &self,
-        from: Timestamp,
-        to: Timestamp,
-        sweeps: &mut BTreeSet<String>,
-    ) -> Result<(), LedgerError> {
-        let collect = |end: SweepEnd| {
-            sweeps.insert(end.sweep);
-            ControlFlow::Continue(())
-        };
-        SWEEP_ENDS.newest_first(self, [from, to], collect).await
-    }
-
-    /// Adds them all to `totals`.
-    pub async fn one_shot_totals(&self, totals: &mut Vec<OneShotTotal>) -> Result<(), LedgerError> {
-        let collect = |total| {
-            totals.push(total);
-            ControlFlow::Continue(())
-        };
-        ONE_SHOT_TOTALS.newest_first(self, [Timestamp::UNIX_EPOCH, Timestamp::MAX], collect).await
-    }
-
     /// The record names its site, so it does not matter for which one this ledger is open.
     pub async fn record_order(&self, record: &OrderRecord) -> Result<(), LedgerError> {
         let ledger = self.of_site(&record.site.clone().unwrap_or_default());

@@ -4,7 +4,6 @@ use std::ops::ControlFlow;
 use std::sync::{Mutex, PoisonError};
 
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder;
-use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::item::{self, Item, VERSION, number, text};
@@ -12,6 +11,7 @@ use super::{DynamoLedger, changes};
 use crate::domain::prefix::{Prefix, Scope};
 use crate::domain::row::{Notes, Row};
 use crate::ledger::{LedgerError, Rows};
+use crate::parallel::{self, AT_ONCE};
 
 /// Part of the format: with another number, rows would be looked for in the wrong partition.
 const SHARDS: u128 = 4;
@@ -62,7 +62,9 @@ pub async fn each(ledger: &DynamoLedger, visit: impl FnMut(&str, StoredRow)) -> 
         ControlFlow::Continue(())
     };
     let query = |shard| ledger.query(&partition(ledger, shard)).projection_expression("sk, v, written, notes");
-    try_join_all((0..SHARDS).map(|shard| ledger.each(query(shard), move |item| show(item, shard)))).await.map(drop)
+    parallel::try_all(AT_ONCE, (0..SHARDS).map(|shard| ledger.each(query(shard), move |item| show(item, shard))))
+        .await
+        .map(drop)
 }
 
 pub async fn one(ledger: &DynamoLedger, prefix: &str) -> Result<Option<StoredRow>, LedgerError> {

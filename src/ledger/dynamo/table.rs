@@ -1,6 +1,7 @@
 //! The calls that are made on the table, with their paging, retries and errors.
 
 use std::error::Error;
+use std::iter::from_fn;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
@@ -8,8 +9,7 @@ use aws_sdk_dynamodb::config::http::HttpResponse;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder;
-use aws_sdk_dynamodb::types::{PutRequest, WriteRequest};
-use futures::{StreamExt, TryStreamExt, stream};
+use aws_sdk_dynamodb::types::{KeysAndAttributes, PutRequest, WriteRequest};
 
 use super::DynamoLedger;
 use super::item::{self, Item};
@@ -17,6 +17,7 @@ use crate::aws::Fault;
 use crate::domain::diagnostic::Diagnostic;
 use crate::domain::text::Escaped;
 use crate::ledger::LedgerError;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 
 const MAX_WRITE_BATCH: usize = 25;
@@ -38,7 +39,7 @@ impl DynamoLedger {
     where
         E: ProvideErrorMetadata + Error + 'static,
     {
-        let verb = if matches!(action, "Query" | "GetItem") { "read" } else { "write to" };
+        let verb = if matches!(action, "Query" | "GetItem" | "BatchGetItem") { "read" } else { "write to" };
         let doing = format!("{verb} table {}", Escaped(&self.table));
         LedgerError::Unavailable(Fault::of(error).diagnose(&doing, &format!("dynamodb:{action}")))
     }
@@ -67,7 +68,23 @@ impl DynamoLedger {
 
     pub(super) async fn get(&self, key: Item) -> Result<Option<Item>, LedgerError> {
         let request = self.client.get_item().table_name(&self.table).set_key(Some(key)).consistent_read(true);
+        let _turn = self.reads.acquire().await;
         Ok(request.send().await.map_err(|error| self.failed("GetItem", &error))?.item)
+    }
+
+    /// At most 100, each of another partition.
+    pub(super) async fn get_all(&self, keys: Vec<Item>) -> Result<Vec<Option<Item>>, LedgerError> {
+        if let [only] = &keys[..] {
+            return Ok(vec![self.get(only.clone()).await?]);
+        }
+        let wanted = KeysAndAttributes::builder().set_keys(Some(keys.clone())).consistent_read(true).build();
+        let request = self.client.batch_get_item().request_items(&self.table, wanted.map_err(item::unencodable)?);
+        let answer = request.send().await.map_err(|error| self.failed("BatchGetItem", &error))?;
+        let mut items = Vec::from_iter(answer.responses.into_iter().flatten().flat_map(|(_, items)| items));
+        let left = answer.unprocessed_keys.into_iter().flatten().flat_map(|(_, left)| left.keys);
+        items.extend(parallel::try_all(AT_ONCE, left.map(|key| self.get(key))).await?.into_iter().flatten());
+        let take = |key: &Item| items.extract_if(.., |item| item.get("pk") == key.get("pk")).next();
+        Ok(keys.iter().map(take).collect())
     }
 
     pub(super) async fn put(&self, item: Item) -> Result<(), LedgerError> {
@@ -89,6 +106,13 @@ impl DynamoLedger {
         query.key_condition_expression("pk = :pk").expression_attribute_values(":pk", item::text(partition))
     }
 
+    /// Its items, and the key after which the next one begins.
+    pub(super) async fn page(&self, query: QueryFluentBuilder) -> Result<(Vec<Item>, Option<Item>), LedgerError> {
+        let _turn = self.reads.acquire().await;
+        let page = query.send().await.map_err(|error| self.failed("Query", &error))?;
+        Ok((page.items.unwrap_or_default(), page.last_evaluated_key.filter(|key| !key.is_empty())))
+    }
+
     /// Shows `visit` each item of each page, and holds one page at a time.
     pub(super) async fn each(
         &self,
@@ -97,10 +121,9 @@ impl DynamoLedger {
     ) -> Result<(), LedgerError> {
         let mut from = None;
         loop {
-            let page = query.clone().set_exclusive_start_key(from).send().await;
-            let page = page.map_err(|error| self.failed("Query", &error))?;
-            from = page.last_evaluated_key.filter(|key| !key.is_empty());
-            if page.items.into_iter().flatten().try_for_each(&mut visit).is_break() || from.is_none() {
+            let items;
+            (items, from) = self.page(query.clone().set_exclusive_start_key(from)).await?;
+            if items.into_iter().try_for_each(&mut visit).is_break() || from.is_none() {
                 return Ok(());
             }
         }
@@ -108,12 +131,13 @@ impl DynamoLedger {
 
     /// No two items may have the same key.
     pub(super) async fn put_all(&self, items: impl Iterator<Item = Item>) -> Result<(), LedgerError> {
-        let requests = items.map(|item| {
+        let mut requests = items.map(|item| {
             let put = PutRequest::builder().set_item(Some(item)).build().map_err(item::unencodable)?;
             Ok(WriteRequest::builder().put_request(put).build())
         });
-        let batches = stream::iter(requests).chunks(MAX_WRITE_BATCH).map(|batch| self.put_batch(batch));
-        batches.buffer_unordered(BATCHES_AT_ONCE).try_collect().await
+        let next_batch =
+            || Some(Vec::from_iter(requests.by_ref().take(MAX_WRITE_BATCH))).filter(|batch| !batch.is_empty());
+        parallel::try_all(BATCHES_AT_ONCE, from_fn(next_batch).map(|batch| self.put_batch(batch))).await.map(drop)
     }
 
     async fn put_batch(&self, batch: Vec<Result<WriteRequest, LedgerError>>) -> Result<(), LedgerError> {

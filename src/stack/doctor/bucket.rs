@@ -1,11 +1,11 @@
 //! What the operator's own credentials can see of the bucket.
 
-use aws_config::SdkConfig;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::types::{BucketVersioningStatus, MfaDeleteStatus, ObjectLockConfiguration};
 
 use super::check::{Check, CheckName};
-use crate::aws::{Fault, s3_client};
+use super::shared::Shared;
+use crate::aws::Fault;
 use crate::domain::finding::Grade;
 use crate::domain::prefix::Root;
 use crate::site::{Site, check_bucket};
@@ -21,8 +21,8 @@ pub fn unservable(root: &Root) -> Option<Check> {
 }
 
 /// Lists one key, which takes credentials, the right region and the right to list.
-pub async fn reach(aws: &SdkConfig, root: &Root) -> Result<(), Check> {
-    let request = s3_client(aws).list_objects_v2().bucket(root.bucket().unwrap_or_default()).prefix(root.path());
+pub async fn reach(s3: &Client, root: &Root) -> Result<(), Check> {
+    let request = s3.list_objects_v2().bucket(root.bucket().unwrap_or_default()).prefix(root.path());
     request.max_keys(1).send().await.map(drop).map_err(|error| {
         let fault = Fault::of(&error);
         let name = if fault.is_denied() { RIGHTS } else { CheckName("bucket") };
@@ -30,23 +30,31 @@ pub async fn reach(aws: &SdkConfig, root: &Root) -> Result<(), Check> {
     })
 }
 
-pub async fn inspect(aws: &SdkConfig, root: &Root, site: Option<&Site>) -> Vec<Check> {
-    let (s3, bucket) = (s3_client(aws), root.bucket().unwrap_or_default());
-    let mut checks = rights(&s3, root).await;
-    checks.push(match s3.get_bucket_versioning().bucket(bucket).send().await {
+pub async fn inspect(shared: &Shared, root: &Root, site: Option<&Site>) -> Vec<Check> {
+    let (s3, name, bucket) = (&shared.s3, root.bucket().unwrap_or_default(), shared.bucket_of(root).await);
+    let read_versioning =
+        async || s3.get_bucket_versioning().bucket(name).send().await.map_err(|error| Fault::of(&error));
+    let (mut checks, found, lock) = futures::join!(
+        rights(s3, root),
+        bucket.versioning.get_or_init(read_versioning),
+        bucket.object_lock.get_or_init(|| read_object_lock(s3, name))
+    );
+    checks.push(match found {
         Ok(found) => versioning(found.status(), found.mfa_delete(), site.is_some_and(|site| site.keep_versions)),
-        Err(error) => unseen(VERSIONING, &Fault::of(&error), "read the bucket's versioning", "s3:GetBucketVersioning"),
+        Err(fault) => unseen(VERSIONING, fault, "read the bucket's versioning", "s3:GetBucketVersioning"),
     });
-    checks.push(match s3.get_object_lock_configuration().bucket(bucket).send().await {
-        Ok(found) => object_lock(found.object_lock_configuration()),
-        Err(error) => match Fault::of(&error) {
-            fault if fault.code == "ObjectLockConfigurationNotFoundError" => object_lock(None),
-            fault => {
-                unseen(OBJECT_LOCK, &fault, "read the Object Lock settings", "s3:GetBucketObjectLockConfiguration")
-            }
-        },
-    });
+    checks.push(lock.clone());
     checks
+}
+
+async fn read_object_lock(s3: &Client, bucket: &str) -> Check {
+    match s3.get_object_lock_configuration().bucket(bucket).send().await.map_err(|error| Fault::of(&error)) {
+        Ok(found) => object_lock(found.object_lock_configuration()),
+        Err(fault) if fault.code == "ObjectLockConfigurationNotFoundError" => object_lock(None),
+        Err(fault) => {
+            unseen(OBJECT_LOCK, &fault, "read the Object Lock settings", "s3:GetBucketObjectLockConfiguration")
+        }
+    }
 }
 
 fn unseen(name: CheckName, fault: &Fault, doing: &str, right: &str) -> Check {
@@ -59,8 +67,9 @@ fn unseen(name: CheckName, fault: &Fault, doing: &str, right: &str) -> Check {
 
 async fn rights(s3: &Client, root: &Root) -> Vec<Check> {
     let bucket = root.bucket().unwrap_or_default();
-    let versions = s3.list_object_versions().bucket(bucket).prefix(root.path()).max_keys(1).send().await;
-    let uploads = s3.list_multipart_uploads().bucket(bucket).prefix(root.path()).max_uploads(1).send().await;
+    let versions = s3.list_object_versions().bucket(bucket).prefix(root.path()).max_keys(1).send();
+    let uploads = s3.list_multipart_uploads().bucket(bucket).prefix(root.path()).max_uploads(1).send();
+    let (versions, uploads) = futures::join!(versions, uploads);
     let gaps = [
         versions.err().map(|error| unseen(RIGHTS, &Fault::of(&error), "list versions", "s3:ListBucketVersions")),
         uploads.err().map(|error| unseen(RIGHTS, &Fault::of(&error), "list uploads", "s3:ListBucketMultipartUploads")),

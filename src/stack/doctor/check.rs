@@ -24,7 +24,7 @@ pub const SCRATCH_DIRS: CheckName = CheckName("scratch-dirs");
 pub const UNCLAIMED: CheckName = CheckName("unclaimed");
 pub const ASLEEP: CheckName = CheckName("asleep");
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Check {
     pub name: CheckName,
     pub outcome: Grade,

@@ -5,7 +5,8 @@ use aws_sdk_sqs::types::QueueAttributeName;
 use jiff::Timestamp;
 
 use super::check::{Check, CheckName};
-use crate::aws::{Fault, s3_client};
+use super::shared::Shared;
+use crate::aws::Fault;
 use crate::domain::finding::Grade;
 use crate::domain::prefix::Root;
 use crate::domain::text::{count, quoted};
@@ -22,9 +23,9 @@ const ARRIVING: CheckName = CheckName("events-arriving");
 const DEAD_LETTERS: CheckName = CheckName("dead-letters");
 
 /// Before deploying: which routes are open.
-pub async fn routes(aws: &SdkConfig, root: &Root) -> Check {
+pub async fn routes(shared: &Shared, root: &Root) -> Check {
     let name = CheckName("events");
-    match Notifications::read(&s3_client(aws), root.bucket().unwrap_or_default()).await {
+    match shared.notifications(root).await {
         Err(error) => name.error(Grade::Warn, error),
         Ok(notifications) => match notifications.entries().find(|entry| entry.overlaps(root.path())) {
             Some(other) => {
@@ -36,19 +37,20 @@ pub async fn routes(aws: &SdkConfig, root: &Root) -> Check {
 }
 
 /// Whether the bucket sends its events, whether they arrive, and whether some are billed for nothing.
-pub async fn inspect(stack: &StackRoot) -> Vec<Check> {
+pub async fn inspect(shared: &Shared, stack: &StackRoot) -> Vec<Check> {
     // If the record cannot be read, every missed event counts.
-    let enabled = stack.ledger.load::<Enabled>().await.map(|stored| stored.value).unwrap_or_default();
+    let load = async || stack.ledger.load::<Enabled>().await.map(|stored| stored.value).unwrap_or_default();
+    let enabled = shared.enabled.get_or_init(load).await;
     let (route, bucket) = (Delivery::of(&stack.queues), stack.bucket());
     let may_be_billed = enabled.has_switched(bucket) && !matches!(route, Some(Delivery::EventBridge));
     let words = if route.is_some() { "events enable" } else { "events disable" };
     let mut notifications = None;
     if route.is_some() || may_be_billed {
-        notifications = Some(Notifications::read(&s3_client(&stack.aws), bucket).await);
+        notifications = Some(shared.notifications(&stack.site.scope.root).await);
     }
     let mut checks = match (route, &notifications) {
-        (Some(route), Some(Ok(found))) => vec![switched_on(stack, route, found), arriving(stack, &enabled)],
-        (Some(_), Some(Err(error))) => vec![ON.error(Grade::Warn, error.clone()), arriving(stack, &enabled)],
+        (Some(route), Some(Ok(found))) => vec![switched_on(stack, route, found), arriving(stack, enabled)],
+        (Some(_), Some(Err(error))) => vec![ON.error(Grade::Warn, error.clone()), arriving(stack, enabled)],
         _ => {
             let interval = Age(stack.journal.scan_interval(&stack.site));
             let found = format!("the stack has Events=none, and finds scratch by a scan every {interval}");

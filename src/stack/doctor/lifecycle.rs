@@ -1,24 +1,21 @@
 //! What the bucket's lifecycle rules do with a root, and with what lies beside it.
 
-use aws_config::SdkConfig;
 use jiff::Timestamp;
 
 use super::check::{Check, CheckName};
-use crate::aws::s3_client;
+use super::shared::Shared;
 use crate::domain::lifecycle::{NARROW_THE_RULE, lengthen_the_rule};
 use crate::domain::prefix::Root;
 use crate::domain::stock::{Coverage, Stock};
 use crate::domain::text::Escaped;
-use crate::job::neighbours::table_beside;
 use crate::store::Store;
-use crate::store::s3::S3Store;
 
 const LIFECYCLE: CheckName = CheckName("lifecycle");
 
-pub async fn inspect(aws: &SdkConfig, root: &Root, engine: &str) -> Vec<Check> {
-    let bucket = root.bucket().unwrap_or_default();
-    let store = S3Store::for_counting(&s3_client(aws), bucket);
-    let stock = Stock::imagined(&store.lifecycle(root.path()).await, root.path(), Timestamp::now());
+pub async fn inspect(shared: &Shared, root: &Root, engine: &str) -> Vec<Check> {
+    let (bucket, known) = (root.bucket().unwrap_or_default(), shared.bucket_of(root).await);
+    let lifecycle = known.lifecycle.get_or_init(|| known.store.lifecycle(root.path())).await;
+    let stock = Stock::imagined(lifecycle, root.path(), Timestamp::now());
     let found = stock.in_short();
     let mut checks = vec![match stock.coverage() {
         Coverage::Unknown => LIFECYCLE.unknown(found),
@@ -29,7 +26,7 @@ pub async fn inspect(aws: &SdkConfig, root: &Root, engine: &str) -> Vec<Check> {
     }];
     for rule in stock.expiring_rules() {
         checks.extend(rule.risk(engine, &root.url()).map(|risk| LIFECYCLE.warn(risk, lengthen_the_rule(engine))));
-        match table_beside(&store, &rule.key_prefix, root.path()).await {
+        match known.neighbours.table_beside(&known.store, &rule.key_prefix, root.path()).await {
             Ok(None) => {}
             Ok(Some(table)) => {
                 let warning = rule.table_warning(&root.url(), &format!("s3://{bucket}/{table}"));

@@ -1,17 +1,18 @@
 //! `doctor`'s checks, of a deployed stack or of a cluster and its bucket before deploying. Only the canary writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aws_config::SdkConfig;
-use futures::future::{join, join_all};
+use futures::future::join;
 
 pub use self::canary::Trial;
 pub use self::check::{ASLEEP, Check};
 use self::check::{CREDENTIALS, CheckName, DELETES, POLL, REGION, SCRATCH_DIRS, SITES, SWEEP, UNCLAIMED};
+use self::shared::Shared;
 use super::find::{Located, TABLE_VARIABLE};
 use super::root::{Snapshot, StackRoot, snapshots};
 use super::sample::sample;
-use super::{Stack, each, no_site};
+use super::{Stack, no_site};
 use crate::aws::stacks;
 use crate::domain::BadInput;
 use crate::domain::diagnostic::WRONG_REGION;
@@ -20,6 +21,7 @@ use crate::domain::finding::Grade;
 use crate::domain::prefix::{Root, Scope};
 use crate::engine::Cluster;
 use crate::engine::registry::Engine;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 use crate::site::{roots, unclaimed};
 
@@ -30,6 +32,7 @@ mod check;
 mod cluster;
 mod delivery;
 mod lifecycle;
+mod shared;
 mod sweeper;
 
 const TABLE: CheckName = CheckName("table");
@@ -56,13 +59,17 @@ pub async fn before_deploying(engine: &Engine, given: &impl GivenCluster) -> Res
     // Listed before the cluster is asked, so that a daemon which joins in between is no unknown writer.
     let mut listed = None;
     if let Some(scope) = &scope {
-        match bucket::reach(&aws, &scope.root).await {
+        let (shared, root) = (&Shared::new(&aws), &scope.root);
+        match bucket::reach(&shared.s3, root).await {
             Ok(()) => {
-                checks.extend(signed_in(&aws));
-                checks.extend(bucket::inspect(&aws, &scope.root, None).await);
-                checks.extend(Box::pin(lifecycle::inspect(&aws, &scope.root, engine.name)).await);
-                checks.push(delivery::routes(&aws, &scope.root).await);
-                match sample(&aws, engine, &scope.root).await {
+                let (of_bucket, of_rules, routes, sample) = futures::join!(
+                    Box::pin(bucket::inspect(shared, root, None)),
+                    Box::pin(lifecycle::inspect(shared, root, engine.name)),
+                    Box::pin(delivery::routes(shared, root)),
+                    Box::pin(sample(&aws, engine, root))
+                );
+                checks.extend(signed_in(&aws).into_iter().chain(of_bucket).chain(of_rules).chain([routes]));
+                match sample {
                     Ok(sample) => listed = Some(sample),
                     Err(error) => checks.push(bucket::RIGHTS.blame(error.diagnostic)),
                 }
@@ -102,12 +109,14 @@ pub async fn of_stack(
     if stack.fleet.is_some() && name.is_none() {
         checks.extend(of_unclaimed(&stack).await);
     }
-    let sites = each(&names, |name| Box::pin(of_site(&stack, name, given))).await;
+    let shared = Shared::new(&stack.aws);
+    let sites = parallel::all(AT_ONCE, names.iter().map(|name| Box::pin(of_site(&stack, &shared, name, given)))).await;
     let mut sites = sites.into_iter().collect::<Result<Vec<_>, _>>()?;
     if let Some(trial) = trial {
-        // All at once, so that they share one wait.
-        let roots = sites.iter_mut().flat_map(|site| &mut site.roots);
-        join_all(roots.map(|(root, found)| Box::pin(add_canary(root, trial, found)))).await;
+        // All at once, so that they share one wait. The trial bounds their requests.
+        let roots = Vec::from_iter(sites.iter_mut().flat_map(|site| &mut site.roots));
+        parallel::all(roots.len(), roots.into_iter().map(|(root, found)| Box::pin(add_canary(root, trial, found))))
+            .await;
     }
     for (name, found) in names.iter().zip(sites) {
         let site = Some(name).filter(|_| names.len() > 1);
@@ -130,7 +139,7 @@ pub async fn of_stack(
     }
     // What was said of the table's region does not hold if the bucket is in another.
     let failed = checks.iter().filter(|check| check.outcome == Grade::Fail);
-    let failed = Vec::from_iter(failed.map(|check| (check.site.clone(), check.name)));
+    let failed = BTreeSet::from_iter(failed.map(|check| (check.site.clone(), check.name)));
     checks.retain(|check| check.outcome != Grade::Ok || !failed.contains(&(check.site.clone(), check.name)));
     Ok(in_order(checks))
 }
@@ -189,7 +198,12 @@ async fn add_canary(root: &StackRoot, trial: &Trial, found: &mut Vec<Check>) {
     }
 }
 
-async fn of_site(stack: &Stack, name: &SiteName, given: &impl GivenCluster) -> Result<SiteChecks, Error> {
+async fn of_site(
+    stack: &Stack,
+    shared: &Shared,
+    name: &SiteName,
+    given: &impl GivenCluster,
+) -> Result<SiteChecks, Error> {
     let roots = match stack.roots_of(name).await {
         Ok(roots) => roots,
         Err(error) => {
@@ -205,39 +219,48 @@ async fn of_site(stack: &Stack, name: &SiteName, given: &impl GivenCluster) -> R
         checks.push(SCRATCH_DIRS.fail(format!("you named {named}, but this stack serves {served}"), fix));
     }
     Check::rename_for(&mut checks, &roots[0].site.engine);
-    let snapshots = snapshots(&roots).await;
+    let of_buckets = parallel::all(AT_ONCE, roots.iter().map(|root| Box::pin(of_bucket(shared, root))));
+    let (snapshots, of_buckets) = join(Box::pin(snapshots(&roots)), of_buckets).await;
     let mut of_roots = Vec::new();
-    for (index, root) in roots.into_iter().enumerate() {
+    for (index, (root, of_bucket)) in roots.into_iter().zip(of_buckets).enumerate() {
         let (table, stack_name) = (&stack.table, &root.queues.name);
         let mut found = vec![match &snapshots {
             Ok(_) => TABLE.ok(format!("{table} is of stack {stack_name}, which serves {}", root.site.scope.root)),
             Err(error) => TABLE.blame(error.diagnostic().clone()),
         }];
-        found.extend(of_root(&root, snapshots.as_ref().ok().map(|all| &all[index]), given).await?);
+        found.extend(of_root(&root, of_bucket, snapshots.as_ref().ok().map(|all| &all[index]), given).await?);
         Check::rename_for(&mut found, &root.site.engine);
         of_roots.push((root, found));
     }
     Ok(SiteChecks { own: checks, roots: of_roots })
 }
 
-async fn of_root(
-    root: &StackRoot,
-    snapshot: Option<&Snapshot>,
-    given: &impl GivenCluster,
-) -> Result<Vec<Check>, Error> {
-    let StackRoot { aws, site, .. } = root;
-    let cluster = given.connect(&site.engine)?;
-    let mut checks = match bucket::reach(aws, &site.scope.root).await {
-        Ok(()) => {
-            let rules = Box::pin(lifecycle::inspect(aws, &site.scope.root, site.engine.name));
-            let (mut checks, of_rules) = join(bucket::inspect(aws, &site.scope.root, Some(site)), rules).await;
-            checks.extend(of_rules);
-            checks
-        }
+async fn of_bucket(shared: &Shared, stack: &StackRoot) -> Vec<Check> {
+    let (_turn, site, root) = (shared.roots.acquire().await, &stack.site, &stack.site.scope.root);
+    let (reached, of_bucket, of_rules, of_events) = futures::join!(
+        Box::pin(bucket::reach(&shared.s3, root)),
+        Box::pin(bucket::inspect(shared, root, Some(site))),
+        Box::pin(lifecycle::inspect(shared, root, site.engine.name)),
+        Box::pin(delivery::inspect(shared, stack))
+    );
+    // Where the root cannot be listed, the other checks of the bucket fail for the same cause.
+    let checks = match reached {
+        Ok(()) => [of_bucket, of_rules].concat(),
         Err(check) if check.name == REGION => vec![REGION.fail(check.found, WRONG_REGION)],
         Err(check) => vec![check],
     };
-    checks.extend(delivery::inspect(root).await);
+    [checks, of_events].concat()
+}
+
+/// Adds to the `checks` of its bucket.
+async fn of_root(
+    root: &StackRoot,
+    mut checks: Vec<Check>,
+    snapshot: Option<&Snapshot>,
+    given: &impl GivenCluster,
+) -> Result<Vec<Check>, Error> {
+    let site = &root.site;
+    let cluster = given.connect(&site.engine)?;
     if let Some(snapshot) = snapshot {
         checks.extend(sweeper::inspect(root, snapshot));
     }

@@ -1,25 +1,24 @@
 //! The verdicts on a query, host or key, now and in the audit trail.
 
-use std::ops::ControlFlow;
-
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::Stack;
 use super::history::{SiteRecord, Trail};
 use super::orders::log::{self, OrderLog};
 use super::root::{Snapshot, StackRoot};
 use super::search::{Reading, Search};
 use super::subject::{Subject, is_host_named, looks_like_an_id};
-use super::{Stack, each};
 use crate::domain::audit::{AuditRecord, Reason};
 use crate::domain::error::Error;
 use crate::domain::id::QueryId;
 use crate::domain::row::Size;
 use crate::domain::rules::decide;
-use crate::domain::time::{DAY, before};
 use crate::domain::verdict::Verdict;
 use crate::ledger::LedgerError;
+use crate::ledger::dynamo::Sought;
 use crate::ledger::order::{OrderKind, OrderRecord};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Mode;
 use crate::site::commands::Commands;
 use crate::site::name::SiteName;
@@ -28,8 +27,6 @@ mod outlook;
 
 /// `history` has the rest.
 const MOST_RECORDS: usize = 1000;
-/// No record of a query is looked for further than this many days before the oldest write that is known of it.
-const LONGEST_QUERY: u32 = 7;
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -109,16 +106,10 @@ pub async fn explain(stack: &Stack, site: Option<&SiteName>, word: &str) -> Resu
     }
     let readings = Vec::from_iter(readings.iter().filter_map(Reading::with_subject));
     let (mut found, mut refusals) = (Vec::<Explanation>::new(), Vec::new());
-    for lookup in each(&readings, |(reading, subject)| look_up(reading, subject)).await {
-        match lookup? {
-            Lookup::Found(mut explanation) => {
-                // A site's roots share its history.
-                for earlier in found.iter().filter(|earlier| earlier.site == explanation.site) {
-                    explanation.records.clear();
-                    explanation.orders.retain(|order| !earlier.orders.contains(order));
-                }
-                found.push(*explanation);
-            }
+    let sites = readings.chunk_by(|(a, _), (b, _)| a.root.name == b.root.name);
+    for lookup in parallel::try_all(AT_ONCE, sites.map(look_up_in_site)).await?.into_iter().flatten() {
+        match lookup {
+            Lookup::Found(explanation) => found.push(*explanation),
             Lookup::NotHere(refusal) => refusals.push(refusal),
         }
     }
@@ -132,24 +123,41 @@ pub async fn explain(stack: &Stack, site: Option<&SiteName>, word: &str) -> Resu
     Ok(Explanation { others: found.filter(|other| !other.is_blank).collect(), is_whole, ..first })
 }
 
-async fn look_up(reading: &Reading, subject: &Subject) -> Result<Lookup, LedgerError> {
-    let Reading { root, snapshot, .. } = reading;
+/// What the table remembers of the subject in one site. The site's roots share it, and it is shown once.
+struct Past {
+    /// Newest first.
+    records: Vec<SiteRecord>,
+    orders: Vec<OrderRecord>,
+    is_whole: bool,
+}
+
+async fn look_up_in_site(readings: &[(&Reading, &Subject)]) -> Result<Vec<Lookup>, LedgerError> {
+    let Some((Reading { root, snapshot, .. }, _)) = readings.first() else { return Ok(Vec::new()) };
+    let ((records, has_all_records), log) = futures::try_join!(records_of(readings), orders_of(root, snapshot))?;
+    let mut past = Past { records, orders: log.records, is_whole: has_all_records && log.is_whole };
+    Ok(readings.iter().map(|(reading, subject)| look_up(reading, subject, &mut past)).collect())
+}
+
+fn verdicts_on<'r>(Reading { snapshot, .. }: &'r Reading, subject: &Subject) -> Vec<&'r Verdict> {
     let is_covered = |verdict: &&Verdict| {
         let prefix = &verdict.row().prefix;
         subject.covers(prefix.key(), Some(prefix.query()), snapshot.host_of(verdict), prefix.daemon())
     };
-    let verdicts: Vec<&Verdict> = snapshot.verdicts.iter().filter(is_covered).collect();
-    let mut trail = Trail::new(root, None, None);
-    let mut records = records_of(subject, &verdicts, &mut trail).await?;
-    let OrderLog { records: mut orders, is_whole } = orders_of(root, snapshot).await?;
-    orders.retain(|order| {
+    snapshot.verdicts.iter().filter(is_covered).collect()
+}
+
+/// It takes from the `past` what it shows.
+fn look_up(reading: &Reading, subject: &Subject, past: &mut Past) -> Lookup {
+    let (Reading { root, snapshot, .. }, verdicts) = (reading, verdicts_on(reading, subject));
+    let mut records = Vec::from_iter(past.records.extract_if(.., |one| is_of(&one.record, subject)));
+    let orders = Vec::from_iter(past.orders.extract_if(.., |order| {
         is_about(order, subject, &verdicts, snapshot) || !verdicts.is_empty() && is_pause_in_force(order, snapshot)
-    });
+    }));
 
     let is_unknown = verdicts.is_empty() && records.is_empty() && orders.is_empty();
     let is_daemon = |name: &str| {
         verdicts.iter().any(|verdict| verdict.row().prefix.daemon() == Some(name))
-            || records.iter().any(|record| record.daemon.as_deref() == Some(name))
+            || records.iter().any(|one| one.record.daemon.as_deref() == Some(name))
     };
     let (kind, name) = match subject {
         Subject::Query(id) if is_daemon(id.as_str()) => (SubjectKind::Daemon, id.as_str()),
@@ -159,7 +167,7 @@ async fn look_up(reading: &Reading, subject: &Subject) -> Result<Lookup, LedgerE
         Subject::Unknown(word) if is_unknown => {
             let why = snapshot.no_such(word);
             let fix = "give a whole id, a host as the keys spell it, or a key";
-            return Ok(Lookup::NotHere(Error::Failed(format!("{why}: {fix}"))));
+            return Lookup::NotHere(Error::Failed(format!("{why}: {fix}")));
         }
         Subject::Unknown(word) if is_daemon(word) => (SubjectKind::Daemon, word.as_str()),
         Subject::Host(name) | Subject::Unknown(name) => (SubjectKind::Host, name.as_str()),
@@ -171,7 +179,7 @@ async fn look_up(reading: &Reading, subject: &Subject) -> Result<Lookup, LedgerE
     };
     let more = records.len() > MOST_RECORDS;
     records.truncate(MOST_RECORDS);
-    Ok(Lookup::Found(Box::new(Explanation {
+    Lookup::Found(Box::new(Explanation {
         site: root.name.clone(),
         at: snapshot.now,
         mode: root.site.options.mode,
@@ -179,7 +187,7 @@ async fn look_up(reading: &Reading, subject: &Subject) -> Result<Lookup, LedgerE
         name: name.into(),
         notes,
         prefixes,
-        records: trail.with_outcomes(records, &[]).await?,
+        records,
         more,
         orders,
         others: Vec::new(),
@@ -187,39 +195,43 @@ async fn look_up(reading: &Reading, subject: &Subject) -> Result<Lookup, LedgerE
         commands: root.commands(),
         is_served: reading.is_served,
         is_blank: is_unknown && kind != SubjectKind::Foreign && !reading.is_known(),
-        is_whole: is_whole && trail.is_whole,
-    })))
+        is_whole: past.is_whole,
+    }))
 }
 
-async fn records_of(
-    subject: &Subject,
-    verdicts: &[&Verdict],
-    trail: &mut Trail<'_>,
-) -> Result<Vec<AuditRecord>, LedgerError> {
-    let is_of_one_query = match subject {
-        Subject::Foreign(_) => return Ok(Vec::new()),
-        Subject::Unknown(word) if looks_like_an_id(word) => return Ok(Vec::new()),
-        Subject::Query(_) | Subject::Prefix(_) => true,
-        Subject::Host(_) | Subject::Unknown(_) => false,
+fn is_of(record: &AuditRecord, subject: &Subject) -> bool {
+    // A host that left long ago is known only from its records.
+    subject.covers(&record.prefix, record.query.as_ref(), record.host.as_deref(), record.daemon.as_deref())
+        || matches!(subject, Subject::Unknown(word) if is_host_named(record.host.as_deref(), word))
+}
+
+/// `None` if it can have no record.
+fn sought(subject: &Subject) -> Option<Sought> {
+    let (id, host) = match subject {
+        Subject::Foreign(_) => return None,
+        Subject::Unknown(word) if looks_like_an_id(word) => return None,
+        Subject::Query(query) => (Some(query.as_str()), None),
+        Subject::Prefix(prefix) => (Some(prefix.query().as_str()), None),
+        Subject::Host(name) => (None, Some(name)),
+        Subject::Unknown(word) => (Some(word.as_str()), Some(word)),
     };
-    let mut oldest_write = verdicts.iter().map(|verdict| verdict.row().last_write).min();
-    let mut records = Vec::new();
-    let collect = |record: AuditRecord| {
-        let too_old = oldest_write.is_some_and(|write| record.at < before(write, LONGEST_QUERY * DAY));
-        if records.len() > MOST_RECORDS || is_of_one_query && too_old {
-            return ControlFlow::Break(());
-        }
-        // A host that left long ago is known only from its records.
-        if subject.covers(&record.prefix, record.query.as_ref(), record.host.as_deref(), record.daemon.as_deref())
-            || matches!(subject, Subject::Unknown(word) if is_host_named(record.host.as_deref(), word))
-        {
-            oldest_write = Some(oldest_write.map_or(record.last_write, |write| write.min(record.last_write)));
-            records.push(record);
-        }
-        ControlFlow::Continue(())
-    };
-    trail.visit(collect).await?;
-    Ok(records)
+    Some(Sought { id: id.map(Into::into), host: host.cloned(), reason: None })
+}
+
+/// One more than is shown, if there are so many. It also says whether all could be read. A word means the same query or
+/// host in each root of a site.
+async fn records_of(readings: &[(&Reading, &Subject)]) -> Result<(Vec<SiteRecord>, bool), LedgerError> {
+    let first = readings.iter().find_map(|(reading, subject)| Some((&reading.root, sought(subject)?)));
+    let Some((root, sought)) = first else { return Ok((Vec::new(), true)) };
+    let is_of_one_query = sought.host.is_none();
+    let mut trail = Trail::new(root, [None, None], sought, None);
+    if is_of_one_query {
+        let verdicts = readings.iter().flat_map(|(reading, subject)| verdicts_on(reading, subject));
+        trail = trail.of_one_query(verdicts.map(|verdict| verdict.row().last_write).min());
+    }
+    let fits = |record: &AuditRecord| readings.iter().any(|(_, subject)| is_of(record, subject));
+    let records = trail.next(MOST_RECORDS + 1, fits).await?;
+    Ok((records, trail.is_whole))
 }
 
 /// The orders to the site and to the whole stack, and those that began what its roots have inherited.

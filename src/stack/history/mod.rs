@@ -1,82 +1,34 @@
-//! Reading the audit trail, and the operator's orders beside it.
+//! Reading the audit trail of several sites, and the operator's orders beside it.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::ops::ControlFlow;
+use std::collections::{BTreeSet, VecDeque};
 
 use jiff::Timestamp;
-use serde::Serialize;
 
 pub use self::outcome::RecordOutcome;
-use super::orders::log;
+pub use self::trail::{SiteRecord, Trail};
+use super::Stack;
+use super::orders::log::{self, OrderLog};
 use super::root::StackRoot;
 use super::subject::{Subject, is_host_named};
-use super::{Stack, each};
 use crate::domain::audit::{Act, AuditRecord, Reason};
 use crate::domain::error::Error;
 use crate::domain::id::QueryId;
 use crate::domain::input::unwrapped;
 use crate::domain::prefix::Scope;
 use crate::domain::text::Escaped;
-use crate::domain::time::{DAY, after};
-use crate::ledger::order::OrderRecord;
-use crate::ledger::{Ledger, LedgerError};
+use crate::ledger::LedgerError;
+use crate::ledger::dynamo::Sought;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 
 mod outcome;
+mod trail;
 
-#[derive(Serialize)]
-pub struct SiteRecord {
-    pub site: SiteName,
-    #[serde(flatten)]
-    pub record: AuditRecord,
-    pub outcome: RecordOutcome,
-}
-
-/// One site's audit trail within a period. A record that cannot be read is warned of, and hides no other.
-pub struct Trail<'a> {
-    root: &'a StackRoot,
-    since: Timestamp,
-    until: Timestamp,
-    pub is_whole: bool,
-}
-
-impl<'a> Trail<'a> {
-    pub fn new(root: &'a StackRoot, since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
-        // The sweeper's clock may be ahead of this machine's.
-        let until = until.unwrap_or(after(Timestamp::now(), 365 * DAY));
-        Self { root, since: since.unwrap_or(Timestamp::UNIX_EPOCH), until, is_whole: true }
-    }
-
-    /// Shows `visit` the records, newest first.
-    pub async fn visit(&mut self, mut visit: impl FnMut(AuditRecord) -> ControlFlow<()>) -> Result<(), LedgerError> {
-        let read = self.root.ledger.history(self.since, self.until, &mut visit).await;
-        self.pass_over_unreadable(read)
-    }
-
-    /// Says what had become of each record's delete by the period's end. The `unshown` records only bear on that.
-    pub async fn with_outcomes(
-        &mut self,
-        records: Vec<AuditRecord>,
-        unshown: &[AuditRecord],
-    ) -> Result<Vec<SiteRecord>, LedgerError> {
-        let mut ended_sweeps = BTreeSet::new();
-        if let Some(oldest) = records.iter().filter(|record| record.act == Act::Delete).map(|record| record.at).min() {
-            let read = self.root.ledger.ended_sweeps(oldest, self.until, &mut ended_sweeps).await;
-            self.pass_over_unreadable(read)?;
-        }
-        let outcomes = outcome::outcomes(&Vec::from_iter(records.iter().chain(unshown)), &ended_sweeps);
-        let of_site = |(record, outcome)| SiteRecord { site: self.root.name.clone(), record, outcome };
-        Ok(records.into_iter().zip(outcomes).map(of_site).collect())
-    }
-
-    fn pass_over_unreadable(&mut self, read: Result<(), LedgerError>) -> Result<(), LedgerError> {
-        let Err(LedgerError::Unreadable(why)) = read else { return read };
-        tracing::warn!("{why}");
-        self.is_whole = false;
-        Ok(())
-    }
-}
+/// About so many records are held at a time, for all sites together, however many are shown.
+const MOST_HELD: usize = 4000;
+/// Shorter pages would only take more requests.
+const FEWEST_IN_A_PAGE: usize = 20;
 
 /// Which records and orders are wanted. The query and the host are as the operator typed them.
 pub struct Wanted {
@@ -116,76 +68,125 @@ impl Filter {
     }
 }
 
-#[derive(Default, Serialize)]
-pub struct History {
+/// One site's records, as far as they have been read.
+struct SiteHistory<'a> {
+    filter: Filter,
+    trail: Trail<'a>,
     /// Newest first.
-    pub records: Vec<SiteRecord>,
-    /// Older records fit too.
-    pub more: bool,
-    /// Newest first.
-    pub orders: Vec<OrderRecord>,
-    pub more_orders: bool,
-    #[serde(skip)]
-    pub is_whole: bool,
+    unshown: VecDeque<SiteRecord>,
+    has_ended: bool,
 }
 
-pub async fn read(stack: &Stack, names: &[SiteName], wanted: &Wanted) -> Result<History, Error> {
-    let mut roots = stack.roots_of_all(names).await?;
-    // A site's roots share its history.
-    roots.dedup_by(|a, b| a.name == b.name);
-    let (mut sites, mut refusals) = (Vec::new(), Vec::new());
-    for root in &roots {
-        match Filter::new(wanted, &root.site.scope) {
-            Ok(filter) => sites.push((root, filter)),
-            // An id may be of another site's engine.
-            Err(refusal) => refusals.push(refusal),
+impl<'a> SiteHistory<'a> {
+    fn new(root: &'a StackRoot, filter: Filter, wanted: &Wanted, share: usize) -> Self {
+        let id = filter.query.as_ref().map(|query| query.as_str().to_owned());
+        let host = filter.host.clone().filter(|_| id.is_none());
+        // A search must pass over many records, and keeps few.
+        let is_search = id.is_some() || host.is_some() || wanted.reason.is_some();
+        let sought = Sought { id, host, reason: wanted.reason };
+        let mut trail = Trail::new(root, [wanted.since, wanted.until], sought, (!is_search).then_some(share));
+        if filter.query.is_some() && wanted.since.is_none() {
+            trail = trail.of_one_query(None);
         }
-    }
-    if sites.is_empty() {
-        return Err(refusals.swap_remove(0));
+        Self { filter, trail, unshown: VecDeque::new(), has_ended: false }
     }
 
-    let mut history = History { is_whole: true, ..History::default() };
-    for of_site in each(&sites, |(root, filter)| of_one_site(root, filter, wanted)).await {
-        let of_site = of_site?;
-        history.records.extend(of_site.records);
-        history.is_whole &= of_site.is_whole;
+    /// Reads on until it has a further record to show, or there is none.
+    async fn read_on(&mut self, share: usize, reason: Option<Reason>) -> Result<(), LedgerError> {
+        let has_reason = |record: &AuditRecord| reason.is_none_or(|reason| record.reason == reason);
+        // A delete that a hold stops is unfinished for that reason, which bears on the outcome of one that is shown.
+        let fits = |record: &AuditRecord| {
+            self.filter.fits(record.query.as_ref(), record.host.as_deref())
+                && (has_reason(record) || record.act == Act::Unfinished)
+        };
+        let known = self.unshown.len();
+        while self.unshown.len() == known && !self.has_ended {
+            let records = self.trail.next(share, fits).await?;
+            self.has_ended = records.len() < share;
+            self.unshown.extend(records.into_iter().filter(|one| has_reason(&one.record)));
+        }
+        Ok(())
     }
-    history.records.sort_by_key(|one| Reverse(one.record.at));
-    history.more = history.records.len() > wanted.limit;
-    history.records.truncate(wanted.limit);
-
-    if wanted.reason.is_none() {
-        let log = log::read(&stack.ledger, names).await;
-        history.is_whole &= log.is_whole;
-        history.orders = log.records;
-        history.orders.retain(|order| {
-            wanted.since.is_none_or(|since| since <= order.at)
-                && wanted.until.is_none_or(|until| order.at <= until)
-                && sites.iter().any(|(_, filter)| filter.fits(order.query.as_ref(), order.host.as_deref()))
-        });
-        history.more_orders = history.orders.len() > wanted.limit;
-        history.orders.truncate(wanted.limit);
-    }
-    Ok(history)
 }
 
-/// At most one record more than the limit, and no order.
-async fn of_one_site(root: &StackRoot, filter: &Filter, wanted: &Wanted) -> Result<History, LedgerError> {
-    let (mut records, mut of_other_reasons) = (Vec::new(), Vec::new());
-    let collect = |record: AuditRecord| {
-        if filter.fits(record.query.as_ref(), record.host.as_deref()) {
-            if wanted.reason.is_none_or(|reason| record.reason == reason) {
-                records.push(record);
-            } else if record.act == Act::Unfinished {
-                // A delete that a hold stops is unfinished for that reason.
-                of_other_reasons.push(record);
+/// The wanted records of several sites, newest first.
+pub struct History<'a> {
+    wanted: &'a Wanted,
+    sites: Vec<SiteHistory<'a>>,
+    /// How many records each site reads ahead.
+    share: usize,
+    /// How many more may be shown.
+    left: usize,
+    /// Older records fit too. It is known once all have been given.
+    pub more: bool,
+}
+
+impl<'a> History<'a> {
+    /// `roots` are those of the sites, each of which has one history.
+    pub fn new(roots: &'a [StackRoot], wanted: &'a Wanted) -> Result<Self, Error> {
+        let firsts = Vec::from_iter(roots.chunk_by(|a, b| a.name == b.name).flat_map(|of_site| of_site.first()));
+        let share = (wanted.limit.saturating_add(1).min(MOST_HELD) / firsts.len().max(1)).max(FEWEST_IN_A_PAGE);
+        let (mut sites, mut refusals) = (Vec::new(), Vec::new());
+        for root in firsts {
+            match Filter::new(wanted, &root.site.scope) {
+                Ok(filter) => sites.push(SiteHistory::new(root, filter, wanted, share)),
+                // An id may be of another site's engine.
+                Err(refusal) => refusals.push(refusal),
             }
         }
-        if records.len() > wanted.limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    };
-    let mut trail = Trail::new(root, wanted.since, wanted.until);
-    trail.visit(collect).await?;
-    let records = trail.with_outcomes(records, &of_other_reasons).await?;
-    Ok(History { records, is_whole: trail.is_whole, ..History::default() })
+        if sites.is_empty() {
+            return Err(refusals.swap_remove(0));
+        }
+        Ok(Self { wanted, sites, share, left: wanted.limit, more: false })
+    }
+
+    /// The next records, a few thousand at a time. There are none at the end.
+    pub async fn next(&mut self) -> Result<Vec<SiteRecord>, LedgerError> {
+        let mut records = Vec::new();
+        while records.len() < MOST_HELD / 2 && !self.more {
+            let mut newest = self.newest().await?;
+            if newest.is_empty() {
+                break;
+            }
+            self.more = newest.len() > self.left;
+            newest.truncate(self.left);
+            self.left -= newest.len();
+            records.append(&mut newest);
+        }
+        Ok(records)
+    }
+
+    /// Those than which no site can have a newer one unread.
+    async fn newest(&mut self) -> Result<Vec<SiteRecord>, LedgerError> {
+        let is_short = |site: &&mut SiteHistory| site.unshown.len() < self.share.div_ceil(2);
+        let reads = self.sites.iter_mut().filter(is_short).map(|site| site.read_on(self.share, self.wanted.reason));
+        parallel::try_all(AT_ONCE, reads).await?;
+        let unfinished = self.sites.iter().filter(|site| !site.has_ended);
+        let horizon = unfinished.filter_map(|site| site.unshown.back()).map(|one| one.record.at).max();
+        let mut records = Vec::new();
+        for SiteHistory { unshown, .. } in &mut self.sites {
+            records.extend(unshown.drain(..unshown.partition_point(|one| Some(one.record.at) >= horizon)));
+        }
+        records.sort_by_key(|one| Reverse(one.record.at));
+        Ok(records)
+    }
+
+    /// As far as it has been read.
+    pub fn is_whole(&self) -> bool {
+        self.sites.iter().all(|site| site.trail.is_whole)
+    }
+
+    /// All that fit, whatever the limit.
+    pub async fn orders(&self, stack: &Stack, names: &[SiteName]) -> OrderLog {
+        let Wanted { since, until, reason: None, .. } = *self.wanted else {
+            return OrderLog { records: Vec::new(), is_whole: true };
+        };
+        let mut log = log::read(&stack.ledger, names).await;
+        log.records.retain(|order| {
+            since.is_none_or(|since| since <= order.at)
+                && until.is_none_or(|until| order.at <= until)
+                && self.sites.iter().any(|site| site.filter.fits(order.query.as_ref(), order.host.as_deref()))
+        });
+        log
+    }
 }

@@ -1,14 +1,15 @@
 //! Giving, listing and ending holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Placed, SiteRoots, StackOrders, give};
 use crate::domain::BadInput;
-use crate::domain::controls::{Controls, Hold, HoldTarget, has_id};
+use crate::domain::controls::{Controls, Hold, HoldTarget};
 use crate::domain::error::Error;
+use crate::domain::holds::spelling;
 use crate::domain::id::QueryId;
 use crate::domain::input::unwrapped;
 use crate::domain::prefix::{Root, Scope};
@@ -16,12 +17,13 @@ use crate::domain::root_orders::Ending;
 use crate::domain::text::{Escaped, some_of};
 use crate::domain::time::At;
 use crate::ledger::order::{OrderKind, OrderRecord};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::commands::Commands;
 use crate::site::name::SiteName;
+use crate::stack::Stack;
 use crate::stack::root::Snapshot;
 use crate::stack::search::{Reading, Search};
 use crate::stack::subject::{NoSubject, Subject, host_among, looks_like_an_id};
-use crate::stack::{Stack, each};
 
 pub struct HoldRequest<'a> {
     pub site: Option<&'a SiteName>,
@@ -201,15 +203,15 @@ pub async fn list(stack: &Stack, site: Option<&SiteName>, now: Timestamp) -> Res
 }
 
 fn listed(name: &SiteName, placed: Vec<Placed>, served: &SiteRoots) -> Vec<ListedHold> {
-    let mut all: Vec<ListedHold> = Vec::new();
+    let (mut all, mut places) = (Vec::new(), HashMap::new());
     for Placed { root, orders, .. } in placed {
         let roots = root.map_or_else(|| served.of(name), |root| [root].into());
         for hold in orders.holds {
-            let urls = roots.iter().map(Root::url);
-            match all.iter_mut().find(|listed| listed.hold == hold) {
-                Some(listed) => listed.roots.extend(urls),
-                None => all.push(ListedHold { site: name.clone(), roots: urls.collect(), hold }),
-            }
+            let place = *places.entry(hold.clone()).or_insert_with(|| {
+                all.push(ListedHold { site: name.clone(), roots: Vec::new(), hold });
+                all.len() - 1
+            });
+            all[place].roots.extend(roots.iter().map(Root::url));
         }
     }
     all
@@ -225,7 +227,7 @@ pub async fn release(stack: &Stack, site: Option<&SiteName>, word: &str) -> Resu
     let (names, now) = (stack.chosen_ever(site), Timestamp::now());
     let mut orders = StackOrders::read(stack, &names, now).await?;
     let (mut meant, mut others, mut targets) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
-    for (name, roots) in names.iter().zip(each(&names, |name| stack.roots_of(name)).await) {
+    for (name, roots) in names.iter().zip(parallel::all(AT_ONCE, names.iter().map(|name| stack.roots_of(name))).await) {
         let holds = orders.of(name)?.holds;
         others.extend(holds.iter().map(|hold| hold.target.to_string()));
         // A site that cannot be opened has no layout to read the word by, but a hold's own name always does.
@@ -257,7 +259,7 @@ pub async fn release(stack: &Stack, site: Option<&SiteName>, word: &str) -> Resu
 
 fn is_named(target: &HoldTarget, word: &str) -> bool {
     match target {
-        HoldTarget::Query(query) => word.len() == query.as_str().len() && has_id(word, query.as_str()),
+        HoldTarget::Query(query) => spelling(word) == spelling(query.as_str()),
         HoldTarget::Host(_) => target.is_host(word),
     }
 }

@@ -11,9 +11,9 @@ use crate::domain::audit::Attribution;
 use crate::domain::controls::Controls;
 use crate::ledger::dynamo::DynamoLedger;
 use crate::ledger::order::OrderRecord;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::fleet::Sites;
 use crate::site::name::SiteName;
-use crate::stack::each;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -34,7 +34,7 @@ pub async fn write(aws: &SdkConfig, ledger: &DynamoLedger, reason: Option<String
             Err(_) => Err("the table did not answer in time".into()),
         }
     };
-    if let Some(why) = each(&orders, write).await.into_iter().find_map(Result::err) {
+    if let Some(why) = parallel::all(AT_ONCE, orders.iter().map(write)).await.into_iter().find_map(Result::err) {
         tracing::warn!("the order is in force, but `history` may not show it: {why}");
     }
 }
@@ -42,7 +42,8 @@ pub async fn write(aws: &SdkConfig, ledger: &DynamoLedger, reason: Option<String
 /// The orders to these sites and to the whole stack.
 pub async fn read(ledger: &DynamoLedger, names: &[SiteName]) -> OrderLog {
     let holders = Vec::from_iter(names.iter().cloned().chain([SiteName::default()]).collect::<BTreeSet<_>>());
-    let of_sites = each(&holders, async |name| ledger.of_site(name).orders_on::<Controls>().await);
+    let of_sites =
+        parallel::all(AT_ONCE, holders.iter().map(async |name| ledger.of_site(name).orders_on::<Controls>().await));
     let (of_sites, applied) = futures::join!(of_sites, ledger.orders_on::<Sites>());
     let all = of_sites.into_iter().chain([applied]).flat_map(|found| found.unwrap_or_else(|error| vec![Err(error)]));
     let (mut records, mut first_error) = (Vec::new(), None);

@@ -2,15 +2,17 @@
 //!
 //! Each order returns its result with its record. The caller shows the result first, and then writes the record to the log.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Stack, each};
+use super::Stack;
 use crate::domain::controls::{Controls, OrderSet, Roots};
 use crate::domain::prefix::{Root, overlap};
 use crate::domain::root_orders::{CommandRoots, Ending};
 use crate::ledger::{Ledger, LedgerError, edit, update};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 
 pub mod hold;
@@ -78,7 +80,7 @@ impl<'a> StackOrders<'a> {
             controls.drop_expired_holds(now);
             Ok(controls)
         };
-        let loaded = each(&holders, load).await;
+        let loaded = parallel::all(AT_ONCE, holders.iter().map(load)).await;
         all.controls = holders.into_iter().zip(loaded).collect();
         Ok(all)
     }
@@ -91,7 +93,7 @@ impl<'a> StackOrders<'a> {
 
     /// What a command on this site can end, its own first.
     fn placed(&self, name: &SiteName) -> Result<Vec<Placed>, LedgerError> {
-        let (reach, mut all) = (self.roots.reach(name), Vec::new());
+        let (reach, mut all) = (LazyCell::new(|| self.roots.reach(name)), Vec::new());
         for holder in self.holders(name) {
             let Some(controls) = self.controls.get(&holder) else { continue };
             let (controls, is_own) = (controls.as_ref().map_err(Clone::clone)?, holder == *name);

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use self::root::{PROBLEMS, read_site};
 pub use self::root::{Periods, RootOverview, Share, judge};
-use super::{Stack, each};
+use super::Stack;
 use crate::domain::controls::{Controls, Pause};
 use crate::domain::error::Error;
 use crate::domain::finding::{Finding, FindingKind, Grade, summarize};
@@ -14,6 +14,7 @@ use crate::domain::tally::Tally;
 use crate::domain::time::since;
 use crate::job::findings::{self, LATE};
 use crate::ledger::Ledger;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Mode;
 use crate::site::name::SiteName;
 use crate::site::unclaimed::{self, Unclaimed};
@@ -81,7 +82,9 @@ impl Overview {
     pub async fn read(stack: &Stack, name: Option<&SiteName>, price: Price) -> Result<Self, Error> {
         let names = stack.chosen(name);
         let (mut sites, mut all_findings, mut shown) = (Vec::new(), Vec::new(), Vec::new());
-        for (name, read) in names.iter().zip(each(&names, |name| read_site(stack, name, price)).await) {
+        for (name, read) in
+            names.iter().zip(parallel::all(AT_ONCE, names.iter().map(|name| read_site(stack, name, price))).await)
+        {
             match read {
                 Ok(roots) => {
                     all_findings.extend(summarize(roots.iter().flat_map(|root| &root.findings.all)));

@@ -9,7 +9,7 @@ use serde::Serialize;
 use self::cost::{CostEstimate, Shared, in_months};
 use self::past::{Deleted, SitePast};
 use self::rival::Rival;
-use super::{Stack, each};
+use super::Stack;
 use crate::domain::allowance::day_of;
 use crate::domain::audit::Reason;
 use crate::domain::freed::Freed;
@@ -17,6 +17,7 @@ use crate::domain::price::{Dollars, Price};
 use crate::domain::tally::{Month, Tally};
 use crate::domain::time::since;
 use crate::ledger::LedgerError;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 
 mod cost;
@@ -150,8 +151,10 @@ impl Sums {
 impl Savings {
     pub async fn read(stack: &Stack, wanted: Wanted, now: Timestamp) -> Result<Self, LedgerError> {
         let names = stack.chosen_ever(wanted.site.as_ref());
-        let mut pasts =
-            each(&names, |name| past::read(stack, name)).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let mut pasts = parallel::all(AT_ONCE, names.iter().map(|name| past::read(stack, name)))
+            .await
+            .into_iter()
+            .collect::<Result<Vec<_>, _>>()?;
         // A stack of stored sites may never have had a `default`.
         pasts.retain(|past| {
             !(past.is_removed && past.since.is_none() && past.errors.is_empty() && past.deleted.is_empty())

@@ -14,6 +14,7 @@ use crate::domain::tally::Tally;
 use crate::domain::time::{HOUR, after, since};
 use crate::job::journal::{DAYS_KEPT, Journal};
 use crate::ledger::{Ledger, LedgerError};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 use crate::stack::Stack;
 
@@ -80,7 +81,7 @@ impl SitePast {
 }
 
 pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerError> {
-    let mut past = SitePast { name: name.clone(), is_removed: !stack.names().contains(name), ..SitePast::default() };
+    let mut past = SitePast { name: name.clone(), is_removed: !stack.serves(name), ..SitePast::default() };
     let ledger = stack.ledger.of_site(name);
     let first = past.or_noted(ledger.load::<Journal>().await)?.value;
     let entry = stack.sites.entries.get(name).or(stack.sites.removed.get(name));
@@ -99,13 +100,18 @@ pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerErro
     let further: BTreeSet<String> =
         first.lifetime.other_roots.iter().chain(past.roots.iter().skip(1)).cloned().collect();
     let mut journals = vec![first];
-    for url in &further {
+    let read_root = async |url: &String| {
         let ledger = ledger.of_further_root(url);
-        let journal = past.or_noted(ledger.load::<Journal>().await)?.value;
+        let journal = ledger.load::<Journal>().await.map(|stored| stored.value);
+        let mut load = Load::default();
         if let Some((site, _)) = site.as_ref().filter(|_| past.roots.iter().skip(1).any(|root| root == url)) {
-            past.load += Load::of_root(&ledger, site, &journal, &past.events).await?;
+            load = Load::of_root(&ledger, site, journal.as_ref().unwrap_or(&Journal::default()), &past.events).await?;
         }
-        journals.push(journal);
+        Ok::<_, LedgerError>((journal, load))
+    };
+    for (journal, load) in parallel::try_all(AT_ONCE, further.iter().map(read_root)).await? {
+        journals.push(past.or_noted(journal)?);
+        past.load += load;
     }
     if let Some((site, _)) = &site {
         let (liveness, at) = (past.or_noted(ledger.load::<Liveness>().await)?.value, journals[0].last_sweep);

@@ -10,7 +10,7 @@ use crate::aws::s3_client;
 use crate::domain::audit::Reason;
 use crate::domain::lifecycle::{Form, Lifecycle};
 use crate::domain::time::{DAY, after, before};
-use crate::stack::each;
+use crate::parallel::{self, AT_ONCE};
 use crate::store::Store;
 use crate::store::s3::S3Store;
 
@@ -39,7 +39,7 @@ impl Rival {
         let read = async |&(bucket, path): &(&str, &str)| {
             (bucket.into(), S3Store::for_counting(&client, bucket).lifecycle(path).await)
         };
-        Self(each(&buckets, |bucket| Box::pin(read(bucket))).await.into_iter().collect())
+        Self(parallel::all(AT_ONCE, buckets.iter().map(|bucket| Box::pin(read(bucket)))).await.into_iter().collect())
     }
 
     /// `None` if no rule would have freed it.

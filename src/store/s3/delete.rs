@@ -6,12 +6,13 @@ use aws_sdk_s3::config::Builder;
 use aws_sdk_s3::config::http::HttpRequest;
 use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::future::{join, join_all};
+use futures::future::join;
 use md5::{Digest, Md5};
 
 use super::S3Store;
 use super::batching::Checksum;
 use crate::aws::Fault;
+use crate::parallel::{self, AT_ONCE};
 use crate::store::{Entry, Kind, StoreError};
 
 type Numbered<'e> = (usize, &'e Entry);
@@ -164,7 +165,8 @@ impl S3Store {
     }
 
     async fn delete_each(&self, entries: &[Numbered<'_>]) -> Refusals {
-        let results = join_all(entries.iter().map(|(_, entry)| self.delete_one(entry))).await;
+        let results =
+            parallel::all(AT_ONCE, Vec::from_iter(entries.iter().map(|(_, entry)| self.delete_one(entry)))).await;
         let stayed = entries.iter().zip(results).filter_map(|(&(position, _), result)| Some((position, result.err()?)));
         stayed.filter(|(_, error)| !is_gone(&error.code)).collect()
     }

@@ -90,7 +90,7 @@ impl S3Store {
             _ => Versioning::Never,
         };
         let _turn = self.turn().await;
-        let page = match (versioning, from) {
+        let mut page = match (versioning, from) {
             (Versioning::Never, _) => self.list_objects(asked, amount, from).await?,
             (_, None) => self.first_versions(asked, amount, versioning).await?,
             (_, Some(_)) => {
@@ -99,9 +99,10 @@ impl S3Store {
             }
         };
         // Half a listing must never pass for a whole one, nor go round in a circle.
-        if page.next.as_ref().is_some_and(|next| next.token.is_empty() || Some(next) == from) {
+        if page.next.as_ref().is_some_and(|next| next.token.is_empty() || from.is_some_and(|from| from.is_at(next))) {
             return Err(self.broken_listing(prefix));
         }
+        page.check_headway(from).map_err(|why| self.misread(prefix, &why))?;
         // Among versions, SeaweedFS lists the markers of directories above and beside the prefix.
         let is_stray_marker = |key: &str| key.ends_with('/') && self.server.is_seaweedfs();
         let keys = page.entries.iter().map(|entry| &entry.key).filter(|key| !is_stray_marker(key));
@@ -196,7 +197,7 @@ impl S3Store {
         Err(self.misread(prefix, &format!("the store listed `{}`, which is not under it", Escaped(key))))
     }
 
-    fn misread(&self, prefix: &str, why: &str) -> StoreError {
+    pub(super) fn misread(&self, prefix: &str, why: &str) -> StoreError {
         let fix = "check AWS_ENDPOINT_URL and any proxy, or upgrade the store";
         let diagnostic = Diagnostic::new(format!("cannot list s3://{}/{}: {why}", self.bucket, Escaped(prefix)), fix);
         StoreError { code: "BrokenListing".into(), severity: Severity::Lasting, diagnostic }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -21,6 +21,7 @@ use crate::aws::Fault;
 use crate::aws::whole::WholeAnswers;
 use crate::domain::lifecycle::Lifecycle;
 use crate::domain::text::Escaped;
+use crate::parallel::AT_ONCE;
 use crate::site::Site;
 
 mod batching;
@@ -31,8 +32,15 @@ mod server;
 mod uploads;
 mod versioning;
 
-/// Requests under way at once. It bounds the sockets, and the memory that answers take.
-const MOST_REQUESTS: usize = 32;
+/// Bounds the requests under way at once, and so the sockets and the memory that answers take. Clones share the bound.
+#[derive(Clone)]
+pub struct Requests(Arc<Semaphore>);
+
+impl Default for Requests {
+    fn default() -> Self {
+        Self(Semaphore::new(AT_ONCE).into())
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Versions {
@@ -68,7 +76,7 @@ pub struct S3Store {
     batching: Batching,
     server: Traits,
     warnings: Mutex<BTreeMap<Gap, String>>,
-    requests: Semaphore,
+    requests: Requests,
 }
 
 /// What a store may refuse to list without stopping the sweep.
@@ -102,7 +110,7 @@ impl S3Store {
             batching: Batching::default(),
             server,
             warnings: Mutex::default(),
-            requests: Semaphore::new(MOST_REQUESTS),
+            requests: Requests::default(),
         }
     }
 
@@ -111,8 +119,13 @@ impl S3Store {
         Self { purpose: "counted", ..Self::new(client, bucket, Versions::Delete) }
     }
 
+    /// For stores that work side by side.
+    pub fn sharing(self, requests: &Requests) -> Self {
+        Self { requests: requests.clone(), ..self }
+    }
+
     async fn turn(&self) -> Option<SemaphorePermit<'_>> {
-        self.requests.acquire().await.ok()
+        self.requests.0.acquire().await.ok()
     }
 
     /// Whether the bucket denies a listing unless the requester agrees to pay for it. If so, every later request agrees.

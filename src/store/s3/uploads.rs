@@ -5,6 +5,7 @@ use aws_sdk_s3::types::MultipartUpload;
 use super::list::{bytes, class, decoded, timestamp};
 use super::{Gap, S3Store};
 use crate::aws::Fault;
+use crate::store::headway::Headway;
 use crate::store::{Cursor, Entry, Kind, Page, StoreError};
 
 impl S3Store {
@@ -64,11 +65,12 @@ impl S3Store {
             if answer.is_truncated == Some(true) {
                 let version = answer.next_upload_id_marker.filter(|id| !id.is_empty());
                 let next = Cursor::new(decoded(answer.next_key_marker, encoding), version);
-                if Some(&next) == from || next.token.is_empty() && next.version.is_none() {
+                if from.is_some_and(|from| from.is_at(&next)) || next.token.is_empty() && next.version.is_none() {
                     return Err(self.broken_listing(prefix));
                 }
                 page.next = Some(next);
             }
+            page.check_headway(from).map_err(|why| self.misread(prefix, &why))?;
             return Ok(page);
         }
         Ok(Page::default())
@@ -80,6 +82,7 @@ impl S3Store {
         let _turn = self.turn().await;
         let mut pages =
             self.client.list_parts().bucket(&self.bucket).key(&entry.key).upload_id(id).into_paginator().send();
+        let mut headway = Headway::default();
         while let Some(page) = pages.next().await {
             let fault = match page {
                 Ok(page) => {
@@ -88,6 +91,8 @@ impl S3Store {
                         entry.written = entry.written.max(timestamp(part.last_modified));
                     }
                     if page.is_truncated == Some(true) {
+                        let numbers = page.parts().iter().map(|part| part.part_number);
+                        headway = headway.after(numbers).map_err(|why| self.misread(&entry.key, &why))?;
                         continue;
                     }
                     return Ok(Some(entry));

@@ -5,6 +5,7 @@ use super::siblings::{Siblings, Treatment};
 use super::{Step, Visit};
 use crate::domain::prefix::common_key_prefix;
 use crate::domain::table::is_table_file;
+use crate::job::listing::Part;
 use crate::store::Page;
 use crate::survey::kind::{RootKind, is_temporary};
 use crate::survey::names::{self, MANY};
@@ -66,7 +67,7 @@ impl Browse {
             return None;
         }
         let (directories, files) = names_in(&visit.directory, page);
-        let is_all = visit.from.is_none() && page.next.is_none();
+        let is_all = visit.part.from.is_none() && page.next.is_none();
         self.partitions.sample_wanted(&visit.directory, &directories, &files, is_all)
     }
 
@@ -115,7 +116,7 @@ impl Browse {
         if let Some(next) = &page.next {
             let past = |stem| next.after(&format!("{}{stem}{}", visit.directory, char::MAX));
             let from = jump.map_or_else(|| next.clone(), past);
-            sequel.visits.insert(0, Visit { step: Step::Browse(self), ..visit }.go_on(from));
+            sequel.visits.insert(0, Visit { step: Step::Browse(self), ..visit }.go_on(Part::at(from)));
         }
         sequel
     }

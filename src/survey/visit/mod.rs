@@ -2,10 +2,13 @@
 
 pub use self::browse::{Browse, Manner};
 pub use self::partitions::{Sample, Wanted};
+use std::rc::Rc;
+
 use self::siblings::{key_prefix, split};
 use super::kind::RootKind;
 use super::names;
-use crate::store::{Cursor, Depth, Page};
+use crate::job::listing::Part;
+use crate::store::{Depth, Page};
 
 mod browse;
 mod partitions;
@@ -18,7 +21,8 @@ pub struct Visit {
     /// The lightest goes first. It multiplies by the number of directories at each level, so that a narrow, deep path
     /// comes before a hundred thousand tables.
     pub weight: u64,
-    pub from: Option<Cursor>,
+    /// What is left of its listing, or one range of that.
+    pub part: Part,
     pub step: Step,
 }
 
@@ -26,13 +30,19 @@ pub enum Step {
     /// The directory's own names.
     Browse(Browse),
     /// All that is below these of its directories, which are sorted. A trial is given up if it takes more than a page.
-    Below { names: Vec<String>, is_trial: bool },
+    Below { names: Rc<[String]>, is_trial: bool },
 }
 
 impl Visit {
     /// Another one in the same location.
     pub fn then(&self, below: &str, weight: u64, step: Step) -> Self {
-        Self { location: self.location, directory: [&self.directory, below].concat(), weight, from: None, step }
+        Self {
+            location: self.location,
+            directory: [&self.directory, below].concat(),
+            weight,
+            part: Part::default(),
+            step,
+        }
     }
 
     /// A group of directories of its own.
@@ -42,13 +52,20 @@ impl Visit {
             [name] if is_trial && !names::is_spark_application(name) => {
                 self.then(name, weight, Step::Browse(Browse::default()))
             }
-            _ => self.then("", weight, Step::Below { names, is_trial }),
+            _ => self.then("", weight, Step::Below { names: names.into(), is_trial }),
         }
     }
 
     /// Each page weighs more than the last, so that one endless listing cannot spend the whole budget first.
-    pub fn go_on(self, from: Cursor) -> Self {
-        Self { weight: self.weight.saturating_add(self.weight / 8).saturating_add(1), from: Some(from), ..self }
+    pub fn go_on(self, part: Part) -> Self {
+        Self { weight: self.weight.saturating_add(self.weight / 8).saturating_add(1), part, ..self }
+    }
+
+    /// What follows a page of all that is below, in one range or in several.
+    pub fn go_on_below(&self, rest: Vec<Part>) -> Vec<Self> {
+        let Step::Below { names, is_trial } = &self.step else { return Vec::new() };
+        let same = || self.then("", self.weight, Step::Below { names: names.clone(), is_trial: *is_trial });
+        rest.into_iter().map(|part| same().go_on(part)).collect()
     }
 
     /// How many names it holds in memory.
@@ -89,7 +106,7 @@ impl Visit {
     /// The same work in parts, if it is a group that has not begun.
     pub fn parts(&self) -> Option<Vec<Self>> {
         match &self.step {
-            Step::Below { names, is_trial } if names.len() > 1 && self.from.is_none() => {
+            Step::Below { names, is_trial } if names.len() > 1 && self.part.from.is_none() => {
                 Some(split(names).into_iter().map(|names| self.group(names, *is_trial)).collect())
             }
             _ => None,
@@ -100,7 +117,7 @@ impl Visit {
     /// while others `are_idle`. The page is then not counted.
     pub fn instead(&self, page: &Page, are_idle: bool) -> Option<Vec<Self>> {
         let Step::Below { is_trial, .. } = self.step else { return None };
-        if self.from.is_some() || page.next.is_none() || !is_trial && !are_idle {
+        if self.part.from.is_some() || page.next.is_none() || !is_trial && !are_idle {
             return None;
         }
         self.parts().or_else(|| {

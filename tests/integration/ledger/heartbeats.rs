@@ -192,3 +192,20 @@ async fn a_bad_word_among_the_completed_queries_is_passed_over_and_the_list_stan
         assert_eq!(heartbeat.queries, Some(QueryList { ended, ..QueryList::of_running(ids(["a:1"])) }));
     }
 }
+
+#[tokio::test]
+async fn no_list_may_inflate_to_more_entries_than_its_limit() {
+    let (world, many) = (world().await, vec!["a:1"; MAX_QUERIES + 1]);
+    for name in ["queries", "unsure_queries", "confirmed_ended"] {
+        let mut lists = json!({"queries": ["a:2"]});
+        lists[name] = json!(many);
+        assert_eq!(written(&world, &json!({"packed": packed(lists)})).await.content, bare(true, None), "{name}");
+    }
+    for name in ["aliases", "silent_addresses", "view"] {
+        let Content::Unreadable(why) = written(&world, &json!({"packed": packed(json!({name: many}))})).await.content
+        else {
+            panic!("{name} was read")
+        };
+        assert!(why.contains("more than 10000"), "{why}");
+    }
+}

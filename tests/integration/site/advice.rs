@@ -87,5 +87,6 @@ async fn a_site_that_cannot_be_read_stops_neither_explain_nor_hold_for_another()
     fleet.world.dynamo.put(newer).await.unwrap();
     fleet.run(&format!("explain {query}")).await.says(3, &["query-running", "site a is left out"]);
     fleet.run(&format!("hold {query}")).await.says(0, &["of site b"]);
-    fleet.run("explain s3://lake/dw/a/impala-scratch/x").await.says(2, &["it may be another site's"]);
+    fleet.run("explain s3://lake/dw/a/impala-scratch/x").await.says(1, &["cannot read item `head` of `a#watch`"]);
+    fleet.run("explain s3://lake/dw/c/impala-scratch/x").await.says(2, &["it may be another site's"]);
 }

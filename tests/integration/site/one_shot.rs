@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use scratch_reaper::domain::time::DAY;
 
@@ -79,16 +80,21 @@ async fn a_limit_on_the_run_covers_all_its_sites_and_each_sites_own_holds_too() 
 }
 
 #[tokio::test]
-async fn what_falls_due_after_the_limit_was_checked_gets_only_what_earlier_sites_have_left() {
+async fn what_falls_due_after_the_limit_was_checked_gets_only_what_other_sites_have_left() {
     let fleet = Fleet::start().await;
     let [a, b] = ["a", "b"].map(|name| fleet.warehouse(name));
     fleet.write(&(a.deleting() + &b.deleting()));
     fleet.leak(&a);
     let mut first = fleet.world.s3.tap.barrier(|call| call.is(Stage::After, "DeleteObjects"));
+    // The first scan of `b` is the one that checks the limit.
+    let scans = AtomicUsize::new(0);
+    let is_scan_of_b =
+        |call: &Call| call.is(Stage::Before, "ListMultipartUploads") && call.keys[0].starts_with("dw/b/");
+    let second_scan = fleet.world.s3.tap.barrier(move |call| is_scan_of_b(call) && scans.fetch_add(1, SeqCst) == 1);
     let grow = async {
         first.reached().await;
         let late = fleet.leak(&b);
-        drop(first);
+        drop((first, second_scan));
         late
     };
     let command = format!("{SWEEP} --max-delete-bytes 1MiB --delete");

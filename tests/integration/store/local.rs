@@ -18,7 +18,7 @@ use scratch_reaper::domain::prefix::Root;
 use scratch_reaper::engine::registry::Engine;
 use scratch_reaper::job::Stop;
 use scratch_reaper::job::clock::SystemClock;
-use scratch_reaper::job::one_shot::{self, Operator, Ports};
+use scratch_reaper::job::one_shot::{self, Operator, Ports, RunLimits};
 use scratch_reaper::job::orders::ObeyedStacks;
 use scratch_reaper::job::report::DeleteReport;
 use scratch_reaper::ledger::memory::MemoryLedger;
@@ -281,7 +281,9 @@ async fn sweep(disks: &[&Disk], running: &[&'static str]) -> Vec<Result<DeleteRe
         description.site(&engine, disks[0].root.clone(), &others),
         Vec::from_iter(stores.iter().map(|store| store as &dyn Store)),
     );
+    let limits = &RunLimits::new(None);
     let ports = Ports {
+        limits,
         stores: &stores,
         cluster: Some(&*cluster),
         memory: &Default::default(),

@@ -12,9 +12,10 @@ use crate::support::tap::{Refusal, Stage};
 use crate::support::{BUCKET, World};
 
 mod batches;
+mod endless;
 mod listings;
 pub mod local;
-mod odd;
+pub mod odd;
 mod whole;
 
 const AWKWARD: [&str; 8] = ["r/ padded ", "r/a b", "r/a%3Ab", "r/a+b", "r/c\x10", "r/l\r\n", "r/é<&>", "r/\u{ffff}"];

@@ -20,8 +20,9 @@ impl Service {
         call: Call,
         work: impl FnOnce(&mut Contents) -> S3Result<T> + Send,
     ) -> Served<T> {
-        let work =
-            async { if bucket == BUCKET { work(&mut self.0.contents()) } else { Err(error(404, "NoSuchBucket")) } };
+        // Each of these others has the same contents.
+        let exists = bucket == BUCKET || bucket.starts_with(&format!("{BUCKET}-copy-"));
+        let work = async { if exists { work(&mut self.0.contents()) } else { Err(error(404, "NoSuchBucket")) } };
         self.0
             .tap
             .around(call, work)

@@ -6,7 +6,6 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use futures::future::join_all;
 use serde::Serialize;
 
 use self::samconfig::{Template, default_name, stack_name};
@@ -17,6 +16,7 @@ use crate::cli::flags::site::SiteArgs;
 use crate::cli::output::{Render, labelled, show, table};
 use crate::domain::error::Error;
 use crate::domain::text::{Escaped, some_of};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::name::SiteName;
 use crate::stack::sample::BucketSetup;
 
@@ -163,7 +163,8 @@ pub async fn run(args: Args) -> Result<Status, Error> {
 /// What all the buckets say together.
 async fn read_buckets(subject: &Subject) -> Result<BucketSetup, Error> {
     let buckets = subject.key_prefixes();
-    let all = join_all(buckets.iter().map(|(bucket, paths)| Box::pin(BucketSetup::read(bucket, paths)))).await;
+    let all =
+        parallel::all(AT_ONCE, buckets.iter().map(|(bucket, paths)| Box::pin(BucketSetup::read(bucket, paths)))).await;
     let places = buckets.keys().zip(&all).filter_map(|(bucket, setup)| Some((setup.region.as_ref()?, bucket)));
     if places.clone().map(|(region, _)| region).collect::<BTreeSet<_>>().len() > 1 {
         let places = some_of(places.map(|(region, bucket)| format!("{bucket} is in {region}")), 6);

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use futures::future::join_all;
-
 use super::SITES;
 use crate::cli::flags::site::SiteArgs;
 use crate::domain::BadInput;
@@ -14,6 +12,7 @@ use crate::domain::input::unwrapped;
 use crate::domain::prefix::Root;
 use crate::domain::text::{Escaped, double_quoted};
 use crate::engine::registry::Engine;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::allowed_roots::AllowedRoots;
 use crate::site::draft::{self, NO_COORDINATORS, Names};
 use crate::site::file::SitesFile;
@@ -155,7 +154,7 @@ async fn ask_each(args: &SiteArgs, engine: &Engine, addresses: Vec<String>) -> R
         })
     };
     let mut clusters = Clusters::new();
-    for (address, root) in addresses.iter().zip(join_all(addresses.iter().map(ask)).await) {
+    for (address, root) in addresses.iter().zip(parallel::all(AT_ONCE, addresses.iter().map(ask)).await) {
         clusters.entry(vec![root?]).or_default().push(address.clone());
     }
     Ok(clusters)

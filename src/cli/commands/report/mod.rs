@@ -10,6 +10,7 @@ use crate::cli::flags::stack::StackArgs;
 use crate::cli::flags::when;
 use crate::cli::output::page::PageFile;
 use crate::cli::output::{conclude, json_line, print};
+use crate::cli::progress::reading;
 use crate::domain::BadInput;
 use crate::domain::error::Error;
 use crate::domain::price::Price;
@@ -53,7 +54,7 @@ pub async fn run(args: Args) -> Result<Status, Error> {
     let page_file = args.html.as_deref().map(PageFile::check).transpose()?;
     let stack = args.stack.open().await?;
     let wanted = Wanted { site: args.stack.site, first_month: args.since, price: args.price };
-    let savings = Savings::read(&stack, wanted, Timestamp::now()).await?;
+    let savings = reading(Savings::read(&stack, wanted, Timestamp::now())).await?;
     let document = document(&savings);
     let mut errors = savings.errors.clone();
     if let Some(Err(error)) = page_file.map(|file| file.write(&document)) {

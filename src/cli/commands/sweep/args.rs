@@ -220,17 +220,20 @@ impl Args {
             let file = input::read("--running", path, LARGEST_LIST)?;
             let queries = running::parse(&file.bytes, &*engine.layout);
             let queries = queries.map_err(|why| input::refuse("--running", path, why))?;
-            running = Some(RunningFile { queries, saved: file.saved(started) });
+            running = Some(RunningFile { queries, saved: file.saved.or(started) });
         }
         manual::claims(engine, running, &self.dead_host, self.cluster_stopped)
     }
 
-    pub fn stack_finder(&self, mode: Mode) -> Finder {
-        let if_unreadable = match mode {
+    pub fn stack_finder(&self) -> Finder {
+        Finder::new(StackChoice { stack: self.stack.clone(), table: self.table.clone() }.given())
+    }
+
+    pub fn if_holds_are_unreadable(&self, mode: Mode) -> IfUnreadable {
+        match mode {
             _ if self.no_stack => IfUnreadable::Ignore,
             Mode::Delete => IfUnreadable::Refuse,
             Mode::DryRun => IfUnreadable::Warn,
-        };
-        Finder::new(StackChoice { stack: self.stack.clone(), table: self.table.clone() }.given(), if_unreadable)
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! `scratch-reaper sweep`: sweeps each site in turn, and reports on them. Without `--sites` there is one.
+//! `scratch-reaper sweep`: sweeps its sites, and reports on them. Without `--sites` there is one.
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
@@ -31,6 +31,7 @@ mod round;
 mod storage;
 mod summary;
 mod targets;
+mod turns;
 mod watcher;
 
 /// `typed` is the whole command line.
@@ -40,7 +41,7 @@ pub async fn run(args: Args, typed: &[OsString]) -> Result<Status, Error> {
     let targets = SiteToSweep::all(&args)?;
     args.check()?;
     let plans = args.only.as_deref().map(|path| SavedPlans::read(path, args.sites.is_some(), started)).transpose()?;
-    let run = Run { args, started, plans };
+    let run = Run::new(args, started, plans);
     let args = &run.args;
     let mut sites = PreparedSite::all(&run, targets).await?;
     if let Some(period) = args.every {

@@ -1,17 +1,20 @@
 //! `--only`: a saved plan narrows a sweep, and never adds to it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::error::Category;
 
 use crate::domain::BadInput;
-use crate::domain::input::running::decode;
 use crate::domain::liveness::OperatorClaims;
 use crate::domain::prefix::Root;
-use crate::domain::text::{Escaped, count, quoted};
+use crate::domain::text::{Escaped, count, quoted, shortened};
 use crate::domain::time::{Age, before, parse_duration};
 use crate::job::delete::Extent;
 use crate::job::report::{Outcome, Report};
@@ -19,18 +22,22 @@ use crate::site::name::SiteName;
 use crate::site::{Description, Site, input};
 
 const FLAG: &str = "--only";
-const LARGEST_PLAN: u64 = 1 << 30;
+/// About half a million prefixes.
+const LARGEST_PLAN: u64 = 256 << 20;
 const MOST_NAMED: usize = 10;
 
 /// A plan that was cut down to fewer fields may lack those that are optional, here and in its entries.
 #[derive(Deserialize)]
 struct Saved {
+    /// Of a site of a file.
+    name: Option<SiteName>,
     at: Option<Timestamp>,
     #[serde(default)]
     roots: Vec<SavedRoot>,
-    prefixes: Vec<PlanEntry>,
+    /// `None` for a site that could not be swept.
+    prefixes: Option<ToDelete>,
     #[serde(default)]
-    host_markers: Vec<PlanEntry>,
+    host_markers: ToDelete,
     settings: Option<SavedSettings>,
     evidence: Option<SavedEvidence>,
 }
@@ -58,14 +65,34 @@ struct SavedEvidence {
 
 #[derive(Deserialize)]
 struct SavedSites {
-    sites: Vec<SavedSite>,
+    sites: Vec<Saved>,
 }
 
-#[derive(Deserialize)]
-struct SavedSite {
-    name: SiteName,
-    #[serde(flatten)]
-    plan: Option<Saved>,
+/// The entries of a list that are to go. The others are dropped as they are read.
+#[derive(Default)]
+struct ToDelete(Vec<PlanEntry>);
+
+impl<'de> Deserialize<'de> for ToDelete {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for ToDelete {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a list of prefixes")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some(entry) = entries.next_element::<PlanEntry>()? {
+            if entry.action == Action::Delete {
+                self.0.push(entry);
+            }
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Deserialize)]
@@ -129,25 +156,35 @@ pub struct SavedPlan {
 
 impl SavedPlans {
     pub fn read(path: &Path, has_sites: bool, started: Timestamp) -> Result<Self, BadInput> {
-        let file = input::read(FLAG, path, LARGEST_PLAN)?;
-        let no_plan = |error: serde_json::Error| {
-            let cause: String = error.to_string().chars().take(200).collect();
-            input::refuse(FLAG, path, format!("it is no plan ({}): save one with `sweep --json`", Escaped(&cause)))
+        let file = input::open(FLAG, path, LARGEST_PLAN)?;
+        let saved_at = file.saved.or(started);
+        let mut text = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
+        let no_plan = |cause: &str| {
+            let why = format!("it is no plan ({}): save one with `sweep --json`", Escaped(&shortened(cause, 200)));
+            input::refuse(FLAG, path, why)
         };
-        let (text, saved_at) = (decode(&file.bytes), file.saved(started));
-        if text.trim_start().starts_with('[') {
+        let unreadable = |error: serde_json::Error| match error.classify() {
+            Category::Io => input::cannot_read(FLAG, path, &error.into()),
+            _ => no_plan(&error.to_string()),
+        };
+        if text.fill_buf().map_err(|error| input::cannot_read(FLAG, path, &error))?.trim_ascii_start().starts_with(b"[")
+        {
             let fix = "keep the object around it, as `jq '.prefixes |= map(select(…))'` does";
             return Err(input::refuse(FLAG, path, format!("it is only a list, and no whole plan: {fix}")));
         }
         let mut by_site = BTreeMap::new();
         if has_sites {
-            for SavedSite { name, plan } in serde_json::from_str::<SavedSites>(&text).map_err(no_plan)?.sites {
-                if let Some(plan) = plan {
-                    by_site.entry(Some(name)).or_insert_with(|| SavedPlan::new(plan, path, saved_at));
-                }
+            let SavedSites { sites } = serde_json::from_reader(text).map_err(unreadable)?;
+            for saved in sites.into_iter().filter(|saved| saved.prefixes.is_some()) {
+                let name = saved.name.clone().ok_or_else(|| no_plan("missing field `name`"))?;
+                by_site.entry(Some(name)).or_insert_with(|| SavedPlan::new(saved, path, saved_at));
             }
         } else {
-            by_site.insert(None, SavedPlan::new(serde_json::from_str(&text).map_err(no_plan)?, path, saved_at));
+            let saved: Saved = serde_json::from_reader(text).map_err(unreadable)?;
+            if saved.prefixes.is_none() {
+                return Err(no_plan("missing field `prefixes`"));
+            }
+            by_site.insert(None, SavedPlan::new(saved, path, saved_at));
         }
         Ok(Self { path: path.into(), by_site })
     }
@@ -168,13 +205,12 @@ impl SavedPlans {
 
 impl SavedPlan {
     fn new(saved: Saved, path: &Path, saved_at: Timestamp) -> Self {
-        let going = saved.prefixes.iter().filter(|entry| entry.action == Action::Delete);
+        let ToDelete(going) = saved.prefixes.unwrap_or_default();
         let bytes =
-            going.clone().try_fold(0_u64, |sum, entry| Some(sum.saturating_add(entry.freed_bytes.or(entry.bytes)?)));
-        let planned = Planned { prefixes: going.count() as u64, bytes };
+            going.iter().try_fold(0_u64, |sum, entry| Some(sum.saturating_add(entry.freed_bytes.or(entry.bytes)?)));
+        let planned = Planned { prefixes: going.len() as u64, bytes };
         let mut approved: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        let entries = saved.prefixes.into_iter().chain(saved.host_markers);
-        for entry in entries.filter(|entry| entry.action == Action::Delete) {
+        for entry in going.into_iter().chain(saved.host_markers.0) {
             let PlanEntry { root, prefix, last_write, objects, bytes, freed_bytes, .. } = entry;
             let approval = Approval { root, last_write, objects, bytes: bytes.or(freed_bytes) };
             approved.entry(prefix).or_insert_with(|| Vec::with_capacity(1)).push(approval);

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::future::pending;
 
-use futures::future::{join, join_all};
+use futures::future::join;
 use jiff::Timestamp;
 use tracing::warn;
 
@@ -13,6 +13,7 @@ use super::only::{SavedPlan, SavedPlans};
 use super::storage::Storage;
 use super::targets::{SiteToSweep, whose};
 use super::watcher::Watcher;
+use crate::aws::{self, caller};
 use crate::cli::flags::access::AccessArgs;
 use crate::cli::interrupt::Interrupt;
 use crate::domain::audit::Attribution;
@@ -22,16 +23,17 @@ use crate::domain::liveness::OperatorClaims;
 use crate::domain::prefix::{Root, Scope};
 use crate::engine::Cluster;
 use crate::job::clock::SystemClock;
-use crate::job::one_shot::{self, Halt, Operator, Ports};
+use crate::job::one_shot::{self, Halt, Operator, Ports, RunLimits};
 use crate::job::report::Report;
 use crate::ledger::memory::MemoryLedger;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Site;
 use crate::site::name::SiteName;
 use crate::site::roots::{self, GivenRoots};
-use crate::stack::obey::Finder;
-use crate::store::Store;
+use crate::stack::obey::{Finder, Whereabouts};
 use crate::store::open::Stores;
 use crate::store::s3::Versions;
+use crate::store::{Depth, Store};
 
 const NO_EVIDENCE: &str =
     "nothing is deleted without evidence: add --coordinator URL, --running FILE, --dead-host NAME or --cluster-stopped";
@@ -42,12 +44,24 @@ const NO_FILES: &str = "a custom layout deletes only with --files (a site's `fil
 pub struct Run {
     pub args: Args,
     pub started: Timestamp,
-    pub plans: Option<SavedPlans>,
+    plans: Option<SavedPlans>,
+    stores: Stores,
+    stacks: Finder,
+    /// The caller's ARN, once it is known.
+    author: OnceCell<String>,
+}
+
+/// What all the sites of one round share.
+pub struct Round<'a> {
+    stacks: Whereabouts<'a>,
+    pub limits: RunLimits,
+    /// Set once STS has been asked, with whatever result.
+    asked_for_author: tokio::sync::OnceCell<()>,
 }
 
 /// All that was asked for, read and checked before the first request to a store.
 pub struct Sweep<'a> {
-    pub args: &'a Args,
+    pub run: &'a Run,
     /// `None` without a sites file.
     name: Option<SiteName>,
     pub site: Site,
@@ -60,10 +74,6 @@ pub struct Sweep<'a> {
     pub only: Option<&'a SavedPlan>,
     /// As the last round found it.
     pub storage: RefCell<Storage>,
-    stores: Stores,
-    stacks: Finder,
-    /// The caller's ARN, once it is known.
-    author: OnceCell<String>,
     /// What `--every` carries from round to round.
     memory: MemoryLedger,
     /// A root is searched for once, however many rounds there are.
@@ -72,6 +82,24 @@ pub struct Sweep<'a> {
 }
 
 impl Run {
+    pub fn new(args: Args, started: Timestamp, plans: Option<SavedPlans>) -> Self {
+        let (stores, stacks) = (Stores::default(), args.stack_finder());
+        Self { args, started, plans, stores, stacks, author: OnceCell::new() }
+    }
+
+    pub fn round(&self) -> Round<'_> {
+        let limits = RunLimits::new(self.args.max_delete_bytes);
+        Round { stacks: self.stacks.anew(), limits, asked_for_author: Default::default() }
+    }
+
+    async fn ask_for_author(&self) {
+        if self.author.get().is_none()
+            && let Some(arn) = caller::arn(&aws::config().await).await
+        {
+            self.author.get_or_init(|| arn);
+        }
+    }
+
     pub async fn prepare(&self, target: SiteToSweep) -> Result<Sweep<'_>, Error> {
         let SiteToSweep { name, engine, roots, description, access, .. } = target;
         if description.coordinators.is_none() && !self.args.has_claims() {
@@ -94,9 +122,7 @@ impl Run {
             return Err(Error::Usage(NO_FILES.into()));
         }
         Ok(Sweep {
-            args: &self.args,
-            stores: Stores::of(&site).await,
-            stacks: self.args.stack_finder(site.options.mode),
+            run: self,
             own_limit: site.options.max_delete_bytes,
             name,
             site,
@@ -105,7 +131,6 @@ impl Run {
             claims,
             only,
             storage: RefCell::default(),
-            author: OnceCell::new(),
             memory: MemoryLedger::default(),
             has_hinted: Cell::new(false),
             interrupt: Interrupt::listen()?,
@@ -115,7 +140,7 @@ impl Run {
 
 impl Sweep<'_> {
     pub fn by(&self) -> Attribution {
-        Attribution { author: self.author.get().cloned(), reason: self.args.why.text() }
+        Attribution { author: self.run.author.get().cloned(), reason: self.run.args.why.text() }
     }
 
     /// The smaller of its own limit and what is `left` of the run's holds for its next round.
@@ -123,9 +148,28 @@ impl Sweep<'_> {
         self.site.options.max_delete_bytes = left.into_iter().chain(self.own_limit).min();
     }
 
-    pub async fn once(&self) -> Result<Report, Error> {
+    /// How many keys its roots hold. `None` if one has more than a page of them, or cannot be listed.
+    pub async fn few_keys(&self) -> Option<usize> {
+        let count = async |scope @ Scope { root, .. }: &Scope| {
+            // A local disk would give all its keys in one page.
+            root.bucket()?;
+            let store = self.run.stores.open(root, Versions::of(&self.site)).await;
+            let only_page =
+                async |depth| store.list(root.path(), depth, None).await.ok().filter(|page| page.next.is_none());
+            // No listing passes through the other data at the top of a bucket.
+            if root.is_top()
+                && only_page(Depth::Children).await?.directories.iter().any(|name| scope.prefix_of(name).is_none())
+            {
+                return None;
+            }
+            Some(only_page(Depth::All).await?.entries.len())
+        };
+        parallel::all(AT_ONCE, self.site.scopes().map(count)).await.into_iter().sum()
+    }
+
+    pub async fn once(&self, round: &Round<'_>) -> Result<Report, Error> {
         let cluster = self.access.connect(&self.site.engine, self.site.coordinators.as_deref().unwrap_or_default())?;
-        let watcher = Watcher::start(self.args, &self.site)?;
+        let watcher = Watcher::start(&self.run.args, &self.site)?;
         // Until the rules have spoken there is nothing to finish or report, so no slow answer is waited for.
         let given_up = async {
             self.interrupt.wait().await;
@@ -135,15 +179,20 @@ impl Sweep<'_> {
         };
         tokio::select! {
             // Boxed, since the SDK's futures nest deeper than the compiler allows.
-            report = Box::pin(self.round(cluster.as_deref(), &watcher)) => report,
+            report = Box::pin(self.sweep(round, cluster.as_deref(), &watcher)) => report,
             () = given_up => Err(Halt::Stopped.into()),
         }
     }
 
-    async fn round(&self, cluster: Option<&dyn Cluster>, watcher: &Watcher) -> Result<Report, Error> {
-        let (args, mut site) = (self.args, self.site.clone());
+    async fn sweep(
+        &self,
+        round: &Round<'_>,
+        cluster: Option<&dyn Cluster>,
+        watcher: &Watcher,
+    ) -> Result<Report, Error> {
+        let (Run { args, stores, .. }, mut site) = (self.run, self.site.clone());
         if let Some(doubled) = &self.doubled
-            && one_shot::holds_anything(&*self.stores.open(doubled, Versions::Delete), doubled).await?
+            && one_shot::holds_anything(&*stores.open(doubled, Versions::Delete).await, doubled).await?
         {
             site.scope.root = doubled.clone();
         }
@@ -151,7 +200,7 @@ impl Sweep<'_> {
         if let Some(only) = self.only {
             only.check(&roots)?;
         }
-        let stores: Vec<_> = roots.iter().map(|root| self.stores.open(root, Versions::of(&site))).collect();
+        let stores = parallel::all(AT_ONCE, roots.iter().map(|root| stores.open(root, Versions::of(&site)))).await;
         let stores: Vec<&dyn Store> = stores.iter().map(|store| &**store).collect();
         // Only a plan that someone reads says what the bucket's rules do.
         let advised = roots
@@ -163,16 +212,14 @@ impl Sweep<'_> {
             watcher.storage.borrow_mut().expect(root, &lifecycle);
         });
         let mut warnings = Vec::new();
-        let mut stacks = join(Box::pin(self.stacks.find(&roots, &mut warnings)), join_all(rules)).await.0?;
+        let stacks = round.stacks.obeyed(&roots, args.if_holds_are_unreadable(site.options.mode), &mut warnings);
+        let mut stacks = join(Box::pin(stacks), parallel::all(AT_ONCE, rules)).await.0?;
         // Now, while the operator can still stop the sweep.
         self.log(&warnings);
         let has_history = !site.is_dry_run() && (!stacks.is_empty() || args.audit.is_some());
         // STS is asked only if a plan, a file or a stack's history will hold the answer.
-        if (args.json || args.html.is_some() || has_history)
-            && self.author.get().is_none()
-            && let Some(arn) = self.stores.caller().await
-        {
-            self.author.get_or_init(|| arn);
+        if (args.json || args.html.is_some() || has_history) && roots.iter().any(|root| root.bucket().is_some()) {
+            round.asked_for_author.get_or_init(|| Box::pin(self.run.ask_for_author())).await;
         }
         stacks.by = Some(watcher.by.get_or_init(|| self.by()).clone());
 
@@ -183,6 +230,7 @@ impl Sweep<'_> {
             clock: &SystemClock,
             stop: &self.interrupt.stop,
             observer: watcher,
+            limits: &round.limits,
         };
         let operator = Operator {
             claims: &self.claims,
@@ -233,7 +281,7 @@ impl Sweep<'_> {
 
     /// `--every` logs the report's warnings itself, less often.
     fn log(&self, warnings: &[String]) {
-        if self.args.every.is_none() {
+        if self.run.args.every.is_none() {
             for warning in warnings {
                 warn!("{}{warning}", whose(self.name.as_ref()));
             }

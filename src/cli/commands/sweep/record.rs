@@ -66,7 +66,8 @@ pub struct SettingsGiven<'a> {
 }
 
 impl<'a> PlanRecord<'a> {
-    pub fn new(report: &'a Report, sweep @ Sweep { args, site, claims, .. }: &'a Sweep) -> Self {
+    pub fn new(report: &'a Report, sweep @ Sweep { run, site, claims, .. }: &'a Sweep) -> Self {
+        let args = &run.args;
         let name = |path: &Path| path.to_string_lossy().into_owned();
         let running = args.running.as_deref().zip(claims.running.as_ref()).map(|(path, list)| RunningGiven {
             file: name(path),

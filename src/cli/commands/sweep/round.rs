@@ -1,14 +1,18 @@
-//! One sweep of each site, under the run's limit.
+//! One sweep of each site, side by side and under the run's limit.
 
+use indicatif::ProgressBar;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
 use super::prepared::{Run, Sweep};
 use super::targets::SiteToSweep;
+use super::turns::DeleteTurns;
 use crate::cli::interrupt::Interrupt;
+use crate::cli::progress;
 use crate::domain::error::Error;
 use crate::job::one_shot::check_limit;
 use crate::job::report::Report;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Mode;
 
 pub struct PreparedSite<'a> {
@@ -36,31 +40,37 @@ impl<'a> PreparedSite<'a> {
     }
 }
 
-pub async fn sweep_all<'s>(run: &Run, sites: &'s mut [PreparedSite<'_>]) -> Result<Vec<Swept<'s>>, Error> {
+pub async fn sweep_all<'s, 'a: 's>(run: &Run, sites: &'s mut [PreparedSite<'a>]) -> Result<Vec<Swept<'s>>, Error> {
     check_run_limit(run, sites).await?;
-    let (mut all, mut left) = (Vec::new(), run.args.max_delete_bytes);
-    for PreparedSite { target, sweep } in sites {
-        let result = match sweep {
-            Err(error) => Err(error.clone()),
-            Ok(_) if !all.is_empty() && Interrupt::listen()?.has_come() => {
-                Err(Error::Failed("stopped before its turn".into()))
-            }
-            Ok(sweep) => {
-                sweep.limit(left);
-                sweep.once().await.map(|report| (&*sweep, report))
-            }
-        };
-        match &result {
-            Err(error) if target.name.is_none() => return Err(error.clone()),
-            Ok((_, Report { totals, is_dry_run: false, .. })) => {
-                left =
-                    left.map(|left| left.saturating_sub(totals.freed.size.bytes).saturating_sub(totals.still_billed));
-            }
-            _ => {}
+    let deleting = sites.iter().flat_map(|site| &site.sweep).filter(|sweep| !sweep.site.is_dry_run()).count();
+    let (round, turns, interrupt, is_alone) = (run.round(), DeleteTurns::new(), Interrupt::listen()?, sites.len() == 1);
+    let bar =
+        if is_alone || run.args.every.is_some() { ProgressBar::hidden() } else { progress::of_sites(sites.len()) };
+    let in_its_turn = async |sweep: &'s mut Sweep<'a>| {
+        let mut _turn = None;
+        if deleting > 1 && !sweep.site.is_dry_run() {
+            let wait = async { turns.wait(sweep.few_keys().await, sweep.site.options.max_delete_rate).await };
+            _turn = tokio::select! { turn = wait => turn, () = interrupt.wait() => None };
         }
-        all.push(Swept { target, result });
+        if !is_alone && interrupt.has_come() {
+            return Err(Error::Failed("stopped before its turn".into()));
+        }
+        sweep.limit(run.args.max_delete_bytes.map(|_| round.limits.bytes_left()));
+        sweep.once(&round).await.map(|report| (&*sweep, report))
+    };
+    let one = async |PreparedSite { target, sweep }: &'s mut PreparedSite<'a>| {
+        let result = match sweep {
+            Ok(sweep) => in_its_turn(sweep).await,
+            Err(error) => Err(error.clone()),
+        };
+        bar.inc(1);
+        Swept { target, result }
+    };
+    let all = parallel::all(AT_ONCE, sites.iter_mut().map(one)).await;
+    match &all[..] {
+        [Swept { target, result: Err(error) }] if target.name.is_none() => Err(error.clone()),
+        _ => Ok(all),
     }
-    Ok(all)
 }
 
 /// Refuses the run before its first delete, if more than `--max-delete-bytes` is due in all the sites that delete.
@@ -73,15 +83,15 @@ async fn check_run_limit(run: &Run, sites: &[PreparedSite<'_>]) -> Result<(), Er
     if run.args.max_delete_bytes.is_none() || deleting.len() < 2 {
         return Ok(());
     }
-    let mut due = 0_u64;
-    for mut target in deleting.into_iter().cloned() {
+    let round = run.round();
+    let dry_run = async |mut target: SiteToSweep| {
         target.description.mode = Some(Mode::DryRun);
-        // The site's own turn shows its warnings and errors.
-        let dry_run = async { run.prepare(target).await?.once().await };
-        if let Ok(report) = dry_run.with_subscriber(NoSubscriber::new()).await {
-            due = due.saturating_add(report.due_bytes());
-        }
-    }
+        run.prepare(target).await?.once(&round).await.map(|report| report.due_bytes())
+    };
+    // The site's own turn shows its warnings and errors.
+    let due =
+        parallel::all(AT_ONCE, deleting.into_iter().cloned().map(dry_run)).with_subscriber(NoSubscriber::new()).await;
+    let due = due.into_iter().flatten().fold(0, u64::saturating_add);
     check_limit(run.args.max_delete_bytes, due, false)?;
     Ok(())
 }

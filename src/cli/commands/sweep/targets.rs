@@ -93,8 +93,10 @@ impl SiteToSweep {
 
 fn choose<'f>(file: &'f SitesFile, args: &Args) -> Result<Vec<(&'f SiteName, &'f SiteEntry)>, BadInput> {
     if let Some(unknown) = args.site.iter().find(|name| !file.entries.contains_key(name)) {
-        let names: Vec<&str> = file.entries.keys().map(SiteName::as_str).collect();
-        return Err(BadInput(format!("the file has no site {unknown}: choose among {}", names.join(", "))));
+        return Err(BadInput(format!(
+            "the file has no site {unknown}: choose among {}",
+            some_of(file.entries.keys(), 20)
+        )));
     }
     let chosen: Vec<_> =
         file.entries.iter().filter(|(name, _)| args.site.is_empty() || args.site.contains(name)).collect();

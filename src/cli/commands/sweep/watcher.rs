@@ -5,7 +5,6 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
@@ -14,6 +13,7 @@ use super::args::Args;
 use super::storage::Storage;
 use crate::cli::logs::BARS;
 use crate::cli::output::json_line;
+use crate::cli::progress;
 use crate::domain::audit::{Attribution, AuditRecord, attribute};
 use crate::domain::error::Error;
 use crate::domain::prefix::Scope;
@@ -26,9 +26,13 @@ use crate::store::Entry;
 
 const SCANNING: &str = "{spinner} Scanning: {human_pos} objects {msg}";
 const WORKING: &str = "{prefix} {wide_bar} {human_pos}/{human_len} objects, {msg}, {eta} left";
+/// Among several sites, the small ones come and go too fast to be read.
+const OBJECTS_WORTH_A_BAR: u64 = 1000;
 
 pub struct Watcher {
     bar: ProgressBar,
+    /// After how many objects the bar appears, if it is still to.
+    shown_from: Cell<Option<u64>>,
     bytes: Cell<u64>,
     decided: Cell<bool>,
     audit: Option<(PathBuf, File)>,
@@ -47,10 +51,15 @@ impl Watcher {
             audit = Some((path.clone(), open(path).map_err(|error| Error::Failed(cannot_write(path, &error)))?));
         }
         let bar = ProgressBar::hidden().with_prefix(if site.is_dry_run() { "Checking" } else { "Deleting" });
-        let bar = if args.every.is_some() { bar } else { BARS.add(bar) };
+        let shown_from = match (args.every, &args.sites) {
+            (Some(_), _) => None,
+            (None, Some(_)) => Some(OBJECTS_WORTH_A_BAR),
+            (None, None) => Some(0),
+        };
         let suggestion = site.scopes().any(Scope::lacks_files).then(RefCell::default);
         let watcher = Self {
             bar,
+            shown_from: shown_from.into(),
             bytes: Cell::new(0),
             decided: Cell::new(false),
             audit,
@@ -59,9 +68,7 @@ impl Watcher {
             storage: RefCell::default(),
         };
         watcher.restyle(SCANNING);
-        if !watcher.bar.is_hidden() {
-            watcher.bar.enable_steady_tick(Duration::from_millis(120));
-        }
+        watcher.show_when_due();
         Ok(watcher)
     }
 
@@ -100,6 +107,14 @@ impl Watcher {
         self.bytes.set(self.bytes.get().saturating_add(more.bytes));
         self.bar.set_message(Bytes(self.bytes.get()).to_string());
         self.bar.inc(more.objects);
+        self.show_when_due();
+    }
+
+    fn show_when_due(&self) {
+        if self.shown_from.get().is_some_and(|objects| self.bar.position() >= objects) {
+            self.shown_from.set(None);
+            progress::show(&self.bar);
+        }
     }
 }
 

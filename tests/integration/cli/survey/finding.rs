@@ -144,3 +144,32 @@ async fn directories_are_listed_at_the_same_time() {
     // One after the other, the first would time out and be sent again.
     assert_eq!((roots(&report).len(), lake.world.s3.tap.count("ListObject")), (2, 5));
 }
+
+/// One prefix of 200 pages. Returns how many listings have begun after a key that the survey chose.
+async fn survey_a_long_prefix(edit: fn(String) -> String) -> usize {
+    let lake = Lake::start().await;
+    lake.world.s3.set_page_size(10);
+    lake.put(2000, |n| format!("impala-scratch/host-0/{QUERY}/{:05}", n * 37));
+    let ranges = Arc::new(Mutex::new(0));
+    let counter = ranges.clone();
+    let store = crate::store::odd::Odd::editing(&lake.world, move |asked, body| {
+        let is_a_range = asked.has("start-after") && !asked.has("max-keys");
+        *counter.lock().unwrap() += usize::from(is_a_range);
+        if is_a_range { edit(body) } else { body }
+    });
+    let mut survey = lake.command(REAPER);
+    let report = run(survey.args(["survey", "s3://lake", "--json"]).env("AWS_ENDPOINT_URL", store.server.url())).await;
+    assert_eq!(roots(&report.exits(0).json()), ["impala /impala-scratch/ 2000"]);
+    *ranges.lock().unwrap()
+}
+
+#[tokio::test]
+async fn a_long_prefix_is_listed_in_ranges_and_each_key_counts_once() {
+    assert!(survey_a_long_prefix(|body| body).await >= 8);
+}
+
+#[tokio::test]
+async fn a_store_that_lists_a_range_out_of_order_is_surveyed_again_in_one_piece() {
+    let with_an_early_key = |body: String| body.replace("dd/", "dd/!").replace("dd%2F", "dd%2F!");
+    assert!(survey_a_long_prefix(with_an_early_key).await > 0);
+}
