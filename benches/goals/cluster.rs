@@ -71,6 +71,11 @@ pub struct Cluster {
 impl Cluster {
     /// A server for each coordinator.
     pub fn serve(&self) -> Result<Vec<Server>> {
+        self.serve_views(|view, _| view.into())
+    }
+
+    /// `as_seen_by` is given the list of daemons and a coordinator's number.
+    fn serve_views(&self, as_seen_by: fn(&str, usize) -> String) -> Result<Vec<Server>> {
         let Self { daemons, coordinators, running, page_bytes } = *self;
         let (backends, ended) = (Arc::new(OnceLock::<String>::new()), Arc::<str>::from(queries(0..200, "FINISHED")));
         let serve = |index: usize| {
@@ -78,7 +83,9 @@ impl Cluster {
             Server::start(move |request: Request| {
                 let host = request.headers()["host"].to_str().unwrap_or_default();
                 let (page, bytes) = match request.uri().path() {
-                    "/backends" => (format!(r#""backends": {}"#, backends.get().map_or("", String::as_str)), 0),
+                    "/backends" => {
+                        (format!(r#""backends": {}"#, as_seen_by(backends.get().map_or("", String::as_str), index)), 0)
+                    }
                     "/queries" => {
                         let own = queries(first..first + running, "RUNNING");
                         (format!(r#""in_flight_queries": {own}, "completed_queries": {ended}"#), page_bytes)
@@ -152,7 +159,8 @@ async fn pushed_rounds(coordinators: &[Server]) -> Result<(Usage, usize)> {
 }
 
 pub async fn poll(scores: &mut Scores) -> Result<()> {
-    let flat = Cluster { daemons: 1000, coordinators: 1000, running: 2, page_bytes: 0 }.serve()?;
+    let cluster = Cluster { daemons: 1000, coordinators: 1000, running: 2, page_bytes: 0 };
+    let flat = cluster.serve()?;
     poll_rounds(&flat).await?.score(scores, "A poll of 1,000 daemons that are all coordinators", 64.0);
     let (usage, units) = pushed_rounds(&flat).await?;
     usage.score(
@@ -161,6 +169,9 @@ pub async fn poll(scores: &mut Scores) -> Result<()> {
         64.0,
     );
     drop(flat);
+    let busy = cluster.serve_views(|view, number| view.replacen("12.50 GB", &format!("{number}.50 GB"), 1))?;
+    poll_rounds(&busy).await?.score(scores, "A poll of the same, with other figures in each view", 64.0);
+    drop(busy);
 
     let tall = |daemons| Cluster { daemons, coordinators: 3, running: MAX_QUERIES, page_bytes: 0 }.serve();
     let what = "A poll of 10,000 daemons, of which 3 are coordinators with 10,000 queries each";

@@ -137,9 +137,9 @@ impl Liveness {
         self.owners.get(query)?.last_running
     }
 
-    /// Whether the poller should report that this query has ended.
-    pub fn seeks_owner_of(&self, query: &QueryId) -> bool {
-        self.unowned.contains(query)
+    /// Those whose end the poller should report.
+    pub fn unowned_queries(&self) -> &BTreeSet<QueryId> {
+        &self.unowned
     }
 
     /// The hosts on which a daemon has been heard.

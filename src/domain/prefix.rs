@@ -171,9 +171,21 @@ pub trait Layout: Debug + Send + Sync {
 /// One query's directory from one writer. Only a [`Scope`] makes one, so it lies below a root and ends in `/`.
 /// Prefixes sort as their keys do.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Prefix(Arc<(String, Found)>);
+pub struct Prefix(Arc<(Box<str>, Arc<Names>)>);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Names {
+    query: QueryId,
+    host: Option<Box<str>>,
+    daemon: Option<Box<str>>,
+}
 
 impl Prefix {
+    fn new(key: String, Found { query, host, daemon, .. }: Found) -> Self {
+        let names = Names { query, host: host.map(Into::into), daemon: daemon.map(Into::into) };
+        Self(Arc::new((key.into(), names.into())))
+    }
+
     /// The whole key, with the root's path.
     pub fn key(&self) -> &str {
         &self.0.0
@@ -189,6 +201,14 @@ impl Prefix {
 
     pub fn daemon(&self) -> Option<&str> {
         self.0.1.daemon.as_deref()
+    }
+
+    /// Lets go of its own copy of the names, if the other has the same. One of Trino's queries has thousands of prefixes.
+    pub fn share_names_with(&mut self, other: &Self) {
+        let is_same = self.0.1 == other.0.1 && self.query().as_str() == other.query().as_str();
+        if let Some((_, names)) = Arc::get_mut(&mut self.0).filter(|_| is_same) {
+            names.clone_from(&other.0.1);
+        }
     }
 }
 
@@ -239,7 +259,7 @@ impl Scope {
         match self.layout.find(below) {
             // Checked here, whatever the layout says: `host1` without its slash would take `host10` with it.
             Some(found) => match below.get(..found.len).filter(|name| name.ends_with('/') && !name.starts_with('/')) {
-                Some(name) => Place::Prefix(Prefix(Arc::new(([self.root.path(), name].concat(), found)))),
+                Some(name) => Place::Prefix(Prefix::new([self.root.path(), name].concat(), found)),
                 None => Place::Foreign,
             },
             None => self.layout.host_directory(below).map_or(Place::Foreign, |host| Place::HostDirectory(host.into())),

@@ -56,7 +56,7 @@ pub fn decide(
     rows: impl IntoIterator<Item = Row>,
 ) -> Vec<Verdict> {
     let rules = Rules::new(facts, root, settings, now);
-    rows.into_iter().map(|row| Verdict { evidence: rules.judge(&row), row }).collect()
+    rows.into_iter().map(|row| Verdict::new(rules.judge(&row), row)).collect()
 }
 
 impl<'a> Rules<'a> {

@@ -12,24 +12,26 @@ use super::row::Row;
 use super::text::Escaped;
 use super::time::{Age, At};
 
-/// Only the rules make one, and the deleter takes nothing else.
+/// Only the rules make one, and the deleter takes nothing else. It is boxed, so that moving all of a root's from one list
+/// to the next does not hold them twice.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Verdict {
-    pub(super) row: Row,
-    pub(super) evidence: Evidence,
-}
+pub struct Verdict(Box<(Row, Evidence)>);
 
 impl Verdict {
+    pub(super) fn new(evidence: Evidence, row: Row) -> Self {
+        Self(Box::new((row, evidence)))
+    }
+
     pub fn row(&self) -> &Row {
-        &self.row
+        &self.0.0
     }
 
     pub fn evidence(&self) -> &Evidence {
-        &self.evidence
+        &self.0.1
     }
 
     pub fn reason(&self) -> Reason {
-        self.evidence.reason()
+        self.evidence().reason()
     }
 
     pub fn deletes(&self) -> bool {

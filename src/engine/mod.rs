@@ -32,6 +32,8 @@ pub struct Question {
     pub tracked: BTreeSet<QueryId>,
     /// Those of them that stay whatever a coordinator says, and so are not worth a request of their own.
     pub staying: BTreeSet<QueryId>,
+    /// If given, no other query need be reported as ended. Coordinators list hundreds, and most have left no scratch.
+    pub ended_of_interest: Option<BTreeSet<QueryId>>,
     /// Where the cluster should spill. Once one of its daemons says so, no other is asked.
     pub root: Option<Root>,
     /// Also take a few executors' views. With no memory of earlier rounds, one partial view could hide a coordinator.
@@ -41,6 +43,10 @@ pub struct Question {
 }
 
 impl Question {
+    pub fn wants_ended(&self, query: &QueryId) -> bool {
+        self.ended_of_interest.as_ref().is_none_or(|wanted| wanted.contains(query))
+    }
+
     fn remembered_endpoints(&self, ui: &Ui) -> Vec<Endpoint> {
         let urls = self.remembered.iter().filter(|_| self.reach == Reach::Cluster);
         urls.filter_map(|url| Endpoint::parse(url, ui).ok()).collect()

@@ -17,7 +17,8 @@ use crate::domain::facts::Facts;
 use crate::domain::id::QueryId;
 use crate::domain::liveness::Census;
 use crate::domain::time::{DAY, MINUTE, after, since};
-use crate::ledger::{Ledger, LedgerError, StoredDocument, edit, update};
+use crate::ledger::{Ledger, LedgerError, Stored, StoredDocument, edit, update};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Mode;
 
 const DAYS_REMEMBERED: u32 = 7;
@@ -132,6 +133,13 @@ impl Remembered {
         Self::with_earlier(ledger.load().await?.value, ledger).await
     }
 
+    /// Those of each of a site's roots.
+    pub async fn load_each<L: Ledger>(roots: &[&L]) -> Result<Vec<Self>, LedgerError> {
+        let recent: Vec<Stored<Condemned>> = L::load_each(roots).await.into_iter().collect::<Result<_, _>>()?;
+        let whole = recent.into_iter().zip(roots).map(|(recent, &ledger)| Self::with_earlier(recent.value, ledger));
+        parallel::try_all(AT_ONCE, whole).await
+    }
+
     async fn with_earlier(recent: Condemned, ledger: &impl Ledger) -> Result<Self, LedgerError> {
         let earlier = if recent.has_earlier { ledger.load().await?.value } else { Fingerprints::default() };
         Ok(Self { recent, earlier })
@@ -161,13 +169,12 @@ pub async fn remember(ledger: &impl Ledger, queries: &BTreeSet<QueryId>, now: Ti
 }
 
 impl<L: Ledger> Reaper<'_, L> {
-    /// Counts new contradictions and, in `delete` mode, pauses the reaper for them. `recent` has been read after the facts.
+    /// Counts new contradictions and, in `delete` mode, pauses the reaper for them. `condemned` has been read after the facts.
     pub(super) async fn check_contradictions(
         &self,
-        recent: Condemned,
+        condemned: Remembered,
         facts: &mut Facts,
     ) -> Result<usize, LedgerError> {
-        let condemned = Remembered::with_earlier(recent, self.ledger).await?;
         let found = contradictions(&condemned, &facts.census(&self.scope.root, &self.site.settings, self.clock.now()));
         let Some(first) = found.first() else { return Ok(0) };
         // The pause comes first: if we die in between, the next sweep finds the contradiction again.

@@ -195,13 +195,14 @@ impl<L: Ledger> ObeyedStacks<L> {
                 freed.add_to(totals.entry((self.owner(root.bucket(), prefix.key()), root)).or_default());
             }
         }
-        for ((owner, root), freed) in totals {
+        let record = async |((owner, root), freed): ((usize, &Root), Vec<Freed>)| {
             // That a site's history cannot be written has been said already.
-            if let Some(site) = self.sites().nth(owner).filter(|site| site.unrecorded.get().is_none()) {
-                site.ledger.record_one_shot(report.at, &OneShotTotal { root: root.clone(), freed }).await?;
-            }
-        }
-        Ok(())
+            let Some(site) = self.sites().nth(owner).filter(|site| site.unrecorded.get().is_none()) else {
+                return Ok(());
+            };
+            site.ledger.record_one_shot(report.at, &OneShotTotal { root: root.clone(), freed }).await
+        };
+        parallel::all(AT_ONCE, totals.into_iter().map(record)).await.into_iter().collect()
     }
 
     pub fn warnings(&self, report: &Report) -> Vec<String> {

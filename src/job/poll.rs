@@ -45,13 +45,12 @@ impl Poller<'_> {
         let (known, controls) = futures::try_join!(ledger.load::<Liveness>(), ledger.load::<Controls>())?;
         let question = self.complete(question, known.value);
         let mut round = self.cluster.ask(&question).await;
+        for list in round.heartbeats.iter_mut().filter_map(|heartbeat| heartbeat.queries.as_mut()) {
+            list.ended.retain(|query| question.wants_ended(query));
+        }
         let now = self.clock.now();
         let observe = async |liveness: &mut Liveness| {
             liveness.bind(self.engine, self.roots.iter().copied());
-            // Coordinators list hundreds of ended queries, and most have left no scratch.
-            for list in round.heartbeats.iter_mut().filter_map(|heartbeat| heartbeat.queries.as_mut()) {
-                list.ended.retain(|query| question.tracked.contains(query) || liveness.seeks_owner_of(query));
-            }
             liveness.observe_poll(&round, question.at, now, &controls.value);
             liveness.tick(now, &controls.value, self.settings);
             Ok(())
@@ -63,6 +62,13 @@ impl Poller<'_> {
     fn complete(&self, question: Question, mut known: Liveness) -> Question {
         known.bind(self.engine, self.roots.iter().copied());
         let root = if let [only] = self.roots { Some((*only).clone()) } else { None };
-        Question { remembered: known.remembered_urls(self.settings), root, at: self.clock.now(), ..question }
+        let ended_of_interest = Some(question.tracked.union(known.unowned_queries()).cloned().collect());
+        Question {
+            remembered: known.remembered_urls(self.settings),
+            ended_of_interest,
+            root,
+            at: self.clock.now(),
+            ..question
+        }
     }
 }

@@ -58,15 +58,14 @@ impl Functions {
             found.extend(roots);
             unsearched.extend((!is_whole).then_some(place));
         }
-        for (root, kind) in found.iter().take(MOST_NOTED) {
-            self.ledger.note_sighting(root, kind.as_str(), began).await?;
-        }
-        for sighting in &known.roots {
+        let notes =
+            found.iter().take(MOST_NOTED).map(|(root, kind)| self.ledger.note_sighting(root, kind.as_str(), began));
+        parallel::try_all(AT_ONCE, notes).await?;
+        let gone = known.roots.iter().filter(|sighting| {
             let is_empty = !found.contains_key(&sighting.root) && !unsearched.contains(&sighting.root);
-            if !fleet.is_unclaimed(&sighting.root) || is_empty && since(began, sighting.last_seen) >= DAY {
-                self.ledger.forget_sighting(&sighting.root).await?;
-            }
-        }
+            !fleet.is_unclaimed(&sighting.root) || is_empty && since(began, sighting.last_seen) >= DAY
+        });
+        parallel::try_all(AT_ONCE, gone.map(|sighting| self.ledger.forget_sighting(&sighting.root))).await?;
         Ok(())
     }
 

@@ -123,12 +123,14 @@ pub async fn survey(
     let mut warnings =
         review::rule_warnings(&roots, &surveyed, store_of, |place, rule| inventory.table_under(place, rule)).await;
     let mut errors = Vec::new();
-    for (location, store) in tops.empty.iter().map(|&index| places[index]) {
-        if !location.path.is_empty() && !roots.iter().any(|root| location.holds(&root.place)) {
-            match review::about_empty(store, location).await {
-                Ok(warning) => warnings.push(warning),
-                Err(error) => errors.push(error),
-            }
+    let empty = tops.empty.iter().map(|&index| places[index]);
+    let unexplained = empty
+        .filter(|(location, _)| !location.path.is_empty() && !roots.iter().any(|root| location.holds(&root.place)));
+    for about in parallel::all(AT_ONCE, unexplained.map(|(location, store)| review::about_empty(store, location))).await
+    {
+        match about {
+            Ok(warning) => warnings.push(warning),
+            Err(error) => errors.push(error),
         }
     }
     let urls = surveyed.into_iter().map(Location::url).collect();

@@ -1,6 +1,6 @@
 //! What is checked once the roots are known: what else a lifecycle rule would expire, and whether a path was mistyped.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::kind::RootKind;
 use super::location::Location;
@@ -57,7 +57,7 @@ pub async fn rule_warnings<'s>(
     store_of: impl Fn(&Location) -> Option<&'s dyn Store>,
     seen_table: impl Fn(&Location, &Rule) -> Option<String>,
 ) -> Vec<String> {
-    let (mut warnings, mut with_risk, mut searched) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    let (mut warnings, mut with_risk, mut to_search) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
     for root @ FoundRoot { place, .. } in roots.iter().filter(|root| root.kind.is_scratch()) {
         let engine = root.kind.as_str();
         for rule in root.stock.expiring_rules() {
@@ -66,20 +66,19 @@ pub async fn rule_warnings<'s>(
             {
                 warnings.push(format!("{risk}: {}", lengthen_the_rule(engine)));
             }
-            if !searched.insert((&place.bucket, &rule.name)) {
-                continue;
-            }
-            let is_walked =
-                |walked: &&Location| walked.bucket == place.bucket && rule.key_prefix.starts_with(&walked.path);
-            let mut table = seen_table(place, rule);
-            if let Some(store) = store_of(place).filter(|_| table.is_none() && !surveyed.iter().any(is_walked)) {
-                // What lies outside the survey need not be open to it.
-                table = Neighbours::default().table_beside(store, &rule.key_prefix, &place.path).await.ok().flatten();
-            }
-            let warning = table.map(|table| rule.table_warning(&place.url(), &place.url_of(&table)));
-            warnings.extend(warning.map(|warning| format!("{warning}: {NARROW_THE_RULE}")));
+            to_search.entry((&place.bucket, &rule.name)).or_insert((place, rule));
         }
     }
+    let search = async |(place, rule): (&Location, &Rule)| {
+        let is_walked = |walked: &&Location| walked.bucket == place.bucket && rule.key_prefix.starts_with(&walked.path);
+        let mut table = seen_table(place, rule);
+        if let Some(store) = store_of(place).filter(|_| table.is_none() && !surveyed.iter().any(is_walked)) {
+            // What lies outside the survey need not be open to it.
+            table = Neighbours::default().table_beside(store, &rule.key_prefix, &place.path).await.ok().flatten();
+        }
+        Some(format!("{}: {NARROW_THE_RULE}", rule.table_warning(&place.url(), &place.url_of(&table?))))
+    };
+    warnings.extend(parallel::all(AT_ONCE, to_search.into_values().map(search)).await.into_iter().flatten());
     warnings
 }
 

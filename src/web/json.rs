@@ -26,7 +26,9 @@ pub fn parse_at_any_depth<'a, T: Deserialize<'a>>(page: &'a [u8]) -> Result<T, S
                     a token or Kerberos, since single sign-on needs a browser"
             .into());
     }
-    serde_json::from_slice(page).map_err(|error| {
+    // One check of the whole page is faster than one for each string. A query's text, which is skipped, may fail it.
+    let parsed = str::from_utf8(page).map_or_else(|_| serde_json::from_slice(page), serde_json::from_str);
+    parsed.map_err(|error| {
         let place = format!("line {}, column {}", error.line(), error.column());
         match error.classify() {
             Category::Eof => "it was cut off".into(),

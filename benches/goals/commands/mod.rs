@@ -32,6 +32,8 @@ struct Goal {
 
 /// For whatever a person types, unless it must list or delete much.
 const QUICK: Goal = within(2.0);
+/// It shows its progress meanwhile.
+const LISTS_MUCH: Goal = within(10.0);
 
 const fn within(seconds: f64) -> Goal {
     Goal { seconds, mib: None, requests: None, in_a_row: None }

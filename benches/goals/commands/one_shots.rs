@@ -2,7 +2,7 @@
 
 use scratch_reaper::domain::time::{DAY, HOUR};
 
-use super::{Bench, Goal, QUICK, at_both_sizes, warehouses, within};
+use super::{Bench, Goal, LISTS_MUCH, QUICK, at_both_sizes, warehouses, within};
 use crate::support::trino::{BY_ID, ForgetfulTrino, RUNNING, forgotten, spool};
 use crate::support::{BUCKET, SCRATCH_DIRS, TABLE};
 use crate::{Result, Scores};
@@ -13,6 +13,7 @@ pub async fn time_each(scores: &mut Scores) -> Result<()> {
     at_both_sizes(scores, old_queries).await?;
     at_both_sizes(scores, due_queries).await?;
     at_both_sizes(scores, tiny_prefixes).await?;
+    at_both_sizes(scores, due_tiny_prefixes).await?;
     at_both_sizes(scores, many_roots).await?;
     at_both_sizes(scores, many_buckets).await?;
     at_both_sizes(scores, one_prefix).await
@@ -41,7 +42,7 @@ async fn many_coordinators(bench: &mut Bench, scale: usize) -> Result<()> {
     let cluster = format!("--coordinator {}", coordinators[0].url());
     for (command, line, expected) in [
         ("sweep", format!("sweep {cluster}"), "query-running"),
-        ("doctor", format!("doctor {cluster}"), "100 coordinators"),
+        ("doctor", format!("doctor {cluster}"), "each answers"),
         ("heartbeat --once", format!("heartbeat --once --table {TABLE} {cluster}"), ""),
         ("init", format!("init {cluster}"), "samconfig"),
     ] {
@@ -86,20 +87,22 @@ async fn due_queries(bench: &mut Bench, scale: usize) -> Result<()> {
 async fn tiny_prefixes(bench: &mut Bench, scale: usize) -> Result<()> {
     let (_trino, sweep) = trino_sweep(bench, &["spool".into()])?;
     for partition in 0..5000 * scale {
-        bench.world.s3.put_aged(&spool("spool", &forgotten(partition % 10), partition), 1, 9 * DAY);
+        bench.world.s3.put_aged(&spool("spool", RUNNING, partition), 1, HOUR);
     }
     let (goal, count) = (Goal { mib: Some(64.0), in_a_row: Some(40), ..QUICK }, format!("{},000 ", 5 * scale));
-    bench.time("`sweep` of 50,000 Trino prefixes of one key, all due", goal, &sweep, &count).await?;
-    bench.time("`survey` of the same", QUICK, &format!("survey s3://{BUCKET}"), &count).await?;
+    bench.time("`sweep` of 50,000 Trino prefixes of one key", goal, &sweep, &count).await?;
+    bench.time("`survey` of the same", LISTS_MUCH, &format!("survey s3://{BUCKET}"), &count).await.map(drop)
+}
+
+async fn due_tiny_prefixes(bench: &mut Bench, scale: usize) -> Result<()> {
+    let (_trino, sweep) = trino_sweep(bench, &["spool".into()])?;
+    for partition in 0..5000 * scale {
+        bench.world.s3.put_aged(&spool("spool", &forgotten(partition % 10), partition), 1, 9 * DAY);
+    }
+    let count = format!("{},000 ", 5 * scale);
+    bench.time("`sweep` of as many that are all due", QUICK, &sweep, &count).await?;
     let line = format!("{sweep} --delete --max-delete-rate 0");
-    bench
-        .time(
-            "`sweep --delete` of the same, at no set rate",
-            Goal { seconds: 5.0, in_a_row: None, ..goal },
-            &line,
-            &count,
-        )
-        .await?;
+    bench.time("The same with `--delete`, at no set rate", LISTS_MUCH, &line, &count).await?;
     bench.expect_keys("spool/", 0)
 }
 

@@ -9,8 +9,9 @@ use scratch_reaper::domain::time::{DAY, HOUR, MINUTE, SECOND, before};
 use scratch_reaper::ledger::{Ledger, edit};
 use serde_json::{Value, json};
 
-use super::{Bench, Goal, QUICK, at_both_sizes, warehouses, within};
+use super::{Bench, Goal, LISTS_MUCH, QUICK, at_both_sizes, warehouses, within};
 use crate::lambda::Sandbox;
+use crate::support::http::{Server, respond};
 use crate::support::s3::Created;
 use crate::support::trino::{ForgetfulTrino, RUNNING, forgotten, spool};
 use crate::support::{BUCKET, TABLE, event_bridge, sqs_batch};
@@ -105,7 +106,8 @@ async fn many_roots(bench: &mut Bench, scale: usize) -> Result<()> {
 }
 
 async fn many_sites(bench: &mut Bench, scale: usize) -> Result<()> {
-    let (Functions { mut sweeper, mut ingest, .. }, sites) = Functions::of_warehouses(bench, 10 * scale).await?;
+    let (Functions { mut poller, mut sweeper, mut ingest }, sites) =
+        Functions::of_warehouses(bench, 10 * scale).await?;
     let file = std::fs::read_to_string(bench.directory.path().join("sites.toml"))?;
     bench.save("changed.toml", &file.replace("mode =", "query_grace = '6m'\nmode ="))?;
     let query = &sites[1].query;
@@ -127,6 +129,14 @@ async fn many_sites(bench: &mut Bench, scale: usize) -> Result<()> {
     ] {
         bench.time(&format!("`{name}` for a stack of 100 sites"), goal, &of_stack(line), expected).await?;
     }
+    let silent = Server::start(async |_| respond(200, "text/plain", String::new()))?;
+    silent.close().await;
+    bench.save("silent.toml", &file.replacen("coordinators = '", &format!("coordinators = '{},", silent.url()), 1))?;
+    bench.run(&of_stack("sites apply silent.toml --yes")).await?;
+    poller.invoke_with(turn_of("w0"), MINUTE).await?;
+    bench
+        .time("`retire` in the same", QUICK, &of_stack(&format!("retire {} --site w0", silent.url())), "etired")
+        .await?;
     bench.time_function("The scheduled run for the same", within(1.0), &mut sweeper, json!({})).await?;
     let keys =
         sites.iter().flat_map(|site| (0..10).flat_map(|_| site.executor.spill(&site.coordinator.start_query(), 1)));
@@ -220,7 +230,7 @@ async fn long_history(bench: &mut Bench, scale: usize) -> Result<()> {
         ("`history --query`", &format!("history --query {recent}"), within(1.0), "1 record."),
         ("`history --query` of the oldest", &format!("history --query {oldest}"), within(1.0), "1 record."),
         ("`explain HOST`", "explain executor-317", within(1.0), &format!("{} records", count / 500)),
-        ("`history --limit 0`", "history --limit 0", Goal { mib: Some(64.0), ..within(10.0) }, &all),
+        ("`history --limit 0`", "history --limit 0", Goal { mib: Some(64.0), ..LISTS_MUCH }, &all),
     ] {
         bench.time(&format!("{name}, with 100,000 records"), goal, &of_stack(line), expected).await?;
     }

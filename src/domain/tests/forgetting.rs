@@ -102,7 +102,7 @@ fn an_owner_is_sought_only_for_the_newest_two_hundred_queries_of_the_last_day_th
     story.hear(1, &[answer("c1", &["owned"], &[])]);
     let sought = |story: &mut Story| {
         story.sweep();
-        ["q0", "q1", "q200", "owned"].map(|query| story.facts.liveness.seeks_owner_of(&QueryId::new(query)))
+        ["q0", "q1", "q200", "owned"].map(|query| story.facts.liveness.unowned_queries().contains(&QueryId::new(query)))
     };
     assert_eq!(sought(&mut story), [false, true, true, false]);
     story.minute = A_DAY + 1;

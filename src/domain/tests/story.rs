@@ -142,7 +142,7 @@ impl Story {
     }
 
     fn judge(&self, row: &Row) -> Evidence {
-        decide(&self.facts, self.root_of(row), &self.settings, self.now(), [row.clone()]).remove(0).evidence
+        decide(&self.facts, self.root_of(row), &self.settings, self.now(), [row.clone()])[0].evidence().clone()
     }
 
     pub fn reason(&mut self, row: &Row) -> Reason {

@@ -1,12 +1,12 @@
 //! What the daemons have said in one round. An answer belongs to whoever wrote it, wherever it was asked for.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::pages::{self, Backend, BackendEntry, Identity, PageKind, Signed};
 use crate::domain::heartbeat::{Heartbeat, Member, QueryList, View};
 use crate::domain::prefix::Root;
-use crate::engine::Reach;
+use crate::engine::{Question, Reach};
 use crate::web::{Endpoint, Problem};
 
 /// How many of a cluster's daemons, of each kind, are asked where it spills.
@@ -67,16 +67,31 @@ pub(super) struct Answers {
     said: BTreeMap<Identity, Said>,
     /// Each distinct one, for the daemons to share.
     views: HashSet<Arc<[DaemonNumber]>>,
+    /// The first list that had no new daemon, as it was written. While no query starts or ends, all pages have that text.
+    usual_list: OnceLock<(Vec<u8>, Vec<DaemonNumber>)>,
 }
 
 impl Answers {
-    pub fn read(&self, page: PageKind, body: &[u8]) -> Signed<PageContent> {
+    pub fn read(&self, page: PageKind, body: &[u8], question: &Question) -> Signed<PageContent> {
         if page == PageKind::Queries {
-            let (by, list) = pages::signed_queries(body);
+            let (by, list) = pages::signed_queries(body, |query| question.wants_ended(query));
             return (by, list.map(PageContent::Queries));
         }
+        if let Some((text, known)) = self.usual_list.get()
+            && let Some(by) = pages::signer_of_same_backends(body, text, known.len())
+        {
+            return (Ok(by), Ok(PageContent::View { known: known.clone(), new: Vec::new() }));
+        }
         let (by, entries) = pages::signed_backends(body);
-        (by, entries.and_then(|entries| self.read_view(&entries)))
+        let view = entries.and_then(|entries| self.read_view(&entries));
+        if let Ok(PageContent::View { known, new }) = &view
+            && new.is_empty()
+            && self.usual_list.get().is_none()
+            && let Some(text) = pages::backends_text(body)
+        {
+            self.usual_list.get_or_init(|| (text.into(), known.clone()));
+        }
+        (by, view)
     }
 
     fn read_view(&self, entries: &[BackendEntry]) -> Result<PageContent, String> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::layout::id;
 use crate::domain::heartbeat::{MAX_MEMBERS, MAX_QUERIES, QueryList};
@@ -144,12 +145,39 @@ pub(super) fn signed_backends(page: &[u8]) -> Signed<Vec<BackendEntry<'_>>> {
     (signer(common), entries)
 }
 
-/// The running queries in `/queries`. One that has `FINISHED` still holds its scratch until it is closed.
-pub fn queries(page: &[u8]) -> Result<BTreeSet<QueryId>, String> {
-    signed_queries(page).1.map(|list| list.running)
+/// A page of `/backends`, with its list unread.
+#[derive(Deserialize)]
+struct AroundBackends<'p> {
+    #[serde(rename = "__common__")]
+    common: Option<Common>,
+    #[serde(borrow)]
+    backends: &'p RawValue,
+    num_active_backends: Option<usize>,
 }
 
-pub(super) fn signed_queries(page: &[u8]) -> Signed<QueryList> {
+/// The list of daemons as it is written.
+pub(super) fn backends_text(page: &[u8]) -> Option<&[u8]> {
+    Some(object::<AroundBackends>(page, json::parse_at_any_depth).ok()?.backends.get().as_bytes())
+}
+
+/// Who wrote a sound page whose list is this very text, of so many daemons. Only what is around the list is parsed.
+pub(super) fn signer_of_same_backends(page: &[u8], text: &[u8], count: usize) -> Option<Identity> {
+    const KEY: &[u8] = br#""backends""#;
+    let key = page.windows(KEY.len()).position(|part| part == KEY)?;
+    let start = key + page[key..].iter().position(|&byte| byte == b'[')?;
+    let rest = [&page[..start], b"[]", page[start..].strip_prefix(text)?].concat();
+    let around: AroundBackends = object(&rest, json::parse_at_any_depth).ok()?;
+    // The text may have stood somewhere else than the page's list does.
+    let was_the_list = std::ptr::eq(around.backends.get().as_ptr(), rest[start..].as_ptr());
+    signer(around.common).ok().filter(|_| was_the_list && around.num_active_backends <= Some(count))
+}
+
+/// The running queries in `/queries`. One that has `FINISHED` still holds its scratch until it is closed.
+pub fn queries(page: &[u8]) -> Result<BTreeSet<QueryId>, String> {
+    signed_queries(page, |_| false).1.map(|list| list.running)
+}
+
+pub(super) fn signed_queries(page: &[u8], wants_ended: impl Fn(&QueryId) -> bool) -> Signed<QueryList> {
     #[derive(Deserialize)]
     struct Page {
         #[serde(rename = "__common__")]
@@ -170,7 +198,7 @@ pub(super) fn signed_queries(page: &[u8]) -> Signed<QueryList> {
     // These only name an owner, so one that cannot be read is passed over.
     let completed = page.completed_queries.into_iter().flatten().filter_map(|entry| id(&entry.query_id?));
     if let Ok(list) = &mut list {
-        list.ended.extend(completed.take(MAX_QUERIES).map(|id| QueryId::new(&id)));
+        list.ended.extend(completed.take(MAX_QUERIES).map(|id| QueryId::new(&id)).filter(wants_ended));
     }
     (signer(page.common), list)
 }
@@ -346,5 +374,19 @@ mod tests {
         let link = "/gateway/t/impalaui/a,s3a://second/b?scheme=s3a";
         assert_eq!(read(&format!("{link}&host=lake&port")), Ok(Some("s3a://lake/a,s3a://second/b".into())));
         assert_eq!(read(link), Ok(None));
+    }
+
+    #[test]
+    fn a_list_is_taken_as_known_only_if_the_page_has_that_very_text_in_its_place() {
+        let list = json!([backend()]).to_string();
+        let is_same = |rest: String| {
+            let page = format!(r#"{{"__common__": {{"hostname": "h1", "port": 1}}, {rest}}}"#);
+            signer_of_same_backends(page.as_bytes(), list.as_bytes(), 1).is_some()
+        };
+        assert!(is_same(format!(r#""backends": {list}, "num_active_backends": 1"#)));
+        assert!(!is_same(format!(r#""backends": {}"#, json!([backend(), backend()]))));
+        assert!(!is_same(format!(r#""backends": {list}, "num_active_backends": 2"#)));
+        assert!(!is_same(format!(r#""group": {{"backends": {list}}}, "backends": []"#)));
+        assert!(!is_same(format!(r#""backends": {list}, "cut": "#)));
     }
 }

@@ -38,10 +38,11 @@ const BYTES_A_DAEMON: usize = 1000;
 const PLANS: usize = 64;
 
 pub(super) async fn ask(transport: &dyn Transport, executors: &Executors, question: &Question) -> Round {
-    let (start, reach, remembered) = (transport.uptime(), question.reach, question.remembered_endpoints(&UI));
+    let (start, remembered) = (transport.uptime(), question.remembered_endpoints(&UI));
     let routes = transport.given().iter().map(|given| (given.clone(), Route::new(Origin::Given, given))).collect();
     let largest_page = remembered.len() * BYTES_A_DAEMON;
-    let mut asking = Asking { reach, remembered, routes, answers: Answers::default(), last_news: start, largest_page };
+    let mut asking =
+        Asking { question, remembered, routes, answers: Answers::default(), last_news: start, largest_page };
     asking.ask_coordinators(transport, start + ROUND_TIMEOUT).await;
     if question.asks_executors && asking.ask_executors(transport).await {
         asking.ask_coordinators(transport, start + ROUND_TIMEOUT).await;
@@ -52,8 +53,8 @@ pub(super) async fn ask(transport: &dyn Transport, executors: &Executors, questi
     Round { heartbeats, failures: asking.failures(), given, reached: asking.reached() }
 }
 
-struct Asking {
-    reach: Reach,
+struct Asking<'q> {
+    question: &'q Question,
     remembered: Vec<Endpoint>,
     routes: BTreeMap<Endpoint, Route>,
     answers: Answers,
@@ -62,7 +63,7 @@ struct Asking {
     largest_page: usize,
 }
 
-impl Asking {
+impl Asking<'_> {
     async fn ask_coordinators(&mut self, transport: &dyn Transport, deadline: Duration) {
         let mut requests = FuturesUnordered::new();
         while transport.uptime() < deadline {
@@ -90,7 +91,7 @@ impl Asking {
 
     /// Takes the views of a few executors, and passes over those that fail. Says whether they list another coordinator.
     async fn ask_executors(&mut self, transport: &dyn Transport) -> bool {
-        let (samples, get) = (self.answers.samples(self.reach), json_page(PageKind::Backends.path()));
+        let (samples, get) = (self.answers.samples(self.question.reach), json_page(PageKind::Backends.path()));
         let endpoints: Vec<_> = samples.iter().flat_map(|sample| &sample.executors).map(|(_, at)| at).collect();
         let replies = parallel::all(
             DAEMONS_AT_ONCE,
@@ -100,7 +101,7 @@ impl Asking {
         for (&endpoint, reply) in endpoints.iter().zip(replies.await) {
             let Some(Ok(Reply { body, .. })) = reply else { continue };
             self.largest_page = self.largest_page.max(body.len());
-            let (Ok(by), Ok(view)) = self.answers.read(PageKind::Backends, &body) else { continue };
+            let (Ok(by), Ok(view)) = self.answers.read(PageKind::Backends, &body, self.question) else { continue };
             // Its address may have passed to a daemon of another cluster.
             if by == Identity::of(&endpoint.daemon()) {
                 self.answers.record(endpoint, by, Ok(view));
@@ -119,7 +120,7 @@ impl Asking {
         };
         self.largest_page = self.largest_page.max(body.len());
         let unreadable = |why: String| Problem::unreadable(endpoint, page.path(), &why);
-        match self.answers.read(page, &body) {
+        match self.answers.read(page, &body, self.question) {
             (Ok(by), content) => {
                 let content = content.map_err(unreadable);
                 route.note_answer(&by);
@@ -145,7 +146,7 @@ impl Asking {
 
     /// The requests to send now.
     fn plan(&mut self, now: Duration) -> Vec<(Endpoint, PageKind)> {
-        if self.reach == Reach::Cluster {
+        if self.question.reach == Reach::Cluster {
             self.add_routes(now);
         }
         let is_lacking = |page: &PageKind| {
@@ -155,7 +156,7 @@ impl Asking {
         let lacking: Vec<_> = [PageKind::Backends, PageKind::Queries].into_iter().filter(is_lacking).collect();
         let is_only_sampling = self.missing().next().is_none();
         let overdue = now >= self.last_news + HEAD_START || self.missing().any(|one| self.is_exhausted(one));
-        let persist = self.reach == Reach::Cluster && now < self.last_news + PERSISTENCE;
+        let persist = self.question.reach == Reach::Cluster && now < self.last_news + PERSISTENCE;
         let mut room = self.room(now);
         let mut requests = Vec::new();
         for (endpoint, route) in &mut self.routes {
@@ -206,13 +207,13 @@ impl Asking {
     /// The coordinators that this round should hear in full, and has not.
     fn missing(&self) -> impl Iterator<Item = &ListedDaemon> {
         let missing = self.answers.missing.iter().map(|daemon| &**daemon);
-        missing.filter(|daemon| self.reach == Reach::Cluster || self.answers.has_heard(daemon))
+        missing.filter(|daemon| self.question.reach == Reach::Cluster || self.answers.has_heard(daemon))
     }
 
     /// Whether a coordinator that nobody lists may yet show itself.
     fn wants_more_views(&self) -> bool {
         let unsampled = self.routes.values().any(Route::is_too_little_heard);
-        self.reach == Reach::Cluster && (unsampled || self.answers.lacks_view_of_unmatched())
+        self.question.reach == Reach::Cluster && (unsampled || self.answers.lacks_view_of_unmatched())
     }
 
     /// Whether its own address has been tried in vain.

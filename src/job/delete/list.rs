@@ -56,8 +56,9 @@ impl<L> Run<'_, L> {
         if group.weight > limit as u64 {
             return Ok(PrefixListing::Abandoned);
         }
-        let prefixes = group.prefixes.iter().map(|prefix| &prefix.row().prefix);
-        if let Some(entries) = self.recent.borrow_mut().take(prefixes, self.now()) {
+        // Of the others, the scan's entries would show nothing that their rows lack.
+        let due = group.prefixes.iter().filter(|prefix| is_due(prefix)).map(|prefix| &prefix.row().prefix);
+        if let Some(entries) = self.recent.borrow_mut().take(due, self.now()) {
             held.set(held.get() + entries.len());
             return Ok(PrefixListing::Whole(entries));
         }

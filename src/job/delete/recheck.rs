@@ -15,6 +15,7 @@ use crate::domain::row::{Row, Size};
 use crate::domain::rules::{Rules, decide};
 use crate::domain::time::since;
 use crate::domain::verdict::Evidence;
+use crate::job::condemned::Remembered;
 use crate::job::observe::Heard;
 use crate::job::report::{Outcome, PrefixReport};
 use crate::ledger::{Ledger, LedgerError};
@@ -60,7 +61,7 @@ impl<L: Ledger> Run<'_, L> {
         let _listening = self.listening.lock().await;
         let Heard { liveness, controls, .. } = reaper.listen(|_| {}, |_, _, _| {}).await?;
         let mut fresh = Facts { liveness, controls, ..Facts::default() };
-        let contradictions = reaper.check_contradictions(reaper.ledger.load().await?.value, &mut fresh).await?;
+        let contradictions = reaper.check_contradictions(Remembered::load(reaper.ledger).await?, &mut fresh).await?;
         report.borrow_mut().contradictions += contradictions;
         self.rechecker.keeping.take();
         let mut facts = self.facts();

@@ -27,12 +27,14 @@ pub async fn clear<'p, L: Ledger>(run: &Run<'_, L>, unit: Unit<'p>) -> Vec<Unit<
                 _ => smaller.extend(split(group)),
             },
             Err(error) => {
-                for mut target in group.prefixes.iter_mut().filter(|prefix| is_due(prefix)).map(Target::new) {
+                let fail = async |mut target: Target| {
                     run.fail(target.prefix, &error);
                     let size = Some(target.prefix.progress.size).filter(|size| size.objects > 0);
                     let notes = Notes { size, ..target.known.notes.clone() };
                     run.settle(&mut target, notes, started).await;
-                }
+                };
+                let due = group.prefixes.iter_mut().filter(|prefix| is_due(prefix)).map(Target::new);
+                parallel::all(AT_ONCE, due.map(fail)).await;
             }
         }
     }

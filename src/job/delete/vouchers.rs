@@ -25,7 +25,8 @@ type QueryPlaces = Vec<(usize, usize)>;
 
 pub async fn delete_whole_queries<L: Ledger>(site: &mut SiteWork<'_, L>) {
     let mut queries = whole_queries(site).into_iter().peekable();
-    let mut room = FIRST_WAVE;
+    // Each wave lists its prefixes among those of other queries. A dry run breaks nothing off, and needs only one.
+    let mut room = if site.roots[0].reaper.site.is_dry_run() { usize::MAX } else { FIRST_WAVE };
     while queries.peek().is_some() && !site.must_stop() {
         let (mut wave, mut prefixes) = (Vec::new(), 0);
         while let Some(query) = queries.next_if(|_| prefixes < room) {
@@ -34,7 +35,7 @@ pub async fn delete_whole_queries<L: Ledger>(site: &mut SiteWork<'_, L>) {
         }
         delete_wave(site, wave).await;
         let has_deadline = site.roots[0].reaper.stop.deadline.is_some();
-        room = if has_deadline { LAST_WAVE_BEFORE_A_DEADLINE.min(2 * room) } else { 2 * room };
+        room = room.saturating_mul(2).min(if has_deadline { LAST_WAVE_BEFORE_A_DEADLINE } else { usize::MAX });
     }
 }
 

@@ -3,13 +3,14 @@
 //! The deleter's own listings wait some seconds for their turn too. It applies every check to these entries that it
 //! would apply to those.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::Cuts;
-use crate::domain::prefix::{Prefix, Scope};
+use crate::domain::id::QueryId;
+use crate::domain::prefix::Prefix;
 use crate::domain::time::since;
 use crate::store::{Entry, Kind};
 
@@ -29,6 +30,8 @@ pub struct Recent {
     room: usize,
     entries: usize,
     held: BTreeMap<Prefix, Packed>,
+    /// Their prefixes will hardly be due, and are not held.
+    running: BTreeSet<QueryId>,
     /// They only say where to list, so they do not expire.
     pub cuts: Cuts,
 }
@@ -104,16 +107,20 @@ impl Recent {
         Self { started, hold_limit, room: MOST_BYTES / roots.max(1), ..Self::default() }
     }
 
+    pub fn pass_over<'q>(&mut self, running: impl Iterator<Item = &'q QueryId>) {
+        self.running.extend(running.cloned());
+    }
+
     /// Takes in a page that was asked for at this time.
-    pub fn add(&mut self, scope: &Scope, mut page: &[Entry], asked: Timestamp) {
+    pub fn add(&mut self, mut page: &[Entry], asked: Timestamp, prefix_of: impl Fn(&str) -> Option<Prefix>) {
         self.entries += page.len();
         self.expire(asked);
         while let Some(first) = page.first().filter(|_| self.room > 0) {
-            let prefix = scope.prefix_of(&first.key);
+            let prefix = prefix_of(&first.key);
             let is_its = |entry: &&Entry| prefix.as_ref().is_some_and(|prefix| entry.key.starts_with(prefix.key()));
             let run;
             (run, page) = page.split_at(page.iter().take_while(is_its).count().max(1));
-            if let Some(prefix) = prefix {
+            if let Some(prefix) = prefix.filter(|prefix| !self.running.contains(prefix.query())) {
                 self.hold(prefix, run);
             }
         }

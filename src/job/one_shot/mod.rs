@@ -247,6 +247,7 @@ async fn scan(reaper: &Reaper<'_, MemoryLedger>, known: &Facts, recent: &mut Rec
     let Reaper { site, scope, clock, stop, .. } = *reaper;
     // What may be due is measured now, since the limit on bytes is checked before the first delete.
     let census = known.census(&scope.root, &site.settings, clock.now());
+    recent.pass_over(known.running(&census));
     let measures = &|prefix: Option<&Prefix>| prefix.is_none() || census.needs_date_of(prefix);
     reaper.scan(Progress::new(scope, clock.now()), stop, Purpose { measures, recent: Some(recent) }).await
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use self::top::Branches;
 use super::listing::{Order, Part, PrefixContents};
 use crate::domain::facts::{HostDirectory, Scan};
+use crate::domain::id::QueryId;
 use crate::domain::prefix::{Place, Prefix, Scope};
 use crate::domain::row::{Notes, Row, Size};
 use crate::domain::scan::Foreign;
@@ -104,6 +105,7 @@ impl Groups {
 pub struct ScanRun {
     pub progress: Progress,
     prefixes: BTreeMap<Prefix, PrefixContents>,
+    first_of_query: BTreeMap<QueryId, Prefix>,
 }
 
 /// A whole root, as a scan in one run found it.
@@ -180,7 +182,12 @@ impl Progress {
 
 impl ScanRun {
     fn new(progress: Progress) -> Self {
-        Self { progress, prefixes: BTreeMap::new() }
+        Self { progress, prefixes: BTreeMap::new(), first_of_query: BTreeMap::new() }
+    }
+
+    /// The one that it has already, which takes no further memory.
+    fn known(&self, prefix: &Prefix) -> Option<Prefix> {
+        self.prefixes.get_key_value(prefix).map(|(known, _)| known.clone())
     }
 
     /// Each prefix with its first write.
@@ -225,7 +232,13 @@ impl ScanRun {
             // Most keys are in the prefix of the key before, which saves matching the layout.
             if !current.as_ref().is_some_and(|(prefix, _)| entry.key.starts_with(prefix.key())) {
                 current = match scope.locate(&entry.key) {
-                    Place::Prefix(prefix) => Some((prefix.clone(), self.prefixes.entry(prefix).or_default())),
+                    Place::Prefix(mut prefix) => {
+                        match self.first_of_query.get(prefix.query()) {
+                            Some(first) => prefix.share_names_with(first),
+                            None => _ = self.first_of_query.insert(prefix.query().clone(), prefix.clone()),
+                        }
+                        Some((prefix.clone(), self.prefixes.entry(prefix).or_default()))
+                    }
                     Place::HostDirectory(host) if entry.is_directory() && entry.bytes == 0 => {
                         let marker = HostDirectory { key: entry.key.clone(), host, last_write: at, recorded: false };
                         let known = progress.host_directories.entry(entry.key.clone()).or_insert(marker);

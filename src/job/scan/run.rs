@@ -52,7 +52,7 @@ impl<L> Reaper<'_, L> {
         run.add(self.scope, entries, self.clock.now());
         self.observer.listed(self.scope, entries);
         if let Some(recent) = &mut purpose.recent {
-            recent.add(self.scope, entries, asked);
+            recent.add(entries, asked, |key| run.known(&self.scope.prefix_of(key)?));
         }
     }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use self::lease::FreeLease;
 use super::Reaper;
-use super::condemned::Condemned;
+use super::condemned::Remembered;
 use super::delete::{Decided, Limit, Terms, Turns, delete};
 use super::findings::{RootState, after_deletes, before_deletes};
 use super::journal::{Journal, sum_of_days};
@@ -109,8 +109,8 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
         if self.first.ledger.settle_orders(&facts.controls, &facts.liveness).await? {
             facts.controls = self.first.ledger.orders_in_force().await?;
         }
-        for (root, recent) in roots.iter_mut().zip(L::load_each::<Condemned>(&ledgers).await) {
-            root.health.new_contradictions = root.reaper.check_contradictions(recent?.value, &mut facts).await?;
+        for (root, condemned) in roots.iter_mut().zip(Remembered::load_each(&ledgers).await?) {
+            root.health.new_contradictions = root.reaper.check_contradictions(condemned, &mut facts).await?;
         }
 
         let (settings, now) = (&self.first.site.settings, self.first.clock.now());

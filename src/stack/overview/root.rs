@@ -23,6 +23,7 @@ use crate::job::findings::{self, RootState};
 use crate::job::journal::{Journal, sum_of_days};
 use crate::job::phrases::{gap_with_cause, resume_command};
 use crate::ledger::{Ledger, LedgerError};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Mode;
 use crate::site::commands::Commands;
 use crate::site::name::SiteName;
@@ -184,12 +185,11 @@ pub async fn read_site(stack: &Stack, name: &SiteName, price: Price) -> Result<V
 /// The first root's totals stand for every root that the site no longer has, or no longer has as a further one.
 async fn add_former_roots(roots: &mut [StackRoot]) -> Result<(), LedgerError> {
     let [first, further @ ..] = roots else { return Ok(()) };
-    let mut former = Vec::new();
-    for url in &first.journal.lifetime.other_roots {
-        if further.iter().all(|root| root.site.scope.root.url() != *url) {
-            former.push(first.ledger.of_further_root(url).load::<Journal>().await?.value);
-        }
-    }
+    let is_former = |url: &&String| further.iter().all(|root| root.site.scope.root.url() != **url);
+    let load =
+        async |url: &String| first.ledger.of_further_root(url).load::<Journal>().await.map(|stored| stored.value);
+    let former =
+        parallel::try_all(AT_ONCE, first.journal.lifetime.other_roots.iter().filter(is_former).map(load)).await?;
     first.journal.days = sum_of_days(former.iter().chain([&first.journal]));
     Ok(())
 }

@@ -9,6 +9,7 @@ use crate::cli::exit::Status;
 use crate::cli::flags::stack::StackArgs;
 use crate::cli::output::{Render, labelled, show};
 use crate::domain::error::Error;
+use crate::parallel::{self, AT_ONCE};
 use crate::site::commands::command;
 use crate::stack::notifications::change::{self, Wish};
 use crate::stack::notifications::plan::{Plan, Switch};
@@ -70,11 +71,11 @@ pub async fn run(command: Command) -> Result<Status, Error> {
         Command::Enable { .. } => Some(Delivery::of(&queues).ok_or_else(no_route)?),
     };
     if let (Command::Enable { print: true, .. }, Some(route)) = (&command, route) {
-        let mut plans = Vec::new();
-        for ours in &buckets {
-            let found = Notifications::read(&crate::aws::s3_client(&stack.aws), &ours.bucket).await?;
-            plans.push(Plan::enable(found, route, Switch::Kept, ours)?);
-        }
+        let s3 = crate::aws::s3_client(&stack.aws);
+        let found =
+            parallel::try_all(AT_ONCE, buckets.iter().map(|ours| Notifications::read(&s3, &ours.bucket))).await?;
+        let plans = found.into_iter().zip(&buckets).map(|(found, ours)| Plan::enable(found, route, Switch::Kept, ours));
+        let plans = plans.collect::<Result<Vec<_>, _>>()?;
         show(&print::Snippets::new(&plans), args.json)?;
         return Ok(Status::Done);
     }

@@ -8,7 +8,8 @@ use crate::domain::prefix::{Root, Scope};
 use crate::domain::scan::Foreign;
 use crate::domain::text::Escaped;
 use crate::engine::Cluster;
-use crate::job::report::Report;
+use crate::job::report::{Report, RootReport};
+use crate::parallel::{self, AT_ONCE};
 use crate::site::Site;
 use crate::store::{Depth, Store};
 use crate::survey::{RootKind, nearest_root};
@@ -46,44 +47,51 @@ pub async fn wrong_roots(
     stores: &[&dyn Store],
     cluster: Option<&dyn Cluster>,
 ) -> Vec<String> {
-    let mut hints = Vec::new();
-    for ((scope, store), swept) in site.scopes().zip(stores).zip(&report.roots) {
-        if swept.error.is_some() || !swept.deletes.prefixes.is_empty() || !swept.deletes.hosts.is_empty() {
-            continue;
-        }
-        let (root, deeper) = (&scope.root, deeper(scope, &swept.foreign));
-        if root.is_top() {
-            let advice = "either there is nothing to free, or it lies in a directory, which is then the root to give";
-            hints.push(format!("no scratch is at the top of {root}: {advice}"));
-            continue;
-        }
-        if site.engine.subdirectory.is_none() {
-            if swept.foreign.size.objects > 0 {
-                let advice = deeper.map_or("check the path, --engine and --layout".into(), |path| suggest(root, &path));
-                hints.push(format!("nothing in {root} fits the layout: {advice}"));
-            } else if root.bucket().is_some() {
-                hints.push(format!("nothing is in {root}: {}", advice_for_empty(site, scope, &**store).await));
-            }
-            continue;
-        }
-        let setting = configured(cluster.filter(|_| report.is_census_complete())).await;
-        let likely = match (setting.as_ref().map(ScratchDir::root), deeper) {
-            (Some(configured), _) if configured == root => Some(root.path().into()),
-            (_, Some(path)) => Some(path),
-            _ if exists(&**store, root).await => Some(root.path().into()),
-            _ => nearest_root(&**store, root, RootKind::Impala).await,
-        };
-        let mut advice = match likely {
-            Some(path) if path == root.path() => "there is nothing to free".into(),
-            Some(path) => suggest(root, &path),
-            None => "either there is nothing to free, or this is not the path in scratch_dirs".to_owned(),
-        };
-        if let Some(setting) = setting.filter(|setting| setting.root() != root) {
-            advice += &format!("; the coordinator's own scratch_dirs leads to {}", setting.root());
-        }
-        hints.push(format!("no Impala directory is in {root}: {advice}"));
+    let cluster = cluster.filter(|_| report.is_census_complete());
+    let roots = site.scopes().zip(stores).zip(&report.roots);
+    let hints = roots.map(|((scope, &store), swept)| wrong_root(site, scope, store, swept, cluster));
+    parallel::all(AT_ONCE, hints).await.into_iter().flatten().collect()
+}
+
+async fn wrong_root(
+    site: &Site,
+    scope: &Scope,
+    store: &dyn Store,
+    swept: &RootReport,
+    cluster: Option<&dyn Cluster>,
+) -> Option<String> {
+    if swept.error.is_some() || !swept.deletes.prefixes.is_empty() || !swept.deletes.hosts.is_empty() {
+        return None;
     }
-    hints
+    let (root, deeper) = (&scope.root, deeper(scope, &swept.foreign));
+    if root.is_top() {
+        let advice = "either there is nothing to free, or it lies in a directory, which is then the root to give";
+        return Some(format!("no scratch is at the top of {root}: {advice}"));
+    }
+    if site.engine.subdirectory.is_none() {
+        if swept.foreign.size.objects > 0 {
+            let advice = deeper.map_or("check the path, --engine and --layout".into(), |path| suggest(root, &path));
+            return Some(format!("nothing in {root} fits the layout: {advice}"));
+        }
+        root.bucket()?;
+        return Some(format!("nothing is in {root}: {}", advice_for_empty(site, scope, store).await));
+    }
+    let setting = configured(cluster).await;
+    let likely = match (setting.as_ref().map(ScratchDir::root), deeper) {
+        (Some(configured), _) if configured == root => Some(root.path().into()),
+        (_, Some(path)) => Some(path),
+        _ if exists(store, root).await => Some(root.path().into()),
+        _ => nearest_root(store, root, RootKind::Impala).await,
+    };
+    let mut advice = match likely {
+        Some(path) if path == root.path() => "there is nothing to free".into(),
+        Some(path) => suggest(root, &path),
+        None => "either there is nothing to free, or this is not the path in scratch_dirs".to_owned(),
+    };
+    if let Some(setting) = setting.filter(|setting| setting.root() != root) {
+        advice += &format!("; the coordinator's own scratch_dirs leads to {}", setting.root());
+    }
+    Some(format!("no Impala directory is in {root}: {advice}"))
 }
 
 /// A directory on S3 exists only while it holds something, so a mistyped root looks like a clean one.
