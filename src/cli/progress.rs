@@ -35,6 +35,6 @@ pub async fn reading<T>(work: impl Future<Output = T>) -> T {
     if let Ok(result) = tokio::time::timeout(PATIENCE, &mut work).await {
         return result;
     }
-    let _spinner = shown(ProgressBar::hidden().with_elapsed(PATIENCE), "{spinner} Reading the stack: {elapsed}");
+    let _spinner = shown(ProgressBar::hidden().with_elapsed(PATIENCE), "{spinner} Asking the stack: {elapsed}");
     work.await
 }

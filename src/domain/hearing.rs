@@ -232,7 +232,8 @@ impl<'a> Census<'a> {
             other.named_at > process.named_at && (&other.member.host, &other.member.port) == (host, port)
         };
         let has_successor = !process.is_heard(self.now) && self.coordinators.iter().any(is_successor);
-        if has_successor { process.member.name().into() } else { process.member.address().into() }
+        let name = if has_successor { process.member.name() } else { process.member.address() };
+        self.names.borrow_mut().entry(name).or_insert_with_key(|name| name.as_str().into()).clone()
     }
 
     pub fn query_grace(&self) -> Duration {

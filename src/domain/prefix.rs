@@ -12,6 +12,9 @@ use super::text::Escaped;
 /// A canary's key below the root, with `?` for each random hex digit.
 const CANARY_SHAPE: &str = "canary-????????????????????????????????/scratch-reaper-canary";
 
+/// No local path is longer, and no key in S3.
+const LONGEST_PATH: usize = 4096;
+
 /// Where an engine keeps scratch: a directory in a bucket or on a local disk, or the top of a bucket, which
 /// `Engine::check_root` allows for few layouts.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -95,6 +98,9 @@ pub fn common_key_prefix<'k>(a: &'k str, b: &str) -> &'k str {
 }
 
 fn directory(path: &str) -> Result<String, BadInput> {
+    if path.len() > LONGEST_PATH {
+        return Err(BadInput(format!("a root's path has more than {LONGEST_PATH} bytes: give the path alone")));
+    }
     let names = path.split('/').filter(|name| !name.is_empty());
     if names.clone().any(|name| matches!(name, "." | "..")) {
         return Err(BadInput(format!("`{}` has `.` or `..` in it: write the path out", Escaped(path))));

@@ -56,7 +56,10 @@ pub fn decide(
     rows: impl IntoIterator<Item = Row>,
 ) -> Vec<Verdict> {
     let rules = Rules::new(facts, root, settings, now);
-    rows.into_iter().map(|row| Verdict::new(rules.judge(&row), row)).collect()
+    let mut verdicts: Vec<Verdict> = rows.into_iter().map(|row| Verdict::new(rules.judge(&row), row)).collect();
+    // They have been collected into the rows' own memory, which is twenty times as large.
+    verdicts.shrink_to_fit();
+    verdicts
 }
 
 impl<'a> Rules<'a> {

@@ -46,14 +46,15 @@ pub fn checked_view(view: Vec<Member>, layout: &dyn Layout) -> Result<Option<Vec
 }
 
 fn list(list: &QueryList, layout: &dyn Layout) -> Option<QueryList> {
-    let read = |ids: &BTreeSet<QueryId>| ids.iter().map(|id| layout.query_id(id.as_str())).collect::<Option<_>>();
+    let query_id = |id: &QueryId| layout.query_id(Some(id.as_str()).filter(|word| word.len() <= MAX_NAME)?);
+    let read = |ids: &BTreeSet<QueryId>| ids.iter().map(query_id).collect::<Option<_>>();
     let confirmed_ended = match &list.confirmed_ended {
         Some(ended) => Some(read(ended)?),
         None => None,
     };
     let (running, unsure) = (read(&list.running)?, read(&list.unsure)?);
     // These only name an owner, so a word that is no id is passed over.
-    let ended = list.ended.iter().filter_map(|id| layout.query_id(id.as_str())).take(MAX_QUERIES).collect();
+    let ended = list.ended.iter().filter_map(query_id).take(MAX_QUERIES).collect();
     (list.listed().count() <= MAX_QUERIES).then_some(QueryList { running, unsure, ended, confirmed_ended })
 }
 

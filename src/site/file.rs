@@ -9,7 +9,7 @@ use toml::de::{DeString, DeTable, DeValue};
 
 use crate::domain::BadInput;
 use crate::domain::input::typeset_character;
-use crate::domain::text::{Escaped, Number, shortened};
+use crate::domain::text::{Bytes, Escaped, Number, shortened};
 use crate::site::fleet::SiteEntry;
 use crate::site::name::SiteName;
 use crate::site::owners::RootOwners;
@@ -20,6 +20,8 @@ use crate::web::knox;
 const LARGEST: u64 = 4 << 20;
 /// Each function of a stack reads them all, and each minute every one gets its turn.
 const MOST_SITES: usize = 10_000;
+/// Of all the sites' settings, since each site gets its own copy of the defaults.
+const MOST_SETTINGS_BYTES: usize = 8 << 20;
 const LISTS: [&str; 3] = ["roots", "coordinators", "allow_hosts"];
 
 pub struct SitesFile {
@@ -93,7 +95,7 @@ impl SitesFile {
                 format!("it has more than {} sites: split it, with a stack for each part", Number(MOST_SITES as u64));
             return Err(self.refuse(name.span(), why));
         }
-        let mut owners = RootOwners::default();
+        let (mut owners, mut bytes) = (RootOwners::default(), 0);
         for (name, table) in sites {
             self.check_has_no_dot(name.get_ref(), table)?;
             let (heading, own) = (name.span(), self.section(table)?);
@@ -103,9 +105,17 @@ impl SitesFile {
             for key in OWN.into_iter().filter(|&key| own.places.contains_key(key)) {
                 outer.set(key, "");
             }
-            let places = defaults.places.clone().into_iter().chain(own.places).chain([(String::new(), heading)]);
+            let places =
+                defaults.places.clone().into_iter().chain(own.places).chain([(String::new(), heading.clone())]);
             self.places.insert(name.clone(), places.collect());
-            let entry = self.entry(&name, own.parameters.over(&outer), &own.roots, &mut owners)?;
+            let parameters = own.parameters.over(&outer);
+            bytes += parameters.bytes();
+            if bytes > MOST_SETTINGS_BYTES {
+                let most = Bytes(MOST_SETTINGS_BYTES as u64);
+                let why = format!("with the defaults in each, the sites' settings pass {most}: shorten [defaults]");
+                return Err(self.refuse(heading, why));
+            }
+            let entry = self.entry(&name, parameters, &own.roots, &mut owners)?;
             self.entries.insert(name, entry);
         }
         Ok(())

@@ -84,6 +84,11 @@ impl Parameters {
         self.0.keys().map(String::as_str)
     }
 
+    /// Of all their values.
+    pub fn bytes(&self) -> usize {
+        self.0.values().map(String::len).sum()
+    }
+
     pub fn only(&self, keys: &[&str]) -> Self {
         Self(self.0.clone().into_iter().filter(|(key, _)| keys.contains(&key.as_str())).collect())
     }

@@ -3,6 +3,7 @@
 //! The login that reads these pages could also cancel queries and read their SQL. So this client can only GET, only
 //! paths that are written in the source, follows no redirect by itself, and lets no body or secret into an error or a log.
 
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
@@ -13,6 +14,7 @@ use reqwest::{Client, StatusCode};
 use tokio::time::Instant;
 
 use crate::domain::BadInput;
+use crate::domain::heartbeat::MAX_MEMBERS;
 
 mod access;
 mod challenge;
@@ -30,6 +32,7 @@ mod problem;
 mod tls;
 pub mod transport;
 mod trust;
+pub mod turns;
 
 pub use access::{Access, Secrets};
 pub use endpoint::{Endpoint, Ui, split_addresses};
@@ -77,20 +80,23 @@ impl Web {
     /// Reads the addresses that the operator gave. They decide where the login may be sent.
     pub fn new(addresses: &[String], ui: &Ui, access: &Access) -> Result<Self, BadInput> {
         let mut access = access.clone();
-        let lists = addresses.iter().flat_map(|list| split_addresses(list));
-        let mut typed = lists.map(|address| Typed::read(address, ui)).collect::<Result<Vec<_>, _>>()?;
+        let addresses: Vec<&str> = addresses.iter().flat_map(|list| split_addresses(list)).collect();
+        if addresses.len() > MAX_MEMBERS {
+            return Err(BadInput(format!("more than {MAX_MEMBERS} coordinators are given: name those of one cluster")));
+        }
+        let mut typed = addresses.into_iter().map(|address| Typed::read(address, ui)).collect::<Result<Vec<_>, _>>()?;
         if typed.is_empty() {
             return Err(BadInput(format!("no coordinator is given: name one as host, host:{} or a URL", ui.port)));
         }
         for login in typed.iter_mut().filter_map(|address| address.login.take()) {
             access.adopt(login)?;
         }
-        let mut given = Vec::new();
+        let (mut given, mut seen) = (Vec::new(), BTreeSet::new());
         for address in &mut typed {
             if !address.has_scheme && access.prefers_https(&address.endpoint) {
                 address.endpoint = address.endpoint.over_tls();
             }
-            if !given.contains(&address.endpoint) {
+            if seen.insert(address.endpoint.clone()) {
                 given.push(address.endpoint.clone());
             }
         }
@@ -178,6 +184,7 @@ impl Transport for Web {
 
     /// Any endpoint may be asked: one that may not have the login is asked without it.
     async fn get(&self, endpoint: &Endpoint, get: &Get) -> Result<Reply, Problem> {
+        let _turn = if get.shares_connections { turns::wait_at(endpoint).await } else { None };
         let fetch = Fetch { web: self, endpoint, get, deadline: Instant::now() + PAGE_TIMEOUT };
         let answer = fetch.run().await.map_err(|problem| self.explain(endpoint, problem))?;
         tracing::debug!(%endpoint, page = get.path, status = answer.status.as_u16(), "asked");

@@ -166,9 +166,10 @@ async fn many_rows(bench: &mut Bench, scale: usize) -> Result<()> {
     for (name, line, goal, expected) in [
         ("hold KEY", format!("hold {key}"), within(0.3), "Holding"),
         ("explain KEY", format!("explain {key}"), QUICK, "held"),
-        ("hold QUERY", format!("hold {query}"), QUICK, "Holding"),
-        ("explain QUERY", format!("explain {query}"), QUICK, "held"),
-        ("status", "status".into(), QUICK, "2,000"),
+        // These three must read every row.
+        ("hold QUERY", format!("hold {query}"), LISTS_MUCH, "Holding"),
+        ("explain QUERY", format!("explain {query}"), LISTS_MUCH, "held"),
+        ("status", "status".into(), LISTS_MUCH, "2,000"),
     ] {
         bench.time(&format!("`{name}` in 100 sites of 2,000 rows"), goal, &of_stack(&line), expected).await?;
     }

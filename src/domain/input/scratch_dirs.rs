@@ -5,6 +5,8 @@ use crate::domain::BadInput;
 use crate::domain::prefix::{Root, overlap};
 use crate::domain::text::Escaped;
 
+const MOST_IN_A_LIST: usize = 500;
+
 /// The directory that Impala makes for itself in each of its scratch directories.
 const SUBDIRECTORY: &str = "impala-scratch/";
 
@@ -109,6 +111,11 @@ pub fn roots(list: &str) -> Result<Vec<Root>, BadInput> {
         if let Some(other) = roots.iter().find(|other| overlap(other, &root)) {
             return Err(BadInput(format!(
                 "{root} and {other} lie one in the other, so one's scratch could pass for the other's: name only one"
+            )));
+        }
+        if roots.len() == MOST_IN_A_LIST {
+            return Err(BadInput(format!(
+                "more than {MOST_IN_A_LIST} roots are given: sweep each cluster's by themselves"
             )));
         }
         roots.push(root);

@@ -1,5 +1,6 @@
 //! What the answers prove about one root, at one moment.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -60,6 +61,8 @@ pub struct Census<'a> {
     by_host: BTreeMap<&'a str, Vec<&'a Process>>,
     /// We hear a process that spills here, and a coordinator of its cluster.
     pub(in crate::domain) hears_right_cluster: bool,
+    /// Those that `name_of` has given, for all verdicts to share.
+    pub(in crate::domain) names: RefCell<BTreeMap<String, Arc<str>>>,
 }
 
 impl<'a> Census<'a> {
@@ -108,6 +111,7 @@ impl<'a> Census<'a> {
             coordinators,
             by_host,
             hears_right_cluster: false,
+            names: RefCell::default(),
         };
         let is_right = |process: &Process| {
             census.spills_here(process) && guard("a coordinator is heard", census.peers(process).has_heard_coordinator)

@@ -18,13 +18,13 @@ use crate::engine::DAEMONS_AT_ONCE;
 use crate::engine::{Cluster, Question};
 use crate::parallel;
 use crate::web::transport::Transport;
+use crate::web::turns::AT_ONE_SERVER;
 use crate::web::{Access, Endpoint, Get, Problem, Ui, Web};
 
 const UI: Ui = Ui { port: 8080, pages: &["ui", "v1"] };
 const DEFAULT_USER: &str = "scratch-reaper";
 /// From the start of a round to when it stops confirming.
 const BUDGET: Duration = Duration::from_secs(35);
-const QUERIES_AT_ONCE: usize = 8;
 /// For so long the queries are confirmed in one order.
 const SECONDS_IN_TURN: i64 = 600;
 
@@ -143,7 +143,7 @@ impl Asker<'_> {
         let (mut unconfirmed, mut cause) = (absent.len(), None);
         let asks = absent.into_iter().take(MAX_QUERIES - ended.len()).map(|id| self.has_ended(id));
         let time_is_up = self.web.sleep(deadline.saturating_sub(self.web.uptime()));
-        let mut answers = parallel::as_done(QUERIES_AT_ONCE, asks).take_until(time_is_up);
+        let mut answers = parallel::as_done(AT_ONE_SERVER, asks).take_until(time_is_up);
         while let Some((id, answer)) = answers.next().await {
             match answer {
                 Ok(has_ended) => {

@@ -1,10 +1,11 @@
 //! `sweep --sites`.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use scratch_reaper::domain::time::DAY;
+use tokio::sync::mpsc::unbounded_channel;
 
 use super::fixture::Fleet;
 use crate::stack::fixture::finish;
@@ -177,27 +178,21 @@ async fn every_sweeps_each_site_in_each_round_and_one_that_fails_holds_up_no_oth
     let fleet = Fleet::start().await;
     let [a, b] = ["a", "b"].map(|name| fleet.warehouse(name));
     fleet.write(&(a.deleting() + &b.deleting() + "[site.c]\nroots = \"s3a://lake/dw/c\""));
-    let start_of_round = |round: usize| {
-        let asked = b.coordinator.tap.clone();
-        a.coordinator
-            .tap
-            .barrier(move |call: &Call| asked.count("/queries") >= 2 * (round - 1) && call.is(Stage::Before, "/"))
-    };
-    let (first, mut second_round) = (fleet.leak(&a), start_of_round(2));
+    let first = fleet.leak(&a);
     let mut command = fleet.command(&format!("{SWEEP} --delete --every 1s --json"));
-    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    second_round.reached().await;
-    let (later, mut third_round) = (fleet.leak(&b), start_of_round(3));
-    drop(second_round);
-    third_round.reached().await;
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (lines, (tell, mut rounds)) = (BufReader::new(child.stdout.take().unwrap()).lines(), unbounded_channel());
+    let freed = |line: String| serde_json::from_str::<serde_json::Value>(&line).unwrap()["freed_bytes"].as_u64();
+    std::thread::spawn(move || lines.for_each(|line| _ = tell.send(freed(line.unwrap()))));
+    assert_eq!(rounds.recv().await.unwrap(), Some(1 << 20));
+    let later = fleet.leak(&b);
+    while rounds.recv().await.unwrap() != Some(1 << 20) {}
     send("TERM", &child);
     let done = tokio::task::spawn_blocking(|| child.wait_with_output()).await.unwrap().unwrap();
-    let (out, log) = (String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap());
+    let log = String::from_utf8(done.stderr).unwrap();
     assert_eq!((done.status.code(), fleet.has([&first, &later])), (Some(0), [false, false]), "{log}");
     assert!(log.contains("site a: freed 1.0 MiB") && log.contains("site b: freed 1.0 MiB"), "{log}");
     assert_eq!(log.matches("site c: nothing is deleted without evidence").count(), 1, "{log}");
-    let freed = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["freed_bytes"].as_u64();
-    assert_eq!(Vec::from_iter(out.lines().take(2).map(freed)), [Some(1 << 20); 2]);
 }
 
 #[tokio::test]

@@ -17,6 +17,21 @@ async fn a_file_has_at_most_ten_thousand_sites_and_an_overlap_among_them_is_foun
 }
 
 #[tokio::test]
+async fn no_list_path_or_default_of_a_file_can_be_so_long_that_it_takes_minutes_to_check() {
+    let fleet = Fleet::start().await;
+    let list = |start: &str, count| Vec::from_iter((0..count).map(|number| format!("{start}{number}"))).join(",");
+    let long_default = format!("[defaults]\nallow_hosts = 'a{}b'\n{}", ",".repeat(1 << 20), sites(9));
+    for (file, limit) in [
+        (format!("[site.a]\nengine = 'trino'\nroots = '{}'", list("s3://lake/spool/", 501)), "more than 500 roots"),
+        (format!("{}coordinators = '{}'", sites(1), list("127.0.0.1:1/", 10_001)), "more than 10000 coordinators"),
+        (format!("[site.a]\nroots = 's3a://lake/{}'", "a/".repeat(2100)), "more than 4096 bytes"),
+        (long_default, "settings pass 8.0 MiB"),
+    ] {
+        fleet.apply(&file, "").await.says(2, &[limit]);
+    }
+}
+
+#[tokio::test]
 async fn a_plan_that_is_too_large_or_is_none_is_refused_unread() {
     let (fleet, ..) = Fleet::of_two().await;
     // It has a length and no contents.

@@ -8,6 +8,7 @@ use scratch_reaper::job::clock::Clock;
 
 use super::fixture::Fleet;
 use crate::stack::fixture::{Ran, finish};
+use crate::support::network::Network;
 use crate::support::tap::{Call, Stage, Tap};
 use crate::support::trino::{BY_ID, ForgetfulTrino, RUNNING, forgotten, spool};
 
@@ -182,6 +183,22 @@ async fn trino_is_asked_only_for_the_queries_that_would_otherwise_go() {
     fleet.save("running", RUNNING);
     sweep_spool(&fleet, &trino, "--running running").await.says(0, &["query-ended"]);
     assert_eq!(trino.tap.count(BY_ID), 2 * 47);
+}
+
+#[tokio::test]
+async fn sites_that_have_the_same_trino_do_not_ask_it_harder_than_one_would() {
+    let (fleet, trino, network) = (Fleet::start().await, ForgetfulTrino::start().unwrap(), Network::default());
+    trino.tap.put_behind(&network);
+    let mut file = format!("[defaults]\nengine = 'trino'\ncoordinators = '{}'\n", trino.url());
+    for site in 0..4 {
+        file += &format!("[site.s{site}]\nroots = 's3://lake/spool/{site}'\n");
+        (0..20).for_each(|n| fleet.world.s3.put_aged(&spool(&format!("spool/{site}"), &forgotten(n), n), 1, 9 * DAY));
+    }
+    fleet.write(&file);
+    let (ran, traffic) = network.during(Duration::from_millis(50), fleet.run("sweep --sites sites.toml")).await;
+    ran.says(0, &["would free 80 B"]);
+    // Each of the other three may be reading its list meanwhile.
+    assert!(traffic.most_at_once <= 8 + 3, "{traffic:?}");
 }
 
 #[tokio::test]

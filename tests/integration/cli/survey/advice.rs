@@ -177,7 +177,7 @@ async fn a_rule_that_expires_a_table_or_may_be_shorter_than_a_query_is_named() {
         ["rule `wide` expires the scratch in s3://lake/data/trino/spool/", "s3://lake/data/trino/sales/invoices/"];
     let risk = ["rule `short` expires s3://lake/data/trino/spool/ after 14 days", "wrong rows"];
     for place in ["s3://lake", "s3://lake/data/trino/spool"] {
-        assert_in_order(&lake.survey(place).await.exits(0).err, &[table, risk].concat());
+        assert_in_order(&lake.survey(place).await.exits(0).err, &[risk, table].concat());
     }
     assert_in_order(&doctor().await, &[&["WARN lifecycle"], &table[..], &risk].concat());
     assert_in_order(&lake.plan("s3://lake/data/trino/spool --engine trino").await, &risk);
