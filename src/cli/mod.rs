@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use clap::builder::NonEmptyStringValueParser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::domain::text::abridged;
 
@@ -65,6 +66,7 @@ pub async fn main() -> ExitCode {
     let aws = crate::aws::Flags { profile, region };
     aws.clone().apply();
     logs::start();
+    allow_more_sockets();
     match Box::pin(commands::run(command, &aws, &arguments)).await {
         Ok(status) => status.into(),
         Err(error) => {
@@ -72,6 +74,15 @@ pub async fn main() -> ExitCode {
             exit::exit_code(&error)
         }
     }
+}
+
+/// Many sites side by side, each with many coordinators, need more than the 256 or 1,024 that a shell starts with.
+fn allow_more_sockets() {
+    const WANTED: u64 = 8192;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let raised =
+        Rlimit { current: current.map(|current| current.max(WANTED).min(maximum.unwrap_or(u64::MAX))), maximum };
+    let _the_old_limit_stays = setrlimit(Resource::Nofile, raised);
 }
 
 /// clap quotes an argument whole, however long it is.

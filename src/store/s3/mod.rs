@@ -34,11 +34,15 @@ mod versioning;
 
 /// Bounds the requests under way at once, and so the sockets and the memory that answers take. Clones share the bound.
 #[derive(Clone)]
-pub struct Requests(Arc<Semaphore>);
+pub struct Requests {
+    listings: Arc<Semaphore>,
+    /// A delete follows a last look at the rules, and must not wait behind listings.
+    deletes: Arc<Semaphore>,
+}
 
 impl Default for Requests {
     fn default() -> Self {
-        Self(Semaphore::new(AT_ONCE).into())
+        Self { listings: Semaphore::new(AT_ONCE).into(), deletes: Semaphore::new(AT_ONCE).into() }
     }
 }
 
@@ -125,7 +129,11 @@ impl S3Store {
     }
 
     async fn turn(&self) -> Option<SemaphorePermit<'_>> {
-        self.requests.0.acquire().await.ok()
+        self.requests.listings.acquire().await.ok()
+    }
+
+    async fn turn_to_delete(&self) -> Option<SemaphorePermit<'_>> {
+        self.requests.deletes.acquire().await.ok()
     }
 
     /// Whether the bucket denies a listing unless the requester agrees to pay for it. If so, every later request agrees.

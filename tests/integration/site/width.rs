@@ -1,5 +1,7 @@
 //! Requests and waits grow in line with the job. Nothing here is timed: a barrier shows what goes side by side.
 
+use std::collections::BTreeSet;
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -136,6 +138,17 @@ async fn sites_that_delete_side_by_side_share_the_rate() {
 }
 
 #[tokio::test]
+async fn sites_side_by_side_are_not_held_to_the_shells_limit_on_open_files() {
+    let fleet = Fleet::start().await;
+    let sites = ["a", "b", "c", "d", "e", "f", "g", "h"].map(|name| fleet.warehouse(name));
+    fleet.write(&sites.iter().map(|site| site.entry("")).collect::<String>());
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", r#"ulimit -Sn 16; exec "$0" sweep --sites sites.toml"#, env!("CARGO_BIN_EXE_scratch-reaper")]);
+    command.env_clear().envs(fleet.world.env()).current_dir(&fleet.directory);
+    finish(command).await.says(0, &["8 sites"]);
+}
+
+#[tokio::test]
 async fn a_run_signs_in_once_for_all_its_sites_and_their_stack() {
     let (fleet, a, b) = Fleet::of_two().await;
     let _keys = [&a, &b].map(|site| fleet.leak(site));
@@ -206,7 +219,16 @@ async fn a_root_with_many_pages_of_directories_is_not_listed_name_by_name() {
     let (fleet, trino) = (Fleet::start().await, ForgetfulTrino::start().unwrap());
     fleet.world.s3.set_page_size(20);
     (0..4000).for_each(|partition| fleet.world.s3.put(&spool("spool", RUNNING, partition), 1));
+    let prefixes = Arc::new(Mutex::new(BTreeSet::new()));
+    let log = prefixes.clone();
+    fleet.world.s3.tap.hook(move |call| {
+        if call.is(Stage::Before, "ListObjects") {
+            log.lock().unwrap().extend(call.keys);
+        }
+        std::future::ready(None)
+    });
     let plan = sweep_spool(&fleet, &trino, "--json").await.says(0, &[]).json();
     assert_eq!(plan["prefixes"].as_array().unwrap().len(), 4000);
-    assert!(fleet.world.s3.tap.count("ListObjectsV2") < 2 * 200, "{:?}", fleet.world.s3.tap.counts());
+    // After the names, the directories that begin alike would have been listed together.
+    assert_eq!(*prefixes.lock().unwrap(), BTreeSet::from(["spool/".to_owned()]));
 }

@@ -123,3 +123,25 @@ async fn a_batch_whose_answer_follows_long_after_its_status_is_sent_once() {
     let entry = |key: &str| Entry::new(key.into(), Kind::Object { version: None }, 1, None);
     assert_eq!((store.delete(&[&entry("r/a"), &entry("r/b")]).await, requests.load(Ordering::SeqCst)), (vec![], 1));
 }
+
+#[tokio::test]
+async fn a_delete_does_not_wait_behind_listings() {
+    let (world, store) = bucket(&["r/a"]).await;
+    let entries = list(&store, Depth::All).await.entries;
+    let (arrived, mut arrivals) = tokio::sync::mpsc::unbounded_channel();
+    world.s3.tap.hook(move |call| {
+        let hangs = call.is(Stage::Before, "ListObjects") && arrived.send(()).is_ok();
+        async move { if hangs { std::future::pending().await } else { None } }
+    });
+    let listings = futures::future::join_all((0..40).map(|_| store.list("r/", Depth::All, None)));
+    let deleting = async {
+        for _ in 0..32 {
+            arrivals.recv().await;
+        }
+        tokio::time::timeout(std::time::Duration::from_secs(60), delete(&store, &entries)).await
+    };
+    tokio::select! {
+        _ = listings => panic!("the listings were to hang"),
+        refused = deleting => assert_eq!((refused.unwrap(), world.s3.keys("")), (vec![], vec![])),
+    }
+}

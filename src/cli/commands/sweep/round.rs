@@ -42,16 +42,15 @@ impl<'a> PreparedSite<'a> {
 
 pub async fn sweep_all<'s, 'a: 's>(run: &Run, sites: &'s mut [PreparedSite<'a>]) -> Result<Vec<Swept<'s>>, Error> {
     check_run_limit(run, sites).await?;
-    let deleting = sites.iter().flat_map(|site| &site.sweep).filter(|sweep| !sweep.site.is_dry_run()).count();
     let (round, turns, interrupt, is_alone) = (run.round(), DeleteTurns::new(), Interrupt::listen()?, sites.len() == 1);
     let bar =
         if is_alone || run.args.every.is_some() { ProgressBar::hidden() } else { progress::of_sites(sites.len()) };
     let in_its_turn = async |sweep: &'s mut Sweep<'a>| {
-        let mut _turn = None;
-        if deleting > 1 && !sweep.site.is_dry_run() {
-            let wait = async { turns.wait(sweep.few_keys().await, sweep.site.options.max_delete_rate).await };
-            _turn = tokio::select! { turn = wait => turn, () = interrupt.wait() => None };
-        }
+        let wait = async {
+            let keys = if is_alone || sweep.site.is_dry_run() { Some(0) } else { sweep.few_keys().await };
+            turns.wait(keys, sweep.site.options.max_delete_rate).await
+        };
+        let _turn = tokio::select! { turn = wait => turn, () = interrupt.wait() => None };
         if !is_alone && interrupt.has_come() {
             return Err(Error::Failed("stopped before its turn".into()));
         }

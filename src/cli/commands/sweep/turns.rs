@@ -15,7 +15,7 @@ impl DeleteTurns {
         Self(Semaphore::new(MOST_MILLISECONDS as usize))
     }
 
-    /// `keys` is `None` for a site that has many, or an unknown number.
+    /// `keys` are those that the site may delete. `None` stands for many, or an unknown number.
     pub async fn wait(&self, keys: Option<usize>, keys_a_second: u32) -> Option<SemaphorePermit<'_>> {
         let rate = if keys_a_second == 0 { STORE_RATE } else { keys_a_second };
         let milliseconds = keys.and_then(|keys| u32::try_from(keys * 1000 / rate as usize).ok()).unwrap_or(u32::MAX);
