@@ -308,7 +308,17 @@ impl<'a> Rules<'a> {
             return Err(Missing::QuietWriter);
         }
         roll_call?;
+        if self.unsure_until(case).is_some_and(|until| self.now < until) {
+            return Err(Missing::LastingDenial);
+        }
         Ok(Proof::Orphan { last_write: scratch.last_write, deniers: self.deniers() })
+    }
+
+    /// An answer by id does not say who gave it. Behind a gateway, two denials may come from a server that never had
+    /// the query, so they do not outweigh a recent answer that it may run.
+    fn unsure_until(&self, case: &Case) -> Option<Timestamp> {
+        let unsure_at = self.facts.liveness.unsure_at.get(case.query?)?;
+        Some(after(*unsure_at, self.timeouts.host_timeout))
     }
 
     fn another_cluster(&self) -> Option<Missing> {
@@ -335,8 +345,9 @@ impl<'a> Rules<'a> {
             timeouts.cluster_timeout.zip(silence).and_then(|(timeout, silence)| timeout.checked_sub(silence));
         let is_heard = case.writers.iter().any(|writer| writer.is_heard(self.now));
         let quiet_from = if is_heard { case.last_write } else { last_write };
-        let is_ageing = matches!(for_orphan, Missing::OrphanAge | Missing::QuietWriter);
-        let orphaned_at = is_ageing.then(|| after(quiet_from, timeouts.orphan_age));
+        let is_ageing = matches!(for_orphan, Missing::OrphanAge | Missing::QuietWriter | Missing::LastingDenial);
+        let orphaned_at =
+            Some(after(quiet_from, timeouts.orphan_age)).max(self.unsure_until(case)).filter(|_| is_ageing);
         let due = [dead_at, orphaned_at, until_gone.map(|left| after(self.now, left))].into_iter().flatten().min();
 
         let missing = if let Some(Err(missing)) = owner.map(|owner| census.denial(owner, scratch)) {

@@ -115,6 +115,8 @@ pub enum Missing {
     ReadableHeartbeat(Arc<str>),
     OrphanAge,
     QuietWriter,
+    /// Its query may have been running a short while ago, and what has denied it since may be another server.
+    LastingDenial,
     /// `orphaned` is suspended because of this writer.
     Resume(Arc<str>),
     FreshScan,
@@ -291,6 +293,11 @@ impl Display for Missing {
                 f,
                 "its writer is not heard and may belong to another cluster, so it waits until that writer has been \
                  quiet for the orphan age"
+            ),
+            Self::LastingDenial => write!(
+                f,
+                "its query may have run lately, and a gateway may have led the later questions to another server, so \
+                 it waits for the host timeout"
             ),
             Self::Resume(writer) => {
                 write!(

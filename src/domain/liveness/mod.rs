@@ -67,6 +67,9 @@ pub struct Liveness {
 
     /// An entry may be dropped at any time. That only slows a delete.
     pub(super) owners: BTreeMap<QueryId, Owner>,
+    /// When a list last was unsure of a query, if that was within the host timeout.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) unsure_at: BTreeMap<QueryId, Timestamp>,
     /// The newest queries that have scratch and no owner. The poller looks for these among the ended ones.
     pub(super) unowned: BTreeSet<QueryId>,
     /// Those of known processes, and those whose rows have been dropped.

@@ -155,6 +155,7 @@ impl Liveness {
         for query in &queries.running {
             self.owners.insert(query.clone(), Owner { process: process.clone(), last_running: Some(now) });
         }
+        self.unsure_at.extend(queries.unsure.iter().map(|query| (query.clone(), now)));
         let queries = QueryList { ended: BTreeSet::new(), ..queries.clone() };
         let lists = &mut self.name(speaker, now).lists;
         lists.push(Arc::new(List { taken, received: now, queries }));
@@ -167,6 +168,7 @@ impl Liveness {
         self.ticked_at = Some(last.max(now));
         let gap = since(now, last);
         let listened = if guard("an outage is no silence", gap <= RECENT) { gap } else { Duration::ZERO };
+        self.unsure_at.retain(|_, at| since(now, *at) < settings.timeouts.host_timeout);
         self.sources.retain(|_, source| settings.polled || source.kind != SourceKind::PolledAddress);
         for source in self.sources.values_mut().chain([&mut self.anyone]) {
             if source.answered_at <= Some(last) {

@@ -92,6 +92,20 @@ fn an_answer_by_id_keeps_a_query_and_makes_no_owner() {
 }
 
 #[test]
+fn a_query_that_was_lately_in_doubt_is_no_orphan_until_the_host_timeout_is_over() {
+    let mut story = Story::polled();
+    let row = story.write("x/x/q");
+    let denying = spilling_to("root", answer("c1", &[], &["c1", "e1"]));
+    let mut doubting = denying.clone();
+    doubting.queries.as_mut().unwrap().unsure = only_q();
+    story.hear(A_DAY + 5, &[doubting]);
+    story.hear(3, &[denying]);
+    assert_eq!(story.evidence(&row), lacks(Missing::LastingDenial, Some(A_DAY + 20)));
+    story.frees(&row, A_DAY + 20, Orphaned);
+    assert!(story.facts.liveness.unsure_at.is_empty(), "it is stored no longer than it matters");
+}
+
+#[test]
 fn a_filtered_list_denies_only_what_it_has_twice_confirmed_to_have_ended() {
     let (mut story, row) = listed();
     story.hear(10, &saying(|list| list.confirmed_ended = Some(Default::default())));

@@ -80,7 +80,12 @@ fn remedy(missing: &Missing, commands: &Commands) -> Option<String> {
         Missing::ReadableHeartbeat(_) => "once that heartbeat is mended or retired",
         Missing::Resume(_) => &format!("after {}", commands.quoted("resume")),
         Missing::FreshScan => "at the next sweep, which makes that scan",
-        Missing::OrphanAge | Missing::PastDate | Missing::NewerFile(_) | Missing::QuietWriter | Missing::HostDeath => {
+        Missing::OrphanAge
+        | Missing::PastDate
+        | Missing::NewerFile(_)
+        | Missing::QuietWriter
+        | Missing::LastingDenial
+        | Missing::HostDeath => {
             return None;
         }
     };

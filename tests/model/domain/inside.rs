@@ -79,6 +79,7 @@ impl Liveness {
         }
         self.proven_roots.iter().for_each(|root| root.path().hash(h));
         self.owners.get(lens.query).map(|owner| &owner.process).hash(h);
+        lens.age(self.unsure_at.get(lens.query).copied(), times.host_timeout).hash(h);
         lens.age(self.ticked_at, times.recent + 1).hash(h);
         lens.age(self.past_writes.newest.max(lens.last_row()), times.cluster_timeout).hash(h);
         lens.age(self.past_writes.queries.get(lens.query).copied(), times.cluster_timeout).hash(h);
