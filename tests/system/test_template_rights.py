@@ -27,13 +27,15 @@ def table_rights(who: Aws, stack: Stack) -> tuple[set[str], set[str]]:
     """The partitions that can be read, and those that can be written, in any way."""
     db, table = who.client("dynamodb"), stack.table
     assert not allowed(db.scan, TableName=table)
-    anywhere = {"pk": {"S": "default#watch"}, "sk": {"S": "probe"}}
-    assert not allowed(db.batch_get_item, RequestItems={table: {"Keys": [anywhere]}})
     read, written = set(), set()
     for partition in PARTITIONS:
         key = {"pk": {"S": f"default#{partition}"}, "sk": {"S": "probe"}}
         query = {"KeyConditionExpression": "pk = :pk", "ExpressionAttributeValues": {":pk": key["pk"]}}
-        if allowed(db.get_item, TableName=table, Key=key) or allowed(db.query, TableName=table, **query):
+        if (
+            allowed(db.get_item, TableName=table, Key=key)
+            or allowed(db.query, TableName=table, **query)
+            or allowed(db.batch_get_item, RequestItems={table: {"Keys": [key]}})
+        ):
             read.add(partition)
         if (
             allowed(db.put_item, TableName=table, Item=key)
