@@ -51,6 +51,13 @@ def cluster() -> Iterator[Cluster]:
     stand_in.stop()
 
 
+@pytest.fixture
+def pair(cluster: Cluster) -> Cluster:
+    for name in ("coordinator-0", "coordinator-1"):
+        cluster.add(name, coordinator=True)
+    return cluster
+
+
 @pytest.fixture(scope="module")
 def clock() -> MovingClock | None:
     """The real one. A file whose tests move time overrides this."""

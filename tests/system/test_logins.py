@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import socket
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,10 +12,10 @@ import pytest
 from support.guards import NO_DNS, Realm, apache, certificate, key_of, login, open_folder, realm, spnego, tls
 from support.impala import Cluster
 from support.kcm import kcm
-from support.process import free_port, program, run, safe_env, started, wait_for
-from support.stack import Aws, Stack, unique
+from support.logins import PASSWORD, basic, deployed, reaps_an_ended_query
+from support.process import free_port, run, started, wait_for
+from support.stack import Aws
 
-PASSWORD = "pa55 wörd:#@"
 ME = {"SCRATCH_REAPER_USER": "reaper", "SCRATCH_REAPER_PASSWORD": PASSWORD}
 
 
@@ -56,13 +55,6 @@ class Sweep:
 
 
 @pytest.fixture
-def pair(cluster: Cluster) -> Cluster:
-    for name in ("coordinator-0", "coordinator-1"):
-        cluster.add(name, coordinator=True)
-    return cluster
-
-
-@pytest.fixture
 def sweep(reaper: Path, aws: Aws, pair: Cluster, tmp_path: Path) -> Sweep:
     return Sweep(reaper, aws, pair, tmp_path)
 
@@ -87,12 +79,6 @@ def server(folder: Path, ca: Path) -> Path:
 def kdc() -> Iterator[Realm]:
     with realm("CLUSTER.TEST") as started:
         yield started
-
-
-def basic(folder: Path, password: str = PASSWORD) -> str:
-    run([program("htpasswd"), "-bc", folder / "htpasswd", "reaper", password], safe_env())
-    (folder / "htpasswd").chmod(0o644)
-    return login("AuthType Basic", f"AuthUserFile {folder}/htpasswd")
 
 
 def digest(folder: Path, user: str = "reaper") -> str:
@@ -372,22 +358,6 @@ def test_a_running_agent_picks_up_a_replaced_certificate(
             wait_for("a heartbeat", lambda: "coordinator-0" in json.dumps(stack.items("heartbeats")))
 
 
-def reaps_an_ended_query(stack: Stack, cluster: Cluster) -> None:
-    """That takes two complete censuses."""
-    second = cluster.daemons[1]
-    running = stack.put(second.spill_key(second.begin_query()))
-    ended = stack.put(second.spill_key("0123456789abcdef:0123456789abcdef"))
-    wait_for("the ended query's scratch to go", lambda: stack.round() or stack.keys().isdisjoint({ended}))
-    assert stack.keys() >= {running}
-
-
-def deployed(deploy, aws: Aws, url: str, secret: dict[str, str]) -> Stack:
-    arn = aws.client("secretsmanager").create_secret(Name=unique("login"), SecretString=json.dumps(secret))["ARN"]
-    stack = deploy(Coordinators=url, CoordinatorSecret=arn, Mode="delete", QueryGrace="1s")
-    stack.stop_schedules()
-    return stack
-
-
 def test_the_poller_logs_in_with_a_keytab(deploy, aws: Aws, pair: Cluster, kdc: Realm, ca: Path, server: Path):
     keytab = base64.encodebytes(kdc.keytab("poller", "+requires_preauth").read_bytes()).decode()
     # Pasted into the console's one-line editor, a certificate loses its line breaks.
@@ -397,19 +367,3 @@ def test_the_poller_logs_in_with_a_keytab(deploy, aws: Aws, pair: Cluster, kdc: 
     with spnego(pair, kdc, kdc.keytab("impala/localhost"), tls(server)) as url:
         reaps_an_ended_query(deployed(deploy, aws, url, secret), pair)
     assert {headers["x-user"] for daemon in pair.daemons for _, headers in daemon.requests} == {"poller@CLUSTER.TEST"}
-
-
-def test_the_poller_picks_up_a_rotated_password(deploy, aws: Aws, pair: Cluster, folder: Path):
-    with apache(pair, basic(folder, "old-password")) as url:
-        stack = deployed(deploy, aws, url, {"username": "reaper", "password": "old-password"})
-        reaps_an_ended_query(stack, pair)
-        basic(folder, "new-password")
-        rotated = json.dumps({"username": "reaper", "password": "new-password"})
-        aws.client("secretsmanager").put_secret_value(
-            SecretId=stack.parameters["CoordinatorSecret"], SecretString=rotated
-        )
-        wait_for("a poll with the new password", lambda: stack.invoke("poll")["CoordinatorFailures"] == 0, limit=60)
-        # The old one got a 401, and no roll call passes for 3 minutes after a nameless answer.
-        time.sleep(180)
-        reaps_an_ended_query(stack, pair)
-        assert not [line for line in stack.log("poll") if "-password" in line]

@@ -3,12 +3,16 @@
 from datetime import timedelta
 from pathlib import Path
 
-from support.process import program, run, safe_env
+from support.process import program
 
 
 def _library() -> str:
-    """Stopped by a signal, the `faketime` command leaves a semaphore behind. So it only says where its library is."""
-    return run([program("faketime"), "-m", "-f", "+0", "printenv", "LD_PRELOAD"], safe_env()).stdout.strip()
+    """The path that the `faketime` command preloads, in which the loader expands `$LIB`.
+
+    That command is never run. A killed program leaves a semaphore behind that is named for its process id, and the
+    command fails if it later gets the same id. The library by itself does not.
+    """
+    return f"{program('faketime').resolve().parents[1]}/$LIB/faketime/libfaketimeMT.so.1"
 
 
 def shifted(when: str) -> list[object]:
