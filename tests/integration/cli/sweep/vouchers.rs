@@ -1,6 +1,6 @@
 //! Trino's spool, whose `committed` markers vouch for the data beside them.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::support::http::{Request, Server, respond};
@@ -106,11 +106,13 @@ async fn a_marker_that_appears_after_the_others_have_gone_keeps_the_data_beside_
 }
 
 /// Its list is empty, and it answers every question by id with this status.
-fn trino(by_id: u16) -> Server {
+/// It lists the first `ended` queries as finished.
+fn trino(ended: usize, by_id: u16) -> Server {
+    let list = Value::from_iter((0..ended).map(|query| json!({"queryId": id(query), "state": "FINISHED"})));
     let answer = move |request: Request| {
         let (status, body) = match request.uri().path() {
             "/v1/info" => (200, json!({"coordinator": true, "starting": false})),
-            "/v1/query" => (200, json!([])),
+            "/v1/query" => (200, list.clone()),
             _ => (by_id, json!({})),
         };
         std::future::ready(respond(status, "application/json", body.to_string()))
@@ -121,7 +123,7 @@ fn trino(by_id: u16) -> Server {
 #[tokio::test]
 async fn a_sweep_that_is_refused_the_state_of_a_query_is_not_complete_and_calls_it_no_running_one() {
     for (status, cause) in [(403, "the right to view queries"), (500, "500")] {
-        let (site, trino) = (Site::start().await, trino(status));
+        let (site, trino) = (Site::start().await, trino(0, status));
         let prefix = task(&site, "one", 1, 0, 1);
         let done = site.sweep_of(ROOTS, &format!("--engine trino --coordinator {} --json", trino.url())).await;
         let done = done.exits(3).says(&id(1)).says(cause);
@@ -131,7 +133,8 @@ async fn a_sweep_that_is_refused_the_state_of_a_query_is_not_complete_and_calls_
 
 #[tokio::test]
 async fn a_sweep_that_leaves_queries_unasked_is_not_complete() {
-    let (site, trino) = (Site::start().await, trino(410));
+    // A round takes in 10,000 ended queries, so it has room to ask for 10 of the other 20.
+    let (site, trino) = (Site::start().await, trino(9990, 410));
     for query in 0..10_010 {
         site.world.s3.put_aged(&format!("one/{query:06x}.{}.external-exchange-1.0/0/0_0.data", id(query)), 1, 2 * DAY);
     }
