@@ -187,10 +187,6 @@ impl Controls {
         self.orders.holds.iter().filter(move |hold| hold.is_active(now))
     }
 
-    pub fn hold_on(&self, query: Option<&QueryId>, host: Option<&str>, now: Timestamp) -> Option<&Hold> {
-        self.active_holds(now).find(|hold| hold.target.covers(query, host))
-    }
-
     /// When `name` was last retired, by force or not.
     pub fn retired_at(&self, name: &str) -> Option<Timestamp> {
         self.retired.get(name).max(self.retired_by_force.get(name)).copied()

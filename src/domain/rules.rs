@@ -292,10 +292,11 @@ impl<'a> Rules<'a> {
             return Err(Missing::HostDeath);
         }
         // A query may be asked for by its id only once it would otherwise go, so that is named last.
-        let roll_call = self.census.roll_call(scratch, self.timeouts.cluster_timeout);
-        if !matches!(roll_call, Err(Missing::Confirmation(_))) {
-            roll_call.clone()?;
-        }
+        let unconfirmed = match self.census.roll_call(scratch, self.timeouts.cluster_timeout) {
+            Ok(()) => None,
+            Err(missing @ Missing::Confirmation(_)) => Some(missing),
+            Err(missing) => return Err(missing),
+        };
         if let Some(missing) = self.another_cluster() {
             return Err(missing);
         }
@@ -307,7 +308,9 @@ impl<'a> Rules<'a> {
         if !guard("an unheard writer is quiet too", is_heard || is_writer_quiet) {
             return Err(Missing::QuietWriter);
         }
-        roll_call?;
+        if let Some(missing) = unconfirmed {
+            return Err(missing);
+        }
         if self.unsure_until(case).is_some_and(|until| self.now < until) {
             return Err(Missing::LastingDenial);
         }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::subject::no_such;
 use crate::domain::facts::{Facts, Scan};
+use crate::domain::holds::HoldIndex;
 use crate::domain::id::QueryId;
 use crate::domain::liveness::Census;
 use crate::domain::rules::decide;
@@ -88,6 +89,10 @@ impl StackRoot {
 impl Snapshot {
     pub fn host_of<'a>(&'a self, verdict: &'a Verdict) -> Option<&'a str> {
         self.facts.liveness.host_of(&verdict.row().prefix)
+    }
+
+    pub fn holds(&self) -> HoldIndex<'_> {
+        HoldIndex::new(&self.facts.controls, self.now)
     }
 
     /// Whether it has scratch here, or is running.

@@ -23,6 +23,8 @@ pub mod s3;
 
 /// The most entries in one call to [`Store::delete`].
 pub const MAX_BATCH: usize = 1000;
+/// What S3 allows one partition, in keys a second.
+pub const STORE_RATE: u32 = 3500;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Kind {

@@ -34,8 +34,8 @@ impl<'a> Agenda<'a> {
             self.added += 1;
             self.names += visit.names();
             let is_next = self.is_newest_first || self.names > MOST_NAMES && visit.names() > FEW_NAMES;
-            let turn = if is_next { (0, u64::MAX - self.added) } else { (visit.weight, self.added) };
-            self.visits.insert((Reverse(common_key_prefix(self.near, &visit.request().0).len()), turn), visit);
+            let rank = if is_next { (0, u64::MAX - self.added) } else { (visit.weight, self.added) };
+            self.visits.insert((Reverse(common_key_prefix(self.near, &visit.request().0).len()), rank), visit);
         }
     }
 

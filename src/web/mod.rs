@@ -28,11 +28,11 @@ mod login;
 mod logins;
 mod origin;
 mod page;
+pub mod permits;
 mod problem;
 mod tls;
 pub mod transport;
 mod trust;
-pub mod turns;
 
 pub use access::{Access, Secrets};
 pub use endpoint::{Endpoint, Ui, split_addresses};
@@ -184,7 +184,7 @@ impl Transport for Web {
 
     /// Any endpoint may be asked: one that may not have the login is asked without it.
     async fn get(&self, endpoint: &Endpoint, get: &Get) -> Result<Reply, Problem> {
-        let _turn = if get.shares_connections { turns::wait_at(endpoint).await } else { None };
+        let _permit = if get.shares_connections { permits::wait_at(endpoint).await } else { None };
         let fetch = Fetch { web: self, endpoint, get, deadline: Instant::now() + PAGE_TIMEOUT };
         let answer = fetch.run().await.map_err(|problem| self.explain(endpoint, problem))?;
         tracing::debug!(%endpoint, page = get.path, status = answer.status.as_u16(), "asked");

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::{Census, Liveness, Process, SourceKind};
 use crate::domain::controls::Controls;
+use crate::domain::holds::HoldIndex;
 use crate::domain::prefix::Root;
 use crate::domain::row::Row;
 use crate::domain::settings::Settings;
@@ -94,11 +95,12 @@ impl Liveness {
     fn forget(&mut self, in_rows: &Writes, now: Timestamp, controls: &Controls, settings: &Settings) {
         let timeouts = settings.timeouts;
         let is_remembered = |at: Timestamp| since(now, at) < timeouts.orphan_age.max(timeouts.host_timeout);
+        let holds = HoldIndex::new(controls, now);
         self.processes.retain(|_, process| {
             // Where nobody lists queries, nothing else frees the scratch of an executor that was seen to go.
             let has_left = !process.member.coordinator && process.left_out >= timeouts.host_timeout;
             // Where keys name no host, nothing else ties scratch to a hold on its host. A scan may yet find some.
-            let is_held = || controls.hold_on(None, Some(&process.member.host), now).is_some();
+            let is_held = || holds.on(None, Some(&process.member.host)).is_some();
             let has_scratch = || in_rows.of_writer(&process.member.writer_key(settings)).is_some();
             is_remembered(process.named_at) || is_held() || has_left && has_scratch()
         });

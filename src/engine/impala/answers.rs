@@ -74,6 +74,7 @@ pub(super) struct Answers {
 impl Answers {
     pub fn read(&self, page: PageKind, body: &[u8], question: &Question) -> Signed<PageContent> {
         if page == PageKind::Queries {
+            // The poller drops the others too, but only once a thousand such lists are in memory.
             let (by, list) = pages::signed_queries(body, |query| question.wants_ended(query));
             return (by, list.map(PageContent::Queries));
         }

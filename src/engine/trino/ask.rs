@@ -17,8 +17,8 @@ use crate::domain::prefix::Layout;
 use crate::engine::DAEMONS_AT_ONCE;
 use crate::engine::{Cluster, Question};
 use crate::parallel;
+use crate::web::permits::AT_ONE_SERVER;
 use crate::web::transport::Transport;
-use crate::web::turns::AT_ONE_SERVER;
 use crate::web::{Access, Endpoint, Get, Problem, Ui, Web};
 
 const UI: Ui = Ui { port: 8080, pages: &["ui", "v1"] };
@@ -26,7 +26,7 @@ const DEFAULT_USER: &str = "scratch-reaper";
 /// From the start of a round to when it stops confirming.
 const BUDGET: Duration = Duration::from_secs(35);
 /// For so long the queries are confirmed in one order.
-const SECONDS_IN_TURN: i64 = 600;
+const SECONDS_IN_ONE_ORDER: i64 = 600;
 
 pub fn connect(addresses: &[String], access: &Access) -> Result<Box<dyn Cluster>, BadInput> {
     let web = Web::new(addresses, &UI, access)?.or_kerberos_service("trino");
@@ -70,7 +70,7 @@ struct Trino(Box<dyn Transport>);
 impl Cluster for Trino {
     async fn ask(&self, question: &Question) -> Round {
         let deadline = self.0.uptime() + BUDGET;
-        let tracked = in_turn(&question.tracked, question.at);
+        let tracked = order_of_asking(&question.tracked, question.at);
         let asks = self.0.given().iter().map(|endpoint| {
             let user = Some(self.0.user().unwrap_or(DEFAULT_USER));
             Asker { web: &*self.0, endpoint, user }.ask(&tracked, &question.staying, deadline)
@@ -98,11 +98,11 @@ impl Cluster for Trino {
 
 /// The order in which to confirm, which matters when a round cannot confirm all. It stays the same for some rounds,
 /// since a delete needs two that agree, and then changes, so that no query waits for ever behind the same others.
-fn in_turn(tracked: &BTreeSet<QueryId>, now: Timestamp) -> Vec<QueryId> {
+fn order_of_asking(tracked: &BTreeSet<QueryId>, now: Timestamp) -> Vec<QueryId> {
     let mut order: Vec<_> = tracked.iter().filter_map(|id| TrinoLayout.query_id(id.as_str())).collect();
     order.sort_by_cached_key(|id| {
         let mut hasher = DefaultHasher::new();
-        (now.as_second() / SECONDS_IN_TURN, id.as_str()).hash(&mut hasher);
+        (now.as_second() / SECONDS_IN_ONE_ORDER, id.as_str()).hash(&mut hasher);
         hasher.finish()
     });
     order
@@ -200,7 +200,7 @@ mod tests {
     #[test]
     fn successive_rounds_confirm_in_one_order_and_each_query_comes_first_some_time() {
         let tracked = (0..5).map(|n| QueryId::new(&format!("20260105_090000_0000{n}_s3s2k"))).collect();
-        let at = |minute: i64| in_turn(&tracked, Timestamp::from_second(minute * 60).unwrap());
+        let at = |minute: i64| order_of_asking(&tracked, Timestamp::from_second(minute * 60).unwrap());
         assert_eq!(at(1), at(2));
         assert_eq!((0..1440).map(|minute| at(minute)[0].clone()).collect::<BTreeSet<_>>(), tracked);
     }

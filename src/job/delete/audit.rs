@@ -158,7 +158,7 @@ impl<L: Ledger> Run<'_, L> {
     }
 
     async fn add_to_history(&self, records: &[AuditRecord]) -> Result<(), String> {
-        let _turn = self.ledger_calls.acquire().await;
+        let _permit = self.ledger_calls.acquire().await;
         let written = self.terms.orders.record(records).await;
         let has_any = |act| records.iter().any(|record| record.act == act);
         if has_any(Act::Delete) {

@@ -108,7 +108,7 @@ impl<L> Run<'_, L> {
         held: &Cell<usize>,
         is_alone: bool,
     ) -> Result<PrefixListing, StoreError> {
-        let _turn = self.lister.measuring.lock().await;
+        let _lock = self.lister.measuring.lock().await;
         if matches!(*self.lister.uploads.lock().await, Uploads::Many) && self.must_stop() {
             return Ok(PrefixListing::Stopped);
         }
@@ -126,7 +126,7 @@ impl<L> Run<'_, L> {
 
     /// A page of a due prefix's uploads, measured. `None` if the run must stop first.
     pub async fn measured_uploads(&self, prefix: &Prefix, from: Option<&Cursor>) -> Result<Option<Page>, StoreError> {
-        let _turn = self.lister.measuring.lock().await;
+        let _lock = self.lister.measuring.lock().await;
         if self.must_stop() {
             return Ok(None);
         }

@@ -32,8 +32,8 @@ use self::facts::SiteFacts;
 pub(super) use self::limit::Limit;
 use self::limit::Limiter;
 use self::list::Lister;
+pub use self::pace::NextTurn;
 use self::pace::Pace;
-pub use self::pace::Turns;
 use self::recheck::Rechecker;
 use self::site::SiteWork;
 pub use self::target::Extent;
@@ -113,9 +113,9 @@ pub(super) async fn delete<L: Ledger>(
     roots: Vec<Decided<'_, L>>,
     facts: Facts,
     limit: Option<Limit<'_>>,
-    turns: Turns,
+    next_turn: NextTurn,
 ) -> Vec<DeleteReport> {
-    let Some(mut site) = SiteWork::new(roots, facts, limit, turns) else { return Vec::new() };
+    let Some(mut site) = SiteWork::new(roots, facts, limit, next_turn) else { return Vec::new() };
     if site.roots.iter().any(|root| root.reaper.voucher().is_some()) {
         vouchers::delete_whole_queries(&mut site).await;
     } else {

@@ -10,10 +10,8 @@ use tokio::sync::Mutex;
 use super::Run;
 use crate::domain::time::{SECOND, after, since};
 use crate::ledger::Ledger;
-use crate::store::MAX_BATCH;
+use crate::store::{MAX_BATCH, STORE_RATE};
 
-/// What S3 allows one partition, in keys a second: where an unlimited run starts from once it is throttled.
-const STORE_RATE: f64 = 3500.0;
 /// Each holds a page of keys and its request, which is most of a sweep's memory.
 pub const MOST_WORKERS: usize = 20;
 const SLOWEST: f64 = 100.0;
@@ -22,13 +20,13 @@ const RECOVERY: f64 = 0.1;
 
 /// When the next batch may go. Clones share that, so sites that delete side by side are no faster than one after the other.
 #[derive(Clone, Default)]
-pub struct Turns(Rc<Cell<Timestamp>>);
+pub struct NextTurn(Rc<Cell<Timestamp>>);
 
 pub struct Pace {
     limit: f64,
     /// The last `SlowDown`, and the rate that it left us with.
     throttled: Cell<Option<(Timestamp, f64)>>,
-    turns: Turns,
+    next_turn: NextTurn,
     /// A run books one turn of its bucket at a time, so that a site with a backlog waits behind the others too.
     booking: Mutex<()>,
 }
@@ -36,11 +34,11 @@ pub struct Pace {
 impl Pace {
     pub fn new(keys_a_second: u32) -> Self {
         let limit = if keys_a_second == 0 { f64::INFINITY } else { keys_a_second.into() };
-        Self { limit, throttled: Cell::new(None), turns: Turns::default(), booking: Mutex::default() }
+        Self { limit, throttled: Cell::new(None), next_turn: NextTurn::default(), booking: Mutex::default() }
     }
 
-    pub fn sharing(self, turns: Turns) -> Self {
-        Self { turns, ..self }
+    pub fn sharing(self, next_turn: NextTurn) -> Self {
+        Self { next_turn, ..self }
     }
 
     /// Workers and units are sized so that a listing waits only seconds for its turn, and is still fresh then.
@@ -59,22 +57,22 @@ impl Pace {
 
     /// Takes the next turn for this many keys, and says how long it is until then.
     fn book(&self, keys: usize, now: Timestamp) -> Duration {
-        let turn = self.turns.0.get().max(now);
-        self.turns.0.set(after(turn, Duration::from_secs_f64(keys as f64 / self.rate(now))));
+        let turn = self.next_turn.0.get().max(now);
+        self.next_turn.0.set(after(turn, Duration::from_secs_f64(keys as f64 / self.rate(now))));
         since(turn, now)
     }
 
-    /// Halves the rate, once for all the batches that were under way together.
+    /// Halves the rate, once for all the batches that were under way together. An unlimited run starts from the store's.
     pub fn slow_down(&self, now: Timestamp) {
         if self.throttled.get().is_none_or(|(at, _)| since(now, at) >= SECOND) {
-            self.throttled.set(Some((now, (self.rate(now).min(STORE_RATE) / 2.0).max(SLOWEST))));
+            self.throttled.set(Some((now, (self.rate(now).min(STORE_RATE.into()) / 2.0).max(SLOWEST))));
         }
     }
 
     fn rate(&self, now: Timestamp) -> f64 {
         let Some((at, rate)) = self.throttled.get() else { return self.limit };
         let calm = since(now, at).saturating_sub(SECOND).as_secs_f64();
-        (rate + calm * RECOVERY * self.limit.min(STORE_RATE)).min(self.limit)
+        (rate + calm * RECOVERY * self.limit.min(STORE_RATE.into())).min(self.limit)
     }
 }
 

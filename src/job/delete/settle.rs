@@ -49,7 +49,7 @@ impl<L: Ledger> Run<'_, L> {
             && notes.unexpected_key.is_none()
             && !matches!(prefix.outcome, Outcome::Failed(_));
         let row = Row { notes, ..prefix.row().clone() };
-        let _turn = self.ledger_calls.acquire().await;
+        let _permit = self.ledger_calls.acquire().await;
         // There may be thousands of rows that the engine has emptied, and the next run can drop them as well.
         let can_wait = is_empty && !target.is_condemned && self.reaper.must_stop();
         if can_wait || !is_empty && row == target.known {

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, Semaphore};
 use super::audit::AuditTrail;
 use super::facts::SiteFacts;
 use super::limit::{Limit, Limiter};
-use super::pace::{MOST_WORKERS, Pace, Turns};
+use super::pace::{MOST_WORKERS, NextTurn, Pace};
 use super::target::{Extent, is_due};
 use super::{Decided, Pass, Run, Terms, groups, hosts, unit};
 use crate::domain::facts::{Facts, HostDirectory};
@@ -67,16 +67,16 @@ impl<'a, L: Ledger> RootWork<'a, L> {
         Self { reaper, terms, prefixes, unjudged, hosts, recent, report, trail }
     }
 
-    /// Does `work` in its share of the time that is left for it and the `turns - 1` that follow.
+    /// Does `work` in its share of the time that is left for it and the `parts - 1` that follow.
     async fn run<T>(
         &mut self,
         index: usize,
         shared: &Shared<'_>,
         pass: Pass,
-        turns: usize,
+        parts: usize,
         work: impl AsyncFnOnce(&Run<'_, L>, &mut [PrefixReport]) -> T,
     ) -> T {
-        let stop = &self.reaper.stop.after_one_of(turns as u32, self.reaper.clock.now());
+        let stop = &self.reaper.stop.after_one_of(parts as u32, self.reaper.clock.now());
         let Shared { facts, listening, ledger_calls, units, pace, limiter } = shared;
         let run = Run {
             reaper: &Reaper { stop, ..*self.reaper },
@@ -101,14 +101,19 @@ impl<'a, L: Ledger> RootWork<'a, L> {
 }
 
 impl<'a, L: Ledger> SiteWork<'a, L> {
-    pub fn new(mut roots: Vec<Decided<'a, L>>, facts: Facts, limit: Option<Limit<'a>>, turns: Turns) -> Option<Self> {
+    pub fn new(
+        mut roots: Vec<Decided<'a, L>>,
+        facts: Facts,
+        limit: Option<Limit<'a>>,
+        next_turn: NextTurn,
+    ) -> Option<Self> {
         let site = roots.first()?.reaper.site;
         let shared = Shared {
             facts: SiteFacts::new(facts, roots.iter_mut().map(|root| take(&mut root.orders))).into(),
             listening: Mutex::default(),
             ledger_calls: Semaphore::new(AT_ONCE),
             units: Cell::default(),
-            pace: Pace::new(site.options.max_delete_rate).sharing(turns),
+            pace: Pace::new(site.options.max_delete_rate).sharing(next_turn),
             limiter: Limiter::new(limit.filter(|_| !site.is_dry_run())),
         };
         Some(Self { roots: roots.into_iter().map(RootWork::new).collect(), shared })
@@ -120,17 +125,24 @@ impl<'a, L: Ledger> SiteWork<'a, L> {
         if deletes { self.shared.pace.workers() } else { MOST_WORKERS }
     }
 
-    /// Takes up the due prefixes that do not wait.
-    pub async fn pass(&mut self, pass: Pass) {
+    /// Does `work` in the roots side by side, and leaves time for those that must wait for a worker.
+    async fn in_each_root(&mut self, pass: Pass, work: impl AsyncFn(&Run<'_, L>, &mut [PrefixReport])) {
         let (workers, count, shared) = (self.workers(pass), self.roots.len(), &self.shared);
         let in_root = async |(index, root): (usize, &mut RootWork<'a, L>)| {
-            let work =
-                async |run: &Run<'_, L>, prefixes: &mut [PrefixReport]| work_through(run, prefixes, workers).await;
-            root.run(index, shared, pass, (count - index).div_ceil(workers), work).await;
-            // A later pass must not go by what the scan saw before these deletes.
-            root.recent.get_mut().forget();
+            root.run(index, shared, pass, (count - index).div_ceil(workers), &work).await
         };
         parallel::all(workers, self.roots.iter_mut().enumerate().map(in_root)).await;
+    }
+
+    /// Takes up the due prefixes that do not wait.
+    pub async fn pass(&mut self, pass: Pass) {
+        let workers = self.workers(pass);
+        let work = async |run: &Run<'_, L>, prefixes: &mut [PrefixReport]| {
+            work_through(run, prefixes, workers).await;
+            // A later pass must not go by what the scan saw before these deletes.
+            run.recent.borrow_mut().forget();
+        };
+        self.in_each_root(pass, work).await;
     }
 
     pub fn has_daily_limit(&self) -> bool {
@@ -158,19 +170,14 @@ impl<'a, L: Ledger> SiteWork<'a, L> {
     }
 
     pub async fn finish(mut self) -> Vec<DeleteReport> {
-        let (workers, count, shared) = (self.workers(Pass::Delete), self.roots.len(), &self.shared);
-        let in_root = async |(index, root): (usize, &mut RootWork<'a, L>)| {
-            let directories = take(&mut root.hosts);
-            let finish = async |run: &Run<'_, L>, prefixes: &mut [PrefixReport]| {
-                run.close_records(prefixes.iter_mut()).await;
-                let markers = hosts::clear(run, directories, prefixes).await;
-                run.confirm_records().await;
-                markers
-            };
-            root.report.get_mut().hosts =
-                root.run(index, shared, Pass::Delete, (count - index).div_ceil(workers), finish).await;
+        let directories = Vec::from_iter(self.roots.iter_mut().map(|root| Cell::new(take(&mut root.hosts))));
+        let finish = async |run: &Run<'_, L>, prefixes: &mut [PrefixReport]| {
+            run.close_records(prefixes.iter_mut()).await;
+            let markers = hosts::clear(run, directories[run.index].take(), prefixes).await;
+            run.confirm_records().await;
+            run.report.borrow_mut().hosts = markers;
         };
-        parallel::all(workers, self.roots.iter_mut().enumerate().map(in_root)).await;
+        self.in_each_root(Pass::Delete, finish).await;
         let overrun = self.for_the_site(Pass::Delete, async |run| run.close_account().await).await;
         self.roots[0].report.get_mut().overrun = overrun;
         self.roots.into_iter().map(|root| DeleteReport { prefixes: root.prefixes, ..root.report.take() }).collect()

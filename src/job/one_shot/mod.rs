@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use self::checks::Censuses;
 pub use self::checks::{Halt, limit as check_limit};
-use super::delete::{Decided, Extent, Limit, Terms, Turns, delete};
+use super::delete::{Decided, Extent, Limit, NextTurn, Terms, delete};
 use super::listing::{Recent, measure};
 use super::observe::note_rows;
 use super::orders::{Borrowed, ObeyedStacks, Orders};
@@ -59,12 +59,12 @@ pub struct Ports<'a> {
 /// What holds for all the sites of a run together.
 pub struct RunLimits {
     bytes_left: Cell<u64>,
-    turns: Turns,
+    next_turn: NextTurn,
 }
 
 impl RunLimits {
     pub fn new(most_bytes: Option<u64>) -> Self {
-        Self { bytes_left: most_bytes.unwrap_or(u64::MAX).into(), turns: Turns::default() }
+        Self { bytes_left: most_bytes.unwrap_or(u64::MAX).into(), next_turn: NextTurn::default() }
     }
 
     pub fn bytes_left(&self) -> u64 {
@@ -157,8 +157,8 @@ pub async fn sweep(site: &Site, ports: Ports<'_>, operator: Operator<'_, impl Le
 
     let (left, writers_hosts) =
         (Cell::new(site.options.max_delete_bytes.unwrap_or(u64::MAX)), facts.liveness.hosts_of_writers());
-    let (limit, turns) = (Limit::Run([&left, &ports.limits.bytes_left]), ports.limits.turns.clone());
-    for (root, deletes) in roots.iter_mut().zip(delete(decided, facts, Some(limit), turns).await) {
+    let (limit, next_turn) = (Limit::Run([&left, &ports.limits.bytes_left]), ports.limits.next_turn.clone());
+    for (root, deletes) in roots.iter_mut().zip(delete(decided, facts, Some(limit), next_turn).await) {
         root.deletes = deletes;
     }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use self::lease::FreeLease;
 use super::Reaper;
 use super::condemned::Remembered;
-use super::delete::{Decided, Limit, Terms, Turns, delete};
+use super::delete::{Decided, Limit, NextTurn, Terms, delete};
 use super::findings::{RootState, after_deletes, before_deletes};
 use super::journal::{Journal, sum_of_days};
 use super::listing::Recent;
@@ -133,7 +133,7 @@ impl<'a, L: Ledger> SiteSweep<'a, L> {
             decided.push(root.hand_over(verdicts, &facts));
         }
         let limit = self.first.site.options.max_delete_bytes.map(|most| Limit::Day { most, days: &days });
-        let deletes = delete(decided, facts, limit, Turns::default()).await;
+        let deletes = delete(decided, facts, limit, NextTurn::default()).await;
 
         // What went from one root is recorded even if another's journal cannot be.
         let close =

@@ -3,7 +3,7 @@
 //! How far one page has reached says how wide a range of about a page is. The ranges meet at their ends, so a bad guess
 //! costs a request, and nothing else.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use jiff::Timestamp;
@@ -107,6 +107,15 @@ impl<'a, T: DeserializeOwned> Backwards<'a, T> {
         self.unreadable.map_or(Ok(()), Err)
     }
 
+    /// The same, to the end.
+    pub async fn all(self, mut visit: impl FnMut(T)) -> Result<(), LedgerError> {
+        let go_on = |record| {
+            visit(record);
+            ControlFlow::Continue(())
+        };
+        self.each(go_on).await
+    }
+
     /// A page of each of the first ranges.
     async fn read_pages(&mut self) -> Result<(), LedgerError> {
         let window = Vec::from_iter(self.pieces.drain(..self.width.min(self.pieces.len())));
@@ -202,21 +211,12 @@ impl DynamoLedger {
         Backwards::new(self, &AUDIT, period)
     }
 
-    /// Adds to `sweeps` those that ended in this period.
-    pub async fn ended_sweeps(&self, period: [Timestamp; 2], sweeps: &mut BTreeSet<String>) -> Result<(), LedgerError> {
-        let collect = |end: SweepEnd| {
-            sweeps.insert(end.sweep);
-            ControlFlow::Continue(())
-        };
-        Backwards::new(self, &SWEEP_ENDS, period).each(collect).await
+    /// The sweeps that ended in this period.
+    pub fn sweep_ends(&self, period: [Timestamp; 2]) -> Backwards<'_, SweepEnd> {
+        Backwards::new(self, &SWEEP_ENDS, period)
     }
 
-    /// Adds them all to `totals`.
-    pub async fn one_shot_totals(&self, totals: &mut Vec<OneShotTotal>) -> Result<(), LedgerError> {
-        let collect = |total| {
-            totals.push(total);
-            ControlFlow::Continue(())
-        };
-        Backwards::new(self, &ONE_SHOT_TOTALS, [Timestamp::UNIX_EPOCH, Timestamp::MAX]).each(collect).await
+    pub fn one_shot_totals(&self) -> Backwards<'_, OneShotTotal> {
+        Backwards::new(self, &ONE_SHOT_TOTALS, [Timestamp::UNIX_EPOCH, Timestamp::MAX])
     }
 }

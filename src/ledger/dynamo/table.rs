@@ -68,7 +68,7 @@ impl DynamoLedger {
 
     pub(super) async fn get(&self, key: Item) -> Result<Option<Item>, LedgerError> {
         let request = self.client.get_item().table_name(&self.table).set_key(Some(key)).consistent_read(true);
-        let _turn = self.reads.acquire().await;
+        let _permit = self.reads.acquire().await;
         Ok(request.send().await.map_err(|error| self.failed("GetItem", &error))?.item)
     }
 
@@ -108,7 +108,7 @@ impl DynamoLedger {
 
     /// Its items, and the key after which the next one begins.
     pub(super) async fn page(&self, query: QueryFluentBuilder) -> Result<(Vec<Item>, Option<Item>), LedgerError> {
-        let _turn = self.reads.acquire().await;
+        let _permit = self.reads.acquire().await;
         let page = query.send().await.map_err(|error| self.failed("Query", &error))?;
         Ok((page.items.unwrap_or_default(), page.last_evaluated_key.filter(|key| !key.is_empty())))
     }

@@ -40,12 +40,12 @@ pub struct Trial {
     /// Due once the operator interrupts.
     stop: Stop,
     /// A canary takes one for its requests, and none while it waits.
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 impl Trial {
     pub fn new(wait: Duration, stop: Stop) -> Self {
-        Self { wait, stop, turns: Semaphore::new(AT_ONCE) }
+        Self { wait, stop, permits: Semaphore::new(AT_ONCE) }
     }
 }
 
@@ -54,7 +54,7 @@ pub async fn check(stack: &StackRoot, trial: &Trial, earlier: &[Check]) -> Vec<C
     if let Some(name) = [bucket::OBJECT_LOCK, bucket::VERSIONING].into_iter().find(|name| name.has_failed(earlier)) {
         return vec![WRITE.fail("none is written, since it could not be removed", format!("mend `{}` first", name.0))];
     }
-    let turn = trial.turns.acquire().await;
+    let permit = trial.permits.acquire().await;
     if trial.stop.is_due(Timestamp::now()) {
         return vec![WRITE.fail("none is written, since this was interrupted", "run it again")];
     }
@@ -70,11 +70,11 @@ pub async fn check(stack: &StackRoot, trial: &Trial, earlier: &[Check]) -> Vec<C
     };
     let is_written = written.is_ok();
     checks.push(written.map_or_else(|check| check, |()| WRITE.ok(format!("wrote {}", object.url()))));
-    drop(turn);
+    drop(permit);
     if is_written {
         checks.push(event(stack, &mut object, trial, delivery::ON.has_failed(earlier)).await);
     }
-    let _turn = trial.turns.acquire().await;
+    let _permit = trial.permits.acquire().await;
     match ask(stack, canary, CanaryStep::End).await {
         Ok(ended) => checks.extend(rights(ended, is_written.then_some(&object)).await),
         Err(check) => checks.push(check),
@@ -122,7 +122,7 @@ async fn event(stack: &StackRoot, object: &mut Object<'_>, trial: &Trial, seems_
     tracing::info!("waiting up to {} for the canary's event from {}", Age(trial.wait), stack.site.scope.root);
     let (started, mut written) = (Instant::now(), Instant::now());
     loop {
-        let turn = trial.turns.acquire().await;
+        let permit = trial.permits.acquire().await;
         match stack.ledger.has_canary_arrived(object.canary).await {
             Ok(true) => {
                 return EVENT.ok(format!("its event reached the table in {}", Age(started.elapsed())));
@@ -137,13 +137,13 @@ async fn event(stack: &StackRoot, object: &mut Object<'_>, trial: &Trial, seems_
             }
             written = Instant::now();
         }
-        drop(turn);
+        drop(permit);
         sleep(SECOND / 2).await;
         if trial.stop.is_due(Timestamp::now()) {
             return EVENT.fail("the wait for its event was interrupted", "run this again");
         }
     }
-    let _turn = trial.turns.acquire().await;
+    let _permit = trial.permits.acquire().await;
     let (found, name) = (format!("its event has not reached the table in {}", Age(trial.wait)), &stack.queues.name);
     let start = sweeper::start(&stack.aws, name, "ingest").await;
     if start.outcome == Grade::Fail {

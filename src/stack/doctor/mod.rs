@@ -236,7 +236,7 @@ async fn of_site(
 }
 
 async fn of_bucket(shared: &Shared, stack: &StackRoot) -> Vec<Check> {
-    let (_turn, site, root) = (shared.roots.acquire().await, &stack.site, &stack.site.scope.root);
+    let (_permit, site, root) = (shared.roots.acquire().await, &stack.site, &stack.site.scope.root);
     let (reached, of_bucket, of_rules, of_events) = futures::join!(
         Box::pin(bucket::reach(&shared.s3, root)),
         Box::pin(bucket::inspect(shared, root, Some(site))),

@@ -1,5 +1,7 @@
 //! The verdicts on a query, host or key, now and in the audit trail.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -150,8 +152,11 @@ fn verdicts_on<'r>(Reading { snapshot, .. }: &'r Reading, subject: &Subject) -> 
 fn look_up(reading: &Reading, subject: &Subject, past: &mut Past) -> Lookup {
     let (Reading { root, snapshot, .. }, verdicts) = (reading, verdicts_on(reading, subject));
     let mut records = Vec::from_iter(past.records.extract_if(.., |one| is_of(&one.record, subject)));
+    let owners = Owners::of(&verdicts, snapshot);
     let orders = Vec::from_iter(past.orders.extract_if(.., |order| {
-        is_about(order, subject, &verdicts, snapshot) || !verdicts.is_empty() && is_pause_in_force(order, snapshot)
+        names(order, subject)
+            || owners.are_named_in(order)
+            || !verdicts.is_empty() && is_pause_in_force(order, snapshot)
     }));
 
     let is_unknown = verdicts.is_empty() && records.is_empty() && orders.is_empty();
@@ -239,28 +244,40 @@ async fn orders_of(root: &StackRoot, snapshot: &Snapshot) -> Result<OrderLog, Le
     let inherited = &snapshot.facts.controls.inherited;
     let holders = if inherited.is_empty() { [root.name.clone()].into() } else { root.ledger.holders().await? };
     let mut log = log::read(&root.ledger, &Vec::from_iter(holders)).await;
-    log.records.retain(|order| {
-        order.site.as_ref().is_none_or(|site| *site == root.name)
-            || inherited.holds.iter().any(|hold| hold.at == order.at)
-            || inherited.pauses.iter().any(|pause| pause.at == order.at)
-    });
+    let (holds, pauses) = (inherited.holds.iter().map(|hold| hold.at), inherited.pauses.iter().map(|pause| pause.at));
+    let inherited_at = BTreeSet::from_iter(holds.chain(pauses));
+    log.records
+        .retain(|order| order.site.as_ref().is_none_or(|site| *site == root.name) || inherited_at.contains(&order.at));
     Ok(log)
 }
 
-/// Whether it names the subject, or the query or host of one of the subject's prefixes.
-fn is_about(order: &OrderRecord, subject: &Subject, verdicts: &[&Verdict], snapshot: &Snapshot) -> bool {
-    let (query, host) = (order.query.as_ref(), order.host.as_deref());
-    let names_it = match subject {
-        Subject::Query(id) => query == Some(id),
-        Subject::Prefix(prefix) => query == Some(prefix.query()),
-        Subject::Host(name) | Subject::Unknown(name) => is_host_named(host, name),
+fn names(order: &OrderRecord, subject: &Subject) -> bool {
+    match subject {
+        Subject::Query(id) => order.query.as_ref() == Some(id),
+        Subject::Prefix(prefix) => order.query.as_ref() == Some(prefix.query()),
+        Subject::Host(name) | Subject::Unknown(name) => is_host_named(order.host.as_deref(), name),
         Subject::Foreign(_) => false,
-    };
-    let covers = |verdict: &&Verdict| {
-        query == Some(verdict.row().prefix.query())
-            || host.zip(snapshot.host_of(verdict)).is_some_and(|(held, own)| held.eq_ignore_ascii_case(own))
-    };
-    names_it || verdicts.iter().any(covers)
+    }
+}
+
+/// The queries and the hosts of the subject's prefixes.
+struct Owners<'a> {
+    queries: BTreeSet<&'a QueryId>,
+    /// In lower case.
+    hosts: BTreeSet<String>,
+}
+
+impl<'a> Owners<'a> {
+    fn of(verdicts: &[&'a Verdict], snapshot: &Snapshot) -> Self {
+        let queries = verdicts.iter().map(|verdict| verdict.row().prefix.query()).collect();
+        let hosts = verdicts.iter().filter_map(|verdict| snapshot.host_of(verdict)).map(str::to_ascii_lowercase);
+        Self { queries, hosts: hosts.collect() }
+    }
+
+    fn are_named_in(&self, order: &OrderRecord) -> bool {
+        order.query.as_ref().is_some_and(|query| self.queries.contains(query))
+            || order.host.as_ref().is_some_and(|host| self.hosts.contains(&host.to_ascii_lowercase()))
+    }
 }
 
 /// Whether it is a pause that has not ended. A site's own and the whole stack's each end by themselves.
@@ -278,6 +295,7 @@ fn current(verdicts: &[&Verdict], root: &StackRoot, snapshot: &Snapshot) -> Vec<
     facts.controls.orders.holds.clear();
     let rows = verdicts.iter().map(|verdict| verdict.row().clone());
     let unheld = decide(&facts, &root.site.scope.root, &root.site.settings, snapshot.now, rows);
+    let holds = snapshot.holds();
     let describe = |(verdict, unheld): (&&Verdict, &Verdict)| {
         let (row, reason) = (verdict.row(), verdict.reason());
         Current {
@@ -289,7 +307,7 @@ fn current(verdicts: &[&Verdict], root: &StackRoot, snapshot: &Snapshot) -> Vec<
             rule: reason.rule(),
             evidence: outlook::evidence(verdict, snapshot),
             due: verdict.evidence().due(),
-            outlook: outlook::next(verdict, unheld.reason(), root, snapshot),
+            outlook: outlook::next(verdict, unheld.reason(), &holds, root, snapshot),
             last_write: row.last_write,
             size: row.notes.size,
         }

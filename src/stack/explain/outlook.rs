@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::domain::audit::Reason;
+use crate::domain::holds::HoldIndex;
 use crate::domain::id::QueryId;
 use crate::domain::row::Notes;
 use crate::domain::text::{prefixes, quoted};
@@ -22,7 +23,7 @@ pub fn evidence(verdict: &Verdict, snapshot: &Snapshot) -> String {
 }
 
 /// `unheld` is the reason that would apply without any hold or pause.
-pub fn next(verdict: &Verdict, unheld: Reason, root: &StackRoot, snapshot: &Snapshot) -> String {
+pub fn next(verdict: &Verdict, unheld: Reason, holds: &HoldIndex, root: &StackRoot, snapshot: &Snapshot) -> String {
     let now = snapshot.now;
     let at = |time| at_and_ago(now, time);
     let then = format!("as things stand it would then be: {}, {}", unheld.action(), unheld.as_str());
@@ -44,7 +45,7 @@ pub fn next(verdict: &Verdict, unheld: Reason, root: &StackRoot, snapshot: &Snap
         }
         Evidence::Hold { until: None, .. } => {
             let prefix = &verdict.row().prefix;
-            let hold = snapshot.facts.controls.hold_on(Some(prefix.query()), snapshot.host_of(verdict), now);
+            let hold = holds.on(Some(prefix.query()), snapshot.host_of(verdict));
             let words = hold.map_or("hold --list".into(), |hold| format!("release {}", quoted(hold.target.name())));
             format!("it stays until its hold ends: {}; {then}", root.commands().quoted(&words))
         }
@@ -163,7 +164,7 @@ fn of_query(query: &QueryId, root: &StackRoot, snapshot: &Snapshot) -> Vec<Strin
             At(found.listed)
         )
     }));
-    if let Some(hold) = facts.controls.hold_on(Some(query), None, *now) {
+    if let Some(hold) = snapshot.holds().on(Some(query), None) {
         notes.push(format!("An operator has held it since {}.", At(hold.at)));
     }
     notes
@@ -179,7 +180,7 @@ fn of_host(host: &str, root: &StackRoot, snapshot: &Snapshot) -> Vec<String> {
     if let Some(&at) = snapshot.unlisted_writers().get(host) {
         notes.push(format!("It wrote at {} while no view listed it, so it seems to be another cluster's.", At(at)));
     }
-    if let Some(hold) = snapshot.facts.controls.hold_on(None, Some(host), now) {
+    if let Some(hold) = snapshot.holds().on(None, Some(host)) {
         notes.push(format!("An operator has held it since {}.", At(hold.at)));
     }
     notes

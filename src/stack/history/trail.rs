@@ -80,7 +80,8 @@ impl<'a> Trail<'a> {
         }
         if let Some(oldest) = fitting.iter().filter(|record| record.act == Act::Delete).map(|record| record.at).min() {
             let period = [oldest, std::mem::replace(&mut self.ends_known_from, oldest)];
-            let read = self.root.ledger.ended_sweeps(period, &mut self.outcomes.ended_sweeps).await;
+            let read =
+                self.root.ledger.sweep_ends(period).all(|end| _ = self.outcomes.ended_sweeps.insert(end.sweep)).await;
             self.pass_over_unreadable(read)?;
         }
         let outcomes = self.outcomes.of(&fitting);

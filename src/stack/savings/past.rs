@@ -121,7 +121,7 @@ pub async fn read(stack: &Stack, name: &SiteName) -> Result<SitePast, LedgerErro
         past.count(journal, journal.site.as_ref().map(|site| &site.root));
     }
     let mut totals = Vec::new();
-    let read = ledger.one_shot_totals(&mut totals).await;
+    let read = ledger.one_shot_totals().all(|total| totals.push(total)).await;
     past.or_noted(read)?;
     for OneShotTotal { root, freed } in totals {
         past.deleted.extend(freed.into_iter().map(|freed| Deleted {

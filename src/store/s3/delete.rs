@@ -137,7 +137,7 @@ impl S3Store {
             .collect::<Result<_, _>>()
             .and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build());
         let delete = delete.map_err(|error| Fault::inside_answer("BadRequest", &error.to_string()))?;
-        let _turn = self.turn_to_delete().await;
+        let _permit = self.permit_to_delete().await;
         let request = self.client.delete_objects().bucket(&self.bucket).delete(delete).customize();
         let request = request.config_override(no_retries()).mutate_request(move |sent| set_checksum(sent, checksum));
         let answer = request.send().await.map_err(|error| Fault::of(&error))?;
@@ -172,7 +172,7 @@ impl S3Store {
     }
 
     async fn delete_one(&self, entry: &Entry) -> Result<(), StoreError> {
-        let _turn = self.turn_to_delete().await;
+        let _permit = self.permit_to_delete().await;
         if let Kind::Upload { id } = &entry.kind {
             let request = self.client.abort_multipart_upload().bucket(&self.bucket).key(&entry.key).upload_id(&**id);
             let answer = request.customize().config_override(no_retries()).send().await;

@@ -89,7 +89,7 @@ impl S3Store {
             None => self.versioning_to_list(prefix).await?,
             _ => Versioning::Never,
         };
-        let _turn = self.turn().await;
+        let _permit = self.permit_to_list().await;
         let mut page = match (versioning, from) {
             (Versioning::Never, _) => self.list_objects(asked, amount, from).await?,
             (_, None) => self.first_versions(asked, amount, versioning).await?,

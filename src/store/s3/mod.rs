@@ -128,11 +128,11 @@ impl S3Store {
         Self { requests: requests.clone(), ..self }
     }
 
-    async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+    async fn permit_to_list(&self) -> Option<SemaphorePermit<'_>> {
         self.requests.listings.acquire().await.ok()
     }
 
-    async fn turn_to_delete(&self) -> Option<SemaphorePermit<'_>> {
+    async fn permit_to_delete(&self) -> Option<SemaphorePermit<'_>> {
         self.requests.deletes.acquire().await.ok()
     }
 
@@ -190,7 +190,7 @@ impl Store for S3Store {
     }
 
     async fn first_key(&self, prefix: &str, from: &Cursor) -> Option<String> {
-        let _turn = self.turn().await;
+        let _permit = self.permit_to_list().await;
         let page = match from.version {
             Some(_) => self.list_versions(prefix, HowMany::First(Depth::All, 1), Some(from)).await.ok()?,
             None => self.list_objects(prefix, HowMany::First(Depth::All, 1), Some(from)).await.ok()?,

@@ -23,7 +23,7 @@ impl S3Store {
 
     /// A cursor's `version` is an upload's id.
     async fn begun_page(&self, prefix: &str, from: Option<&Cursor>) -> Result<Page, StoreError> {
-        let _turn = self.turn().await;
+        let _permit = self.permit_to_list().await;
         while !self.has_gap(Gap::Uploads) {
             let was_paying = self.server.is_paying();
             // SeaweedFS says that it has encoded these keys, and has not. Only an answer tells which store this is.
@@ -79,7 +79,7 @@ impl S3Store {
     /// An upload is as new as its newest part, and SeaweedFS dates nothing else. `None` if it is gone by now.
     pub(super) async fn measure_upload(&self, mut entry: Entry) -> Result<Option<Entry>, StoreError> {
         let Kind::Upload { id } = entry.kind.clone() else { return Ok(Some(entry)) };
-        let _turn = self.turn().await;
+        let _permit = self.permit_to_list().await;
         let mut pages =
             self.client.list_parts().bucket(&self.bucket).key(&entry.key).upload_id(id).into_paginator().send();
         let mut headway = Headway::default();

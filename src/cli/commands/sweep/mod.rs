@@ -19,6 +19,7 @@ use crate::cli::output::page::PageFile;
 use crate::domain::error::Error;
 use crate::job::report::Report;
 
+mod admission;
 mod args;
 mod command;
 mod every;
@@ -31,7 +32,6 @@ mod round;
 mod storage;
 mod summary;
 mod targets;
-mod turns;
 mod watcher;
 
 /// `typed` is the whole command line.

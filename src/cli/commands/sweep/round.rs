@@ -4,9 +4,9 @@ use indicatif::ProgressBar;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
+use super::admission::Admission;
 use super::prepared::{Run, Sweep};
 use super::targets::SiteToSweep;
-use super::turns::DeleteTurns;
 use crate::cli::interrupt::Interrupt;
 use crate::cli::progress;
 use crate::domain::error::Error;
@@ -42,15 +42,16 @@ impl<'a> PreparedSite<'a> {
 
 pub async fn sweep_all<'s, 'a: 's>(run: &Run, sites: &'s mut [PreparedSite<'a>]) -> Result<Vec<Swept<'s>>, Error> {
     check_run_limit(run, sites).await?;
-    let (round, turns, interrupt, is_alone) = (run.round(), DeleteTurns::new(), Interrupt::listen()?, sites.len() == 1);
+    let (round, admission, interrupt, is_alone) =
+        (run.round(), Admission::new(), Interrupt::listen()?, sites.len() == 1);
     let bar =
         if is_alone || run.args.every.is_some() { ProgressBar::hidden() } else { progress::of_sites(sites.len()) };
-    let in_its_turn = async |sweep: &'s mut Sweep<'a>| {
+    let once_admitted = async |sweep: &'s mut Sweep<'a>| {
         let wait = async {
             let keys = if is_alone || sweep.site.is_dry_run() { Some(0) } else { sweep.few_keys().await };
-            turns.wait(keys, sweep.site.options.max_delete_rate).await
+            admission.wait(keys, sweep.site.options.max_delete_rate).await
         };
-        let _turn = tokio::select! { turn = wait => turn, () = interrupt.wait() => None };
+        let _permit = tokio::select! { permit = wait => permit, () = interrupt.wait() => None };
         if !is_alone && interrupt.has_come() {
             return Err(Error::Failed("stopped before its turn".into()));
         }
@@ -59,7 +60,7 @@ pub async fn sweep_all<'s, 'a: 's>(run: &Run, sites: &'s mut [PreparedSite<'a>])
     };
     let one = async |PreparedSite { target, sweep }: &'s mut PreparedSite<'a>| {
         let result = match sweep {
-            Ok(sweep) => in_its_turn(sweep).await,
+            Ok(sweep) => once_admitted(sweep).await,
             Err(error) => Err(error.clone()),
         };
         bar.inc(1);

@@ -14,7 +14,7 @@ static SERVERS: Mutex<BTreeMap<Endpoint, Arc<Semaphore>>> = Mutex::new(BTreeMap:
 
 pub(super) async fn wait_at(endpoint: &Endpoint) -> Option<OwnedSemaphorePermit> {
     let new = || Semaphore::new(AT_ONE_SERVER).into();
-    let turns =
+    let permits =
         SERVERS.lock().unwrap_or_else(PoisonError::into_inner).entry(endpoint.clone()).or_insert_with(new).clone();
-    turns.acquire_owned().await.ok()
+    permits.acquire_owned().await.ok()
 }

@@ -3,14 +3,14 @@
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::store::STORE_RATE;
+
 /// All the keys of the sites that are under way would go in so many milliseconds. A larger site works alone.
 const MOST_MILLISECONDS: u32 = 4000;
-/// In keys a second, for a site that has no limit: what S3 allows one partition.
-const STORE_RATE: u32 = 3500;
 
-pub struct DeleteTurns(Semaphore);
+pub struct Admission(Semaphore);
 
-impl DeleteTurns {
+impl Admission {
     pub fn new() -> Self {
         Self(Semaphore::new(MOST_MILLISECONDS as usize))
     }
@@ -31,11 +31,11 @@ mod tests {
 
     #[test]
     fn small_sites_share_four_seconds_of_the_rate_and_a_large_one_works_alone() {
-        let turns = DeleteTurns::new();
-        let small: Vec<_> = (0..20).map_while(|_| turns.wait(Some(1000), 2000).now_or_never()).collect();
+        let admission = Admission::new();
+        let small: Vec<_> = (0..20).map_while(|_| admission.wait(Some(1000), 2000).now_or_never()).collect();
         assert_eq!(small.len(), 8);
         drop(small);
-        let large = turns.wait(None, 0).now_or_never();
-        assert!(large.is_some() && turns.wait(Some(0), 0).now_or_never().is_none());
+        let large = admission.wait(None, 0).now_or_never();
+        assert!(large.is_some() && admission.wait(Some(0), 0).now_or_never().is_none());
     }
 }
