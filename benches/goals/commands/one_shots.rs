@@ -16,7 +16,8 @@ pub async fn time_each(scores: &mut Scores) -> Result<()> {
     at_both_sizes(scores, due_tiny_prefixes).await?;
     at_both_sizes(scores, many_roots).await?;
     at_both_sizes(scores, many_buckets).await?;
-    at_both_sizes(scores, one_prefix).await
+    at_both_sizes(scores, one_prefix).await?;
+    at_both_sizes(scores, demo).await
 }
 
 async fn many_sites(bench: &mut Bench, scale: usize) -> Result<()> {
@@ -135,4 +136,9 @@ async fn one_prefix(bench: &mut Bench, scale: usize) -> Result<()> {
     bench.time("`survey` of one prefix of 100,000 keys", within(1.5), &format!("survey s3://{BUCKET}"), &count).await?;
     let sweep = format!("sweep {SCRATCH_DIRS} --coordinator {}", coordinator.url());
     bench.time("`sweep` of the same", QUICK, &sweep, &count).await.map(drop)
+}
+
+/// It has one size, and its own servers, which are behind no delay.
+async fn demo(bench: &mut Bench, _scale: usize) -> Result<()> {
+    bench.time("`demo`", QUICK, "demo", "exactly what it should").await.map(drop)
 }

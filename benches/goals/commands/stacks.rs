@@ -6,6 +6,7 @@ use scratch_reaper::domain::audit::{Act, AuditRecord, Reason};
 use scratch_reaper::domain::controls::{Controls, Hold, HoldTarget};
 use scratch_reaper::domain::id::QueryId;
 use scratch_reaper::domain::time::{DAY, HOUR, MINUTE, SECOND, before};
+use scratch_reaper::ledger::order::{OrderKind, OrderRecord};
 use scratch_reaper::ledger::{Ledger, edit};
 use serde_json::{Value, json};
 
@@ -22,6 +23,7 @@ pub async fn time_each(scores: &mut Scores) -> Result<()> {
     at_both_sizes(scores, many_sites).await?;
     at_both_sizes(scores, many_rows).await?;
     at_both_sizes(scores, many_holds).await?;
+    at_both_sizes(scores, many_buckets).await?;
     at_both_sizes(scores, long_history).await
 }
 
@@ -42,14 +44,18 @@ fn of_stack(words: &str) -> String {
 
 impl Functions {
     async fn deploy(bench: &Bench, mode: &str) -> Result<Self> {
+        Self::deploy_with(
+            bench,
+            &[("SCRATCH_REAPER_SCRATCH_ROOTS", &format!("{BUCKET}/")), ("SCRATCH_REAPER_MODE", mode)],
+        )
+        .await
+    }
+
+    async fn deploy_with(bench: &Bench, parameters: &[(&'static str, &str)]) -> Result<Self> {
         let start = async |function: &str| {
-            let settings = [
-                ("SCRATCH_REAPER_FUNCTION", function),
-                ("SCRATCH_REAPER_TABLE", TABLE),
-                ("SCRATCH_REAPER_SCRATCH_ROOTS", &format!("{BUCKET}/")),
-                ("SCRATCH_REAPER_MODE", mode),
-            ];
-            let env = [bench.env(), settings.map(|(name, value)| (name, value.into())).into()].concat();
+            let settings = [("SCRATCH_REAPER_FUNCTION", function), ("SCRATCH_REAPER_TABLE", TABLE)];
+            let mut env = bench.env();
+            env.extend(settings.iter().chain(parameters).map(|&(name, value)| (name, value.into())));
             Sandbox::start(BOOTSTRAP.as_ref(), &env).await
         };
         let mut functions =
@@ -186,7 +192,28 @@ async fn many_holds(bench: &mut Bench, scale: usize) -> Result<()> {
     edit(&ledger, |controls: &mut Controls| controls.orders.holds.clone_from(&holds)).await?;
     bench.time_function("A sweep of 20,000 rows beside 5,000 holds", QUICK, &mut sweeper, turn_of("w0")).await?;
     bench.time("`status` for the same", QUICK, &of_stack("status"), "recently-written").await?;
-    bench.time("`hold --list` for the same", QUICK, &of_stack("hold --list"), "released").await.map(drop)
+    bench.time("`hold --list` for the same", QUICK, &of_stack("hold --list"), "released").await?;
+
+    for hold in &holds {
+        let order = OrderRecord::new(hold.at, OrderKind::Hold, Some("w0".parse()?), hold.target.to_string());
+        ledger.record_order(&OrderRecord { query: Some(QueryId::new(hold.target.name())), ..order }).await?;
+    }
+    bench.run(&of_stack("hold executor-0")).await?;
+    let what = "`explain HOST` for the same, once the host of every row is held too";
+    bench.time(what, QUICK, &of_stack("explain executor-0 --json"), "release executor-0").await.map(drop)
+}
+
+/// `ScratchRoots` takes six entries.
+async fn many_buckets(bench: &mut Bench, scale: usize) -> Result<()> {
+    let roots = Vec::from_iter((0..scale.min(6)).map(|number| format!("{BUCKET}-copy-{number}/"))).join(",");
+    let parameters = [
+        ("SCRATCH_REAPER_SCRATCH_ROOTS", &*roots),
+        ("SCRATCH_REAPER_EVENTS", "notification"),
+        ("SCRATCH_REAPER_QUEUE_ARN", "arn:aws:sqs:us-east-1:123456789012:events"),
+    ];
+    Functions::deploy_with(bench, &parameters).await?;
+    bench.time("`events enable` for six buckets", QUICK, &of_stack("events enable --yes"), "ADD").await?;
+    bench.time("`events disable` for the same", QUICK, &of_stack("events disable --yes"), "REMOVE").await.map(drop)
 }
 
 /// Half of the records are of one burst, as a backlog leaves them, and the others are spread over 80 days.

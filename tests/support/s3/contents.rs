@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use s3s::dto::NotificationConfiguration;
 use scratch_reaper::demo::s3::{Object, Objects, PAGE_SIZE, page_limit, under};
 
+use crate::support::BUCKET;
+
 type Refuse = Box<dyn FnMut(&str) -> Option<&'static str> + Send>;
 
 #[derive(Default)]
@@ -22,6 +24,8 @@ pub struct Contents {
     /// It is only reported, and locks nothing.
     pub retention_days: Option<i32>,
     pub notifications: NotificationConfiguration,
+    /// By the name of a copy of the bucket, which shares all the rest.
+    pub notifications_of_copies: BTreeMap<String, NotificationConfiguration>,
     /// The algorithm and the key that are its default, and that its policy demands in the headers of a put.
     pub demanded_encryption: Option<(String, Option<String>)>,
     /// The XML inside `LifecycleConfiguration`.
@@ -64,6 +68,14 @@ pub struct Created {
 }
 
 impl Contents {
+    pub fn notifications_of(&mut self, bucket: &str) -> &mut NotificationConfiguration {
+        if bucket == BUCKET {
+            &mut self.notifications
+        } else {
+            self.notifications_of_copies.entry(bucket.into()).or_default()
+        }
+    }
+
     pub fn next_number(&mut self) -> u64 {
         self.numbered += 1;
         self.numbered

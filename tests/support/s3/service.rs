@@ -223,7 +223,7 @@ impl S3 for Service {
         request: S3Request<GetBucketNotificationConfigurationInput>,
     ) -> Served<GetBucketNotificationConfigurationOutput> {
         let get = |contents: &mut Contents| {
-            let all = contents.notifications.clone();
+            let all = contents.notifications_of(&request.input.bucket).clone();
             Ok(GetBucketNotificationConfigurationOutput {
                 event_bridge_configuration: all.event_bridge_configuration,
                 lambda_function_configurations: all.lambda_function_configurations,
@@ -240,7 +240,7 @@ impl S3 for Service {
     ) -> Served<PutBucketNotificationConfigurationOutput> {
         let PutBucketNotificationConfigurationInput { bucket, notification_configuration, .. } = request.input;
         let put = |contents: &mut Contents| {
-            contents.notifications = notification_configuration;
+            *contents.notifications_of(&bucket) = notification_configuration;
             Ok(PutBucketNotificationConfigurationOutput::default())
         };
         self.serve(&bucket, call("PutBucketNotificationConfiguration", ""), put).await
