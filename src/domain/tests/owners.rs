@@ -101,6 +101,10 @@ fn a_query_that_was_lately_in_doubt_is_no_orphan_until_the_host_timeout_is_over(
     story.hear(A_DAY + 5, &[doubting]);
     story.hear(3, &[denying]);
     assert_eq!(story.evidence(&row), lacks(Missing::LastingDenial, Some(A_DAY + 20)));
+    story.keeps(&row, A_DAY + 19);
+    let mut before_the_next_poll = story.clone();
+    before_the_next_poll.sleep(1);
+    assert_eq!(before_the_next_poll.reason(&row), Orphaned);
     story.frees(&row, A_DAY + 20, Orphaned);
     assert!(story.facts.liveness.unsure_at.is_empty(), "it is stored no longer than it matters");
 }

@@ -148,4 +148,11 @@ mod tests {
             [1, 100, 2000, 0].map(Pace::new).map(|pace| (pace.batch_size(START), pace.unit_size(), pace.workers()));
         assert_eq!(sizes, [(1, 4, 1), (50, 400, 1), (1000, 1000, 8), (1000, 1000, 20)]);
     }
+
+    #[test]
+    fn sites_that_share_their_turns_are_together_no_faster_than_one() {
+        let next_turn = NextTurn::default();
+        let sites = [(); 3].map(|()| Pace::new(2000).sharing(next_turn.clone()));
+        assert_eq!(sites.map(|site| site.book(1000, START).as_millis()), [0, 500, 1000]);
+    }
 }

@@ -6,12 +6,14 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 
 use super::erase::next_batch;
+use super::facts::SiteFacts;
 use super::groups::{plan, split};
 use super::list::{PrefixListing, share_out};
 use super::site::SiteWork;
 use super::target::Target;
 use super::{Decided, Pass, Run, Terms};
 use crate::domain::audit::Act;
+use crate::domain::controls::{Controls, Pause};
 use crate::domain::row::{Notes, Row, Size};
 use crate::domain::rules::decide;
 use crate::domain::tests::{minute, scope};
@@ -108,5 +110,34 @@ fn settling_drops_the_row_of_an_empty_prefix_and_sets_a_retry_for_one_that_faile
         let rows = run.reaper.ledger.rows(&scope()).await.unwrap().rows;
         let left = rows.iter().map(|row| (row.prefix.key(), row.notes.retry.as_ref().map(|retry| retry.retry_at)));
         assert_eq!(Vec::from_iter(left), [("root/h/e/b/", Some(minute(11)))]);
+    });
+}
+
+fn paused() -> Controls {
+    let mut controls = Controls::default();
+    controls.add_pause(&Pause { at: minute(0), contradiction: None, overrun: None });
+    controls
+}
+
+#[test]
+fn each_root_has_its_own_orders_and_all_have_the_same_writes() {
+    let orders = [paused(), Controls::default()].map(|controls| (controls, Default::default()));
+    let mut site = SiteFacts::new(Default::default(), orders.into_iter());
+    site.of_root(0).writes.note(&scope().prefix_of("root/h/e/q/").unwrap(), minute(5));
+    let seen = [1, 0, 0, 1].map(|root| {
+        let facts = site.of_root(root);
+        (facts.controls.pause().is_some(), facts.writes.newest)
+    });
+    assert_eq!(seen, [false, true, true, false].map(|is_paused| (is_paused, Some(minute(5)))));
+}
+
+#[test]
+fn a_pause_also_binds_the_batch_before_which_the_heartbeats_are_read_again() {
+    with_run(&[], Mode::Delete, async |run| {
+        assert!(run.reaper.ledger.save(&paused(), 0).await.unwrap());
+        assert!(!run.must_stop());
+        run.refresh().await.unwrap();
+        assert_eq!(run.facts().read_at, run.now());
+        assert!(run.must_stop());
     });
 }
